@@ -1,0 +1,133 @@
+//! The one conversion of Arrow columns to a table's types.
+//!
+//! It serves users' batches, text from CSV and JSON, column defaults, and files of an older
+//! schema. A value that would change is an error that blames its row; only FLOAT and DOUBLE,
+//! which are approximate by nature, round.
+
+mod flat;
+mod nested;
+mod nested_text;
+mod precision;
+pub mod text;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema};
+
+use crate::{Error, Field, Result, TypeKind, excerpt};
+
+/// Converts a user's column. Members of a ROW match by name.
+pub fn cast_input(array: &ArrayRef, to: &TypeKind) -> Result<ArrayRef> {
+    let converted = cast(array, None, to)?;
+    precision::check(&converted, to)?;
+    Ok(converted)
+}
+
+/// Converts a column that a data file stores as `from`. Members of a ROW match by field id.
+pub fn cast_stored(array: &ArrayRef, from: &TypeKind, to: &TypeKind) -> Result<ArrayRef> {
+    cast(array, Some(from), to)
+}
+
+/// Converts a user's batch to the table's columns, which it matches by name. A missing column
+/// is all null. Every field of the result is nullable, as NOT NULL is the table's to check.
+pub fn cast_batch(batch: &RecordBatch, fields: &[Field]) -> Result<RecordBatch> {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
+    let sources = match_names(names, fields)?;
+    let column = |(field, source): (&Field, Option<usize>)| match source {
+        Some(index) => cast_input(batch.column(index), &field.data_type.kind)
+            .map_err(|error| error.context(format!("column {}", excerpt(&field.name)))),
+        None => Ok(new_null_array(&field.data_type.kind.to_arrow(), batch.num_rows())),
+    };
+    let columns = fields.iter().zip(sources).map(column).collect::<Result<Vec<_>>>()?;
+    let nullable = |(field, column): (&Field, &ArrayRef)| {
+        ArrowField::new(&field.name, column.data_type().clone(), true)
+    };
+    let schema = Schema::new(fields.iter().zip(&columns).map(nullable).collect::<Vec<_>>());
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(Arc::new(schema), columns, &options)?)
+}
+
+/// The field that an input's name means: the one spelt the same, or else the only one that
+/// differs just in letter case, outer spaces, or spaces for underscores.
+pub fn find_field(name: &str, fields: &[Field]) -> Result<usize> {
+    if let Some(exact) = fields.iter().position(|field| field.name == name) {
+        return Ok(exact);
+    }
+    let loose = |name: &str| name.trim().to_lowercase().replace([' ', '\u{a0}'], "_");
+    let wanted = loose(name);
+    let mut similar = (0..fields.len()).filter(|&index| loose(&fields[index].name) == wanted);
+    match (similar.next(), similar.next()) {
+        (Some(only), None) => Ok(only),
+        _ => {
+            let names: Vec<_> = fields.iter().map(|field| excerpt(&field.name)).collect();
+            Err(Error::invalid_input(format!(
+                "{} is not among the table's columns {}",
+                excerpt(name),
+                names.join(", ")
+            )))
+        }
+    }
+}
+
+/// For each field, the position of the input name that means it.
+pub fn match_names<'a>(
+    names: impl Iterator<Item = &'a str>,
+    fields: &[Field],
+) -> Result<Vec<Option<usize>>> {
+    let mut sources = vec![None; fields.len()];
+    for (position, name) in names.enumerate() {
+        if sources[find_field(name, fields)?].replace(position).is_some() {
+            return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
+        }
+    }
+    Ok(sources)
+}
+
+/// The first null of a column.
+pub fn first_null(array: &dyn Array) -> Option<usize> {
+    array.nulls().filter(|nulls| nulls.null_count() > 0)?.iter().position(|is_valid| !is_valid)
+}
+
+fn cast(array: &ArrayRef, from: Option<&TypeKind>, to: &TypeKind) -> Result<ArrayRef> {
+    let target = to.to_arrow();
+    // Equal Arrow types do not imply equal field ids.
+    if *array.data_type() == target && from.is_none_or(|from| !to.is_nested() || from == to) {
+        return Ok(array.clone());
+    }
+    if array.logical_null_count() == array.len() {
+        return Ok(new_null_array(&target, array.len()));
+    }
+    if let Some(plain) = plain_layout(array.data_type(), to) {
+        return cast(&arrow::compute::cast(array, &plain).map_err(Error::invalid_input)?, from, to);
+    }
+    match array.as_string_opt::<i32>() {
+        Some(strings) if to.is_nested() => nested_text::parse(strings, to),
+        Some(strings) => text::parse_column(strings, to),
+        None if to.is_nested() => nested::cast_members(array, from, to),
+        None => flat::convert(array, to),
+    }
+}
+
+/// The ordinary layout of the same values, if the array has another.
+fn plain_layout(arrow_type: &ArrowType, to: &TypeKind) -> Option<ArrowType> {
+    Some(match arrow_type {
+        ArrowType::Dictionary(_, values) => (**values).clone(),
+        ArrowType::RunEndEncoded(_, values) => values.data_type().clone(),
+        ArrowType::LargeUtf8 | ArrowType::Utf8View => ArrowType::Utf8,
+        ArrowType::LargeBinary | ArrowType::BinaryView => ArrowType::Binary,
+        ArrowType::FixedSizeBinary(_) if to.timestamp_precision().is_none() => ArrowType::Binary,
+        ArrowType::LargeList(element)
+        | ArrowType::ListView(element)
+        | ArrowType::LargeListView(element)
+        | ArrowType::FixedSizeList(element, _) => ArrowType::List(element.clone()),
+        _ => return None,
+    })
+}
+
+fn cannot_convert(array: &dyn Array, to: &TypeKind) -> Error {
+    Error::invalid_input(format!("{} values cannot become {to}", array.data_type()))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,48 @@
+use std::str::FromStr;
+
+use super::Parsed;
+
+const NOT_A_NUMBER: &str =
+    "expected a number with '.' as its decimal mark and no thousands separator or unit";
+const OUT_OF_RANGE: &str = "it is out of range";
+
+pub(super) fn parse_integer<T: FromStr + TryFrom<i128>>(text: &str) -> Parsed<T> {
+    // Spreadsheets and dataframes write whole numbers as 7.0 or 1e3.
+    text.parse().or_else(|_| parse_decimal(text, 38, 0)?.try_into().map_err(|_| OUT_OF_RANGE))
+}
+
+pub(super) fn parse_float<T: FromStr + Into<f64> + Copy>(text: &str) -> Parsed<T> {
+    let value: T = text.parse().map_err(|_| NOT_A_NUMBER)?;
+    let overflowed = value.into().is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit());
+    if overflowed { Err(OUT_OF_RANGE) } else { Ok(value) }
+}
+
+/// The unscaled value. Arrow's parser would round surplus digits away.
+pub(super) fn parse_decimal(text: &str, precision: u8, scale: i8) -> Parsed<i128> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => {
+            (mantissa, exponent.parse::<i32>().map_err(|_| NOT_A_NUMBER)?)
+        }
+        None => (unsigned, 0),
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = || whole.bytes().chain(fraction.bytes());
+    if digits().next().is_none() || !digits().all(|byte| byte.is_ascii_digit()) {
+        return Err(NOT_A_NUMBER);
+    }
+    let trailing_zero_count = digits().rev().take_while(|&byte| byte == b'0').count();
+    let significant_count = whole.len() + fraction.len() - trailing_zero_count;
+    if significant_count == 0 {
+        return Ok(0);
+    }
+    let shift =
+        i64::from(exponent) + i64::from(scale) + whole.len() as i64 - significant_count as i64;
+    let shift = u32::try_from(shift).map_err(|_| "it has too many decimal places")?;
+    let push = |value: i128, byte: u8| value.checked_mul(10)?.checked_add((byte - b'0').into());
+    (digits().take(significant_count).try_fold(0, push))
+        .and_then(|value| value.checked_mul(10i128.checked_pow(shift)?))
+        .filter(|value| *value < 10i128.pow(precision.into()))
+        .map(|value| if text.starts_with('-') { -value } else { value })
+        .ok_or(OUT_OF_RANGE)
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use crate::{BucketId, DataFileMeta};
+
+/// What one bucket's writer did between two checkpoints.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CommitMessage {
+    pub bucket: BucketId,
+    pub total_buckets: i32,
+    /// Level-0 files, for the APPEND snapshot.
+    pub new_files: Vec<Arc<DataFileMeta>>,
+    /// Files that the COMPACT snapshot removes. They may be among `new_files`.
+    pub compact_before: Vec<Arc<DataFileMeta>>,
+    /// Files that the COMPACT snapshot adds.
+    pub compact_after: Vec<Arc<DataFileMeta>>,
+}
+
+impl CommitMessage {
+    /// A message that reports nothing yet.
+    pub fn new(bucket: BucketId, total_buckets: i32) -> Self {
+        Self {
+            bucket,
+            total_buckets,
+            new_files: Vec::new(),
+            compact_before: Vec::new(),
+            compact_after: Vec::new(),
+        }
+    }
+
+    /// Whether there is nothing to commit.
+    pub fn is_empty(&self) -> bool {
+        self.new_files.is_empty() && self.compact_before.is_empty() && self.compact_after.is_empty()
+    }
+
+    /// The files that compaction wrote, as opposed to those that it only moved to another level.
+    /// Only these may be deleted when the compaction is dropped.
+    pub fn rewritten_files(&self) -> impl Iterator<Item = &Arc<DataFileMeta>> {
+        let was_moved = |name: &str| self.compact_before.iter().any(|file| file.file_name == name);
+        self.compact_after.iter().filter(move |file| !was_moved(&file.file_name))
+    }
+}
+
+/// What a commit published. Writers learn from it which of their files are safe in the table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CommitOutcome {
+    /// The checkpoint that was committed.
+    pub identifier: i64,
+    /// The snapshot with the new rows, if there were any.
+    pub append_snapshot_id: Option<i64>,
+    /// The snapshot with the finished compactions, if there were any.
+    pub compact_snapshot_id: Option<i64>,
+}
+
+impl CommitOutcome {
+    /// The outcome of a commit that has published nothing.
+    pub fn new(identifier: i64) -> Self {
+        Self { identifier, append_snapshot_id: None, compact_snapshot_id: None }
+    }
+
+    /// The newest snapshot that the commit published.
+    pub fn snapshot_id(&self) -> Option<i64> {
+        self.compact_snapshot_id.or(self.append_snapshot_id)
+    }
+}

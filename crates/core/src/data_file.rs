@@ -1,0 +1,102 @@
+//! What a manifest records about a data file.
+
+use crate::BinaryRow;
+
+/// Bounds and null counts of some columns. A null bound or count means unknown.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SimpleStats {
+    pub min_values: BinaryRow,
+    pub max_values: BinaryRow,
+    pub null_counts: Vec<Option<i64>>,
+}
+
+/// What wrote a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileSource {
+    Append,
+    Compact,
+}
+
+/// One data file, as manifests describe it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DataFileMeta {
+    pub file_name: String,
+    /// Exact: readers find the footer by it.
+    pub file_size_bytes: u64,
+    pub row_count: u64,
+    pub min_key: BinaryRow,
+    pub max_key: BinaryRow,
+    pub key_stats: SimpleStats,
+    pub value_stats: SimpleStats,
+    pub min_sequence_number: i64,
+    pub max_sequence_number: i64,
+    /// The schema that the file was written with, which names its columns.
+    pub schema_id: i64,
+    pub level: u32,
+    pub extra_files: Vec<String>,
+    /// The writer's wall clock, stored as if it were UTC.
+    pub creation_time_millis: Option<i64>,
+    /// How many rows retract their key; unknown in old files.
+    pub delete_row_count: Option<u64>,
+    pub embedded_index: Option<Vec<u8>>,
+    pub file_source: Option<FileSource>,
+    /// The columns of `value_stats`; `None` means all.
+    pub value_stats_columns: Option<Vec<String>>,
+    pub external_path: Option<String>,
+    pub first_row_id: Option<i64>,
+    pub write_columns: Option<Vec<String>>,
+}
+
+/// What a DELETE entry must match, within its bucket, to cancel an ADD.
+///
+/// The level is part of it: an upgrade deletes and adds one file name.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FileIdentity {
+    level: u32,
+    file_name: String,
+    extra_files: Vec<String>,
+    embedded_index: Option<Vec<u8>>,
+    external_path: Option<String>,
+}
+
+impl DataFileMeta {
+    /// The file's identity within its bucket.
+    pub fn identity(&self) -> FileIdentity {
+        FileIdentity {
+            level: self.level,
+            file_name: self.file_name.clone(),
+            extra_files: self.extra_files.clone(),
+            embedded_index: self.embedded_index.clone(),
+            external_path: self.external_path.clone(),
+        }
+    }
+
+    /// A file of one row with the empty key, for tests to override.
+    #[doc(hidden)]
+    pub fn placeholder(file_name: &str) -> Self {
+        let empty = BinaryRow::empty;
+        let stats = SimpleStats { min_values: empty(), max_values: empty(), null_counts: vec![] };
+        Self {
+            file_name: file_name.into(),
+            file_size_bytes: 1,
+            row_count: 1,
+            min_key: empty(),
+            max_key: empty(),
+            key_stats: stats.clone(),
+            value_stats: stats,
+            min_sequence_number: 0,
+            max_sequence_number: 0,
+            schema_id: 0,
+            level: 0,
+            extra_files: vec![],
+            creation_time_millis: None,
+            delete_row_count: Some(0),
+            embedded_index: None,
+            file_source: None,
+            value_stats_columns: None,
+            external_path: None,
+            first_row_id: None,
+            write_columns: None,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+use std::cmp::Ordering;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{
+    DataType as ArrowType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
+    Int16Type, Int32Type, Int64Type, Time32MillisecondType, TimeUnit, TimestampMicrosecondType,
+    TimestampMillisecondType, TimestampNanosecondType,
+};
+
+use crate::{Error, Result};
+
+/// One flat value, for metadata: keys, partitions and statistics. Rows travel as Arrow arrays.
+///
+/// Values of one type are ordered as Paimon orders keys.
+#[derive(Debug, Clone)]
+pub enum Datum {
+    Null,
+    Boolean(bool),
+    /// Any integer, a DATE in epoch days, or a TIME in milliseconds.
+    Integer(i64),
+    Float(f32),
+    Double(f64),
+    /// A string, in UTF-8, or a binary.
+    Bytes(Vec<u8>),
+    /// The unscaled value.
+    Decimal(i128),
+    /// Floored epoch milliseconds, and the nanoseconds within that millisecond.
+    Timestamp {
+        millis: i64,
+        nanos: u32,
+    },
+}
+
+impl Datum {
+    /// One value of a flat column of the type that [`crate::TypeKind::to_arrow`] gives.
+    pub fn from_array(array: &dyn Array, row: usize) -> Result<Self> {
+        if array.is_null(row) {
+            return Ok(Self::Null);
+        }
+        macro_rules! value {
+            ($type:ty) => {
+                array.as_primitive::<$type>().value(row)
+            };
+        }
+        Ok(match array.data_type() {
+            ArrowType::Boolean => Self::Boolean(array.as_boolean().value(row)),
+            ArrowType::Int8 => Self::Integer(value!(Int8Type).into()),
+            ArrowType::Int16 => Self::Integer(value!(Int16Type).into()),
+            ArrowType::Int32 => Self::Integer(value!(Int32Type).into()),
+            ArrowType::Int64 => Self::Integer(value!(Int64Type)),
+            ArrowType::Date32 => Self::Integer(value!(Date32Type).into()),
+            ArrowType::Time32(TimeUnit::Millisecond) => {
+                Self::Integer(value!(Time32MillisecondType).into())
+            }
+            ArrowType::Float32 => Self::Float(value!(Float32Type)),
+            ArrowType::Float64 => Self::Double(value!(Float64Type)),
+            ArrowType::Utf8 => Self::Bytes(array.as_string::<i32>().value(row).into()),
+            ArrowType::Binary => Self::Bytes(array.as_binary::<i32>().value(row).into()),
+            ArrowType::Decimal128(..) => Self::Decimal(value!(Decimal128Type)),
+            ArrowType::Timestamp(TimeUnit::Millisecond, _) => {
+                Self::timestamp(value!(TimestampMillisecondType), 1)
+            }
+            ArrowType::Timestamp(TimeUnit::Microsecond, _) => {
+                Self::timestamp(value!(TimestampMicrosecondType), 1_000)
+            }
+            ArrowType::Timestamp(TimeUnit::Nanosecond, _) => {
+                Self::timestamp(value!(TimestampNanosecondType), 1_000_000)
+            }
+            other => return Err(Error::internal(format!("{other} is not a flat Paimon type"))),
+        })
+    }
+
+    /// A timestamp from a count of ticks since the epoch.
+    pub fn timestamp(ticks: i64, ticks_per_milli: i64) -> Self {
+        let (millis, nanos) = split_ticks(ticks, ticks_per_milli);
+        Self::Timestamp { millis, nanos }
+    }
+}
+
+pub(crate) fn split_ticks(ticks: i64, ticks_per_milli: i64) -> (i64, u32) {
+    let nanos = ticks.rem_euclid(ticks_per_milli) * (1_000_000 / ticks_per_milli);
+    (ticks.div_euclid(ticks_per_milli), nanos as u32)
+}
+
+/// Java's order: -0.0 is below 0.0, and all NaNs are equal and largest.
+fn compare_floats(left: f64, right: f64) -> Ordering {
+    match (left.is_nan(), right.is_nan()) {
+        (false, false) => left.total_cmp(&right),
+        (left_is_nan, right_is_nan) => left_is_nan.cmp(&right_is_nan),
+    }
+}
+
+impl Ord for Datum {
+    fn cmp(&self, other: &Self) -> Ordering {
+        use Datum::*;
+        match (self, other) {
+            (Boolean(left), Boolean(right)) => left.cmp(right),
+            (Integer(left), Integer(right)) => left.cmp(right),
+            (Float(left), Float(right)) => compare_floats((*left).into(), (*right).into()),
+            (Double(left), Double(right)) => compare_floats(*left, *right),
+            (Bytes(left), Bytes(right)) => left.cmp(right),
+            (Decimal(left), Decimal(right)) => left.cmp(right),
+            (
+                Timestamp { millis, nanos },
+                Timestamp { millis: other_millis, nanos: other_nanos },
+            ) => (millis, nanos).cmp(&(other_millis, other_nanos)),
+            // Within one type only nulls remain, and they come first.
+            _ => matches!(other, Null).cmp(&matches!(self, Null)),
+        }
+    }
+}
+
+impl PartialOrd for Datum {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Datum {
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Datum {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floats_follow_javas_total_order() {
+        let ascending = [f64::NEG_INFINITY, -1.0, -0.0, 0.0, f64::INFINITY, -f64::NAN];
+        let ascending = [vec![Datum::Null], ascending.map(Datum::Double).to_vec()].concat();
+        assert!(ascending.is_sorted_by(|left, right| left < right));
+        assert_eq!(Datum::Double(f64::NAN), Datum::Double(-f64::NAN));
+    }
+}

@@ -1,0 +1,133 @@
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// The result of every fallible Alluvium call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What the caller should do about an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A row or an input file does not fit the table: fix the data.
+    InvalidInput,
+    /// A name, schema or option is wrong: fix the request.
+    InvalidArgument,
+    /// The table uses a Paimon feature that Alluvium lacks: use another engine for it.
+    Unsupported,
+    /// A table, snapshot or file is missing.
+    NotFound,
+    /// The table exists already.
+    AlreadyExists,
+    /// Another job changed the table first: open a new writer and redo the uncommitted work.
+    Conflict,
+    /// Publishing failed in a way that hides the outcome: check the table before writing again.
+    CommitUnknown,
+    /// A file of the table is damaged: repair or restore it.
+    Corrupt,
+    /// The storage failed: retry once it works.
+    Io,
+    /// The work was stopped on request.
+    Cancelled,
+    /// A bug in Alluvium: report it.
+    Internal,
+}
+
+/// A failure, with a message that names its place and cause.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    row_index: Option<usize>,
+}
+
+macro_rules! constructors {
+    ($($name:ident => $kind:ident),* $(,)?) => {$(
+        #[doc = concat!("An error of kind [`ErrorKind::", stringify!($kind), "`].")]
+        pub fn $name(message: impl Display) -> Self {
+            Self::new(ErrorKind::$kind, message)
+        }
+    )*};
+}
+
+impl Error {
+    /// An error of any kind.
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), row_index: None }
+    }
+
+    constructors! {
+        invalid_input => InvalidInput,
+        invalid_argument => InvalidArgument,
+        unsupported => Unsupported,
+        not_found => NotFound,
+        conflict => Conflict,
+        corrupt => Corrupt,
+        io => Io,
+        internal => Internal,
+    }
+
+    /// What the caller should do next.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The index of the offending row in the batch that was written, if one row is to blame.
+    pub fn row_index(&self) -> Option<usize> {
+        self.row_index
+    }
+
+    /// Blames one row of a batch.
+    #[must_use]
+    pub fn at_row(mut self, row_index: usize) -> Self {
+        self.row_index = Some(row_index);
+        self
+    }
+
+    /// Translates the blamed row into the numbering of an enclosing batch.
+    #[must_use]
+    pub fn map_row(mut self, outer_index: impl FnOnce(usize) -> usize) -> Self {
+        self.row_index = self.row_index.map(outer_index);
+        self
+    }
+
+    /// Puts the place of the failure in front of the message.
+    #[must_use]
+    pub fn context(mut self, place: impl Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// Changes the remedy: bad bytes are bad input in a user's file but damage in a table's.
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
+        self
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::internal(error)
+    }
+}
+
+/// Turns a panic into an error of the given kind.
+///
+/// Decoders panic on some damaged files, and a panicking task must still stop its job.
+pub fn catch_panic<T>(kind: ErrorKind, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        Err(Error::new(kind, text.unwrap_or("unexpected failure")))
+    })
+}
+
+/// Quotes a user's value for a message: short, and with control characters made visible.
+pub fn excerpt(value: &str) -> String {
+    const MAX_CHARS: usize = 60;
+    match value.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("{:?}...", &value[..end]),
+        None => format!("{value:?}"),
+    }
+}

@@ -1,0 +1,31 @@
+//! Paimon's vocabulary, free of I/O: types, schemas, options, row bytes, buckets and file
+//! metadata. Every other Alluvium crate builds on it.
+
+mod binary_row;
+mod bucket;
+mod cancellation;
+pub mod cast;
+mod commit_message;
+mod data_file;
+mod datum;
+mod error;
+pub mod options;
+mod partition_name;
+mod row_hash;
+mod row_kind;
+mod schema;
+mod types;
+#[cfg(test)]
+mod vectors;
+
+pub use binary_row::BinaryRow;
+pub use bucket::{BucketFunction, BucketId, writer_channel};
+pub use cancellation::Cancellation;
+pub use commit_message::{CommitMessage, CommitOutcome};
+pub use data_file::{DataFileMeta, FileIdentity, FileSource, SimpleStats};
+pub use datum::Datum;
+pub use error::{Error, ErrorKind, Result, catch_panic, excerpt};
+pub use partition_name::PartitionNamer;
+pub use row_kind::RowKind;
+pub use schema::{TableDefinition, TableSchema};
+pub use types::{DataType, Field, TypeKind, arrow_schema};

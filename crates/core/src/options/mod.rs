@@ -1,0 +1,173 @@
+//! Paimon's options, parsed once into small typed groups.
+//!
+//! Every option is honoured, refused by name, or known not to affect results: see `registry`.
+
+mod groups;
+mod reader;
+mod registry;
+mod support;
+
+use indexmap::IndexMap;
+
+pub use groups::{
+    BucketOptions, BufferOptions, CommitOptions, CompactionOptions, Compression, FileOptions,
+    ManifestOptions, MergeEngine, MergeOptions, PartitionOptions, RowOptions, StatsMode,
+    StatsOptions,
+};
+pub use reader::{parse_duration, parse_size};
+pub(crate) use registry::check_spelling;
+pub use registry::is_known;
+pub use support::{Access, check_support};
+
+use crate::{Error, Result, TableSchema, excerpt};
+use reader::OptionReader;
+use registry::Role;
+
+/// Lets Parquet files use the delta encodings, which Java Paimon reads from 1.0 on. New tables
+/// store it; other people's tables get it only when their owner sets it.
+pub const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
+
+/// Option keys and their values as text.
+pub type OptionMap = IndexMap<String, String>;
+
+/// All options of one table.
+#[derive(Debug, Clone)]
+pub struct TableOptions {
+    pub bucket: BucketOptions,
+    pub partition: PartitionOptions,
+    pub rows: RowOptions,
+    pub merge: MergeOptions,
+    pub buffer: BufferOptions,
+    pub file: FileOptions,
+    pub stats: StatsOptions,
+    pub compaction: CompactionOptions,
+    pub manifest: ManifestOptions,
+    pub commit: CommitOptions,
+    /// `sink.parallelism`
+    pub sink_parallelism: Option<usize>,
+    /// `scan.snapshot-id`
+    pub scan_snapshot_id: Option<i64>,
+}
+
+impl TableOptions {
+    /// Parses the options and checks them against the schema's columns.
+    pub fn parse(schema: &TableSchema, options: &OptionMap) -> Result<Self> {
+        let reader = OptionReader::new(options);
+        Ok(Self {
+            bucket: BucketOptions::parse(&reader, schema)?,
+            partition: PartitionOptions::parse(&reader)?,
+            rows: RowOptions::parse(&reader, schema)?,
+            merge: MergeOptions::parse(&reader, schema)?,
+            buffer: BufferOptions::parse(&reader)?,
+            file: FileOptions::parse(&reader)?,
+            stats: StatsOptions::parse(&reader, schema)?,
+            compaction: CompactionOptions::parse(&reader)?,
+            manifest: ManifestOptions::parse(&reader)?,
+            commit: CommitOptions::parse(&reader)?,
+            sink_parallelism: reader.number("sink.parallelism", 1..=1024)?,
+            scan_snapshot_id: reader.number("scan.snapshot-id", 1..=i64::MAX)?,
+        })
+    }
+}
+
+/// The stored options with one run's on top. Those that decide what is stored must not differ.
+pub fn with_overrides(stored: &OptionMap, overrides: &OptionMap) -> Result<OptionMap> {
+    let stored_reader = OptionReader::new(stored);
+    let mut merged = stored.clone();
+    for (key, value) in overrides {
+        check_spelling(key)?;
+        let key = registry::current_name(key);
+        let stored_value = stored_reader.text(key);
+        let (current, shown) = match registry::role_of(key) {
+            Some(Role::Stored { default }) => (stored_value.or(default), stored_value.or(default)),
+            None => (stored_value, None),
+            Some(_) => {
+                merged.insert(key.to_owned(), value.clone());
+                continue;
+            }
+        };
+        if !current.is_some_and(|current| is_same_value(current, value)) {
+            let state = match (shown, is_known(key)) {
+                (Some(shown), _) => format!("is {} in this table", excerpt(shown)),
+                (None, true) => "is not set in this table".to_owned(),
+                (None, false) => "is not a Paimon option".to_owned(),
+            };
+            return Err(Error::invalid_argument(format!(
+                "option '{}' {state}, so one run cannot set it to {}; leave it out",
+                key.escape_debug(),
+                excerpt(value)
+            )));
+        }
+    }
+    Ok(merged)
+}
+
+/// Booleans and choices ignore letter case; column names and free text do not.
+fn is_same_value(left: &str, right: &str) -> bool {
+    const CHOICES: [&str; 9] =
+        ["true", "false", "default", "mod", "hive", "ascending", "descending", "scan", "snapshot"];
+    left == right
+        || left.eq_ignore_ascii_case(right) && CHOICES.contains(&left.to_lowercase().as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::TableDefinition;
+
+    pub(super) fn map(pairs: &[(&str, &str)]) -> OptionMap {
+        pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+
+    pub(super) fn schema() -> TableSchema {
+        let columns = [("k", "BIGINT"), ("s", "STRING"), ("p", "INT")];
+        let definition = TableDefinition::from_columns(columns).unwrap();
+        definition.primary_key(["k", "p"]).partition_by(["p"]).into_schema(0).unwrap()
+    }
+
+    #[test]
+    fn only_tuning_options_change_for_one_run() {
+        let stored = map(&[("bucket", "2"), ("deduplicate.ignore-delete", "true")]);
+        let same = map(&[("bucket", "2"), ("ignore-delete", "TRUE"), ("write-only", "true")]);
+        assert_eq!(with_overrides(&stored, &same).unwrap()["write-only"], "true");
+        for (key, value, expected) in [
+            ("bucket", "3", "'bucket' is \"2\" in this table"),
+            ("sequence.field", "s", "'sequence.field' is not set"),
+            ("write-onyl", "true", "did you mean 'write-only'"),
+            ("zzz", "1", "'zzz' is not a Paimon option"),
+        ] {
+            let error = with_overrides(&stored, &map(&[(key, value)])).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn bad_values_name_their_option() {
+        for (key, value) in [
+            ("bucket", "0"),
+            ("bucket", "two"),
+            ("bucket-key", "s"),
+            ("bucket-key", "p"),
+            ("bucket-function.type", "random"),
+            ("rowkind.field", "k"),
+            ("sequence.field", "nothing"),
+            ("write-buffer-size", "12 parsecs"),
+            ("write-only", "yes"),
+            ("num-levels", "1"),
+            ("metadata.stats-mode", "truncate(0)"),
+            ("fields.nothing.stats-mode", "none"),
+            ("file.compression", "lzo"),
+        ] {
+            let options = map(&[("bucket", "2"), (key, value)]);
+            let error = TableOptions::parse(&schema(), &options).unwrap_err().to_string();
+            assert!(error.contains(&format!("'{key}'")), "{error}");
+        }
+    }
+
+    #[test]
+    fn compaction_limits_derive_from_the_trigger() {
+        let options = map(&[("num-sorted-run.compaction-trigger", "3")]);
+        let compaction = TableOptions::parse(&schema(), &options).unwrap().compaction;
+        assert_eq!((compaction.stop_run_count, compaction.level_count), (6, 4));
+    }
+}

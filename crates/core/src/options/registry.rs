@@ -1,0 +1,243 @@
+//! What Alluvium does about each of Paimon's options.
+//!
+//! A `*` in a name stands for any text. The first table that matches decides.
+
+use super::DELTA_ENCODING;
+use crate::{Error, Result};
+
+/// What a missing feature makes impossible.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Blocks {
+    Everything,
+    Reads,
+    Writes,
+    /// The upkeep that follows a commit, which `write-only` leaves to another job.
+    Upkeep,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Honoured, and decides what is stored, so it cannot change for one run.
+    Stored { default: Option<&'static str> },
+    /// Honoured, and may change for one run.
+    Tuning,
+    /// Switches on a missing feature, unless it has one of the `off` values.
+    Missing { blocks: Blocks, off: &'static [&'static str] },
+    /// Cannot affect results.
+    Inert,
+}
+
+const STORED: &[(&str, Option<&str>)] = &[
+    ("bucket", Some("-1")),
+    ("bucket-key", None),
+    ("bucket-function.type", Some("default")),
+    ("partition.default-name", Some("__DEFAULT_PARTITION__")),
+    ("partition.legacy-name", Some("true")),
+    ("rowkind.field", None),
+    ("ignore-delete", Some("false")),
+    ("ignore-update-before", Some("false")),
+    ("sequence.field", None),
+    ("sequence.field.sort-order", Some("ascending")),
+    ("write.sequence-number-init-mode", Some("scan")),
+    ("data-file.thin-mode", Some("false")),
+    ("primary-key", None),
+    ("partition", None),
+];
+
+const TUNING: &str = "
+    write-only write-buffer-size write-buffer-spillable write-buffer-spill.max-disk-size
+    sink.parallelism scan.snapshot-id data-file.prefix target-file-size target-file-row-num
+    file.block-size file.compression file.compression.zstd-level parquet.enable.dictionary
+    metadata.stats-mode metadata.stats-mode.per.level metadata.stats-dense-store
+    metadata.stats-keep-first-n-columns fields.*.stats-mode num-levels
+    num-sorted-run.compaction-trigger num-sorted-run.stop-trigger compaction.size-ratio
+    compaction.max-size-amplification-percent compaction.small-file-ratio
+    compaction.force-up-level-0 compaction.force-rewrite-all-files
+    compaction.optimization-interval compaction.total-size-threshold
+    compaction.incremental-size-threshold manifest.compression manifest.target-file-size
+    manifest.full-compaction-threshold-size manifest.merge-min-count commit.force-compact
+    commit.user-prefix commit.max-retries commit.timeout commit.min-retry-wait
+    commit.max-retry-wait commit.force-create-snapshot snapshot.ignore-empty-commit";
+
+const FALSE: &[&str] = &["false"];
+const NONE: &[&str] = &["none"];
+const UNSET: &[&str] = &[""];
+
+const MISSING: &[(Blocks, &[&str], &str)] = &[
+    (Blocks::Everything, &["table"], "type"),
+    (Blocks::Everything, &["deduplicate"], "merge-engine"),
+    (Blocks::Everything, &["parquet"], "file.format"),
+    (Blocks::Everything, &["avro"], "manifest.format"),
+    (Blocks::Everything, &["main"], "branch"),
+    (
+        Blocks::Everything,
+        FALSE,
+        "aggregation.remove-record-on-delete partial-update.remove-record-on-delete
+         sequence.snapshot-ordering deletion-vectors.enabled force-lookup data-evolution.enabled
+         pk-clustering-override chain-table.enabled query-auth.enabled primary-key.nullable
+         index-file-in-data-file-dir variant.inferShreddingSchema fields.*.ignore-retract
+         fields.*.distinct",
+    ),
+    (
+        Blocks::Everything,
+        UNSET,
+        "file.format.per.level data-file.path-directory data-file.external-paths
+         partial-update.remove-record-on-sequence-group fields.* blob-field blob-descriptor-field
+         blob-view-field video-frame-field vector-field vector.file.format variant.shreddingSchema
+         scan.fallback-branch scan.fallback-snapshot-branch scan.fallback-delta-branch
+         scan.primary-branch",
+    ),
+    (Blocks::Writes, NONE, "changelog-producer"),
+    (Blocks::Writes, &["disabled"], "metadata.iceberg.storage"),
+    (
+        Blocks::Writes,
+        FALSE,
+        "row-tracking.enabled clustering.incremental commit.discard-duplicate-files
+         partition.timestamp-format.strict metastore.partitioned-table
+         visibility-callback.enabled partition.end-input-to-done",
+    ),
+    (
+        Blocks::Writes,
+        UNSET,
+        "cross-partition-upsert.index-ttl full-compaction.delta-commits upsert-key
+         changelog-producer.compaction-interval record-level.expire-time pk-*.index.columns
+         commit.strict-mode.last-safe-snapshot commit.last-safe-snapshot commit.callbacks
+         tag.callbacks metastore.tag-to-partition partition.idle-time-to-done",
+    ),
+    (Blocks::Upkeep, NONE, "tag.automatic-creation"),
+    (
+        Blocks::Upkeep,
+        UNSET,
+        "partition.expiration-time snapshot.num-retained.min snapshot.num-retained.max
+         snapshot.time-retained changelog.num-retained.min changelog.num-retained.max
+         changelog.time-retained consumer.expiration-time tag.default-time-retained
+         tag.num-retained-max",
+    ),
+    (Blocks::Reads, &["default", "latest-full", "full", "latest", "from-snapshot"], "scan.mode"),
+    (Blocks::Reads, NONE, "batch-scan-mode"),
+    (
+        Blocks::Reads,
+        FALSE,
+        "scan.plan-sort-partition table-read.sequence-number.enabled
+         key-value.sequence_number.enabled",
+    ),
+    (
+        Blocks::Reads,
+        UNSET,
+        "scan.timestamp scan.timestamp-millis scan.watermark scan.file-creation-time-millis
+         scan.creation-time-millis scan.tag-name scan.version scan.bucket scan.partitions
+         incremental-between incremental-between-timestamp incremental-to-auto-tag",
+    ),
+];
+
+/// Resources, layout, pruning aids, other engines' settings, and the details of features whose
+/// main switch is in `MISSING`.
+const INERT: &str = "
+    path auto-create page-size cache-page-size async-file-write local-merge-buffer-size
+    write-buffer-for-append write-max-writers-to-spill bucket-append-ordered force-lookup.*
+    dynamic-partition-overwrite overwrite-upgrade spill-compression spill-compression.zstd-level
+    file.compression.per.level file.suffix.include.compression file-reader-async-threshold
+    file-operation.thread-num read.batch-size write.batch-size write.batch-memory consumer-id
+    stream-scan-mode lookup-wait lookup-compact lookup-compact.max-interval
+    disable-explicit-type-casting add-column-before-partition alter-column-null-to-not-null.disabled
+    delete.force-produce-changelog end-input.check-partition-expire record-level.time-field
+    sort-* local-sort.* local-kv-db.* lookup.* source.* sink.* scan.* streaming-read-* streaming.*
+    continuous* consumer.* incremental-* compaction.* manifest.* manifest-sort.* snapshot.* tag.*
+    partition.* commit.* metastore.* metadata.iceberg.* changelog-producer.* changelog-file.*
+    changelog.* data-file.external-paths.* dynamic-bucket.* cross-partition-upsert.* postpone.*
+    deletion-vectors.* deletion-vector.* file-index.* parquet.* orc.* avro.* zorder.* clustering.*
+    row-tracking.* data-evolution.* chain-table.* variant.* blob* vector* global-index.*
+    scalar-index.* full-text-index.* format-table.* materialized-table.* visibility-callback.*
+    schema.* precommit-compact unaware-bucket.*";
+
+const OLD_NAMES: &[(&str, &str)] = &[
+    ("first-row.ignore-delete", "ignore-delete"),
+    ("deduplicate.ignore-delete", "ignore-delete"),
+    ("partial-update.ignore-delete", "ignore-delete"),
+    ("write.compaction-skip", "write-only"),
+    ("log.scan", "scan.mode"),
+    ("log.scan.timestamp-millis", "scan.timestamp-millis"),
+    ("parquet.variant.shreddingSchema", "variant.shreddingSchema"),
+    ("blob.stored-descriptor-fields", "blob-descriptor-field"),
+];
+
+pub(super) fn current_name(key: &str) -> &str {
+    OLD_NAMES.iter().find(|(old, _)| *old == key).map_or(key, |(_, current)| current)
+}
+
+pub(super) fn old_names(key: &str) -> impl Iterator<Item = &'static str> {
+    OLD_NAMES.iter().filter(move |(_, current)| *current == key).map(|(old, _)| *old)
+}
+
+fn patterns() -> impl Iterator<Item = (&'static str, Role)> {
+    let all = |names: &'static str, role| names.split_whitespace().map(move |name| (name, role));
+    (STORED.iter().map(|&(name, default)| (name, Role::Stored { default })))
+        .chain([(DELTA_ENCODING, Role::Tuning)])
+        .chain(all(TUNING, Role::Tuning))
+        .chain(
+            MISSING
+                .iter()
+                .flat_map(move |&(blocks, off, names)| all(names, Role::Missing { blocks, off })),
+        )
+        .chain(all(INERT, Role::Inert))
+}
+
+fn find(key: &str) -> Option<(&'static str, Role)> {
+    let key = current_name(key);
+    patterns().find(|(pattern, _)| match pattern.split_once('*') {
+        Some((start, end)) => key.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => *pattern == key,
+    })
+}
+
+pub(super) fn role_of(key: &str) -> Option<Role> {
+    find(key).map(|(_, role)| role)
+}
+
+/// Whether the key is one of Paimon's options or Alluvium's.
+pub fn is_known(key: &str) -> bool {
+    find(key).is_some()
+}
+
+/// Refuses a key that is a slip of the finger away from an option.
+pub(crate) fn check_spelling(key: &str) -> Result<()> {
+    let found = find(key);
+    if found.is_some_and(|(pattern, role)| role != Role::Inert || !pattern.contains('*')) {
+        return Ok(());
+    }
+    let max_distance = if key.len() < 8 { 1 } else { 2 };
+    let lower_case = key.to_lowercase().replace('_', "-");
+    let nearest = patterns()
+        .filter(|(name, _)| !name.contains('*'))
+        .map(|(name, _)| (strsim::osa_distance(name, &lower_case), name))
+        .min();
+    match nearest {
+        Some((distance, name)) if distance <= max_distance => Err(Error::invalid_argument(
+            format!("there is no option '{}'; did you mean '{name}'?", key.escape_debug()),
+        )),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slips_get_a_suggestion_and_free_keys_pass() {
+        for (slip, meant) in [
+            ("buckets", "bucket"),
+            ("Bucket", "bucket"),
+            ("sequence.feild", "sequence.field"),
+            ("sink.paralelism", "sink.parallelism"),
+            ("write_buffer_size", "write-buffer-size"),
+        ] {
+            assert!(
+                check_spelling(slip).unwrap_err().to_string().ends_with(&format!("'{meant}'?"))
+            );
+        }
+        for key in ["owner", "sink.use-managed-memory-allocator", "write.compaction-skip"] {
+            check_spelling(key).unwrap();
+        }
+    }
+}

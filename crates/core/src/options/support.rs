@@ -1,0 +1,114 @@
+//! Refuses tables that switch on a feature that Alluvium lacks.
+
+use super::OptionMap;
+use super::reader::{OptionReader, describe};
+use super::registry::{Blocks, Role, role_of};
+use crate::{Error, Result, TableSchema};
+
+/// What the caller is about to do with a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Look at its metadata: refused only if the table can be neither read nor written.
+    Open,
+    Read,
+    Write,
+}
+
+/// Fails, naming the option, unless Alluvium can serve this access in full.
+pub fn check_support(schema: &TableSchema, options: &OptionMap, access: Access) -> Result<()> {
+    let reader = OptionReader::new(options);
+    let refuse = |key: &str, value: &str, advice: &str| {
+        Err(Error::unsupported(format!("{} is not supported{advice}", describe(key, value))))
+    };
+    for (key, value) in options {
+        let Some(Role::Missing { blocks, off }) = role_of(key) else { continue };
+        if off.iter().any(|off| off.eq_ignore_ascii_case(value.trim())) {
+            continue;
+        }
+        match (blocks, access) {
+            (Blocks::Everything, _) => return refuse(key, value, ""),
+            (Blocks::Reads, Access::Read) => return refuse(key, value, " for reading"),
+            (Blocks::Writes, Access::Write) => return refuse(key, value, " for writing"),
+            (Blocks::Upkeep, Access::Write) if !reader.flag("write-only", false)? => {
+                let advice = "; with 'write-only' = 'true', Alluvium writes the table and leaves \
+                              compaction, tags and expiry to another job";
+                return refuse(key, value, advice);
+            }
+            _ => {}
+        }
+    }
+    let is =
+        |key, value: &str| reader.text(key).is_some_and(|text| text.eq_ignore_ascii_case(value));
+    if is("changelog-producer", "lookup") {
+        // Unlike the other producers, it changes how levels merge.
+        return refuse("changelog-producer", "lookup", "");
+    }
+    if access == Access::Read
+        && is("scan.mode", "from-snapshot")
+        && reader.text("scan.snapshot-id").is_none()
+    {
+        return refuse("scan.mode", "from-snapshot", " without 'scan.snapshot-id'");
+    }
+    if schema.primary_keys.is_empty() {
+        return Err(Error::unsupported("tables without a primary key are not supported"));
+    }
+    match reader.text("bucket").unwrap_or("-1").trim() {
+        "-2" => refuse("bucket", "-2", ""),
+        "-1" if access == Access::Write => refuse(
+            "bucket",
+            "-1",
+            " for writing (dynamic buckets, Paimon's default); create the table with a fixed \
+             number of buckets, such as bucket=4",
+        ),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::options::tests::{map, schema};
+
+    fn refusal(pairs: &[(&str, &str)], access: Access) -> Option<String> {
+        let options = map(&[&[("bucket", "2")], pairs].concat());
+        let error = check_support(&schema(), &options, access).err()?;
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        Some(error.to_string())
+    }
+
+    #[test]
+    fn a_missing_feature_blocks_only_what_it_affects() {
+        for (key, value, blocks_reads, blocks_writes) in [
+            ("merge-engine", "aggregation", true, true),
+            ("merge-engine", "Deduplicate", false, false),
+            ("fields.s.aggregate-function", "max", true, true),
+            ("fields.s.stats-mode", "none", false, false),
+            ("deletion-vectors.enabled", "true", true, true),
+            ("deletion-vectors.enabled", "false", false, false),
+            ("file.format", "orc", true, true),
+            ("changelog-producer", "lookup", true, true),
+            ("changelog-producer", "input", false, true),
+            ("bucket", "-1", false, true),
+            ("bucket", "-2", true, true),
+            ("pk-btree.index.columns", "s", false, true),
+            ("snapshot.time-retained", "1 h", false, true),
+            ("scan.tag-name", "v1", true, false),
+            ("log.scan", "compacted-full", true, false),
+            ("page-size", "32 kb", false, false),
+        ] {
+            for (access, blocked) in [(Access::Read, blocks_reads), (Access::Write, blocks_writes)]
+            {
+                let refusal = refusal(&[(key, value)], access);
+                assert_eq!(refusal.is_some(), blocked, "{key} {access:?}");
+                assert!(refusal.is_none_or(|message| message.contains(&format!("'{key}'"))));
+            }
+        }
+    }
+
+    #[test]
+    fn write_only_leaves_upkeep_to_another_job() {
+        let options = [("snapshot.time-retained", "1 h"), ("write-only", "true")];
+        assert_eq!(refusal(&options, Access::Write), None);
+    }
+}

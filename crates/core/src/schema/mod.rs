@@ -1,0 +1,120 @@
+//! A table's schema file.
+
+mod definition;
+mod validation;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+pub use definition::TableDefinition;
+
+use crate::{Error, Field, Result, excerpt};
+
+const CURRENT_VERSION: u32 = 3;
+
+/// One version of a table's columns, keys and options.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TableSchema {
+    #[serde(default = "first_version")]
+    version: u32,
+    /// Counts from 0; data files name the schema that they were written with.
+    pub id: i64,
+    /// The columns, in order.
+    pub fields: Vec<Field>,
+    highest_field_id: i32,
+    /// The columns that partition the table, in directory order.
+    pub partition_keys: Vec<String>,
+    /// The primary key, partition columns included.
+    pub primary_keys: Vec<String>,
+    /// The stored Paimon options.
+    pub options: IndexMap<String, String>,
+    /// The table's comment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    /// When this version was made.
+    #[serde(default)]
+    pub time_millis: i64,
+}
+
+fn first_version() -> u32 {
+    1
+}
+
+impl TableSchema {
+    /// Reads a schema file, spelling out the defaults that old versions imply.
+    pub fn from_json(bytes: &[u8]) -> Result<Self> {
+        let json: serde_json::Value = serde_json::from_slice(bytes).map_err(Error::corrupt)?;
+        Field::list_from_json(&json["fields"])?;
+        let mut schema = Self::deserialize(json).map_err(Error::corrupt)?;
+        if schema.version <= 1 {
+            schema.options.entry("bucket".into()).or_insert_with(|| "1".into());
+        }
+        if schema.version <= 2 {
+            schema.options.entry("file.format".into()).or_insert_with(|| "orc".into());
+        }
+        Ok(schema)
+    }
+
+    /// The schema file's bytes.
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec_pretty(self).map_err(Error::internal)
+    }
+
+    /// The position of a column.
+    pub fn column_index(&self, name: &str) -> Result<usize> {
+        self.fields.iter().position(|field| field.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.fields.iter().map(|field| excerpt(&field.name)).collect();
+            Error::invalid_argument(format!(
+                "there is no column {}; the columns are {}",
+                excerpt(name),
+                names.join(", ")
+            ))
+        })
+    }
+
+    /// The positions of several columns, in the order given.
+    pub fn column_indices(&self, names: &[String]) -> Result<Vec<usize>> {
+        names.iter().map(|name| self.column_index(name)).collect()
+    }
+
+    /// The fields at these positions.
+    pub fn project(&self, indices: &[usize]) -> Vec<Field> {
+        indices.iter().map(|&index| self.fields[index].clone()).collect()
+    }
+
+    /// The primary key without the partition columns: what files are sorted by.
+    pub fn trimmed_primary_keys(&self) -> Vec<String> {
+        self.primary_keys.iter().filter(|key| !self.partition_keys.contains(key)).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    fn schema_with(prefix: &str, column_type: &str) -> Result<TableSchema> {
+        let text = format!(
+            r#"{{{prefix} "id": 0, "fields": [{{"id": 0, "name": "v", "type": {column_type}}}],
+                "highestFieldId": 0, "partitionKeys": [], "primaryKeys": [], "options": {{}}}}"#
+        );
+        TableSchema::from_json(text.as_bytes())
+    }
+
+    #[test]
+    fn old_versions_imply_old_defaults() {
+        let options = |prefix| schema_with(prefix, r#""INT""#).unwrap().options;
+        assert_eq!(options("")["bucket"], "1");
+        assert_eq!(options(r#""version": 2,"#)["file.format"], "orc");
+        assert!(options(r#""version": 3,"#).is_empty());
+    }
+
+    #[test]
+    fn an_unsupported_type_is_named_with_its_column() {
+        let error = schema_with("", r#"{"type": "ARRAY", "element": "VARIANT"}"#).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(error.to_string().starts_with(r#"column "v": type "VARIANT""#), "{error}");
+    }
+}

@@ -1,0 +1,163 @@
+//! Paimon's type system.
+
+mod arrow_mapping;
+mod json;
+mod parse;
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+pub use arrow_mapping::arrow_schema;
+
+/// The length that makes VARCHAR `STRING` and VARBINARY `BYTES`.
+const MAX_LENGTH: u32 = i32::MAX as u32;
+
+/// A Paimon type without its nullability. Numbers in parentheses are lengths or precisions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TypeKind {
+    Boolean,
+    TinyInt,
+    SmallInt,
+    Int,
+    BigInt,
+    Float,
+    Double,
+    Char(u32),
+    VarChar(u32),
+    Binary(u32),
+    VarBinary(u32),
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Date,
+    Time(u8),
+    Timestamp(u8),
+    /// TIMESTAMP WITH LOCAL TIME ZONE: an instant.
+    TimestampLtz(u8),
+    Array(Box<DataType>),
+    Multiset(Box<DataType>),
+    Map(Box<DataType>, Box<DataType>),
+    Row(Vec<Field>),
+}
+
+impl TypeKind {
+    /// VARCHAR of any length.
+    pub const STRING: Self = Self::VarChar(MAX_LENGTH);
+    /// VARBINARY of any length.
+    pub const BYTES: Self = Self::VarBinary(MAX_LENGTH);
+
+    /// Whether this is an ARRAY, MULTISET, MAP or ROW.
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Multiset(_) | Self::Map(..) | Self::Row(_))
+    }
+
+    /// Whether this is a CHAR or VARCHAR.
+    pub fn is_string(&self) -> bool {
+        matches!(self, Self::Char(_) | Self::VarChar(_))
+    }
+
+    /// Whether this is a BINARY or VARBINARY.
+    pub fn is_binary(&self) -> bool {
+        matches!(self, Self::Binary(_) | Self::VarBinary(_))
+    }
+
+    /// The precision of either kind of timestamp.
+    pub fn timestamp_precision(&self) -> Option<u8> {
+        match self {
+            Self::Timestamp(precision) | Self::TimestampLtz(precision) => Some(*precision),
+            _ => None,
+        }
+    }
+
+    /// This type, accepting nulls.
+    pub fn nullable(self) -> DataType {
+        DataType { kind: self, nullable: true }
+    }
+
+    /// This type, NOT NULL.
+    pub fn not_null(self) -> DataType {
+        DataType { kind: self, nullable: false }
+    }
+}
+
+/// A Paimon type. It prints and parses as in SQL: `DECIMAL(10, 2) NOT NULL`, `ARRAY<INT>`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DataType {
+    /// The type itself.
+    pub kind: TypeKind,
+    /// False for NOT NULL.
+    pub nullable: bool,
+}
+
+/// A column, or a member of a ROW.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Field {
+    /// Identifies the field across renames; unique in the table at every depth.
+    pub id: i32,
+    /// The current name.
+    pub name: String,
+    /// The current type.
+    #[serde(rename = "type")]
+    pub data_type: DataType,
+    /// The comment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Text of the value that replaces a written null.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_value: Option<String>,
+}
+
+impl Field {
+    /// A field without comment or default. Creating a table assigns the ids anew.
+    pub fn new(id: i32, name: impl Into<String>, data_type: DataType) -> Self {
+        Self { id, name: name.into(), data_type, description: None, default_value: None }
+    }
+}
+
+impl Display for TypeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean => f.write_str("BOOLEAN"),
+            Self::TinyInt => f.write_str("TINYINT"),
+            Self::SmallInt => f.write_str("SMALLINT"),
+            Self::Int => f.write_str("INT"),
+            Self::BigInt => f.write_str("BIGINT"),
+            Self::Float => f.write_str("FLOAT"),
+            Self::Double => f.write_str("DOUBLE"),
+            Self::Char(length) => write!(f, "CHAR({length})"),
+            Self::VarChar(MAX_LENGTH) => f.write_str("STRING"),
+            Self::VarChar(length) => write!(f, "VARCHAR({length})"),
+            Self::Binary(length) => write!(f, "BINARY({length})"),
+            Self::VarBinary(MAX_LENGTH) => f.write_str("BYTES"),
+            Self::VarBinary(length) => write!(f, "VARBINARY({length})"),
+            Self::Decimal { precision, scale } => write!(f, "DECIMAL({precision}, {scale})"),
+            Self::Date => f.write_str("DATE"),
+            Self::Time(precision) => write!(f, "TIME({precision})"),
+            Self::Timestamp(precision) => write!(f, "TIMESTAMP({precision})"),
+            Self::TimestampLtz(precision) => {
+                write!(f, "TIMESTAMP({precision}) WITH LOCAL TIME ZONE")
+            }
+            Self::Array(element) => write!(f, "ARRAY<{element}>"),
+            Self::Multiset(element) => write!(f, "MULTISET<{element}>"),
+            Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
+            Self::Row(fields) => {
+                let members: Vec<_> = fields
+                    .iter()
+                    .map(|field| format!("`{}` {}", field.name.replace('`', "``"), field.data_type))
+                    .collect();
+                write!(f, "ROW<{}>", members.join(", "))
+            }
+        }
+    }
+}
+
+impl Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.kind, if self.nullable { "" } else { " NOT NULL" })
+    }
+}
