@@ -1,0 +1,55 @@
+use alluvium_core::{Error, Result};
+
+const MIB: usize = 1 << 20;
+const MIN_BUDGET_BYTES: usize = 64 * MIB;
+/// What a writer task and a compaction need beside the write buffers.
+const BUDGET_PER_TASK_BYTES: usize = 64 * MIB;
+/// What reading one sorted run holds: a page of each column, and two decoded batches.
+const RUN_READER_SIZE_BYTES: usize = 3 * MIB;
+
+/// How one memory budget is divided.
+///
+/// Write buffers are the only users whose need has no natural limit, so they are counted and
+/// preempted. The others are sized up front:
+///
+/// | Share | Use |
+/// |---|---|
+/// | 3/8 | write buffers |
+/// | 1/4 | sorted runs being merged |
+/// | 1/8 | row groups being encoded |
+/// | 1/4 | batches in queues, sorting, metadata and the allocator's slack |
+#[derive(Debug, Clone, Copy)]
+pub struct MemoryPlan {
+    /// How many writer tasks, and how many compactions, the budget lets run at once.
+    pub task_count: usize,
+    pub write_buffer_size_bytes: usize,
+    /// The size of a batch on its way from a source.
+    pub input_batch_size_bytes: usize,
+    /// The size of a batch of one sorted run.
+    pub run_batch_size_bytes: usize,
+    /// The encoded size of a row group.
+    pub row_group_size_bytes: usize,
+    /// How many sorted runs one merge may read at once.
+    pub max_merge_run_count: usize,
+}
+
+impl MemoryPlan {
+    pub(super) fn new(budget_bytes: u64, thread_count: usize) -> Result<Self> {
+        let budget = usize::try_from(budget_bytes).unwrap_or(usize::MAX);
+        if budget < MIN_BUDGET_BYTES {
+            return Err(Error::invalid_argument(format!(
+                "a memory budget of {budget} bytes is too small; the least is {}mb",
+                MIN_BUDGET_BYTES / MIB
+            )));
+        }
+        let task_count = thread_count.min(budget / BUDGET_PER_TASK_BYTES);
+        Ok(Self {
+            task_count,
+            write_buffer_size_bytes: budget / 8 * 3,
+            input_batch_size_bytes: (budget / 128).min(4 * MIB),
+            run_batch_size_bytes: MIB / 2,
+            row_group_size_bytes: budget / 8 / (2 * task_count),
+            max_merge_run_count: (budget / 4 / task_count / RUN_READER_SIZE_BYTES).min(64),
+        })
+    }
+}

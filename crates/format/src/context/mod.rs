@@ -1,0 +1,153 @@
+//! The memory and threads that all tables of a program share.
+
+mod background;
+mod io_runtime;
+mod memory_plan;
+mod memory_pool;
+mod permits;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use alluvium_core::{Error, Result};
+use rayon::prelude::*;
+
+pub use background::BackgroundTask;
+pub(crate) use io_runtime::IoRuntime;
+pub use memory_plan::MemoryPlan;
+pub use memory_pool::{MemoryAccount, MemoryHolder, MemoryPool};
+
+use background::BackgroundThreads;
+use permits::Permits;
+
+const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
+/// Below this, handing work to other threads costs more than it saves.
+const MIN_PARALLEL_SIZE_BYTES: usize = 256 << 10;
+
+/// Owns the memory budget and the threads for computing, compacting and I/O.
+///
+/// Clones share them. Tables opened with one context stay within one budget together.
+#[derive(Debug, Clone)]
+pub struct Context(Arc<Resources>);
+
+#[derive(Debug)]
+struct Resources {
+    plan: MemoryPlan,
+    write_buffers: Arc<MemoryPool>,
+    flush_permits: Permits,
+    temp_dir: PathBuf,
+    /// Never waits for I/O or a channel.
+    compute: rayon::ThreadPool,
+    background: BackgroundThreads,
+    io: IoRuntime,
+}
+
+/// Settings for a [`Context`].
+#[derive(Debug, Clone, Default)]
+pub struct ContextBuilder {
+    memory_bytes: Option<u64>,
+    thread_count: Option<usize>,
+    temp_dir: Option<PathBuf>,
+}
+
+impl ContextBuilder {
+    /// The budget for buffers, queues, open files and compaction. The default is 512 MiB.
+    #[must_use]
+    pub fn memory_bytes(mut self, memory_bytes: u64) -> Self {
+        self.memory_bytes = Some(memory_bytes);
+        self
+    }
+
+    /// The threads that compute. The default is one per core.
+    #[must_use]
+    pub fn thread_count(mut self, thread_count: usize) -> Self {
+        self.thread_count = Some(thread_count.max(1));
+        self
+    }
+
+    /// Where rows are spilled. The default is the system's temporary directory.
+    #[must_use]
+    pub fn temp_dir(mut self, temp_dir: impl Into<PathBuf>) -> Self {
+        self.temp_dir = Some(temp_dir.into());
+        self
+    }
+
+    /// Starts the threads.
+    pub fn build(self) -> Result<Context> {
+        let core_count = || std::thread::available_parallelism().map_or(1, usize::from);
+        let thread_count = self.thread_count.unwrap_or_else(core_count);
+        let plan =
+            MemoryPlan::new(self.memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES), thread_count)?;
+        let compute = rayon::ThreadPoolBuilder::new()
+            .num_threads(thread_count)
+            .thread_name(|index| format!("compute-{index}"))
+            .build()
+            .map_err(Error::io)?;
+        Ok(Context(Arc::new(Resources {
+            write_buffers: MemoryPool::new(plan.write_buffer_size_bytes),
+            flush_permits: Permits::new(plan.task_count),
+            temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
+            compute,
+            background: BackgroundThreads::start(plan.task_count)?,
+            io: IoRuntime::start()?,
+            plan,
+        })))
+    }
+}
+
+impl Context {
+    /// Settings for a new context.
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    #[doc(hidden)]
+    pub fn memory_plan(&self) -> &MemoryPlan {
+        &self.0.plan
+    }
+
+    #[doc(hidden)]
+    pub fn write_buffers(&self) -> &Arc<MemoryPool> {
+        &self.0.write_buffers
+    }
+
+    /// Waits until the budget has room for one more flush or spill, however many writer tasks
+    /// there are. The room is taken until the result is dropped.
+    #[doc(hidden)]
+    pub fn flush_permit(&self) -> impl Drop {
+        self.0.flush_permits.acquire()
+    }
+
+    #[doc(hidden)]
+    pub fn temp_dir(&self) -> &Path {
+        &self.0.temp_dir
+    }
+
+    /// Maps items that hold `size_bytes` between them, on the compute threads if that pays.
+    /// `work` must not block.
+    #[doc(hidden)]
+    pub fn map_parallel<T: Send, U: Send>(
+        &self,
+        items: Vec<T>,
+        size_bytes: usize,
+        work: impl Fn(T) -> Result<U> + Send + Sync,
+    ) -> Result<Vec<U>> {
+        if size_bytes < MIN_PARALLEL_SIZE_BYTES {
+            return items.into_iter().map(work).collect();
+        }
+        self.0.compute.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+    }
+
+    /// Queues long work that may wait for I/O.
+    #[doc(hidden)]
+    pub fn spawn_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> BackgroundTask<T> {
+        self.0.background.spawn(work)
+    }
+
+    pub(crate) fn io(&self) -> &IoRuntime {
+        &self.0.io
+    }
+}

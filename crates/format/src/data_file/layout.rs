@@ -1,0 +1,71 @@
+use std::sync::Arc;
+
+use alluvium_core::options::MergeOptions;
+use alluvium_core::{Field, Result, TableSchema, TypeKind, arrow_schema};
+use arrow::datatypes::SchemaRef;
+
+/// The columns of a batch of records in memory: sequence number, row kind, then table columns.
+///
+/// Keys are not repeated as they are in files. A projected layout holds the wanted columns
+/// first, then those that only merging needs.
+#[derive(Debug, Clone)]
+pub struct RecordLayout {
+    fields: Arc<[Field]>,
+    schema: SchemaRef,
+    key_columns: Arc<[usize]>,
+    sequence_columns: Arc<[usize]>,
+}
+
+impl RecordLayout {
+    pub const SEQUENCE_NUMBER: usize = 0;
+    pub const KIND: usize = 1;
+    pub const FIRST_VALUE: usize = 2;
+
+    /// The layout for these columns of the table, or for all.
+    pub fn new(
+        table: &TableSchema,
+        merge: &MergeOptions,
+        projection: Option<&[usize]>,
+    ) -> Result<Self> {
+        let mut values = projection.map_or_else(|| (0..table.fields.len()).collect(), Vec::from);
+        let mut locate = |column: &usize| {
+            let position = values.iter().position(|value| value == column).unwrap_or_else(|| {
+                values.push(*column);
+                values.len() - 1
+            });
+            Self::FIRST_VALUE + position
+        };
+        let key_columns =
+            table.column_indices(&table.trimmed_primary_keys())?.iter().map(&mut locate).collect();
+        let sequence_columns = merge.sequence_columns.iter().map(locate).collect();
+        let system_fields = [
+            Field::new(i32::MAX - 1, "_SEQUENCE_NUMBER", TypeKind::BigInt.not_null()),
+            Field::new(i32::MAX - 2, "_VALUE_KIND", TypeKind::TinyInt.not_null()),
+        ];
+        let fields: Arc<[_]> = system_fields.into_iter().chain(table.project(&values)).collect();
+        Ok(Self { schema: arrow_schema(&fields), fields, key_columns, sequence_columns })
+    }
+
+    /// Every column, system columns first.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// The positions of the trimmed primary key.
+    pub fn key_columns(&self) -> &[usize] {
+        &self.key_columns
+    }
+
+    pub fn key_types(&self) -> Vec<TypeKind> {
+        self.key_columns.iter().map(|&column| self.fields[column].data_type.kind.clone()).collect()
+    }
+
+    /// The positions of `sequence.field`.
+    pub fn sequence_columns(&self) -> &[usize] {
+        &self.sequence_columns
+    }
+}

@@ -1,0 +1,149 @@
+use alluvium_core::cast::cast_stored;
+use alluvium_core::{BucketId, DataFileMeta, Error, ErrorKind, Field, Result, TypeKind, excerpt};
+use arrow::array::{RecordBatch, new_null_array};
+
+use crate::{ParquetBatches, ParquetFile, RecordLayout, TableStore};
+
+/// Reads one data file as records of the current schema, whichever schema wrote it.
+#[derive(Debug)]
+pub struct DataFileReader {
+    location: String,
+    batches: ParquetBatches,
+    layout: RecordLayout,
+    /// For each column of the layout, its name and type in the file, unless it was added later.
+    stored: Vec<Option<Field>>,
+}
+
+impl DataFileReader {
+    pub fn open(
+        store: &TableStore,
+        bucket: &BucketId,
+        file: &DataFileMeta,
+        layout: &RecordLayout,
+    ) -> Result<Self> {
+        let path = format!("{}{}", store.bucket_directory(bucket)?, file.file_name);
+        let location = store.storage().location_of(&path);
+        let in_file = |error: Error| error.context(&location);
+        check_supported(file).map_err(in_file)?;
+        let stored = stored_fields(store, file, layout).map_err(in_file)?;
+        let readable = store.storage().open_file(&path)?;
+        let open = || {
+            check_count("bytes", readable.size_bytes(), file.file_size_bytes)?;
+            let parquet = ParquetFile::open(readable)?;
+            check_count("rows", parquet.row_count(), file.row_count)?;
+            let position = |field: &Field| {
+                let missing =
+                    |_| Error::corrupt(format!("column {} is missing", excerpt(&field.name)));
+                parquet.schema().index_of(&field.name).map_err(missing)
+            };
+            let columns = stored.iter().flatten().map(position).collect::<Result<Vec<_>>>()?;
+            parquet.batches(columns, store.context().memory_plan().run_batch_size_bytes)
+        };
+        Ok(Self { batches: open().map_err(in_file)?, layout: layout.clone(), stored, location })
+    }
+
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = self.batches.next_batch();
+        let records =
+            batch.and_then(|batch| batch.map(|batch| self.to_records(&batch)).transpose());
+        records.map_err(|error| error.context(&self.location))
+    }
+
+    fn to_records(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(field, stored): (&Field, &Option<Field>)| {
+            let kind = &field.data_type.kind;
+            match stored
+                .as_ref()
+                .and_then(|stored| Some((stored, batch.column_by_name(&stored.name)?)))
+            {
+                None => Ok(new_null_array(&kind.to_arrow(), batch.num_rows())),
+                Some((stored, values)) => cast_stored(values, &stored.data_type.kind, kind)
+                    .map_err(|error| error.with_kind(ErrorKind::Unsupported))
+                    .map_err(|error| error.context(format!("column {}", excerpt(&field.name)))),
+            }
+        };
+        let columns =
+            self.layout.fields().iter().zip(&self.stored).map(column).collect::<Result<_>>()?;
+        RecordBatch::try_new(self.layout.schema().clone(), columns).map_err(Error::corrupt)
+    }
+}
+
+fn check_supported(file: &DataFileMeta) -> Result<()> {
+    if file.external_path.is_some() {
+        return Err(Error::unsupported(
+            "files placed by 'data-file.external-paths' are not supported",
+        ));
+    }
+    if !file.file_name.ends_with(".parquet") {
+        return Err(Error::unsupported("only Parquet is supported as a 'file.format'"));
+    }
+    Ok(())
+}
+
+fn check_count(unit: &str, found: u64, recorded: u64) -> Result<()> {
+    match found == recorded {
+        true => Ok(()),
+        false => {
+            Err(Error::corrupt(format!("it has {found} {unit}, but its manifest says {recorded}")))
+        }
+    }
+}
+
+/// Columns are found by field id in the schema that wrote the file, which gives their names.
+fn stored_fields(
+    store: &TableStore,
+    file: &DataFileMeta,
+    layout: &RecordLayout,
+) -> Result<Vec<Option<Field>>> {
+    let schema = store.schemas().get(file.schema_id)?;
+    let (system_fields, value_fields) = layout.fields().split_at(RecordLayout::FIRST_VALUE);
+    let stored = |field: &Field| match schema.fields.iter().find(|stored| stored.id == field.id) {
+        Some(stored) if !keeps_values(&stored.data_type.kind, &field.data_type.kind) => {
+            Err(Error::unsupported(format!(
+                "column {} changed from {} to {}, and only widening changes are supported",
+                excerpt(&field.name),
+                stored.data_type.kind,
+                field.data_type.kind
+            )))
+        }
+        stored => Ok(stored.cloned()),
+    };
+    system_fields.iter().cloned().map(Some).map(Ok).chain(value_fields.iter().map(stored)).collect()
+}
+
+/// Whether Java's cast between these types leaves values as they are, as ours does. Its other
+/// casts pad, cut, wrap or format.
+fn keeps_values(from: &TypeKind, to: &TypeKind) -> bool {
+    use TypeKind::*;
+    let integer_digits = |kind: &TypeKind| {
+        [(TinyInt, 3), (SmallInt, 5), (Int, 10), (BigInt, 19)]
+            .into_iter()
+            .find(|(k, _)| k == kind)
+            .map(|(_, digits)| digits)
+    };
+    match (from, to) {
+        _ if from == to => true,
+        (Float, Double) | (TinyInt | SmallInt | Int, Double) => true,
+        (Char(from) | VarChar(from), VarChar(to)) => from <= to,
+        (Binary(from) | VarBinary(from), VarBinary(to)) => from <= to,
+        (Time(from), Time(to)) | (Timestamp(from), Timestamp(to)) => from <= to,
+        (TimestampLtz(from), TimestampLtz(to)) => from <= to,
+        (Decimal { precision, scale }, Decimal { precision: to_precision, scale: to_scale }) => {
+            scale <= to_scale && precision - scale <= to_precision - to_scale
+        }
+        (_, Decimal { precision, scale }) => {
+            integer_digits(from).is_some_and(|digits| digits <= precision - scale)
+        }
+        (Array(from), Array(to)) | (Multiset(from), Multiset(to)) => {
+            keeps_values(&from.kind, &to.kind)
+        }
+        (Map(key, value), Map(to_key, to_value)) => {
+            keeps_values(&key.kind, &to_key.kind) && keeps_values(&value.kind, &to_value.kind)
+        }
+        (Row(from), Row(to)) => to.iter().all(|to| {
+            let from = from.iter().find(|from| from.id == to.id);
+            from.is_none_or(|from| keeps_values(&from.data_type.kind, &to.data_type.kind))
+        }),
+        _ => integer_digits(from).zip(integer_digits(to)).is_some_and(|(from, to)| from <= to),
+    }
+}

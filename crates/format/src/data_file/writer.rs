@@ -1,0 +1,243 @@
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use alluvium_core::options::StatsMode;
+use alluvium_core::{
+    BinaryRow, BucketId, DataFileMeta, Datum, Error, Field, FileSource, Result, RowKind,
+    SimpleStats,
+};
+use arrow::array::AsArray;
+use arrow::datatypes::Int8Type;
+
+use super::stats::{self, KEY_STATS_MODE};
+use crate::parquet_file::{ColumnBounds, FileColumn, ParquetWriter};
+use crate::{PickedRows, RecordLayout, TableStore};
+
+const KEY_FIELD_ID_BASE: i32 = 1_073_741_823;
+/// Sizes are checked at least this many rows apart, unless the rows are large.
+const MIN_STEP_ROW_COUNT: usize = 1024;
+const MAX_MIN_STEP_SIZE_BYTES: usize = 1 << 20;
+
+/// Data files that nothing refers to yet. Dropping this deletes them.
+#[derive(Debug)]
+pub struct NewFiles {
+    store: Arc<TableStore>,
+    bucket: BucketId,
+    files: Vec<Arc<DataFileMeta>>,
+}
+
+impl NewFiles {
+    /// Takes over the duty to commit or delete the files.
+    pub fn keep(mut self) -> Vec<Arc<DataFileMeta>> {
+        std::mem::take(&mut self.files)
+    }
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        self.store.discard_files(&self.bucket, &self.files);
+    }
+}
+
+/// Writes sorted records with distinct keys to files of the target size.
+pub struct RollingWriter {
+    store: Arc<TableStore>,
+    level: u32,
+    source: FileSource,
+    columns: Arc<[FileColumn]>,
+    open: Option<OpenFile>,
+    finished: NewFiles,
+}
+
+struct OpenFile {
+    name: String,
+    parquet: ParquetWriter,
+    row_count: u64,
+    delete_row_count: u64,
+    min_key: BinaryRow,
+    max_key: BinaryRow,
+}
+
+impl RollingWriter {
+    pub fn new(store: &Arc<TableStore>, bucket: &BucketId, level: u32, source: FileSource) -> Self {
+        let finished = NewFiles { store: store.clone(), bucket: bucket.clone(), files: Vec::new() };
+        Self {
+            store: store.clone(),
+            level,
+            source,
+            columns: file_columns(store),
+            open: None,
+            finished,
+        }
+    }
+
+    /// Appends records in the table's full layout. Their keys follow all earlier ones.
+    pub fn write(&mut self, rows: &PickedRows) -> Result<()> {
+        let mut start = 0;
+        while start < rows.row_count() {
+            let mut file = self.open.take().map_or_else(|| self.create_file(rows, start), Ok)?;
+            let end =
+                rows.row_count().min(start + self.step_row_count(&file, rows.row_size_bytes()));
+            file.parquet.write(rows, start..end)?;
+            file.row_count += (end - start) as u64;
+            file.delete_row_count += count_retracts(rows, start..end)?;
+            file.max_key = self.key_at(rows, end - 1)?;
+
+            let options = &self.store.options().file;
+            let is_full = file.parquet.size_bytes() >= options.target_size_bytes
+                || file.row_count >= options.target_row_count;
+            self.open = Some(file);
+            if is_full {
+                self.roll()?;
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    /// Finishes the open file, if any, so that later records start another.
+    pub fn roll(&mut self) -> Result<()> {
+        if let Some(file) = self.open.take() {
+            let meta = self.describe(file)?;
+            self.finished.files.push(Arc::new(meta));
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<NewFiles> {
+        self.roll()?;
+        Ok(self.finished)
+    }
+
+    fn create_file(&self, rows: &PickedRows, first_pick: usize) -> Result<OpenFile> {
+        let store = &self.store;
+        let name = store.new_file_name(&store.options().file.name_prefix, ".parquet");
+        let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
+        let (columns, options) = (self.columns.clone(), &store.options().file);
+        let parquet = ParquetWriter::create(
+            store.storage(),
+            &path,
+            columns,
+            options,
+            self.max_bound_size_bytes(),
+        )?;
+        let min_key = self.key_at(rows, first_pick)?;
+        Ok(OpenFile {
+            name,
+            parquet,
+            row_count: 0,
+            delete_row_count: 0,
+            max_key: min_key.clone(),
+            min_key,
+        })
+    }
+
+    /// Parquet must keep one character more than the manifest does, so that it shows a cut.
+    fn max_bound_size_bytes(&self) -> Option<usize> {
+        let columns = 0..self.store.schema().fields.len();
+        let modes = columns.map(|column| self.store.options().stats.mode(column, self.level));
+        modes.chain([KEY_STATS_MODE]).try_fold(0, |longest, mode| match mode {
+            StatsMode::Full => None,
+            StatsMode::Truncate(length) => Some(longest.max(4 * (length + 2))),
+            StatsMode::None | StatsMode::Counts => Some(longest),
+        })
+    }
+
+    /// How many rows fit before the file's or the row group's size needs a look.
+    fn step_row_count(&self, file: &OpenFile, row_size_bytes: usize) -> usize {
+        let options = &self.store.options().file;
+        let file_room = options.target_size_bytes.saturating_sub(file.parquet.size_bytes());
+        let room = file_room.min(file.parquet.row_group_room_bytes() as u64) as usize;
+        let least = (MAX_MIN_STEP_SIZE_BYTES / row_size_bytes).clamp(1, MIN_STEP_ROW_COUNT);
+        ((room / row_size_bytes).max(least) as u64).min(options.target_row_count - file.row_count)
+            as usize
+    }
+
+    fn key_at(&self, rows: &PickedRows, pick: usize) -> Result<BinaryRow> {
+        let layout = self.store.layout();
+        let value = |&column: &usize| Datum::from_array(&rows.column(column, pick..pick + 1)?, 0);
+        let values = layout.key_columns().iter().map(value).collect::<Result<Vec<_>>>()?;
+        Ok(BinaryRow::encode(&layout.key_types(), &values))
+    }
+
+    fn describe(&self, file: OpenFile) -> Result<DataFileMeta> {
+        let layout = self.store.layout();
+        let (file_size_bytes, bounds) = file.parquet.finish()?;
+        let bounds = &bounds[bounds.len() - layout.fields().len()..];
+        let Some((Datum::Integer(min_sequence_number), Datum::Integer(max_sequence_number))) =
+            bounds[RecordLayout::SEQUENCE_NUMBER].range
+        else {
+            return Err(Error::internal("a data file has no sequence numbers"));
+        };
+        let key_stats =
+            (layout.key_types().into_iter().zip(layout.key_columns())).map(|(kind, &column)| {
+                (kind.clone(), stats::reduce(&bounds[column], &kind, KEY_STATS_MODE))
+            });
+        let (value_stats, value_stats_columns) =
+            self.value_stats(&bounds[RecordLayout::FIRST_VALUE..]);
+        Ok(DataFileMeta {
+            file_name: file.name,
+            file_size_bytes,
+            row_count: file.row_count,
+            min_key: file.min_key,
+            max_key: file.max_key,
+            key_stats: stats::to_simple_stats(key_stats.collect()),
+            value_stats,
+            min_sequence_number,
+            max_sequence_number,
+            schema_id: self.store.schema().id,
+            level: self.level,
+            extra_files: Vec::new(),
+            creation_time_millis: Some(
+                chrono::Local::now().naive_local().and_utc().timestamp_millis(),
+            ),
+            delete_row_count: Some(file.delete_row_count),
+            embedded_index: None,
+            file_source: Some(self.source),
+            value_stats_columns,
+            external_path: None,
+            first_row_id: None,
+            write_columns: None,
+        })
+    }
+
+    fn value_stats(&self, bounds: &[ColumnBounds]) -> (SimpleStats, Option<Vec<String>>) {
+        let (fields, options) = (&self.store.schema().fields, &self.store.options().stats);
+        let (mut names, mut kept) = (Vec::new(), Vec::new());
+        for (column, (field, bounds)) in fields.iter().zip(bounds).enumerate() {
+            let kind = &field.data_type.kind;
+            let bounds = stats::reduce(bounds, kind, options.mode(column, self.level));
+            if !options.dense || bounds.null_count.is_some() {
+                names.push(field.name.clone());
+                kept.push((kind.clone(), bounds));
+            }
+        }
+        (stats::to_simple_stats(kept), Some(names).filter(|names| names.len() < fields.len()))
+    }
+}
+
+impl fmt::Debug for RollingWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RollingWriter").field("level", &self.level).finish_non_exhaustive()
+    }
+}
+
+/// A copy of each key column, then the layout's columns.
+fn file_columns(store: &TableStore) -> Arc<[FileColumn]> {
+    let layout = store.layout();
+    let keys = if store.options().file.thin_mode { &[] } else { layout.key_columns() };
+    let key = |&source: &usize| {
+        let Field { id, name, data_type, .. } = &layout.fields()[source];
+        let field = Field::new(KEY_FIELD_ID_BASE + id, format!("_KEY_{name}"), data_type.clone());
+        FileColumn { field, source }
+    };
+    let others = layout.fields().iter().cloned().enumerate();
+    keys.iter().map(key).chain(others.map(|(source, field)| FileColumn { field, source })).collect()
+}
+
+fn count_retracts(rows: &PickedRows, picks: Range<usize>) -> Result<u64> {
+    let kinds = rows.column(RecordLayout::KIND, picks)?;
+    let codes = kinds.as_primitive::<Int8Type>().values();
+    Ok(codes.iter().filter(|&&code| RowKind::is_retract_code(code)).count() as u64)
+}

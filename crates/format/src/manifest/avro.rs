@@ -1,0 +1,147 @@
+//! Avro records by field name. Each file is decoded with its own schema, because one table can
+//! mix the manifests of several Paimon releases.
+
+use alluvium_core::options::Compression;
+use alluvium_core::{BinaryRow, Error, ErrorKind, Result, SimpleStats, catch_panic};
+use apache_avro::types::Value;
+use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer, ZstandardSettings};
+
+const BLOCK_SIZE_BYTES: usize = 64 << 10;
+
+pub(super) struct AvroWriter<'a>(Writer<'a, Vec<u8>>);
+
+impl<'a> AvroWriter<'a> {
+    pub(super) fn new(schema: &'a Schema, compression: Compression) -> Result<Self> {
+        let codec = match compression {
+            Compression::None => Codec::Null,
+            Compression::Snappy => Codec::Snappy,
+            Compression::Gzip => Codec::Deflate(DeflateSettings::default()),
+            Compression::Zstd | Compression::Lz4 => Codec::Zstandard(ZstandardSettings::new(1)),
+        };
+        let builder = Writer::builder().schema(schema).codec(codec).block_size(BLOCK_SIZE_BYTES);
+        builder.writer(Vec::new()).build().map(Self).map_err(Error::internal)
+    }
+
+    pub(super) fn append(&mut self, record: Value) -> Result<()> {
+        self.0.append_value_ref(&record).map(drop).map_err(Error::internal)
+    }
+
+    pub(super) fn size_bytes(&self) -> u64 {
+        self.0.get_ref().len() as u64
+    }
+
+    pub(super) fn finish(self) -> Result<Vec<u8>> {
+        self.0.into_inner().map_err(Error::internal)
+    }
+}
+
+pub(super) fn read_records<T>(
+    bytes: &[u8],
+    decode: impl Fn(Record) -> Result<T>,
+) -> Result<Vec<T>> {
+    let decode = |value: apache_avro::AvroResult<Value>| {
+        let record = Record::from_avro(without_union(value.map_err(Error::corrupt)?));
+        decode(record.ok_or_else(|| Error::corrupt("it holds something other than records"))?)
+    };
+    catch_panic(ErrorKind::Corrupt, || {
+        Reader::new(bytes).map_err(Error::corrupt)?.map(decode).collect()
+    })
+}
+
+/// A decoded record whose fields are taken out one by one.
+pub(super) struct Record(Vec<(String, Value)>);
+
+impl Record {
+    /// A field that may be null, or absent from an older file.
+    pub(super) fn optional<T: FromAvro>(&mut self, name: &str) -> Result<Option<T>> {
+        let field = self.0.iter_mut().find(|(field_name, _)| field_name == name);
+        let value = field.map_or(Value::Null, |(_, value)| std::mem::replace(value, Value::Null));
+        Option::from_avro(without_union(value))
+            .ok_or_else(|| Error::corrupt(format!("{name} has an impossible value")))
+    }
+
+    pub(super) fn required<T: FromAvro>(&mut self, name: &str) -> Result<T> {
+        self.optional(name)?.ok_or_else(|| Error::corrupt(format!("{name} is missing")))
+    }
+}
+
+fn without_union(value: Value) -> Value {
+    match value {
+        Value::Union(_, inner) => *inner,
+        other => other,
+    }
+}
+
+pub(super) trait FromAvro: Sized {
+    fn from_avro(value: Value) -> Option<Self>;
+}
+
+macro_rules! from_avro {
+    ($($type:ty: $pattern:pat => $converted:expr;)*) => {$(
+        impl FromAvro for $type {
+            fn from_avro(value: Value) -> Option<Self> {
+                if let $pattern = value { $converted } else { None }
+            }
+        }
+    )*};
+}
+
+from_avro! {
+    i32: Value::Int(number) => Some(number);
+    u32: Value::Int(number) => number.try_into().ok();
+    i64: Value::Long(number) | Value::TimestampMillis(number) => Some(number);
+    u64: Value::Long(number) => number.try_into().ok();
+    String: Value::String(text) => Some(text);
+    Box<[u8]>: Value::Bytes(bytes) => Some(bytes.into());
+    BinaryRow: Value::Bytes(bytes) => Some(BinaryRow::from_serialized(&bytes));
+    Record: Value::Record(fields) => Some(Record(fields));
+}
+
+impl<T: FromAvro> FromAvro for Option<T> {
+    fn from_avro(value: Value) -> Option<Self> {
+        if matches!(value, Value::Null) { Some(None) } else { T::from_avro(value).map(Some) }
+    }
+}
+
+impl<T: FromAvro> FromAvro for Vec<T> {
+    fn from_avro(value: Value) -> Option<Self> {
+        let Value::Array(items) = value else { return None };
+        items.into_iter().map(|item| T::from_avro(without_union(item))).collect()
+    }
+}
+
+impl FromAvro for SimpleStats {
+    fn from_avro(value: Value) -> Option<Self> {
+        let mut record = Record::from_avro(value)?;
+        Some(Self {
+            min_values: record.required("_MIN_VALUES").ok()?,
+            max_values: record.required("_MAX_VALUES").ok()?,
+            null_counts: record.optional("_NULL_COUNTS").ok()?.unwrap_or_default(),
+        })
+    }
+}
+
+pub(super) fn record<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    Value::Record(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
+/// A union whose first branch is null.
+pub(super) fn nullable(value: Option<impl Into<Value>>) -> Value {
+    match value {
+        None => Value::Union(0, Box::new(Value::Null)),
+        Some(value) => Value::Union(1, Box::new(value.into())),
+    }
+}
+
+pub(super) fn row(row: &BinaryRow) -> Value {
+    Value::Bytes(row.serialized().into())
+}
+
+pub(super) fn stats(stats: &SimpleStats) -> Value {
+    let null_counts = stats.null_counts.iter().map(|count| nullable(*count)).collect();
+    record([
+        ("_MIN_VALUES", row(&stats.min_values)),
+        ("_MAX_VALUES", row(&stats.max_values)),
+        ("_NULL_COUNTS", nullable(Some(Value::Array(null_counts)))),
+    ])
+}

@@ -1,0 +1,115 @@
+use std::collections::HashMap;
+
+use alluvium_core::{BinaryRow, Datum, Result, SimpleStats, TypeKind};
+use apache_avro::types::Value;
+
+use super::avro::{Record, nullable, record, stats};
+use super::{EntryKind, ManifestEntry};
+
+const VERSION: i32 = 2;
+
+/// A manifest list as a snapshot names it.
+#[derive(Debug, Clone)]
+pub struct ManifestListRef {
+    pub file_name: String,
+    pub file_size_bytes: u64,
+}
+
+/// One line of a manifest list. Its ranges span the DELETE entries too.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ManifestMeta {
+    pub file_name: String,
+    pub file_size_bytes: u64,
+    pub added_file_count: u64,
+    pub deleted_file_count: u64,
+    partition_stats: SimpleStats,
+    schema_id: i64,
+    buckets: [Option<i32>; 2],
+    levels: [Option<i32>; 2],
+    row_ids: [Option<i64>; 2],
+}
+
+impl ManifestMeta {
+    pub(super) fn describe(
+        file_name: String,
+        file_size_bytes: u64,
+        entries: &[ManifestEntry],
+        partition_types: &[TypeKind],
+    ) -> Result<Self> {
+        let added_file_count = entries.iter().filter(|entry| entry.kind == EntryKind::Add).count();
+        let range = |value: fn(&ManifestEntry) -> i32| {
+            [entries.iter().map(value).min(), entries.iter().map(value).max()]
+        };
+        Ok(Self {
+            file_name,
+            file_size_bytes,
+            added_file_count: added_file_count as u64,
+            deleted_file_count: (entries.len() - added_file_count) as u64,
+            partition_stats: partition_stats(entries, partition_types)?,
+            schema_id: entries.iter().map(|entry| entry.file.schema_id).max().unwrap_or_default(),
+            buckets: range(|entry| entry.bucket.bucket),
+            levels: range(|entry| entry.file.level as i32),
+            row_ids: [None, None],
+        })
+    }
+
+    pub(super) fn from_avro(mut record: Record) -> Result<Self> {
+        Ok(Self {
+            file_name: record.required("_FILE_NAME")?,
+            file_size_bytes: record.required("_FILE_SIZE")?,
+            added_file_count: record.required("_NUM_ADDED_FILES")?,
+            deleted_file_count: record.required("_NUM_DELETED_FILES")?,
+            partition_stats: record.required("_PARTITION_STATS")?,
+            schema_id: record.required("_SCHEMA_ID")?,
+            buckets: [record.optional("_MIN_BUCKET")?, record.optional("_MAX_BUCKET")?],
+            levels: [record.optional("_MIN_LEVEL")?, record.optional("_MAX_LEVEL")?],
+            row_ids: [record.optional("_MIN_ROW_ID")?, record.optional("_MAX_ROW_ID")?],
+        })
+    }
+
+    pub(super) fn to_avro(&self) -> Value {
+        record([
+            ("_VERSION", VERSION.into()),
+            ("_FILE_NAME", self.file_name.as_str().into()),
+            ("_FILE_SIZE", Value::Long(self.file_size_bytes as i64)),
+            ("_NUM_ADDED_FILES", Value::Long(self.added_file_count as i64)),
+            ("_NUM_DELETED_FILES", Value::Long(self.deleted_file_count as i64)),
+            ("_PARTITION_STATS", stats(&self.partition_stats)),
+            ("_SCHEMA_ID", self.schema_id.into()),
+            ("_MIN_BUCKET", nullable(self.buckets[0])),
+            ("_MAX_BUCKET", nullable(self.buckets[1])),
+            ("_MIN_LEVEL", nullable(self.levels[0])),
+            ("_MAX_LEVEL", nullable(self.levels[1])),
+            ("_MIN_ROW_ID", nullable(self.row_ids[0])),
+            ("_MAX_ROW_ID", nullable(self.row_ids[1])),
+        ])
+    }
+}
+
+fn partition_stats(entries: &[ManifestEntry], types: &[TypeKind]) -> Result<SimpleStats> {
+    let mut entry_counts = HashMap::new();
+    for entry in entries {
+        *entry_counts.entry(&entry.bucket.partition).or_insert(0) += 1;
+    }
+    let (mut min, mut max) = (vec![Datum::Null; types.len()], vec![Datum::Null; types.len()]);
+    let mut null_counts = vec![0; types.len()];
+    for (partition, entry_count) in entry_counts {
+        for (column, value) in partition.decode(types)?.into_iter().enumerate() {
+            if value == Datum::Null {
+                null_counts[column] += entry_count;
+                continue;
+            }
+            if min[column] == Datum::Null || value < min[column] {
+                min[column] = value.clone();
+            }
+            if value > max[column] {
+                max[column] = value;
+            }
+        }
+    }
+    Ok(SimpleStats {
+        min_values: BinaryRow::encode(types, &min),
+        max_values: BinaryRow::encode(types, &max),
+        null_counts: null_counts.into_iter().map(Some).collect(),
+    })
+}

@@ -1,0 +1,125 @@
+//! The one manifest scan: which files a snapshot consists of.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, DataFileMeta, Error, FileIdentity, Result};
+
+use super::{EntryKind, ManifestEntry, ManifestMeta, Manifests};
+use crate::Snapshot;
+
+/// A data file of a snapshot.
+#[derive(Debug, Clone)]
+pub struct LiveFile {
+    pub meta: Arc<DataFileMeta>,
+    /// The number of buckets that its partition had when it was written.
+    pub total_buckets: i32,
+}
+
+/// The files of one snapshot, kept between commits so that the next costs only its own changes.
+///
+/// It is keyed by file names, never by snapshot id, which a rollback reuses.
+#[derive(Debug, Default)]
+pub struct LiveFiles {
+    delta_manifest_list: Option<String>,
+    index_manifest: Option<String>,
+    manifests: Vec<ManifestMeta>,
+    buckets: BTreeMap<BucketId, BTreeMap<FileIdentity, LiveFile>>,
+    /// DELETE entries that came ahead of their ADD, as they can in sorted manifests.
+    early_deletes: HashSet<(BucketId, FileIdentity)>,
+}
+
+impl LiveFiles {
+    /// The snapshot's manifests, oldest first.
+    pub fn manifests(&self) -> &[ManifestMeta] {
+        &self.manifests
+    }
+
+    /// The buckets that have files, by partition and number.
+    pub fn buckets(&self) -> impl Iterator<Item = &BucketId> {
+        self.buckets.keys()
+    }
+
+    /// A bucket's files, by level and name.
+    pub fn files(&self, bucket: &BucketId) -> impl Iterator<Item = &LiveFile> {
+        self.buckets.get(bucket).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// The files of all buckets.
+    pub fn all_files(&self) -> impl Iterator<Item = &LiveFile> {
+        self.buckets.values().flat_map(BTreeMap::values)
+    }
+
+    /// Whether the bucket has this file at this level.
+    pub fn contains(&self, bucket: &BucketId, file: &DataFileMeta) -> bool {
+        self.buckets.get(bucket).is_some_and(|files| files.contains_key(&file.identity()))
+    }
+
+    /// A number of buckets other than `expected` that the bucket's partition was written with.
+    pub fn other_bucket_count(&self, bucket: &BucketId, expected: i32) -> Option<i32> {
+        let first = BucketId { partition: bucket.partition.clone(), bucket: i32::MIN };
+        (self.buckets.range(first..))
+            .take_while(|(other, _)| other.partition == bucket.partition)
+            .filter_map(|(_, files)| Some(files.first_key_value()?.1.total_buckets))
+            .find(|&count| count != expected)
+    }
+
+    pub(crate) fn advance(
+        mut self,
+        source: Manifests,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Self> {
+        let Some(snapshot) = snapshot else { return Ok(Self::default()) };
+        if self.delta_manifest_list.as_ref() == Some(&snapshot.delta_manifest_list) {
+            return Ok(self);
+        }
+        if self.index_manifest != snapshot.index_manifest {
+            refuse_deletion_vectors(source, snapshot)?;
+        }
+        let manifests = source.of_snapshot(snapshot)?;
+        if !manifests.starts_with(&self.manifests) {
+            self = Self::default();
+        }
+        for manifest in &manifests[self.manifests.len()..] {
+            source.entries(manifest)?.into_iter().for_each(|entry| self.apply(entry));
+        }
+        self.manifests = manifests;
+        self.delta_manifest_list = Some(snapshot.delta_manifest_list.clone());
+        self.index_manifest.clone_from(&snapshot.index_manifest);
+        Ok(self)
+    }
+
+    fn apply(&mut self, entry: ManifestEntry) {
+        let ManifestEntry { kind, bucket, total_buckets, file: meta } = entry;
+        let key = (bucket, meta.identity());
+        match kind {
+            EntryKind::Add if self.early_deletes.remove(&key) => {}
+            EntryKind::Add => {
+                self.buckets
+                    .entry(key.0)
+                    .or_default()
+                    .insert(key.1, LiveFile { meta, total_buckets });
+            }
+            EntryKind::Delete => {
+                let files = self.buckets.get_mut(&key.0);
+                match files.and_then(|files| files.remove(&key.1).map(|_| files.is_empty())) {
+                    Some(true) => drop(self.buckets.remove(&key.0)),
+                    Some(false) => {}
+                    None => drop(self.early_deletes.insert(key)),
+                }
+            }
+        }
+    }
+}
+
+/// The option can be switched off while vectors remain, and ignoring them would revive rows.
+fn refuse_deletion_vectors(source: Manifests, snapshot: &Snapshot) -> Result<()> {
+    let Some(index_manifest) = &snapshot.index_manifest else { return Ok(()) };
+    if source.index_types(index_manifest)?.iter().any(|kind| kind == "DELETION_VECTORS") {
+        return Err(Error::unsupported(format!(
+            "snapshot {} has deletion vectors ('deletion-vectors.enabled'), which are not supported",
+            snapshot.id
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! The Avro schemas that Java writes. It finds fields by name, and needs null first in unions.
+
+use std::sync::LazyLock;
+
+use apache_avro::Schema;
+use serde_json::{Value, json};
+
+pub(super) static MANIFEST_LIST: LazyLock<Schema> = LazyLock::new(|| parse(manifest_list()));
+pub(super) static MANIFEST: LazyLock<Schema> = LazyLock::new(|| parse(manifest()));
+
+fn parse(json: Value) -> Schema {
+    Schema::parse(json).expect("the built-in schemas are valid")
+}
+
+fn field(name: &str, avro_type: impl Into<Value>) -> Value {
+    json!({"name": name, "type": avro_type.into()})
+}
+
+fn optional(name: &str, avro_type: impl Into<Value>) -> Value {
+    json!({"name": name, "type": ["null", avro_type.into()], "default": null})
+}
+
+fn array(items: impl Into<Value>) -> Value {
+    json!({"type": "array", "items": items.into()})
+}
+
+fn record(name: &str, fields: &[Value]) -> Value {
+    json!({"type": "record", "name": name, "fields": fields})
+}
+
+fn root(fields: &[Value]) -> Value {
+    let mut root = record("record", fields);
+    root["namespace"] = "org.apache.paimon.avro.generated".into();
+    root
+}
+
+fn stats(parent: &str, name: &str) -> Value {
+    let fields = [
+        field("_MIN_VALUES", "bytes"),
+        field("_MAX_VALUES", "bytes"),
+        optional("_NULL_COUNTS", array(["null", "long"])),
+    ];
+    field(name, record(&format!("{parent}_{name}"), &fields))
+}
+
+fn manifest_list() -> Value {
+    root(&[
+        field("_VERSION", "int"),
+        field("_FILE_NAME", "string"),
+        field("_FILE_SIZE", "long"),
+        field("_NUM_ADDED_FILES", "long"),
+        field("_NUM_DELETED_FILES", "long"),
+        stats("record", "_PARTITION_STATS"),
+        field("_SCHEMA_ID", "long"),
+        optional("_MIN_BUCKET", "int"),
+        optional("_MAX_BUCKET", "int"),
+        optional("_MIN_LEVEL", "int"),
+        optional("_MAX_LEVEL", "int"),
+        optional("_MIN_ROW_ID", "long"),
+        optional("_MAX_ROW_ID", "long"),
+    ])
+}
+
+fn manifest() -> Value {
+    const FILE: &str = "record__FILE";
+    let file_fields = [
+        field("_FILE_NAME", "string"),
+        field("_FILE_SIZE", "long"),
+        field("_ROW_COUNT", "long"),
+        field("_MIN_KEY", "bytes"),
+        field("_MAX_KEY", "bytes"),
+        stats(FILE, "_KEY_STATS"),
+        stats(FILE, "_VALUE_STATS"),
+        field("_MIN_SEQUENCE_NUMBER", "long"),
+        field("_MAX_SEQUENCE_NUMBER", "long"),
+        field("_SCHEMA_ID", "long"),
+        field("_LEVEL", "int"),
+        field("_EXTRA_FILES", array("string")),
+        optional("_CREATION_TIME", json!({"type": "long", "logicalType": "timestamp-millis"})),
+        optional("_DELETE_ROW_COUNT", "long"),
+        optional("_EMBEDDED_FILE_INDEX", "bytes"),
+        optional("_FILE_SOURCE", "int"),
+        optional("_VALUE_STATS_COLS", array("string")),
+        optional("_EXTERNAL_PATH", "string"),
+        optional("_FIRST_ROW_ID", "long"),
+        optional("_WRITE_COLS", array("string")),
+    ];
+    root(&[
+        field("_VERSION", "int"),
+        field("_KIND", "int"),
+        field("_PARTITION", "bytes"),
+        field("_BUCKET", "int"),
+        field("_TOTAL_BUCKETS", "int"),
+        field("_FILE", record(FILE, &file_fields)),
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::options::Compression;
+
+    use super::super::avro::{AvroWriter, read_records};
+    use super::*;
+
+    fn javas(name: &str) -> Value {
+        let text = include_str!("../../testdata/manifest-avro-schemas.json");
+        serde_json::from_str::<Value>(text).unwrap()[name].take()
+    }
+
+    #[test]
+    fn schemas_equal_javas() {
+        assert_eq!(manifest_list(), javas("manifest_list"));
+        assert_eq!(manifest(), javas("manifest"));
+    }
+
+    #[test]
+    fn javas_index_manifest_tells_its_index_types() {
+        let schema = parse(javas("index_manifest"));
+        let mut entry = apache_avro::types::Record::new(&schema).unwrap();
+        ["_VERSION", "_KIND", "_BUCKET"].into_iter().for_each(|name| entry.put(name, 1));
+        ["_FILE_SIZE", "_ROW_COUNT"].into_iter().for_each(|name| entry.put(name, 1i64));
+        ["_INDEX_TYPE", "_FILE_NAME"].into_iter().for_each(|name| entry.put(name, "HASH"));
+        entry.put("_PARTITION", vec![0u8; 12]);
+        let entry = apache_avro::types::Value::from(entry).resolve(&schema).unwrap();
+        let mut writer = AvroWriter::new(&schema, Compression::Zstd).unwrap();
+        writer.append(entry).unwrap();
+        let index_type =
+            |mut record: super::super::Record| record.required::<String>("_INDEX_TYPE");
+        assert_eq!(read_records(&writer.finish().unwrap(), index_type).unwrap(), ["HASH"]);
+    }
+}

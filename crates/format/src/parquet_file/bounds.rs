@@ -1,0 +1,64 @@
+//! A column's bounds over a whole file, from the statistics that Parquet gathered anyway.
+
+use alluvium_core::{Datum, TypeKind};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::{Statistics, ValueStatistics};
+
+/// What is known of one column of a file.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ColumnBounds {
+    pub range: Option<(Datum, Datum)>,
+    pub null_count: Option<i64>,
+}
+
+impl ColumnBounds {
+    pub(super) fn of_chunks<'a>(
+        kind: &TypeKind,
+        chunks: impl Iterator<Item = &'a ColumnChunkMetaData> + Clone,
+    ) -> Self {
+        let null_count =
+            |chunk: &ColumnChunkMetaData| Some(chunk.statistics()?.null_count_opt()? as i64);
+        let with_values =
+            chunks.clone().filter(|chunk| null_count(chunk) != Some(chunk.num_values()));
+        let ranges: Option<Vec<_>> =
+            with_values.map(|chunk| range(kind, chunk.statistics()?)).collect();
+        let widen =
+            |all: (Datum, Datum), next: (Datum, Datum)| (all.0.min(next.0), all.1.max(next.1));
+        Self {
+            range: ranges.and_then(|ranges| ranges.into_iter().reduce(widen)),
+            null_count: chunks.map(null_count).sum(),
+        }
+    }
+}
+
+fn range(kind: &TypeKind, statistics: &Statistics) -> Option<(Datum, Datum)> {
+    fn both<T>(
+        values: &ValueStatistics<T>,
+        datum: impl Fn(&T) -> Option<Datum>,
+    ) -> Option<(Datum, Datum)> {
+        datum(values.min_opt()?).zip(datum(values.max_opt()?))
+    }
+    let integer = |value: i64| match (kind, kind.timestamp_precision()) {
+        (TypeKind::Decimal { .. }, _) => Datum::Decimal(value.into()),
+        (_, Some(precision)) => Datum::timestamp(value, if precision <= 3 { 1 } else { 1_000 }),
+        _ => Datum::Integer(value),
+    };
+    // Parquet's bounds leave NaN out, where Paimon's order makes it the largest value.
+    if statistics.nan_count_opt().is_some_and(|count| count > 0) {
+        return None;
+    }
+    match statistics {
+        Statistics::Boolean(values) => both(values, |&value| Some(Datum::Boolean(value))),
+        Statistics::Int32(values) => both(values, |&value| Some(integer(value.into()))),
+        Statistics::Int64(values) => both(values, |&value| Some(integer(value))),
+        Statistics::Float(values) => both(values, |&value| Some(Datum::Float(value))),
+        Statistics::Double(values) => both(values, |&value| Some(Datum::Double(value))),
+        Statistics::ByteArray(values) => {
+            both(values, |value| Some(Datum::Bytes(value.data().into())))
+        }
+        Statistics::FixedLenByteArray(values) => {
+            both(values, |value| Datum::decimal_from_be_bytes(value.data()))
+        }
+        Statistics::Int96(_) => None,
+    }
+}

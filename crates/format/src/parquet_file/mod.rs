@@ -1,0 +1,12 @@
+//! Parquet as Java Paimon writes and expects it.
+
+mod bounds;
+mod encodings;
+mod int96;
+mod reader;
+mod schema;
+mod writer;
+
+pub(crate) use bounds::ColumnBounds;
+pub use reader::{ParquetBatches, ParquetFile};
+pub(crate) use writer::{FileColumn, ParquetWriter};

@@ -1,0 +1,112 @@
+//! Reads a Parquet file a page at a time: a table's data files and users' input alike.
+
+use std::sync::Arc;
+
+use alluvium_core::{Error, ErrorKind, Result, catch_panic};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{ParquetStatisticsPolicy, RowGroupMetaData};
+use parquet::schema::types::SchemaDescriptor;
+
+use super::int96;
+use crate::ReadableFile;
+
+const MAX_BATCH_ROW_COUNT: usize = 64 << 10;
+
+/// A Parquet file whose footer has been read. Its errors are of kind `Corrupt`.
+#[derive(Debug)]
+pub struct ParquetFile {
+    file: ReadableFile,
+    schema: SchemaRef,
+    metadata: ArrowReaderMetadata,
+}
+
+/// The batches of a [`ParquetFile`]. INT96 columns hold their twelve bytes, for the cast to read.
+#[derive(Debug)]
+pub struct ParquetBatches {
+    reader: ParquetRecordBatchReader,
+    remaining_row_count: u64,
+}
+
+/// The decoder reports some damage by panicking.
+fn decoding<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    catch_panic(ErrorKind::Corrupt, || work().map_err(Error::corrupt))
+}
+
+impl ParquetFile {
+    pub fn open(file: ReadableFile) -> Result<Self> {
+        let options =
+            ArrowReaderOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let mut metadata = decoding(|| ArrowReaderMetadata::load(&file, options.clone()))?;
+        let (schema, columns) = (metadata.schema().clone(), metadata.parquet_schema());
+        if columns.columns().iter().any(|column| column.physical_type() == Physical::INT96) {
+            let root = columns.root_schema_ptr();
+            metadata = decoding(|| {
+                let disguised = Arc::new(SchemaDescriptor::new(int96::disguise_schema(&root)?));
+                ArrowReaderMetadata::load(&file, options.with_parquet_schema(disguised))
+            })?;
+        }
+        Ok(Self { file, schema, metadata })
+    }
+
+    /// The file's columns.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
+    }
+
+    /// Reads these columns, in the file's order, in batches of about `batch_size_bytes`.
+    pub fn batches(
+        self,
+        columns: impl IntoIterator<Item = usize>,
+        batch_size_bytes: usize,
+    ) -> Result<ParquetBatches> {
+        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns);
+        let remaining_row_count = self.row_count();
+        let reader = decoding(|| {
+            let row_groups = self.metadata.metadata().row_groups().iter();
+            let row_size_bytes = row_groups.map(|group| row_size_bytes(group, &mask)).max();
+            let row_count = batch_size_bytes / row_size_bytes.unwrap_or(1).max(1);
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.file, self.metadata)
+                .with_projection(mask)
+                .with_batch_size(row_count.clamp(1, MAX_BATCH_ROW_COUNT))
+                .build()
+        })?;
+        Ok(ParquetBatches { reader, remaining_row_count })
+    }
+}
+
+/// About the size of a decoded row.
+fn row_size_bytes(group: &RowGroupMetaData, mask: &ProjectionMask) -> usize {
+    let chunks = group.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
+    let sizes = chunks.map(|(_, chunk)| match chunk.column_type() {
+        Physical::BYTE_ARRAY => (chunk.unencoded_byte_array_data_bytes())
+            .map_or(chunk.uncompressed_size(), |size| size.saturating_add(4 * chunk.num_values())),
+        _ => chunk.num_values().saturating_mul(8),
+    });
+    (sizes.fold(0, i64::saturating_add) / group.num_rows().max(1)).max(0) as usize
+}
+
+impl ParquetBatches {
+    /// The next batch, or `None` once every row that the footer promises has come.
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = decoding(|| self.reader.next().transpose())?;
+        let row_count = batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
+        match self.remaining_row_count.checked_sub(row_count) {
+            Some(remaining) if remaining == 0 || batch.is_some() => {
+                self.remaining_row_count = remaining
+            }
+            _ => return Err(Error::corrupt("its pages and its footer count different rows")),
+        }
+        Ok(batch)
+    }
+}

@@ -1,0 +1,104 @@
+use std::ops::Range;
+
+use alluvium_core::Result;
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::compute::interleave;
+
+/// Gathering this many rows at a time keeps a column in cache until it is encoded.
+const PIECE_ROW_COUNT: usize = 4096;
+
+/// The bytes of a batch's own rows, whatever larger buffers it is a slice of.
+pub fn batch_size_bytes(batch: &RecordBatch) -> usize {
+    let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default();
+    batch.columns().iter().map(size).sum()
+}
+
+/// Rows chosen from several batches, in their new order, and not copied yet.
+///
+/// Sorting and merging move only positions. Each column is gathered once, by its consumer.
+#[derive(Debug)]
+pub struct PickedRows {
+    batches: Vec<RecordBatch>,
+    /// The batch and row of each pick; `None` picks the only batch whole.
+    positions: Option<Vec<(usize, usize)>>,
+    row_size_bytes: usize,
+}
+
+impl PickedRows {
+    /// The rows at these (batch, row) positions, which average `row_size_bytes`.
+    pub fn new(
+        batches: Vec<RecordBatch>,
+        positions: Vec<(usize, usize)>,
+        row_size_bytes: usize,
+    ) -> Self {
+        Self { batches, positions: Some(positions), row_size_bytes: row_size_bytes.max(1) }
+    }
+
+    /// Every row of a batch.
+    pub fn all(batch: RecordBatch) -> Self {
+        let row_size_bytes = (batch_size_bytes(&batch) / batch.num_rows().max(1)).max(1);
+        Self { batches: vec![batch], positions: None, row_size_bytes }
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.positions.as_ref().map_or_else(|| self.batches[0].num_rows(), Vec::len)
+    }
+
+    /// The average size of a row in memory.
+    pub fn row_size_bytes(&self) -> usize {
+        self.row_size_bytes
+    }
+
+    /// How many rows make about `size_bytes`; at least one.
+    pub fn row_count_within(&self, size_bytes: usize) -> usize {
+        (size_bytes / self.row_size_bytes).max(1)
+    }
+
+    /// One column of some picks.
+    pub fn column(&self, column: usize, picks: Range<usize>) -> Result<ArrayRef> {
+        self.gather(&self.sources(column), column, picks)
+    }
+
+    /// One column of some picks, in cache-sized pieces.
+    pub fn pieces(
+        &self,
+        column: usize,
+        picks: Range<usize>,
+    ) -> impl Iterator<Item = Result<ArrayRef>> {
+        let (sources, end) = (self.sources(column), picks.end);
+        (picks.step_by(PIECE_ROW_COUNT)).map(move |start| {
+            self.gather(&sources, column, start..end.min(start + PIECE_ROW_COUNT))
+        })
+    }
+
+    /// One column of up to `max_count` picks, spread evenly.
+    pub fn sample(&self, column: usize, max_count: usize) -> Result<ArrayRef> {
+        let picks = (0..self.row_count()).step_by(self.row_count().div_ceil(max_count).max(1));
+        let positions: Vec<_> =
+            picks.map(|pick| self.positions.as_ref().map_or((0, pick), |all| all[pick])).collect();
+        Ok(interleave(&self.sources(column), &positions)?)
+    }
+
+    /// Every column of some picks.
+    pub fn batch(&self, picks: Range<usize>) -> Result<RecordBatch> {
+        let schema = self.batches[0].schema();
+        let columns = (0..schema.fields().len()).map(|column| self.column(column, picks.clone()));
+        Ok(RecordBatch::try_new(schema, columns.collect::<Result<_>>()?)?)
+    }
+
+    fn sources(&self, column: usize) -> Vec<&dyn Array> {
+        self.batches.iter().map(|batch| batch.column(column).as_ref()).collect()
+    }
+
+    fn gather(
+        &self,
+        sources: &[&dyn Array],
+        column: usize,
+        picks: Range<usize>,
+    ) -> Result<ArrayRef> {
+        match &self.positions {
+            Some(positions) => Ok(interleave(sources, &positions[picks])?),
+            None => Ok(self.batches[0].column(column).slice(picks.start, picks.len())),
+        }
+    }
+}

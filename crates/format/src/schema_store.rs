@@ -1,0 +1,87 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use alluvium_core::{Error, ErrorKind, Result, TableSchema};
+use parking_lot::Mutex;
+
+use crate::Storage;
+
+/// A table's schema files, which never change once written.
+#[derive(Debug)]
+pub struct SchemaStore {
+    storage: Storage,
+    cache: Mutex<HashMap<i64, Arc<TableSchema>>>,
+    /// The first schema of a table that is to appear with its first commit.
+    staged: Mutex<Option<Arc<TableSchema>>>,
+}
+
+fn path_of(id: i64) -> String {
+    format!("schema/schema-{id}")
+}
+
+impl SchemaStore {
+    /// The schemas of the table in this directory.
+    pub fn new(storage: Storage) -> Self {
+        Self { storage, cache: Mutex::default(), staged: Mutex::default() }
+    }
+
+    /// The schemas of a table that exists only in memory until [`Self::publish_staged`].
+    pub fn staged(storage: Storage, schema: Arc<TableSchema>) -> Self {
+        let cache = Mutex::new(HashMap::from([(schema.id, schema.clone())]));
+        Self { storage, cache, staged: Mutex::new(Some(schema)) }
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// One version of the schema.
+    pub fn get(&self, id: i64) -> Result<Arc<TableSchema>> {
+        if let Some(schema) = self.cache.lock().get(&id) {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(self.read(id)?);
+        self.cache.lock().insert(id, schema.clone());
+        Ok(schema)
+    }
+
+    /// The newest schema, or `None` if there is no table here.
+    pub fn latest(&self) -> Result<Option<Arc<TableSchema>>> {
+        self.latest_id()?.map(|id| self.get(id)).transpose()
+    }
+
+    /// The newest schema's id, or `None` if there is no table here.
+    pub fn latest_id(&self) -> Result<Option<i64>> {
+        Ok(self.storage.list_numbered("schema", "schema-")?.pop())
+    }
+
+    /// Writes the staged schema, if one is waiting. Another job may have created the very same
+    /// table meanwhile, which does as well.
+    pub fn publish_staged(&self) -> Result<()> {
+        let mut staged = self.staged.lock();
+        let Some(schema) = staged.as_ref() else { return Ok(()) };
+        if !self.create(schema)? {
+            let mut theirs = self.read(schema.id)?;
+            theirs.time_millis = schema.time_millis;
+            if theirs != **schema {
+                return Err(Error::new(
+                    ErrorKind::Conflict,
+                    format!("another job created {} with another schema", self.storage.location()),
+                ));
+            }
+        }
+        *staged = None;
+        Ok(())
+    }
+
+    /// Writes a schema file and says whether its id was still free.
+    pub fn create(&self, schema: &TableSchema) -> Result<bool> {
+        self.storage.create_if_absent(&path_of(schema.id), schema.to_json()?)
+    }
+
+    fn read(&self, id: i64) -> Result<TableSchema> {
+        let path = path_of(id);
+        TableSchema::from_json(&self.storage.read(&path)?)
+            .map_err(|error| error.context(self.storage.location_of(&path)))
+    }
+}

@@ -1,0 +1,79 @@
+use std::io::{self, Write};
+
+use alluvium_core::Result;
+use object_store::{MultipartUpload, ObjectStoreExt};
+
+use super::Storage;
+
+const PART_SIZE_BYTES: usize = 2 << 20;
+
+/// A file being written in parts. It appears at `finish`, and dropping it leaves nothing.
+#[derive(Debug)]
+pub(crate) struct Upload {
+    storage: Storage,
+    path: String,
+    part: Vec<u8>,
+    /// Started with the first full part, as a small file takes a single write.
+    multipart: Option<Box<dyn MultipartUpload>>,
+    size_bytes: u64,
+}
+
+impl Upload {
+    pub(crate) fn new(storage: &Storage, path: &str) -> Self {
+        let (storage, path) = (storage.clone(), path.to_owned());
+        Self { storage, path, part: Vec::new(), multipart: None, size_bytes: 0 }
+    }
+
+    /// Makes the file durable and returns its size.
+    pub(crate) fn finish(&mut self) -> Result<u64> {
+        if self.multipart.is_none() {
+            self.storage.write(&self.path, std::mem::take(&mut self.part))?;
+            return Ok(self.size_bytes);
+        }
+        self.send_part()?;
+        if let Some(mut multipart) = self.multipart.take() {
+            self.storage.call(&self.path, |_, _| async move { multipart.complete().await })?;
+        }
+        Ok(self.size_bytes)
+    }
+
+    fn send_part(&mut self) -> Result<()> {
+        let multipart = match self.multipart.take() {
+            Some(multipart) => multipart,
+            None => self
+                .storage
+                .call(&self.path, |store, path| async move { store.put_multipart(&path).await })?,
+        };
+        let sending =
+            self.multipart.insert(multipart).put_part(std::mem::take(&mut self.part).into());
+        self.storage.call(&self.path, |_, _| sending)
+    }
+}
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.part.len() == PART_SIZE_BYTES {
+            self.send_part().map_err(io::Error::other)?;
+            self.part.reserve_exact(PART_SIZE_BYTES);
+        }
+        let accepted = &bytes[..bytes.len().min(PART_SIZE_BYTES - self.part.len())];
+        self.part.extend_from_slice(accepted);
+        self.size_bytes += accepted.len() as u64;
+        Ok(accepted.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(mut multipart) = self.multipart.take()
+            && let Err(error) =
+                self.storage.call(&self.path, |_, _| async move { multipart.abort().await })
+        {
+            tracing::warn!("an unfinished file remains: {error}");
+        }
+    }
+}

@@ -1,0 +1,168 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use alluvium_core::options::{Access, OptionMap, TableOptions, check_support, with_overrides};
+use alluvium_core::{BucketId, DataFileMeta, Error, PartitionNamer, Result, TableSchema};
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::{
+    Context, LiveFiles, Manifests, RecordLayout, SchemaStore, Snapshot, SnapshotStore, Storage,
+};
+
+/// One table at one schema: everything that its readers, writers and committer share.
+#[derive(Debug)]
+pub struct TableStore {
+    schemas: Arc<SchemaStore>,
+    schema: Arc<TableSchema>,
+    overrides: OptionMap,
+    option_map: OptionMap,
+    options: TableOptions,
+    layout: RecordLayout,
+    partitions: PartitionNamer,
+    snapshots: SnapshotStore,
+    live_files: Mutex<LiveFiles>,
+    name_uuid: Uuid,
+    name_counter: AtomicU64,
+}
+
+impl TableStore {
+    /// Opens the table at `schema`, with `overrides` on top of its options.
+    pub fn open(
+        schemas: Arc<SchemaStore>,
+        schema: Arc<TableSchema>,
+        overrides: OptionMap,
+    ) -> Result<Arc<Self>> {
+        let option_map = with_overrides(&schema.options, &overrides)?;
+        check_support(&schema, &option_map, Access::Open)?;
+        let options = TableOptions::parse(&schema, &option_map)?;
+        let partition_fields = schema.project(&schema.column_indices(&schema.partition_keys)?);
+        Ok(Arc::new(Self {
+            layout: RecordLayout::new(&schema, &options.merge, None)?,
+            partitions: PartitionNamer::new(&partition_fields, &options.partition)?,
+            snapshots: SnapshotStore::new(schemas.storage().clone()),
+            live_files: Mutex::default(),
+            name_uuid: Uuid::new_v4(),
+            name_counter: 0.into(),
+            schemas,
+            schema,
+            overrides,
+            option_map,
+            options,
+        }))
+    }
+
+    /// The same table with more overrides.
+    pub fn with_overrides(&self, more: OptionMap) -> Result<Arc<Self>> {
+        let overrides = self.overrides.clone().into_iter().chain(more).collect();
+        Self::open(self.schemas.clone(), self.schema.clone(), overrides)
+    }
+
+    /// The table with the columns of an earlier schema, for reading a snapshot of that time.
+    pub fn at_schema(self: &Arc<Self>, schema_id: i64) -> Result<Arc<Self>> {
+        if schema_id == self.schema.id {
+            return Ok(self.clone());
+        }
+        Self::open(self.schemas.clone(), self.schemas.get(schema_id)?, OptionMap::new())
+    }
+
+    /// Fails, naming the option, if the table needs a feature that Alluvium lacks.
+    pub fn check_support(&self, access: Access) -> Result<()> {
+        check_support(&self.schema, &self.option_map, access)
+    }
+
+    /// Fails unless files written for this store's schema are still right under a newer one.
+    pub fn check_still_writable(&self, newer: Arc<TableSchema>) -> Result<()> {
+        let changed = || format!("schema {} was added while writing", newer.id);
+        let other = Self::open(self.schemas.clone(), newer.clone(), self.overrides.clone());
+        let other = other.map_err(|error| error.context(changed()))?;
+        other.check_support(Access::Write).map_err(|error| error.context(changed()))?;
+        if other.options.bucket.count != self.options.bucket.count {
+            return Err(Error::conflict(format!(
+                "{}, and changes 'bucket'; write again",
+                changed()
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn context(&self) -> &Context {
+        self.storage().context()
+    }
+
+    pub fn storage(&self) -> &Storage {
+        self.schemas.storage()
+    }
+
+    pub fn schema(&self) -> &Arc<TableSchema> {
+        &self.schema
+    }
+
+    pub fn schemas(&self) -> &SchemaStore {
+        &self.schemas
+    }
+
+    pub fn options(&self) -> &TableOptions {
+        &self.options
+    }
+
+    /// The layout of records with every column.
+    pub fn layout(&self) -> &RecordLayout {
+        &self.layout
+    }
+
+    pub fn partitions(&self) -> &PartitionNamer {
+        &self.partitions
+    }
+
+    pub fn snapshots(&self) -> &SnapshotStore {
+        &self.snapshots
+    }
+
+    pub fn manifests(&self) -> Manifests<'_> {
+        Manifests::new(self)
+    }
+
+    /// Looks at the files of a snapshot. Moving on from the last one asked for reads only the
+    /// manifests that are new.
+    pub fn with_live_files<T>(
+        &self,
+        snapshot: Option<&Snapshot>,
+        look: impl FnOnce(&LiveFiles) -> Result<T>,
+    ) -> Result<T> {
+        let mut live_files = self.live_files.lock();
+        // A failure leaves the default behind, not a half-updated state.
+        *live_files = std::mem::take(&mut *live_files).advance(self.manifests(), snapshot)?;
+        look(&live_files)
+    }
+
+    /// A bucket's directory, with a trailing slash.
+    pub fn bucket_directory(&self, bucket: &BucketId) -> Result<String> {
+        Ok(format!("{}bucket-{}/", self.partitions.directory(&bucket.partition)?, bucket.bucket))
+    }
+
+    /// A bucket for people: `dt=2024-02-29/bucket-1`.
+    pub fn bucket_label(&self, bucket: &BucketId) -> String {
+        let partition = self.partitions.label(&bucket.partition).unwrap_or_else(|_| "?".into());
+        let separator = if partition.is_empty() { "" } else { "/" };
+        format!("{}{separator}bucket-{}", partition.escape_debug(), bucket.bucket)
+    }
+
+    /// Deletes data files that no snapshot names.
+    pub fn discard_files<'a>(
+        &self,
+        bucket: &BucketId,
+        files: impl IntoIterator<Item = &'a Arc<DataFileMeta>>,
+    ) {
+        // Without a directory name, no file can have been written.
+        let Ok(directory) = self.bucket_directory(bucket) else { return };
+        for file in files {
+            self.storage().discard(&format!("{directory}{}", file.file_name));
+        }
+    }
+
+    /// A file name that nothing else has.
+    pub(crate) fn new_file_name(&self, prefix: &str, suffix: &str) -> String {
+        format!("{prefix}{}-{}{suffix}", self.name_uuid, self.name_counter.fetch_add(1, Relaxed))
+    }
+}
