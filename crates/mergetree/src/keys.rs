@@ -1,0 +1,180 @@
+//! Keys in a form that compares without looking at types.
+//!
+//! Every key has a 64-bit word that orders as the key does. If the whole key fits in it, as a
+//! BIGINT or two INTs do, that is all. Otherwise the word is the start of the key's comparable
+//! bytes, which settle ties.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use alluvium_core::Result;
+use alluvium_core::options::MergeOptions;
+use alluvium_format::{RecordLayout, batch_size_bytes};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::SortOptions;
+use arrow::datatypes::{ArrowNativeType, DataType, Float32Type, Float64Type, Int8Type, Int64Type};
+use arrow::row::{RowConverter, Rows, SortField};
+
+use crate::run_reader::RunBatch;
+
+/// Computes the comparable forms of one layout's batches.
+#[derive(Debug)]
+pub(crate) struct KeyEncoder {
+    layout: RecordLayout,
+    /// `None` if the key fits in a word.
+    key_converter: Option<RowConverter>,
+    sequence_converter: Option<RowConverter>,
+}
+
+/// A batch of records, ready to be compared.
+#[derive(Debug)]
+pub(crate) struct KeyedBatch {
+    pub run_batch: RunBatch,
+    pub size_bytes: usize,
+    pub words: Vec<u64>,
+    pub kinds: ScalarBuffer<i8>,
+    key_bytes: Option<Rows>,
+    sequence_fields: Option<Rows>,
+    sequence_numbers: ScalarBuffer<i64>,
+}
+
+impl KeyEncoder {
+    pub(crate) fn new(layout: RecordLayout, options: &MergeOptions) -> Result<Self> {
+        let type_of = |&column: &usize| layout.schema().field(column).data_type().clone();
+        let converter = |columns: &[usize], descending| {
+            // A null is the oldest value in both directions.
+            let order = SortOptions { descending, nulls_first: true };
+            let field = |column| SortField::new_with_options(type_of(column), order);
+            RowConverter::new(columns.iter().map(field).collect())
+        };
+        let integer_size =
+            |column| Some(type_of(column)).filter(|t| !t.is_floating())?.primitive_width();
+        let key_size: Option<usize> = layout.key_columns().iter().map(integer_size).sum();
+        let key_converter =
+            key_size.is_none_or(|size| size > 8).then(|| converter(layout.key_columns(), false));
+        let sequence_converter = (!layout.sequence_columns().is_empty())
+            .then(|| converter(layout.sequence_columns(), options.sequence_descending));
+        Ok(Self {
+            key_converter: key_converter.transpose()?,
+            sequence_converter: sequence_converter.transpose()?,
+            layout,
+        })
+    }
+
+    pub(crate) fn layout(&self) -> &RecordLayout {
+        &self.layout
+    }
+
+    pub(crate) fn encode(&self, run_batch: RunBatch) -> Result<KeyedBatch> {
+        let records = &run_batch.records;
+        let convert = |converter: &Option<RowConverter>, columns: &[usize]| {
+            let columns =
+                || columns.iter().map(|&c| with_one_nan(records.column(c))).collect::<Vec<_>>();
+            converter.as_ref().map(|converter| converter.convert_columns(&columns())).transpose()
+        };
+        let key_bytes = convert(&self.key_converter, self.layout.key_columns())?;
+        let words = match &key_bytes {
+            Some(keys) => keys.iter().map(|key| word_at(key.data(), 0)).collect(),
+            None => {
+                let mut words = vec![0; records.num_rows()];
+                let columns = self.layout.key_columns().iter();
+                columns.for_each(|&column| append_integers(&mut words, records.column(column)));
+                words
+            }
+        };
+        let sequence_numbers =
+            records.column(RecordLayout::SEQUENCE_NUMBER).as_primitive::<Int64Type>();
+        Ok(KeyedBatch {
+            size_bytes: batch_size_bytes(records),
+            kinds: records.column(RecordLayout::KIND).as_primitive::<Int8Type>().values().clone(),
+            sequence_fields: convert(&self.sequence_converter, self.layout.sequence_columns())?,
+            sequence_numbers: sequence_numbers.values().clone(),
+            words,
+            key_bytes,
+            run_batch,
+        })
+    }
+}
+
+impl KeyedBatch {
+    pub(crate) fn row_count(&self) -> usize {
+        self.words.len()
+    }
+
+    /// A key's comparable bytes; empty if its word says everything.
+    #[inline]
+    pub(crate) fn key_bytes(&self, row: usize) -> &[u8] {
+        self.key_bytes.as_ref().map_or(&[], |keys| keys.row(row).data())
+    }
+
+    /// Compares two keys whose words are equal.
+    #[inline]
+    pub(crate) fn compare_ties(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
+        match self.key_bytes {
+            None => Ordering::Equal,
+            Some(_) => self.key_bytes(row).cmp(other.key_bytes(other_row)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn compare_keys(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
+        let words = self.words[row].cmp(&other.words[other_row]);
+        words.then_with(|| self.compare_ties(row, other, other_row))
+    }
+
+    pub(crate) fn has_sequence_fields(&self) -> bool {
+        self.sequence_fields.is_some()
+    }
+
+    /// Orders the records of one key from oldest to newest.
+    #[inline]
+    pub(crate) fn age(&self, row: usize) -> (Option<&[u8]>, i64) {
+        let fields = self.sequence_fields.as_ref().map(|fields| fields.row(row).data());
+        (fields, self.sequence_numbers[row])
+    }
+}
+
+/// Eight comparable bytes from `offset`, padded with zeros.
+#[inline]
+pub(crate) fn word_at(bytes: &[u8], offset: usize) -> u64 {
+    let rest = bytes.get(offset..).unwrap_or_default();
+    u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 8];
+        padded[..rest.len()].copy_from_slice(rest);
+        padded
+    }))
+}
+
+/// Shifts a signed column into each word, with the sign bit flipped so that it orders unsigned.
+fn append_integers(words: &mut [u64], column: &ArrayRef) {
+    fn append<T: ArrowNativeType + Into<u64>>(words: &mut [u64], column: &ArrayRef) {
+        let (data, bit_count) = (column.to_data(), 8 * size_of::<T>() as u32);
+        for (word, &bits) in words.iter_mut().zip(data.buffer::<T>(0)) {
+            *word = word.unbounded_shl(bit_count) | (bits.into() ^ 1 << (bit_count - 1));
+        }
+    }
+    match column.data_type().primitive_width() {
+        Some(1) => append::<u8>(words, column),
+        Some(2) => append::<u16>(words, column),
+        Some(4) => append::<u32>(words, column),
+        _ => append::<u64>(words, column),
+    }
+}
+
+/// Java holds all NaNs equal and largest, where their bits would sort to both ends.
+fn with_one_nan(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        DataType::Float32 => {
+            Arc::new((column.as_primitive::<Float32Type>()).unary::<_, Float32Type>(|value| {
+                if value.is_nan() { f32::from_bits(0x7fc0 << 16) } else { value }
+            }))
+        }
+        DataType::Float64 => {
+            Arc::new((column.as_primitive::<Float64Type>()).unary::<_, Float64Type>(|value| {
+                if value.is_nan() { f64::from_bits(0x7ff8 << 48) } else { value }
+            }))
+        }
+        _ => column.clone(),
+    }
+}

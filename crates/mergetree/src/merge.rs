@@ -1,0 +1,168 @@
+//! The k-way merge of sorted runs.
+//!
+//! Take three runs, with `k·n` for key k at sequence number n:
+//!
+//! ```text
+//! A   1·7  4·9
+//! B   1·2  2·3  4·1
+//! C                  5·4  6·5  7·6 ...
+//! ```
+//!
+//! A loser tree yields the records by key alone, so key 1 comes as `1·7, 1·2` or the reverse.
+//! Ordering them by run would be wrong: `sequence.field` can make an older run's record the
+//! newer one. Each key's few records are therefore sorted afterwards, giving
+//! `[1·2 1·7] [2·3] [4·1 4·9]`. From key 5 on only C has records, and they leave as a slice of
+//! its batch, with no comparison per row and no copy.
+
+use std::sync::Arc;
+
+use alluvium_core::Result;
+
+use crate::key_groups::{Interleaved, KeyGroups};
+use crate::keys::{KeyEncoder, KeyedBatch};
+use crate::loser_tree::LoserTree;
+use crate::run_reader::RunReader;
+
+/// A chunk ends once it has loaded this many batches, all of which it keeps alive.
+const MAX_CHUNK_LOAD_COUNT: usize = 8;
+/// A shorter stretch is cheaper to interleave than to hand over alone.
+const MIN_STRETCH_ROW_COUNT: usize = 512;
+
+pub(crate) struct Merge {
+    encoder: Arc<KeyEncoder>,
+    /// Only runs that have records left.
+    cursors: Vec<Cursor>,
+}
+
+struct Cursor {
+    /// The word of the key at `row`.
+    word: u64,
+    row: usize,
+    batch: Arc<KeyedBatch>,
+    /// The batch's index in the chunk being built.
+    slot: usize,
+    reader: Box<dyn RunReader>,
+}
+
+impl Cursor {
+    fn start(mut reader: Box<dyn RunReader>, encoder: &KeyEncoder) -> Result<Option<Self>> {
+        let Some(batch) = reader.next_batch()? else { return Ok(None) };
+        let batch = Arc::new(encoder.encode(batch)?);
+        Ok(Some(Self { word: batch.words[0], row: 0, slot: 0, batch, reader }))
+    }
+
+    /// Moves on within the batch, and says whether that was possible.
+    #[inline]
+    fn advance(&mut self, row_count: usize) -> bool {
+        self.row += row_count;
+        self.batch.words.get(self.row).map(|&word| self.word = word).is_some()
+    }
+
+    #[inline]
+    fn precedes(&self, other: &Self) -> bool {
+        if self.word != other.word {
+            return self.word < other.word;
+        }
+        self.batch.compare_ties(self.row, &other.batch, other.row).is_lt()
+    }
+}
+
+impl Merge {
+    pub(crate) fn new(encoder: Arc<KeyEncoder>, runs: Vec<Box<dyn RunReader>>) -> Result<Self> {
+        let cursors = runs.into_iter().filter_map(|run| Cursor::start(run, &encoder).transpose());
+        Ok(Self { cursors: cursors.collect::<Result<_>>()?, encoder })
+    }
+
+    pub(crate) fn next_groups(&mut self) -> Result<Option<KeyGroups>> {
+        if self.cursors.is_empty() {
+            return Ok(None);
+        }
+        let tree = self.tournament();
+        match self.stretch_row_count(tree.winner()) {
+            Some(row_count) => self.take_stretch(tree.winner(), row_count),
+            None => self.interleave(tree),
+        }
+        .map(Some)
+    }
+
+    fn tournament(&self) -> LoserTree {
+        LoserTree::new(self.cursors.len(), |left, right| {
+            self.cursors[left].precedes(&self.cursors[right])
+        })
+    }
+
+    /// How many of a cursor's next rows precede every other run, if that is worth a stretch.
+    fn stretch_row_count(&self, index: usize) -> Option<usize> {
+        let cursor = &self.cursors[index];
+        let others = self.cursors.iter().enumerate().filter(|(other, _)| *other != index);
+        let rival = others.map(|(_, other)| other).reduce(|a, b| if b.precedes(a) { b } else { a });
+        let (mut low, mut high) = (cursor.row, cursor.batch.row_count());
+        let Some(rival) = rival else { return Some(high - low) };
+        while low < high {
+            let middle = low.midpoint(high);
+            match cursor.batch.compare_keys(middle, &rival.batch, rival.row).is_lt() {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        Some(low - cursor.row).filter(|&row_count| row_count >= MIN_STRETCH_ROW_COUNT)
+    }
+
+    fn take_stretch(&mut self, index: usize, row_count: usize) -> Result<KeyGroups> {
+        let cursor = &mut self.cursors[index];
+        let stretch = cursor.batch.run_batch.slice(cursor.row, row_count);
+        if !cursor.advance(row_count) {
+            self.refill(index)?;
+        }
+        Ok(KeyGroups::Stretch(stretch))
+    }
+
+    /// Replaces a cursor that used up its batch. If its run goes on, the new cursor is the last.
+    fn refill(&mut self, index: usize) -> Result<Option<&mut Cursor>> {
+        let Some(cursor) = Cursor::start(self.cursors.swap_remove(index).reader, &self.encoder)?
+        else {
+            return Ok(None);
+        };
+        self.cursors.push(cursor);
+        Ok(self.cursors.last_mut())
+    }
+
+    fn interleave(&mut self, mut tree: LoserTree) -> Result<KeyGroups> {
+        let batches = self.cursors.iter().map(|cursor| cursor.batch.clone()).collect();
+        self.cursors.iter_mut().enumerate().for_each(|(slot, cursor)| cursor.slot = slot);
+        let capacity = self.cursors[0].batch.row_count() * MAX_CHUNK_LOAD_COUNT;
+        let mut groups = Interleaved::new(batches, capacity);
+        let (mut load_count, mut is_ending) = (0, false);
+        loop {
+            let cursor = &mut self.cursors[tree.winner()];
+            let (word, slot, row) = (cursor.word, cursor.slot, cursor.row);
+            groups.records.push((slot, row));
+            if cursor.advance(1) {
+                tree.replay(|left, right| self.cursors[left].precedes(&self.cursors[right]));
+            } else {
+                if let Some(cursor) = self.refill(tree.winner())? {
+                    cursor.slot = groups.batches.len();
+                    groups.batches.push(cursor.batch.clone());
+                }
+                if self.cursors.is_empty() {
+                    groups.close_group(false);
+                    break;
+                }
+                tree = self.tournament();
+                load_count += 1;
+                is_ending |= load_count >= MAX_CHUNK_LOAD_COUNT
+                    || self.stretch_row_count(tree.winner()).is_some();
+            }
+            let next = &self.cursors[tree.winner()];
+            if next.word != word
+                || next.batch.compare_ties(next.row, &groups.batches[slot], row).is_ne()
+            {
+                groups.close_group(false);
+                if is_ending {
+                    break;
+                }
+            }
+        }
+        Ok(KeyGroups::Interleaved(groups))
+    }
+}

@@ -1,0 +1,151 @@
+//! Sets up merges: of a write buffer and its spills, or of a section of data files.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use alluvium_core::options::MergeEngine;
+use alluvium_core::{BucketId, Result};
+use alluvium_format::{PickedRows, RecordLayout, TableStore};
+use arrow::array::RecordBatch;
+
+use crate::engine::{self, Retracts};
+use crate::keys::KeyEncoder;
+use crate::merge::Merge;
+use crate::run_reader::{FileRunReader, RunBatch, RunReader};
+use crate::sort::SortedBuffer;
+use crate::{KeyGroups, Section, SpillSpace, SpilledRun};
+
+/// Merges one table's records in one layout.
+#[derive(Debug, Clone)]
+pub struct Merger {
+    store: Arc<TableStore>,
+    encoder: Arc<KeyEncoder>,
+}
+
+/// The results of a merge, in key order.
+pub struct MergedRows {
+    input: Input,
+    engine: MergeEngine,
+    retracts: Retracts,
+}
+
+enum Input {
+    Buffer(SortedBuffer),
+    /// Needs no keys at all.
+    OneRun(Box<dyn RunReader>),
+    Runs(Merge),
+}
+
+impl Merger {
+    pub fn new(store: &Arc<TableStore>, layout: RecordLayout) -> Result<Self> {
+        let encoder = KeyEncoder::new(layout, &store.options().merge)?;
+        Ok(Self { store: store.clone(), encoder: Arc::new(encoder) })
+    }
+
+    /// Sorts unsorted batches, given in arrival order, and merges them with earlier spills.
+    pub fn merge_buffer(
+        &self,
+        batches: Vec<RecordBatch>,
+        spills: Vec<SpilledRun>,
+    ) -> Result<MergedRows> {
+        let encode = |records| self.encoder.encode(RunBatch::new(records, None)).map(Arc::new);
+        let sorted = SortedBuffer::sort(batches.into_iter().map(encode).collect::<Result<_>>()?);
+        let buffer = self.merged(Input::Buffer(sorted), Retracts::Keep);
+        if spills.is_empty() {
+            return Ok(buffer);
+        }
+        let mut runs: Vec<Box<dyn RunReader>> =
+            spills.into_iter().map(|run| Box::new(run) as _).collect();
+        let batch_size_bytes = self.store.context().memory_plan().run_batch_size_bytes;
+        runs.push(Box::new(GatheredRun { rows: buffer, pending: None, batch_size_bytes }));
+        self.merge_runs(runs, Retracts::Keep)
+    }
+
+    /// Merges overlapping files. If there are more runs than the memory budget lets one merge
+    /// read, some are first merged into temporary files.
+    pub fn merge_section(
+        &self,
+        bucket: &BucketId,
+        section: &Section,
+        retracts: Retracts,
+    ) -> Result<MergedRows> {
+        let open = |run| {
+            Box::new(FileRunReader::new(&self.store, bucket, self.encoder.layout(), run)) as _
+        };
+        let mut runs: VecDeque<Box<dyn RunReader>> = section.runs().iter().map(open).collect();
+        let max_run_count = self.store.context().memory_plan().max_merge_run_count;
+        let spill_space = SpillSpace::new(self.store.context());
+        while runs.len() > max_run_count {
+            let count = max_run_count.min(runs.len() - max_run_count + 1);
+            let merged = self.merge_runs(runs.drain(..count).collect(), Retracts::Keep)?;
+            runs.push_back(Box::new(spill_space.write(merged)?));
+        }
+        self.merge_runs(runs.into(), retracts)
+    }
+
+    pub(crate) fn merge_runs(
+        &self,
+        mut runs: Vec<Box<dyn RunReader>>,
+        retracts: Retracts,
+    ) -> Result<MergedRows> {
+        let input = match runs.len() {
+            1 => Input::OneRun(runs.remove(0)),
+            _ => Input::Runs(Merge::new(self.encoder.clone(), runs)?),
+        };
+        Ok(self.merged(input, retracts))
+    }
+
+    fn merged(&self, input: Input, retracts: Retracts) -> MergedRows {
+        MergedRows { input, engine: self.store.options().merge.engine, retracts }
+    }
+}
+
+impl MergedRows {
+    /// The next results, never empty.
+    pub fn next_rows(&mut self) -> Result<Option<PickedRows>> {
+        while let Some(groups) = self.next_groups()? {
+            let rows = engine::reduce(self.engine, groups, self.retracts)?;
+            if rows.row_count() > 0 {
+                return Ok(Some(rows));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next keys with all their records, before the engine has seen them.
+    pub fn next_groups(&mut self) -> Result<Option<KeyGroups>> {
+        match &mut self.input {
+            Input::Buffer(buffer) => Ok(buffer.next_groups()),
+            Input::OneRun(run) => Ok(run.next_batch()?.map(KeyGroups::Stretch)),
+            Input::Runs(merge) => merge.next_groups(),
+        }
+    }
+}
+
+impl fmt::Debug for MergedRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MergedRows").field("engine", &self.engine).finish_non_exhaustive()
+    }
+}
+
+/// One merge's results as a run of another.
+struct GatheredRun {
+    rows: MergedRows,
+    /// Picks that are gathered up to an index.
+    pending: Option<(PickedRows, usize)>,
+    batch_size_bytes: usize,
+}
+
+impl RunReader for GatheredRun {
+    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        if self.pending.is_none() {
+            self.pending = self.rows.next_rows()?.map(|rows| (rows, 0));
+        }
+        let Some((rows, start)) = self.pending.take() else { return Ok(None) };
+        let end = rows.row_count().min(start + rows.row_count_within(self.batch_size_bytes));
+        let records = rows.batch(start..end)?;
+        self.pending = (end < rows.row_count()).then_some((rows, end));
+        Ok(Some(RunBatch::new(records, None)))
+    }
+}

@@ -1,0 +1,114 @@
+//! Sorted runs on local disk.
+//!
+//! The files have no name, so not even `kill -9` leaves one behind. Many runs share a file, so
+//! a thousand spilling writers do not need a thousand descriptors. Batches are stored as
+//! uncompressed Arrow, because they seldom leave the page cache before they are read back.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Weak};
+
+use alluvium_core::{Error, Result};
+use alluvium_format::Context;
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+use parking_lot::Mutex;
+
+use crate::MergedRows;
+use crate::run_reader::{RunBatch, RunReader};
+
+/// A file is freed with its last run, so it must stop taking new ones at some point.
+const MAX_FILE_SIZE_BYTES: u64 = 1 << 30;
+/// How many batches are gathered at a time, each by one compute thread.
+const GATHERED_BATCH_COUNT: usize = 8;
+
+/// Temporary disk space for runs.
+#[derive(Debug)]
+pub struct SpillSpace {
+    context: Context,
+    /// The file being filled, and its size.
+    current: Mutex<(Weak<File>, u64)>,
+}
+
+/// A sorted run in a [`SpillSpace`], to be read once.
+#[derive(Debug, Default)]
+pub struct SpilledRun {
+    batches: VecDeque<Extent>,
+}
+
+#[derive(Debug)]
+struct Extent {
+    file: Arc<File>,
+    offset: u64,
+    size_bytes: usize,
+}
+
+impl SpillSpace {
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), current: Mutex::default() }
+    }
+
+    /// Stores a merge's results.
+    pub fn write(&self, mut merged: MergedRows) -> Result<SpilledRun> {
+        let batch_size_bytes = self.context.memory_plan().run_batch_size_bytes;
+        let mut run = SpilledRun::default();
+        while let Some(rows) = merged.next_rows()? {
+            let batch_row_count = rows.row_count_within(batch_size_bytes);
+            let starts: Vec<_> = (0..rows.row_count()).step_by(batch_row_count).collect();
+            for starts in starts.chunks(GATHERED_BATCH_COUNT) {
+                let size_bytes = (rows.row_count() - starts[0]) * rows.row_size_bytes();
+                let encoded = self.context.map_parallel(starts.to_vec(), size_bytes, |start| {
+                    encode(&rows.batch(start..rows.row_count().min(start + batch_row_count))?)
+                })?;
+                for bytes in encoded {
+                    run.batches.push_back(self.append(&bytes).map_err(|error| {
+                        let directory = self.context.temp_dir().display();
+                        Error::io(format!("cannot spill rows to {directory}: {error}"))
+                    })?);
+                }
+            }
+        }
+        Ok(run)
+    }
+
+    fn append(&self, bytes: &[u8]) -> std::io::Result<Extent> {
+        let mut current = self.current.lock();
+        let (file, offset) = match current.0.upgrade() {
+            Some(file) if current.1 < MAX_FILE_SIZE_BYTES => (file, current.1),
+            _ => (Arc::new(tempfile::tempfile_in(self.context.temp_dir())?), 0),
+        };
+        *current = (Arc::downgrade(&file), offset + bytes.len() as u64);
+        drop(current);
+        file.write_all_at(bytes, offset)?;
+        Ok(Extent { file, offset, size_bytes: bytes.len() })
+    }
+}
+
+fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
+    const FRAMING_SIZE_BYTES: usize = 16 << 10;
+    let bytes = Vec::with_capacity(alluvium_format::batch_size_bytes(batch) + FRAMING_SIZE_BYTES);
+    let mut writer = StreamWriter::try_new(bytes, batch.schema_ref())?;
+    writer.write(batch)?;
+    Ok(writer.into_inner()?)
+}
+
+impl SpilledRun {
+    pub fn size_bytes(&self) -> u64 {
+        self.batches.iter().map(|extent| extent.size_bytes as u64).sum()
+    }
+}
+
+impl RunReader for SpilledRun {
+    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        let Some(extent) = self.batches.pop_front() else { return Ok(None) };
+        let mut bytes = vec![0u8; extent.size_bytes];
+        (extent.file.read_exact_at(&mut bytes, extent.offset))
+            .map_err(|error| Error::io(format!("cannot read spilled rows: {error}")))?;
+        let records = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
+        let records = records.ok_or_else(|| Error::internal("a spilled batch is empty"))?;
+        Ok(Some(RunBatch::new(records, None)))
+    }
+}
