@@ -1,0 +1,69 @@
+//! Whether changes still fit the table, which other jobs may have changed meanwhile.
+
+use std::collections::{BTreeMap, HashSet};
+
+use alluvium_core::{BucketId, DataFileMeta, Error, ErrorKind, Result};
+use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, TableStore};
+
+const ADVICE: &str = "Only one job may compact a bucket: give all other writers the option \
+                      'write-only' = 'true'";
+
+pub(crate) fn check(store: &TableStore, live: &LiveFiles, entries: &[ManifestEntry]) -> Result<()> {
+    let mut by_bucket: BTreeMap<&BucketId, Vec<&ManifestEntry>> = BTreeMap::new();
+    entries.iter().for_each(|entry| by_bucket.entry(&entry.bucket).or_default().push(entry));
+    by_bucket.into_iter().try_for_each(|(bucket, entries)| {
+        check_files(live, bucket, &entries)
+            .and_then(|()| check_key_ranges(store, live, bucket, &entries))
+            .map_err(|error| error.context(store.bucket_label(bucket)))
+    })
+}
+
+fn check_files(live: &LiveFiles, bucket: &BucketId, entries: &[&ManifestEntry]) -> Result<()> {
+    if let Some(other) = live.other_bucket_count(bucket, entries[0].total_buckets) {
+        return Err(Error::conflict(format!("another job rescaled the data to {other} buckets")));
+    }
+    for ManifestEntry { kind, file, .. } in entries {
+        let name = &file.file_name;
+        match (kind, live.contains(bucket, file)) {
+            (EntryKind::Add, true) => {
+                return Err(Error::new(
+                    ErrorKind::AlreadyExists,
+                    format!("{name} is committed already"),
+                ));
+            }
+            (EntryKind::Delete, false) => {
+                return Err(Error::conflict(format!("another job has removed {name}. {ADVICE}")));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Above level 0, a level's files must not overlap.
+fn check_key_ranges(
+    store: &TableStore,
+    live: &LiveFiles,
+    bucket: &BucketId,
+    entries: &[&ManifestEntry],
+) -> Result<()> {
+    let files_of =
+        |kind| entries.iter().filter(move |entry| entry.kind == kind).map(|entry| &*entry.file);
+    let levels: HashSet<_> =
+        files_of(EntryKind::Add).map(|file| file.level).filter(|&level| level > 0).collect();
+    let deleted: HashSet<_> = files_of(EntryKind::Delete).map(DataFileMeta::identity).collect();
+    let key_types = store.layout().key_types();
+    let mut ranges = (live.files(bucket).map(|file| &*file.meta).chain(files_of(EntryKind::Add)))
+        .filter(|file| levels.contains(&file.level) && !deleted.contains(&file.identity()))
+        .map(|file| {
+            Ok((file.level, file.min_key.decode(&key_types)?, file.max_key.decode(&key_types)?))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    ranges.sort();
+    match ranges.array_windows().find(|[left, right]| left.0 == right.0 && left.2 >= right.1) {
+        None => Ok(()),
+        Some([(level, ..), _]) => Err(Error::conflict(format!(
+            "another job has compacted the same keys into level {level}. {ADVICE}"
+        ))),
+    }
+}

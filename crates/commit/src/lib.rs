@@ -1,0 +1,15 @@
+//! Turns commit messages into snapshots.
+//!
+//! A commit publishes up to two snapshots: APPEND with the new files, then COMPACT with what
+//! compaction did. Each appears by create-if-absent, after everything that it names is durable.
+
+mod committer;
+mod conflicts;
+mod manifest_merge;
+mod precondition;
+mod publication;
+#[cfg(test)]
+mod tests;
+
+pub use committer::{Committable, Committer};
+pub use precondition::Precondition;

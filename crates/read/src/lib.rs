@@ -1,0 +1,9 @@
+//! Reads a snapshot: plans it as one split per bucket, and merges each split's files.
+
+mod split;
+mod summary;
+mod table_read;
+
+pub use split::{Split, plan};
+pub use summary::{BucketSummary, LevelSummary, SnapshotSummary};
+pub use table_read::TableRead;

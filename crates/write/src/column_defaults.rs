@@ -1,0 +1,47 @@
+use std::sync::Arc;
+
+use alluvium_core::cast::cast_input;
+use alluvium_core::{ErrorKind, Field, Result, excerpt};
+use arrow::array::{ArrayRef, Scalar, StringArray};
+use arrow::compute::is_null;
+use arrow::compute::kernels::zip::zip;
+
+/// The values that replace written nulls, by column.
+#[derive(Debug)]
+pub(crate) struct ColumnDefaults(Vec<Option<Scalar<ArrayRef>>>);
+
+impl ColumnDefaults {
+    pub(crate) fn new(fields: &[Field]) -> Result<Self> {
+        fields.iter().map(parse_default).collect::<Result<_>>().map(Self)
+    }
+
+    pub(crate) fn fill(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
+        match &self.0[column] {
+            Some(default) if values.null_count() > 0 => {
+                Ok(zip(&is_null(&values)?, default, &values)?)
+            }
+            _ => Ok(values),
+        }
+    }
+}
+
+fn parse_default(field: &Field) -> Result<Option<Scalar<ArrayRef>>> {
+    let Some(text) = &field.default_value else { return Ok(None) };
+    let unquoted = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')).unwrap_or(text);
+    let kind = &field.data_type.kind;
+    let place = format!("the default of column {}", excerpt(&field.name));
+    // Java reads these in its own time zone or its own syntax.
+    if kind.is_nested() || matches!(kind, alluvium_core::TypeKind::TimestampLtz(_)) {
+        return Err(alluvium_core::Error::unsupported(format!(
+            "{place} is not supported for {kind}"
+        )));
+    }
+    let source: ArrayRef = match kind.is_binary() {
+        true => Arc::new(arrow::array::BinaryArray::from_iter_values([unquoted])),
+        false => Arc::new(StringArray::from(vec![unquoted])),
+    };
+    let value = cast_input(&source, kind);
+    let value = value
+        .map_err(|error| alluvium_core::Error::new(ErrorKind::Unsupported, error).context(place))?;
+    Ok(Some(Scalar::new(value)))
+}

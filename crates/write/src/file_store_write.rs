@@ -1,0 +1,165 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, Error, Result};
+use alluvium_format::{MemoryPool, Snapshot, TableStore};
+use alluvium_mergetree::{Merger, SpillSpace};
+use arrow::array::ArrayRef;
+
+use crate::CompactionScope;
+use crate::merge_tree_writer::{MergeTreeWriter, RestoredBucket, WriterSetup};
+use crate::shared_writer::SharedWriter;
+use crate::write_buffer::WriteBuffer;
+
+/// Keeps one writer per bucket: made on first use, restored from the latest snapshot, and closed
+/// when idle.
+#[derive(Debug)]
+pub(crate) struct FileStoreWrite {
+    setup: WriterSetup,
+    memory: Arc<MemoryPool>,
+    writers: BTreeMap<BucketId, OpenWriter>,
+    /// Part of a batch may be lost after a failure, so nothing more may be committed.
+    failure: Option<Error>,
+}
+
+#[derive(Debug)]
+struct OpenWriter {
+    writer: Arc<SharedWriter>,
+    /// The last checkpoint at which it reported files.
+    reported_id: Option<i64>,
+}
+
+impl FileStoreWrite {
+    pub(crate) fn new(
+        store: &Arc<TableStore>,
+        memory: Arc<MemoryPool>,
+        cancellation: &Cancellation,
+    ) -> Result<Self> {
+        let setup = WriterSetup {
+            store: store.clone(),
+            merger: Merger::new(store, store.layout().clone())?,
+            spill_space: Arc::new(SpillSpace::new(store.context())),
+            cancellation: cancellation.child(),
+        };
+        Ok(Self { setup, memory, writers: BTreeMap::new(), failure: None })
+    }
+
+    pub(crate) fn open_count(&self) -> usize {
+        self.writers.len()
+    }
+
+    /// Writes rows, given as their kinds and then their values.
+    pub(crate) fn write(&mut self, bucket: &BucketId, columns: Vec<ArrayRef>) -> Result<()> {
+        self.guarded(|this| {
+            this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, &columns))?;
+            this.writer(bucket)?.with(|writer| writer.write(columns))
+        })
+    }
+
+    pub(crate) fn compact(&mut self, bucket: &BucketId, scope: CompactionScope) -> Result<()> {
+        self.guarded(|this| this.writer(bucket)?.with(|writer| writer.compact(scope)))
+    }
+
+    /// Each step visits all buckets before the next starts, so that their compactions overlap.
+    pub(crate) fn flush(&mut self, wait_for_compaction: bool) -> Result<()> {
+        self.each_writer(MergeTreeWriter::flush)?;
+        if wait_for_compaction {
+            // The running compaction may have been picked before the last flush.
+            self.each_writer(|writer| writer.compact(CompactionScope::AsNeeded))?;
+        }
+        self.each_writer(|writer| writer.collect_compaction(wait_for_compaction))
+    }
+
+    /// Takes what each bucket has to report at `checkpoint_id`, and closes the idle writers.
+    pub(crate) fn take_messages(
+        &mut self,
+        checkpoint_id: i64,
+        committed_id: Option<i64>,
+    ) -> Result<Vec<CommitMessage>> {
+        self.guarded(|this| {
+            let (mut messages, mut idle) = (Vec::new(), Vec::new());
+            for (bucket, open) in &mut this.writers {
+                let (message, is_compacting) = open
+                    .writer
+                    .with(|writer| Ok((writer.take_message(), writer.is_compacting())))?;
+                if !message.is_empty() {
+                    open.reported_id = Some(checkpoint_id);
+                    messages.push(message);
+                } else if !is_compacting && open.reported_id <= committed_id {
+                    // Any sooner, a new writer would restore without this one's files and reuse
+                    // its sequence numbers.
+                    idle.push(bucket.clone());
+                }
+            }
+            for bucket in idle {
+                tracing::debug!(
+                    "writer closed: {} is idle",
+                    this.setup.store.bucket_label(&bucket)
+                );
+                this.writers.remove(&bucket);
+            }
+            Ok(messages)
+        })
+    }
+
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        work(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn each_writer(&mut self, work: impl Fn(&mut MergeTreeWriter) -> Result<()>) -> Result<()> {
+        self.guarded(|this| this.writers.values().try_for_each(|open| open.writer.with(&work)))
+    }
+
+    fn writer(&mut self, bucket: &BucketId) -> Result<&SharedWriter> {
+        if !self.writers.contains_key(bucket) {
+            let writer = MergeTreeWriter::new(self.setup.clone(), self.restore(bucket)?)?;
+            let writer = SharedWriter::new(writer, &self.memory);
+            self.writers.insert(bucket.clone(), OpenWriter { writer, reported_id: None });
+        }
+        Ok(&self.writers[bucket].writer)
+    }
+
+    fn restore(&self, bucket: &BucketId) -> Result<RestoredBucket> {
+        let store = &self.setup.store;
+        let label = store.bucket_label(bucket);
+        tracing::info!("bucket chosen: {label} has no writer yet");
+        let snapshot = store.snapshots().latest()?;
+        let bucket_count = store.options().bucket.count;
+        let files: Vec<Arc<DataFileMeta>> = store.with_live_files(snapshot.as_ref(), |live| {
+            match live.other_bucket_count(bucket, bucket_count) {
+                None => Ok(live.files(bucket).map(|file| file.meta.clone()).collect()),
+                Some(other) => Err(Error::unsupported(format!(
+                    "{label}: option 'bucket' is {bucket_count}, but the data there is in {other} \
+                     buckets; set it back, or rescale the data with an overwrite in Flink or Spark"
+                ))),
+            }
+        })?;
+        if let Some(file) = files.iter().find(|file| file.schema_id > store.schema().id) {
+            // Compacting it would drop the columns that this writer does not know.
+            let message =
+                format!("{label} has files of the newer schema {}; write again", file.schema_id);
+            return Err(Error::conflict(message));
+        }
+        let table_max = snapshot.as_ref().and_then(Snapshot::max_sequence_number);
+        let table_max = table_max.filter(|_| store.options().merge.sequence_from_snapshot);
+        let max = files.iter().map(|file| file.max_sequence_number).max().max(table_max);
+        let next_sequence_number = max.map_or(0, |max| max + 1);
+        tracing::info!(
+            "writer restored: {label} has {} files in {}; next sequence number {next_sequence_number}",
+            files.len(),
+            snapshot
+                .map_or("the empty table".into(), |snapshot| format!("snapshot {}", snapshot.id)),
+        );
+        Ok(RestoredBucket { bucket: bucket.clone(), files, next_sequence_number })
+    }
+}
+
+impl Drop for FileStoreWrite {
+    fn drop(&mut self) {
+        // Each writer waits for its compaction, which may be queued behind all the others'.
+        self.setup.cancellation.cancel();
+    }
+}

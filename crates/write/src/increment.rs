@@ -1,0 +1,115 @@
+//! What a bucket has to report at the next checkpoint.
+//!
+//! Several compactions can end between two checkpoints, and the message holds their net effect.
+//! With `x@n` for file x at level n:
+//!
+//! ```text
+//! a@0 b@0 → c@4     before a@0 b@0       after c@4
+//! d@0     → d@3     before a@0 b@0 d@0   after c@4 d@3
+//! c@4 d@3 → e@5     before a@0 b@0 d@0   after e@5
+//! ```
+//!
+//! No snapshot will ever name c, so it is deleted at once. Deleting d along with it would lose
+//! rows: d@3 was only a new level for a file that earlier snapshots name.
+
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta};
+use alluvium_format::TableStore;
+
+use crate::compaction::CompactionResult;
+
+/// Dropping it deletes the files that were never reported.
+#[derive(Debug)]
+pub(crate) struct Increment {
+    store: Arc<TableStore>,
+    message: CommitMessage,
+}
+
+impl Increment {
+    pub(crate) fn new(store: &Arc<TableStore>, bucket: &BucketId) -> Self {
+        let message = CommitMessage::new(bucket.clone(), store.options().bucket.count);
+        Self { store: store.clone(), message }
+    }
+
+    pub(crate) fn add_new_files(&mut self, files: &[Arc<DataFileMeta>]) {
+        self.message.new_files.extend_from_slice(files);
+    }
+
+    pub(crate) fn add_compaction(&mut self, result: CompactionResult) {
+        let unused = fold_compaction(&mut self.message, result);
+        self.store.discard_files(&self.message.bucket, &unused);
+    }
+
+    pub(crate) fn take(&mut self) -> CommitMessage {
+        let empty = CommitMessage::new(self.message.bucket.clone(), self.message.total_buckets);
+        std::mem::replace(&mut self.message, empty)
+    }
+}
+
+impl Drop for Increment {
+    fn drop(&mut self) {
+        let message = &self.message;
+        self.store.discard_files(
+            &message.bucket,
+            message.new_files.iter().chain(message.rewritten_files()),
+        );
+    }
+}
+
+/// Adds a compaction to the message, and returns the files that nothing needs any more.
+fn fold_compaction(
+    message: &mut CommitMessage,
+    result: CompactionResult,
+) -> Vec<Arc<DataFileMeta>> {
+    let mut unused = Vec::new();
+    for input in result.before {
+        let has_name = |file: &Arc<DataFileMeta>| file.file_name == input.file_name;
+        let Some(position) = message.compact_after.iter().position(has_name) else {
+            message.compact_before.push(input);
+            continue;
+        };
+        message.compact_after.remove(position);
+        if !message.compact_before.iter().chain(&result.after).any(has_name) {
+            unused.push(input);
+        }
+    }
+    message.compact_after.extend(result.after);
+    unused
+}
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::BinaryRow;
+
+    use super::*;
+
+    fn files(text: &str) -> Vec<Arc<DataFileMeta>> {
+        let file = |(name, level): (&str, &str)| {
+            Arc::new(DataFileMeta {
+                level: level.parse().unwrap(),
+                ..DataFileMeta::placeholder(name)
+            })
+        };
+        text.split_whitespace().filter_map(|entry| entry.split_once('@')).map(file).collect()
+    }
+
+    #[test]
+    fn only_files_that_no_snapshot_names_are_deleted_early() {
+        let mut message =
+            CommitMessage::new(BucketId { partition: BinaryRow::empty(), bucket: 0 }, 1);
+        let mut fold = |before, after| {
+            fold_compaction(
+                &mut message,
+                CompactionResult { before: files(before), after: files(after) },
+            )
+        };
+        assert_eq!(fold("a@0 b@0", "c@3"), []);
+        assert_eq!(fold("c@3", "c@4"), []);
+        assert_eq!(fold("d@0", "d@3"), []);
+        assert_eq!(fold("c@4 d@3 f@0", "e@5 f@5"), files("c@4"));
+        assert_eq!(message.compact_before, files("a@0 b@0 d@0 f@0"));
+        assert_eq!(message.compact_after, files("e@5 f@5"));
+        assert_eq!(message.rewritten_files().cloned().collect::<Vec<_>>(), files("e@5"));
+    }
+}

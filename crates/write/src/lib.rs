@@ -1,0 +1,26 @@
+//! Paimon's write stack. A row passes four layers:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | [`SinkWrite`] | commit user, checkpoint ids, memory pool, when to wait for compaction |
+//! | `TableWrite` | NOT NULL, defaults, row kind, `ignore-delete`; each row to its bucket |
+//! | `FileStoreWrite` | one writer per bucket: made on first use, restored, closed when idle |
+//! | `MergeTreeWriter` | sequence numbers, buffer, level-0 files, compaction |
+//!
+//! [`BucketRouter`] runs ahead of them, so that a row's bucket is computed once and travels with
+//! it to the writer task.
+
+mod column_defaults;
+mod compaction;
+mod file_store_write;
+mod increment;
+mod merge_tree_writer;
+mod router;
+mod shared_writer;
+mod sink_write;
+mod table_write;
+mod write_buffer;
+
+pub use compaction::CompactionScope;
+pub use router::{BucketRouter, BucketRows, Changes};
+pub use sink_write::{Checkpoint, SinkWrite};

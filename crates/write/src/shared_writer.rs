@@ -1,0 +1,54 @@
+use std::sync::{Arc, Weak};
+
+use alluvium_core::{ErrorKind, Result, catch_panic};
+use alluvium_format::{MemoryAccount, MemoryHolder, MemoryPool};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::merge_tree_writer::MergeTreeWriter;
+
+/// A bucket's writer, which any thread that needs its memory may make release it.
+#[derive(Debug)]
+pub(crate) struct SharedWriter {
+    /// A failure takes the writer's place, so its own task hears of it whoever met it.
+    state: Mutex<Result<MergeTreeWriter>>,
+    memory: Arc<MemoryAccount>,
+}
+
+impl SharedWriter {
+    pub(crate) fn new(writer: MergeTreeWriter, pool: &Arc<MemoryPool>) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            state: Mutex::new(Ok(writer)),
+            memory: pool.open_account(this.clone()),
+        })
+    }
+
+    pub(crate) fn with<T>(
+        &self,
+        work: impl FnOnce(&mut MergeTreeWriter) -> Result<T>,
+    ) -> Result<T> {
+        self.run(self.state.lock(), work)
+    }
+
+    fn run<T>(
+        &self,
+        mut state: MutexGuard<Result<MergeTreeWriter>>,
+        work: impl FnOnce(&mut MergeTreeWriter) -> Result<T>,
+    ) -> Result<T> {
+        let writer = state.as_mut().map_err(|failure| failure.clone())?;
+        let result = catch_panic(ErrorKind::Internal, || work(writer));
+        if let Err(failure) = &result {
+            *state = Err(failure.clone());
+        }
+        self.memory.set(state.as_ref().map_or(0, MergeTreeWriter::memory_size_bytes));
+        result
+    }
+}
+
+impl MemoryHolder for SharedWriter {
+    fn release(&self, wait: bool) -> Result<bool> {
+        match if wait { Some(self.state.lock()) } else { self.state.try_lock() } {
+            Some(state) => self.run(state, MergeTreeWriter::release_memory).map(|()| true),
+            None => Ok(false),
+        }
+    }
+}

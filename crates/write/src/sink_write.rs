@@ -1,0 +1,97 @@
+use std::sync::Arc;
+
+use alluvium_core::options::Access;
+use alluvium_core::{BucketId, Cancellation, CommitMessage, CommitOutcome, Error, Result};
+use alluvium_format::TableStore;
+
+use crate::file_store_write::FileStoreWrite;
+use crate::table_write::TableWrite;
+use crate::{BucketRows, Changes, CompactionScope};
+
+/// A point in the input at which everything before it is to be committed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// The commit identifier. It rises from one checkpoint to the next.
+    pub id: i64,
+    /// No checkpoint follows, so a compaction that is still running would be lost.
+    pub is_last: bool,
+}
+
+/// The top of the write stack: one task's writing of one table, from checkpoint to checkpoint.
+///
+/// Dropping it deletes every file that it has not reported in a commit message.
+#[derive(Debug)]
+pub struct SinkWrite {
+    store: Arc<TableStore>,
+    commit_user: String,
+    write: TableWrite,
+    prepared_id: Option<i64>,
+    committed_id: Option<i64>,
+}
+
+impl SinkWrite {
+    pub fn new(
+        store: &Arc<TableStore>,
+        commit_user: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Self> {
+        store.check_support(Access::Write)?;
+        let ceiling_bytes = store.options().buffer.size_bytes.try_into().unwrap_or(usize::MAX);
+        let memory = store.context().write_buffers().child(ceiling_bytes);
+        Ok(Self {
+            write: TableWrite::new(store, FileStoreWrite::new(store, memory, cancellation)?)?,
+            store: store.clone(),
+            commit_user: commit_user.to_owned(),
+            prepared_id: None,
+            committed_id: None,
+        })
+    }
+
+    /// Writes the routed rows of a batch. If one is bad, none is written and the error blames it.
+    pub fn write(&mut self, changes: &Changes, routes: &[BucketRows]) -> Result<()> {
+        self.write.write(changes, routes)
+    }
+
+    /// Starts a compaction of one bucket, to be reported at a later checkpoint.
+    pub fn compact(&mut self, bucket: &BucketId, scope: CompactionScope) -> Result<()> {
+        self.write.buckets().compact(bucket, scope)
+    }
+
+    /// Flushes, and reports each bucket that changed since the last checkpoint.
+    pub fn prepare_commit(&mut self, checkpoint: Checkpoint) -> Result<Vec<CommitMessage>> {
+        if let Some(last_id) = self.prepared_id.filter(|&last_id| checkpoint.id <= last_id) {
+            return Err(Error::invalid_argument(format!(
+                "commit identifiers must rise, but {} follows {last_id}",
+                checkpoint.id
+            )));
+        }
+        let wait_for_compaction =
+            checkpoint.is_last || self.store.options().compaction.wait_at_every_commit;
+        let buckets = self.write.buckets();
+        buckets.flush(wait_for_compaction)?;
+        let messages = buckets.take_messages(checkpoint.id, self.committed_id)?;
+        self.prepared_id = Some(checkpoint.id);
+        for message in &messages {
+            tracing::info!(
+                "commit message: {} at checkpoint {} of {}: {} new files, {} compacted into {}",
+                self.store.bucket_label(&message.bucket),
+                checkpoint.id,
+                self.commit_user,
+                message.new_files.len(),
+                message.compact_before.len(),
+                message.compact_after.len(),
+            );
+        }
+        Ok(messages)
+    }
+
+    /// Notes that a checkpoint is in the table, so that its idle writers can close.
+    pub fn acknowledge(&mut self, outcome: &CommitOutcome) {
+        self.committed_id = self.committed_id.max(Some(outcome.identifier));
+    }
+
+    /// The buckets that have an open writer.
+    pub fn open_bucket_count(&self) -> usize {
+        self.write.open_bucket_count()
+    }
+}

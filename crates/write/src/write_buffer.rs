@@ -1,0 +1,77 @@
+use alluvium_core::Result;
+use alluvium_format::TableStore;
+use alluvium_mergetree::{MergedRows, Merger, SpillSpace, SpilledRun};
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::compute::concat_batches;
+
+/// A row's sequence number, its key word, and the two copies of its entry that sorting needs.
+const ROW_OVERHEAD_BYTES: usize = 8 + 8 + 2 * 16;
+/// Batches below this size are mostly overhead, and are joined once there are enough of them.
+const SMALL_BATCH_ROW_COUNT: usize = 256;
+const JOINED_BATCH_COUNT: usize = 16;
+
+/// The records of one bucket that are not in a data file yet: unsorted in memory, or spilled.
+#[derive(Debug, Default)]
+pub(crate) struct WriteBuffer {
+    /// In arrival order, each with its cost in bytes.
+    batches: Vec<(RecordBatch, usize)>,
+    memory_size_bytes: usize,
+    /// How many of the last batches are small.
+    small_count: usize,
+    spills: Vec<SpilledRun>,
+}
+
+impl WriteBuffer {
+    /// The memory that rows take until they are sorted and written, given their kinds and values.
+    pub(crate) fn cost_bytes(store: &TableStore, columns: &[ArrayRef]) -> usize {
+        let layout = store.layout();
+        let compared = layout.key_columns().iter().chain(layout.sequence_columns());
+        // Unless the key fits in a word, its comparable bytes take up to twice its size.
+        let compared_size: usize =
+            compared.map(|&column| columns[column - 1].get_buffer_memory_size()).sum();
+        let size: usize = columns.iter().map(Array::get_array_memory_size).sum();
+        size + compared_size * 2 + columns[0].len() * ROW_OVERHEAD_BYTES
+    }
+
+    pub(crate) fn push(&mut self, store: &TableStore, mut records: RecordBatch) -> Result<()> {
+        self.small_count =
+            if records.num_rows() < SMALL_BATCH_ROW_COUNT { self.small_count + 1 } else { 0 };
+        if self.small_count == JOINED_BATCH_COUNT {
+            let small = self.batches.split_off(self.batches.len() + 1 - JOINED_BATCH_COUNT);
+            self.memory_size_bytes -= small.iter().map(|(_, cost)| cost).sum::<usize>();
+            let parts = small.iter().map(|(batch, _)| batch).chain([&records]);
+            records = concat_batches(records.schema_ref(), parts)?;
+            self.small_count = usize::from(records.num_rows() < SMALL_BATCH_ROW_COUNT);
+        }
+        let cost_bytes = Self::cost_bytes(store, &records.columns()[1..]);
+        self.memory_size_bytes += cost_bytes;
+        self.batches.push((records, cost_bytes));
+        Ok(())
+    }
+
+    pub(crate) fn memory_size_bytes(&self) -> usize {
+        self.memory_size_bytes
+    }
+
+    pub(crate) fn spill_count(&self) -> usize {
+        self.spills.len()
+    }
+
+    pub(crate) fn spilled_size_bytes(&self) -> u64 {
+        self.spills.iter().map(SpilledRun::size_bytes).sum()
+    }
+
+    /// Moves what is in memory to disk, as one sorted run.
+    pub(crate) fn spill(&mut self, merger: &Merger, space: &SpillSpace) -> Result<()> {
+        let spills = std::mem::take(&mut self.spills);
+        let run = space.write(self.drain(merger)?)?;
+        self.spills = spills.into_iter().chain([run]).collect();
+        Ok(())
+    }
+
+    /// Empties the buffer into one record per key, in key order.
+    pub(crate) fn drain(&mut self, merger: &Merger) -> Result<MergedRows> {
+        let Self { batches, spills, .. } = std::mem::take(self);
+        merger.merge_buffer(batches.into_iter().map(|(batch, _)| batch).collect(), spills)
+    }
+}
