@@ -1,0 +1,95 @@
+use std::path::Path;
+
+use alluvium_core::{Error, Result, TableDefinition, excerpt};
+use alluvium_format::{Context, SchemaStore, Storage};
+
+use crate::{Table, TableLocation};
+
+const DEFAULT_DATABASE: &str = "default";
+const DATABASE_SUFFIX: &str = ".db";
+
+/// A warehouse directory, laid out as Paimon's filesystem catalog.
+///
+/// A table's name is `database.table`, or just `table` in the database `default`.
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    storage: Storage,
+}
+
+impl Catalog {
+    /// The warehouse at a path or `file:` URL, with a default [`Context`] of its own.
+    pub fn open(warehouse: impl AsRef<Path>) -> Result<Self> {
+        Self::with_context(&Context::builder().build()?, warehouse)
+    }
+
+    /// The warehouse at a path or `file:` URL, using the context's memory and threads.
+    pub fn with_context(context: &Context, warehouse: impl AsRef<Path>) -> Result<Self> {
+        let warehouse = warehouse.as_ref();
+        let not_text = || Error::invalid_argument(format!("the path {warehouse:?} is not UTF-8"));
+        Ok(Self { storage: Storage::open(context, warehouse.to_str().ok_or_else(not_text)?)? })
+    }
+
+    /// Opens a table at its latest schema.
+    pub fn table(&self, name: &str) -> Result<Table> {
+        self.location(name)?.open()
+    }
+
+    /// Creates a table, and its database if need be.
+    pub fn create_table(&self, name: &str, definition: TableDefinition) -> Result<Table> {
+        self.location(name)?.create(definition)
+    }
+
+    /// Where a table of this name is or would be. A name cannot lead out of the warehouse.
+    pub fn location(&self, name: &str) -> Result<TableLocation> {
+        let (database, table) = name.split_once('.').unwrap_or((DEFAULT_DATABASE, name));
+        if table.contains('$') {
+            return Err(Error::unsupported(format!(
+                "system tables such as {} are not supported",
+                excerpt(name)
+            )));
+        }
+        let directory = format!("{}{DATABASE_SUFFIX}/{}", checked(database)?, checked(table)?);
+        Ok(TableLocation::new(format!("{database}.{table}"), self.storage.child(&directory)))
+    }
+
+    /// Like [`Self::location`], but text with a `/` is the path or URL of a table's directory.
+    pub fn resolve(&self, name_or_path: &str) -> Result<TableLocation> {
+        if !name_or_path.contains('/') {
+            return self.location(name_or_path);
+        }
+        let storage = Storage::open(self.storage.context(), name_or_path)?;
+        Ok(TableLocation::new(storage.location().to_owned(), storage))
+    }
+
+    /// The names of the databases, sorted. `default` always exists.
+    pub fn databases(&self) -> Result<Vec<String>> {
+        let directories = self.storage.list_directories("")?;
+        let names = directories.iter().filter_map(|name| name.strip_suffix(DATABASE_SUFFIX));
+        let names: std::collections::BTreeSet<_> = names.chain([DEFAULT_DATABASE]).collect();
+        Ok(names.into_iter().map(str::to_owned).collect())
+    }
+
+    /// The names of a database's tables, sorted.
+    pub fn tables(&self, database: &str) -> Result<Vec<String>> {
+        let directory = self.storage.child(&format!("{}{DATABASE_SUFFIX}", checked(database)?));
+        let mut names = Vec::new();
+        for name in directory.list_directories("")? {
+            if SchemaStore::new(directory.child(&name)).latest_id()?.is_some() {
+                names.push(name);
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+}
+
+fn checked(part: &str) -> Result<&str> {
+    if part.trim().is_empty() || part.contains(|c: char| c.is_control() || "./\\$".contains(c)) {
+        return Err(Error::invalid_argument(format!(
+            "{} cannot name a database or table: it is empty, or has one of . / \\ $ or a control \
+             character",
+            excerpt(part)
+        )));
+    }
+    Ok(part)
+}

@@ -1,0 +1,50 @@
+//! Write, compact and read [Apache Paimon](https://paimon.apache.org) tables without a JVM.
+//!
+//! A [`Catalog`] finds tables in a warehouse directory. A [`Table`] gives a [`TableWriter`] for
+//! Arrow batches and a [`Scan`] that returns them merged.
+//!
+//! ```
+//! use alluvium::arrow::array::record_batch;
+//! use alluvium::{Catalog, TableDefinition};
+//!
+//! # let warehouse = tempfile::tempdir()?;
+//! let definition = TableDefinition::from_columns([("id", "BIGINT"), ("status", "STRING")])?
+//!     .primary_key(["id"])
+//!     .option("bucket", "2");
+//! let table = Catalog::open(warehouse.path())?.create_table("shop.orders", definition)?;
+//!
+//! let mut writer = table.writer()?;
+//! writer.write(&record_batch!(("id", Int64, [1, 1]), ("status", Utf8, ["new", "paid"]))?)?;
+//! writer.finish()?;
+//!
+//! let batches = table.scan().read()?.collect::<Result<Vec<_>, _>>()?;
+//! assert_eq!(batches[0].num_rows(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Calls block. They are safe anywhere in a tokio program, because Alluvium does its I/O on
+//! threads of its own; put long ones in `spawn_blocking`. The `examples` directory has complete
+//! programs.
+
+#![warn(missing_docs)]
+
+mod catalog;
+mod compaction;
+mod location;
+mod scan;
+mod table;
+mod writer;
+
+pub use alluvium_core::{
+    CommitOutcome, DataType, Error, ErrorKind, Field, Result, RowKind, TableDefinition,
+    TableSchema, TypeKind,
+};
+pub use alluvium_format::{CommitKind, Context, ContextBuilder};
+pub use alluvium_read::{BucketSummary, LevelSummary, SnapshotSummary};
+pub use arrow;
+pub use catalog::Catalog;
+pub use compaction::{Compaction, CompactionReport};
+pub use location::TableLocation;
+pub use scan::{Batches, Scan};
+pub use table::Table;
+pub use writer::{PreparedCommit, TableCommitter, TableWriter};

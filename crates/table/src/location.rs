@@ -1,0 +1,84 @@
+use std::sync::Arc;
+
+use alluvium_core::options::{Access, OptionMap, is_known};
+use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
+use alluvium_format::{SchemaStore, Storage, TableStore};
+use alluvium_write::BucketRouter;
+
+use crate::Table;
+
+/// A directory that holds a table, or could.
+#[derive(Debug, Clone)]
+pub struct TableLocation {
+    name: String,
+    storage: Storage,
+}
+
+impl TableLocation {
+    pub(crate) fn new(name: String, storage: Storage) -> Self {
+        Self { name, storage }
+    }
+
+    /// Opens the table at its latest schema.
+    pub fn open(&self) -> Result<Table> {
+        self.find()?.ok_or_else(|| {
+            Error::not_found(format!(
+                "there is no table {} at {}",
+                self.name,
+                self.storage.location()
+            ))
+        })
+    }
+
+    /// Opens the table, if there is one.
+    pub fn find(&self) -> Result<Option<Table>> {
+        let schemas = SchemaStore::new(self.storage.clone());
+        schemas.latest()?.map(|schema| self.table(schemas, schema)).transpose()
+    }
+
+    /// Creates the table, or fails with [`ErrorKind::AlreadyExists`].
+    pub fn create(&self, definition: TableDefinition) -> Result<Table> {
+        let schema = self.stage(definition)?.store().schema().clone();
+        let schemas = SchemaStore::new(self.storage.clone());
+        match schemas.create(&schema)? {
+            true => self.table(schemas, schema),
+            false => Err(self.already_exists()),
+        }
+    }
+
+    /// Prepares a table that appears with its first commit, so that a failed first write leaves
+    /// no table behind.
+    pub fn stage(&self, definition: TableDefinition) -> Result<Table> {
+        if SchemaStore::new(self.storage.clone()).latest_id()?.is_some() {
+            return Err(self.already_exists());
+        }
+        let schema = Arc::new(definition.into_schema(chrono::Utc::now().timestamp_millis())?);
+        let table =
+            self.table(SchemaStore::staged(self.storage.clone(), schema.clone()), schema.clone())?;
+        table.check_support(Access::Write)?;
+        table.check_support(Access::Read)?;
+        // Refuses column defaults that do not parse.
+        BucketRouter::new(table.store())?;
+        for key in schema.options.keys().filter(|key| !is_known(key)) {
+            tracing::warn!("{key:?} is not a Paimon option; it is stored, and has no effect");
+        }
+        if let Some(column) =
+            schema.partition_keys.iter().find(|key| !schema.primary_keys.contains(key))
+        {
+            tracing::warn!(
+                "the primary key lacks {column:?}, so keys are unique only within a partition"
+            );
+        }
+        Ok(table)
+    }
+
+    fn table(&self, schemas: SchemaStore, schema: Arc<TableSchema>) -> Result<Table> {
+        let store = TableStore::open(Arc::new(schemas), schema, OptionMap::new());
+        let store = store.map_err(|error| error.context(format!("table {}", self.name)))?;
+        Ok(Table::new(self.name.clone(), store))
+    }
+
+    fn already_exists(&self) -> Error {
+        Error::new(ErrorKind::AlreadyExists, format!("table {} exists already", self.name))
+    }
+}

@@ -1,0 +1,90 @@
+use alluvium_core::options::Access;
+use alluvium_core::{Error, Result, excerpt};
+use alluvium_read::{TableRead, plan};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use crate::Table;
+
+/// What to read of a table: by default every row and column of the latest snapshot.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Scan {
+    table: Table,
+    columns: Option<Vec<String>>,
+    limit: Option<usize>,
+    snapshot_id: Option<i64>,
+}
+
+/// A table's rows, merged as they are read. They come bucket by bucket, each in key order.
+#[derive(Debug)]
+pub struct Batches(TableRead);
+
+impl Scan {
+    pub(crate) fn new(table: Table) -> Self {
+        let snapshot_id = table.store().options().scan_snapshot_id;
+        Self { table, columns: None, limit: None, snapshot_id }
+    }
+
+    /// Reads only these columns, in this order.
+    pub fn columns(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.columns = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Stops after this many rows.
+    pub fn limit(mut self, row_count: usize) -> Self {
+        self.limit = Some(row_count);
+        self
+    }
+
+    /// Reads an earlier snapshot, with the columns that the table had then.
+    pub fn snapshot(mut self, snapshot_id: i64) -> Self {
+        self.snapshot_id = Some(snapshot_id);
+        self
+    }
+
+    /// Plans the read. Data files are opened as the batches are taken.
+    pub fn read(self) -> Result<Batches> {
+        self.table.check_support(Access::Read)?;
+        let mut store = self.table.store().clone();
+        let snapshot = match self.snapshot_id {
+            None => store.snapshots().latest()?,
+            Some(id) => {
+                let snapshot = store.snapshots().get(id)?;
+                store = store.at_schema(snapshot.schema_id)?;
+                Some(snapshot)
+            }
+        };
+        let columns = match &self.columns {
+            None => (0..store.schema().fields.len()).collect(),
+            Some(names) => {
+                if let Some((_, name)) =
+                    names.iter().enumerate().find(|(at, name)| names[..*at].contains(name))
+                {
+                    return Err(Error::invalid_argument(format!(
+                        "column {} is repeated",
+                        excerpt(name)
+                    )));
+                }
+                store.schema().column_indices(names)?
+            }
+        };
+        TableRead::new(&store, plan(&store, snapshot.as_ref())?, &columns, self.limit).map(Batches)
+    }
+}
+
+impl Batches {
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
+    }
+}

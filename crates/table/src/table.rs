@@ -1,0 +1,100 @@
+use std::sync::Arc;
+
+use alluvium_core::options::Access;
+use alluvium_core::{Error, Result, TableSchema, arrow_schema};
+use alluvium_format::TableStore;
+use alluvium_read::SnapshotSummary;
+use arrow::datatypes::SchemaRef;
+
+use crate::{Compaction, Scan, TableCommitter, TableWriter};
+
+/// A table at the schema that it had when it was opened. Clones are cheap.
+#[derive(Debug, Clone)]
+pub struct Table {
+    name: String,
+    store: Arc<TableStore>,
+}
+
+impl Table {
+    pub(crate) fn new(name: String, store: Arc<TableStore>) -> Self {
+        Self { name, store }
+    }
+
+    /// `database.table`, or the directory if it was opened by path.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The table's directory.
+    pub fn location(&self) -> &str {
+        self.store.storage().location()
+    }
+
+    /// The columns, keys and stored options.
+    pub fn schema(&self) -> &TableSchema {
+        self.store.schema()
+    }
+
+    /// The Arrow schema of the table's rows.
+    pub fn arrow_schema(&self) -> SchemaRef {
+        arrow_schema(&self.schema().fields)
+    }
+
+    /// The same table with tuning or scan options that are not stored. An option that decides
+    /// what is stored, such as `bucket`, is refused unless it equals the table's.
+    pub fn with_options(
+        &self,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<Self> {
+        let options = options.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let store = self.store.with_overrides(options).map_err(|error| self.in_table(error))?;
+        Ok(Self::new(self.name.clone(), store))
+    }
+
+    /// A writer with a commit user of its own.
+    pub fn writer(&self) -> Result<TableWriter> {
+        TableWriter::new(self, self.committer(None)?)
+    }
+
+    /// A writer whose snapshots carry `commit_user`.
+    pub fn writer_as(&self, commit_user: &str) -> Result<TableWriter> {
+        TableWriter::new(self, self.committer(Some(commit_user))?)
+    }
+
+    /// Commits what several writers prepared, as `commit_user` or else as a new user.
+    pub fn committer(&self, commit_user: Option<&str>) -> Result<TableCommitter> {
+        self.check_support(Access::Write)?;
+        TableCommitter::new(&self.store, commit_user)
+    }
+
+    /// Starts describing a read.
+    pub fn scan(&self) -> Scan {
+        Scan::new(self.clone())
+    }
+
+    /// Starts describing a compaction.
+    pub fn compaction(&self) -> Compaction {
+        Compaction::new(self.clone())
+    }
+
+    /// The latest snapshot and its files, unless nothing has been committed.
+    pub fn summary(&self) -> Result<Option<SnapshotSummary>> {
+        let latest = self.store.snapshots().latest()?;
+        latest.map(|snapshot| SnapshotSummary::of(&self.store, &snapshot)).transpose()
+    }
+
+    /// For Alluvium's other crates; not part of the library's interface.
+    #[doc(hidden)]
+    pub fn store(&self) -> &Arc<TableStore> {
+        &self.store
+    }
+
+    #[doc(hidden)]
+    pub fn check_support(&self, access: Access) -> Result<()> {
+        self.store.check_support(access).map_err(|error| self.in_table(error))
+    }
+
+    fn in_table(&self, error: Error) -> Error {
+        error.context(format!("table {}", self.name))
+    }
+}
