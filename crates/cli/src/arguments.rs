@@ -1,0 +1,244 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use alluvium::{DataType, Error};
+use alluvium_core::options::{parse_duration, parse_size};
+use clap::builder::RangedU64ValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+/// Write, compact and read Apache Paimon tables without a JVM.
+#[derive(Debug, Parser)]
+#[command(name = "alluvium", version, max_term_width = 100)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// The directory that holds the databases
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "DIR",
+        env = "ALLUVIUM_WAREHOUSE",
+        default_value = "./warehouse",
+        help_heading = "Global options"
+    )]
+    pub warehouse: PathBuf,
+
+    /// The budget for buffers, queues, open files and compaction
+    #[arg(long, global = true, value_name = "SIZE", default_value = "512mb", value_parser = parse_size, help_heading = "Global options")]
+    pub memory: u64,
+
+    /// Where rows that exceed the budget are spilled [default: TMPDIR]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    pub temp_dir: Option<PathBuf>,
+
+    /// Log each station of a write; twice for spills and closed writers too
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Global options")]
+    pub verbose: u8,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Write rows from files or standard input to a table
+    #[command(
+        after_help = "Example:\n  alluvium ingest orders orders.csv --create --primary-key order_id -o bucket=4"
+    )]
+    Ingest(Box<IngestCommand>),
+    /// Print a table's rows
+    #[command(
+        after_help = "Example:\n  alluvium read orders --columns order_id,status --output jsonl"
+    )]
+    Read(ReadCommand),
+    /// Merge a table's files so that it reads faster
+    #[command(after_help = "Example:\n  alluvium compact orders --full --partition dt=2024-02-29")]
+    Compact(CompactCommand),
+    /// Show a table's schema, options, size and levels
+    #[command(after_help = "Example:\n  alluvium describe shop.orders")]
+    Describe(DescribeCommand),
+}
+
+const TABLE_HELP: &str = "NAME, DATABASE.NAME, or the path of a table's directory";
+
+#[derive(Debug, Args)]
+pub(crate) struct IngestCommand {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+
+    /// Files, directories (their files in name order), or - for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+
+    /// Create the table from the input's columns if it is missing
+    #[arg(long, help_heading = "Table")]
+    pub create: bool,
+
+    /// The columns that identify a row
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Table")]
+    pub primary_key: Vec<String>,
+
+    /// The columns that split the table into directories
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Table")]
+    pub partition_by: Vec<String>,
+
+    /// A column's type, in place of the inferred one, as in 'amount=DECIMAL(12, 2)'
+    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = column_type, help_heading = "Table")]
+    pub column_types: Vec<(String, DataType)>,
+
+    /// A Paimon option: stored with a new table, otherwise for this run
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair, help_heading = "Table")]
+    pub options: Vec<(String, String)>,
+
+    /// The inputs' format [default: by extension]
+    #[arg(long, help_heading = "Input")]
+    pub format: Option<InputFormat>,
+
+    /// The character between CSV fields, or 'tab' [default: from the header]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "Input")]
+    pub delimiter: Option<u8>,
+
+    /// Lines to pass over at the start of each text file
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Input")]
+    pub skip_lines: u64,
+
+    /// CSV text that means null, besides the empty field
+    #[arg(long, value_name = "TEXT", help_heading = "Input")]
+    pub null: Option<String>,
+
+    /// The encoding of text that is neither UTF-8 nor UTF-16, as in windows-1252
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    pub encoding: Option<String>,
+
+    /// Commit after each file [default: one commit at the end]
+    #[arg(long, help_heading = "Commits")]
+    pub commit_per_file: bool,
+
+    /// Commit after every N rows
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "Commits")]
+    pub commit_rows: Option<usize>,
+
+    /// Commit this often, as in 10s. A pipe then counts as endless: a signal commits what was read
+    #[arg(long, value_name = "TIME", value_parser = interval, help_heading = "Commits")]
+    pub commit_interval: Option<Duration>,
+
+    /// The number of writer tasks [default: sink.parallelism, or one per core]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    pub parallelism: Option<usize>,
+
+    /// Print the table's first rows afterwards
+    #[arg(long, conflicts_with = "json")]
+    pub show: bool,
+
+    /// Print the summary as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReadCommand {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+
+    /// Only these columns, in this order
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub columns: Vec<String>,
+
+    /// At most N rows [default: 100 in a table on a terminal, otherwise all]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+
+    /// The table as it was at this snapshot
+    #[arg(long, value_name = "N")]
+    pub snapshot: Option<i64>,
+
+    /// The format [default: table on a terminal, csv in a pipe]
+    #[arg(long)]
+    pub output: Option<Output>,
+
+    /// A Paimon option for this run
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
+    pub options: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CompactCommand {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+
+    /// Merge each bucket into one sorted run [default: only what the table's options call for]
+    #[arg(long)]
+    pub full: bool,
+
+    /// Only the partitions with these values; repeat it for more
+    #[arg(long = "partition", value_name = "A=1,B=2", value_parser = partition)]
+    pub partitions: Vec<Partition>,
+
+    /// A Paimon option for this run
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
+    pub options: Vec<(String, String)>,
+
+    /// Print the summary as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DescribeCommand {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Partition(pub Vec<(String, String)>);
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum InputFormat {
+    Parquet,
+    Csv,
+    Jsonl,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Output {
+    Table,
+    Csv,
+    Jsonl,
+    Parquet,
+    Arrow,
+}
+
+fn pair(text: &str) -> Result<(String, String), Error> {
+    let (key, value) =
+        text.split_once('=').ok_or_else(|| Error::invalid_argument("expected an '='"))?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+fn column_type(text: &str) -> Result<(String, DataType), Error> {
+    let (name, type_name) = pair(text)?;
+    Ok((name, type_name.parse()?))
+}
+
+fn partition(text: &str) -> Result<Partition, Error> {
+    text.split(',').map(pair).collect::<Result<_, _>>().map(Partition)
+}
+
+fn delimiter(text: &str) -> Result<u8, Error> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err(Error::invalid_argument("expected one ASCII character other than a quote")),
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, Error> {
+    let interval = parse_duration(text)?;
+    // Paimon reads a bare number as milliseconds, which nobody means here.
+    if interval < Duration::from_millis(1) || text.ends_with(|c: char| c.is_ascii_digit()) {
+        return Err(Error::invalid_argument("expected a positive time with a unit, such as 10s"));
+    }
+    Ok(interval)
+}

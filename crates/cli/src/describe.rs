@@ -1,0 +1,93 @@
+use alluvium::{BucketSummary, Catalog, Field, LevelSummary, Result, SnapshotSummary, Table};
+use alluvium_connectors::printable;
+use comfy_table::presets;
+use indicatif::{BinaryBytes, HumanCount};
+use serde_json::json;
+
+use crate::arguments::DescribeCommand;
+use crate::terminal::{self, counted};
+
+pub(crate) fn run(command: &DescribeCommand, catalog: &Catalog) -> Result<()> {
+    let table = catalog.resolve(&command.table)?.open()?;
+    let summary = table.summary()?;
+    if command.json {
+        let (name, location, schema) = (table.name(), table.location(), table.schema());
+        let json =
+            json!({"table": name, "location": location, "schema": schema, "snapshot": summary});
+        return terminal::print(&format!("{json:#}"));
+    }
+    let schema = table.schema();
+    let options = schema.options.iter().map(|(key, value)| vec![key.clone(), value.clone()]);
+    let mut parts = vec![
+        overview(&table, summary.as_ref()),
+        grid(&["Column", "Type", "Default", "Comment"], schema.fields.iter().map(column_row)),
+        grid(&["Option", "Value"], options),
+    ];
+    let header = ["Partition", "Bucket", "Runs", "Records", "Size", "Files by level"];
+    parts.extend(summary.map(|summary| grid(&header, summary.buckets.iter().map(bucket_row))));
+    terminal::print(&parts.join("\n\n"))
+}
+
+fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
+    let schema = table.schema();
+    let mut facts = vec![
+        ("Table", table.name().to_owned()),
+        ("Location", table.location().to_owned()),
+        ("Comment", schema.comment.clone().unwrap_or_default()),
+        ("Primary key", schema.primary_keys.join(", ")),
+        ("Partitioned by", schema.partition_keys.join(", ")),
+    ];
+    match summary {
+        None => facts.push(("Snapshot", "none yet".into())),
+        Some(summary) => {
+            let time =
+                chrono::DateTime::from_timestamp_millis(summary.time_millis).unwrap_or_default();
+            let kind = format!("{:?}", summary.commit_kind).to_uppercase();
+            facts.push((
+                "Snapshot",
+                format!("{} ({kind}, {})", summary.id, time.format("%F %T UTC")),
+            ));
+            let size = BinaryBytes(summary.total(|level| level.size_bytes));
+            let files = counted(summary.total(|level| level.file_count), "file");
+            let records = counted(summary.total(|level| level.record_count), "record");
+            facts.push(("Size", format!("{size} in {files}, {records} before merging")));
+        }
+    }
+    let known = facts.iter().filter(|(_, value)| !value.is_empty());
+    known
+        .map(|(name, value)| format!("{name:<16}{}", printable(value)))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn column_row(field: &Field) -> Vec<String> {
+    let [default, comment] =
+        [&field.default_value, &field.description].map(|text| text.clone().unwrap_or_default());
+    vec![field.name.clone(), field.data_type.to_string(), default, comment]
+}
+
+fn bucket_row(bucket: &BucketSummary) -> Vec<String> {
+    let total = |figure: fn(&LevelSummary) -> u64| bucket.levels.iter().map(figure).sum();
+    let level = |level: &LevelSummary| {
+        format!("L{}: {} ({})", level.level, level.file_count, BinaryBytes(level.size_bytes))
+    };
+    vec![
+        bucket.partition.clone(),
+        bucket.bucket.to_string(),
+        bucket.sorted_run_count().to_string(),
+        HumanCount(total(|level| level.record_count)).to_string(),
+        BinaryBytes(total(|level| level.size_bytes)).to_string(),
+        bucket.levels.iter().map(level).collect::<Vec<_>>().join("  "),
+    ]
+}
+
+/// Columns that are empty in every row are left out.
+fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<_> = rows.collect();
+    let shown: Vec<_> =
+        (0..header.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::UTF8_FULL_CONDENSED).set_header(shown.iter().map(|&at| header[at]));
+    grid.add_rows(rows.iter().map(|row| shown.iter().map(|&at| printable(&row[at]))));
+    grid.to_string()
+}

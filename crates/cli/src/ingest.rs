@@ -1,0 +1,117 @@
+use std::time::{Duration, Instant};
+
+use alluvium::{Catalog, Context, Error, Result, Table};
+use alluvium_connectors::{Format, Ingest, IngestJob, InputOptions, Inputs, TableSpec};
+use alluvium_runtime::{CommitPolicy, Progress};
+use indicatif::HumanCount;
+use serde_json::json;
+
+use crate::arguments::{IngestCommand, InputFormat};
+use crate::terminal::{self, counted};
+use crate::{read, signals};
+
+pub(crate) fn run(
+    command: IngestCommand,
+    catalog: &Catalog,
+    context: &Context,
+    shows_progress: bool,
+) -> Result<()> {
+    let (start, show, prints_json) = (Instant::now(), command.show, command.json);
+    let job = request(command, catalog, context)?.plan()?;
+    let (table, creates_table, control) = (job.table.clone(), job.creates_table, job.control());
+    let (signalled, is_endless) = (job.control(), job.is_endless);
+    signals::on_interrupt(move || if is_endless { signalled.stop() } else { signalled.cancel() })?;
+
+    let progress = run_with_bar(job, shows_progress)
+        .map_err(|error| with_state(&error, control.progress()))?;
+    if prints_json {
+        return terminal::print(&json_summary(&table, creates_table, progress, start.elapsed()));
+    }
+    if creates_table {
+        let columns: Vec<_> =
+            table.schema().fields.iter().map(|f| format!("{} {}", f.name, f.data_type)).collect();
+        terminal::note(&format!("Created {} ({})", table.name(), columns.join(", ")));
+    }
+    terminal::note(&format!(
+        "Ingested {} into {} in {:.1} s: {}{}",
+        counted(progress.committed_row_count, "row"),
+        table.name(),
+        start.elapsed().as_secs_f64(),
+        counted(progress.commit_count, "commit"),
+        progress.snapshot_id.map_or(String::new(), |id| format!(", now at snapshot {id}")),
+    ));
+    if show { read::preview(&table) } else { Ok(()) }
+}
+
+fn request(command: IngestCommand, catalog: &Catalog, context: &Context) -> Result<Ingest> {
+    let options = InputOptions {
+        format: command.format.map(|format| match format {
+            InputFormat::Parquet => Format::Parquet,
+            InputFormat::Csv => Format::Csv,
+            InputFormat::Jsonl => Format::JsonLines,
+        }),
+        delimiter: command.delimiter,
+        skip_line_count: command.skip_lines,
+        null_text: command.null,
+        encoding: command.encoding,
+    };
+    Ok(Ingest {
+        location: catalog.resolve(&command.table)?,
+        inputs: Inputs::resolve(&command.inputs, options, context)?,
+        table: TableSpec {
+            create: command.create,
+            primary_key: command.primary_key,
+            partition_by: command.partition_by,
+            column_types: command.column_types,
+            options: command.options,
+        },
+        policy: CommitPolicy {
+            per_file: command.commit_per_file,
+            row_count: command.commit_rows,
+            interval: command.commit_interval,
+        },
+        parallelism: command.parallelism,
+    })
+}
+
+fn run_with_bar(job: IngestJob, shows_progress: bool) -> Result<Progress> {
+    let (control, input) = (job.control(), job.input_progress());
+    let total_bytes = input.total_bytes();
+    let status = move || {
+        let Progress { read_row_count, commit_count, .. } = control.progress();
+        (
+            input.read_bytes(),
+            format!("{} rows, {}", HumanCount(read_row_count), counted(commit_count, "commit")),
+        )
+    };
+    terminal::with_progress(shows_progress, total_bytes, status, || job.run())
+}
+
+/// Tells what a failed job left in the table.
+fn with_state(error: &Error, progress: Progress) -> Error {
+    let state = match (progress.snapshot_id, error.kind()) {
+        (Some(id), _) => {
+            format!(
+                " (the first {} were committed by snapshot {id})",
+                counted(progress.committed_row_count, "row")
+            )
+        }
+        (None, alluvium::ErrorKind::InvalidInput | alluvium::ErrorKind::Cancelled) => {
+            " (nothing was committed)".into()
+        }
+        (None, _) => String::new(),
+    };
+    Error::new(error.kind(), format!("{error}{state}"))
+}
+
+fn json_summary(table: &Table, created: bool, progress: Progress, elapsed: Duration) -> String {
+    json!({
+        "table": table.name(),
+        "created": created,
+        "rows": progress.committed_row_count,
+        "commits": progress.commit_count,
+        "snapshot": progress.snapshot_id,
+        "seconds": elapsed.as_secs_f64(),
+    })
+    .to_string()
+}

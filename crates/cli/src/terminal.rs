@@ -1,0 +1,80 @@
+//! Results go to standard output; progress, logs and summaries to standard error.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use alluvium::{Error, Result};
+use alluvium_connectors::printable;
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tracing::Level;
+
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(crate) fn start_logging(verbosity: u8) {
+    let level = [Level::WARN, Level::INFO, Level::DEBUG][usize::from(verbosity.min(2))];
+    let logger =
+        tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).with_target(false);
+    match verbosity {
+        0 => logger.without_time().init(),
+        _ => logger
+            .with_timer(tracing_subscriber::fmt::time::uptime())
+            .with_thread_names(true)
+            .init(),
+    }
+}
+
+/// Prints a result. A closed pipe is no failure.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::io(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Prints one line for the person at the terminal.
+pub(crate) fn note(text: &str) {
+    // There is nowhere left to report that standard error has failed.
+    let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Runs `work` under a bar, or a spinner if there is no total. `status` gives the position and
+/// the text. Nothing is drawn unless standard error is a terminal.
+pub(crate) fn with_progress<T>(
+    is_wanted: bool,
+    total: Option<u64>,
+    status: impl Fn() -> (u64, String) + Send,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (bar, template) = match total {
+        Some(total) => {
+            (ProgressBar::new(total), "{spinner} [{bar:30}] {percent:>3}% {elapsed}  {msg}")
+        }
+        None => (ProgressBar::new_spinner(), "{spinner} {elapsed}  {msg}"),
+    };
+    if !is_wanted || bar.is_hidden() {
+        return work();
+    }
+    bar.set_style(
+        ProgressStyle::with_template(template)
+            .expect("the templates are valid")
+            .progress_chars("=> "),
+    );
+    std::thread::scope(|scope| {
+        let (_working, finished) = channel::<()>();
+        scope.spawn(move || {
+            while finished.recv_timeout(REDRAW_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                let (position, text) = status();
+                bar.set_position(position);
+                bar.set_message(text);
+                bar.tick();
+            }
+            bar.finish_and_clear();
+        });
+        work()
+    })
+}

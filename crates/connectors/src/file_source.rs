@@ -1,0 +1,201 @@
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use alluvium::Table;
+use alluvium_core::cast::find_field;
+use alluvium_core::{Cancellation, Result};
+use alluvium_format::ParquetBatches;
+use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
+use arrow::array::RecordBatch;
+
+use crate::input::{Content, Input, bad_parquet};
+use crate::text::{JsonValues, TextEvent, TextReader};
+use crate::{Format, InputOptions, Inputs};
+
+/// Reads inputs one after another, for one table.
+pub struct FileSource {
+    table: Table,
+    options: InputOptions,
+    unopened: std::vec::IntoIter<Input>,
+    open: Option<(Arc<str>, OpenInput)>,
+    /// Silences the open input, if it is a pipe.
+    pipe_switch: Option<Cancellation>,
+    is_stopped: bool,
+    progress: InputProgress,
+}
+
+enum OpenInput {
+    Parquet(ParquetInput),
+    Text(TextReader),
+}
+
+struct ParquetInput {
+    batches: ParquetBatches,
+    /// What a commit cut off the last batch.
+    rest: Option<RecordBatch>,
+    next_row: u64,
+    bytes_per_row: f64,
+}
+
+/// How much of the input has been read. Clones show the same.
+#[derive(Debug, Clone)]
+pub struct InputProgress {
+    read_bytes: Arc<AtomicU64>,
+    total_bytes: Option<u64>,
+}
+
+impl InputProgress {
+    pub fn read_bytes(&self) -> u64 {
+        self.read_bytes.load(Relaxed)
+    }
+
+    /// `None` if an input is a pipe.
+    pub fn total_bytes(&self) -> Option<u64> {
+        self.total_bytes
+    }
+
+    fn add(&self, size_bytes: u64) {
+        self.read_bytes.fetch_add(size_bytes, Relaxed);
+    }
+}
+
+struct Counted<R>(R, InputProgress);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.add(count as u64))
+    }
+}
+
+impl FileSource {
+    pub fn new(table: &Table, inputs: Inputs) -> Self {
+        let total_bytes = inputs.list.iter().map(Input::size_bytes).sum();
+        Self {
+            table: table.clone(),
+            options: inputs.options,
+            unopened: inputs.list.into_iter(),
+            open: None,
+            pipe_switch: None,
+            is_stopped: false,
+            progress: InputProgress { read_bytes: Arc::default(), total_bytes },
+        }
+    }
+
+    pub fn progress(&self) -> InputProgress {
+        self.progress.clone()
+    }
+
+    fn batch_size_bytes(&self) -> usize {
+        self.table.store().context().memory_plan().input_batch_size_bytes
+    }
+
+    fn open(&mut self, input: Input) -> Result<OpenInput> {
+        self.pipe_switch = None;
+        if input.format == Format::Parquet {
+            let file = input.open_parquet()?;
+            let bytes_per_row =
+                input.size_bytes().unwrap_or(0) as f64 / file.row_count().max(1) as f64;
+            let columns = 0..file.schema().fields().len();
+            let batches = file.batches(columns, self.batch_size_bytes());
+            let batches = batches.map_err(|error| bad_parquet(&input.name, error))?;
+            return Ok(OpenInput::Parquet(ParquetInput {
+                batches,
+                rest: None,
+                next_row: 1,
+                bytes_per_row,
+            }));
+        }
+        let bytes: Box<dyn Read + Send> = match input.content {
+            Content::Pipe(pipe) => {
+                self.pipe_switch = Some(pipe.stop_switch());
+                Box::new(pipe)
+            }
+            _ => Box::new(input.open_file()?),
+        };
+        let bytes = Counted(bytes, self.progress.clone());
+        TextReader::new(&input.name, input.format, bytes, &self.options, JsonValues::Text)
+            .map(OpenInput::Text)
+    }
+
+    fn rows(&self, rows: RecordBatch, origin: RowOrigin) -> SourceEvent {
+        let (table, schema_id) = (self.table.name().into(), self.table.schema().id);
+        SourceEvent::Rows(SourceBatch { table, schema_id, rows, kinds: None, origin })
+    }
+
+    fn next_text_event(
+        &self,
+        input: Arc<str>,
+        reader: &mut TextReader,
+        max_row_count: usize,
+    ) -> Result<SourceEvent> {
+        let event = reader.next_event(max_row_count, self.batch_size_bytes());
+        // A header that does not fit the table explains more than the row that failed under it.
+        for (name, place) in reader.new_columns() {
+            find_field(&name, &self.table.schema().fields).map_err(|error| error.context(place))?;
+        }
+        Ok(match event? {
+            TextEvent::Rows(batch) => {
+                self.rows(batch.rows, RowOrigin::Lines { input, lines: batch.lines })
+            }
+            TextEvent::Idle => SourceEvent::Idle,
+            TextEvent::End => SourceEvent::EndOfFile,
+        })
+    }
+
+    fn next_parquet_event(
+        &self,
+        input: Arc<str>,
+        file: &mut ParquetInput,
+        max_row_count: usize,
+    ) -> Result<SourceEvent> {
+        let batch =
+            file.rest.take().map_or_else(|| file.batches.next_batch(), |rest| Ok(Some(rest)));
+        let Some(batch) = batch.map_err(|error| bad_parquet(&input, error))? else {
+            return Ok(SourceEvent::EndOfFile);
+        };
+        let (row_count, first_row) = (batch.num_rows().min(max_row_count), file.next_row);
+        file.rest = Some(batch.slice(row_count, batch.num_rows() - row_count))
+            .filter(|rest| rest.num_rows() > 0);
+        file.next_row += row_count as u64;
+        self.progress.add((row_count as f64 * file.bytes_per_row) as u64);
+        Ok(self.rows(batch.slice(0, row_count), RowOrigin::Rows { input, first_row }))
+    }
+}
+
+impl Source for FileSource {
+    fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
+        let (name, mut open) = match self.open.take() {
+            Some(open) => open,
+            None => match self.unopened.next() {
+                Some(input) => (input.name.clone(), self.open(input)?),
+                None => return Ok(SourceEvent::End),
+            },
+        };
+        let event = match &mut open {
+            OpenInput::Parquet(file) => {
+                self.next_parquet_event(name.clone(), file, max_row_count)?
+            }
+            OpenInput::Text(reader) => self.next_text_event(name.clone(), reader, max_row_count)?,
+        };
+        match event {
+            SourceEvent::EndOfFile if self.is_stopped || self.unopened.len() == 0 => {
+                return Ok(SourceEvent::End);
+            }
+            SourceEvent::EndOfFile => {}
+            _ => self.open = Some((name, open)),
+        }
+        Ok(event)
+    }
+
+    fn stop_reading(&mut self) -> bool {
+        self.is_stopped = true;
+        self.pipe_switch.as_ref().inspect(|switch| switch.cancel()).is_some() && self.open.is_some()
+    }
+}
+
+impl std::fmt::Debug for FileSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FileSource").field("table", &self.table.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,70 @@
+//! The columns of a table that is created from its input.
+
+mod shape;
+
+use std::io::Read;
+
+use alluvium_core::{Error, Field, Result};
+use arrow::array::AsArray;
+use indexmap::IndexMap;
+
+use crate::input::{Content, Input, read_error};
+use crate::text::{JsonValues, TextEvent, TextReader};
+use crate::{Format, InputOptions, Inputs};
+use shape::Shape;
+
+const BATCH_SIZE_BYTES: usize = 1 << 20;
+
+/// Parquet gives the first file's columns. Text is read whole, all files of it, so that the types
+/// fit every row; of a pipe, only the start can be seen.
+pub(crate) fn infer_fields(inputs: &mut Inputs) -> Result<Vec<Field>> {
+    if let Some(first) = inputs.list.first().filter(|first| first.format == Format::Parquet) {
+        let fields = first.open_parquet()?.schema().fields().clone();
+        let fields = fields.iter().map(|field| Field::from_arrow(field));
+        return fields.collect::<Result<_>>().map_err(|error| error.context(&first.name));
+    }
+    let mut shapes = IndexMap::new();
+    for input in inputs.list.iter_mut().filter(|input| input.format != Format::Parquet) {
+        observe(input, &inputs.options, &mut shapes)?;
+    }
+    if shapes.is_empty() {
+        return Err(Error::invalid_input(
+            "the input is empty, so it has no columns to create a table from",
+        ));
+    }
+    Ok(shapes
+        .into_iter()
+        .map(|(name, shape)| Field::new(0, name, shape.into_kind().nullable()))
+        .collect())
+}
+
+fn observe(
+    input: &mut Input,
+    options: &InputOptions,
+    shapes: &mut IndexMap<String, Shape>,
+) -> Result<()> {
+    let bytes: Box<dyn Read + Send> = match &mut input.content {
+        Content::Pipe(pipe) => {
+            Box::new(pipe.preview().map_err(|error| read_error(&input.name, &error))?)
+        }
+        _ => Box::new(input.open_file()?),
+    };
+    let mut reader = TextReader::new(&input.name, input.format, bytes, options, JsonValues::Json)?;
+    let shape_of = if input.format == Format::JsonLines { Shape::of_json } else { Shape::of_csv };
+    loop {
+        let event = reader.next_event(usize::MAX, BATCH_SIZE_BYTES)?;
+        for (name, _) in reader.new_columns() {
+            shapes.entry(name).or_default();
+        }
+        let TextEvent::Rows(batch) = event else { return Ok(()) };
+        for (field, column) in batch.rows.schema_ref().fields().iter().zip(batch.rows.columns()) {
+            let shape = &mut shapes[field.name()];
+            for value in column.as_string::<i32>().iter().flatten() {
+                if *shape == Shape::Text {
+                    break;
+                }
+                shape.widen(shape_of(value));
+            }
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The narrowest type that keeps every value of a text column. When in doubt, that is STRING.
+
+use alluvium_core::cast::text::{JsonObject, json_text, parse_date_time};
+use alluvium_core::{Field, TypeKind};
+use indexmap::IndexMap;
+use serde_json::value::RawValue;
+
+/// Deeper JSON, and objects with more keys, stay JSON text.
+const MAX_DEPTH: usize = 16;
+const MAX_ROW_FIELD_COUNT: usize = 1_000;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) enum Shape {
+    /// Only nulls so far.
+    #[default]
+    Unknown,
+    Boolean,
+    Number(NumberShape),
+    Date,
+    Timestamp {
+        digit_count: usize,
+        is_instant: bool,
+        fits_nanos: bool,
+    },
+    Array(Box<Shape>),
+    Row(IndexMap<String, Shape>),
+    Text,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct NumberShape {
+    whole_digit_count: usize,
+    min_scale: usize,
+    max_scale: usize,
+    fits_bigint: bool,
+    /// A DOUBLE would print the same value.
+    fits_double: bool,
+    has_exponent: bool,
+    /// As in `12.30`, where a DOUBLE would drop a digit that its author wrote.
+    has_trailing_zero: bool,
+}
+
+impl Shape {
+    pub(super) fn of_csv(text: &str) -> Self {
+        match text {
+            "true" | "false" | "TRUE" | "FALSE" | "True" | "False" => Self::Boolean,
+            _ => NumberShape::of(text).map_or_else(|| Self::of_string(text), Self::Number),
+        }
+    }
+
+    pub(super) fn of_json(json: &str) -> Self {
+        serde_json::from_str(json).map_or(Self::Text, |value| Self::of_json_value(value, 0))
+    }
+
+    fn of_json_value(value: &RawValue, depth: usize) -> Self {
+        let (json, member) = (value.get(), |value| Self::of_json_value(value, depth + 1));
+        let shape = match json.as_bytes()[0] {
+            b'n' => Some(Self::Unknown),
+            b'"' => json_text(value).ok().flatten().map(|text| Self::of_string(&text)),
+            b'[' | b'{' if depth >= MAX_DEPTH => None,
+            b'[' => serde_json::from_str::<Vec<&RawValue>>(json).ok().map(|elements| {
+                let mut shape = Self::Unknown;
+                elements.into_iter().for_each(|element| shape.widen(member(element)));
+                Self::Array(Box::new(shape))
+            }),
+            b'{' => serde_json::from_str(json).ok().map(|JsonObject(members)| {
+                Self::Row(
+                    members.into_iter().map(|(name, value)| (name.into(), member(value))).collect(),
+                )
+            }),
+            _ => Some(Self::of_csv(json)),
+        };
+        shape.unwrap_or(Self::Text)
+    }
+
+    /// Only the full ISO spelling counts as a date: `2024.1.2` may as well be a version.
+    fn of_string(text: &str) -> Self {
+        let is_iso = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, b'0'..=b'9', ..]);
+        let Some(parsed) = parse_date_time(text).filter(|_| is_iso) else { return Self::Text };
+        parsed.fraction_digit_count.map_or(Self::Date, |digit_count| Self::Timestamp {
+            digit_count,
+            is_instant: parsed.offset_seconds.is_some(),
+            fits_nanos: i64::try_from(parsed.local_nanos).is_ok(),
+        })
+    }
+
+    /// Makes this shape cover another too.
+    pub(super) fn widen(&mut self, other: Self) {
+        *self = match (std::mem::take(self), other) {
+            (Self::Unknown, shape) | (shape, Self::Unknown) => shape,
+            (Self::Number(left), Self::Number(right)) => Self::Number(left.union(right)),
+            (Self::Date, time @ Self::Timestamp { is_instant: false, .. })
+            | (time @ Self::Timestamp { is_instant: false, .. }, Self::Date) => time,
+            (
+                Self::Timestamp { digit_count, is_instant, fits_nanos },
+                Self::Timestamp {
+                    digit_count: other_count,
+                    is_instant: other_is,
+                    fits_nanos: other_fits,
+                },
+            ) if is_instant == other_is => Self::Timestamp {
+                digit_count: digit_count.max(other_count),
+                is_instant,
+                fits_nanos: fits_nanos && other_fits,
+            },
+            (Self::Array(mut element), Self::Array(other)) => {
+                element.widen(*other);
+                Self::Array(element)
+            }
+            (Self::Row(mut fields), Self::Row(others)) if fields.len() <= MAX_ROW_FIELD_COUNT => {
+                others
+                    .into_iter()
+                    .for_each(|(name, other)| fields.entry(name).or_default().widen(other));
+                Self::Row(fields)
+            }
+            (left, right) if left == right => left,
+            _ => Self::Text,
+        };
+    }
+
+    pub(super) fn into_kind(self) -> TypeKind {
+        match self {
+            Self::Boolean => TypeKind::Boolean,
+            Self::Number(number) => number.into_kind(),
+            Self::Date => TypeKind::Date,
+            Self::Timestamp { digit_count, is_instant, fits_nanos }
+                if digit_count <= 6 || fits_nanos =>
+            {
+                let precision = digit_count.next_multiple_of(3).max(3) as u8;
+                if is_instant {
+                    TypeKind::TimestampLtz(precision)
+                } else {
+                    TypeKind::Timestamp(precision)
+                }
+            }
+            Self::Array(element) => TypeKind::Array(Box::new(element.into_kind().nullable())),
+            Self::Row(fields)
+                if !fields.is_empty() && fields.keys().all(|name| !name.trim().is_empty()) =>
+            {
+                let field = |(name, shape): (String, Self)| {
+                    Field::new(0, name, shape.into_kind().nullable())
+                };
+                TypeKind::Row(fields.into_iter().map(field).collect())
+            }
+            _ => TypeKind::STRING,
+        }
+    }
+}
+
+impl NumberShape {
+    /// `00123`, `+47` and `12e45` are codes and phone numbers as often as they are quantities.
+    fn of(text: &str) -> Option<Self> {
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unzip();
+        let mantissa = mantissa.unwrap_or(unsigned);
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+        let is_plain = is_digits(whole)
+            && is_digits(fraction)
+            && (whole == "0" || whole.starts_with(|digit| digit != '0'))
+            && !mantissa.ends_with('.')
+            && exponent
+                .is_none_or(|exponent| !fraction.is_empty() || exponent.starts_with(['-', '+']));
+        let double = text.parse::<f64>().ok().filter(|_| is_plain && text != "-0")?;
+        let significant = |digits: String| digits.trim_matches('0').to_owned();
+        let prints_the_same = || {
+            let printed = format!("{:e}", double.abs()).replace('.', "");
+            double.is_finite()
+                && significant(printed.split('e').take(1).collect())
+                    == significant([whole, fraction].concat())
+        };
+        Some(Self {
+            whole_digit_count: whole.len(),
+            min_scale: fraction.len(),
+            max_scale: fraction.len(),
+            fits_bigint: text.parse::<i64>().is_ok(),
+            fits_double: exponent.is_none() && whole.len() + fraction.len() <= 15
+                || prints_the_same(),
+            has_exponent: exponent.is_some(),
+            has_trailing_zero: fraction.len() > 1 && fraction.ends_with('0'),
+        })
+    }
+
+    fn union(self, other: Self) -> Self {
+        Self {
+            whole_digit_count: self.whole_digit_count.max(other.whole_digit_count),
+            min_scale: self.min_scale.min(other.min_scale),
+            max_scale: self.max_scale.max(other.max_scale),
+            fits_bigint: self.fits_bigint && other.fits_bigint,
+            fits_double: self.fits_double && other.fits_double,
+            has_exponent: self.has_exponent || other.has_exponent,
+            has_trailing_zero: self.has_trailing_zero || other.has_trailing_zero,
+        }
+    }
+
+    fn into_kind(self) -> TypeKind {
+        let digit_count = self.whole_digit_count + self.max_scale;
+        let fits_decimal = !self.has_exponent && digit_count <= 38;
+        let is_like_money = self.min_scale == self.max_scale && (2..=6).contains(&self.max_scale);
+        let wants_decimal =
+            is_like_money || self.has_trailing_zero || self.max_scale == 0 || !self.fits_double;
+        if self.fits_bigint {
+            TypeKind::BigInt
+        } else if fits_decimal && wants_decimal {
+            // Later rows may be larger; 18 digits still fit in a word.
+            TypeKind::Decimal {
+                precision: if digit_count <= 15 { 18 } else { 38 },
+                scale: self.max_scale as u8,
+            }
+        } else if self.fits_double {
+            TypeKind::Double
+        } else {
+            TypeKind::STRING
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn inferred(values: &[&str], shape_of: fn(&str) -> Shape) -> String {
+        let mut shape = Shape::default();
+        values.iter().for_each(|value| shape.widen(shape_of(value)));
+        shape.into_kind().to_string()
+    }
+
+    #[test]
+    fn no_csv_value_changes() {
+        let cases: [(&[&str], &str); 15] = [
+            (&[], "STRING"),
+            (&["1", "-9007199254740993"], "BIGINT"),
+            (&["1", "00123"], "STRING"),
+            (&["1", "NA"], "STRING"),
+            (&["12e45"], "STRING"),
+            (&["99999999999999999999"], "DECIMAL(38, 0)"),
+            (&["19.99", "5.25"], "DECIMAL(18, 2)"),
+            (&["7", "12.30"], "DECIMAL(18, 2)"),
+            (&["0.5", "0.30000000000000004", "1e-07"], "DOUBLE"),
+            (&["0.5", "9007199254740993"], "DECIMAL(38, 1)"),
+            (&["1.0e400"], "STRING"),
+            (&["true", "FALSE"], "BOOLEAN"),
+            (&["2024-02-29", "2024-02-29 10:00:00.1234"], "TIMESTAMP(6)"),
+            (&["2024-02-29T10:00:00Z"], "TIMESTAMP(3) WITH LOCAL TIME ZONE"),
+            (&["2024-02-29T10:00:00Z", "2024-02-29T10:00:00"], "STRING"),
+        ];
+        for (values, expected) in cases {
+            assert_eq!(inferred(values, Shape::of_csv), expected, "{values:?}");
+        }
+    }
+
+    #[test]
+    fn json_keeps_its_own_types() {
+        assert_eq!(inferred(&[r#""7""#, "null"], Shape::of_json), "STRING");
+        let objects = [r#"{"a": [1]}"#, r#"{"a": [], "b": "2024-02-29"}"#];
+        assert_eq!(inferred(&objects, Shape::of_json), "ROW<`a` ARRAY<BIGINT>, `b` DATE>");
+        assert_eq!(inferred(&["[1]", "1"], Shape::of_json), "STRING");
+    }
+}

@@ -1,0 +1,215 @@
+//! Turns the arguments that name inputs into a list of things to read.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use alluvium_core::{Error, ErrorKind, Result};
+use alluvium_format::{Context, ParquetFile, ReadableFile};
+
+use crate::pipe::PipeReader;
+
+/// How an input's rows are encoded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    Parquet,
+    Csv,
+    JsonLines,
+}
+
+/// How to read the inputs. What is not set is found from each file.
+#[derive(Debug, Clone, Default)]
+pub struct InputOptions {
+    pub format: Option<Format>,
+    /// The character between CSV fields.
+    pub delimiter: Option<u8>,
+    /// Lines to pass over at the start of each text file.
+    pub skip_line_count: u64,
+    /// Unquoted CSV text that means null, besides the empty field.
+    pub null_text: Option<String>,
+    /// The encoding of text without a byte-order mark, if not UTF-8.
+    pub encoding: Option<String>,
+}
+
+/// The inputs of a job, in order.
+#[derive(Debug)]
+pub struct Inputs {
+    pub(crate) list: Vec<Input>,
+    pub(crate) options: InputOptions,
+}
+
+#[derive(Debug)]
+pub(crate) struct Input {
+    pub name: Arc<str>,
+    pub format: Format,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub(crate) enum Content {
+    File {
+        path: PathBuf,
+        size_bytes: u64,
+    },
+    /// Can be read only once.
+    Pipe(PipeReader),
+    /// A pipe's Parquet, which has to be read from its end, copied to a temporary file.
+    Spooled(ReadableFile),
+}
+
+impl Inputs {
+    /// Each argument is a file, a directory of files, a pipe, or `-` for standard input.
+    pub fn resolve(
+        arguments: &[PathBuf],
+        options: InputOptions,
+        context: &Context,
+    ) -> Result<Self> {
+        if arguments.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
+            return Err(Error::invalid_argument("standard input (-) can be read only once"));
+        }
+        let mut list = Vec::new();
+        for path in arguments {
+            if path.to_str().is_some_and(|text| text.contains("://")) {
+                return Err(Error::unsupported(format!(
+                    "{}: inputs must be local files",
+                    path.display()
+                )));
+            }
+            let is_directory = path.as_os_str() != "-" && path.is_dir();
+            let paths =
+                if is_directory { data_files(path, options.format)? } else { vec![path.clone()] };
+            for path in paths {
+                list.push(Input::new(path, options.format, context)?);
+            }
+        }
+        Ok(Self { list, options })
+    }
+
+    /// Whether an input is a pipe, which may never end.
+    pub fn has_pipe(&self) -> bool {
+        self.list.iter().any(|input| matches!(input.content, Content::Pipe(_)))
+    }
+}
+
+impl Input {
+    fn new(path: PathBuf, format: Option<Format>, context: &Context) -> Result<Self> {
+        let is_stdin = path.as_os_str() == "-";
+        let name: Arc<str> =
+            if is_stdin { "standard input".into() } else { path.to_string_lossy().into() };
+        let failed = |error| read_error(&name, &error);
+        let metadata = (!is_stdin).then(|| fs::metadata(&path)).transpose().map_err(failed)?;
+        let format = format.or_else(|| format_of(&path)).ok_or_else(|| {
+            Error::invalid_argument(format!(
+                "{name}: no extension tells its format; pass --format parquet, csv or jsonl"
+            ))
+        })?;
+        let content = match metadata.filter(fs::Metadata::is_file) {
+            Some(metadata) => Content::File { path, size_bytes: metadata.len() },
+            None => {
+                let mut pipe: Box<dyn Read + Send> = if is_stdin {
+                    Box::new(io::stdin())
+                } else {
+                    Box::new(File::open(&path).map_err(failed)?)
+                };
+                match format {
+                    Format::Parquet => Content::Spooled(spool(&mut pipe, context).map_err(failed)?),
+                    _ => Content::Pipe(PipeReader::start(pipe).map_err(failed)?),
+                }
+            }
+        };
+        Ok(Self { name, format, content })
+    }
+
+    /// `None` for a pipe.
+    pub(crate) fn size_bytes(&self) -> Option<u64> {
+        match &self.content {
+            Content::File { size_bytes, .. } => Some(*size_bytes),
+            Content::Spooled(file) => Some(file.size_bytes()),
+            Content::Pipe(_) => None,
+        }
+    }
+
+    pub(crate) fn open_file(&self) -> Result<ReadableFile> {
+        match &self.content {
+            Content::File { path, .. } => File::open(path)
+                .and_then(|file| Ok((file.metadata()?.len(), file)))
+                .map(|(size_bytes, file)| ReadableFile::new(file, size_bytes))
+                .map_err(|error| read_error(&self.name, &error)),
+            Content::Spooled(file) => Ok(file.clone()),
+            Content::Pipe(_) => Err(Error::internal("a pipe is not a file")),
+        }
+    }
+
+    pub(crate) fn open_parquet(&self) -> Result<ParquetFile> {
+        ParquetFile::open(self.open_file()?).map_err(|error| bad_parquet(&self.name, error))
+    }
+}
+
+pub(crate) fn bad_parquet(name: &str, error: Error) -> Error {
+    error.with_kind(ErrorKind::InvalidInput).context(format!("{name} is damaged or not Parquet"))
+}
+
+pub(crate) fn read_error(name: &str, error: &io::Error) -> Error {
+    let kind = match error.kind() {
+        io::ErrorKind::NotFound => ErrorKind::NotFound,
+        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
+            ErrorKind::InvalidInput
+        }
+        _ => ErrorKind::Io,
+    };
+    Error::new(kind, format!("{name}: {error}"))
+}
+
+fn spool(pipe: &mut dyn Read, context: &Context) -> io::Result<ReadableFile> {
+    let mut file = tempfile::tempfile_in(context.temp_dir())?;
+    let size_bytes = io::copy(pipe, &mut file)?;
+    Ok(ReadableFile::new(file, size_bytes))
+}
+
+/// The lower-case extension, looking past that of a compressed file.
+fn extension_of(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    let name = [".gz", ".zst"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
+    Some(name.rsplit_once('.')?.1.to_owned())
+}
+
+fn format_of(path: &Path) -> Option<Format> {
+    match extension_of(path)?.as_str() {
+        "parquet" | "pq" => Some(Format::Parquet),
+        "csv" | "tsv" => Some(Format::Csv),
+        "jsonl" | "ndjson" | "json" => Some(Format::JsonLines),
+        _ => None,
+    }
+}
+
+/// A directory's files in name order, without markers such as `_SUCCESS` and `.part.crc`.
+fn data_files(directory: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
+    let name = directory.to_string_lossy();
+    let paths: io::Result<Vec<_>> =
+        fs::read_dir(directory).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+    let mut paths = paths.map_err(|error| read_error(&name, &error))?;
+    paths.retain(|path| {
+        !path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
+    });
+    paths.sort();
+    if let Some(inner) = paths.iter().find(|path| path.is_dir()) {
+        return Err(Error::invalid_argument(format!(
+            "{name} holds the directory {}, and only one level is read; name the files, or the \
+             directories that hold them",
+            inner.display()
+        )));
+    }
+    // Beside data files, a README or a lone `.json` is a description of them.
+    let is_data = |path: &PathBuf| match format {
+        Some(format) => format_of(path) == Some(format),
+        None => format_of(path).is_some() && extension_of(path).as_deref() != Some("json"),
+    };
+    if paths.iter().any(is_data) {
+        for other in paths.extract_if(.., |path| !is_data(path)) {
+            tracing::warn!("{other:?} is left out, as its extension is not that of the data files");
+        }
+    }
+    Ok(paths)
+}

@@ -1,0 +1,15 @@
+//! Rows in the forms that people have them: Parquet, CSV and JSON Lines from files and standard
+//! input, and the formats in which commands print rows.
+
+mod file_source;
+mod infer;
+mod ingest;
+mod input;
+mod output;
+mod pipe;
+mod text;
+
+pub use file_source::{FileSource, InputProgress};
+pub use ingest::{Ingest, IngestJob, TableSpec};
+pub use input::{Format, InputOptions, Inputs};
+pub use output::{OutputError, OutputFormat, printable, write_rows};

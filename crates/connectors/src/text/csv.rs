@@ -1,0 +1,228 @@
+//! CSV with a header. `csv-core` splits the fields; this adds what it is lenient about, because a
+//! stray quote would otherwise swallow rows in silence.
+
+use std::ops::Range;
+
+use alluvium_core::{Error, Result, excerpt};
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+
+use super::columns::TextColumns;
+use super::lines::MAX_RECORD_SIZE_BYTES;
+use crate::InputOptions;
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+
+pub(super) struct CsvParser {
+    delimiter: Option<u8>,
+    null_text: Option<String>,
+    /// Made once the header's line shows the delimiter.
+    splitter: Option<Reader>,
+    header: Option<Header>,
+    record: Record,
+}
+
+struct Header {
+    /// Each field's column; `None` for the unnamed ones that spreadsheets leave at the edge.
+    positions: Vec<Option<usize>>,
+    /// A file that quotes everything has no other way to write null than `""`.
+    is_all_quoted: bool,
+}
+
+/// The record being read, which goes on over several lines inside quotes.
+#[derive(Default)]
+struct Record {
+    first_line: Option<u64>,
+    /// The fields' text, unquoted, one after another.
+    text: Vec<u8>,
+    fields: Vec<CsvField>,
+    /// The open field as the file has it.
+    raw_field: Vec<u8>,
+}
+
+struct CsvField {
+    range: Range<usize>,
+    is_quoted: bool,
+}
+
+impl CsvParser {
+    pub(super) fn new(options: &InputOptions) -> Self {
+        let (delimiter, null_text) = (options.delimiter, options.null_text.clone());
+        Self { delimiter, null_text, splitter: None, header: None, record: Record::default() }
+    }
+
+    pub(super) fn open_record_line(&self) -> Option<u64> {
+        self.record.first_line
+    }
+
+    pub(super) fn check_complete(&self) -> Result<()> {
+        match self.record.first_line {
+            None => Ok(()),
+            Some(_) => Err(Error::invalid_input("a quote opens here and is never closed")),
+        }
+    }
+
+    pub(super) fn push_line(
+        &mut self,
+        line: &str,
+        number: u64,
+        columns: &mut TextColumns,
+    ) -> Result<()> {
+        // DOS programs end a file with Ctrl-Z.
+        if self.record.first_line.is_none() && line.trim().trim_matches('\x1a').is_empty() {
+            return Ok(());
+        }
+        if self.header.is_none() && self.record.first_line.is_none() {
+            // Excel's own way to name the delimiter.
+            if let Some(&[delimiter]) =
+                line.trim_end_matches(['\r', '\n']).strip_prefix("sep=").map(str::as_bytes)
+            {
+                self.delimiter.get_or_insert(delimiter);
+                return Ok(());
+            }
+            self.splitter = None;
+        }
+        let delimiter = || self.delimiter.unwrap_or_else(|| most_frequent_delimiter(line));
+        let splitter = self
+            .splitter
+            .get_or_insert_with(|| ReaderBuilder::new().delimiter(delimiter()).build());
+        let first_line = *self.record.first_line.get_or_insert(number);
+        let has_ending = line.ends_with(['\r', '\n']);
+        if self.record.feed(splitter, line.as_bytes())?
+            || !has_ending && self.record.feed(splitter, b"\n")?
+        {
+            self.end_record(first_line, columns)?;
+            self.record.clear();
+        }
+        Ok(())
+    }
+
+    fn end_record(&mut self, line: u64, columns: &mut TextColumns) -> Result<()> {
+        // Fields end at ASCII bytes, so valid lines give valid fields.
+        let text = str::from_utf8(&self.record.text).map_err(Error::invalid_input)?;
+        let fields = &self.record.fields;
+        if text.trim().is_empty() {
+            return Ok(());
+        }
+        let Some(header) = &self.header else {
+            self.header = Some(Header::parse(text, fields, line, columns)?);
+            return Ok(());
+        };
+        let wrong_count = || {
+            Error::invalid_input(format!(
+                "the row has {} fields, but the header has {}; quote fields that hold the \
+                 delimiter, or pass --skip-lines if a title stands above the header",
+                fields.len(),
+                header.positions.len()
+            ))
+        };
+        if header.positions.iter().skip(fields.len()).any(Option::is_some) {
+            return Err(wrong_count());
+        }
+        for (index, field) in fields.iter().enumerate() {
+            let value = &text[field.range.clone()];
+            let may_be_null = !field.is_quoted || header.is_all_quoted;
+            let is_null =
+                may_be_null && (value.is_empty() || Some(value) == self.null_text.as_deref());
+            match header.positions.get(index) {
+                Some(Some(position)) => {
+                    columns.push(*position, Some(value).filter(|_| !is_null))?
+                }
+                _ if value.is_empty() => {}
+                None => return Err(wrong_count()),
+                Some(None) => {
+                    return Err(Error::invalid_input(format!(
+                        "field {} holds {}, but has no name in the header; name it, or pass \
+                         --skip-lines if a title stands above the header",
+                        index + 1,
+                        excerpt(value)
+                    )));
+                }
+            }
+        }
+        columns.end_row(line);
+        Ok(())
+    }
+}
+
+impl Header {
+    fn parse(
+        text: &str,
+        fields: &[CsvField],
+        line: u64,
+        columns: &mut TextColumns,
+    ) -> Result<Self> {
+        let mut position = |field: &CsvField| {
+            let (name, next) = (text[field.range.clone()].trim(), columns.column_count());
+            match Some(name)
+                .filter(|name| !name.is_empty())
+                .map(|name| columns.position(name, next, line))
+            {
+                Some(Ok(position)) if position != next => {
+                    Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))))
+                }
+                position => position.transpose(),
+            }
+        };
+        Ok(Self {
+            positions: fields.iter().map(&mut position).collect::<Result<_>>()?,
+            is_all_quoted: fields.iter().all(|field| field.is_quoted),
+        })
+    }
+}
+
+impl Record {
+    fn clear(&mut self) {
+        self.first_line = None;
+        self.text.clear();
+        self.fields.clear();
+    }
+
+    /// Adds a line, and says whether it ended the record.
+    fn feed(&mut self, splitter: &mut Reader, mut input: &[u8]) -> Result<bool> {
+        if self.text.len() > MAX_RECORD_SIZE_BYTES {
+            return Err(Error::invalid_input(format!(
+                "a quote opens here and is not closed within {} MiB",
+                MAX_RECORD_SIZE_BYTES >> 20
+            )));
+        }
+        let mut end = self.text.len();
+        self.text.resize(end + input.len() + 1, 0);
+        let mut is_complete = false;
+        while !input.is_empty() && !is_complete {
+            let (result, read_count, written_count) =
+                splitter.read_field(input, &mut self.text[end..]);
+            self.raw_field.extend_from_slice(&input[..read_count]);
+            (input, end) = (&input[read_count..], end + written_count);
+            if let ReadFieldResult::Field { record_end } = result {
+                self.end_field(end)?;
+                is_complete = record_end;
+            }
+        }
+        self.text.truncate(end);
+        Ok(is_complete)
+    }
+
+    fn end_field(&mut self, end: usize) -> Result<()> {
+        let range = self.fields.last().map_or(0, |field| field.range.end)..end;
+        let value = &self.text[range.clone()];
+        let raw = &self.raw_field[..self.raw_field.len() - 1];
+        let is_quoted = raw.starts_with(b"\"");
+        let quoted_length = || value.len() + 2 + value.iter().filter(|&&byte| byte == b'"').count();
+        if is_quoted && !(raw.ends_with(b"\"") && raw.len() == quoted_length()) {
+            return Err(Error::invalid_input(format!(
+                "field {} goes on after its closing quote; a quote inside quotes is written twice",
+                self.fields.len() + 1
+            )));
+        }
+        self.raw_field.clear();
+        self.fields.push(CsvField { range, is_quoted });
+        Ok(())
+    }
+}
+
+/// The delimiter that a header has most of, outside quotes; a comma if in doubt.
+fn most_frequent_delimiter(header: &str) -> u8 {
+    let unquoted = || header.split('"').step_by(2).flat_map(str::bytes);
+    let count = |delimiter: &u8| unquoted().filter(|byte| byte == delimiter).count();
+    DELIMITERS.into_iter().rev().max_by_key(count).unwrap_or(b',')
+}

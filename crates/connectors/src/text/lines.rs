@@ -1,0 +1,132 @@
+//! Bytes to lines of UTF-8: through decompression and the file's encoding, with any line ending.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use alluvium_core::{Error, Result, excerpt};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::InputOptions;
+
+pub(super) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
+const BUFFER_SIZE_BYTES: usize = 256 << 10;
+
+pub(super) enum Next<T> {
+    Line(T),
+    /// A pipe has nothing for now.
+    Idle,
+    End,
+}
+
+pub(super) struct LineReader {
+    reader: BufReader<Box<dyn Read + Send>>,
+    /// The line being read, which a pause may interrupt.
+    line: Vec<u8>,
+    is_line_complete: bool,
+    line_number: u64,
+    skip_line_count: u64,
+}
+
+impl LineReader {
+    pub(super) fn new(bytes: impl Read + Send + 'static, options: &InputOptions) -> Result<Self> {
+        let encoding = options.encoding.as_deref().map(|label| {
+            Encoding::for_label(label.as_bytes()).ok_or_else(|| {
+                Error::invalid_argument(format!("{} is not an encoding", excerpt(label)))
+            })
+        });
+        // Decoding UTF-8 would replace bad bytes, where passing them through lets them be reported.
+        let encoding = encoding.transpose()?.filter(|encoding| *encoding != encoding_rs::UTF_8);
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
+        Ok(Self {
+            reader: BufReader::with_capacity(
+                BUFFER_SIZE_BYTES,
+                Box::new(decoder.build(decompressed(bytes)?)),
+            ),
+            line: Vec::new(),
+            is_line_complete: false,
+            line_number: 1,
+            skip_line_count: options.skip_line_count,
+        })
+    }
+
+    pub(super) fn line_number(&self) -> u64 {
+        self.line_number
+    }
+
+    /// The next line with its ending, and its number. CRLF comes as a line and a lone LF with one
+    /// number, so that a line is complete without waiting for another byte.
+    pub(super) fn next_line(&mut self) -> Result<Next<(&str, u64)>> {
+        loop {
+            match self.fill_line() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Next::Idle),
+                Err(error) => return Err(Error::invalid_input(error)),
+                Ok(false) => return Ok(Next::End),
+                Ok(true) if self.line_number <= self.skip_line_count => {}
+                Ok(true) => break,
+            }
+        }
+        match str::from_utf8(&self.line) {
+            Ok(text) => Ok(Next::Line((text, self.line_number))),
+            Err(_) => Err(Error::invalid_input(
+                "the text is not UTF-8; name its encoding, as in --encoding windows-1252",
+            )),
+        }
+    }
+
+    /// Whether there is another line.
+    fn fill_line(&mut self) -> io::Result<bool> {
+        loop {
+            let available = self.reader.fill_buf()?;
+            if available.is_empty() {
+                let has_last_line = !self.is_line_complete && !self.line.is_empty();
+                self.is_line_complete = true;
+                return Ok(has_last_line);
+            }
+            if std::mem::take(&mut self.is_line_complete) {
+                self.line_number +=
+                    u64::from(!(self.line.ends_with(b"\r") && available[0] == b'\n'));
+                self.line.clear();
+            }
+            let end = memchr::memchr2(b'\n', b'\r', available);
+            let count = end.map_or(available.len(), |end| end + 1);
+            self.line.extend_from_slice(&available[..count]);
+            self.reader.consume(count);
+            if self.line.len() > MAX_RECORD_SIZE_BYTES {
+                return Err(io::Error::other(format!(
+                    "the line is over {} MiB",
+                    MAX_RECORD_SIZE_BYTES >> 20
+                )));
+            }
+            if end.is_some() {
+                self.is_line_complete = true;
+                return Ok(true);
+            }
+        }
+    }
+}
+
+fn decompressed(mut bytes: impl Read + Send + 'static) -> Result<Box<dyn Read + Send>> {
+    let mut magic = Vec::new();
+    (&mut bytes).take(4).read_to_end(&mut magic).map_err(Error::io)?;
+    let whole = Cursor::new(magic.clone()).chain(bytes);
+    match magic[..] {
+        [0x1f, 0x8b, ..] => Ok(Box::new(flate2::read::MultiGzDecoder::new(whole))),
+        [0x28, 0xb5, 0x2f, 0xfd] => Ok(Box::new(zstd::Decoder::new(whole).map_err(Error::io)?)),
+        [b'P', b'K', 3, 4] => {
+            Err(Error::invalid_input("this is a zip archive or a spreadsheet; save it as CSV"))
+        }
+        [b'P', b'A', b'R', b'1'] => {
+            Err(Error::invalid_input("this is Parquet; pass --format parquet"))
+        }
+        [1..=0x7f, 0, _, 0] | [0, 1..=0x7f, 0, _] => {
+            Ok(Box::new(with_utf16_mark(magic[0] == 0).chain(whole)))
+        }
+        _ => Ok(Box::new(whole)),
+    }
+}
+
+/// UTF-16 without a byte-order mark shows in the zero halves of its first characters.
+fn with_utf16_mark(is_big_endian: bool) -> &'static [u8] {
+    if is_big_endian { &[0xfe, 0xff] } else { &[0xff, 0xfe] }
+}

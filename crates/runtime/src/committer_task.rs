@@ -1,0 +1,82 @@
+use alluvium_commit::{Committable, Committer};
+use alluvium_core::{CommitOutcome, Result};
+use crossbeam_channel::{Receiver, Sender};
+
+use crate::aligner::BarrierAligner;
+use crate::message::Prepared;
+use crate::{JobControl, SOURCE_POSITION};
+
+/// Commits each checkpoint that every writer task has passed, and deletes the files of the rest.
+pub(crate) struct CommitterTask<'a> {
+    /// By table.
+    committers: Vec<Committer>,
+    writers: Vec<Sender<(usize, CommitOutcome)>>,
+    control: &'a JobControl,
+    committed_position: Option<String>,
+}
+
+impl<'a> CommitterTask<'a> {
+    pub(crate) fn new(
+        committers: Vec<Committer>,
+        writers: Vec<Sender<(usize, CommitOutcome)>>,
+        control: &'a JobControl,
+    ) -> Self {
+        Self { committers, writers, control, committed_position: None }
+    }
+
+    pub(crate) fn run(mut self, input: &Receiver<Prepared>) {
+        let (control, mut aligner) = (self.control, BarrierAligner::new(self.writers.len()));
+        let mut has_failed = false;
+        for prepared in input {
+            let Some(mut parts) = aligner.arrive(prepared.barrier.checkpoint.id, prepared) else {
+                continue;
+            };
+            // A later checkpoint builds on the failed one, so none of them may follow it.
+            if !has_failed && !control.supervise(|| self.commit(&mut parts)) {
+                has_failed = true;
+                control.cancel();
+            }
+            parts.iter().for_each(|part| self.abort(part));
+        }
+        aligner.into_unaligned().for_each(|part| self.abort(&part));
+    }
+
+    /// Takes each table's messages out of `parts` as it commits them.
+    fn commit(&mut self, parts: &mut [Prepared]) -> Result<()> {
+        self.control.cancellation().check()?;
+        let barrier = parts[0].barrier.clone();
+        let position =
+            barrier.position.filter(|position| Some(position) != self.committed_position.as_ref());
+        for (table, committer) in self.committers.iter().enumerate() {
+            let outcome = committer.commit(Committable {
+                identifier: barrier.checkpoint.id,
+                messages: parts
+                    .iter_mut()
+                    .flat_map(|part| std::mem::take(&mut part.messages[table]))
+                    .collect(),
+                properties: position
+                    .iter()
+                    .map(|position| (SOURCE_POSITION.into(), position.clone()))
+                    .collect(),
+                preconditions: Vec::new(),
+            })?;
+            self.control.update_progress(|progress| {
+                progress.commit_count += u64::from(outcome.snapshot_id().is_some());
+                progress.snapshot_id = outcome.snapshot_id().or(progress.snapshot_id);
+            });
+            for writer in &self.writers {
+                // A task that has ended has no idle buckets to close.
+                let _ = writer.send((table, outcome));
+            }
+        }
+        self.committed_position = position.or(self.committed_position.take());
+        self.control.update_progress(|progress| progress.committed_row_count = barrier.row_count);
+        Ok(())
+    }
+
+    fn abort(&self, part: &Prepared) {
+        for (committer, messages) in self.committers.iter().zip(&part.messages) {
+            committer.abort(messages);
+        }
+    }
+}

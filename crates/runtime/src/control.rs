@@ -1,0 +1,96 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use alluvium_core::{Cancellation, Error, ErrorKind, Result, catch_panic};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::Mutex;
+
+/// Watches and stops a running job from another thread. Clones control the same job.
+#[derive(Debug, Clone)]
+pub struct JobControl(Arc<State>);
+
+#[derive(Debug)]
+struct State {
+    progress: Mutex<Progress>,
+    /// The first failure; the others follow from it.
+    failure: Mutex<Option<Error>>,
+    is_stopping: AtomicBool,
+    cancellation: Cancellation,
+    wake_router: (Sender<()>, Receiver<()>),
+}
+
+/// What a job has done so far.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Rows taken from the source.
+    pub read_row_count: u64,
+    /// Those of them that are committed.
+    pub committed_row_count: u64,
+    /// Commits that published a snapshot.
+    pub commit_count: u64,
+    /// The newest snapshot that the job published.
+    pub snapshot_id: Option<i64>,
+}
+
+impl JobControl {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(State {
+            progress: Mutex::default(),
+            failure: Mutex::default(),
+            is_stopping: false.into(),
+            cancellation: Cancellation::default(),
+            wake_router: bounded(1),
+        }))
+    }
+
+    pub fn progress(&self) -> Progress {
+        *self.0.progress.lock()
+    }
+
+    /// Ends the job as if its input had ended: what it has read is committed.
+    pub fn stop(&self) {
+        self.0.is_stopping.store(true, Relaxed);
+        self.wake();
+    }
+
+    /// Ends the job with [`ErrorKind::Cancelled`], dropping what is not committed.
+    pub fn cancel(&self) {
+        self.0.cancellation.cancel();
+        self.wake();
+    }
+
+    pub(crate) fn update_progress(&self, update: impl FnOnce(&mut Progress)) {
+        update(&mut self.0.progress.lock());
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.0.is_stopping.load(Relaxed)
+    }
+
+    pub(crate) fn cancellation(&self) -> &Cancellation {
+        &self.0.cancellation
+    }
+
+    /// Receives whenever the job is stopped, cancelled or failed.
+    pub(crate) fn wake_ups(&self) -> &Receiver<()> {
+        &self.0.wake_router.1
+    }
+
+    pub(crate) fn result(&self) -> Result<()> {
+        self.0.failure.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// Runs part of a task, and makes its error or panic the job's. Says whether it succeeded.
+    pub(crate) fn supervise(&self, task: impl FnOnce() -> Result<()>) -> bool {
+        let Err(error) = catch_panic(ErrorKind::Internal, task) else { return true };
+        self.0.failure.lock().get_or_insert(error);
+        self.wake();
+        false
+    }
+
+    fn wake(&self) {
+        // A full channel has woken the router already.
+        let _ = self.0.wake_router.0.try_send(());
+    }
+}

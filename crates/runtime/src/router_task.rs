@@ -1,0 +1,130 @@
+//! Converts each batch to its table's types, sends its rows to their buckets' writer tasks, and
+//! injects the barriers.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium::Table;
+use alluvium_core::{Error, Result, writer_channel};
+use alluvium_write::{BucketRouter, Changes, Checkpoint};
+use crossbeam_channel::{Receiver, Sender, at, never, select_biased};
+
+use crate::message::{Barrier, RoutedBatch, SourceMessage, WriterMessage};
+use crate::{JobControl, SourceBatch};
+
+/// How long a stopped job waits for a silent source before it commits without it.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) struct RouterTask<'a> {
+    tables: &'a [Table],
+    routers: Vec<BucketRouter>,
+    writers: Vec<Sender<WriterMessage>>,
+    control: &'a JobControl,
+    interval: Option<Duration>,
+    last_barrier_time: Instant,
+    next_checkpoint_id: i64,
+    /// The source's position after the rows routed so far.
+    position: Option<String>,
+}
+
+impl<'a> RouterTask<'a> {
+    pub(crate) fn new(
+        tables: &'a [Table],
+        writers: Vec<Sender<WriterMessage>>,
+        interval: Option<Duration>,
+        control: &'a JobControl,
+    ) -> Result<Self> {
+        let routers =
+            tables.iter().map(|table| BucketRouter::new(table.store())).collect::<Result<_>>()?;
+        let last_barrier_time = Instant::now();
+        Ok(Self {
+            tables,
+            routers,
+            writers,
+            control,
+            interval,
+            last_barrier_time,
+            next_checkpoint_id: 1,
+            position: None,
+        })
+    }
+
+    /// Returning closes the writers' channels. Without a last barrier, they discard their rows.
+    pub(crate) fn run(mut self, source: &Receiver<Result<SourceMessage>>) -> Result<()> {
+        loop {
+            self.control.result()?;
+            self.control.cancellation().check()?;
+            let commit_time =
+                self.interval.and_then(|interval| self.last_barrier_time.checked_add(interval));
+            let give_up_time = self.control.is_stopping().then(|| Instant::now() + STOP_PATIENCE);
+            if commit_time.is_some_and(|time| time <= Instant::now()) {
+                self.send_barrier(false)?;
+                continue;
+            }
+            select_biased! {
+                recv(self.control.wake_ups()) -> _ => {}
+                recv(source) -> message => match message.map_err(Error::internal)?? {
+                    SourceMessage::Rows { batch, position } => {
+                        self.route(batch)?;
+                        self.position = position;
+                    }
+                    SourceMessage::Commit { position } => {
+                        self.position = position;
+                        self.send_barrier(false)?;
+                    }
+                    SourceMessage::End { position } => {
+                        self.position = position;
+                        return self.send_barrier(true);
+                    }
+                },
+                recv(give_up_time.map_or_else(never, at)) -> _ => return self.send_barrier(true),
+                recv(commit_time.filter(|_| give_up_time.is_none()).map_or_else(never, at)) -> _ => {}
+            }
+        }
+    }
+
+    fn route(&self, batch: SourceBatch) -> Result<()> {
+        let is_target =
+            |table: &Table| *table.name() == *batch.table && table.schema().id == batch.schema_id;
+        let table = self.tables.iter().position(is_target).ok_or_else(|| {
+            let (name, id) = (&batch.table, batch.schema_id);
+            Error::invalid_argument(format!("the job does not write table {name} at schema {id}"))
+        })?;
+        let changes = Changes::new(self.tables[table].store(), &batch.rows, batch.kinds.as_deref());
+        let changes = changes.map_err(|error| batch.origin.locate(error))?;
+        let mut routes_by_writer = vec![Vec::new(); self.writers.len()];
+        for route in self.routers[table].route(&changes)? {
+            routes_by_writer[writer_channel(&route.bucket, self.writers.len())].push(route);
+        }
+        let origin = Arc::new(batch.origin);
+        for (writer, routes) in
+            self.writers.iter().zip(routes_by_writer).filter(|(_, r)| !r.is_empty())
+        {
+            let routed =
+                RoutedBatch { table, changes: changes.clone(), routes, origin: origin.clone() };
+            send(writer, WriterMessage::Rows(routed))?;
+        }
+        self.control
+            .update_progress(|progress| progress.read_row_count += batch.rows.num_rows() as u64);
+        Ok(())
+    }
+
+    fn send_barrier(&mut self, is_last: bool) -> Result<()> {
+        let barrier = Barrier {
+            checkpoint: Checkpoint { id: self.next_checkpoint_id, is_last },
+            position: self.position.clone(),
+            row_count: self.control.progress().read_row_count,
+        };
+        self.next_checkpoint_id += 1;
+        self.writers
+            .iter()
+            .try_for_each(|writer| send(writer, WriterMessage::Barrier(barrier.clone())))?;
+        self.last_barrier_time = Instant::now();
+        Ok(())
+    }
+}
+
+/// A writer task records its failure before it closes its channel, so this error is never shown.
+fn send(writer: &Sender<WriterMessage>, message: WriterMessage) -> Result<()> {
+    writer.send(message).map_err(|_| Error::internal("a writer task has ended"))
+}

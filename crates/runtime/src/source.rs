@@ -1,0 +1,72 @@
+use std::sync::Arc;
+
+use alluvium_core::{Error, Result, RowKind};
+use arrow::array::RecordBatch;
+
+/// Where a job's rows come from.
+pub trait Source: Send + 'static {
+    /// The next event, with at most `max_row_count` rows. A source that is waiting for input
+    /// returns [`SourceEvent::Idle`] several times a second.
+    fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent>;
+
+    /// Where to resume after the events returned so far. It is committed with their rows, and
+    /// means nothing to the runtime.
+    fn position(&self) -> Option<String> {
+        None
+    }
+
+    /// Takes no more input. Returns true if input that cannot be read again is still buffered;
+    /// it is then drained up to the next [`SourceEvent::Idle`].
+    fn stop_reading(&mut self) -> bool {
+        false
+    }
+}
+
+/// What a source has to say.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum SourceEvent {
+    Rows(SourceBatch),
+    /// One file has ended, and another follows.
+    EndOfFile,
+    /// Nothing has arrived for a while.
+    Idle,
+    /// There is no more input.
+    End,
+}
+
+/// Rows for one table, in any types that convert to its columns.
+#[derive(Debug)]
+pub struct SourceBatch {
+    /// The name of one of the job's tables.
+    pub table: Arc<str>,
+    /// The schema of that table which the rows are meant for.
+    pub schema_id: i64,
+    pub rows: RecordBatch,
+    /// `None` if all are inserts.
+    pub kinds: Option<Vec<RowKind>>,
+    pub origin: RowOrigin,
+}
+
+/// Where a batch's rows came from, for errors.
+#[derive(Debug, Clone)]
+pub enum RowOrigin {
+    /// The line of a text file on which each row starts.
+    Lines { input: Arc<str>, lines: Vec<u64> },
+    /// Consecutive rows of a binary file, counted from 1.
+    Rows { input: Arc<str>, first_row: u64 },
+}
+
+impl RowOrigin {
+    /// Names the place of the row that an error blames.
+    pub fn locate(&self, error: Error) -> Error {
+        let place = match (self, error.row_index()) {
+            (Self::Lines { input, lines }, Some(row)) => format!("{input}, line {}", lines[row]),
+            (Self::Rows { input, first_row }, Some(row)) => {
+                format!("{input}, row {}", first_row + row as u64)
+            }
+            (Self::Lines { input, .. } | Self::Rows { input, .. }, None) => input.to_string(),
+        };
+        error.context(place)
+    }
+}
