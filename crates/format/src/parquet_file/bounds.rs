@@ -1,6 +1,8 @@
 //! A column's bounds over a whole file, from the statistics that Parquet gathered anyway.
 
 use alluvium_core::{Datum, TypeKind};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
@@ -31,6 +33,21 @@ impl ColumnBounds {
     }
 }
 
+/// Parquet's bounds leave NaN out, where Paimon's order makes it the largest value. Java would
+/// skip row groups and pages that a filter matches, so a chunk with NaN keeps no bounds.
+pub(super) fn drop_bounds_that_hide_nan(chunk: &mut ColumnCloseResult) -> Result<()> {
+    let has_nan = |statistics: &&Statistics| statistics.nan_count_opt() > Some(0);
+    let Some(statistics) = chunk.metadata.statistics().filter(has_nan) else { return Ok(()) };
+    let null_count = statistics.null_count_opt();
+    let counts = match statistics {
+        Statistics::Float(_) => Statistics::float(None, None, None, null_count, false),
+        _ => Statistics::double(None, None, None, null_count, false),
+    };
+    chunk.metadata = chunk.metadata.clone().into_builder().set_statistics(counts).build()?;
+    chunk.column_index = None;
+    Ok(())
+}
+
 fn range(kind: &TypeKind, statistics: &Statistics) -> Option<(Datum, Datum)> {
     fn both<T>(
         values: &ValueStatistics<T>,
@@ -43,10 +60,6 @@ fn range(kind: &TypeKind, statistics: &Statistics) -> Option<(Datum, Datum)> {
         (_, Some(precision)) => Datum::timestamp(value, if precision <= 3 { 1 } else { 1_000 }),
         _ => Datum::Integer(value),
     };
-    // Parquet's bounds leave NaN out, where Paimon's order makes it the largest value.
-    if statistics.nan_count_opt().is_some_and(|count| count > 0) {
-        return None;
-    }
     match statistics {
         Statistics::Boolean(values) => both(values, |&value| Some(Datum::Boolean(value))),
         Statistics::Int32(values) => both(values, |&value| Some(integer(value.into()))),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{DataType, Field, TypeKind};
-use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 
@@ -43,20 +43,27 @@ fn column(name: &str, data_type: &DataType, place: Place) -> Result<TypePtr> {
         let builder = Type::group_type_builder(name).with_repetition(repetition);
         builder.with_logical_type(logical).with_id(Some(place.id)).with_fields(members).build()
     };
-    let repeated = |name, members| {
+    let repeated = |name, converted, members| {
         let builder = Type::group_type_builder(name).with_repetition(Repetition::REPEATED);
-        builder.with_fields(members).build().map(|group| vec![Arc::new(group)])
+        builder
+            .with_converted_type(converted)
+            .with_fields(members)
+            .build()
+            .map(|group| vec![Arc::new(group)])
     };
     let built = match (&data_type.kind, data_type.kind.entry_types()) {
         (TypeKind::Row(fields), _) => group(None, fields.iter().map(named).collect::<Result<_>>()?),
         (TypeKind::Array(element), _) => {
             let element = column("element", element, place.member(1))?;
-            group(Some(LogicalType::List), repeated("list", vec![element])?)
+            group(Some(LogicalType::List), repeated("list", ConvertedType::NONE, vec![element])?)
         }
         (_, Some((key, value))) => {
             let pair =
                 [column("key", &key, place.member(-1))?, column("value", &value, place.member(1))?];
-            group(Some(LogicalType::Map), repeated("key_value", pair.into())?)
+            group(
+                Some(LogicalType::Map),
+                repeated("key_value", ConvertedType::MAP_KEY_VALUE, pair.into())?,
+            )
         }
         (kind, None) => {
             let (physical, logical) = primitive(kind);

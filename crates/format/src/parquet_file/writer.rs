@@ -14,7 +14,7 @@ use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::{ColumnBounds, encodings, int96, schema};
+use super::{ColumnBounds, bounds, encodings, int96, schema};
 use crate::storage::Upload;
 use crate::{Context, PickedRows, Storage};
 
@@ -177,6 +177,7 @@ impl ParquetWriter {
                 let metadata = &mut chunk.close_mut().metadata;
                 *metadata = int96::reveal_chunk(metadata, descriptor).map_err(failure)?;
             }
+            bounds::drop_bounds_that_hide_nan(chunk.close_mut()).map_err(failure)?;
             chunk.append_to_row_group(&mut row_group).map_err(failure)?;
         }
         row_group.close().map(drop).map_err(failure)
