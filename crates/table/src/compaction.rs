@@ -72,15 +72,13 @@ impl Compaction {
 
     /// Compacts, and commits the result as one snapshot.
     pub fn run(self) -> Result<CompactionReport> {
-        let options = [
-            ("write-only", "false"),
-            ("commit.force-create-snapshot", "false"),
-            ("snapshot.ignore-empty-commit", "true"),
-        ];
+        let options =
+            [("commit.force-create-snapshot", "false"), ("snapshot.ignore-empty-commit", "true")];
         let table = self.table.with_options(options)?;
         table.check_support(Access::Write)?;
         let committer = Committer::new(table.store(), None)?;
-        let mut sink = SinkWrite::new(table.store(), committer.user(), &self.cancellation)?;
+        let mut sink =
+            SinkWrite::for_compaction(table.store(), committer.user(), &self.cancellation)?;
         for bucket in self.selected_buckets(&table)? {
             sink.compact(&bucket, self.scope)?;
         }

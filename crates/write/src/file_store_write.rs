@@ -34,12 +34,14 @@ impl FileStoreWrite {
         store: &Arc<TableStore>,
         memory: Arc<MemoryPool>,
         cancellation: &Cancellation,
+        compacts: bool,
     ) -> Result<Self> {
         let setup = WriterSetup {
             store: store.clone(),
             merger: Merger::new(store, store.layout().clone())?,
             spill_space: Arc::new(SpillSpace::new(store.context())),
             cancellation: cancellation.child(),
+            compacts,
         };
         Ok(Self { setup, memory, writers: BTreeMap::new(), failure: None })
     }

@@ -20,6 +20,7 @@ pub(crate) struct WriterSetup {
     pub merger: Merger,
     pub spill_space: Arc<SpillSpace>,
     pub cancellation: Cancellation,
+    pub compacts: bool,
 }
 
 /// A bucket as the latest snapshot has it.
@@ -47,12 +48,14 @@ pub(crate) struct MergeTreeWriter {
 impl MergeTreeWriter {
     pub(crate) fn new(setup: WriterSetup, restored: RestoredBucket) -> Result<Self> {
         let RestoredBucket { bucket, files, next_sequence_number } = restored;
-        let compacts = !setup.store.options().compaction.write_only;
         Ok(Self {
             first_buffered_sequence_number: next_sequence_number,
             next_sequence_number,
             buffer: WriteBuffer::default(),
-            compactor: compacts.then(|| Compactor::new(&setup, &bucket, &files)).transpose()?,
+            compactor: setup
+                .compacts
+                .then(|| Compactor::new(&setup, &bucket, &files))
+                .transpose()?,
             increment: Increment::new(&setup.store, &bucket),
             setup,
             bucket,

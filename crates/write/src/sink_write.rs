@@ -35,11 +35,32 @@ impl SinkWrite {
         commit_user: &str,
         cancellation: &Cancellation,
     ) -> Result<Self> {
+        Self::open(store, commit_user, cancellation, !store.options().compaction.write_only)
+    }
+
+    /// The sink of a job that compacts, which `write-only` does not hold back.
+    pub fn for_compaction(
+        store: &Arc<TableStore>,
+        commit_user: &str,
+        cancellation: &Cancellation,
+    ) -> Result<Self> {
+        Self::open(store, commit_user, cancellation, true)
+    }
+
+    fn open(
+        store: &Arc<TableStore>,
+        commit_user: &str,
+        cancellation: &Cancellation,
+        compacts: bool,
+    ) -> Result<Self> {
         store.check_support(Access::Write)?;
         let ceiling_bytes = store.options().buffer.size_bytes.try_into().unwrap_or(usize::MAX);
         let memory = store.context().write_buffers().child(ceiling_bytes);
         Ok(Self {
-            write: TableWrite::new(store, FileStoreWrite::new(store, memory, cancellation)?)?,
+            write: TableWrite::new(
+                store,
+                FileStoreWrite::new(store, memory, cancellation, compacts)?,
+            )?,
             store: store.clone(),
             commit_user: commit_user.to_owned(),
             prepared_id: None,

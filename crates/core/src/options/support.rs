@@ -30,8 +30,7 @@ pub fn check_support(schema: &TableSchema, options: &OptionMap, access: Access) 
             (Blocks::Reads, Access::Read) => return refuse(key, value, " for reading"),
             (Blocks::Writes, Access::Write) => return refuse(key, value, " for writing"),
             (Blocks::Upkeep, Access::Write) if !reader.flag("write-only", false)? => {
-                let advice = "; with 'write-only' = 'true', Alluvium writes the table and leaves \
-                              compaction, tags and expiry to another job";
+                let advice = "; set 'write-only' = 'true' to leave tags and expiry to another job";
                 return refuse(key, value, advice);
             }
             _ => {}
