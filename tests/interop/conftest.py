@@ -1,0 +1,44 @@
+import os
+import random
+
+import pytest
+from engines import Alluvium, Java
+
+
+def setting(name):
+    if name not in os.environ:
+        pytest.fail(f"{name} is not set; run the suite with tests/interop/run")
+    return os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def java():
+    peer = Java(setting("ALLUVIUM_PEERS"))
+    yield peer
+    peer.close()
+
+
+@pytest.fixture(scope="session")
+def alluvium():
+    return Alluvium(setting("ALLUVIUM_BINARY"))
+
+
+@pytest.fixture(params=["alluvium", "java"])
+def first(request):
+    """Each engine in turn: the one that creates the table and writes first."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def second(first, alluvium, java):
+    return java if first is alluvium else alluvium
+
+
+@pytest.fixture
+def rng(request):
+    return random.Random(request.node.name)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "test.db" / "table"

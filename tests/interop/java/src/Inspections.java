@@ -1,0 +1,116 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.paimon.data.InternalRow;
+import org.apache.paimon.io.DataFileMeta;
+import org.apache.paimon.manifest.ManifestEntry;
+import org.apache.paimon.predicate.PredicateBuilder;
+import org.apache.paimon.stats.SimpleStats;
+import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.sink.FixedBucketRowKeyExtractor;
+import org.apache.paimon.table.source.DataSplit;
+import org.apache.paimon.table.source.ReadBuilder;
+import org.apache.paimon.table.source.Split;
+import org.apache.paimon.table.source.TableRead;
+import org.apache.paimon.types.RowType;
+
+/** The steps that look at a table. */
+final class Inspections {
+    /**
+     * The merged rows. It fails on a row that is not in the bucket where Java would write it. With
+     * {@code where: [column, value]}, Java prunes by statistics and returns the equal rows.
+     */
+    static List<Object> dump(JsonNode step) throws Exception {
+        FileStoreTable table = Changes.open(step);
+        RowType type = table.rowType();
+        ReadBuilder builder = table.newReadBuilder();
+        if (step.has("where")) {
+            int column = type.getFieldIndex(step.get("where").get(0).asText());
+            Object value = Values.fromJson(type.getTypeAt(column), step.get("where").get(1));
+            PredicateBuilder predicates = new PredicateBuilder(type);
+            builder.withFilter(
+                    value == null ? predicates.isNull(column) : predicates.equal(column, value));
+        }
+        TableRead read = builder.newRead().executeFilter();
+        FixedBucketRowKeyExtractor router = new FixedBucketRowKeyExtractor(table.schema());
+        List<Object> rows = new ArrayList<>();
+        for (Split split : builder.newScan().plan().splits()) {
+            DataSplit place = (DataSplit) split;
+            read.createReader(split)
+                    .forEachRemaining(
+                            row -> {
+                                router.setRecord(row);
+                                if (router.bucket() != place.bucket()
+                                        || !router.partition().equals(place.partition())) {
+                                    throw new IllegalStateException(
+                                            "misplaced: " + Values.toJson(type, row));
+                                }
+                                rows.add(Values.toJson(type, row));
+                            });
+        }
+        return rows;
+    }
+
+    /** What the manifests say about each live file. */
+    static List<Object> files(JsonNode step) {
+        FileStoreTable table = Changes.open(step);
+        RowType keyType = table.schema().logicalTrimmedPrimaryKeysType();
+        List<Object> files = new ArrayList<>();
+        for (ManifestEntry entry : table.store().newScan().plan().files()) {
+            DataFileMeta file = entry.file();
+            RowType valueType = table.schemaManager().schema(file.schemaId()).logicalRowType();
+            if (file.valueStatsCols() != null) {
+                valueType = valueType.project(file.valueStatsCols());
+            }
+            Map<String, Object> facts = new LinkedHashMap<>();
+            facts.put("name", file.fileName());
+            facts.put("bucket", entry.bucket());
+            facts.put("level", file.level());
+            facts.put("bytes", file.fileSize());
+            facts.put("rows", file.rowCount());
+            facts.put("deletes", file.deleteRowCount().orElse(null));
+            facts.put("sequence", List.of(file.minSequenceNumber(), file.maxSequenceNumber()));
+            facts.put("minKey", Values.toJson(keyType, file.minKey()));
+            facts.put("maxKey", Values.toJson(keyType, file.maxKey()));
+            facts.put("keyStats", stats(keyType, file.keyStats()));
+            facts.put("valueStats", stats(valueType, file.valueStats()));
+            files.add(facts);
+        }
+        return files;
+    }
+
+    /** The row count, and the sums of the benchmark's checked columns. */
+    static Map<String, Long> sums(JsonNode step) throws Exception {
+        FileStoreTable table = Changes.open(step);
+        RowType type = table.rowType().project("customer_id", "quantity", "amount");
+        ReadBuilder builder = table.newReadBuilder().withReadType(type);
+        long[] sums = new long[4];
+        builder.newRead()
+                .createReader(builder.newScan().plan())
+                .forEachRemaining(
+                        (InternalRow row) -> {
+                            sums[0]++;
+                            sums[1] += row.getLong(0);
+                            sums[2] += row.getInt(1);
+                            sums[3] += row.getDecimal(2, 12, 2).toUnscaledLong();
+                        });
+        return Map.of(
+                "rows", sums[0], "customer_id", sums[1], "quantity", sums[2], "amount_cents", sums[3]);
+    }
+
+    private static Map<String, Object> stats(RowType type, SimpleStats stats) {
+        Map<String, Object> nullCounts = new LinkedHashMap<>();
+        for (int column = 0; column < type.getFieldCount(); column++) {
+            boolean isKnown = !stats.nullCounts().isNullAt(column);
+            nullCounts.put(
+                    type.getFieldNames().get(column),
+                    isKnown ? stats.nullCounts().getLong(column) : null);
+        }
+        return Map.of(
+                "min", Values.toJson(type, stats.minValues()),
+                "max", Values.toJson(type, stats.maxValues()),
+                "nulls", nullCounts);
+    }
+}
