@@ -1,0 +1,121 @@
+//! Files as people save them, and files that are wrong.
+
+use std::io::Write;
+
+use crate::support::{CREATE, Shell};
+
+const CLEAN: &str = "id,name,amount\n1,\"Zoë, \"\"Z\"\"\",12.30\n2,,5.00\n";
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn saved_variants_give_the_clean_result() {
+    let json = "\u{feff}{\"amount\": 12.3, \"id\": 1, \"name\": \"Zo\\u00eb, \\\"Z\\\"\"}\r\n\r\n{\"id\": \"2\", \"amount\": 5}";
+    let variants: [(&str, Vec<u8>, &str); 14] = [
+        ("bom.csv", format!("\u{feff}{CLEAN}").into(), ""),
+        ("crlf.csv", CLEAN.replace('\n', "\r\n").into(), ""),
+        ("cr.csv", CLEAN.replace('\n', "\r").into(), ""),
+        ("utf16.csv", utf16(&format!("\u{feff}{CLEAN}")), ""),
+        ("utf16-unmarked.csv", utf16(CLEAN), ""),
+        ("zipped.CSV.gz", gzip(CLEAN), ""),
+        ("blank-rows.csv", format!("\n{}", CLEAN.replace('\n', "\n,,\n\n")).into(), ""),
+        (
+            "semicolons.csv",
+            "sep=;\n AMOUNT ;Id;Name;\n12.30;1;\"Zoë, \"\"Z\"\"\";\n5;2;;".into(),
+            "",
+        ),
+        ("tabs.tsv", "id\tname\tamount\n1\tZoë, \"Z\"\t12.30\n2\t\t5.00\n".into(), ""),
+        (
+            "quoted.csv",
+            "\"id\",\"name\",\"amount\"\n\"1\",\"Zoë, \"\"Z\"\"\",\"12.30\"\n\"2\",\"\",\"5\"\n"
+                .into(),
+            "",
+        ),
+        ("title.csv", format!("Orders\n{CLEAN}").into(), "--skip-lines 1"),
+        ("nulls.csv", CLEAN.replace(",,", ",NA,").into(), "--null NA"),
+        ("latin.csv", CLEAN.chars().map(|c| c as u8).collect(), "--encoding windows-1252"),
+        ("lines.jsonl", json.into(), ""),
+    ];
+    let shell = Shell::new();
+    shell.save("header.csv", "id,name,amount");
+    for (index, (name, content, flags)) in variants.into_iter().enumerate() {
+        shell.ok(&format!(
+            "ingest t{index} header.csv {CREATE} --column id=INT --column amount=DECIMAL(9,2)"
+        ));
+        shell.save(name, content).ok(&format!("ingest t{index} {name} {flags}"));
+        assert_eq!(shell.ok(&format!("read t{index}")), CLEAN, "{name}");
+    }
+}
+
+#[test]
+fn bad_input_names_its_place_and_changes_nothing() {
+    let cases: [(&str, Vec<u8>, &[&str]); 15] = [
+        (
+            "a.csv",
+            "id,name\r\n3,\"two\r\nlines\"\r\nx,y\r\n".into(),
+            &["a.csv, line 4", "column \"id\"", "\"x\""],
+        ),
+        ("a.csv", "id,name\n3,a\n,b\n".into(), &["a.csv, line 3", "column \"id\"", "primary key"]),
+        (
+            "a.csv",
+            "id,amount\n3,1.005\n".into(),
+            &["line 2", "column \"amount\"", "decimal places"],
+        ),
+        ("a.csv", "id;amount\n3;1,50\n".into(), &["line 2", "decimal mark"]),
+        ("a.csv", "id,colour\n3,red\n".into(), &["line 1", "\"colour\" is not among"]),
+        ("a.csv", "id,id\n3,4\n".into(), &["line 1", "repeated"]),
+        ("a.csv", "id,name\n3\n".into(), &["line 2", "1 fields"]),
+        ("a.csv", "id,name\n3,a,b\n".into(), &["line 2", "3 fields"]),
+        ("a.csv", "id,name\n3,\"open\n4,b\n".into(), &["line 2", "never closed"]),
+        ("a.csv", "id,name\n3,\"open\n4,\"b\"\n".into(), &["line 2", "closing quote"]),
+        ("a.csv", b"id,name\n3,\xeb\n".into(), &["line 2", "--encoding"]),
+        ("a.csv.gz", gzip(CLEAN)[..40].into(), &["a.csv.gz"]),
+        ("a.jsonl", "{\"id\": 3}\n{\"id\": 4, \"nmae\": 1}\n".into(), &["line 2", "\"nmae\""]),
+        ("a.jsonl", "{\"id\": 3}\n{\"id\": 4".into(), &["line 2", "one whole object"]),
+        ("a.parquet", CLEAN.into(), &["a.parquet is damaged or not Parquet"]),
+    ];
+    let shell = Shell::new();
+    shell.save("clean.csv", CLEAN).ok(&format!("ingest t clean.csv {CREATE}"));
+    let before = shell.ok("describe t --json");
+    for (name, content, parts) in cases {
+        shell.save(name, content).fails(&format!("ingest t clean.csv {name}"), 1, parts);
+        assert_eq!(shell.ok("describe t --json"), before);
+    }
+}
+
+#[test]
+fn a_failed_first_ingest_creates_no_table() {
+    let shell = Shell::new();
+    shell.save("a.csv", "id,v\n1,a\n,b\n").fails(
+        &format!("ingest t a.csv {CREATE}"),
+        1,
+        &["line 3"],
+    );
+    assert!(!shell.path("warehouse").exists());
+}
+
+#[test]
+fn inference_sees_every_row_and_changes_no_value() {
+    let shell = Shell::new();
+    let rows: String =
+        (0..30_000).map(|id| format!("{id},{id},9007199254740993,12.30\n")).collect();
+    let text = format!("id,code,big,price\n{rows}30000,00123,1,0.10\n");
+    shell.save("a.csv", &text).ok(&format!("ingest t a.csv {CREATE}"));
+    let types = shell
+        .table("t")
+        .schema()
+        .fields
+        .iter()
+        .map(|f| f.data_type.to_string())
+        .collect::<Vec<_>>();
+    assert_eq!(types, ["BIGINT NOT NULL", "STRING", "BIGINT", "DECIMAL(18, 2)"]);
+    assert!(shell.ok("read t") == text);
+}

@@ -1,0 +1,11 @@
+//! The binary, run as a user would run it.
+
+#![cfg(test)]
+
+mod commits;
+mod input_files;
+mod printing;
+mod readme;
+mod reference_case;
+mod support;
+mod usage;

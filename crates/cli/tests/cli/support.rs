@@ -1,0 +1,75 @@
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+/// Creates table `t`, keyed by `id`, with one bucket.
+pub(crate) const CREATE: &str = "--create --primary-key id -o bucket=1";
+
+/// A working directory, whose warehouse is the default `./warehouse`.
+pub(crate) struct Shell {
+    directory: tempfile::TempDir,
+}
+
+impl Shell {
+    pub(crate) fn new() -> Self {
+        Self { directory: tempfile::tempdir().unwrap() }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub(crate) fn save(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    /// Arguments are split at spaces.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_alluvium"));
+        command.args(arguments.split_whitespace()).current_dir(self.directory.path());
+        command.env_remove("ALLUVIUM_WAREHOUSE");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str, input: &[u8]) -> Output {
+        let mut child = self.command(arguments).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    pub(crate) fn pipe(&self, arguments: &str, input: &[u8]) -> Vec<u8> {
+        let output = self.run(arguments, input);
+        assert!(
+            output.status.success(),
+            "{arguments}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        output.stdout
+    }
+
+    /// The standard output of a command that must succeed.
+    pub(crate) fn ok(&self, arguments: &str) -> String {
+        String::from_utf8(self.pipe(arguments, b"")).unwrap()
+    }
+
+    /// Asserts the exit code, and that the error has each of `parts`.
+    pub(crate) fn fails(&self, arguments: &str, exit_code: i32, parts: &[&str]) {
+        let output = self.run(arguments, b"");
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(exit_code), "{arguments}: {message}");
+        parts
+            .iter()
+            .for_each(|part| assert!(message.contains(part), "{part:?} is not in: {message}"));
+    }
+
+    pub(crate) fn json(&self, arguments: &str) -> serde_json::Value {
+        serde_json::from_str(&self.ok(arguments)).unwrap()
+    }
+
+    pub(crate) fn table(&self, name: &str) -> alluvium::Table {
+        alluvium::Catalog::open(self.path("warehouse")).unwrap().table(name).unwrap()
+    }
+}

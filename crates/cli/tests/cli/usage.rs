@@ -1,0 +1,44 @@
+use crate::support::{CREATE, Shell};
+
+#[test]
+fn a_table_is_found_by_warehouse_path_or_url() {
+    let shell = Shell::new();
+    shell.save("a.csv", "id\n1\n").ok(&format!("-w lake ingest t a.csv {CREATE}"));
+    let url = format!("read file://{}", shell.path("lake/default.db/t").display());
+    for command in ["read default.t --warehouse lake", "read lake/default.db/t/", &url] {
+        assert_eq!(shell.ok(command), "id\n1\n");
+    }
+    let from_environment =
+        shell.command("read t").env("ALLUVIUM_WAREHOUSE", "lake").output().unwrap();
+    assert_eq!(from_environment.stdout, b"id\n1\n");
+}
+
+#[test]
+fn wrong_requests_are_refused_by_name() {
+    let shell = Shell::new();
+    shell.save("a.csv", "id,v\n1,a\n").save("a.txt", "").ok(&format!("ingest t a.csv {CREATE}"));
+    shell.ok(&format!("ingest t a.csv {CREATE} -o write-buffer-size=1mb"));
+    for (arguments, exit_code, part) in [
+        ("ingest t", 2, "INPUT"),
+        ("ingest t a.txt", 2, "--format"),
+        ("ingest t a.csv --primary-key v", 2, "--primary-key differs"),
+        ("ingest t a.csv --partition-by v", 2, "--partition-by differs"),
+        ("ingest t a.csv -o bucket=2", 2, "option 'bucket' is \"1\""),
+        ("ingest t a.csv -o write-onyl=true", 2, "did you mean 'write-only'"),
+        ("ingest t a.csv --memory 1mb", 2, "64mb"),
+        ("ingest t a.csv --commit-interval 10", 2, "unit"),
+        ("ingest t a.csv -o changelog-producer=input", 1, "'changelog-producer'"),
+        ("ingest t missing.csv", 1, "missing.csv"),
+        ("ingest new a.csv", 1, "--create"),
+        ("ingest new a.csv --create", 1, "--primary-key"),
+        ("ingest new a.csv --create --primary-key id", 1, "bucket=4"),
+        ("ingest new a.csv --create --primary-key idd -o bucket=1", 2, "\"idd\""),
+        ("read t --columns w", 2, "no column \"w\""),
+        ("read t -o scan.tag-name=v1", 1, "'scan.tag-name'"),
+        ("read t$files", 1, "system tables"),
+        ("compact t --partition dt=1", 2, "partition columns"),
+    ] {
+        shell.fails(arguments, exit_code, &[part]);
+    }
+    assert!(!shell.path("warehouse/default.db/new").exists());
+}

@@ -1,0 +1,99 @@
+//! Tables that Java Paimon wrote, each beside the rows that Java read from it.
+
+use std::path::{Path, PathBuf};
+
+use alluvium::Table;
+use alluvium_connectors::{Ingest, InputOptions, Inputs, OutputFormat, TableSpec, write_rows};
+use parquet::basic::Encoding;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+
+use crate::support::*;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+}
+
+fn copy_of(name: &str, warehouse: &Warehouse) -> Table {
+    for file in files_under(fixture(name)) {
+        let copy = warehouse
+            .directory
+            .path()
+            .join("java.db")
+            .join(file.strip_prefix(fixture("")).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(file, copy).unwrap();
+    }
+    warehouse.catalog.table(&format!("java.{name}")).unwrap()
+}
+
+fn sorted_lines(text: Vec<u8>) -> Vec<String> {
+    let mut lines: Vec<_> = String::from_utf8(text).unwrap().lines().map(str::to_owned).collect();
+    lines.sort();
+    lines
+}
+
+fn printed(table: &Table) -> Vec<String> {
+    let (batches, mut text) = (table.scan().read().unwrap(), Vec::new());
+    write_rows(&mut text, OutputFormat::JsonLines, &batches.schema(), batches).unwrap();
+    sorted_lines(text)
+}
+
+fn javas_rows(name: &str, table: &Table) -> Inputs {
+    let path = fixture(&format!("{name}.jsonl"));
+    Inputs::resolve(&[path], InputOptions::default(), table.store().context()).unwrap()
+}
+
+/// Java's rows in our spelling. They pass only the text parser, not the table's files.
+fn expected(name: &str, table: &Table) -> Vec<String> {
+    use alluvium_runtime::{Source, SourceEvent};
+    let mut source = alluvium_connectors::FileSource::new(table, javas_rows(name, table));
+    let Ok(SourceEvent::Rows(batch)) = source.next_event(usize::MAX) else {
+        panic!("{name} has rows")
+    };
+    let (rows, mut text) =
+        (alluvium_core::cast::cast_batch(&batch.rows, &table.schema().fields), Vec::new());
+    write_rows(&mut text, OutputFormat::JsonLines, &table.arrow_schema(), [rows].into_iter())
+        .unwrap();
+    sorted_lines(text)
+}
+
+#[test]
+fn javas_tables_are_read_written_and_compacted() {
+    for name in ["all_types", "sequence_field", "evolved"] {
+        let warehouse = Warehouse::new();
+        let table = copy_of(name, &warehouse);
+        let expected = expected(name, &table);
+        assert_eq!(printed(&table), expected, "{name}");
+
+        let ingest = Ingest {
+            location: warehouse.catalog.location(table.name()).unwrap(),
+            table: TableSpec::default(),
+            inputs: javas_rows(name, &table),
+            policy: Default::default(),
+            parallelism: None,
+        };
+        ingest.plan().unwrap().run().unwrap();
+        assert_eq!(printed(&table), expected, "{name} after writing its rows again");
+        table.compaction().full().run().unwrap();
+        assert_eq!(printed(&table), expected, "{name} after compaction");
+    }
+}
+
+#[test]
+fn only_our_own_tables_get_the_delta_encodings() {
+    let warehouse = Warehouse::new();
+    let uses_delta = |table: Table| {
+        table.compaction().full().run().unwrap();
+        let path = format!("{}/bucket-0/{}", table.location(), live_files(&table)[0].file_name);
+        let file = SerializedFileReader::new(std::fs::File::open(path).unwrap()).unwrap();
+        let mut encodings =
+            file.metadata().row_group(0).columns().iter().flat_map(|chunk| chunk.encodings());
+        encodings.any(|encoding| {
+            matches!(encoding, Encoding::DELTA_BINARY_PACKED | Encoding::DELTA_LENGTH_BYTE_ARRAY)
+        })
+    };
+    let ours = warehouse.table("ours", &[]);
+    put(&ours, 0..10, "value");
+    assert!(uses_delta(ours));
+    assert!(!uses_delta(copy_of("evolved", &warehouse)));
+}

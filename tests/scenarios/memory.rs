@@ -1,0 +1,78 @@
+use std::ops::Range;
+
+use alluvium::{Catalog, Context, ErrorKind, Table, TableWriter};
+
+use crate::support::*;
+
+/// About a megabyte for every hundred keys.
+fn write_large_rows(writer: &mut TableWriter, keys: Range<i64>) -> alluvium::Result<()> {
+    let value = "x".repeat(10_000);
+    keys.step_by(100)
+        .try_for_each(|start| writer.write(&batch((start..start + 100).map(|key| (key, &value)))))
+}
+
+fn stored_file_count(table: &Table) -> usize {
+    files_under(format!("{}/bucket-0", table.location())).len()
+}
+
+#[test]
+fn a_full_buffer_spills_or_else_flushes() {
+    let cases: [(Options, _); 3] = [
+        (&[], 1..2),
+        (&[("write-buffer-spillable", "false")], 4..13),
+        (&[("write-buffer-spill.max-disk-size", "5mb")], 2..4),
+    ];
+    for (options, file_counts) in cases {
+        let warehouse = Warehouse::new();
+        let table = warehouse.table(
+            "t",
+            &[&[("write-buffer-size", "3mb"), ("write-only", "true")], options].concat(),
+        );
+        let mut writer = table.writer().unwrap();
+        write_large_rows(&mut writer, 0..1_200).unwrap();
+        writer.write(&batch([(0, "last")])).unwrap();
+        writer.finish().unwrap();
+        assert!(
+            file_counts.contains(&live_files(&table).len()),
+            "{options:?}: {}",
+            live_files(&table).len()
+        );
+        let rows = rows(&table);
+        assert_eq!((rows.len(), rows[&0].as_str()), (1_200, "last"));
+    }
+}
+
+#[test]
+fn one_table_preempts_another_within_the_shared_budget() {
+    let warehouse = Warehouse::new();
+    let [idle, busy] =
+        ["idle", "busy"].map(|name| warehouse.table(name, &[("write-buffer-spillable", "false")]));
+    let (mut idle_writer, mut busy_writer) = (idle.writer().unwrap(), busy.writer().unwrap());
+    // Of 64 MiB, the write buffers get 24.
+    write_large_rows(&mut idle_writer, 0..1_800).unwrap();
+    assert_eq!(stored_file_count(&idle), 0);
+    write_large_rows(&mut busy_writer, 0..1_000).unwrap();
+    assert_eq!((stored_file_count(&idle), stored_file_count(&busy)), (1, 0));
+
+    idle_writer.finish().unwrap();
+    assert_eq!(rows(&idle).len(), 1_800);
+}
+
+#[test]
+fn a_failed_spill_is_never_followed_by_a_partial_commit() {
+    let directory = tempfile::tempdir().unwrap();
+    let context = Context::builder().temp_dir(directory.path().join("missing")).build().unwrap();
+    let catalog = Catalog::with_context(&context, directory.path()).unwrap();
+    let table = catalog.create_table("t", definition(&[("write-buffer-size", "2mb")])).unwrap();
+    let mut writer = table.writer().unwrap();
+    let error = write_large_rows(&mut writer, 0..500).unwrap_err();
+    assert!(error.to_string().contains("cannot spill rows"), "{error}");
+    assert_eq!(writer.finish().unwrap_err().kind(), ErrorKind::Io);
+    assert!(snapshots(&table).is_empty());
+}
+
+#[test]
+fn too_small_a_budget_is_refused_with_the_least() {
+    let error = Context::builder().memory_bytes(1 << 20).build().unwrap_err();
+    assert!(error.to_string().contains("the least is 64mb"), "{error}");
+}

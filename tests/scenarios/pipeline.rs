@@ -1,0 +1,164 @@
+use std::collections::{BTreeMap, VecDeque};
+
+use alluvium::arrow::array::{RecordBatch, record_batch};
+use alluvium::{CommitKind, Error, ErrorKind, Result, Table};
+use alluvium_runtime::{
+    CommitPolicy, Pipeline, RowOrigin, SOURCE_POSITION, Source, SourceBatch, SourceEvent,
+};
+
+use crate::support::*;
+
+const PER_FILE: CommitPolicy = CommitPolicy { per_file: true, row_count: None, interval: None };
+
+/// Plays back events. Its position is the number that it has played.
+struct Script {
+    events: VecDeque<Result<SourceEvent>>,
+    played_count: usize,
+}
+
+fn script(events: impl IntoIterator<Item = Result<SourceEvent>>) -> Script {
+    Script { events: events.into_iter().collect(), played_count: 0 }
+}
+
+impl Source for Script {
+    fn next_event(&mut self, _max_row_count: usize) -> Result<SourceEvent> {
+        self.events.pop_front().inspect(|_| self.played_count += 1).unwrap_or(Ok(SourceEvent::End))
+    }
+
+    fn position(&self) -> Option<String> {
+        Some(self.played_count.to_string())
+    }
+}
+
+fn rows_for(table: &Table, rows: RecordBatch) -> Result<SourceEvent> {
+    let origin = RowOrigin::Rows { input: "script".into(), first_row: 1 };
+    Ok(SourceEvent::Rows(SourceBatch {
+        table: table.name().into(),
+        schema_id: 0,
+        rows,
+        kinds: None,
+        origin,
+    }))
+}
+
+fn keys_for(table: &Table, value: &str) -> Result<SourceEvent> {
+    rows_for(table, batch((0..50).map(|key| (key, value))))
+}
+
+#[test]
+fn a_keys_rows_keep_their_order_at_any_parallelism() {
+    for task_count in [1, 2, 3, 16] {
+        let warehouse = Warehouse::new();
+        let table =
+            warehouse.table("t", &[("bucket", "5"), ("sink.parallelism", &task_count.to_string())]);
+        let changes: Vec<_> =
+            (0..6_000).map(|index| (index * 7 % 101, index.to_string())).collect();
+        let events = changes.chunks(150).enumerate().flat_map(|(index, chunk)| {
+            [
+                Some(rows_for(&table, batch(chunk.to_vec()))),
+                (index % 5 == 4).then_some(Ok(SourceEvent::EndOfFile)),
+            ]
+        });
+        let progress = Pipeline::new([table.clone()])
+            .commit_policy(PER_FILE)
+            .run(script(events.flatten()))
+            .unwrap();
+        assert_eq!(progress.committed_row_count, 6_000);
+        assert_eq!(rows(&table), changes.into_iter().collect::<BTreeMap<_, _>>());
+        assert_no_file_is_lost_or_orphaned(&table);
+    }
+}
+
+#[test]
+fn each_table_commits_its_own_rows_with_the_sources_position() {
+    let warehouse = Warehouse::new();
+    let [left, right] = ["left", "right"].map(|name| warehouse.table(name, &[("bucket", "2")]));
+    let events = [
+        keys_for(&left, "l1"),
+        keys_for(&right, "r"),
+        Ok(SourceEvent::EndOfFile),
+        keys_for(&left, "l2"),
+    ];
+    Pipeline::new([left.clone(), right.clone()])
+        .commit_policy(PER_FILE)
+        .run(script(events))
+        .unwrap();
+
+    assert_eq!([rows(&left)[&0].as_str(), rows(&right)[&0].as_str()], ["l2", "r"]);
+    for table in [left, right] {
+        let snapshots = snapshots(&table);
+        let commits: Vec<_> = snapshots
+            .iter()
+            .map(|s| (s.commit_identifier, s.commit_kind, s.property(SOURCE_POSITION)))
+            .collect();
+        assert_eq!(
+            commits,
+            [(1, CommitKind::Append, Some("3")), (2, CommitKind::Append, Some("4"))]
+        );
+    }
+}
+
+#[test]
+fn a_failure_in_any_task_keeps_whole_checkpoints_and_nothing_else() {
+    type Failure = fn(&Table) -> Result<SourceEvent>;
+    let failures: [(Failure, &str); 3] = [
+        (|_| Err(Error::io("the source broke")), "the source broke"),
+        (
+            |t| rows_for(t, record_batch!(("k", Utf8, ["1", "x"])).unwrap()),
+            "script, row 2: column \"k\"",
+        ),
+        (
+            |t| rows_for(t, record_batch!(("k", Int64, [Some(1), None])).unwrap()),
+            "script, row 2: column \"k\"",
+        ),
+    ];
+    for (failure, message) in failures {
+        let warehouse = Warehouse::new();
+        let options =
+            [("bucket", "4"), ("write-buffer-size", "1"), ("write-buffer-spillable", "false")];
+        let table = warehouse.table("t", &options);
+        let lost = || keys_for(&table, "lost");
+        let events =
+            [keys_for(&table, "kept"), Ok(SourceEvent::EndOfFile), lost(), lost(), failure(&table)];
+        let later = (0..20).flat_map(|_| [lost(), Ok(SourceEvent::EndOfFile)]);
+        let pipeline = Pipeline::new([table.clone()]).parallelism(Some(4)).commit_policy(PER_FILE);
+        let error = pipeline.run(script(events.into_iter().chain(later))).unwrap_err();
+        assert!(error.to_string().starts_with(message), "{error}");
+        assert_eq!(rows(&table).into_values().collect::<Vec<_>>(), ["kept"; 50]);
+        assert_no_file_is_lost_or_orphaned(&table);
+    }
+}
+
+#[test]
+fn a_storage_failure_stops_the_job_with_its_cause() {
+    for blocked in ["bucket-1", "manifest"] {
+        let warehouse = Warehouse::new();
+        let table = warehouse.table("t", &[("bucket", "2")]);
+        let obstacle = format!("{}/{blocked}", table.location());
+        std::fs::write(&obstacle, "a file where a directory belongs").unwrap();
+        let events = (0..20).flat_map(|_| [keys_for(&table, "lost"), Ok(SourceEvent::EndOfFile)]);
+        let pipeline = Pipeline::new([table.clone()]).parallelism(Some(2)).commit_policy(PER_FILE);
+        let error = pipeline.run(script(events)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Io);
+        assert!(error.to_string().contains(&obstacle), "{error}");
+        std::fs::remove_file(obstacle).unwrap();
+        assert!(snapshots(&table).is_empty());
+        assert_no_file_is_lost_or_orphaned(&table);
+    }
+}
+
+#[test]
+fn a_panicking_source_is_an_error() {
+    struct Panicking;
+    impl Source for Panicking {
+        fn next_event(&mut self, _max_row_count: usize) -> Result<SourceEvent> {
+            panic!("a bug in the source")
+        }
+    }
+    let warehouse = Warehouse::new();
+    let error = Pipeline::new([warehouse.table("t", &[])]).run(Panicking).unwrap_err();
+    assert_eq!(
+        (error.kind(), error.to_string().as_str()),
+        (ErrorKind::Internal, "a bug in the source")
+    );
+}

@@ -1,0 +1,102 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use alluvium::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use alluvium::arrow::datatypes::Int64Type;
+use alluvium::{Catalog, Context, Table, TableDefinition};
+use alluvium_core::DataFileMeta;
+use alluvium_format::Snapshot;
+
+pub(crate) type Options<'a> = &'a [(&'a str, &'a str)];
+
+/// A warehouse in a temporary directory, with the least memory that is allowed.
+pub(crate) struct Warehouse {
+    pub directory: tempfile::TempDir,
+    pub catalog: Catalog,
+}
+
+impl Warehouse {
+    pub(crate) fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let context = Context::builder().memory_bytes(64 << 20).build().unwrap();
+        Self { catalog: Catalog::with_context(&context, directory.path()).unwrap(), directory }
+    }
+
+    /// A table (k BIGINT primary key, v STRING) with one bucket, unless the options say otherwise.
+    pub(crate) fn table(&self, name: &str, options: Options) -> Table {
+        self.catalog.create_table(name, definition(options)).unwrap()
+    }
+}
+
+pub(crate) fn definition(options: Options) -> TableDefinition {
+    let definition = TableDefinition::from_columns([("k", "BIGINT"), ("v", "STRING")]).unwrap();
+    let definition = definition.primary_key(["k"]).option("bucket", "1");
+    options.iter().fold(definition, |definition, (key, value)| definition.option(*key, *value))
+}
+
+pub(crate) fn batch(rows: impl IntoIterator<Item = (i64, impl AsRef<str>)>) -> RecordBatch {
+    let (keys, values): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let keys: ArrayRef = Arc::new(Int64Array::from(keys));
+    let values: ArrayRef = Arc::new(StringArray::from_iter_values(values));
+    RecordBatch::try_from_iter([("k", keys), ("v", values)]).unwrap()
+}
+
+/// Commits the keys, all with one value, through a new writer.
+pub(crate) fn put(table: &Table, keys: impl IntoIterator<Item = i64>, value: &str) {
+    let mut writer = table.writer().unwrap();
+    writer.write(&batch(keys.into_iter().map(|key| (key, value)))).unwrap();
+    writer.finish().unwrap();
+}
+
+pub(crate) fn rows(table: &Table) -> BTreeMap<i64, String> {
+    let mut rows = BTreeMap::new();
+    for batch in table.scan().columns(["k", "v"]).read().unwrap() {
+        let batch = batch.unwrap();
+        let keys = batch.column(0).as_primitive::<Int64Type>().values();
+        for (key, value) in keys.iter().zip(batch.column(1).as_string::<i32>()) {
+            assert_eq!(
+                rows.insert(*key, value.unwrap().to_owned()),
+                None,
+                "key {key} is there twice"
+            );
+        }
+    }
+    rows
+}
+
+pub(crate) fn snapshots(table: &Table) -> Vec<Snapshot> {
+    let snapshots = table.store().snapshots();
+    snapshots.ids().unwrap().into_iter().map(|id| snapshots.get(id).unwrap()).collect()
+}
+
+fn files_of(table: &Table, snapshot: Option<&Snapshot>) -> Vec<Arc<DataFileMeta>> {
+    let files = |live: &alluvium_format::LiveFiles| {
+        Ok(live.all_files().map(|file| file.meta.clone()).collect())
+    };
+    table.store().with_live_files(snapshot, files).unwrap()
+}
+
+/// The latest snapshot's files, by bucket, level and name.
+pub(crate) fn live_files(table: &Table) -> Vec<Arc<DataFileMeta>> {
+    files_of(table, snapshots(table).last())
+}
+
+pub(crate) fn files_under(directory: impl AsRef<Path>) -> Vec<PathBuf> {
+    let entries =
+        directory.as_ref().read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(path) } else { vec![path] }).collect()
+}
+
+/// The data files on disk are exactly those that some snapshot names.
+pub(crate) fn assert_no_file_is_lost_or_orphaned(table: &Table) {
+    let all_files =
+        snapshots(table).into_iter().flat_map(|snapshot| files_of(table, Some(&snapshot)));
+    let named: BTreeSet<_> = all_files.map(|file| file.file_name.clone()).collect();
+    let stored = files_under(table.location())
+        .into_iter()
+        .filter(|path| path.to_string_lossy().contains("/bucket-"));
+    let stored: BTreeSet<_> =
+        stored.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
+    assert_eq!(stored, named);
+}
