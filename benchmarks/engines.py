@@ -1,0 +1,99 @@
+"""The engines under comparison. Each ingests a workload's files, one commit per file."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow.parquet as pq
+
+JAVA_TYPES = {
+    "int32": "INT",
+    "int64": "BIGINT",
+    "double": "DOUBLE",
+    "string": "STRING",
+    "decimal128(12, 2)": "DECIMAL(12, 2)",
+    "timestamp[ms]": "TIMESTAMP(3)",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: list[Path]
+    primary_key: list[str]
+    options: dict[str, str]
+    writer_count: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_mib: float
+
+
+class Engine(Protocol):
+    name: str
+
+    def ingest(self, job: Job, table: Path) -> Usage: ...
+
+
+def measure(command: list[str]) -> tuple[Usage, str]:
+    """Run a whole process, and return its wall time, its peak resident memory and its output."""
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        text = output.read()
+    if process.returncode != 0:
+        raise SystemExit(f"{command[0]} exited with {process.returncode}:\n{text}")
+    return Usage(seconds, usage.ru_maxrss / 1024), text
+
+
+@dataclass
+class Alluvium:
+    binary: Path
+    name: str = "Alluvium"
+
+    def ingest(self, job: Job, table: Path) -> Usage:
+        command = [str(self.binary), "ingest", str(table), *map(str, job.inputs), "--json"]
+        command += ["--create", "--primary-key", ",".join(job.primary_key), "--commit-per-file"]
+        command += ["--parallelism", str(job.writer_count)]
+        command += [f"--option={key}={value}" for key, value in job.options.items()]
+        return measure(command)[0]
+
+
+@dataclass
+class Java:
+    peers: Path
+    name: str = "Java Paimon"
+
+    def ingest(self, job: Job, table: Path) -> Usage:
+        """The time is taken inside the JVM, after it has started and created the table."""
+        schema = pq.read_schema(job.inputs[0])
+        columns = [{"name": field.name, "type": JAVA_TYPES[str(field.type)]} for field in schema]
+        create = {"columns": columns, "primaryKey": job.primary_key, "options": job.options}
+        ingest = {"inputs": [str(path) for path in job.inputs], "writers": job.writer_count}
+        usage, result = self.run(table, {"op": "create", **create}, {"op": "ingest", **ingest})
+        return Usage(result["seconds"], usage.peak_mib)
+
+    def sums(self, table: Path) -> dict[str, int]:
+        return dict(self.run(table, {"op": "sums"})[1])
+
+    def live_bytes(self, table: Path) -> int:
+        return sum(file["bytes"] for file in self.run(table, {"op": "files"})[1])
+
+    def run(self, table: Path, *steps: dict[str, Any]) -> tuple[Usage, Any]:
+        """Run a scenario in a new JVM, and return its last step's result."""
+        with tempfile.NamedTemporaryFile("w") as scenario:
+            scenario.writelines(json.dumps({"table": str(table), **step}) + "\n" for step in steps)
+            scenario.flush()
+            class_path = f"{self.peers}/classes:{self.peers}/jars/*"
+            usage, output = measure(["java", "-Xmx3g", "-cp", class_path, "Peer", scenario.name])
+        return usage, json.loads(output.splitlines()[-1])["result"]
