@@ -146,6 +146,20 @@ pub(crate) fn word_at(bytes: &[u8], offset: usize) -> u64 {
     }))
 }
 
+/// A word for each value that orders about as the values do, where that is cheap to have.
+pub(crate) fn leading_words(column: &ArrayRef) -> Option<Vec<u64>> {
+    if let Some(strings) = column.as_string_opt::<i32>() {
+        return Some(
+            strings.iter().map(|text| word_at(text.unwrap_or_default().as_bytes(), 0)).collect(),
+        );
+    }
+    (column.data_type().is_integer() || column.data_type().is_temporal()).then(|| {
+        let mut words = vec![0; column.len()];
+        append_integers(&mut words, column);
+        words
+    })
+}
+
 /// Shifts a signed column into each word, with the sign bit flipped so that it orders unsigned.
 fn append_integers(words: &mut [u64], column: &ArrayRef) {
     fn append<T: ArrowNativeType + Into<u64>>(words: &mut [u64], column: &ArrayRef) {

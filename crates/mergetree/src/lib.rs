@@ -32,5 +32,6 @@ pub use key_groups::{KeyGroups, RecordOrigin};
 pub use levels::{LevelRun, Levels};
 pub use merger::{MergedRows, Merger};
 pub use sections::{Section, split_into_sections};
+pub use sort::buffering_order;
 pub use sorted_run::{KeyedFile, SortedRun};
 pub use spill::{SpillSpace, SpilledRun};

@@ -43,7 +43,8 @@ impl Merger {
         Ok(Self { store: store.clone(), encoder: Arc::new(encoder) })
     }
 
-    /// Sorts unsorted batches, given in arrival order, and merges them with earlier spills.
+    /// Sorts batches and merges them with earlier spills. Each key's records must be in arrival
+    /// order.
     pub fn merge_buffer(
         &self,
         batches: Vec<RecordBatch>,

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
+
 use crate::key_groups::{Interleaved, KeyGroups};
-use crate::keys::{KeyedBatch, word_at};
+use crate::keys::{KeyedBatch, leading_words, word_at};
 
 /// Large enough that gathering stays on one column for a while.
 const CHUNK_RECORD_COUNT: usize = 128 << 10;
@@ -65,6 +67,26 @@ impl SortedBuffer {
         self.next_entry += groups.records.len();
         Some(KeyGroups::Interleaved(groups))
     }
+}
+
+/// A batch's rows roughly in key order, judged by its first key column; equal keys keep theirs.
+///
+/// A batch has to be copied into the buffer anyway, and is in cache then. Copied in this order,
+/// it is later read front to back, where the gather would otherwise miss the cache on every value.
+pub fn buffering_order(first_key_column: &ArrayRef) -> Vec<u32> {
+    let row_count = first_key_column.len();
+    let Some(words) = leading_words(first_key_column).filter(|_| row_count >= MIN_RADIX_COUNT)
+    else {
+        return (0..row_count as u32).collect();
+    };
+    // The top bits that differ are enough, and sort in two passes.
+    let (low, high) =
+        words.iter().fold((u64::MAX, 0), |(low, high), &word| (word.min(low), word.max(high)));
+    let shift = (u64::BITS - (high - low).leading_zeros()).saturating_sub(u16::BITS);
+    let mut rows: Vec<_> =
+        (0..).zip(words).map(|(row, word)| (((word - low) >> shift) as u16, row)).collect();
+    radsort::sort_by_key(&mut rows, |(rank, _)| *rank);
+    rows.into_iter().map(|(_, row)| row).collect()
 }
 
 fn key_bytes<'a>(batches: &'a [Arc<KeyedBatch>], entry: &Entry) -> &'a [u8] {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, Error, Result};
 use alluvium_format::{MemoryPool, Snapshot, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
-use arrow::array::ArrayRef;
 
 use crate::CompactionScope;
 use crate::merge_tree_writer::{MergeTreeWriter, RestoredBucket, WriterSetup};
+use crate::new_records::NewRecords;
 use crate::shared_writer::SharedWriter;
 use crate::write_buffer::WriteBuffer;
 
@@ -50,11 +50,10 @@ impl FileStoreWrite {
         self.writers.len()
     }
 
-    /// Writes rows, given as their kinds and then their values.
-    pub(crate) fn write(&mut self, bucket: &BucketId, columns: Vec<ArrayRef>) -> Result<()> {
+    pub(crate) fn write(&mut self, bucket: &BucketId, records: NewRecords) -> Result<()> {
         self.guarded(|this| {
-            this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, &columns))?;
-            this.writer(bucket)?.with(|writer| writer.write(columns))
+            this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, records.batch()))?;
+            this.writer(bucket)?.with(|writer| writer.write(records))
         })
     }
 

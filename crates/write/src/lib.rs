@@ -15,6 +15,7 @@ mod compaction;
 mod file_store_write;
 mod increment;
 mod merge_tree_writer;
+mod new_records;
 mod router;
 mod shared_writer;
 mod sink_write;

@@ -3,11 +3,11 @@ use std::sync::Arc;
 use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, FileSource, Result};
 use alluvium_format::{RollingWriter, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 
 use crate::CompactionScope;
 use crate::compaction::Compactor;
 use crate::increment::Increment;
+use crate::new_records::NewRecords;
 use crate::write_buffer::WriteBuffer;
 
 /// A spilled run is read a batch at a time, a quarter of what a run of data files holds.
@@ -62,13 +62,10 @@ impl MergeTreeWriter {
         })
     }
 
-    /// Buffers rows, given as their kinds and then their values.
-    pub(crate) fn write(&mut self, mut columns: Vec<ArrayRef>) -> Result<()> {
-        let first = self.next_sequence_number;
-        self.next_sequence_number += columns[0].len() as i64;
-        columns.insert(0, Arc::new(Int64Array::from_iter_values(first..self.next_sequence_number)));
-        let store = &self.setup.store;
-        self.buffer.push(store, RecordBatch::try_new(store.layout().schema().clone(), columns)?)
+    pub(crate) fn write(&mut self, records: NewRecords) -> Result<()> {
+        let records = records.numbered_from(self.next_sequence_number)?;
+        self.next_sequence_number += records.num_rows() as i64;
+        self.buffer.push(&self.setup.store, records)
     }
 
     pub(crate) fn memory_size_bytes(&self) -> usize {

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use alluvium_core::cast::first_null;
 use alluvium_core::{Error, Result, RowKind, excerpt};
 use alluvium_format::TableStore;
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int8Array, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, UInt32Array};
 use arrow::compute::{filter, take};
 
 use crate::column_defaults::ColumnDefaults;
 use crate::file_store_write::FileStoreWrite;
+use crate::new_records::NewRecords;
 use crate::{BucketRows, Changes};
 
 /// Applies the table's rules to rows, in Java's order, and hands each bucket its own.
@@ -37,10 +38,16 @@ impl TableWrite {
 
     pub(crate) fn write(&mut self, changes: &Changes, routes: &[BucketRows]) -> Result<()> {
         self.check_not_null(changes)?;
-        let accepted = routes.iter().map(|route| self.accept(changes, &route.rows));
-        for (route, columns) in routes.iter().zip(accepted.collect::<Result<Vec<_>>>()?) {
-            if !columns[0].is_empty() {
-                self.buckets.write(&route.bucket, columns)?;
+        let fill =
+            |(column, values): (usize, &ArrayRef)| self.defaults.fill(column, values.clone());
+        let values =
+            changes.rows.columns().iter().enumerate().map(fill).collect::<Result<Vec<_>>>()?;
+        let accepted =
+            routes.iter().map(|route| self.accept(&values, changes.kinds.as_ref(), &route.rows));
+        for (route, (rows, kinds)) in routes.iter().zip(accepted.collect::<Result<Vec<_>>>()?) {
+            if !rows.is_empty() {
+                let records = NewRecords::copy(self.store.layout(), &values, &rows, &kinds)?;
+                self.buckets.write(&route.bucket, records)?;
             }
         }
         Ok(())
@@ -60,39 +67,42 @@ impl TableWrite {
         Err(Error::invalid_input(message).at_row(row))
     }
 
-    /// The kinds and then the values of those `rows` that the table does not ignore.
-    fn accept(&self, changes: &Changes, rows: &UInt32Array) -> Result<Vec<ArrayRef>> {
-        // Copying even a whole batch frees the buffer from whatever larger one it is a slice of.
-        let value = |(column, values): (usize, &ArrayRef)| {
-            self.defaults.fill(column, take(values, rows, None)?)
-        };
-        let values =
-            changes.rows.columns().iter().enumerate().map(value).collect::<Result<Vec<_>>>()?;
+    /// Those of `rows` that the table does not ignore, and their kinds.
+    fn accept(
+        &self,
+        values: &[ArrayRef],
+        kinds: Option<&Int8Array>,
+        rows: &UInt32Array,
+    ) -> Result<(UInt32Array, Int8Array)> {
         let options = &self.store.options().rows;
-        let kinds = match (options.kind_column, &changes.kinds) {
-            (Some(column), _) => parse_kinds(&values[column]).map_err(|error| {
-                let name = excerpt(&self.store.schema().fields[column].name);
-                error.context(format!("column {name}")).map_row(|row| rows.value(row) as usize)
+        let kinds = match (options.kind_column, kinds) {
+            (Some(column), _) => parse_kinds(&values[column], rows).map_err(|error| {
+                error.context(format!(
+                    "column {}",
+                    excerpt(&self.store.schema().fields[column].name)
+                ))
             })?,
             (None, Some(kinds)) => take(kinds, rows, None)?.as_primitive().clone(),
             (None, None) => Int8Array::from_value(RowKind::Insert as i8, rows.len()),
         };
-        let is_kept = (options.ignore_delete || options.ignore_update_before).then(|| {
-            BooleanArray::from_unary(&kinds, |code| match options.ignore_delete {
-                true => !RowKind::is_retract_code(code),
-                false => code != RowKind::UpdateBefore as i8,
-            })
-        });
-        let columns = [Arc::new(kinds) as ArrayRef].into_iter().chain(values);
-        match is_kept {
-            Some(is_kept) => columns.map(|column| Ok(filter(&column, &is_kept)?)).collect(),
-            None => Ok(columns.collect()),
+        if !options.ignore_delete && !options.ignore_update_before {
+            return Ok((rows.clone(), kinds));
         }
+        let is_kept = BooleanArray::from_unary(&kinds, |code| match options.ignore_delete {
+            true => !RowKind::is_retract_code(code),
+            false => code != RowKind::UpdateBefore as i8,
+        });
+        Ok((
+            filter(rows, &is_kept)?.as_primitive().clone(),
+            filter(&kinds, &is_kept)?.as_primitive().clone(),
+        ))
     }
 }
 
-fn parse_kinds(column: &ArrayRef) -> Result<Int8Array> {
-    let code = |(row, text): (usize, Option<&str>)| {
+fn parse_kinds(column: &ArrayRef, rows: &UInt32Array) -> Result<Int8Array> {
+    let column = column.as_string::<i32>();
+    let code = |row: usize| {
+        let text = column.is_valid(row).then(|| column.value(row));
         text.and_then(RowKind::from_short_name).map(|kind| kind as i8).ok_or_else(|| {
             let found = text.map_or("null".into(), excerpt);
             let message =
@@ -100,11 +110,9 @@ fn parse_kinds(column: &ArrayRef) -> Result<Int8Array> {
             Error::invalid_input(message).at_row(row)
         })
     };
-    column
-        .as_string::<i32>()
+    rows.values()
         .iter()
-        .enumerate()
-        .map(code)
+        .map(|&row| code(row as usize))
         .collect::<Result<Vec<_>>>()
         .map(Int8Array::from)
 }

@@ -1,11 +1,11 @@
 use alluvium_core::Result;
 use alluvium_format::TableStore;
 use alluvium_mergetree::{MergedRows, Merger, SpillSpace, SpilledRun};
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
-/// A row's sequence number, its key word, and the two copies of its entry that sorting needs.
-const ROW_OVERHEAD_BYTES: usize = 8 + 8 + 2 * 16;
+/// A row's key word, and the two copies of its entry that sorting needs.
+const ROW_OVERHEAD_BYTES: usize = 8 + 2 * 16;
 /// Batches below this size are mostly overhead, and are joined once there are enough of them.
 const SMALL_BATCH_ROW_COUNT: usize = 256;
 const JOINED_BATCH_COUNT: usize = 16;
@@ -22,15 +22,16 @@ pub(crate) struct WriteBuffer {
 }
 
 impl WriteBuffer {
-    /// The memory that rows take until they are sorted and written, given their kinds and values.
-    pub(crate) fn cost_bytes(store: &TableStore, columns: &[ArrayRef]) -> usize {
+    /// The memory that records take until they are sorted and written.
+    pub(crate) fn cost_bytes(store: &TableStore, records: &RecordBatch) -> usize {
         let layout = store.layout();
         let compared = layout.key_columns().iter().chain(layout.sequence_columns());
         // Unless the key fits in a word, its comparable bytes take up to twice its size.
         let compared_size: usize =
-            compared.map(|&column| columns[column - 1].get_buffer_memory_size()).sum();
-        let size: usize = columns.iter().map(Array::get_array_memory_size).sum();
-        size + compared_size * 2 + columns[0].len() * ROW_OVERHEAD_BYTES
+            compared.map(|&column| records.column(column).get_buffer_memory_size()).sum();
+        records.get_array_memory_size()
+            + compared_size * 2
+            + records.num_rows() * ROW_OVERHEAD_BYTES
     }
 
     pub(crate) fn push(&mut self, store: &TableStore, mut records: RecordBatch) -> Result<()> {
@@ -43,7 +44,7 @@ impl WriteBuffer {
             records = concat_batches(records.schema_ref(), parts)?;
             self.small_count = usize::from(records.num_rows() < SMALL_BATCH_ROW_COUNT);
         }
-        let cost_bytes = Self::cost_bytes(store, &records.columns()[1..]);
+        let cost_bytes = Self::cost_bytes(store, &records);
         self.memory_size_bytes += cost_bytes;
         self.batches.push((records, cost_bytes));
         Ok(())

@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use alluvium_core::Result;
+use alluvium_format::RecordLayout;
+use alluvium_mergetree::buffering_order;
+use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::Int64Type;
+
+/// One bucket's rows of one batch, copied out of it. Their sequence numbers count from zero in
+/// arrival order until the bucket's writer gives them their own.
+#[derive(Debug)]
+pub(crate) struct NewRecords(RecordBatch);
+
+impl NewRecords {
+    /// Copies `rows` of the table's columns. `kinds` has one kind for each of `rows`.
+    pub(crate) fn copy(
+        layout: &RecordLayout,
+        values: &[ArrayRef],
+        rows: &UInt32Array,
+        kinds: &Int8Array,
+    ) -> Result<Self> {
+        let first_key = &values[layout.key_columns()[0] - RecordLayout::FIRST_VALUE];
+        let order = UInt32Array::from(buffering_order(&take(first_key, rows, None)?));
+        let rows = take(rows, &order, None)?;
+        let arrivals: Int64Array = order.unary(i64::from);
+        let mut columns = vec![Arc::new(arrivals) as ArrayRef, take(kinds, &order, None)?];
+        for column in values {
+            columns.push(take(column, &rows, None)?);
+        }
+        Ok(Self(RecordBatch::try_new(layout.schema().clone(), columns)?))
+    }
+
+    pub(crate) fn batch(&self) -> &RecordBatch {
+        &self.0
+    }
+
+    pub(crate) fn numbered_from(self, first_sequence_number: i64) -> Result<RecordBatch> {
+        let (schema, mut columns, _) = self.0.into_parts();
+        let arrivals = columns[RecordLayout::SEQUENCE_NUMBER].as_primitive::<Int64Type>();
+        let numbers: Int64Array = arrivals.unary(|arrival| first_sequence_number + arrival);
+        columns[RecordLayout::SEQUENCE_NUMBER] = Arc::new(numbers);
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+}
