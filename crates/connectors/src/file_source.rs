@@ -3,15 +3,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium::Table;
-use alluvium_core::cast::find_field;
-use alluvium_core::{Cancellation, Result};
+use alluvium_core::cast::{find_field, match_names};
+use alluvium_core::{Cancellation, Error, Result};
 use alluvium_format::ParquetBatches;
 use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
 use arrow::array::RecordBatch;
 
 use crate::input::{Content, Input, bad_parquet};
 use crate::text::{JsonValues, TextEvent, TextReader};
-use crate::{Format, InputOptions, Inputs};
+use crate::{Format, InputOptions, Inputs, printable};
 
 /// Reads inputs one after another, for one table.
 pub struct FileSource {
@@ -96,6 +96,11 @@ impl FileSource {
             let file = input.open_parquet()?;
             let bytes_per_row =
                 input.size_bytes().unwrap_or(0) as f64 / file.row_count().max(1) as f64;
+            self.check_header(
+                file.schema().fields().iter().map(|field| field.name().as_str()),
+                &input.name,
+                "",
+            )?;
             let columns = 0..file.schema().fields().len();
             let batches = file.batches(columns, self.batch_size_bytes());
             let batches = batches.map_err(|error| bad_parquet(&input.name, error))?;
@@ -123,6 +128,30 @@ impl FileSource {
         SourceEvent::Rows(SourceBatch { table, schema_id, rows, kinds: None, origin })
     }
 
+    /// Refuses unknown columns, with `advice` if none is known. A missing one gets a warning,
+    /// because its nulls replace the values of updated rows.
+    fn check_header<'a>(
+        &self,
+        names: impl Iterator<Item = &'a str> + Clone,
+        place: &str,
+        advice: &str,
+    ) -> Result<()> {
+        let fields = &self.table.schema().fields;
+        let advice =
+            if names.clone().any(|name| find_field(name, fields).is_ok()) { "" } else { advice };
+        let sources = match_names(names, fields)
+            .map_err(|error| Error::invalid_input(format!("{place}: {error}{advice}")))?;
+        let missing = fields.iter().zip(sources).filter(|(_, source)| source.is_none());
+        let missing: Vec<_> = missing.map(|(field, _)| &field.name).collect();
+        if !missing.is_empty() {
+            tracing::warn!(
+                "{}: the columns {missing:?} are missing, and will be null",
+                printable(place)
+            );
+        }
+        Ok(())
+    }
+
     fn next_text_event(
         &self,
         input: Arc<str>,
@@ -131,7 +160,16 @@ impl FileSource {
     ) -> Result<SourceEvent> {
         let event = reader.next_event(max_row_count, self.batch_size_bytes());
         // A header that does not fit the table explains more than the row that failed under it.
-        for (name, place) in reader.new_columns() {
+        let columns = reader.new_columns();
+        if reader.has_header() && !columns.is_empty() {
+            let names = columns.iter().map(|(name, _)| name.as_str());
+            self.check_header(
+                names,
+                &columns[0].1,
+                "; pass --skip-lines if the header is further down",
+            )?;
+        }
+        for (name, place) in columns {
             find_field(&name, &self.table.schema().fields).map_err(|error| error.context(place))?;
         }
         Ok(match event? {

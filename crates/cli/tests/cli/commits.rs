@@ -39,7 +39,7 @@ fn a_later_bad_file_says_what_was_committed() {
         .save("1.csv", "id\n1\n2\n")
         .save("2.csv", "id\n3\nx\n")
         .ok(&format!("ingest t 1.csv {CREATE}"));
-    shell.fails(
+    shell.exits(
         "ingest t 1.csv 2.csv --commit-per-file",
         1,
         &["2.csv, line 3", "2 rows", "snapshot 2"],

@@ -19,7 +19,7 @@ fn gzip(text: &str) -> Vec<u8> {
 #[test]
 fn saved_variants_give_the_clean_result() {
     let json = "\u{feff}{\"amount\": 12.3, \"id\": 1, \"name\": \"Zo\\u00eb, \\\"Z\\\"\"}\r\n\r\n{\"id\": \"2\", \"amount\": 5}";
-    let variants: [(&str, Vec<u8>, &str); 14] = [
+    let variants: [(&str, Vec<u8>, &str); 15] = [
         ("bom.csv", format!("\u{feff}{CLEAN}").into(), ""),
         ("crlf.csv", CLEAN.replace('\n', "\r\n").into(), ""),
         ("cr.csv", CLEAN.replace('\n', "\r").into(), ""),
@@ -39,6 +39,7 @@ fn saved_variants_give_the_clean_result() {
                 .into(),
             "",
         ),
+        ("padded.csv", "id, name, amount\n1, \"Zoë, \"\"Z\"\"\", 12.30\n2, , 5\n".into(), ""),
         ("title.csv", format!("Orders\n{CLEAN}").into(), "--skip-lines 1"),
         ("nulls.csv", CLEAN.replace(",,", ",NA,").into(), "--null NA"),
         ("latin.csv", CLEAN.chars().map(|c| c as u8).collect(), "--encoding windows-1252"),
@@ -57,7 +58,7 @@ fn saved_variants_give_the_clean_result() {
 
 #[test]
 fn bad_input_names_its_place_and_changes_nothing() {
-    let cases: [(&str, Vec<u8>, &[&str]); 15] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 16] = [
         (
             "a.csv",
             "id,name\r\n3,\"two\r\nlines\"\r\nx,y\r\n".into(),
@@ -71,6 +72,7 @@ fn bad_input_names_its_place_and_changes_nothing() {
         ),
         ("a.csv", "id;amount\n3;1,50\n".into(), &["line 2", "decimal mark"]),
         ("a.csv", "id,colour\n3,red\n".into(), &["line 1", "\"colour\" is not among"]),
+        ("a.csv", format!("Orders\n{CLEAN}").into(), &["line 1", "--skip-lines"]),
         ("a.csv", "id,id\n3,4\n".into(), &["line 1", "repeated"]),
         ("a.csv", "id,name\n3\n".into(), &["line 2", "1 fields"]),
         ("a.csv", "id,name\n3,a,b\n".into(), &["line 2", "3 fields"]),
@@ -86,7 +88,7 @@ fn bad_input_names_its_place_and_changes_nothing() {
     shell.save("clean.csv", CLEAN).ok(&format!("ingest t clean.csv {CREATE}"));
     let before = shell.ok("describe t --json");
     for (name, content, parts) in cases {
-        shell.save(name, content).fails(&format!("ingest t clean.csv {name}"), 1, parts);
+        shell.save(name, content).exits(&format!("ingest t clean.csv {name}"), 1, parts);
         assert_eq!(shell.ok("describe t --json"), before);
     }
 }
@@ -94,7 +96,7 @@ fn bad_input_names_its_place_and_changes_nothing() {
 #[test]
 fn a_failed_first_ingest_creates_no_table() {
     let shell = Shell::new();
-    shell.save("a.csv", "id,v\n1,a\n,b\n").fails(
+    shell.save("a.csv", "id,v\n1,a\n,b\n").exits(
         &format!("ingest t a.csv {CREATE}"),
         1,
         &["line 3"],
@@ -118,4 +120,18 @@ fn inference_sees_every_row_and_changes_no_value() {
         .collect::<Vec<_>>();
     assert_eq!(types, ["BIGINT NOT NULL", "STRING", "BIGINT", "DECIMAL(18, 2)"]);
     assert!(shell.ok("read t") == text);
+}
+
+#[test]
+fn what_is_left_as_text_or_null_gets_a_warning() {
+    let shell = Shell::new();
+    shell
+        .save("a.csv", "id,day,count\n1,02/03/2026,1\n2,03/03/2026,n/a\n")
+        .save("b.csv", "id,day\n");
+    shell.exits(
+        &format!("ingest t a.csv {CREATE}"),
+        0,
+        &["\"day\" is kept as STRING", "because of \"n/a\""],
+    );
+    shell.exits("ingest t b.csv", 0, &["[\"count\"] are missing"]);
 }

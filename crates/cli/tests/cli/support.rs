@@ -55,8 +55,8 @@ impl Shell {
         String::from_utf8(self.pipe(arguments, b"")).unwrap()
     }
 
-    /// Asserts the exit code, and that the error has each of `parts`.
-    pub(crate) fn fails(&self, arguments: &str, exit_code: i32, parts: &[&str]) {
+    /// Asserts the exit code, and that standard error has each of `parts`.
+    pub(crate) fn exits(&self, arguments: &str, exit_code: i32, parts: &[&str]) {
         let output = self.run(arguments, b"");
         let message = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(exit_code), "{arguments}: {message}");

@@ -38,7 +38,7 @@ fn wrong_requests_are_refused_by_name() {
         ("read t$files", 1, "system tables"),
         ("compact t --partition dt=1", 2, "partition columns"),
     ] {
-        shell.fails(arguments, exit_code, &[part]);
+        shell.exits(arguments, exit_code, &[part]);
     }
     assert!(!shell.path("warehouse/default.db/new").exists());
 }

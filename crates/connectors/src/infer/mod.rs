@@ -4,7 +4,7 @@ mod shape;
 
 use std::io::Read;
 
-use alluvium_core::{Error, Field, Result};
+use alluvium_core::{Error, Field, Result, excerpt};
 use arrow::array::AsArray;
 use indexmap::IndexMap;
 
@@ -63,8 +63,21 @@ fn observe(
                 if *shape == Shape::Text {
                     break;
                 }
+                let was_typed = *shape != Shape::Unknown;
                 shape.widen(shape_of(value));
+                if *shape == Shape::Text && (was_typed || looks_typed(value)) {
+                    let (name, value) = (excerpt(field.name()), excerpt(value));
+                    tracing::warn!(
+                        "column {name} is kept as STRING because of {value}; --column sets a type"
+                    );
+                }
             }
         }
     }
+}
+
+/// A date or a number in a local spelling, such as `02/03/2026`, `59,00` or `$59.00`.
+fn looks_typed(value: &str) -> bool {
+    let has_separator = value.contains(['/', '.', ',']);
+    has_separator && value.chars().filter(|c| c.is_numeric()).count() * 2 > value.chars().count()
 }

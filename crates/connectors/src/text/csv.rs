@@ -15,8 +15,8 @@ const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 pub(super) struct CsvParser {
     delimiter: Option<u8>,
     null_text: Option<String>,
-    /// Made once the header's line shows the delimiter.
-    splitter: Option<Reader>,
+    /// Replaced once the header's line shows the delimiter.
+    splitter: Reader,
     header: Option<Header>,
     record: Record,
 }
@@ -37,6 +37,8 @@ struct Record {
     fields: Vec<CsvField>,
     /// The open field as the file has it.
     raw_field: Vec<u8>,
+    /// The header has a space after every delimiter, so such spaces are not part of values.
+    is_padded: bool,
 }
 
 struct CsvField {
@@ -47,7 +49,13 @@ struct CsvField {
 impl CsvParser {
     pub(super) fn new(options: &InputOptions) -> Self {
         let (delimiter, null_text) = (options.delimiter, options.null_text.clone());
-        Self { delimiter, null_text, splitter: None, header: None, record: Record::default() }
+        Self {
+            delimiter,
+            null_text,
+            splitter: Reader::new(),
+            header: None,
+            record: Record::default(),
+        }
     }
 
     pub(super) fn open_record_line(&self) -> Option<u64> {
@@ -79,12 +87,13 @@ impl CsvParser {
                 self.delimiter.get_or_insert(delimiter);
                 return Ok(());
             }
-            self.splitter = None;
+            let delimiter = self.delimiter.unwrap_or_else(|| most_frequent_delimiter(line));
+            let mut later_names = line.trim_end().split(char::from(delimiter)).skip(1).peekable();
+            self.record.is_padded =
+                later_names.peek().is_some() && later_names.all(|name| name.starts_with(' '));
+            self.splitter = ReaderBuilder::new().delimiter(delimiter).build();
         }
-        let delimiter = || self.delimiter.unwrap_or_else(|| most_frequent_delimiter(line));
-        let splitter = self
-            .splitter
-            .get_or_insert_with(|| ReaderBuilder::new().delimiter(delimiter()).build());
+        let splitter = &mut self.splitter;
         let first_line = *self.record.first_line.get_or_insert(number);
         let has_ending = line.ends_with(['\r', '\n']);
         if self.record.feed(splitter, line.as_bytes())?
@@ -189,6 +198,14 @@ impl Record {
         self.text.resize(end + input.len() + 1, 0);
         let mut is_complete = false;
         while !input.is_empty() && !is_complete {
+            if self.is_padded
+                && input[0] == b' '
+                && self.raw_field.is_empty()
+                && !self.fields.is_empty()
+            {
+                input = &input[1..];
+                continue;
+            }
             let (result, read_count, written_count) =
                 splitter.read_field(input, &mut self.text[end..]);
             self.raw_field.extend_from_slice(&input[..read_count]);

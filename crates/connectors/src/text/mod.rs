@@ -84,6 +84,11 @@ impl TextReader {
         Ok(self.columns.take_batch()?.map_or(otherwise, TextEvent::Rows))
     }
 
+    /// Whether all columns are named ahead of the rows.
+    pub(crate) fn has_header(&self) -> bool {
+        matches!(self.parser, Parser::Csv(_))
+    }
+
     /// The columns that have appeared since the last call, each with its place.
     pub(crate) fn new_columns(&mut self) -> Vec<(String, String)> {
         let start = std::mem::replace(&mut self.reported_column_count, self.columns.column_count());
