@@ -93,3 +93,14 @@ def test_dynamic_bucket_tables_are_read_but_not_written(alluvium, java, path):
     table.check(alluvium)
     result = alluvium.run("ingest", path, "-", "--format=csv", stdin="id,op\n2,+I\n")
     assert result.returncode == 1 and "option 'bucket'" in result.stderr
+
+
+def test_ignore_delete_also_ignores_the_deletes_already_stored(alluvium, java, path, rng):
+    table = Table(path, {"id": INT, "v": INT}, ["id"], options={"write-only": "true"})
+    java.create(table)
+    java.write(table, [table.random_rows(rng, 30, id=lambda: rng.randrange(30)) for _ in range(3)])
+    count_before = len(java.read(table))
+    java.step("alter", table, changes=[{"change": "option", "name": "ignore-delete", "to": "true"}])
+    table.expected = {table.key_of(row): row for row in java.read(table)}
+    assert len(table.expected) > count_before
+    table.check(alluvium)

@@ -75,7 +75,14 @@ fn run_history(rng: &mut StdRng) {
                 committed = written.clone();
             }
             _ => {
-                writer = warehouse.catalog.table("t").unwrap().writer().unwrap();
+                writer = warehouse
+                    .catalog
+                    .table("t")
+                    .unwrap()
+                    .with_options(options)
+                    .unwrap()
+                    .writer()
+                    .unwrap();
                 written = committed.clone();
             }
         }

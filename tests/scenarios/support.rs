@@ -25,7 +25,11 @@ impl Warehouse {
 
     /// A table (k BIGINT primary key, v STRING) with one bucket, unless the options say otherwise.
     pub(crate) fn table(&self, name: &str, options: Options) -> Table {
-        self.catalog.create_table(name, definition(options)).unwrap()
+        // Java could not use a table that stored a tiny buffer size.
+        let (for_this_run, stored): (Vec<_>, Vec<_>) =
+            options.iter().partition(|(key, _)| *key == "write-buffer-size");
+        let table = self.catalog.create_table(name, definition(&stored)).unwrap();
+        table.with_options(for_this_run).unwrap()
     }
 }
 

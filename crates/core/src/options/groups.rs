@@ -381,7 +381,6 @@ impl ManifestOptions {
             ("snappy", Snappy),
             ("deflate", Gzip),
             ("null", None),
-            ("none", None),
         ];
         let full_merge_size = options.size("manifest.full-compaction-threshold-size")?;
         Ok(Self {

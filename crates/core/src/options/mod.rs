@@ -5,6 +5,7 @@
 mod groups;
 mod reader;
 mod registry;
+mod storable;
 mod support;
 
 use indexmap::IndexMap;
@@ -17,6 +18,7 @@ pub use groups::{
 pub use reader::{parse_duration, parse_size};
 pub(crate) use registry::check_spelling;
 pub use registry::is_known;
+pub(crate) use storable::check_storable;
 pub use support::{Access, check_support};
 
 use crate::{Error, Result, TableSchema, excerpt};

@@ -3,6 +3,7 @@
 //! A `*` in a name stands for any text. The first table that matches decides.
 
 use super::DELTA_ENCODING;
+use super::storable::java_options;
 use crate::{Error, Result};
 
 /// What a missing feature makes impossible.
@@ -202,14 +203,19 @@ pub fn is_known(key: &str) -> bool {
 /// Refuses a key that is a slip of the finger away from an option.
 pub(crate) fn check_spelling(key: &str) -> Result<()> {
     let found = find(key);
-    if found.is_some_and(|(pattern, role)| role != Role::Inert || !pattern.contains('*')) {
+    let is_javas = java_options().any(|(name, _)| name == key);
+    if is_javas
+        || found.is_some_and(|(pattern, role)| role != Role::Inert || !pattern.contains('*'))
+    {
         return Ok(());
     }
     let max_distance = if key.len() < 8 { 1 } else { 2 };
     let lower_case = key.to_lowercase().replace('_', "-");
     let nearest = patterns()
-        .filter(|(name, _)| !name.contains('*'))
-        .map(|(name, _)| (strsim::osa_distance(name, &lower_case), name))
+        .map(|(name, _)| name)
+        .chain(java_options().map(|(name, _)| name))
+        .filter(|name| !name.contains('*'))
+        .map(|name| (strsim::osa_distance(name, &lower_case), name))
         .min();
     match nearest {
         Some((distance, name)) if distance <= max_distance => Err(Error::invalid_argument(
@@ -222,6 +228,13 @@ pub(crate) fn check_spelling(key: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_option_of_javas_has_a_role() {
+        let unknown: Vec<_> =
+            java_options().map(|(key, _)| key).filter(|key| !is_known(key)).collect();
+        assert_eq!(unknown, [""; 0]);
+    }
 
     #[test]
     fn slips_get_a_suggestion_and_free_keys_pass() {

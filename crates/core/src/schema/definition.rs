@@ -85,6 +85,7 @@ impl TableDefinition {
             time_millis,
         };
         schema.validate_columns()?;
+        options::check_storable(&schema, &schema.options)?;
         Ok(schema)
     }
 }

@@ -1,11 +1,18 @@
+import static java.util.stream.Collectors.joining;
+
 import com.fasterxml.jackson.databind.JsonNode;
+import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
+import java.util.stream.Stream;
+import org.apache.paimon.CoreOptions;
 import org.apache.paimon.data.InternalRow;
 import org.apache.paimon.io.DataFileMeta;
 import org.apache.paimon.manifest.ManifestEntry;
+import org.apache.paimon.options.ConfigOption;
 import org.apache.paimon.predicate.PredicateBuilder;
 import org.apache.paimon.stats.SimpleStats;
 import org.apache.paimon.table.FileStoreTable;
@@ -98,6 +105,22 @@ final class Inspections {
                         });
         return Map.of(
                 "rows", sums[0], "customer_id", sums[1], "quantity", sums[2], "amount_cents", sums[3]);
+    }
+
+    /** Each core option's key, and the kind of value that Java parses it as. */
+    static Map<String, String> options() throws Exception {
+        Method valueClass = ConfigOption.class.getDeclaredMethod("getClazz");
+        valueClass.setAccessible(true);
+        Map<String, String> kinds = new TreeMap<>();
+        for (ConfigOption<?> option : CoreOptions.getOptions()) {
+            Class<?> type = (Class<?>) valueClass.invoke(option);
+            String kind = type.getSimpleName();
+            if (type.isEnum()) {
+                kind = Stream.of(type.getEnumConstants()).map(Object::toString).collect(joining("|", "one-of ", ""));
+            }
+            kinds.put(option.key(), kind);
+        }
+        return kinds;
     }
 
     private static Map<String, Object> stats(RowType type, SimpleStats stats) {

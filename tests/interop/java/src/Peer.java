@@ -59,6 +59,7 @@ public final class Peer {
                 return switch (op) {
                     case "dump" -> Inspections.dump(step);
                     case "files" -> Inspections.files(step);
+                    case "options" -> Inspections.options();
                     case "sums" -> Inspections.sums(step);
                     case "ingest" -> TimedIngest.run(step);
                     default -> throw new IllegalArgumentException("unknown op " + op);
