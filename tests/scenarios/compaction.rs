@@ -126,6 +126,7 @@ fn of_two_compactions_of_one_bucket_the_second_conflicts_and_loses_no_row() {
     let error = writer.finish().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Conflict);
     assert!(error.to_string().contains("write-only"), "{error}");
+    assert_eq!(error.committed_snapshot_id(), Some(6));
     assert_eq!(rows(&table)[&1], "new");
     assert_no_file_is_lost_or_orphaned(&table);
 }

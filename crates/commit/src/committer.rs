@@ -52,7 +52,7 @@ impl Committer {
             self.discard(&committable.messages, outcome.append_snapshot_id.is_none());
         }
         Err(match outcome.append_snapshot_id {
-            Some(id) => error.context(format!(
+            Some(id) => error.after_committing(id).context(format!(
                 "the rows are committed in snapshot {id}, but their compaction is not"
             )),
             None => error,

@@ -14,6 +14,7 @@ pub(crate) fn check(store: &TableStore, live: &LiveFiles, entries: &[ManifestEnt
     by_bucket.into_iter().try_for_each(|(bucket, entries)| {
         check_files(live, bucket, &entries)
             .and_then(|()| check_key_ranges(store, live, bucket, &entries))
+            .and_then(|()| check_sequence_numbers(store, live, bucket, &entries))
             .map_err(|error| error.context(store.bucket_label(bucket)))
     })
 }
@@ -66,4 +67,36 @@ fn check_key_ranges(
             "another job has compacted the same keys into level {level}. {ADVICE}"
         ))),
     }
+}
+
+/// A writer numbers its rows above those that it restored. If another job has since committed
+/// higher numbers for the same keys, these newer rows would lose to that job's.
+fn check_sequence_numbers(
+    store: &TableStore,
+    live: &LiveFiles,
+    bucket: &BucketId,
+    entries: &[&ManifestEntry],
+) -> Result<()> {
+    if !store.options().merge.sequence_columns.is_empty() {
+        return Ok(());
+    }
+    let key_types = store.layout().key_types();
+    let precedes = |left: &DataFileMeta, right: &DataFileMeta| {
+        Ok::<_, Error>(left.max_key.decode(&key_types)? < right.min_key.decode(&key_types)?)
+    };
+    for new in entries.iter().filter(|entry| entry.kind == EntryKind::Add && entry.file.level == 0)
+    {
+        for other in live
+            .files(bucket)
+            .filter(|other| other.meta.max_sequence_number >= new.file.min_sequence_number)
+        {
+            if !precedes(&new.file, &other.meta)? && !precedes(&other.meta, &new.file)? {
+                return Err(Error::conflict(
+                    "another job has written the same range of keys meanwhile, and its rows could hide \
+                     these; write them again, or let a 'sequence.field' decide",
+                ));
+            }
+        }
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use alluvium_core::{
     BinaryRow, BucketId, CommitMessage, DataFileMeta, Datum, ErrorKind, Result, TableDefinition,
@@ -14,6 +15,7 @@ use crate::{Committable, Committer, Precondition};
 struct Fixture {
     directory: tempfile::TempDir,
     store: Arc<TableStore>,
+    file_count: AtomicI64,
 }
 
 type Files<'a> = &'a [&'a Arc<DataFileMeta>];
@@ -44,14 +46,27 @@ impl Fixture {
         let context = Context::builder().build().unwrap();
         let storage = Storage::open(&context, directory.path().to_str().unwrap()).unwrap();
         let schemas = Arc::new(SchemaStore::staged(storage, schema.clone()));
-        Self { directory, store: TableStore::open(schemas, schema, Default::default()).unwrap() }
+        Self {
+            directory,
+            file_count: 0.into(),
+            store: TableStore::open(schemas, schema, Default::default()).unwrap(),
+        }
     }
 
     fn file(&self, name: &str, level: u32, keys: RangeInclusive<i64>) -> Arc<DataFileMeta> {
         self.store.storage().write(&format!("bucket-0/{name}"), "").unwrap();
         let [min_key, max_key] = [keys.start(), keys.end()]
             .map(|key| BinaryRow::encode(&[TypeKind::Int], &[Datum::Integer(*key)]));
-        Arc::new(DataFileMeta { level, min_key, max_key, ..DataFileMeta::placeholder(name) })
+        let min_sequence_number = self.file_count.fetch_add(1, Relaxed);
+        let max_sequence_number = min_sequence_number;
+        Arc::new(DataFileMeta {
+            level,
+            min_key,
+            max_key,
+            min_sequence_number,
+            max_sequence_number,
+            ..DataFileMeta::placeholder(name)
+        })
     }
 
     /// Commits through a store of its own, as another process would.
@@ -117,7 +132,7 @@ fn racing_committers_lose_nothing() {
             let table = &table;
             let commit = move |index| {
                 table.commit(changes(
-                    &[&table.file(&format!("{thread}-{index}"), 0, 1..=1)],
+                    &[&table.file(&format!("{thread}-{index}"), 0, thread..=thread)],
                     &[],
                     &[],
                 ))

@@ -39,6 +39,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     row_index: Option<usize>,
+    committed_snapshot_id: Option<i64>,
 }
 
 macro_rules! constructors {
@@ -53,7 +54,7 @@ macro_rules! constructors {
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), row_index: None }
+        Self { kind, message: message.to_string(), row_index: None, committed_snapshot_id: None }
     }
 
     constructors! {
@@ -75,6 +76,19 @@ impl Error {
     /// The index of the offending row in the batch that was written, if one row is to blame.
     pub fn row_index(&self) -> Option<usize> {
         self.row_index
+    }
+
+    /// The snapshot that holds a failed commit's rows, if only their compaction failed. They must
+    /// then not be written again.
+    pub fn committed_snapshot_id(&self) -> Option<i64> {
+        self.committed_snapshot_id
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn after_committing(mut self, snapshot_id: i64) -> Self {
+        self.committed_snapshot_id = Some(snapshot_id);
+        self
     }
 
     /// Blames one row of a batch.

@@ -1,5 +1,5 @@
 use alluvium_commit::{Committable, Committer};
-use alluvium_core::{CommitOutcome, Result};
+use alluvium_core::{CommitOutcome, Error, Result};
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::aligner::BarrierAligner;
@@ -59,7 +59,9 @@ impl<'a> CommitterTask<'a> {
                     .map(|position| (SOURCE_POSITION.into(), position.clone()))
                     .collect(),
                 preconditions: Vec::new(),
-            })?;
+            });
+            let outcome =
+                outcome.inspect_err(|error| self.count_partial_commit(error, barrier.row_count))?;
             self.control.update_progress(|progress| {
                 progress.commit_count += u64::from(outcome.snapshot_id().is_some());
                 progress.snapshot_id = outcome.snapshot_id().or(progress.snapshot_id);
@@ -72,6 +74,18 @@ impl<'a> CommitterTask<'a> {
         self.committed_position = position.or(self.committed_position.take());
         self.control.update_progress(|progress| progress.committed_row_count = barrier.row_count);
         Ok(())
+    }
+
+    /// A commit whose compaction failed has still published its rows.
+    fn count_partial_commit(&self, error: &Error, row_count: u64) {
+        let Some(id) = error.committed_snapshot_id() else { return };
+        self.control.update_progress(|progress| {
+            progress.commit_count += 1;
+            progress.snapshot_id = Some(id);
+            if self.committers.len() == 1 {
+                progress.committed_row_count = row_count;
+            }
+        });
     }
 
     fn abort(&self, part: &Prepared) {

@@ -93,7 +93,9 @@ impl<'a> RouterTask<'a> {
         let changes = Changes::new(self.tables[table].store(), &batch.rows, batch.kinds.as_deref());
         let changes = changes.map_err(|error| batch.origin.locate(error))?;
         let mut routes_by_writer = vec![Vec::new(); self.writers.len()];
-        for route in self.routers[table].route(&changes)? {
+        for route in
+            self.routers[table].route(&changes).map_err(|error| batch.origin.locate(error))?
+        {
             routes_by_writer[writer_channel(&route.bucket, self.writers.len())].push(route);
         }
         let origin = Arc::new(batch.origin);
