@@ -10,6 +10,8 @@ use crate::arguments::{IngestCommand, InputFormat};
 use crate::terminal::{self, counted};
 use crate::{read, signals};
 
+const MAX_LISTED_COLUMN_COUNT: usize = 20;
+
 pub(crate) fn run(
     command: IngestCommand,
     catalog: &Catalog,
@@ -28,9 +30,17 @@ pub(crate) fn run(
         return terminal::print(&json_summary(&table, creates_table, progress, start.elapsed()));
     }
     if creates_table {
-        let columns: Vec<_> =
-            table.schema().fields.iter().map(|f| format!("{} {}", f.name, f.data_type)).collect();
-        terminal::note(&format!("Created {} ({})", table.name(), columns.join(", ")));
+        let fields = &table.schema().fields;
+        let shown = fields
+            .iter()
+            .take(MAX_LISTED_COLUMN_COUNT)
+            .map(|f| format!("{} {}", f.name, f.data_type));
+        let rest = (fields.len() > MAX_LISTED_COLUMN_COUNT).then(|| "...".to_owned());
+        terminal::note(&format!(
+            "Created {} ({})",
+            table.name(),
+            shown.chain(rest).collect::<Vec<_>>().join(", ")
+        ));
     }
     terminal::note(&format!(
         "Ingested {} into {} in {:.1} s: {}{}",

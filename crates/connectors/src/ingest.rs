@@ -95,7 +95,7 @@ impl TableSpec {
                 "tables without a primary key are not supported; pass --primary-key",
             ));
         }
-        let mut fields = infer_fields(inputs)?;
+        let mut fields = infer_fields(inputs, self)?;
         for (name, data_type) in &self.column_types {
             let index = find("--column", name, &fields)?;
             fields[index].data_type = data_type.clone();

@@ -3,20 +3,21 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use alluvium_core::Cancellation;
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 const CHUNK_SIZE_BYTES: usize = 64 << 10;
 const QUEUED_CHUNK_COUNT: usize = 4;
-const IDLE_AFTER: Duration = Duration::from_millis(50);
+/// However steadily a pipe trickles, the rows read so far are handed on this often.
+const PAUSE_INTERVAL: Duration = Duration::from_millis(50);
 const PREVIEW_SIZE_BYTES: usize = 8 << 20;
 const PREVIEW_IDLE_AFTER: Duration = Duration::from_secs(1);
-/// Decoders cannot be interrupted while they look for a byte-order mark or a magic number.
+/// The look for a magic number cannot be interrupted.
 const SIGNATURE_SIZE_BYTES: usize = 4;
 
-/// Reading fails with `WouldBlock` while the pipe is silent, and can then be tried again.
+/// Reading pauses regularly by failing with `WouldBlock`, and can then be tried again.
 #[derive(Debug)]
 pub(crate) struct PipeReader {
     /// An empty chunk is the end of the pipe.
@@ -24,6 +25,7 @@ pub(crate) struct PipeReader {
     buffered: VecDeque<u8>,
     received_size_bytes: usize,
     has_ended: bool,
+    last_pause: Instant,
     stop: Cancellation,
 }
 
@@ -50,6 +52,7 @@ impl PipeReader {
             buffered: VecDeque::new(),
             received_size_bytes: 0,
             has_ended: false,
+            last_pause: Instant::now(),
             stop,
         })
     }
@@ -74,6 +77,7 @@ impl PipeReader {
             buffered: self.buffered.clone(),
             received_size_bytes: self.received_size_bytes,
             has_ended: self.has_ended,
+            last_pause: self.last_pause,
             stop: Cancellation::default(),
         })
     }
@@ -95,9 +99,17 @@ impl PipeReader {
 impl Read for PipeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.buffered.is_empty() && !self.has_ended {
-            if !self.receive(IDLE_AFTER)? && self.received_size_bytes >= SIGNATURE_SIZE_BYTES {
+            let may_pause = self.received_size_bytes >= SIGNATURE_SIZE_BYTES;
+            let patience = PAUSE_INTERVAL.saturating_sub(self.last_pause.elapsed());
+            // A stopped pipe is drained first: its reader takes a pause for the end.
+            if may_pause
+                && patience.is_zero()
+                && (self.stop.check().is_ok() || self.chunks.is_empty())
+            {
+                self.last_pause = Instant::now();
                 return Err(io::ErrorKind::WouldBlock.into());
             }
+            self.receive(if may_pause { patience } else { PAUSE_INTERVAL })?;
         }
         self.buffered.read(buffer)
     }

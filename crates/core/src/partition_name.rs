@@ -9,6 +9,8 @@ use chrono::{DateTime, Local, NaiveDateTime, Timelike};
 use crate::options::PartitionOptions;
 use crate::{BinaryRow, Datum, Error, Field, Result, TypeKind, excerpt};
 
+/// The limit of common local filesystems.
+const MAX_NAME_SIZE_BYTES: usize = 255;
 const MILLIS_PER_DAY: i64 = 86_400_000;
 
 /// Turns a partition's values into its directory.
@@ -50,9 +52,16 @@ impl PartitionNamer {
         let mut directory = String::new();
         for (name, text) in self.names.iter().zip(self.texts(partition, self.options.legacy_name)?)
         {
+            let start = directory.len();
             push_escaped(&mut directory, name);
             directory.push('=');
             push_escaped(&mut directory, &text);
+            if directory.len() - start > MAX_NAME_SIZE_BYTES {
+                let (name, text) = (excerpt(name), excerpt(&text));
+                return Err(Error::invalid_input(format!(
+                    "column {name}: {text} is too long to name a partition's directory"
+                )));
+            }
             directory.push('/');
         }
         Ok(directory)

@@ -1,6 +1,6 @@
 //! Turns each key's records into its one result.
 
-use alluvium_core::options::MergeEngine;
+use alluvium_core::options::{MergeEngine, TableOptions};
 use alluvium_core::{Result, RowKind};
 use alluvium_format::{PickedRows, RecordLayout};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
@@ -18,11 +18,20 @@ pub enum Retracts {
     Drop,
 }
 
-pub(crate) fn reduce(
-    engine: MergeEngine,
-    groups: KeyGroups,
-    retracts: Retracts,
-) -> Result<PickedRows> {
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Engine {
+    kind: MergeEngine,
+    /// Retractions can be in files from before the option was set.
+    ignores_retracts: bool,
+}
+
+impl Engine {
+    pub(crate) fn new(options: &TableOptions) -> Self {
+        Self { kind: options.merge.engine, ignores_retracts: options.rows.ignore_delete }
+    }
+}
+
+pub(crate) fn reduce(engine: Engine, groups: KeyGroups, retracts: Retracts) -> Result<PickedRows> {
     match groups {
         KeyGroups::Stretch(batch) if retracts == Retracts::Keep => {
             Ok(PickedRows::all(batch.records))
@@ -32,16 +41,20 @@ pub(crate) fn reduce(
     }
 }
 
-fn pick_results(engine: MergeEngine, groups: &Interleaved, retracts: Retracts) -> PickedRows {
-    let result = |records: &[Position]| match (records, engine) {
-        // As in Java, a lone record passes untouched, whatever the engine would make of it.
-        ([only], _) => *only,
-        (_, MergeEngine::Deduplicate) => records[records.len() - 1],
-    };
+fn pick_results(engine: Engine, groups: &Interleaved, retracts: Retracts) -> PickedRows {
     let batches = &groups.batches;
-    let mut picks: Vec<_> = groups.groups().map(result).collect();
+    let is_retract = |&(batch, row): &Position| RowKind::is_retract_code(batches[batch].kinds[row]);
+    let result = |records: &[Position]| match (records, engine.kind) {
+        // As in Java, a lone record passes untouched, whatever the engine would make of it.
+        ([only], _) => Some(*only),
+        (_, MergeEngine::Deduplicate) => {
+            records.iter().copied().rfind(|record| !(engine.ignores_retracts && is_retract(record)))
+        }
+    };
+    let mut picks = Vec::with_capacity(groups.records.len());
+    picks.extend(groups.groups().filter_map(result));
     if retracts == Retracts::Drop {
-        picks.retain(|&(batch, row)| !RowKind::is_retract_code(batches[batch].kinds[row]));
+        picks.retain(|pick| !is_retract(pick));
     }
     let size_bytes: usize = batches.iter().map(|batch| batch.size_bytes).sum();
     let row_count: usize = batches.iter().map(|batch| batch.row_count()).sum();

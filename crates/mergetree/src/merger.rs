@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use alluvium_core::options::MergeEngine;
 use alluvium_core::{BucketId, Result};
 use alluvium_format::{PickedRows, RecordLayout, TableStore};
 use arrow::array::RecordBatch;
 
-use crate::engine::{self, Retracts};
+use crate::engine::{self, Engine, Retracts};
 use crate::keys::KeyEncoder;
 use crate::merge::Merge;
 use crate::run_reader::{FileRunReader, RunBatch, RunReader};
@@ -26,7 +25,7 @@ pub struct Merger {
 /// The results of a merge, in key order.
 pub struct MergedRows {
     input: Input,
-    engine: MergeEngine,
+    engine: Engine,
     retracts: Retracts,
 }
 
@@ -75,7 +74,11 @@ impl Merger {
             Box::new(FileRunReader::new(&self.store, bucket, self.encoder.layout(), run)) as _
         };
         let mut runs: VecDeque<Box<dyn RunReader>> = section.runs().iter().map(open).collect();
-        let max_run_count = self.store.context().memory_plan().max_merge_run_count;
+        let max_run_count = self
+            .store
+            .context()
+            .memory_plan()
+            .max_merge_run_count(self.encoder.layout().fields().len());
         let spill_space = SpillSpace::new(self.store.context());
         while runs.len() > max_run_count {
             let count = max_run_count.min(runs.len() - max_run_count + 1);
@@ -98,7 +101,7 @@ impl Merger {
     }
 
     fn merged(&self, input: Input, retracts: Retracts) -> MergedRows {
-        MergedRows { input, engine: self.store.options().merge.engine, retracts }
+        MergedRows { input, engine: Engine::new(self.store.options()), retracts }
     }
 }
 

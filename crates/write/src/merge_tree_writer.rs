@@ -80,7 +80,7 @@ impl MergeTreeWriter {
             return Ok(());
         }
         let max_spill_count =
-            store.context().memory_plan().max_merge_run_count * SPILLS_PER_MERGE_RUN;
+            store.context().memory_plan().max_merge_run_count(1) * SPILLS_PER_MERGE_RUN;
         let has_disk_room =
             self.buffer.spilled_size_bytes() + memory_size as u64 <= options.max_spill_size_bytes;
         if !options.spillable || !has_disk_room || self.buffer.spill_count() >= max_spill_count {

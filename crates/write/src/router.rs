@@ -112,10 +112,10 @@ impl BucketRouter {
         }
         let partition = |row: usize| {
             let values = columns.iter().map(|column| Datum::from_array(column, row));
-            Ok(BinaryRow::encode(
-                self.store.partitions().types(),
-                &values.collect::<Result<Vec<_>>>()?,
-            ))
+            let namer = self.store.partitions();
+            let partition = BinaryRow::encode(namer.types(), &values.collect::<Result<Vec<_>>>()?);
+            // Only here can a partition without a directory name still be traced to its row.
+            namer.directory(&partition).map(|_| partition).map_err(|error| error.at_row(row))
         };
         Ok((first_rows.into_iter().map(partition).collect::<Result<_>>()?, partition_of_row))
     }

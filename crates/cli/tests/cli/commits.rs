@@ -49,7 +49,7 @@ fn a_later_bad_file_says_what_was_committed() {
 
 /// Starts `ingest` on a pipe that stays open, and returns once its log has shown `awaited`.
 fn ingest_until(shell: &Shell, flags: &str, input: &str, awaited: &str) -> Child {
-    shell.save("empty.csv", "id\n").ok(&format!("ingest t empty.csv {CREATE}"));
+    shell.save("empty.csv", "id\n").ok(&format!("ingest t empty.csv {CREATE} --column id=INT"));
     let mut child = shell.command(&format!("ingest t - --format csv -v {flags}")).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
     let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines();
@@ -92,4 +92,23 @@ fn a_signal_drops_a_finite_runs_open_commit() {
     let child = ingest_until(&shell, "", "id\n1\n2\n", "writer restored");
     assert_eq!(signal(child, "INT"), Some(1));
     assert_eq!(shell.ok("read t"), "id\n");
+}
+
+#[test]
+fn a_pipe_that_never_pauses_is_still_committed() {
+    let shell = Shell::new();
+    let mut child = ingest_until(&shell, "--commit-interval 1ms", "id\n0\n", "snapshot 1:");
+    let mut pipe = child.stdin.take().unwrap();
+    // Far too few rows to fill a batch, and no gap between them.
+    let trickle = std::thread::spawn(move || {
+        let mut write = |id| {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+            writeln!(pipe, "{id}")
+        };
+        (1..10_000).try_for_each(&mut write).is_err()
+    });
+    let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().contains("snapshot 4:")));
+    signal(child, "KILL");
+    assert!(trickle.join().unwrap(), "the commits came only with the end of input");
 }

@@ -49,7 +49,7 @@ fn saved_variants_give_the_clean_result() {
     shell.save("header.csv", "id,name,amount");
     for (index, (name, content, flags)) in variants.into_iter().enumerate() {
         shell.ok(&format!(
-            "ingest t{index} header.csv {CREATE} --column id=INT --column amount=DECIMAL(9,2)"
+            "ingest t{index} header.csv {CREATE} --column id=INT --column name=STRING --column amount=DECIMAL(9,2)"
         ));
         shell.save(name, content).ok(&format!("ingest t{index} {name} {flags}"));
         assert_eq!(shell.ok(&format!("read t{index}")), CLEAN, "{name}");
@@ -58,7 +58,7 @@ fn saved_variants_give_the_clean_result() {
 
 #[test]
 fn bad_input_names_its_place_and_changes_nothing() {
-    let cases: [(&str, Vec<u8>, &[&str]); 16] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 17] = [
         (
             "a.csv",
             "id,name\r\n3,\"two\r\nlines\"\r\nx,y\r\n".into(),
@@ -79,6 +79,11 @@ fn bad_input_names_its_place_and_changes_nothing() {
         ("a.csv", "id,name\n3,\"open\n4,b\n".into(), &["line 2", "never closed"]),
         ("a.csv", "id,name\n3,\"open\n4,\"b\"\n".into(), &["line 2", "closing quote"]),
         ("a.csv", b"id,name\n3,\xeb\n".into(), &["line 2", "--encoding"]),
+        (
+            "a.csv",
+            [utf16("\u{feff}id,name\n3,"), vec![0, 0xd8], utf16("\n")].concat(),
+            &["line 2", "encoding"],
+        ),
         ("a.csv.gz", gzip(CLEAN)[..40].into(), &["a.csv.gz"]),
         ("a.jsonl", "{\"id\": 3}\n{\"id\": 4, \"nmae\": 1}\n".into(), &["line 2", "\"nmae\""]),
         ("a.jsonl", "{\"id\": 3}\n{\"id\": 4".into(), &["line 2", "one whole object"]),
@@ -134,4 +139,36 @@ fn what_is_left_as_text_or_null_gets_a_warning() {
         &["\"day\" is kept as STRING", "because of \"n/a\""],
     );
     shell.exits("ingest t b.csv", 0, &["[\"count\"] are missing"]);
+}
+
+#[test]
+fn distinct_keys_stay_distinct() {
+    let shell = Shell::new();
+    for (table, text) in
+        [("versions", "id,v\n1.1,a\n1.10,b\n"), ("blank", "id,v\n\"\",\"\"\n\" \",\n")]
+    {
+        shell.save("a.csv", text).ok(&format!("ingest {table} a.csv {CREATE}"));
+        assert_eq!(shell.ok(&format!("read {table}")), text.replace("\" \"", " "));
+    }
+}
+
+#[test]
+fn what_cannot_make_a_table_is_refused() {
+    let shell = Shell::new();
+    shell.save("a.csv", "id,v\n").exits(
+        &format!("ingest t a.csv {CREATE}"),
+        1,
+        &["no rows", "--column"],
+    );
+    shell.save("a.csv", format!("id,v\n1,a\n2,{}\n", "x".repeat(300)));
+    shell.exits(
+        &format!("ingest t a.csv {CREATE} --partition-by v"),
+        1,
+        &["line 3", "column \"v\"", "too long"],
+    );
+    shell.exits(
+        &format!("ingest t a.csv {CREATE} -o scan.snapshot-id=1"),
+        2,
+        &["'scan.snapshot-id'"],
+    );
 }

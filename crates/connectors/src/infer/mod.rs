@@ -4,20 +4,21 @@ mod shape;
 
 use std::io::Read;
 
-use alluvium_core::{Error, Field, Result, excerpt};
+use alluvium_core::cast::find_field;
+use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
 use arrow::array::AsArray;
 use indexmap::IndexMap;
 
 use crate::input::{Content, Input, read_error};
 use crate::text::{JsonValues, TextEvent, TextReader};
-use crate::{Format, InputOptions, Inputs};
+use crate::{Format, InputOptions, Inputs, TableSpec};
 use shape::Shape;
 
 const BATCH_SIZE_BYTES: usize = 1 << 20;
 
 /// Parquet gives the first file's columns. Text is read whole, all files of it, so that the types
 /// fit every row; of a pipe, only the start can be seen.
-pub(crate) fn infer_fields(inputs: &mut Inputs) -> Result<Vec<Field>> {
+pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
     if let Some(first) = inputs.list.first().filter(|first| first.format == Format::Parquet) {
         let fields = first.open_parquet()?.schema().fields().clone();
         let fields = fields.iter().map(|field| Field::from_arrow(field));
@@ -32,10 +33,25 @@ pub(crate) fn infer_fields(inputs: &mut Inputs) -> Result<Vec<Field>> {
             "the input is empty, so it has no columns to create a table from",
         ));
     }
-    Ok(shapes
-        .into_iter()
-        .map(|(name, shape)| Field::new(0, name, shape.into_kind().nullable()))
-        .collect())
+    let field = |(name, shape): (&String, &Shape)| {
+        Field::new(0, name, shape.clone().into_kind().nullable())
+    };
+    let mut fields: Vec<_> = shapes.iter().map(field).collect();
+    if shapes.values().all(|shape| *shape == Shape::Unknown)
+        && spec.column_types.len() < fields.len()
+    {
+        return Err(Error::invalid_input(
+            "the input has no rows to find types from; give each column one with --column",
+        ));
+    }
+    for key in spec.primary_key.iter().chain(&spec.partition_by) {
+        if let Some(index) =
+            find_field(key, &fields).ok().filter(|&index| shapes[index].may_merge_spellings())
+        {
+            fields[index].data_type.kind = TypeKind::STRING;
+        }
+    }
+    Ok(fields)
 }
 
 fn observe(

@@ -118,6 +118,12 @@ impl Shape {
         };
     }
 
+    /// Whether two spellings could be one number, as `1.1` and `1.10` are. In a key they are more
+    /// likely two versions or codes.
+    pub(super) fn may_merge_spellings(&self) -> bool {
+        matches!(self, Self::Number(number) if number.min_scale != number.max_scale || number.has_exponent)
+    }
+
     pub(super) fn into_kind(self) -> TypeKind {
         match self {
             Self::Boolean => TypeKind::Boolean,

@@ -109,7 +109,10 @@ impl CsvParser {
         // Fields end at ASCII bytes, so valid lines give valid fields.
         let text = str::from_utf8(&self.record.text).map_err(Error::invalid_input)?;
         let fields = &self.record.fields;
-        if text.trim().is_empty() {
+        let quotes_mean_text = self.header.as_ref().is_some_and(|header| !header.is_all_quoted);
+        if text.trim().is_empty()
+            && !(quotes_mean_text && fields.iter().any(|field| field.is_quoted))
+        {
             return Ok(());
         }
         let Some(header) = &self.header else {

@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use alluvium_core::{Error, Result, excerpt};
 use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::utf8_reader::Utf8Reader;
 use crate::InputOptions;
 
 pub(super) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
@@ -19,7 +19,7 @@ pub(super) enum Next<T> {
 }
 
 pub(super) struct LineReader {
-    reader: BufReader<Box<dyn Read + Send>>,
+    reader: BufReader<Utf8Reader<Box<dyn Read + Send>>>,
     /// The line being read, which a pause may interrupt.
     line: Vec<u8>,
     is_line_complete: bool,
@@ -34,14 +34,11 @@ impl LineReader {
                 Error::invalid_argument(format!("{} is not an encoding", excerpt(label)))
             })
         });
-        // Decoding UTF-8 would replace bad bytes, where passing them through lets them be reported.
-        let encoding = encoding.transpose()?.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
+        let encoding = encoding.transpose()?.unwrap_or(encoding_rs::UTF_8);
         Ok(Self {
             reader: BufReader::with_capacity(
                 BUFFER_SIZE_BYTES,
-                Box::new(decoder.build(decompressed(bytes)?)),
+                Utf8Reader::new(decompressed(bytes)?, encoding),
             ),
             line: Vec::new(),
             is_line_complete: false,
@@ -69,7 +66,8 @@ impl LineReader {
         match str::from_utf8(&self.line) {
             Ok(text) => Ok(Next::Line((text, self.line_number))),
             Err(_) => Err(Error::invalid_input(
-                "the text is not UTF-8; name its encoding, as in --encoding windows-1252",
+                "the text has bytes that its encoding does not allow; name the right one, as in \
+                 --encoding windows-1252",
             )),
         }
     }

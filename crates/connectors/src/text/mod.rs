@@ -4,6 +4,7 @@ mod columns;
 mod csv;
 mod json_lines;
 mod lines;
+mod utf8_reader;
 
 use std::io::Read;
 use std::sync::Arc;

@@ -33,7 +33,10 @@ pub(super) fn convert(array: &ArrayRef, to: &TypeKind) -> Result<ArrayRef> {
         (Date32 | Date64, Date32 | Timestamp(..)) => {
             convert(&cast(array, &Timestamp(TimeUnit::Millisecond, None))?, to)
         }
-        (Time32(_) | Time64(_), Time32(_)) | (Binary, Utf8) => exactly(array, &target, to),
+        (Time32(_) | Time64(_), Time32(_)) => exactly(array, &target, to).map_err(|error| {
+            error.context("Paimon keeps times of day to the millisecond, so round them first")
+        }),
+        (Binary, Utf8) => exactly(array, &target, to),
         // A float's shortest digits are what its author wrote; its binary expansion is not.
         (from, target) if from.is_floating() && target.is_numeric() && !target.is_floating() => {
             text::parse_column(cast(array, &Utf8)?.as_string(), to)

@@ -67,7 +67,11 @@ fn push_pairs(text: &str, builders: &mut [StringBuilder]) -> serde_json::Result<
         let JsonObject(pairs) = serde_json::from_str(text)?;
         pairs.into_iter().map(|(key, value)| (Some(key), value)).collect()
     };
+    let mut seen = std::collections::HashSet::new();
     for (key, value) in &pairs {
+        if !seen.insert(key) {
+            return Err(serde::de::Error::custom("a key is repeated"));
+        }
         builders[0].append_option(key.as_ref());
         builders[1].append_option(json_text(value)?);
     }

@@ -69,6 +69,7 @@ fn text_that_would_change_is_refused() {
         ("9999-12-31", "TIMESTAMP(9)", "2262"),
         ("[1, null]", "ARRAY<INT NOT NULL>", "null does not fit"),
         (r#"[{"a": "x"}]"#, "ARRAY<ROW<a INT>>", r#"field "a""#),
+        (r#"{"a": 1, "a": 2}"#, "MAP<STRING, INT>", "repeated"),
         (r#"{"z": 1}"#, "ROW<a INT>", "no field"),
     ] {
         let error = parse(text, to).unwrap_err();

@@ -7,6 +7,9 @@ const BUDGET_PER_TASK_BYTES: usize = 64 * MIB;
 /// What reading one sorted run holds: a page of each column, and two decoded batches.
 const RUN_READER_SIZE_BYTES: usize = 3 * MIB;
 
+/// The least that a column takes of that: a small page, and its decompressor.
+const COLUMN_READER_SIZE_BYTES: usize = 128 << 10;
+
 /// How one memory budget is divided.
 ///
 /// Write buffers are the only users whose need has no natural limit, so they are counted and
@@ -29,8 +32,7 @@ pub struct MemoryPlan {
     pub run_batch_size_bytes: usize,
     /// The encoded size of a row group.
     pub row_group_size_bytes: usize,
-    /// How many sorted runs one merge may read at once.
-    pub max_merge_run_count: usize,
+    merge_size_bytes: usize,
 }
 
 impl MemoryPlan {
@@ -49,7 +51,13 @@ impl MemoryPlan {
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,
             row_group_size_bytes: budget / 8 / (2 * task_count),
-            max_merge_run_count: (budget / 4 / task_count / RUN_READER_SIZE_BYTES).min(64),
+            merge_size_bytes: budget / 4 / task_count,
         })
+    }
+
+    /// How many sorted runs of this many columns one merge may read at once.
+    pub fn max_merge_run_count(&self, column_count: usize) -> usize {
+        let run_size_bytes = RUN_READER_SIZE_BYTES.max(column_count * COLUMN_READER_SIZE_BYTES);
+        (self.merge_size_bytes / run_size_bytes).clamp(2, 64)
     }
 }

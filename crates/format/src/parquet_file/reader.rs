@@ -10,8 +10,10 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as Physical;
-use parquet::file::metadata::{ParquetStatisticsPolicy, RowGroupMetaData};
+use parquet::basic::{Encoding, Type as Physical};
+use parquet::column::page::PageReader;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy, RowGroupMetaData};
+use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::int96;
@@ -74,7 +76,8 @@ impl ParquetFile {
         let remaining_row_count = self.row_count();
         let reader = decoding(|| {
             let row_groups = self.metadata.metadata().row_groups().iter();
-            let row_size_bytes = row_groups.map(|group| row_size_bytes(group, &mask)).max();
+            let row_size_bytes =
+                row_groups.map(|group| row_size_bytes(&self.file, group, &mask)).max();
             let row_count = batch_size_bytes / row_size_bytes.unwrap_or(1).max(1);
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.file, self.metadata)
                 .with_projection(mask)
@@ -86,14 +89,31 @@ impl ParquetFile {
 }
 
 /// About the size of a decoded row.
-fn row_size_bytes(group: &RowGroupMetaData, mask: &ProjectionMask) -> usize {
+fn row_size_bytes(file: &ReadableFile, group: &RowGroupMetaData, mask: &ProjectionMask) -> usize {
     let chunks = group.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
-    let sizes = chunks.map(|(_, chunk)| match chunk.column_type() {
-        Physical::BYTE_ARRAY => (chunk.unencoded_byte_array_data_bytes())
-            .map_or(chunk.uncompressed_size(), |size| size.saturating_add(4 * chunk.num_values())),
-        _ => chunk.num_values().saturating_mul(8),
+    let sizes = chunks.map(|(_, chunk)| {
+        let of_each = |size_bytes: i64| chunk.num_values().saturating_mul(size_bytes);
+        match (chunk.column_type(), chunk.unencoded_byte_array_data_bytes()) {
+            (Physical::BYTE_ARRAY, Some(size_bytes)) => size_bytes.saturating_add(of_each(4)),
+            (Physical::BYTE_ARRAY, None) => {
+                of_each(dictionary_value_size_bytes(file, chunk).unwrap_or(4))
+                    .max(chunk.uncompressed_size())
+            }
+            _ => of_each(chunk.column_descr().type_length().max(8).into()),
+        }
     });
     (sizes.fold(0, i64::saturating_add) / group.num_rows().max(1)).max(0) as usize
+}
+
+/// Older writers record no decoded size, and a dictionary can make that thousands of times the
+/// stored one. Damage is left for the decoder to report.
+fn dictionary_value_size_bytes(file: &ReadableFile, chunk: &ColumnChunkMetaData) -> Option<i64> {
+    let is_dictionary =
+        |encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
+    chunk.encodings().any(is_dictionary).then_some(())?;
+    let mut pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, 0, None).ok()?;
+    let page = pages.get_next_page().ok()?.filter(|page| page.is_dictionary_page())?;
+    (page.buffer().len() as i64).checked_div(page.num_values().into())
 }
 
 impl ParquetBatches {
@@ -108,5 +128,41 @@ impl ParquetBatches {
             _ => return Err(Error::corrupt("its pages and its footer count different rows")),
         }
         Ok(batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, StringArray};
+    use parquet::arrow::ArrowWriter;
+    use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+    use super::*;
+
+    #[test]
+    fn batches_are_sized_by_decoded_values_without_size_statistics() {
+        let values: ArrayRef = Arc::new(StringArray::from(vec!["x".repeat(10_000); 300]));
+        let batch = RecordBatch::try_from_iter([("v", values)]).unwrap();
+        let properties =
+            WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
+        let mut writer = ArrowWriter::try_new(
+            tempfile::tempfile().unwrap(),
+            batch.schema(),
+            Some(properties.build()),
+        )
+        .unwrap();
+        writer.write(&batch).unwrap();
+        let file = writer.into_inner().unwrap();
+        let size_bytes = file.metadata().unwrap().len();
+
+        let file = ParquetFile::open(ReadableFile::new(file, size_bytes)).unwrap();
+        assert_eq!(
+            file.metadata.metadata().row_group(0).column(0).unencoded_byte_array_data_bytes(),
+            None
+        );
+        assert_eq!(
+            file.batches([0], 105_000).unwrap().next_batch().unwrap().unwrap().num_rows(),
+            10
+        );
     }
 }

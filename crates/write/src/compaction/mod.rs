@@ -73,7 +73,10 @@ impl Compactor {
 
     /// Starts a compaction, unless one is running or there is nothing to do.
     pub(crate) fn start(&mut self, scope: CompactionScope) {
-        let Some(pick) = self.pick(scope).filter(|_| !self.is_running()) else { return };
+        if self.is_running() {
+            return;
+        }
+        let Some(pick) = self.pick(scope) else { return };
         let is_everything = pick.run_count == self.levels.run_count();
         if is_everything {
             self.last_full_start = Some(Instant::now());

@@ -1,0 +1,49 @@
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding};
+
+const BUFFER_SIZE_BYTES: usize = 64 << 10;
+/// Never part of UTF-8.
+const INVALID_BYTE: u8 = 0xff;
+
+/// Decodes to UTF-8; a byte-order mark outranks the given encoding. Bad bytes stay invalid, so
+/// that their line is reported. The usual U+FFFD would alter values and merge keys in silence.
+pub(super) struct Utf8Reader<R> {
+    source: BufReader<R>,
+    /// `None` after the end.
+    decoder: Option<Decoder>,
+}
+
+impl<R: Read> Utf8Reader<R> {
+    pub(super) fn new(source: R, encoding: &'static Encoding) -> Self {
+        Self {
+            source: BufReader::with_capacity(BUFFER_SIZE_BYTES, source),
+            decoder: Some(encoding.new_decoder()),
+        }
+    }
+}
+
+impl<R: Read> Read for Utf8Reader<R> {
+    /// `output` must have room for a few characters.
+    fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = &mut self.decoder {
+            let (input, room) = (self.source.fill_buf()?, output.len() - 1);
+            let is_last = input.is_empty();
+            let (result, read_count, mut written_count) =
+                decoder.decode_to_utf8_without_replacement(input, &mut output[..room], is_last);
+            self.source.consume(read_count);
+            match result {
+                DecoderResult::Malformed(..) => {
+                    output[written_count] = INVALID_BYTE;
+                    written_count += 1;
+                }
+                DecoderResult::InputEmpty if is_last => self.decoder = None,
+                _ => {}
+            }
+            if written_count > 0 {
+                return Ok(written_count);
+            }
+        }
+        Ok(0)
+    }
+}
