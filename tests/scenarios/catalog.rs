@@ -27,9 +27,12 @@ fn a_name_cannot_leave_the_warehouse() {
 #[test]
 fn a_table_that_could_not_be_served_is_not_created() {
     let warehouse = Warehouse::new();
-    for (key, value) in
-        [("merge-engine", "aggregation"), ("bucket", "-1"), ("tag.automatic-creation", "batch")]
-    {
+    for (key, value) in [
+        ("merge-engine", "aggregation"),
+        ("bucket", "-2"),
+        ("file.format", "lance"),
+        ("tag.automatic-creation", "batch"),
+    ] {
         let error = warehouse.catalog.create_table("t", definition(&[(key, value)])).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(error.to_string().contains(key), "{error}");

@@ -59,10 +59,19 @@ fn expected(name: &str, table: &Table) -> Vec<String> {
 
 #[test]
 fn javas_tables_are_read_written_and_compacted() {
-    for name in ["all_types", "sequence_field", "evolved"] {
+    for name in [
+        "all_types",
+        "sequence_field",
+        "evolved",
+        "v0_8_dynamic_orc",
+        "v0_8_append_avro",
+        "v0_9_fixed_parquet",
+        "v1_0_dynamic_avro",
+        "v1_3_queue_orc",
+    ] {
         let warehouse = Warehouse::new();
         let table = copy_of(name, &warehouse);
-        let expected = expected(name, &table);
+        let mut expected = expected(name, &table);
         assert_eq!(printed(&table), expected, "{name}");
 
         let ingest = Ingest {
@@ -71,8 +80,12 @@ fn javas_tables_are_read_written_and_compacted() {
             inputs: javas_rows(name, &table),
             policy: Default::default(),
             parallelism: None,
+            overwrite: None,
         };
         ingest.plan().unwrap().run().unwrap();
+        if !table.kind().has_key() {
+            expected = expected.into_iter().flat_map(|row| [row.clone(), row]).collect();
+        }
         assert_eq!(printed(&table), expected, "{name} after writing its rows again");
         table.compaction().full().run().unwrap();
         assert_eq!(printed(&table), expected, "{name} after compaction");

@@ -5,8 +5,12 @@
 mod catalog;
 mod compaction;
 mod damaged_files;
+mod file_formats;
+mod indexed_buckets;
 mod java_fixtures;
+mod keyless_tables;
 mod memory;
+mod overwrite;
 mod pipeline;
 mod random_histories;
 mod support;

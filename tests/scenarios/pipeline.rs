@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use alluvium::arrow::array::{RecordBatch, record_batch};
-use alluvium::{CommitKind, Error, ErrorKind, Result, Table};
+use alluvium::{CommitKind, Error, ErrorKind, OverwriteScope, Result, Table};
 use alluvium_runtime::{
     CommitPolicy, Pipeline, RowOrigin, SOURCE_POSITION, Source, SourceBatch, SourceEvent,
 };
@@ -47,10 +47,16 @@ fn keys_for(table: &Table, value: &str) -> Result<SourceEvent> {
 
 #[test]
 fn a_keys_rows_keep_their_order_at_any_parallelism() {
-    for task_count in [1, 2, 3, 16] {
+    for (task_count, bucket) in [1, 2, 3, 16].into_iter().flat_map(|n| [(n, "5"), (n, "-1")]) {
         let warehouse = Warehouse::new();
-        let table =
-            warehouse.table("t", &[("bucket", "5"), ("sink.parallelism", &task_count.to_string())]);
+        let table = warehouse.table(
+            "t",
+            &[
+                ("bucket", bucket),
+                ("dynamic-bucket.target-row-num", "9"),
+                ("sink.parallelism", &task_count.to_string()),
+            ],
+        );
         let changes: Vec<_> =
             (0..6_000).map(|index| (index * 7 % 101, index.to_string())).collect();
         let events = changes.chunks(150).enumerate().flat_map(|(index, chunk)| {
@@ -161,4 +167,31 @@ fn a_panicking_source_is_an_error() {
         (error.kind(), error.to_string().as_str()),
         (ErrorKind::Internal, "a bug in the source")
     );
+}
+
+#[test]
+fn a_failure_behind_assigners_keeps_only_whole_checkpoints() {
+    for key in [&["k", "p"][..], &["k"]] {
+        let warehouse = Warehouse::new();
+        let table = warehouse.partitioned(key, &[("sink.parallelism", "3")]);
+        let mut events =
+            vec![rows_for(&table, batch_in(1, 0..50, "kept")), Ok(SourceEvent::EndOfFile)];
+        events.extend((0..20).map(|_| rows_for(&table, batch_in(2, 0..90, "dropped"))));
+        events.push(Err(Error::invalid_input("the source failed")));
+        let error = Pipeline::new([table.clone()]).commit_policy(PER_FILE).run(script(events));
+        assert_eq!(error.unwrap_err().to_string(), "the source failed");
+        assert_eq!(numbers(&table, "p"), [1; 50]);
+        assert_no_file_is_lost_or_orphaned(&table);
+    }
+}
+
+#[test]
+fn a_stopped_overwrite_commits_nothing() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[]);
+    put(&table, 0..3, "kept");
+    let pipeline = Pipeline::new([table.clone()]).overwrite(OverwriteScope::ByOption);
+    pipeline.control().stop();
+    let error = pipeline.run(script([keys_for(&table, "partial")])).unwrap_err();
+    assert_eq!((error.kind(), numbers(&table, "k")), (ErrorKind::Cancelled, vec![0, 1, 2]));
 }

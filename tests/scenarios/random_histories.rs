@@ -10,8 +10,11 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
-const CHOICES: [(&str, &[&str]); 9] = [
-    ("bucket", &["1", "3"]),
+const CHOICES: [(&str, &[&str]); 12] = [
+    ("bucket", &["1", "3", "-1"]),
+    ("dynamic-bucket.target-row-num", &["50", "2000000"]),
+    ("file.format", &["parquet", "avro", "orc"]),
+    ("file.format.per.level", &["", "0:avro,1:orc"]),
     ("write-only", &["false", "false", "true"]),
     ("write-buffer-size", &["1", "20kb", "256mb"]),
     ("write-buffer-spillable", &["true", "false"]),

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use alluvium::arrow::datatypes::Int64Type;
-use alluvium::{Catalog, Context, Table, TableDefinition};
+use alluvium::{Catalog, CommitOutcome, Context, Result, Table, TableDefinition, TableWriter};
 use alluvium_core::DataFileMeta;
 use alluvium_format::Snapshot;
+
+pub(crate) const FILE_FORMATS: [&str; 3] = ["parquet", "avro", "orc"];
 
 pub(crate) type Options<'a> = &'a [(&'a str, &'a str)];
 
@@ -37,6 +39,53 @@ pub(crate) fn definition(options: Options) -> TableDefinition {
     let definition = TableDefinition::from_columns([("k", "BIGINT"), ("v", "STRING")]).unwrap();
     let definition = definition.primary_key(["k"]).option("bucket", "1");
     options.iter().fold(definition, |definition, (key, value)| definition.option(*key, *value))
+}
+
+impl Warehouse {
+    /// A table (k BIGINT, v STRING, p BIGINT), partitioned by p, with this primary key.
+    pub(crate) fn partitioned(&self, key: &[&str], options: Options) -> Table {
+        let definition =
+            TableDefinition::from_columns([("k", "BIGINT"), ("v", "STRING"), ("p", "BIGINT")])
+                .unwrap();
+        let definition = definition.primary_key(key.to_vec()).partition_by(["p"]);
+        let definition =
+            options.iter().fold(definition, |all, (key, value)| all.option(*key, *value));
+        self.catalog.create_table("t", definition).unwrap()
+    }
+}
+
+/// Rows of a [`Warehouse::partitioned`] table.
+pub(crate) fn batch_in(
+    partition: i64,
+    keys: impl IntoIterator<Item = i64>,
+    value: &str,
+) -> RecordBatch {
+    let rows = batch(keys.into_iter().map(|key| (key, value)));
+    let partitions: ArrayRef = Arc::new(Int64Array::from_value(partition, rows.num_rows()));
+    RecordBatch::try_from_iter([
+        ("k", rows.column(0).clone()),
+        ("v", rows.column(1).clone()),
+        ("p", partitions),
+    ])
+    .unwrap()
+}
+
+pub(crate) fn commit(mut writer: TableWriter, rows: &RecordBatch) -> Result<CommitOutcome> {
+    writer.write(rows)?;
+    writer.finish()
+}
+
+/// One BIGINT column, in the order read.
+pub(crate) fn numbers(table: &Table, column: &str) -> Vec<i64> {
+    let batches = table.scan().columns([column]).read().unwrap();
+    batches
+        .flat_map(|batch| batch.unwrap().column(0).as_primitive::<Int64Type>().values().to_vec())
+        .collect()
+}
+
+pub(crate) fn sorted(mut numbers: Vec<i64>) -> Vec<i64> {
+    numbers.sort();
+    numbers
 }
 
 pub(crate) fn batch(rows: impl IntoIterator<Item = (i64, impl AsRef<str>)>) -> RecordBatch {
@@ -92,14 +141,18 @@ pub(crate) fn files_under(directory: impl AsRef<Path>) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(path) } else { vec![path] }).collect()
 }
 
-/// The data files on disk are exactly those that some snapshot names.
+/// The data and index files on disk are exactly those that some snapshot names.
 pub(crate) fn assert_no_file_is_lost_or_orphaned(table: &Table) {
     let all_files =
         snapshots(table).into_iter().flat_map(|snapshot| files_of(table, Some(&snapshot)));
-    let named: BTreeSet<_> = all_files.map(|file| file.file_name.clone()).collect();
-    let stored = files_under(table.location())
-        .into_iter()
-        .filter(|path| path.to_string_lossy().contains("/bucket-"));
+    let mut named: BTreeSet<_> = all_files.map(|file| file.file_name.clone()).collect();
+    for manifest in snapshots(table).into_iter().filter_map(|snapshot| snapshot.index_manifest) {
+        let index = table.store().manifests().index(&manifest).unwrap();
+        named.extend(index.hash_files.into_iter().map(|file| file.file_name));
+    }
+    let stored = files_under(table.location()).into_iter().filter(|path| {
+        ["/bucket-", "/index/"].iter().any(|part| path.to_string_lossy().contains(part))
+    });
     let stored: BTreeSet<_> =
         stored.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
     assert_eq!(stored, named);

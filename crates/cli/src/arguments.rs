@@ -4,7 +4,7 @@ use std::time::Duration;
 use alluvium::{DataType, Error};
 use alluvium_core::options::{parse_duration, parse_size};
 use clap::builder::RangedU64ValueParser;
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 /// Write, compact and read Apache Paimon tables without a JVM.
 #[derive(Debug, Parser)]
@@ -53,6 +53,9 @@ pub(crate) enum Command {
     /// Merge a table's files so that it reads faster
     #[command(after_help = "Example:\n  alluvium compact orders --full --partition dt=2024-02-29")]
     Compact(CompactCommand),
+    /// Change a table's stored options
+    #[command(after_help = "Example:\n  alluvium alter orders -o bucket=8 --reset write-only")]
+    Alter(AlterCommand),
     /// Show a table's schema, options, size and levels
     #[command(after_help = "Example:\n  alluvium describe shop.orders")]
     Describe(DescribeCommand),
@@ -73,7 +76,7 @@ pub(crate) struct IngestCommand {
     #[arg(long, help_heading = "Table")]
     pub create: bool,
 
-    /// The columns that identify a row
+    /// The columns that identify a row [default: none; rows are appended]
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Table")]
     pub primary_key: Vec<String>,
 
@@ -120,6 +123,14 @@ pub(crate) struct IngestCommand {
     /// Commit this often, as in 10s. A pipe then counts as endless: a signal commits what was read
     #[arg(long, value_name = "TIME", value_parser = interval, help_heading = "Commits")]
     pub commit_interval: Option<Duration>,
+
+    /// Replace the partitions that the input has rows for, or a table without partitions
+    #[arg(long, conflicts_with_all = ["commit_per_file", "commit_rows", "commit_interval"], help_heading = "Commits")]
+    pub overwrite: bool,
+
+    /// Overwrite exactly the partitions with these values, even if the input has no rows for them
+    #[arg(long, value_name = "A=1,B=2", value_parser = partition, requires = "overwrite", help_heading = "Commits")]
+    pub partition: Option<Partition>,
 
     /// The number of writer tasks [default: sink.parallelism, or one per core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
@@ -169,6 +180,10 @@ pub(crate) struct CompactCommand {
     #[arg(long)]
     pub full: bool,
 
+    /// Rewrite the partitions whose number of buckets is not the table's 'bucket'
+    #[arg(long, conflicts_with = "full")]
+    pub rescale: bool,
+
     /// Only the partitions with these values; repeat it for more
     #[arg(long = "partition", value_name = "A=1,B=2", value_parser = partition)]
     pub partitions: Vec<Partition>,
@@ -178,6 +193,25 @@ pub(crate) struct CompactCommand {
     pub options: Vec<(String, String)>,
 
     /// Print the summary as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("changes").required(true).multiple(true))]
+pub(crate) struct AlterCommand {
+    #[arg(help = TABLE_HELP)]
+    pub table: String,
+
+    /// Store a Paimon option
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair, group = "changes")]
+    pub options: Vec<(String, String)>,
+
+    /// Remove a stored option, so that its default applies
+    #[arg(long, value_name = "KEY", group = "changes")]
+    pub reset: Vec<String>,
+
+    /// Print the new schema's id and options as JSON on standard output
     #[arg(long)]
     pub json: bool,
 }

@@ -26,7 +26,7 @@ pub(crate) fn run(command: CompactCommand, catalog: &Catalog, shows_progress: bo
         shows_progress,
         None,
         || (0, "compacting".into()),
-        || compaction.run(),
+        || if command.rescale { compaction.rescale() } else { compaction.run() },
     )?;
 
     let seconds = start.elapsed().as_secs_f64();
@@ -44,13 +44,15 @@ pub(crate) fn run(command: CompactCommand, catalog: &Catalog, shows_progress: bo
         return terminal::print(&summary.to_string());
     }
     terminal::note(&match report.snapshot_id {
+        None if command.rescale => format!("No partition of {} needs rescaling", table.name()),
         None if command.full => format!("{} is fully compacted already", table.name()),
         None => format!(
-            "No bucket of {} needs compacting; --full merges each into one run",
+            "No bucket of {} needs compacting; --full does all that can be done",
             table.name()
         ),
         Some(id) => format!(
-            "Compacted {} of {} in {seconds:.1} s: {} ({}) became {} ({}), now at snapshot {id}",
+            "{} {} of {} in {seconds:.1} s: {} ({}) became {} ({}), now at snapshot {id}",
+            if command.rescale { "Rescaled" } else { "Compacted" },
             counted(report.bucket_count as u64, "bucket"),
             table.name(),
             counted(report.file_count_before as u64, "file"),

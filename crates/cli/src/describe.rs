@@ -12,8 +12,7 @@ pub(crate) fn run(command: &DescribeCommand, catalog: &Catalog) -> Result<()> {
     let summary = table.summary()?;
     if command.json {
         let (name, location, schema) = (table.name(), table.location(), table.schema());
-        let json =
-            json!({"table": name, "location": location, "schema": schema, "snapshot": summary});
+        let json = json!({"table": name, "location": location, "kind": table.kind(), "schema": schema, "snapshot": summary});
         return terminal::print(&format!("{json:#}"));
     }
     let schema = table.schema();
@@ -33,6 +32,7 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
     let mut facts = vec![
         ("Table", table.name().to_owned()),
         ("Location", table.location().to_owned()),
+        ("Kind", table.kind().to_string()),
         ("Comment", schema.comment.clone().unwrap_or_default()),
         ("Primary key", schema.primary_keys.join(", ")),
         ("Partitioned by", schema.partition_keys.join(", ")),
@@ -50,7 +50,8 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
             let size = BinaryBytes(summary.total(|level| level.size_bytes));
             let files = counted(summary.total(|level| level.file_count), "file");
             let records = counted(summary.total(|level| level.record_count), "record");
-            facts.push(("Size", format!("{size} in {files}, {records} before merging")));
+            let unmerged = if table.kind().has_key() { " before merging" } else { "" };
+            facts.push(("Size", format!("{size} in {files}, {records}{unmerged}")));
         }
     }
     let known = facts.iter().filter(|(_, value)| !value.is_empty());

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use alluvium::{Catalog, Context, Error, Result, Table};
+use alluvium::{Catalog, Context, Error, OverwriteScope, Result, Table};
 use alluvium_connectors::{Format, Ingest, IngestJob, InputOptions, Inputs, TableSpec};
 use alluvium_runtime::{CommitPolicy, Progress};
 use indicatif::HumanCount;
@@ -37,9 +37,10 @@ pub(crate) fn run(
             .map(|f| format!("{} {}", f.name, f.data_type));
         let rest = (fields.len() > MAX_LISTED_COLUMN_COUNT).then(|| "...".to_owned());
         terminal::note(&format!(
-            "Created {} ({})",
+            "Created {} ({}): {}",
             table.name(),
-            shown.chain(rest).collect::<Vec<_>>().join(", ")
+            shown.chain(rest).collect::<Vec<_>>().join(", "),
+            table.kind()
         ));
     }
     terminal::note(&format!(
@@ -81,6 +82,11 @@ fn request(command: IngestCommand, catalog: &Catalog, context: &Context) -> Resu
             interval: command.commit_interval,
         },
         parallelism: command.parallelism,
+        overwrite: command.overwrite.then(|| {
+            command
+                .partition
+                .map_or(OverwriteScope::ByOption, |given| OverwriteScope::Partitions(given.0))
+        }),
     })
 }
 

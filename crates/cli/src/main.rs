@@ -1,5 +1,6 @@
 //! The `alluvium` command: it parses arguments and prints; the other crates do the work.
 
+mod alter;
 mod arguments;
 mod compact;
 mod describe;
@@ -50,6 +51,7 @@ fn run(arguments: Arguments) -> Result<()> {
         Command::Ingest(command) => ingest::run(*command, &catalog, &context, shows_progress),
         Command::Read(command) => read::run(command, &catalog),
         Command::Compact(command) => compact::run(command, &catalog, shows_progress),
+        Command::Alter(command) => alter::run(command, &catalog),
         Command::Describe(command) => describe::run(&command, &catalog),
     }
 }

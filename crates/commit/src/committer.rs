@@ -2,10 +2,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alluvium_core::options::Access;
-use alluvium_core::{CommitMessage, CommitOutcome, DataFileMeta, Error, ErrorKind, Result};
+use alluvium_core::{
+    CommitMessage, CommitOutcome, DataFileMeta, Error, ErrorKind, IndexFileMeta, Precondition,
+    Result,
+};
 use alluvium_format::{CommitKind, EntryKind, ManifestEntry, TableStore};
 
-use crate::Precondition;
+use crate::overwrite::{self, Overwrite};
 use crate::publication::Publication;
 
 /// Everything that one checkpoint commits to one table.
@@ -13,6 +16,10 @@ use crate::publication::Publication;
 pub struct Committable {
     pub identifier: i64,
     pub messages: Vec<CommitMessage>,
+    /// Each replaces its bucket's hash index file.
+    pub index_files: Vec<IndexFileMeta>,
+    /// The new files replace these partitions, instead of adding to them.
+    pub overwrite: Option<Overwrite>,
     /// Stored in the snapshots, so that a source's position commits with its rows.
     pub properties: BTreeMap<String, String>,
     /// Checked on every attempt to publish the commit's first snapshot.
@@ -42,14 +49,16 @@ impl Committer {
     }
 
     /// Publishes the commit. On failure, the files that are known to be unused are deleted.
-    pub fn commit(&self, committable: Committable) -> Result<CommitOutcome> {
+    pub fn commit(&self, mut committable: Committable) -> Result<CommitOutcome> {
         let mut outcome = CommitOutcome::new(committable.identifier);
-        let error = match self.publish_both(&committable, &mut outcome) {
-            Ok(()) => return Ok(outcome),
-            Err(error) => error,
+        let Err(error) = self.publish_both(&mut committable, &mut outcome) else {
+            return Ok(outcome);
         };
-        if !matches!(error.kind(), ErrorKind::CommitUnknown | ErrorKind::AlreadyExists) {
-            self.discard(&committable.messages, outcome.append_snapshot_id.is_none());
+        if leaves_files_unused(&error) {
+            match outcome.append_snapshot_id {
+                None => self.abort(&committable.messages, &committable.index_files),
+                Some(_) => self.discard(&committable.messages, false),
+            }
         }
         Err(match outcome.append_snapshot_id {
             Some(id) => error.after_committing(id).context(format!(
@@ -59,9 +68,25 @@ impl Committer {
         })
     }
 
-    /// Deletes the files of messages that will never be committed.
-    pub fn abort(&self, messages: &[CommitMessage]) {
+    /// Publishes a compaction that was made apart from any writer, and returns its snapshot.
+    pub fn commit_compaction(
+        &self,
+        identifier: i64,
+        messages: Vec<CommitMessage>,
+    ) -> Result<Option<i64>> {
+        let committable = Committable { identifier, messages, ..Committable::default() };
+        let published = self.publish_compaction(&committable, &[]);
+        published.inspect_err(|error| {
+            if leaves_files_unused(error) {
+                self.discard(&committable.messages, false)
+            }
+        })
+    }
+
+    /// Deletes the files of a commit that will never be made.
+    pub fn abort(&self, messages: &[CommitMessage], index_files: &[IndexFileMeta]) {
         self.discard(messages, true);
+        index_files.iter().for_each(|file| self.store.hash_index_files().discard(file));
     }
 
     fn discard(&self, messages: &[CommitMessage], with_new_files: bool) {
@@ -73,39 +98,72 @@ impl Committer {
 
     fn publish_both(
         &self,
-        committable: &Committable,
+        committable: &mut Committable,
         outcome: &mut CommitOutcome,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         self.store.schemas().publish_staged()?;
-        let messages = &committable.messages;
-        let appended = entries(messages, EntryKind::Add, |message| &message.new_files);
-        let mut compacted = entries(messages, EntryKind::Delete, |message| &message.compact_before);
-        compacted.extend(entries(messages, EntryKind::Add, |message| &message.compact_after));
-
+        if committable.overwrite.is_some() {
+            overwrite::upgrade(&self.store, &mut committable.messages)?;
+        }
+        let committable = &*committable;
         let mut preconditions = committable.preconditions.as_slice();
-        let mut publish = |kind, entries| {
-            let preconditions = std::mem::take(&mut preconditions);
-            Publication {
+        if self.has_news(committable) {
+            let publication = Publication {
                 store: &self.store,
                 user: &self.user,
                 committable,
-                kind,
-                entries,
-                preconditions,
-            }
-            .publish()
-        };
-        // A position can move past rows that were all ignored, and must still be stored.
-        let has_news =
-            !appended.is_empty() || compacted.is_empty() && !committable.properties.is_empty();
-        if has_news || self.store.options().commit.publish_empty {
-            outcome.append_snapshot_id = Some(publish(CommitKind::Append, appended)?);
+                kind: if committable.overwrite.is_some() {
+                    CommitKind::Overwrite
+                } else {
+                    CommitKind::Append
+                },
+                entries: entries(&committable.messages, EntryKind::Add, |message| {
+                    &message.new_files
+                }),
+                preconditions: std::mem::take(&mut preconditions),
+            };
+            outcome.append_snapshot_id = Some(publication.publish()?);
         }
-        if !compacted.is_empty() {
-            outcome.compact_snapshot_id = Some(publish(CommitKind::Compact, compacted)?);
-        }
+        outcome.compact_snapshot_id = self.publish_compaction(committable, preconditions)?;
         Ok(())
     }
+
+    /// Whether the commit needs a snapshot besides its compaction's.
+    fn has_news(&self, committable: &Committable) -> bool {
+        let Committable { messages, index_files, properties, overwrite, .. } = committable;
+        let has_files =
+            !index_files.is_empty() || messages.iter().any(|message| !message.new_files.is_empty());
+        // A position can move past rows that were all ignored, and must still be stored.
+        let has_only_position =
+            !properties.is_empty() && messages.iter().all(CommitMessage::is_empty);
+        match overwrite {
+            None => has_files || has_only_position || self.store.options().commit.publish_empty,
+            Some(Overwrite::WrittenPartitions) => has_files,
+            Some(_) => true,
+        }
+    }
+
+    fn publish_compaction(
+        &self,
+        committable: &Committable,
+        preconditions: &[Precondition],
+    ) -> Result<Option<i64>> {
+        let messages = &committable.messages;
+        let mut changes = entries(messages, EntryKind::Delete, |message| &message.compact_before);
+        changes.extend(entries(messages, EntryKind::Add, |message| &message.compact_after));
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        let (store, user, kind) = (&self.store, &self.user, CommitKind::Compact);
+        Publication { store, user, committable, kind, entries: changes, preconditions }
+            .publish()
+            .map(Some)
+    }
+}
+
+/// Whether it is certain that no snapshot names the files of a commit that failed so.
+fn leaves_files_unused(error: &Error) -> bool {
+    !matches!(error.kind(), ErrorKind::CommitUnknown | ErrorKind::AlreadyExists)
 }
 
 fn entries(

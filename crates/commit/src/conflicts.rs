@@ -9,36 +9,46 @@ const ADVICE: &str = "Only one job may compact a bucket: give all other writers 
                       'write-only' = 'true'";
 
 pub(crate) fn check(store: &TableStore, live: &LiveFiles, entries: &[ManifestEntry]) -> Result<()> {
+    check_files(store, live, entries)?;
     let mut by_bucket: BTreeMap<&BucketId, Vec<&ManifestEntry>> = BTreeMap::new();
     entries.iter().for_each(|entry| by_bucket.entry(&entry.bucket).or_default().push(entry));
     by_bucket.into_iter().try_for_each(|(bucket, entries)| {
-        check_files(live, bucket, &entries)
+        check_bucket_count(live, bucket, entries[0].total_buckets)
             .and_then(|()| check_key_ranges(store, live, bucket, &entries))
             .and_then(|()| check_sequence_numbers(store, live, bucket, &entries))
             .map_err(|error| error.context(store.bucket_label(bucket)))
     })
 }
 
-fn check_files(live: &LiveFiles, bucket: &BucketId, entries: &[&ManifestEntry]) -> Result<()> {
-    if let Some(other) = live.other_bucket_count(bucket, entries[0].total_buckets) {
-        return Err(Error::conflict(format!("another job rescaled the data to {other} buckets")));
-    }
-    for ManifestEntry { kind, file, .. } in entries {
+/// An overwrite needs no other check, as nothing else stays in its partitions.
+pub(crate) fn check_files(
+    store: &TableStore,
+    live: &LiveFiles,
+    entries: &[ManifestEntry],
+) -> Result<()> {
+    for ManifestEntry { kind, bucket, file, .. } in entries {
         let name = &file.file_name;
-        match (kind, live.contains(bucket, file)) {
+        let error = match (kind, live.contains(bucket, file)) {
             (EntryKind::Add, true) => {
-                return Err(Error::new(
-                    ErrorKind::AlreadyExists,
-                    format!("{name} is committed already"),
-                ));
+                Error::new(ErrorKind::AlreadyExists, format!("{name} is committed already"))
             }
             (EntryKind::Delete, false) => {
-                return Err(Error::conflict(format!("another job has removed {name}. {ADVICE}")));
+                Error::conflict(format!("another job has removed {name}. {ADVICE}"))
             }
-            _ => {}
-        }
+            _ => continue,
+        };
+        return Err(error.context(store.bucket_label(bucket)));
     }
     Ok(())
+}
+
+fn check_bucket_count(live: &LiveFiles, bucket: &BucketId, expected: i32) -> Result<()> {
+    match live.other_bucket_count(bucket, expected) {
+        Some(other) => {
+            Err(Error::conflict(format!("another job rescaled the data to {other} buckets")))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Above level 0, a level's files must not overlap.
@@ -48,6 +58,9 @@ fn check_key_ranges(
     bucket: &BucketId,
     entries: &[&ManifestEntry],
 ) -> Result<()> {
+    if !store.layout().has_key() {
+        return Ok(());
+    }
     let files_of =
         |kind| entries.iter().filter(move |entry| entry.kind == kind).map(|entry| &*entry.file);
     let levels: HashSet<_> =
@@ -77,7 +90,7 @@ fn check_sequence_numbers(
     bucket: &BucketId,
     entries: &[&ManifestEntry],
 ) -> Result<()> {
-    if !store.options().merge.sequence_columns.is_empty() {
+    if !store.layout().has_key() || !store.options().merge.sequence_columns.is_empty() {
         return Ok(());
     }
     let key_types = store.layout().key_types();

@@ -1,21 +1,34 @@
 //! Publishes one snapshot:
 //!
-//! 1. Write the delta manifests, once.
-//! 2. Check the changes against the latest snapshot.
-//! 3. Write the base list, merging manifests if they have become many.
+//! 1. Write the manifests of the commit's own files, once.
+//! 2. Check the changes against the latest snapshot, and find what an overwrite removes from it.
+//! 3. Write the lists and the index manifest, merging manifests if they have become many.
 //! 4. Create the next snapshot file, unless another job was faster; then go back to 2.
 //!
 //! An error in step 4 hides the outcome, so nothing is deleted after one.
 
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
-use alluvium_core::{Error, ErrorKind, Result};
+use alluvium_core::{BinaryRow, Error, ErrorKind, IndexFileMeta, Precondition, Result};
 use alluvium_format::{
-    CommitKind, EntryKind, LiveFiles, ManifestEntry, ManifestListRef, Snapshot, TableStore,
+    CommitKind, EntryKind, LiveFiles, ManifestEntry, ManifestMeta, Snapshot, TableStore,
 };
 use uuid::Uuid;
 
-use crate::{Committable, Precondition, conflicts, manifest_merge};
+use crate::preconditions::{self, TableState};
+use crate::{Committable, conflicts, manifest_merge, overwrite};
+
+/// What one attempt takes from the latest snapshot.
+struct Basis {
+    manifests: Vec<ManifestMeta>,
+    record_count: i64,
+    max_sequence_number: Option<i64>,
+    /// The files that an overwrite removes.
+    deletions: Vec<ManifestEntry>,
+    /// The whole index after the commit, if that changes it.
+    index_files: Option<Vec<IndexFileMeta>>,
+}
 
 pub(crate) struct Publication<'a> {
     pub store: &'a TableStore,
@@ -40,7 +53,6 @@ impl Publication<'_> {
     fn attempt_until_published(&self, written: &mut Vec<String>) -> Result<i64> {
         let (manifests, options) = (self.store.manifests(), &self.store.options().commit);
         let delta = manifests.write_entries(&self.entries, written)?;
-        let delta = manifests.write_list(&delta, written)?;
         let (delta_file_count, start) = (written.len(), Instant::now());
         let mut wait = options.min_retry_wait;
         for retry_count in 0.. {
@@ -88,41 +100,90 @@ impl Publication<'_> {
         }
     }
 
+    fn basis(&self, latest: Option<&Snapshot>, live: &LiveFiles) -> Result<Basis> {
+        let store = self.store;
+        preconditions::check(
+            &TableState { store, user: self.user, latest, live },
+            self.preconditions,
+        )?;
+        let replaced = match self
+            .committable
+            .overwrite
+            .as_ref()
+            .filter(|_| self.kind == CommitKind::Overwrite)
+        {
+            Some(overwrite) => {
+                conflicts::check_files(store, live, &self.entries)?;
+                overwrite.target(store, live, &self.entries)?
+            }
+            None => conflicts::check(store, live, &self.entries).map(|()| HashSet::new())?,
+        };
+        let count_records = || live.all_files().map(|file| file.meta.row_count as i64).sum();
+        Ok(Basis {
+            manifests: live.manifests().to_vec(),
+            record_count: latest
+                .and_then(|latest| latest.total_record_count)
+                .unwrap_or_else(count_records),
+            max_sequence_number: self.max_sequence_number(latest, live),
+            deletions: overwrite::deletions(live, &replaced),
+            index_files: self.next_index(live, &replaced)?,
+        })
+    }
+
+    fn next_index(
+        &self,
+        live: &LiveFiles,
+        replaced: &HashSet<BinaryRow>,
+    ) -> Result<Option<Vec<IndexFileMeta>>> {
+        let (index, new_files) = (live.index(), &self.committable.index_files);
+        if self.kind == CommitKind::Compact || new_files.is_empty() && replaced.is_empty() {
+            return Ok(None);
+        }
+        if let Some(other) = index.other_types.first() {
+            return Err(Error::unsupported(format!(
+                "the table has an index of type {other:?}, which Alluvium cannot update"
+            )));
+        }
+        let kept =
+            index.hash_files.iter().filter(|file| !replaced.contains(&file.bucket.partition));
+        let by_bucket: BTreeMap<_, _> =
+            kept.chain(new_files).map(|file| (&file.bucket, file)).collect();
+        Ok(Some(by_bucket.into_values().cloned().collect()))
+    }
+
     fn next_snapshot(
         &self,
-        delta: &ManifestListRef,
+        own_manifests: &[ManifestMeta],
         written: &mut Vec<String>,
     ) -> Result<Snapshot> {
-        let store = self.store;
+        let (store, manifests) = (self.store, self.store.manifests());
         let schema_id = self.latest_schema_id()?;
         let latest = store.snapshots().latest()?;
         let latest = latest.as_ref();
-        let (manifests, previous_record_count, max_sequence_number) =
-            store.with_live_files(latest, |live| {
-                for precondition in self.preconditions {
-                    precondition.check(store, self.user, latest, live)?;
-                }
-                conflicts::check(store, live, &self.entries)?;
-                let recorded_count = latest.and_then(|latest| latest.total_record_count);
-                let record_count = || live.all_files().map(|file| file.meta.row_count as i64).sum();
-                Ok((
-                    live.manifests().to_vec(),
-                    recorded_count.unwrap_or_else(record_count),
-                    self.max_sequence_number(latest, live),
-                ))
-            })?;
-        let base = manifest_merge::merge(store, manifests, written)?;
-        let base = store.manifests().write_list(&base, written)?;
+        let basis = store.with_live_files(latest, |live| self.basis(latest, live))?;
+        let mut delta = manifests.write_entries(&basis.deletions, written)?;
+        delta.extend_from_slice(own_manifests);
+        let delta = manifests.write_list(&delta, written)?;
+        let base = manifest_merge::merge(store, basis.manifests, written)?;
+        let base = manifests.write_list(&base, written)?;
+        let index_manifest = match &basis.index_files {
+            None => latest.and_then(|latest| latest.index_manifest.clone()),
+            Some(files) if files.is_empty() => None,
+            Some(files) => Some(manifests.write_index(files, written)?),
+        };
 
         let mut properties = self.committable.properties.clone();
         properties.extend(
-            max_sequence_number.map(|max| (Snapshot::MAX_SEQUENCE_NUMBER.into(), max.to_string())),
+            basis
+                .max_sequence_number
+                .map(|max| (Snapshot::MAX_SEQUENCE_NUMBER.into(), max.to_string())),
         );
         let signed_count = |entry: &ManifestEntry| match entry.kind {
             EntryKind::Add => entry.file.row_count as i64,
             EntryKind::Delete => -(entry.file.row_count as i64),
         };
-        let delta_record_count: i64 = self.entries.iter().map(signed_count).sum();
+        let delta_record_count: i64 =
+            self.entries.iter().chain(&basis.deletions).map(signed_count).sum();
         Ok(Snapshot {
             version: Some(Snapshot::VERSION),
             uuid: Some(Uuid::new_v4().to_string()),
@@ -130,14 +191,14 @@ impl Publication<'_> {
             schema_id,
             base_manifest_list: base.file_name,
             base_manifest_list_size: Some(base.file_size_bytes),
-            delta_manifest_list: delta.file_name.clone(),
+            delta_manifest_list: delta.file_name,
             delta_manifest_list_size: Some(delta.file_size_bytes),
-            index_manifest: latest.and_then(|latest| latest.index_manifest.clone()),
+            index_manifest,
             commit_user: self.user.to_owned(),
             commit_identifier: self.committable.identifier,
             commit_kind: self.kind,
             time_millis: chrono::Utc::now().timestamp_millis(),
-            total_record_count: Some(previous_record_count + delta_record_count),
+            total_record_count: Some(basis.record_count + delta_record_count),
             delta_record_count: Some(delta_record_count),
             watermark: latest.and_then(|latest| latest.watermark),
             statistics: latest

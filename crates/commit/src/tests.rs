@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use alluvium_core::{
-    BinaryRow, BucketId, CommitMessage, DataFileMeta, Datum, ErrorKind, Result, TableDefinition,
-    TypeKind,
+    BinaryRow, BucketId, CommitMessage, DataFileMeta, Datum, ErrorKind, Precondition, Result,
+    TableDefinition, TypeKind,
 };
 use alluvium_format::{Context, SchemaStore, Snapshot, Storage, TableStore};
 
-use crate::{Committable, Committer, Precondition};
+use crate::{Committable, Committer};
 
 struct Fixture {
     directory: tempfile::TempDir,
@@ -180,7 +180,9 @@ fn a_broken_precondition_is_a_conflict() {
         Precondition::LastIdentifier { identifier: None },
     ];
     commit("first", of_the_empty_table[0].clone()).unwrap();
-    let of_another_index = Precondition::IndexManifest { file_name: Some("other".into()) };
+    let known_files = [(0, "index-gone".into())].into();
+    let of_another_index =
+        Precondition::HashIndex { job: "job".into(), partition: bucket().partition, known_files };
     for precondition in of_the_empty_table.into_iter().chain([of_another_index]) {
         assert_eq!(commit("late", precondition).unwrap_err().kind(), ErrorKind::Conflict);
         assert!(!table.has_file("late"));
@@ -188,7 +190,8 @@ fn a_broken_precondition_is_a_conflict() {
     let files = [table.file("first", 0, 1..=1).identity()].into();
     commit("a", Precondition::BucketFiles { bucket: bucket(), files }).unwrap();
     commit("b", Precondition::LastIdentifier { identifier: Some(1) }).unwrap();
-    commit("c", Precondition::IndexManifest { file_name: None }).unwrap();
+    commit("c", Precondition::NoOtherWriter { job: "job".into(), since_snapshot_id: None })
+        .unwrap();
     let delta_manifest_list = Some(table.latest().delta_manifest_list);
     commit("d", Precondition::LatestSnapshot { delta_manifest_list }).unwrap();
 }

@@ -1,6 +1,6 @@
 //! The whole of `alluvium ingest`: find or stage the table, and connect the inputs to it.
 
-use alluvium::{Table, TableLocation};
+use alluvium::{OverwriteScope, Table, TableLocation};
 use alluvium_core::cast::find_field;
 use alluvium_core::options::Access;
 use alluvium_core::{DataType, Error, Field, Result, TableDefinition, excerpt};
@@ -29,6 +29,7 @@ pub struct Ingest {
     pub inputs: Inputs,
     pub policy: CommitPolicy,
     pub parallelism: Option<usize>,
+    pub overwrite: Option<OverwriteScope>,
 }
 
 /// An [`Ingest`] that is checked and ready to run.
@@ -61,11 +62,14 @@ impl Ingest {
             })?,
         };
         table.check_support(Access::Write)?;
+        let mut pipeline =
+            Pipeline::new([table.clone()]).parallelism(self.parallelism).commit_policy(self.policy);
+        if let Some(scope) = self.overwrite {
+            pipeline = pipeline.overwrite(scope);
+        }
         Ok(IngestJob {
             is_endless: self.inputs.has_pipe() && self.policy.interval.is_some(),
-            pipeline: Pipeline::new([table.clone()])
-                .parallelism(self.parallelism)
-                .commit_policy(self.policy),
+            pipeline,
             source: FileSource::new(&table, self.inputs),
             creates_table,
             table,
@@ -89,12 +93,6 @@ impl IngestJob {
 
 impl TableSpec {
     fn definition(&self, inputs: &mut Inputs) -> Result<TableDefinition> {
-        if self.primary_key.is_empty() && !self.options.iter().any(|(key, _)| key == "primary-key")
-        {
-            return Err(Error::unsupported(
-                "tables without a primary key are not supported; pass --primary-key",
-            ));
-        }
         let mut fields = infer_fields(inputs, self)?;
         for (name, data_type) in &self.column_types {
             let index = find("--column", name, &fields)?;

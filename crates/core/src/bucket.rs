@@ -54,12 +54,18 @@ impl BucketFunction {
                 .map(|hash| hash.unsigned_abs() % bucket_count)
                 .collect(),
             Self::Mod => {
-                let bucket = |key: i64| key.rem_euclid(bucket_count.into()) as u32;
+                // Java reads a null's slot, which is zero.
+                let bucket = |(row, key): (usize, i64)| match columns[0].is_null(row) {
+                    true => 0,
+                    false => key.rem_euclid(bucket_count.into()) as u32,
+                };
                 match Values::of(&columns[0]) {
                     Values::Bits32(keys) => {
-                        keys.iter().map(|&k| bucket((k as i32).into())).collect()
+                        keys.iter().map(|&k| (k as i32).into()).enumerate().map(bucket).collect()
                     }
-                    Values::Bits64(keys) => keys.iter().map(|&k| bucket(k as i64)).collect(),
+                    Values::Bits64(keys) => {
+                        keys.iter().map(|&k| k as i64).enumerate().map(bucket).collect()
+                    }
                     _ => unreachable!("mod accepts only INT and BIGINT"),
                 }
             }

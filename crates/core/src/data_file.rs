@@ -1,6 +1,6 @@
-//! What a manifest records about a data file.
+//! What a manifest records about data files and index files.
 
-use crate::BinaryRow;
+use crate::{BinaryRow, BucketId};
 
 /// Bounds and null counts of some columns. A null bound or count means unknown.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,6 +47,15 @@ pub struct DataFileMeta {
     pub write_columns: Option<Vec<String>>,
 }
 
+/// The hashes of one dynamic bucket's keys.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct IndexFileMeta {
+    pub bucket: BucketId,
+    pub file_name: String,
+    pub file_size_bytes: u64,
+    pub hash_count: u64,
+}
+
 /// What a DELETE entry must match, within its bucket, to cancel an ADD.
 ///
 /// The level is part of it: an upgrade deletes and adds one file name.
@@ -60,6 +69,11 @@ pub struct FileIdentity {
 }
 
 impl DataFileMeta {
+    /// Now, as `creation_time_millis` counts it.
+    pub fn wall_clock_millis() -> i64 {
+        chrono::Local::now().naive_local().and_utc().timestamp_millis()
+    }
+
     /// The file's identity within its bucket.
     pub fn identity(&self) -> FileIdentity {
         FileIdentity {

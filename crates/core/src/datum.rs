@@ -1,13 +1,18 @@
 use std::cmp::Ordering;
+use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float32Array,
+    Float64Array, Int32Array, Int64Array, new_null_array,
+};
+use arrow::compute::cast;
 use arrow::datatypes::{
     DataType as ArrowType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type,
     Int16Type, Int32Type, Int64Type, Time32MillisecondType, TimeUnit, TimestampMicrosecondType,
     TimestampMillisecondType, TimestampNanosecondType,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, TypeKind};
 
 /// One flat value, for metadata: keys, partitions and statistics. Rows travel as Arrow arrays.
 ///
@@ -68,6 +73,34 @@ impl Datum {
             }
             other => return Err(Error::internal(format!("{other} is not a flat Paimon type"))),
         })
+    }
+
+    /// A column of this one value, which is of type `kind`.
+    pub fn to_array(&self, kind: &TypeKind) -> Result<ArrayRef> {
+        let arrow_type = kind.to_arrow();
+        let array: ArrayRef = match *self {
+            Self::Null => new_null_array(&arrow_type, 1),
+            Self::Boolean(value) => Arc::new(BooleanArray::from(vec![value])),
+            Self::Integer(value) => match i32::try_from(value) {
+                Ok(narrow) => Arc::new(Int32Array::from(vec![narrow])),
+                Err(_) => Arc::new(Int64Array::from(vec![value])),
+            },
+            Self::Float(value) => Arc::new(Float32Array::from(vec![value])),
+            Self::Double(value) => Arc::new(Float64Array::from(vec![value])),
+            Self::Bytes(ref bytes) => Arc::new(BinaryArray::from_iter_values([bytes])),
+            Self::Decimal(value) => {
+                Arc::new(Decimal128Array::from(vec![value]).with_data_type(arrow_type.clone()))
+            }
+            Self::Timestamp { millis, nanos } => {
+                let digit_count = kind.timestamp_precision().unwrap_or(3).div_ceil(3).max(1) * 3;
+                let total_nanos = i128::from(millis) * 1_000_000 + i128::from(nanos);
+                let ticks = i64::try_from(total_nanos / 10i128.pow(9 - u32::from(digit_count)));
+                let ticks =
+                    ticks.map_err(|_| Error::unsupported("Arrow's nanoseconds end in 2262"))?;
+                Arc::new(Int64Array::from(vec![ticks]))
+            }
+        };
+        Ok(cast(&array, &arrow_type)?)
     }
 
     /// A timestamp from a count of ticks since the epoch.

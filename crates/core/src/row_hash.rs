@@ -100,7 +100,7 @@ struct RowState {
 }
 
 /// Java's hash of each row of these flat columns.
-pub(crate) fn hash_rows(types: &[TypeKind], columns: &[ArrayRef], row_count: usize) -> Vec<i32> {
+pub fn hash_rows(types: &[TypeKind], columns: &[ArrayRef], row_count: usize) -> Vec<i32> {
     let header_size = header_size_bytes(columns.len());
     let size_bytes = (header_size + 8 * columns.len()) as u32;
     let mut rows = vec![RowState { hash: Murmur::new(), size_bytes }; row_count];

@@ -1,9 +1,7 @@
 //! Loads the test vectors that Java Paimon produced.
 
-use std::sync::Arc;
-
-use arrow::array::*;
-use arrow::compute::{cast, concat};
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::compute::concat;
 use serde_json::Value;
 
 use crate::{DataType, Datum, TypeKind};
@@ -63,33 +61,8 @@ impl Vector {
     pub(crate) fn columns(&self) -> Vec<ArrayRef> {
         let column = |(kind, value): (&TypeKind, &Datum)| {
             let padding = new_null_array(&kind.to_arrow(), 1);
-            concat(&[&padding, &single_value(kind, value)]).unwrap().slice(1, 1)
+            concat(&[&padding, &value.to_array(kind).unwrap()]).unwrap().slice(1, 1)
         };
         self.types.iter().zip(&self.values).map(column).collect()
     }
-}
-
-fn single_value(kind: &TypeKind, value: &Datum) -> ArrayRef {
-    let arrow_type = kind.to_arrow();
-    let array: ArrayRef = match value.clone() {
-        Datum::Null => new_null_array(&arrow_type, 1),
-        Datum::Boolean(value) => Arc::new(BooleanArray::from(vec![value])),
-        Datum::Integer(value) => match i32::try_from(value) {
-            Ok(narrow) => Arc::new(Int32Array::from(vec![narrow])),
-            Err(_) => Arc::new(Int64Array::from(vec![value])),
-        },
-        Datum::Float(value) => Arc::new(Float32Array::from(vec![value])),
-        Datum::Double(value) => Arc::new(Float64Array::from(vec![value])),
-        Datum::Bytes(bytes) => Arc::new(BinaryArray::from_iter_values([bytes])),
-        Datum::Decimal(value) => {
-            Arc::new(Decimal128Array::from(vec![value]).with_data_type(arrow_type.clone()))
-        }
-        Datum::Timestamp { millis, nanos } => {
-            let digits = kind.timestamp_precision().unwrap().div_ceil(3).max(1) * 3;
-            let total_nanos = i128::from(millis) * 1_000_000 + i128::from(nanos);
-            let ticks = total_nanos / 10i128.pow(9 - u32::from(digits));
-            Arc::new(Int64Array::from(vec![i64::try_from(ticks).unwrap()]))
-        }
-    };
-    cast(&array, &arrow_type).unwrap()
 }

@@ -3,9 +3,17 @@
 //! [`TableStore`] is the handle that the other crates share: one table's storage, schema,
 //! options and live files.
 
+mod avro_file;
+mod column_bounds;
 mod context;
 mod data_file;
+mod file_codec;
+mod hash_index;
 mod manifest;
+mod member_ids;
+#[cfg(feature = "orc")]
+mod orc_file;
+mod orc_values;
 mod parquet_file;
 mod picked_rows;
 mod schema_store;
@@ -13,14 +21,19 @@ mod snapshot;
 mod snapshot_store;
 mod storage;
 mod table_store;
+mod varint;
 
 pub use context::{
     BackgroundTask, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan, MemoryPool,
+    Permit,
 };
 pub use data_file::{DataFileReader, NewFiles, RecordLayout, RollingWriter};
+pub use hash_index::HashIndexFiles;
 pub use manifest::{
-    EntryKind, LiveFile, LiveFiles, ManifestEntry, ManifestListRef, ManifestMeta, Manifests,
+    EntryKind, IndexFiles, LiveFile, LiveFiles, ManifestEntry, ManifestListRef, ManifestMeta,
+    Manifests,
 };
+pub use orc_values::OrcValueRules;
 pub use parquet_file::{ParquetBatches, ParquetFile};
 pub use picked_rows::{PickedRows, batch_size_bytes};
 pub use schema_store::SchemaStore;

@@ -16,7 +16,7 @@ fn path_of(id: i64) -> String {
 }
 
 impl SnapshotStore {
-    pub(crate) fn new(storage: Storage) -> Self {
+    pub fn new(storage: Storage) -> Self {
         Self { storage }
     }
 

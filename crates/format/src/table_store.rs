@@ -1,13 +1,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use alluvium_core::options::{Access, OptionMap, TableOptions, check_support, with_overrides};
+use alluvium_core::options::{
+    Access, FileFormat, OptionMap, TableOptions, check_support, with_overrides,
+};
 use alluvium_core::{BucketId, DataFileMeta, Error, PartitionNamer, Result, TableSchema};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::{
-    Context, LiveFiles, Manifests, RecordLayout, SchemaStore, Snapshot, SnapshotStore, Storage,
+    Context, HashIndexFiles, LiveFiles, Manifests, RecordLayout, SchemaStore, Snapshot,
+    SnapshotStore, Storage, file_codec,
 };
 
 /// One table at one schema: everything that its readers, writers and committer share.
@@ -34,7 +37,7 @@ impl TableStore {
         overrides: OptionMap,
     ) -> Result<Arc<Self>> {
         let option_map = with_overrides(&schema.options, &overrides)?;
-        check_support(&schema, &option_map, Access::Open)?;
+        check_support(&option_map, Access::Open)?;
         let options = TableOptions::parse(&schema, &option_map)?;
         let partition_fields = schema.project(&schema.column_indices(&schema.partition_keys)?);
         Ok(Arc::new(Self {
@@ -68,7 +71,15 @@ impl TableStore {
 
     /// Fails, naming the option, if the table needs a feature that Alluvium lacks.
     pub fn check_support(&self, access: Access) -> Result<()> {
-        check_support(&self.schema, &self.option_map, access)
+        check_support(&self.option_map, access)?;
+        if cfg!(not(feature = "orc")) && self.options.file.uses(FileFormat::Orc) {
+            return Err(file_codec::built_without_orc());
+        }
+        if access == Access::Write {
+            self.options.file.check_writable(&self.schema)
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails unless files written for this store's schema are still right under a newer one.
@@ -123,6 +134,10 @@ impl TableStore {
         Manifests::new(self)
     }
 
+    pub fn hash_index_files(&self) -> HashIndexFiles<'_> {
+        HashIndexFiles(self)
+    }
+
     /// Looks at the files of a snapshot. Moving on from the last one asked for reads only the
     /// manifests that are new.
     pub fn with_live_files<T>(
@@ -163,6 +178,10 @@ impl TableStore {
 
     /// A file name that nothing else has.
     pub(crate) fn new_file_name(&self, prefix: &str, suffix: &str) -> String {
-        format!("{prefix}{}-{}{suffix}", self.name_uuid, self.name_counter.fetch_add(1, Relaxed))
+        format!("{prefix}{}-{}{suffix}", self.name_uuid, self.next_file_number())
+    }
+
+    pub(crate) fn next_file_number(&self) -> u64 {
+        self.name_counter.fetch_add(1, Relaxed)
     }
 }

@@ -1,4 +1,4 @@
-//! Sorted runs on local disk.
+//! Runs of records on local disk.
 //!
 //! The files have no name, so not even `kill -9` leaves one behind. Many runs share a file, so
 //! a thousand spilling writers do not need a thousand descriptors. Batches are stored as
@@ -33,7 +33,7 @@ pub struct SpillSpace {
     current: Mutex<(Weak<File>, u64)>,
 }
 
-/// A sorted run in a [`SpillSpace`], to be read once.
+/// A run in a [`SpillSpace`], to be read once.
 #[derive(Debug, Default)]
 pub struct SpilledRun {
     batches: VecDeque<Extent>,
@@ -63,15 +63,23 @@ impl SpillSpace {
                 let encoded = self.context.map_parallel(starts.to_vec(), size_bytes, |start| {
                     encode(&rows.batch(start..rows.row_count().min(start + batch_row_count))?)
                 })?;
-                for bytes in encoded {
-                    run.batches.push_back(self.append(&bytes).map_err(|error| {
-                        let directory = self.context.temp_dir().display();
-                        Error::io(format!("cannot spill rows to {directory}: {error}"))
-                    })?);
-                }
+                encoded.iter().try_for_each(|bytes| self.push(&mut run, bytes))?;
             }
         }
         Ok(run)
+    }
+
+    /// Adds records to the end of a run.
+    pub fn extend(&self, run: &mut SpilledRun, records: &RecordBatch) -> Result<()> {
+        self.push(run, &encode(records)?)
+    }
+
+    fn push(&self, run: &mut SpilledRun, bytes: &[u8]) -> Result<()> {
+        run.batches.push_back(self.append(bytes).map_err(|error| {
+            let directory = self.context.temp_dir().display();
+            Error::io(format!("cannot spill rows to {directory}: {error}"))
+        })?);
+        Ok(())
     }
 
     fn append(&self, bytes: &[u8]) -> std::io::Result<Extent> {
@@ -99,16 +107,20 @@ impl SpilledRun {
     pub fn size_bytes(&self) -> u64 {
         self.batches.iter().map(|extent| extent.size_bytes as u64).sum()
     }
-}
 
-impl RunReader for SpilledRun {
-    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+    /// Takes the next batch off the run's front.
+    pub fn next_records(&mut self) -> Result<Option<RecordBatch>> {
         let Some(extent) = self.batches.pop_front() else { return Ok(None) };
         let mut bytes = vec![0u8; extent.size_bytes];
         (extent.file.read_exact_at(&mut bytes, extent.offset))
             .map_err(|error| Error::io(format!("cannot read spilled rows: {error}")))?;
         let records = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
-        let records = records.ok_or_else(|| Error::internal("a spilled batch is empty"))?;
-        Ok(Some(RunBatch::new(records, None)))
+        records.ok_or_else(|| Error::internal("a spilled batch is empty")).map(Some)
+    }
+}
+
+impl RunReader for SpilledRun {
+    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        Ok(self.next_records()?.map(|records| RunBatch::new(records, None)))
     }
 }

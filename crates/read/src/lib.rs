@@ -1,6 +1,7 @@
 //! Reads a snapshot: plans it as one split per bucket, and merges each split's files.
 
 mod split;
+mod split_reader;
 mod summary;
 mod table_read;
 

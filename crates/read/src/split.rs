@@ -1,12 +1,15 @@
 use std::sync::Arc;
 
+use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, DataFileMeta, Result};
 use alluvium_format::{Snapshot, TableStore};
 
-/// Files that must be read together, because one key can be in several of them.
+/// One bucket's files. With a key they must be merged; without, they are in reading order.
 #[derive(Debug, Clone)]
 pub struct Split {
     pub bucket: BucketId,
+    /// The number of buckets that its partition was written with.
+    pub total_buckets: i32,
     pub files: Vec<Arc<DataFileMeta>>,
 }
 
@@ -15,8 +18,16 @@ pub fn plan(store: &TableStore, snapshot: Option<&Snapshot>) -> Result<Vec<Split
     let mut splits = store.with_live_files(snapshot, |live| {
         let split = |bucket: &BucketId| {
             let order = (bucket.partition.decode(store.partitions().types())?, bucket.bucket);
-            let files = live.files(bucket).map(|file| file.meta.clone()).collect();
-            Ok((order, Split { bucket: bucket.clone(), files }))
+            let mut files: Vec<_> = live.files(bucket).map(|file| file.meta.clone()).collect();
+            match store.options().bucket.kind {
+                TableKind::Queue => files.sort_by_key(|file| file.min_sequence_number),
+                TableKind::Append => {
+                    files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number))
+                }
+                _ => {}
+            }
+            let total_buckets = live.files(bucket).next().map_or(-1, |file| file.total_buckets);
+            Ok((order, Split { bucket: bucket.clone(), total_buckets, files }))
         };
         live.buckets().map(split).collect::<Result<Vec<_>>>()
     })?;

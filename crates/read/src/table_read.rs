@@ -1,25 +1,23 @@
 use std::sync::Arc;
 use std::vec::IntoIter;
 
-use alluvium_core::{BucketId, Result, arrow_schema};
+use alluvium_core::{Result, arrow_schema};
 use alluvium_format::{PickedRows, RecordLayout, TableStore};
-use alluvium_mergetree::{KeyedFile, MergedRows, Merger, Retracts, Section, split_into_sections};
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 
 use crate::Split;
+use crate::split_reader::SplitReader;
 
-/// The merged rows of some splits, each split in key order. It holds a few batches at a time.
+/// The rows of some splits, one split after another. It holds a few batches at a time.
 #[derive(Debug)]
 pub struct TableRead {
     store: Arc<TableStore>,
-    merger: Merger,
+    layout: RecordLayout,
     schema: SchemaRef,
     remaining_row_count: usize,
     splits: IntoIter<Split>,
-    /// The current split's unopened sections.
-    sections: IntoIter<(BucketId, Section)>,
-    merged: Option<MergedRows>,
+    current: Option<SplitReader>,
 }
 
 impl TableRead {
@@ -32,13 +30,12 @@ impl TableRead {
     ) -> Result<Self> {
         let layout = RecordLayout::new(store.schema(), &store.options().merge, Some(columns))?;
         Ok(Self {
-            merger: Merger::new(store, layout)?,
+            layout,
             store: store.clone(),
             schema: arrow_schema(&store.schema().project(columns)),
             remaining_row_count: limit.unwrap_or(usize::MAX),
             splits: splits.into_iter(),
-            sections: IntoIter::default(),
-            merged: None,
+            current: None,
         })
     }
 
@@ -49,24 +46,13 @@ impl TableRead {
 
     fn next_rows(&mut self) -> Result<Option<PickedRows>> {
         loop {
-            if let Some(merged) = &mut self.merged {
-                match merged.next_rows()? {
-                    Some(rows) => return Ok(Some(rows)),
-                    None => self.merged = None,
-                }
-            } else if let Some((bucket, section)) = self.sections.next() {
-                self.merged = Some(self.merger.merge_section(&bucket, &section, Retracts::Drop)?);
-            } else if let Some(Split { bucket, files }) = self.splits.next() {
-                let key_types = self.store.layout().key_types();
-                let files = files.into_iter().map(|file| KeyedFile::new(file, &key_types));
-                let sections = split_into_sections(files.collect::<Result<_>>()?).into_iter();
-                self.sections = sections
-                    .map(|section| (bucket.clone(), section))
-                    .collect::<Vec<_>>()
-                    .into_iter();
-            } else {
-                return Ok(None);
+            if let Some(current) = &mut self.current
+                && let Some(rows) = current.next_rows()?
+            {
+                return Ok(Some(rows));
             }
+            let Some(split) = self.splits.next() else { return Ok(None) };
+            self.current = Some(SplitReader::new(&self.store, &self.layout, split)?);
         }
     }
 

@@ -1,4 +1,4 @@
-use alluvium_commit::{Committable, Committer};
+use alluvium::TableCommitter;
 use alluvium_core::{CommitOutcome, Error, Result};
 use crossbeam_channel::{Receiver, Sender};
 
@@ -6,26 +6,26 @@ use crate::aligner::BarrierAligner;
 use crate::message::Prepared;
 use crate::{JobControl, SOURCE_POSITION};
 
-/// Commits each checkpoint that every writer task has passed, and deletes the files of the rest.
+/// Commits each checkpoint that every task has passed, and deletes the files of the rest.
 pub(crate) struct CommitterTask<'a> {
     /// By table.
-    committers: Vec<Committer>,
-    writers: Vec<Sender<(usize, CommitOutcome)>>,
+    committers: Vec<TableCommitter>,
+    tasks: Vec<Sender<(usize, CommitOutcome)>>,
     control: &'a JobControl,
     committed_position: Option<String>,
 }
 
 impl<'a> CommitterTask<'a> {
     pub(crate) fn new(
-        committers: Vec<Committer>,
-        writers: Vec<Sender<(usize, CommitOutcome)>>,
+        committers: Vec<TableCommitter>,
+        tasks: Vec<Sender<(usize, CommitOutcome)>>,
         control: &'a JobControl,
     ) -> Self {
-        Self { committers, writers, control, committed_position: None }
+        Self { committers, tasks, control, committed_position: None }
     }
 
     pub(crate) fn run(mut self, input: &Receiver<Prepared>) {
-        let (control, mut aligner) = (self.control, BarrierAligner::new(self.writers.len()));
+        let (control, mut aligner) = (self.control, BarrierAligner::new(self.tasks.len()));
         let mut has_failed = false;
         for prepared in input {
             let Some(mut parts) = aligner.arrive(prepared.barrier.checkpoint.id, prepared) else {
@@ -36,9 +36,9 @@ impl<'a> CommitterTask<'a> {
                 has_failed = true;
                 control.cancel();
             }
-            parts.iter().for_each(|part| self.abort(part));
+            parts.into_iter().for_each(|part| self.abort(part));
         }
-        aligner.into_unaligned().for_each(|part| self.abort(&part));
+        aligner.into_unaligned().for_each(|part| self.abort(part));
     }
 
     /// Takes each table's messages out of `parts` as it commits them.
@@ -48,27 +48,19 @@ impl<'a> CommitterTask<'a> {
         let position =
             barrier.position.filter(|position| Some(position) != self.committed_position.as_ref());
         for (table, committer) in self.committers.iter().enumerate() {
-            let outcome = committer.commit(Committable {
-                identifier: barrier.checkpoint.id,
-                messages: parts
-                    .iter_mut()
-                    .flat_map(|part| std::mem::take(&mut part.messages[table]))
-                    .collect(),
-                properties: position
-                    .iter()
-                    .map(|position| (SOURCE_POSITION.into(), position.clone()))
-                    .collect(),
-                preconditions: Vec::new(),
-            });
+            let prepared = parts.iter_mut().filter_map(|part| part.commits[table].take());
+            let properties =
+                position.iter().map(|position| (SOURCE_POSITION.into(), position.clone()));
+            let outcome = committer.commit_with(prepared, properties.collect());
             let outcome =
                 outcome.inspect_err(|error| self.count_partial_commit(error, barrier.row_count))?;
             self.control.update_progress(|progress| {
                 progress.commit_count += u64::from(outcome.snapshot_id().is_some());
                 progress.snapshot_id = outcome.snapshot_id().or(progress.snapshot_id);
             });
-            for writer in &self.writers {
+            for task in &self.tasks {
                 // A task that has ended has no idle buckets to close.
-                let _ = writer.send((table, outcome));
+                let _ = task.send((table, outcome));
             }
         }
         self.committed_position = position.or(self.committed_position.take());
@@ -88,9 +80,9 @@ impl<'a> CommitterTask<'a> {
         });
     }
 
-    fn abort(&self, part: &Prepared) {
-        for (committer, messages) in self.committers.iter().zip(&part.messages) {
-            committer.abort(messages);
+    fn abort(&self, part: Prepared) {
+        for (committer, commit) in self.committers.iter().zip(part.commits) {
+            self.control.supervise(|| commit.map_or(Ok(()), |commit| committer.abort(commit)));
         }
     }
 }

@@ -15,6 +15,8 @@ struct State {
     /// The first failure; the others follow from it.
     failure: Mutex<Option<Error>>,
     is_stopping: AtomicBool,
+    /// Part of the input must never be committed.
+    needs_all_input: AtomicBool,
     cancellation: Cancellation,
     wake_router: (Sender<()>, Receiver<()>),
 }
@@ -39,6 +41,7 @@ impl JobControl {
             progress: Mutex::default(),
             failure: Mutex::default(),
             is_stopping: false.into(),
+            needs_all_input: false.into(),
             cancellation: Cancellation::default(),
             wake_router: bounded(1),
         }))
@@ -48,8 +51,12 @@ impl JobControl {
         *self.0.progress.lock()
     }
 
-    /// Ends the job as if its input had ended: what it has read is committed.
+    /// Ends the job as if its input had ended: what it has read is committed. An overwrite is
+    /// cancelled instead.
     pub fn stop(&self) {
+        if self.0.needs_all_input.load(Relaxed) {
+            return self.cancel();
+        }
         self.0.is_stopping.store(true, Relaxed);
         self.wake();
     }
@@ -58,6 +65,10 @@ impl JobControl {
     pub fn cancel(&self) {
         self.0.cancellation.cancel();
         self.wake();
+    }
+
+    pub(crate) fn require_all_input(&self) {
+        self.0.needs_all_input.store(true, Relaxed);
     }
 
     pub(crate) fn update_progress(&self, update: impl FnOnce(&mut Progress)) {

@@ -8,15 +8,22 @@
 //! Each box is a thread. One router feeds each bucket to one task through one channel, so a key's
 //! rows keep their order at any parallelism. A checkpoint is committed once every task has passed
 //! its barrier, and otherwise not at all.
+//!
+//! Where an index chooses the bucket, assigner tasks stand between the router and the writers. A
+//! key always goes to the same one, so the order still holds.
 
 mod aligner;
+mod assigner_task;
 mod committer_task;
 mod control;
+mod inputs;
 mod message;
+mod outputs;
 mod pipeline;
 mod router_task;
 mod source;
 mod source_task;
+mod topology;
 mod writer_task;
 
 pub use control::{JobControl, Progress};

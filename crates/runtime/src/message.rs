@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use alluvium_core::CommitMessage;
+use alluvium::PreparedCommit;
+use alluvium_core::{CommitOutcome, Error, Result};
 use alluvium_write::{BucketRows, Changes, Checkpoint};
+use crossbeam_channel::{Receiver, Sender};
 
 use crate::{RowOrigin, SourceBatch};
 
@@ -22,13 +24,14 @@ pub(crate) enum SourceMessage {
     },
 }
 
-/// From the router to a writer task. Sharing a channel keeps a barrier from overtaking rows.
-pub(crate) enum WriterMessage {
+/// To an assigner or writer task. Sharing a channel keeps a barrier from overtaking rows.
+pub(crate) enum TaskMessage {
     Rows(RoutedBatch),
     Barrier(Barrier),
 }
 
 /// A source's batch, and those of its rows that belong to the receiving task's buckets.
+#[derive(Clone)]
 pub(crate) struct RoutedBatch {
     /// The position among the job's tables.
     pub table: usize,
@@ -46,9 +49,23 @@ pub(crate) struct Barrier {
     pub row_count: u64,
 }
 
-/// From a writer task to the committer: the barrier, with what the task wrote before it.
+/// From a task to the committer: the barrier, with what the task wrote before it.
 pub(crate) struct Prepared {
     pub barrier: Barrier,
-    /// By table.
-    pub messages: Vec<Vec<CommitMessage>>,
+    /// By table; `None` once handed to its committer.
+    pub commits: Vec<Option<PreparedCommit>>,
+}
+
+/// A task's channels to and from the committer.
+pub(crate) struct CommitterLink {
+    pub prepared: Sender<Prepared>,
+    /// Each with its table.
+    pub outcomes: Receiver<(usize, CommitOutcome)>,
+}
+
+impl CommitterLink {
+    pub(crate) fn send(&self, barrier: Barrier, commits: Vec<PreparedCommit>) -> Result<()> {
+        let prepared = Prepared { barrier, commits: commits.into_iter().map(Some).collect() };
+        self.prepared.send(prepared).map_err(|_| Error::internal("the committer has ended"))
+    }
 }

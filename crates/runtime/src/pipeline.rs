@@ -1,24 +1,17 @@
 use std::thread;
 use std::time::Duration;
 
-use alluvium::Table;
-use alluvium_commit::Committer;
-use alluvium_core::options::Access;
+use alluvium::{OverwriteScope, Table, TableKind};
 use alluvium_core::{Error, Result};
-use alluvium_write::SinkWrite;
-use crossbeam_channel::{bounded, unbounded};
+use crossbeam_channel::bounded;
 
-use crate::committer_task::CommitterTask;
-use crate::router_task::RouterTask;
-use crate::writer_task::WriterTask;
+use crate::topology::{JobShape, Topology};
 use crate::{JobControl, Progress, Source, source_task};
 
 /// The snapshot property that holds the source's position.
 pub const SOURCE_POSITION: &str = "alluvium.source-position";
 
 const SOURCE_QUEUE_LENGTH: usize = 2;
-/// Tasks share the batches in their queues, so this bounds the memory of all of them.
-const WRITER_QUEUE_LENGTH: usize = 8;
 
 /// When to commit, besides at the end of input. Whichever comes first counts.
 #[derive(Debug, Clone, Copy, Default)]
@@ -34,6 +27,7 @@ pub struct Pipeline {
     tables: Vec<Table>,
     parallelism: Option<usize>,
     policy: CommitPolicy,
+    overwrite: Option<OverwriteScope>,
     control: JobControl,
 }
 
@@ -45,6 +39,7 @@ impl Pipeline {
             tables,
             parallelism: None,
             policy: CommitPolicy::default(),
+            overwrite: None,
             control: JobControl::new(),
         }
     }
@@ -63,6 +58,14 @@ impl Pipeline {
         self
     }
 
+    /// Replaces the rows in `scope`, in one commit at the end of input.
+    #[must_use]
+    pub fn overwrite(mut self, scope: OverwriteScope) -> Self {
+        self.overwrite = Some(scope);
+        self.control.require_all_input();
+        self
+    }
+
     pub fn control(&self) -> JobControl {
         self.control.clone()
     }
@@ -70,30 +73,18 @@ impl Pipeline {
     /// Runs to the end of input. The first failure of any task stops the job and is returned;
     /// checkpoints that were complete before it stay committed.
     pub fn run(self, source: impl Source) -> Result<Progress> {
-        let (control, task_count) = (&self.control, self.task_count()?);
-        self.tables.iter().try_for_each(|table| table.check_support(Access::Write))?;
-        let committers = self.tables.iter().map(|table| Committer::new(table.store(), None));
-        let committers = committers.collect::<Result<Vec<_>>>()?;
-
-        let (prepared_sender, prepared) = bounded(task_count);
-        let (mut writers, mut writer_inputs, mut outcome_senders) =
-            (Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..task_count {
-            let sinks = (self.tables.iter().zip(&committers))
-                .map(|(table, committer)| {
-                    SinkWrite::new(table.store(), committer.user(), control.cancellation())
-                })
-                .collect::<Result<_>>()?;
-            let (input_sender, input) = bounded(WRITER_QUEUE_LENGTH);
-            // The committer must never wait for a writer, which may be waiting for it.
-            let (outcome_sender, outcomes) = unbounded();
-            writers.push(WriterTask { sinks, input, outcomes, output: prepared_sender.clone() });
-            writer_inputs.push(input_sender);
-            outcome_senders.push(outcome_sender);
+        let CommitPolicy { per_file, row_count, interval } = self.policy;
+        if self.overwrite.is_some() && (per_file || row_count.is_some() || interval.is_some()) {
+            return Err(Error::invalid_argument(
+                "an overwrite is one commit at the end of input, and takes no commit policy",
+            ));
         }
-        drop(prepared_sender);
-        let committer = CommitterTask::new(committers, outcome_senders, control);
-        let router = RouterTask::new(&self.tables, writer_inputs, self.policy.interval, control)?;
+        let (control, writer_count) = (&self.control, self.writer_count()?);
+        let assigner_count = self.assigner_count(writer_count);
+        let shape =
+            JobShape { writer_count, assigner_count, interval, overwrite: self.overwrite.as_ref() };
+        let Topology { mut router, assigners, writers, committer, prepared } =
+            Topology::new(&self.tables, &shape, control)?;
 
         // Not joined: a source that is stuck in a read must not hold up a failed job.
         let (source_sender, source_messages) = bounded(SOURCE_QUEUE_LENGTH);
@@ -108,19 +99,37 @@ impl Pipeline {
                 named(&format!("writer-{index}"))
                     .spawn_scoped(scope, move || control.supervise(|| writer.run()))?;
             }
-            control.supervise(move || router.run(&source_messages));
+            for (index, mut assigner) in assigners.into_iter().enumerate() {
+                named(&format!("assigner-{index}"))
+                    .spawn_scoped(scope, move || control.supervise(|| assigner.run()))?;
+            }
+            control.supervise(|| router.run(&source_messages));
+            // Only now may the other tasks see their channels close: the failure is recorded.
+            drop((router, source_messages));
             Ok(())
         })
         .map_err(|error: std::io::Error| Error::io(error))?;
         control.result().map(|()| control.progress())
     }
 
-    fn task_count(&self) -> Result<usize> {
+    fn assigner_count(&self, writer_count: usize) -> usize {
+        let indexed = self.tables.iter().filter(|table| table.kind().needs_assigner());
+        indexed
+            .map(|table| table.store().options().bucket.assigner_count.unwrap_or(writer_count))
+            .max()
+            .unwrap_or(0)
+    }
+
+    fn writer_count(&self) -> Result<usize> {
         let first =
             self.tables.first().ok_or_else(|| Error::invalid_argument("a job needs a table"))?;
-        let bucket_count = |table: &Table| match table.schema().partition_keys.is_empty() {
-            true => table.store().options().bucket.count.max(1) as usize,
-            false => usize::MAX,
+        let bucket_count = |table: &Table| match table.kind() {
+            TableKind::FixedBucket | TableKind::Queue
+                if table.schema().partition_keys.is_empty() =>
+            {
+                table.store().options().bucket.count as usize
+            }
+            _ => usize::MAX,
         };
         let bucket_count = self.tables.iter().map(bucket_count).fold(0, usize::saturating_add);
         let affordable = first.store().context().memory_plan().task_count;

@@ -1,15 +1,16 @@
-//! Converts each batch to its table's types, sends its rows to their buckets' writer tasks, and
-//! injects the barriers.
+//! Converts each batch to its table's types, sends its rows on to the tasks that its kind calls
+//! for, and injects the barriers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use alluvium::Table;
-use alluvium_core::{Error, Result, writer_channel};
+use alluvium::{Table, TableKind};
+use alluvium_core::{Error, Result};
 use alluvium_write::{BucketRouter, Changes, Checkpoint};
-use crossbeam_channel::{Receiver, Sender, at, never, select_biased};
+use crossbeam_channel::{Receiver, at, never, select_biased};
 
-use crate::message::{Barrier, RoutedBatch, SourceMessage, WriterMessage};
+use crate::message::{Barrier, RoutedBatch, SourceMessage};
+use crate::outputs::Outputs;
 use crate::{JobControl, SourceBatch};
 
 /// How long a stopped job waits for a silent source before it commits without it.
@@ -18,7 +19,8 @@ const STOP_PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) struct RouterTask<'a> {
     tables: &'a [Table],
     routers: Vec<BucketRouter>,
-    writers: Vec<Sender<WriterMessage>>,
+    assigners: Outputs,
+    writers: Outputs,
     control: &'a JobControl,
     interval: Option<Duration>,
     last_barrier_time: Instant,
@@ -30,27 +32,27 @@ pub(crate) struct RouterTask<'a> {
 impl<'a> RouterTask<'a> {
     pub(crate) fn new(
         tables: &'a [Table],
-        writers: Vec<Sender<WriterMessage>>,
+        routers: Vec<BucketRouter>,
+        [assigners, writers]: [Outputs; 2],
         interval: Option<Duration>,
         control: &'a JobControl,
-    ) -> Result<Self> {
-        let routers =
-            tables.iter().map(|table| BucketRouter::new(table.store())).collect::<Result<_>>()?;
+    ) -> Self {
         let last_barrier_time = Instant::now();
-        Ok(Self {
+        Self {
             tables,
             routers,
+            assigners,
             writers,
             control,
             interval,
             last_barrier_time,
             next_checkpoint_id: 1,
             position: None,
-        })
+        }
     }
 
-    /// Returning closes the writers' channels. Without a last barrier, they discard their rows.
-    pub(crate) fn run(mut self, source: &Receiver<Result<SourceMessage>>) -> Result<()> {
+    /// Without a last barrier, the writers discard their rows when their channels close.
+    pub(crate) fn run(&mut self, source: &Receiver<Result<SourceMessage>>) -> Result<()> {
         loop {
             self.control.result()?;
             self.control.cancellation().check()?;
@@ -83,7 +85,7 @@ impl<'a> RouterTask<'a> {
         }
     }
 
-    fn route(&self, batch: SourceBatch) -> Result<()> {
+    fn route(&mut self, batch: SourceBatch) -> Result<()> {
         let is_target =
             |table: &Table| *table.name() == *batch.table && table.schema().id == batch.schema_id;
         let table = self.tables.iter().position(is_target).ok_or_else(|| {
@@ -91,20 +93,14 @@ impl<'a> RouterTask<'a> {
             Error::invalid_argument(format!("the job does not write table {name} at schema {id}"))
         })?;
         let changes = Changes::new(self.tables[table].store(), &batch.rows, batch.kinds.as_deref());
-        let changes = changes.map_err(|error| batch.origin.locate(error))?;
-        let mut routes_by_writer = vec![Vec::new(); self.writers.len()];
-        for route in
-            self.routers[table].route(&changes).map_err(|error| batch.origin.locate(error))?
-        {
-            routes_by_writer[writer_channel(&route.bucket, self.writers.len())].push(route);
-        }
-        let origin = Arc::new(batch.origin);
-        for (writer, routes) in
-            self.writers.iter().zip(routes_by_writer).filter(|(_, r)| !r.is_empty())
-        {
-            let routed =
-                RoutedBatch { table, changes: changes.clone(), routes, origin: origin.clone() };
-            send(writer, WriterMessage::Rows(routed))?;
+        let mut changes = changes.map_err(|error| batch.origin.locate(error))?;
+        let routes =
+            self.routers[table].route(&mut changes).map_err(|error| batch.origin.locate(error))?;
+        let routed = RoutedBatch { table, changes, routes, origin: Arc::new(batch.origin) };
+        match self.tables[table].kind() {
+            TableKind::Append => self.writers.send_unshuffled(routed)?,
+            kind if kind.needs_assigner() => self.assigners.send_rows(routed)?,
+            _ => self.writers.send_rows(routed)?,
         }
         self.control
             .update_progress(|progress| progress.read_row_count += batch.rows.num_rows() as u64);
@@ -118,15 +114,9 @@ impl<'a> RouterTask<'a> {
             row_count: self.control.progress().read_row_count,
         };
         self.next_checkpoint_id += 1;
-        self.writers
-            .iter()
-            .try_for_each(|writer| send(writer, WriterMessage::Barrier(barrier.clone())))?;
+        self.assigners.send_barrier(&barrier)?;
+        self.writers.send_barrier(&barrier)?;
         self.last_barrier_time = Instant::now();
         Ok(())
     }
-}
-
-/// A writer task records its failure before it closes its channel, so this error is never shown.
-fn send(writer: &Sender<WriterMessage>, message: WriterMessage) -> Result<()> {
-    writer.send(message).map_err(|_| Error::internal("a writer task has ended"))
 }

@@ -58,6 +58,11 @@ pub enum RowOrigin {
 }
 
 impl RowOrigin {
+    /// Like [`Self::locate`], but leaves an error that blames no row as it is.
+    pub(crate) fn locate_row(&self, error: Error) -> Error {
+        if error.row_index().is_some() { self.locate(error) } else { error }
+    }
+
     /// Names the place of the row that an error blames.
     pub fn locate(&self, error: Error) -> Error {
         let place = match (self, error.row_index()) {

@@ -3,7 +3,7 @@ use std::path::Path;
 use alluvium_core::{Error, Result, TableDefinition, excerpt};
 use alluvium_format::{Context, SchemaStore, Storage};
 
-use crate::{Table, TableLocation};
+use crate::{Alteration, Table, TableLocation};
 
 const DEFAULT_DATABASE: &str = "default";
 const DATABASE_SUFFIX: &str = ".db";
@@ -37,6 +37,13 @@ impl Catalog {
     /// Creates a table, and its database if need be.
     pub fn create_table(&self, name: &str, definition: TableDefinition) -> Result<Table> {
         self.location(name)?.create(definition)
+    }
+
+    /// Changes a table's stored options, and opens it with them.
+    pub fn alter_table(&self, name: &str, alteration: &Alteration) -> Result<Table> {
+        let location = self.location(name)?;
+        location.alter(alteration)?;
+        location.open()
     }
 
     /// Where a table of this name is or would be. A name cannot lead out of the warehouse.

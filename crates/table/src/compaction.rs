@@ -1,16 +1,17 @@
 use std::sync::Arc;
 
-use alluvium_commit::{Committable, Committer};
-use alluvium_core::cast::cast_input;
-use alluvium_core::options::Access;
-use alluvium_core::{
-    BucketId, Cancellation, CommitMessage, DataFileMeta, Datum, Error, ErrorKind, Result, excerpt,
+use alluvium_commit::Committer;
+use alluvium_core::options::{Access, TableKind};
+use alluvium_core::{Cancellation, CommitMessage, DataFileMeta, Error, Result};
+use alluvium_read::{Split, plan};
+use alluvium_write::{
+    AppendCoordinator, Checkpoint, CompactionScope, Purpose, SinkWrite, WriteJob,
 };
-use alluvium_read::plan;
-use alluvium_write::{Checkpoint, CompactionScope, SinkWrite};
-use arrow::array::{ArrayRef, StringArray};
 
-use crate::Table;
+use crate::{Table, rescale};
+
+/// Java's batch jobs commit under this identifier.
+const BATCH_IDENTIFIER: i64 = i64::MAX;
 
 /// What to compact: by default, whatever the table's compaction options call for in any bucket.
 /// It also compacts a `write-only` table.
@@ -27,7 +28,7 @@ pub struct Compaction {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CompactionReport {
-    /// The COMPACT snapshot, unless there was nothing to do.
+    /// The new snapshot, unless there was nothing to do.
     pub snapshot_id: Option<i64>,
     /// The buckets that changed.
     pub bucket_count: usize,
@@ -47,7 +48,8 @@ impl Compaction {
         Self { table, scope: CompactionScope::AsNeeded, partitions: Vec::new(), cancellation }
     }
 
-    /// Merges each bucket into one sorted run, dropping deleted rows.
+    /// Merges each bucket into one sorted run, dropping deleted rows. Without a key, joins all
+    /// small files.
     pub fn full(mut self) -> Self {
         self.scope = CompactionScope::Full;
         self
@@ -72,67 +74,62 @@ impl Compaction {
 
     /// Compacts, and commits the result as one snapshot.
     pub fn run(self) -> Result<CompactionReport> {
-        let options =
-            [("commit.force-create-snapshot", "false"), ("snapshot.ignore-empty-commit", "true")];
-        let table = self.table.with_options(options)?;
-        table.check_support(Access::Write)?;
-        let committer = Committer::new(table.store(), None)?;
-        let mut sink =
-            SinkWrite::for_compaction(table.store(), committer.user(), &self.cancellation)?;
-        for bucket in self.selected_buckets(&table)? {
-            sink.compact(&bucket, self.scope)?;
-        }
-        // Java's batch jobs commit under this identifier.
-        let identifier = i64::MAX;
-        let messages = sink.prepare_commit(Checkpoint { id: identifier, is_last: true })?;
+        self.table.check_support(Access::Write)?;
+        let (store, splits) = (self.table.store(), self.selected_splits()?);
+        let (committer, buckets) =
+            (Committer::new(store, None)?, splits.into_iter().map(|split| split.bucket));
+        let messages = if self.table.kind() == TableKind::Append {
+            let mut coordinator = AppendCoordinator::new(store, &self.cancellation);
+            coordinator.notice(buckets);
+            coordinator.start(self.scope)?;
+            coordinator.collect(true)?
+        } else {
+            let mut sink = SinkWrite::new(
+                store,
+                &WriteJob::new(committer.user(), Purpose::Compact, &self.cancellation),
+            )?;
+            buckets.into_iter().try_for_each(|bucket| sink.compact(&bucket, self.scope))?;
+            sink.prepare_commit(Checkpoint { id: BATCH_IDENTIFIER, is_last: true })?
+        };
         let report = CompactionReport::of(&messages);
-        let outcome =
-            committer.commit(Committable { identifier, messages, ..Committable::default() })?;
-        Ok(CompactionReport { snapshot_id: outcome.snapshot_id(), ..report })
+        Ok(CompactionReport {
+            snapshot_id: committer.commit_compaction(BATCH_IDENTIFIER, messages)?,
+            ..report
+        })
     }
 
-    fn selected_buckets(&self, table: &Table) -> Result<Vec<BucketId>> {
-        let store = table.store();
-        let parse = |values: &Vec<(String, String)>| {
-            values
-                .iter()
-                .map(|(name, text)| partition_value(table, name, text))
-                .collect::<Result<Vec<_>>>()
-        };
-        let filters = self.partitions.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        let mut buckets = Vec::new();
-        for split in plan(store, store.snapshots().latest()?.as_ref())? {
-            let values = split.bucket.partition.decode(store.partitions().types())?;
-            let matches = |filter: &Vec<(usize, Datum)>| {
-                filter.iter().all(|(at, value)| values[*at] == *value)
-            };
-            if filters.is_empty() || filters.iter().any(matches) {
-                buckets.push(split.bucket);
+    /// Instead of compacting, rewrites the partitions whose number of buckets is not the table's
+    /// `bucket`, as one OVERWRITE snapshot.
+    pub fn rescale(self) -> Result<CompactionReport> {
+        self.table.check_support(Access::Write)?;
+        let (snapshot_id, changes) =
+            rescale::run(&self.table, self.selected_splits()?, &self.cancellation)?;
+        Ok(CompactionReport { snapshot_id, ..CompactionReport::of(&changes) })
+    }
+
+    fn selected_splits(&self) -> Result<Vec<Split>> {
+        let (table, store) = (&self.table, self.table.store());
+        let splits = plan(store, store.snapshots().latest()?.as_ref())?;
+        if self.partitions.is_empty() {
+            return Ok(splits);
+        }
+        let filters = self
+            .partitions
+            .iter()
+            .map(|values| table.partition_filter(values))
+            .collect::<Result<Vec<_>>>()?;
+        let mut selected = Vec::new();
+        for split in splits {
+            let verdicts = filters.iter().map(|filter| filter.selects(&split.bucket.partition));
+            if verdicts.collect::<Result<Vec<_>>>()?.contains(&true) {
+                selected.push(split);
             }
         }
-        if buckets.is_empty() && !filters.is_empty() {
-            return Err(Error::not_found(format!("table {} has no such partition", table.name())));
+        match selected.is_empty() {
+            true => Err(Error::not_found(format!("table {} has no such partition", table.name()))),
+            false => Ok(selected),
         }
-        Ok(buckets)
     }
-}
-
-/// A partition column's position among the partition columns, and a value of it.
-fn partition_value(table: &Table, name: &str, text: &str) -> Result<(usize, Datum)> {
-    let (store, keys) = (table.store(), &table.schema().partition_keys);
-    let position = keys.iter().position(|key| key == name).ok_or_else(|| {
-        Error::invalid_argument(format!(
-            "{} is not among the partition columns {keys:?}",
-            excerpt(name)
-        ))
-    })?;
-    let text = Some(text).filter(|text| *text != store.options().partition.default_name);
-    let column: ArrayRef = Arc::new(StringArray::from(vec![text]));
-    let value = cast_input(&column, &store.partitions().types()[position]).map_err(|error| {
-        Error::new(ErrorKind::InvalidArgument, error)
-            .context(format!("partition column {}", excerpt(name)))
-    })?;
-    Ok((position, Datum::from_array(&value, 0)?))
 }
 
 impl CompactionReport {

@@ -28,23 +28,31 @@
 
 #![warn(missing_docs)]
 
+mod alteration;
 mod catalog;
+mod committer;
 mod compaction;
 mod location;
+mod overwrite;
+mod rescale;
 mod scan;
 mod table;
 mod writer;
 
+pub use alluvium_core::options::TableKind;
 pub use alluvium_core::{
     CommitOutcome, DataType, Error, ErrorKind, Field, Result, RowKind, TableDefinition,
     TableSchema, TypeKind,
 };
 pub use alluvium_format::{CommitKind, Context, ContextBuilder};
 pub use alluvium_read::{BucketSummary, LevelSummary, SnapshotSummary};
+pub use alteration::Alteration;
 pub use arrow;
 pub use catalog::Catalog;
+pub use committer::{PreparedCommit, TableCommitter};
 pub use compaction::{Compaction, CompactionReport};
 pub use location::TableLocation;
+pub use overwrite::OverwriteScope;
 pub use scan::{Batches, Scan};
 pub use table::Table;
-pub use writer::{PreparedCommit, TableCommitter, TableWriter};
+pub use writer::TableWriter;

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use alluvium_core::options::{Access, OptionMap, is_known};
+use alluvium_core::options::{Access, OptionMap, TableKind, is_known};
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
-use alluvium_format::{SchemaStore, Storage, TableStore};
+use alluvium_format::{SchemaStore, SnapshotStore, Storage, TableStore};
 use alluvium_write::BucketRouter;
 
-use crate::Table;
+use crate::{Alteration, Table};
 
 /// A directory that holds a table, or could.
 #[derive(Debug, Clone)]
@@ -21,13 +21,7 @@ impl TableLocation {
 
     /// Opens the table at its latest schema.
     pub fn open(&self) -> Result<Table> {
-        self.find()?.ok_or_else(|| {
-            Error::not_found(format!(
-                "there is no table {} at {}",
-                self.name,
-                self.storage.location()
-            ))
-        })
+        self.find()?.ok_or_else(|| self.not_found())
     }
 
     /// Opens the table, if there is one.
@@ -58,18 +52,47 @@ impl TableLocation {
         table.check_support(Access::Write)?;
         table.check_support(Access::Read)?;
         // Refuses column defaults that do not parse.
-        BucketRouter::new(table.store())?;
-        for key in schema.options.keys().filter(|key| !is_known(key)) {
-            tracing::warn!("{key:?} is not a Paimon option; it is stored, and has no effect");
-        }
+        BucketRouter::new(table.store(), 1)?;
+        warn_of_unknown_options(&schema.options);
         if let Some(column) =
             schema.partition_keys.iter().find(|key| !schema.primary_keys.contains(key))
+            && table.kind() == TableKind::FixedBucket
         {
             tracing::warn!(
                 "the primary key lacks {column:?}, so keys are unique only within a partition"
             );
         }
         Ok(table)
+    }
+
+    /// Stores changed options as the table's next schema. Open [`Table`]s keep the old one.
+    pub fn alter(&self, alteration: &Alteration) -> Result<TableSchema> {
+        let (schemas, snapshots) =
+            (SchemaStore::new(self.storage.clone()), SnapshotStore::new(self.storage.clone()));
+        let current = schemas.latest()?.ok_or_else(|| self.not_found())?;
+        let (has_data, time_millis) =
+            (snapshots.latest()?.is_some(), chrono::Utc::now().timestamp_millis());
+        let next = current.altered(&alteration.set, &alteration.reset, has_data, time_millis)?;
+        if next.options == current.options {
+            return Ok(TableSchema::clone(&current));
+        }
+        if !schemas.create(&next)? {
+            return Err(Error::conflict(format!(
+                "another job altered table {} meanwhile; try again",
+                self.name
+            )));
+        }
+        warn_of_unknown_options(&alteration.set);
+        Ok(next)
+    }
+
+    /// `database.table`, or the directory if it was given as a path.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn not_found(&self) -> Error {
+        Error::not_found(format!("there is no table {} at {}", self.name, self.storage.location()))
     }
 
     fn table(&self, schemas: SchemaStore, schema: Arc<TableSchema>) -> Result<Table> {
@@ -80,5 +103,11 @@ impl TableLocation {
 
     fn already_exists(&self) -> Error {
         Error::new(ErrorKind::AlreadyExists, format!("table {} exists already", self.name))
+    }
+}
+
+fn warn_of_unknown_options(options: &OptionMap) {
+    for key in options.keys().filter(|key| !is_known(key)) {
+        tracing::warn!("{key:?} is not a Paimon option; it is stored, and has no effect");
     }
 }

@@ -16,7 +16,8 @@ pub struct Scan {
     snapshot_id: Option<i64>,
 }
 
-/// A table's rows, merged as they are read. They come bucket by bucket, each in key order.
+/// A table's rows, merged as they are read. They come bucket by bucket: in key order, or for
+/// a queue in the order written.
 #[derive(Debug)]
 pub struct Batches(TableRead);
 

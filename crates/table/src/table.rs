@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use alluvium_core::options::Access;
-use alluvium_core::{Error, Result, TableSchema, arrow_schema};
+use alluvium_core::options::{Access, TableKind};
+use alluvium_core::{Cancellation, Error, PartitionFilter, Result, TableSchema, arrow_schema};
 use alluvium_format::TableStore;
 use alluvium_read::SnapshotSummary;
 use arrow::datatypes::SchemaRef;
 
-use crate::{Compaction, Scan, TableCommitter, TableWriter};
+use crate::{Compaction, OverwriteScope, Scan, TableCommitter, TableWriter};
 
 /// A table at the schema that it had when it was opened. Clones are cheap.
 #[derive(Debug, Clone)]
@@ -35,6 +35,11 @@ impl Table {
         self.store.schema()
     }
 
+    /// How the table places its rows.
+    pub fn kind(&self) -> TableKind {
+        self.store.options().bucket.kind
+    }
+
     /// The Arrow schema of the table's rows.
     pub fn arrow_schema(&self) -> SchemaRef {
         arrow_schema(&self.schema().fields)
@@ -53,18 +58,23 @@ impl Table {
 
     /// A writer with a commit user of its own.
     pub fn writer(&self) -> Result<TableWriter> {
-        TableWriter::new(self, self.committer(None)?)
+        TableWriter::new(self, None, None)
     }
 
     /// A writer whose snapshots carry `commit_user`.
     pub fn writer_as(&self, commit_user: &str) -> Result<TableWriter> {
-        TableWriter::new(self, self.committer(Some(commit_user))?)
+        TableWriter::new(self, Some(commit_user), None)
+    }
+
+    /// A writer whose rows replace those in `scope`, in the one commit that `finish` makes.
+    pub fn overwriter(&self, scope: &OverwriteScope) -> Result<TableWriter> {
+        TableWriter::new(self, None, Some(scope.resolve(self)?))
     }
 
     /// Commits what several writers prepared, as `commit_user` or else as a new user.
     pub fn committer(&self, commit_user: Option<&str>) -> Result<TableCommitter> {
         self.check_support(Access::Write)?;
-        TableCommitter::new(&self.store, commit_user)
+        TableCommitter::new(&self.store, commit_user, None, &Cancellation::default())
     }
 
     /// Starts describing a read.
@@ -92,6 +102,10 @@ impl Table {
     #[doc(hidden)]
     pub fn check_support(&self, access: Access) -> Result<()> {
         self.store.check_support(access).map_err(|error| self.in_table(error))
+    }
+
+    pub(crate) fn partition_filter(&self, values: &[(String, String)]) -> Result<PartitionFilter> {
+        PartitionFilter::parse(self.schema(), &self.store.options().partition.default_name, values)
     }
 
     fn in_table(&self, error: Error) -> Error {

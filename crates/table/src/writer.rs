@@ -1,53 +1,52 @@
 use std::sync::Arc;
 
-use alluvium_commit::{Committable, Committer};
-use alluvium_core::{Cancellation, CommitMessage, CommitOutcome, Error, Result, RowKind};
+use alluvium_commit::Overwrite;
+use alluvium_core::options::Access;
+use alluvium_core::{Cancellation, CommitOutcome, Error, ErrorKind, Precondition, Result, RowKind};
 use alluvium_format::TableStore;
-use alluvium_write::{BucketRouter, Changes, Checkpoint, SinkWrite};
+use alluvium_write::{Assigner, BucketRouter, Changes, Checkpoint, Purpose, SinkWrite, WriteJob};
 use arrow::array::RecordBatch;
 
-use crate::Table;
+use crate::{PreparedCommit, Table, TableCommitter};
 
 /// Writes rows to a table, compacting in the background. Rows become visible when committed;
 /// dropping the writer discards the others.
 ///
-/// Two writers must not write the same bucket at the same time.
+/// Two writers must not write the same bucket at the same time, unless the table has neither a
+/// key nor buckets.
 #[derive(Debug)]
 pub struct TableWriter {
+    store: Arc<TableStore>,
     router: BucketRouter,
+    assigner: Option<Assigner>,
     sink: SinkWrite,
     committer: TableCommitter,
+    is_overwrite: bool,
     next_identifier: i64,
-    /// After a failed commit, the writer's idea of the table is wrong.
+    /// After most failures, the writer's idea of the table is wrong.
     failure: Option<Error>,
 }
 
-/// Files that are written and durable, but not yet part of the table.
-#[derive(Debug)]
-#[must_use = "commit or abort it, or its files stay behind as orphans"]
-pub struct PreparedCommit {
-    location: String,
-    identifier: i64,
-    messages: Vec<CommitMessage>,
-}
-
-/// The second phase of a two-phase write: publishes what writers prepared.
-#[derive(Debug)]
-pub struct TableCommitter {
-    store: Arc<TableStore>,
-    committer: Committer,
-}
-
 impl TableWriter {
-    pub(crate) fn new(table: &Table, committer: TableCommitter) -> Result<Self> {
+    pub(crate) fn new(
+        table: &Table,
+        commit_user: Option<&str>,
+        overwrite: Option<Overwrite>,
+    ) -> Result<Self> {
+        table.check_support(Access::Write)?;
+        let (store, cancellation, is_overwrite) =
+            (table.store(), Cancellation::default(), overwrite.is_some());
+        let committer = TableCommitter::new(store, commit_user, overwrite, &cancellation)?;
+        let purpose = if is_overwrite { Purpose::Overwrite } else { Purpose::Write };
+        let job = WriteJob::new(committer.user(), purpose, &cancellation);
+        let router = BucketRouter::new(store, 1)?;
         Ok(Self {
-            router: BucketRouter::new(table.store())?,
-            sink: SinkWrite::new(
-                table.store(),
-                committer.committer.user(),
-                &Cancellation::default(),
-            )?,
+            assigner: Assigner::new(store, &job, router.slot_count())?,
+            sink: SinkWrite::new(store, &job)?,
+            store: store.clone(),
+            router,
             committer,
+            is_overwrite,
             next_identifier: 1,
             failure: None,
         })
@@ -69,12 +68,17 @@ impl TableWriter {
 
     /// Makes the rows written so far visible. Running compactions join a later commit.
     pub fn commit(&mut self) -> Result<CommitOutcome> {
-        self.prepare_and_commit(false)
+        self.refuse_if_overwriting()?;
+        self.prepare_and_commit(false, Vec::new())
     }
 
     /// Waits for compaction, commits and closes the writer.
-    pub fn finish(mut self) -> Result<CommitOutcome> {
-        self.prepare_and_commit(true)
+    pub fn finish(self) -> Result<CommitOutcome> {
+        self.finish_if(Vec::new())
+    }
+
+    pub(crate) fn finish_if(mut self, preconditions: Vec<Precondition>) -> Result<CommitOutcome> {
+        self.prepare_and_commit(true, preconditions)
     }
 
     /// The first phase of a two-phase write: flushes the rows written so far. Identifiers must
@@ -84,18 +88,16 @@ impl TableWriter {
         identifier: i64,
         wait_for_compaction: bool,
     ) -> Result<PreparedCommit> {
-        self.check_usable()?;
-        let messages = self
-            .sink
-            .prepare_commit(Checkpoint { id: identifier, is_last: wait_for_compaction })?;
-        self.next_identifier = identifier.saturating_add(1);
-        let location = self.committer.store.storage().location().to_owned();
-        Ok(PreparedCommit { location, identifier, messages })
+        self.refuse_if_overwriting()?;
+        self.guarded(|writer| {
+            writer.prepare(Checkpoint { id: identifier, is_last: wait_for_compaction })
+        })
     }
 
     /// Tells the writer that a prepared commit is in the table, so that it can close idle buckets.
     pub fn acknowledge(&mut self, outcome: &CommitOutcome) {
         self.sink.acknowledge(outcome);
+        self.assigner.iter_mut().for_each(|assigner| assigner.acknowledge(outcome));
     }
 
     /// How many buckets hold a writer's state in memory.
@@ -103,62 +105,63 @@ impl TableWriter {
         self.sink.open_bucket_count()
     }
 
-    fn check_usable(&self) -> Result<()> {
-        self.failure
-            .clone()
-            .map_or(Ok(()), |failure| Err(failure.context("an earlier commit failed")))
+    /// How many partitions have their dynamic-bucket index in memory.
+    pub fn indexed_partition_count(&self) -> usize {
+        self.assigner.as_ref().map_or(0, Assigner::loaded_partition_count)
+    }
+
+    fn refuse_if_overwriting(&self) -> Result<()> {
+        match self.is_overwrite {
+            true => Err(Error::invalid_argument("an overwrite is a single commit; call finish")),
+            false => Ok(()),
+        }
+    }
+
+    /// A bad row or argument is refused before anything changes; any other failure is final.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone().context("the writer has failed"));
+        }
+        work(self).inspect_err(|error| {
+            if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::InvalidArgument) {
+                self.failure = Some(error.clone());
+            }
+        })
     }
 
     fn write_kinds(&mut self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<()> {
-        self.check_usable()?;
-        let changes = Changes::new(&self.committer.store, batch, kinds)?;
-        self.sink.write(&changes, &self.router.route(&changes)?)
+        self.guarded(|writer| {
+            let mut changes = Changes::new(&writer.store, batch, kinds)?;
+            let mut routes = writer.router.route(&mut changes)?;
+            if let Some(assigner) = &mut writer.assigner {
+                (changes, routes) = assigner.assign(changes, &routes)?;
+            }
+            writer.sink.write(&changes, &routes)
+        })
     }
 
-    fn prepare_and_commit(&mut self, is_last: bool) -> Result<CommitOutcome> {
-        let prepared = self.prepare_commit(self.next_identifier, is_last)?;
-        let outcome = self.committer.commit([prepared]);
+    fn prepare(&mut self, checkpoint: Checkpoint) -> Result<PreparedCommit> {
+        let messages = self.sink.prepare_commit(checkpoint)?;
+        self.next_identifier = checkpoint.id.saturating_add(1);
+        let index = self.assigner.as_mut().map(|assigner| assigner.prepare_commit(checkpoint.id));
+        Ok(PreparedCommit::new(
+            &self.store,
+            checkpoint,
+            messages,
+            index.transpose()?.unwrap_or_default(),
+        ))
+    }
+
+    fn prepare_and_commit(
+        &mut self,
+        is_last: bool,
+        preconditions: Vec<Precondition>,
+    ) -> Result<CommitOutcome> {
+        let prepared = self
+            .guarded(|writer| writer.prepare(Checkpoint { id: writer.next_identifier, is_last }))?;
+        let outcome = self.committer.commit([prepared.requiring(preconditions)]);
         let outcome = outcome.inspect_err(|error| self.failure = Some(error.clone()))?;
         self.acknowledge(&outcome);
         Ok(outcome)
-    }
-}
-
-impl TableCommitter {
-    pub(crate) fn new(store: &Arc<TableStore>, commit_user: Option<&str>) -> Result<Self> {
-        Ok(Self { store: store.clone(), committer: Committer::new(store, commit_user)? })
-    }
-
-    /// Publishes, all or nothing, what this table's writers prepared under one identifier.
-    pub fn commit(
-        &self,
-        prepared: impl IntoIterator<Item = PreparedCommit>,
-    ) -> Result<CommitOutcome> {
-        let (mut identifier, mut messages) = (None, Vec::new());
-        for part in prepared {
-            self.check_table(&part)?;
-            if *identifier.get_or_insert(part.identifier) != part.identifier {
-                return Err(Error::invalid_argument("one commit cannot have several identifiers"));
-            }
-            messages.extend(part.messages);
-        }
-        let identifier =
-            identifier.ok_or_else(|| Error::invalid_argument("nothing is prepared"))?;
-        self.committer.commit(Committable { identifier, messages, ..Committable::default() })
-    }
-
-    /// Deletes the files of a commit that will not be made. Its writer must not be used again.
-    pub fn abort(&self, prepared: PreparedCommit) -> Result<()> {
-        self.check_table(&prepared).map(|()| self.committer.abort(&prepared.messages))
-    }
-
-    fn check_table(&self, prepared: &PreparedCommit) -> Result<()> {
-        match prepared.location == self.store.storage().location() {
-            true => Ok(()),
-            false => Err(Error::invalid_argument(format!(
-                "the commit was prepared for {}",
-                prepared.location
-            ))),
-        }
     }
 }

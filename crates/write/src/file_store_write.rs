@@ -1,21 +1,26 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, Error, Result};
+use alluvium_core::options::TableKind;
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta, Error, Result};
 use alluvium_format::{MemoryPool, Snapshot, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
 
-use crate::CompactionScope;
-use crate::merge_tree_writer::{MergeTreeWriter, RestoredBucket, WriterSetup};
+use crate::append_writer::AppendWriter;
+use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
+use crate::merge_tree_writer::MergeTreeWriter;
 use crate::new_records::NewRecords;
 use crate::shared_writer::SharedWriter;
 use crate::write_buffer::WriteBuffer;
+use crate::{CompactionScope, Purpose, WriteJob};
 
 /// Keeps one writer per bucket: made on first use, restored from the latest snapshot, and closed
 /// when idle.
 #[derive(Debug)]
 pub(crate) struct FileStoreWrite {
     setup: WriterSetup,
+    /// Whether a new writer goes on from the files that its bucket has.
+    restores: bool,
     memory: Arc<MemoryPool>,
     writers: BTreeMap<BucketId, OpenWriter>,
     /// Part of a batch may be lost after a failure, so nothing more may be committed.
@@ -33,17 +38,23 @@ impl FileStoreWrite {
     pub(crate) fn new(
         store: &Arc<TableStore>,
         memory: Arc<MemoryPool>,
-        cancellation: &Cancellation,
-        compacts: bool,
+        job: &WriteJob,
     ) -> Result<Self> {
+        let compacts = match job.purpose {
+            Purpose::Write => !store.options().compaction.write_only,
+            Purpose::Overwrite => false,
+            Purpose::Compact => true,
+        };
+        let restores =
+            job.purpose != Purpose::Overwrite && store.options().bucket.kind != TableKind::Append;
         let setup = WriterSetup {
             store: store.clone(),
             merger: Merger::new(store, store.layout().clone())?,
             spill_space: Arc::new(SpillSpace::new(store.context())),
-            cancellation: cancellation.child(),
+            cancellation: job.cancellation.child(),
             compacts,
         };
-        Ok(Self { setup, memory, writers: BTreeMap::new(), failure: None })
+        Ok(Self { setup, restores, memory, writers: BTreeMap::new(), failure: None })
     }
 
     pub(crate) fn open_count(&self) -> usize {
@@ -63,7 +74,7 @@ impl FileStoreWrite {
 
     /// Each step visits all buckets before the next starts, so that their compactions overlap.
     pub(crate) fn flush(&mut self, wait_for_compaction: bool) -> Result<()> {
-        self.each_writer(MergeTreeWriter::flush)?;
+        self.each_writer(|writer| writer.flush())?;
         if wait_for_compaction {
             // The running compaction may have been picked before the last flush.
             self.each_writer(|writer| writer.compact(CompactionScope::AsNeeded))?;
@@ -110,13 +121,17 @@ impl FileStoreWrite {
         work(self).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
-    fn each_writer(&mut self, work: impl Fn(&mut MergeTreeWriter) -> Result<()>) -> Result<()> {
+    fn each_writer(&mut self, work: impl Fn(&mut dyn BucketWriter) -> Result<()>) -> Result<()> {
         self.guarded(|this| this.writers.values().try_for_each(|open| open.writer.with(&work)))
     }
 
     fn writer(&mut self, bucket: &BucketId) -> Result<&SharedWriter> {
         if !self.writers.contains_key(bucket) {
-            let writer = MergeTreeWriter::new(self.setup.clone(), self.restore(bucket)?)?;
+            let (setup, restored) = (self.setup.clone(), self.restore(bucket)?);
+            let writer: Box<dyn BucketWriter> = match setup.store.layout().has_key() {
+                true => Box::new(MergeTreeWriter::new(setup, restored)?),
+                false => Box::new(AppendWriter::new(setup, restored)),
+            };
             let writer = SharedWriter::new(writer, &self.memory);
             self.writers.insert(bucket.clone(), OpenWriter { writer, reported_id: None });
         }
@@ -127,6 +142,13 @@ impl FileStoreWrite {
         let store = &self.setup.store;
         let label = store.bucket_label(bucket);
         tracing::info!("bucket chosen: {label} has no writer yet");
+        if !self.restores {
+            return Ok(RestoredBucket {
+                bucket: bucket.clone(),
+                files: Vec::new(),
+                next_sequence_number: 0,
+            });
+        }
         let snapshot = store.snapshots().latest()?;
         let bucket_count = store.options().bucket.count;
         let files: Vec<Arc<DataFileMeta>> = store.with_live_files(snapshot.as_ref(), |live| {
@@ -134,7 +156,8 @@ impl FileStoreWrite {
                 None => Ok(live.files(bucket).map(|file| file.meta.clone()).collect()),
                 Some(other) => Err(Error::unsupported(format!(
                     "{label}: option 'bucket' is {bucket_count}, but the data there is in {other} \
-                     buckets; set it back, or rescale the data with an overwrite in Flink or Spark"
+                     buckets; rescale it with `alluvium compact --rescale` or any other overwrite, \
+                     or set the option back"
                 ))),
             }
         })?;

@@ -7,21 +7,29 @@
 //! | `FileStoreWrite` | one writer per bucket: made on first use, restored, closed when idle |
 //! | `MergeTreeWriter` | sequence numbers, buffer, level-0 files, compaction |
 //!
-//! [`BucketRouter`] runs ahead of them, so that a row's bucket is computed once and travels with
-//! it to the writer task.
+//! `AppendWriter` is the bottom layer for tables without a key. [`BucketRouter`] runs ahead of all
+//! four, so that a row's bucket is computed once and travels with it to the writer task. Where an
+//! index decides the bucket, an [`Assigner`] comes between the two.
 
+mod append_writer;
+mod assign;
+mod bucket_writer;
 mod column_defaults;
 mod compaction;
 mod file_store_write;
 mod increment;
+mod job;
 mod merge_tree_writer;
 mod new_records;
 mod router;
+mod row_rules;
 mod shared_writer;
 mod sink_write;
 mod table_write;
 mod write_buffer;
 
-pub use compaction::CompactionScope;
+pub use assign::{Assigner, IndexIncrement};
+pub use compaction::{AppendCoordinator, CompactionScope};
+pub use job::{Purpose, WriteJob};
 pub use router::{BucketRouter, BucketRows, Changes};
 pub use sink_write::{Checkpoint, SinkWrite};

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{RollingWriter, TableStore};
-use alluvium_mergetree::{Merger, SpillSpace};
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
+use alluvium_format::RollingWriter;
 
 use crate::CompactionScope;
+use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
 use crate::compaction::Compactor;
 use crate::increment::Increment;
 use crate::new_records::NewRecords;
@@ -13,25 +13,7 @@ use crate::write_buffer::WriteBuffer;
 /// A spilled run is read a batch at a time, a quarter of what a run of data files holds.
 const SPILLS_PER_MERGE_RUN: usize = 4;
 
-/// What all bucket writers of one task share.
-#[derive(Debug, Clone)]
-pub(crate) struct WriterSetup {
-    pub store: Arc<TableStore>,
-    pub merger: Merger,
-    pub spill_space: Arc<SpillSpace>,
-    pub cancellation: Cancellation,
-    pub compacts: bool,
-}
-
-/// A bucket as the latest snapshot has it.
-pub(crate) struct RestoredBucket {
-    pub bucket: BucketId,
-    pub files: Vec<Arc<DataFileMeta>>,
-    pub next_sequence_number: i64,
-}
-
-/// The bottom of the write stack: numbers one bucket's rows, buffers them, flushes them to
-/// level 0 and keeps the bucket compacted.
+/// Numbers one bucket's rows, buffers them, flushes them to level 0 and keeps the bucket compacted.
 #[derive(Debug)]
 pub(crate) struct MergeTreeWriter {
     setup: WriterSetup,
@@ -60,73 +42,6 @@ impl MergeTreeWriter {
             setup,
             bucket,
         })
-    }
-
-    pub(crate) fn write(&mut self, records: NewRecords) -> Result<()> {
-        let records = records.numbered_from(self.next_sequence_number)?;
-        self.next_sequence_number += records.num_rows() as i64;
-        self.buffer.push(&self.setup.store, records)
-    }
-
-    pub(crate) fn memory_size_bytes(&self) -> usize {
-        self.buffer.memory_size_bytes()
-    }
-
-    /// Spills if that is allowed and the spills can still be merged in one pass; else flushes.
-    pub(crate) fn release_memory(&mut self) -> Result<()> {
-        let store = &self.setup.store;
-        let (options, memory_size) = (&store.options().buffer, self.memory_size_bytes());
-        if memory_size == 0 {
-            return Ok(());
-        }
-        let max_spill_count =
-            store.context().memory_plan().max_merge_run_count(1) * SPILLS_PER_MERGE_RUN;
-        let has_disk_room =
-            self.buffer.spilled_size_bytes() + memory_size as u64 <= options.max_spill_size_bytes;
-        if !options.spillable || !has_disk_room || self.buffer.spill_count() >= max_spill_count {
-            return self.flush();
-        }
-        tracing::debug!("spill: {} releases {memory_size} bytes", store.bucket_label(&self.bucket));
-        let _permit = store.context().flush_permit();
-        self.buffer.spill(&self.setup.merger, &self.setup.spill_space)
-    }
-
-    /// Writes the buffer to level 0, and starts a compaction if one is due.
-    pub(crate) fn flush(&mut self) -> Result<()> {
-        let files = self.write_level0()?;
-        self.increment.add_new_files(&files);
-        let Some(compactor) = &mut self.compactor else { return Ok(()) };
-        compactor.add_level0(&files)?;
-        // Back-pressure: past the stop trigger, writing goes no faster than compaction.
-        let must_wait =
-            compactor.run_count() > self.setup.store.options().compaction.stop_run_count;
-        self.increment.add_compaction(compactor.collect(must_wait)?);
-        compactor.start(CompactionScope::AsNeeded);
-        Ok(())
-    }
-
-    /// Waits for the running compaction, then starts one of this scope.
-    pub(crate) fn compact(&mut self, scope: CompactionScope) -> Result<()> {
-        self.collect_compaction(true)?;
-        self.compactor.iter_mut().for_each(|compactor| compactor.start(scope));
-        Ok(())
-    }
-
-    /// Takes in the running compaction's result if it is ready, wanted, or badly needed.
-    pub(crate) fn collect_compaction(&mut self, wait: bool) -> Result<()> {
-        let Some(compactor) = &mut self.compactor else { return Ok(()) };
-        let is_far_behind =
-            compactor.run_count() > self.setup.store.options().compaction.stop_run_count + 1;
-        self.increment.add_compaction(compactor.collect(wait || is_far_behind)?);
-        Ok(())
-    }
-
-    pub(crate) fn is_compacting(&self) -> bool {
-        self.compactor.as_ref().is_some_and(Compactor::is_running)
-    }
-
-    pub(crate) fn take_message(&mut self) -> CommitMessage {
-        self.increment.take()
     }
 
     fn write_level0(&mut self) -> Result<Vec<Arc<DataFileMeta>>> {
@@ -164,5 +79,71 @@ impl MergeTreeWriter {
             );
         }
         Ok(files)
+    }
+}
+
+impl BucketWriter for MergeTreeWriter {
+    fn write(&mut self, records: NewRecords) -> Result<()> {
+        let records = records.numbered_from(self.next_sequence_number)?;
+        self.next_sequence_number += records.num_rows() as i64;
+        self.buffer.push(&self.setup.store, records)
+    }
+
+    fn memory_size_bytes(&self) -> usize {
+        self.buffer.memory_size_bytes()
+    }
+
+    /// Spills if that is allowed and the spills can still be merged in one pass; else flushes.
+    fn release_memory(&mut self) -> Result<()> {
+        let store = &self.setup.store;
+        let (options, memory_size) = (&store.options().buffer, self.memory_size_bytes());
+        if memory_size == 0 {
+            return Ok(());
+        }
+        let max_spill_count =
+            store.context().memory_plan().max_merge_run_count(1) * SPILLS_PER_MERGE_RUN;
+        let has_disk_room =
+            self.buffer.spilled_size_bytes() + memory_size as u64 <= options.max_spill_size_bytes;
+        if !options.spillable || !has_disk_room || self.buffer.spill_count() >= max_spill_count {
+            return self.flush();
+        }
+        tracing::debug!("spill: {} releases {memory_size} bytes", store.bucket_label(&self.bucket));
+        let _permit = store.context().flush_permit();
+        self.buffer.spill(&self.setup.merger, &self.setup.spill_space)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let files = self.write_level0()?;
+        self.increment.add_new_files(&files);
+        let Some(compactor) = &mut self.compactor else { return Ok(()) };
+        compactor.add_level0(&files)?;
+        // Back-pressure: past the stop trigger, writing goes no faster than compaction.
+        let must_wait =
+            compactor.run_count() > self.setup.store.options().compaction.stop_run_count;
+        self.increment.add_compaction(compactor.collect(must_wait)?);
+        compactor.start(CompactionScope::AsNeeded);
+        Ok(())
+    }
+
+    fn compact(&mut self, scope: CompactionScope) -> Result<()> {
+        self.collect_compaction(true)?;
+        self.compactor.iter_mut().for_each(|compactor| compactor.start(scope));
+        Ok(())
+    }
+
+    fn collect_compaction(&mut self, wait: bool) -> Result<()> {
+        let Some(compactor) = &mut self.compactor else { return Ok(()) };
+        let is_far_behind =
+            compactor.run_count() > self.setup.store.options().compaction.stop_run_count + 1;
+        self.increment.add_compaction(compactor.collect(wait || is_far_behind)?);
+        Ok(())
+    }
+
+    fn is_compacting(&self) -> bool {
+        self.compactor.as_ref().is_some_and(Compactor::is_running)
+    }
+
+    fn take_message(&mut self) -> CommitMessage {
+        self.increment.take()
     }
 }

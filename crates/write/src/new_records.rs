@@ -20,13 +20,34 @@ impl NewRecords {
         rows: &UInt32Array,
         kinds: &Int8Array,
     ) -> Result<Self> {
-        let first_key = &values[layout.key_columns()[0] - RecordLayout::FIRST_VALUE];
+        let Some(key_column) = layout.key_columns().first() else {
+            return Self::copy_in_order(layout, values, rows, kinds);
+        };
+        let first_key = &values[key_column - RecordLayout::FIRST_VALUE];
         let order = UInt32Array::from(buffering_order(&take(first_key, rows, None)?));
         let rows = take(rows, &order, None)?;
         let arrivals: Int64Array = order.unary(i64::from);
         let mut columns = vec![Arc::new(arrivals) as ArrayRef, take(kinds, &order, None)?];
         for column in values {
             columns.push(take(column, &rows, None)?);
+        }
+        Ok(Self(RecordBatch::try_new(layout.schema().clone(), columns)?))
+    }
+
+    fn copy_in_order(
+        layout: &RecordLayout,
+        values: &[ArrayRef],
+        rows: &UInt32Array,
+        kinds: &Int8Array,
+    ) -> Result<Self> {
+        let arrivals = Int64Array::from_iter_values(0..rows.len() as i64);
+        let mut columns = vec![Arc::new(arrivals) as ArrayRef, Arc::new(kinds.clone())];
+        for column in values {
+            columns.push(if rows.len() == column.len() {
+                column.clone()
+            } else {
+                take(column, rows, None)?
+            });
         }
         Ok(Self(RecordBatch::try_new(layout.schema().clone(), columns)?))
     }

@@ -2,9 +2,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvium_core::cast::cast_batch;
-use alluvium_core::{BinaryRow, BucketId, Datum, Error, Result, RowKind, TypeKind};
+use alluvium_core::options::TableKind;
+use alluvium_core::{BinaryRow, BucketId, Datum, Error, Result, RowKind, TypeKind, hash_rows};
 use alluvium_format::TableStore;
 use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
+use arrow::buffer::ScalarBuffer;
 use arrow::row::{RowConverter, SortField};
 
 use crate::column_defaults::ColumnDefaults;
@@ -15,6 +17,10 @@ pub struct Changes {
     pub(crate) rows: RecordBatch,
     /// `None` if all are inserts.
     pub(crate) kinds: Option<Int8Array>,
+    /// Each row's key hash, which the router computes for an assigner.
+    pub(crate) key_hashes: ScalarBuffer<i32>,
+    /// An assigner has settled the kinds, so `rowkind.field` no longer decides.
+    pub(crate) is_accepted: bool,
 }
 
 /// The rows of a batch that belong to one bucket, in their order.
@@ -24,7 +30,8 @@ pub struct BucketRows {
     pub(crate) rows: UInt32Array,
 }
 
-/// Finds each row's partition and bucket.
+/// Finds each row's partition and bucket. Where an index decides the bucket, it finds the
+/// assigner's slot, and returns that in the bucket's place.
 #[derive(Debug)]
 pub struct BucketRouter {
     store: Arc<TableStore>,
@@ -32,6 +39,7 @@ pub struct BucketRouter {
     partition_columns: Vec<usize>,
     partition_converter: RowConverter,
     bucket_key_types: Vec<TypeKind>,
+    slot_count: u16,
 }
 
 impl Changes {
@@ -45,16 +53,24 @@ impl Changes {
         Ok(Self {
             rows: cast_batch(batch, &store.schema().fields)?,
             kinds: kinds.map(|kinds| kinds.iter().map(|&kind| kind as i8).collect()),
+            key_hashes: ScalarBuffer::default(),
+            is_accepted: false,
         })
+    }
+
+    pub(crate) fn accepted(rows: RecordBatch, kinds: Int8Array) -> Self {
+        Self { rows, kinds: Some(kinds), key_hashes: ScalarBuffer::default(), is_accepted: true }
     }
 }
 
 impl BucketRouter {
-    pub fn new(store: &Arc<TableStore>) -> Result<Self> {
-        let schema = store.schema();
+    pub fn new(store: &Arc<TableStore>, assigner_count: usize) -> Result<Self> {
+        let (schema, options) = (store.schema(), &store.options().bucket);
         let partition_types = store.partitions().types().iter();
-        let bucket_key = schema.project(&store.options().bucket.key_columns);
+        let bucket_key = schema.project(&options.key_columns);
         Ok(Self {
+            slot_count: assigner_count.min(options.initial_count.min(options.max_count).into())
+                as u16,
             store: store.clone(),
             defaults: ColumnDefaults::new(&schema.fields)?,
             partition_columns: schema.column_indices(&schema.partition_keys)?,
@@ -65,21 +81,22 @@ impl BucketRouter {
         })
     }
 
+    /// How many assigners share one partition's keys.
+    pub fn slot_count(&self) -> u16 {
+        self.slot_count
+    }
+
     /// Groups the rows by bucket.
-    pub fn route(&self, changes: &Changes) -> Result<Vec<BucketRows>> {
-        let (rows, options) = (&changes.rows, &self.store.options().bucket);
-        let bucket_count = options.count as u32;
-        let buckets = if bucket_count == 1 {
-            vec![0; rows.num_rows()]
-        } else {
-            let keys: Vec<_> =
-                options.key_columns.iter().map(|&c| rows.column(c).clone()).collect();
-            options.function.buckets(&self.bucket_key_types, &keys, rows.num_rows(), bucket_count)
+    pub fn route(&self, changes: &mut Changes) -> Result<Vec<BucketRows>> {
+        let (buckets, bucket_count) = self.buckets(changes)?;
+        let rows = &changes.rows;
+        // A key's slot must not depend on a partition that it can leave.
+        let (partitions, partition_of_row) = match self.store.options().bucket.kind {
+            TableKind::CrossPartition => (vec![BinaryRow::empty()], vec![0; rows.num_rows()]),
+            _ => self.partitions(rows)?,
         };
-        let (partitions, partition_of_row) = self.partitions(rows)?;
         let slot = |row: usize| {
-            let partition = partition_of_row.get(row).copied().unwrap_or(0);
-            u64::from(partition) * u64::from(bucket_count) + u64::from(buckets[row])
+            u64::from(partition_of_row[row]) * u64::from(bucket_count) + u64::from(buckets[row])
         };
         let slot_count = partitions.len() as u64 * u64::from(bucket_count);
         let route = |(slot, rows): (u64, Vec<u32>)| {
@@ -90,14 +107,38 @@ impl BucketRouter {
         Ok(group_rows(rows.num_rows(), slot_count, slot).into_iter().map(route).collect())
     }
 
-    /// The batch's distinct partitions, and each row's index among them (none if unpartitioned).
-    fn partitions(&self, rows: &RecordBatch) -> Result<(Vec<BinaryRow>, Vec<u32>)> {
-        if self.partition_columns.is_empty() {
-            return Ok((vec![BinaryRow::empty()], Vec::new()));
+    /// Each row's bucket or slot, and how many there are.
+    fn buckets(&self, changes: &mut Changes) -> Result<(Vec<u32>, u32)> {
+        let (options, row_count) = (&self.store.options().bucket, changes.rows.num_rows());
+        let keys = || self.filled(&changes.rows, &options.key_columns);
+        if options.kind.needs_assigner() {
+            changes.key_hashes = hash_rows(&self.bucket_key_types, &keys()?, row_count).into();
+            let slots =
+                changes.key_hashes.iter().map(|&hash| slot_of(hash, self.slot_count).into());
+            return Ok((slots.collect(), self.slot_count.into()));
         }
-        let column = |&column: &usize| self.defaults.fill(column, rows.column(column).clone());
-        let columns =
-            self.partition_columns.iter().map(column).collect::<Result<Vec<ArrayRef>>>()?;
+        Ok(match options.count.max(1) as u32 {
+            1 => (vec![0; row_count], 1),
+            count => (
+                options.function.buckets(&self.bucket_key_types, &keys()?, row_count, count),
+                count,
+            ),
+        })
+    }
+
+    fn filled(&self, rows: &RecordBatch, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        columns
+            .iter()
+            .map(|&column| self.defaults.fill(column, rows.column(column).clone()))
+            .collect()
+    }
+
+    /// The batch's distinct partitions, and each row's index among them.
+    pub(crate) fn partitions(&self, rows: &RecordBatch) -> Result<(Vec<BinaryRow>, Vec<u32>)> {
+        if self.partition_columns.is_empty() {
+            return Ok((vec![BinaryRow::empty()], vec![0; rows.num_rows()]));
+        }
+        let columns = self.filled(rows, &self.partition_columns)?;
         let encoded = self.partition_converter.convert_columns(&columns)?;
         let (mut first_rows, mut indices) = (Vec::new(), HashMap::new());
         let mut partition_of_row: Vec<u32> = Vec::with_capacity(rows.num_rows());
@@ -121,8 +162,13 @@ impl BucketRouter {
     }
 }
 
+/// The assigner's slot for a key.
+pub(crate) fn slot_of(key_hash: i32, slot_count: u16) -> u16 {
+    (key_hash.unsigned_abs() % u32::from(slot_count)) as u16
+}
+
 /// The rows of each slot that has any, in order.
-fn group_rows(
+pub(crate) fn group_rows(
     row_count: usize,
     slot_count: u64,
     slot: impl Fn(usize) -> u64,

@@ -4,18 +4,18 @@ use alluvium_core::{ErrorKind, Result, catch_panic};
 use alluvium_format::{MemoryAccount, MemoryHolder, MemoryPool};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::merge_tree_writer::MergeTreeWriter;
+use crate::bucket_writer::BucketWriter;
 
 /// A bucket's writer, which any thread that needs its memory may make release it.
 #[derive(Debug)]
 pub(crate) struct SharedWriter {
     /// A failure takes the writer's place, so its own task hears of it whoever met it.
-    state: Mutex<Result<MergeTreeWriter>>,
+    state: Mutex<Result<Box<dyn BucketWriter>>>,
     memory: Arc<MemoryAccount>,
 }
 
 impl SharedWriter {
-    pub(crate) fn new(writer: MergeTreeWriter, pool: &Arc<MemoryPool>) -> Arc<Self> {
+    pub(crate) fn new(writer: Box<dyn BucketWriter>, pool: &Arc<MemoryPool>) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             state: Mutex::new(Ok(writer)),
             memory: pool.open_account(this.clone()),
@@ -24,22 +24,22 @@ impl SharedWriter {
 
     pub(crate) fn with<T>(
         &self,
-        work: impl FnOnce(&mut MergeTreeWriter) -> Result<T>,
+        work: impl FnOnce(&mut dyn BucketWriter) -> Result<T>,
     ) -> Result<T> {
         self.run(self.state.lock(), work)
     }
 
     fn run<T>(
         &self,
-        mut state: MutexGuard<Result<MergeTreeWriter>>,
-        work: impl FnOnce(&mut MergeTreeWriter) -> Result<T>,
+        mut state: MutexGuard<Result<Box<dyn BucketWriter>>>,
+        work: impl FnOnce(&mut dyn BucketWriter) -> Result<T>,
     ) -> Result<T> {
         let writer = state.as_mut().map_err(|failure| failure.clone())?;
-        let result = catch_panic(ErrorKind::Internal, || work(writer));
+        let result = catch_panic(ErrorKind::Internal, || work(writer.as_mut()));
         if let Err(failure) = &result {
             *state = Err(failure.clone());
         }
-        self.memory.set(state.as_ref().map_or(0, MergeTreeWriter::memory_size_bytes));
+        self.memory.set(state.as_ref().map_or(0, |writer| writer.memory_size_bytes()));
         result
     }
 }
@@ -47,7 +47,7 @@ impl SharedWriter {
 impl MemoryHolder for SharedWriter {
     fn release(&self, wait: bool) -> Result<bool> {
         match if wait { Some(self.state.lock()) } else { self.state.try_lock() } {
-            Some(state) => self.run(state, MergeTreeWriter::release_memory).map(|()| true),
+            Some(state) => self.run(state, |writer| writer.release_memory()).map(|()| true),
             None => Ok(false),
         }
     }

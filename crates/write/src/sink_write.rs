@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use alluvium_core::options::Access;
-use alluvium_core::{BucketId, Cancellation, CommitMessage, CommitOutcome, Error, Result};
+use alluvium_core::{BucketId, CommitMessage, CommitOutcome, Error, Result};
 use alluvium_format::TableStore;
 
 use crate::file_store_write::FileStoreWrite;
 use crate::table_write::TableWrite;
-use crate::{BucketRows, Changes, CompactionScope};
+use crate::{BucketRows, Changes, CompactionScope, WriteJob};
 
 /// A point in the input at which everything before it is to be committed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,39 +30,14 @@ pub struct SinkWrite {
 }
 
 impl SinkWrite {
-    pub fn new(
-        store: &Arc<TableStore>,
-        commit_user: &str,
-        cancellation: &Cancellation,
-    ) -> Result<Self> {
-        Self::open(store, commit_user, cancellation, !store.options().compaction.write_only)
-    }
-
-    /// The sink of a job that compacts, which `write-only` does not hold back.
-    pub fn for_compaction(
-        store: &Arc<TableStore>,
-        commit_user: &str,
-        cancellation: &Cancellation,
-    ) -> Result<Self> {
-        Self::open(store, commit_user, cancellation, true)
-    }
-
-    fn open(
-        store: &Arc<TableStore>,
-        commit_user: &str,
-        cancellation: &Cancellation,
-        compacts: bool,
-    ) -> Result<Self> {
+    pub fn new(store: &Arc<TableStore>, job: &WriteJob) -> Result<Self> {
         store.check_support(Access::Write)?;
         let ceiling_bytes = store.options().buffer.size_bytes.try_into().unwrap_or(usize::MAX);
         let memory = store.context().write_buffers().child(ceiling_bytes);
         Ok(Self {
-            write: TableWrite::new(
-                store,
-                FileStoreWrite::new(store, memory, cancellation, compacts)?,
-            )?,
+            write: TableWrite::new(store, FileStoreWrite::new(store, memory, job)?)?,
             store: store.clone(),
-            commit_user: commit_user.to_owned(),
+            commit_user: job.commit_user.clone(),
             prepared_id: None,
             committed_id: None,
         })

@@ -4,6 +4,7 @@
 
 mod commits;
 mod input_files;
+mod kinds;
 mod printing;
 mod readme;
 mod reference_case;

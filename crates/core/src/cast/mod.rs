@@ -20,7 +20,7 @@ use crate::{Error, Field, Result, TypeKind, excerpt};
 /// Converts a user's column. Members of a ROW match by name.
 pub fn cast_input(array: &ArrayRef, to: &TypeKind) -> Result<ArrayRef> {
     let converted = cast(array, None, to)?;
-    precision::check(&converted, to)?;
+    check_flat_values(&converted, to, &precision::check)?;
     Ok(converted)
 }
 
@@ -82,6 +82,27 @@ pub fn match_names<'a>(
         }
     }
     Ok(sources)
+}
+
+/// Runs `check` on a column of type `kind` if that is flat, or else on each flat column within it.
+/// An error blames the outermost row.
+pub fn check_flat_values(
+    array: &ArrayRef,
+    kind: &TypeKind,
+    check: &impl Fn(&ArrayRef, &TypeKind) -> Result<()>,
+) -> Result<()> {
+    match (kind, nested::Entries::of(array)) {
+        (TypeKind::Row(fields), _) => {
+            fields.iter().zip(array.as_struct().columns()).try_for_each(|(field, member)| {
+                check_flat_values(member, &field.data_type.kind, check)
+                    .map_err(nested::in_member(&field.name))
+            })
+        }
+        (_, Some(entries)) => (entries.columns.iter().zip(kind.members()))
+            .try_for_each(|(column, member)| check_flat_values(column, &member.kind, check))
+            .map_err(|error| entries.blame_parent(error)),
+        (_, None) => check(array, kind),
+    }
 }
 
 /// The first null of a column.

@@ -38,7 +38,7 @@ impl Entries {
 
     /// Converts each column and assembles a list or map of type `to`.
     pub(super) fn convert(self, from: Option<&TypeKind>, to: &TypeKind) -> Result<ArrayRef> {
-        let (from_types, to_types) = (from.map(member_types), member_types(to));
+        let (from_types, to_types) = (from.map(TypeKind::members), to.members());
         let member = |(index, to): (usize, &DataType)| {
             let from = from_types.as_ref().and_then(|types| types.get(index));
             let column = cast(&self.columns[index], from.map(|from| &from.kind), &to.kind)?;
@@ -65,13 +65,6 @@ impl Entries {
     }
 }
 
-fn member_types(kind: &TypeKind) -> Vec<DataType> {
-    match kind {
-        TypeKind::Array(element) => vec![(**element).clone()],
-        _ => kind.entry_types().map(|(key, value)| vec![key, value]).unwrap_or_default(),
-    }
-}
-
 fn null_member(data_type: &DataType) -> Error {
     Error::invalid_input(format!("null does not fit {data_type}"))
 }
@@ -95,7 +88,9 @@ pub(super) fn cast_members(
             };
             assemble_rows(members, rows.nulls().cloned(), rows.len(), fields)
         }
-        (_, Some(entries), _) if entries.columns.len() == member_types(to).len() => {
+        (_, Some(entries), TypeKind::Array(_) | TypeKind::Map(..) | TypeKind::Multiset(_))
+            if entries.columns.len() == to.members().len() =>
+        {
             entries.convert(from, to)
         }
         _ => Err(cannot_convert(array, to)),

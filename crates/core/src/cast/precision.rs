@@ -7,12 +7,11 @@ use arrow::datatypes::{
 };
 
 use super::flat::does_not_fit;
-use super::nested::{Entries, in_member};
 use crate::{Result, TypeKind};
 
 const MILLIS_PER_DAY: i32 = 86_400_000;
 
-/// Checks a column that already has the Arrow type of `kind`.
+/// Checks a flat column that already has the Arrow type of `kind`.
 pub(super) fn check(array: &ArrayRef, kind: &TypeKind) -> Result<()> {
     let step = |precision: u8, digits: u8| 10i64.pow((digits - precision.min(digits)).into());
     match *kind {
@@ -29,24 +28,8 @@ pub(super) fn check(array: &ArrayRef, kind: &TypeKind) -> Result<()> {
             7..=8 => each::<TimestampNanosecondType>(array, kind, |t| t % step(precision, 9) == 0),
             _ => Ok(()),
         },
-        TypeKind::Row(ref fields) => {
-            fields.iter().zip(array.as_struct().columns()).try_for_each(|(field, member)| {
-                check(member, &field.data_type.kind).map_err(in_member(&field.name))
-            })
-        }
-        TypeKind::Array(ref element) => check_entries(array, &[&element.kind]),
-        _ => match kind.entry_types() {
-            Some((key, value)) => check_entries(array, &[&key.kind, &value.kind]),
-            None => Ok(()),
-        },
+        _ => Ok(()),
     }
-}
-
-fn check_entries(array: &ArrayRef, kinds: &[&TypeKind]) -> Result<()> {
-    let Some(entries) = Entries::of(array) else { return Ok(()) };
-    (entries.columns.iter().zip(kinds))
-        .try_for_each(|(column, kind)| check(column, kind))
-        .map_err(|error| entries.blame_parent(error))
 }
 
 fn each<T: ArrowPrimitiveType>(

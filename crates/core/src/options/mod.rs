@@ -2,22 +2,31 @@
 //!
 //! Every option is honoured, refused by name, or known not to affect results: see `registry`.
 
-mod groups;
+mod bucket;
+mod combinations;
+mod commit;
+mod compaction;
+mod file;
+mod file_format;
+mod merge;
 mod reader;
 mod registry;
+mod stats;
 mod storable;
 mod support;
 
 use indexmap::IndexMap;
 
-pub use groups::{
-    BucketOptions, BufferOptions, CommitOptions, CompactionOptions, Compression, FileOptions,
-    ManifestOptions, MergeEngine, MergeOptions, PartitionOptions, RowOptions, StatsMode,
-    StatsOptions,
-};
+pub use bucket::{BucketOptions, TableKind};
+pub use commit::{CommitOptions, ManifestOptions};
+pub use compaction::CompactionOptions;
+pub use file::{BufferOptions, FileOptions, PartitionOptions};
+pub use file_format::{Compression, FileFormat};
+pub use merge::{MergeEngine, MergeOptions, RowOptions};
 pub use reader::{parse_duration, parse_size};
 pub(crate) use registry::check_spelling;
 pub use registry::is_known;
+pub use stats::{StatsMode, StatsOptions};
 pub(crate) use storable::check_storable;
 pub use support::{Access, check_support};
 
@@ -25,9 +34,14 @@ use crate::{Error, Result, TableSchema, excerpt};
 use reader::OptionReader;
 use registry::Role;
 
+const MIB: u64 = 1 << 20;
+const MAX_INT: usize = i32::MAX as usize;
+
 /// Lets Parquet files use the delta encodings, which Java Paimon reads from 1.0 on. New tables
 /// store it; other people's tables get it only when their owner sets it.
 pub const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
+
+pub(crate) const ORC_LEGACY_INSTANTS: &str = "orc.timestamp-ltz.legacy.type";
 
 /// Option keys and their values as text.
 pub type OptionMap = IndexMap<String, String>;
@@ -61,7 +75,7 @@ impl TableOptions {
             rows: RowOptions::parse(&reader, schema)?,
             merge: MergeOptions::parse(&reader, schema)?,
             buffer: BufferOptions::parse(&reader)?,
-            file: FileOptions::parse(&reader)?,
+            file: FileOptions::parse(&reader, schema)?,
             stats: StatsOptions::parse(&reader, schema)?,
             compaction: CompactionOptions::parse(&reader)?,
             manifest: ManifestOptions::parse(&reader)?,
@@ -102,6 +116,20 @@ pub fn with_overrides(stored: &OptionMap, overrides: &OptionMap) -> Result<Optio
         }
     }
     Ok(merged)
+}
+
+/// Whether two keys are one option's names, old or new.
+pub(crate) fn is_same_option(left: &str, right: &str) -> bool {
+    registry::current_name(left) == registry::current_name(right)
+}
+
+/// An option's value, or else the default of one that decides what is stored.
+pub(crate) fn effective_value<'a>(options: &'a OptionMap, key: &str) -> Option<&'a str> {
+    let key = registry::current_name(key);
+    OptionReader::new(options).text(key).or(match registry::role_of(key) {
+        Some(Role::Stored { default }) => default,
+        _ => None,
+    })
 }
 
 /// Booleans and choices ignore letter case; column names and free text do not.
@@ -158,7 +186,8 @@ mod tests {
             ("num-levels", "1"),
             ("metadata.stats-mode", "truncate(0)"),
             ("fields.nothing.stats-mode", "none"),
-            ("file.compression", "lzo"),
+            ("file.format", "csv"),
+            ("file.format.per.level", "0:lance"),
         ] {
             let options = map(&[("bucket", "2"), (key, value)]);
             let error = TableOptions::parse(&schema(), &options).unwrap_err().to_string();

@@ -65,6 +65,26 @@ impl<'a> OptionReader<'a> {
         })
     }
 
+    /// A list such as `0:avro,5:parquet`.
+    pub(super) fn per_level<T>(
+        &self,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Vec<(u32, T)>> {
+        let setting = |pair: &str| {
+            let split = pair
+                .split_once(':')
+                .and_then(|(level, value)| Some((level.trim().parse().ok()?, value)));
+            let (level, value) =
+                split.ok_or_else(|| Error::invalid_argument("expected pairs such as 0:a,1:b"))?;
+            Ok((level, parse(value.trim())?))
+        };
+        let settings = self.parsed(key, |pairs| {
+            pairs.split(',').filter(|pair| !pair.is_empty()).map(setting).collect()
+        });
+        settings.map(Option::unwrap_or_default)
+    }
+
     pub(super) fn size(&self, key: &str) -> Result<Option<u64>> {
         self.parsed(key, parse_size)
     }

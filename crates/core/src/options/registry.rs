@@ -2,8 +2,8 @@
 //!
 //! A `*` in a name stands for any text. The first table that matches decides.
 
-use super::DELTA_ENCODING;
 use super::storable::java_options;
+use super::{DELTA_ENCODING, ORC_LEGACY_INSTANTS};
 use crate::{Error, Result};
 
 /// What a missing feature makes impossible.
@@ -32,6 +32,9 @@ const STORED: &[(&str, Option<&str>)] = &[
     ("bucket", Some("-1")),
     ("bucket-key", None),
     ("bucket-function.type", Some("default")),
+    ("dynamic-bucket.initial-buckets", None),
+    ("dynamic-bucket.max-buckets", Some("-1")),
+    ("cross-partition-upsert.index-ttl", None),
     ("partition.default-name", Some("__DEFAULT_PARTITION__")),
     ("partition.legacy-name", Some("true")),
     ("rowkind.field", None),
@@ -41,6 +44,7 @@ const STORED: &[(&str, Option<&str>)] = &[
     ("sequence.field.sort-order", Some("ascending")),
     ("write.sequence-number-init-mode", Some("scan")),
     ("data-file.thin-mode", Some("false")),
+    (ORC_LEGACY_INSTANTS, Some("true")),
     ("primary-key", None),
     ("partition", None),
 ];
@@ -58,7 +62,10 @@ const TUNING: &str = "
     compaction.incremental-size-threshold manifest.compression manifest.target-file-size
     manifest.full-compaction-threshold-size manifest.merge-min-count commit.force-compact
     commit.user-prefix commit.max-retries commit.timeout commit.min-retry-wait
-    commit.max-retry-wait commit.force-create-snapshot snapshot.ignore-empty-commit";
+    commit.max-retry-wait commit.force-create-snapshot snapshot.ignore-empty-commit
+    file.format file.format.per.level file.compression.per.level
+    dynamic-partition-overwrite overwrite-upgrade compaction.min.file-num
+    dynamic-bucket.target-row-num dynamic-bucket.assigner-parallelism";
 
 const FALSE: &[&str] = &["false"];
 const NONE: &[&str] = &["none"];
@@ -67,7 +74,6 @@ const UNSET: &[&str] = &[""];
 const MISSING: &[(Blocks, &[&str], &str)] = &[
     (Blocks::Everything, &["table"], "type"),
     (Blocks::Everything, &["deduplicate"], "merge-engine"),
-    (Blocks::Everything, &["parquet"], "file.format"),
     (Blocks::Everything, &["avro"], "manifest.format"),
     (Blocks::Everything, &["main"], "branch"),
     (
@@ -82,7 +88,7 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
     (
         Blocks::Everything,
         UNSET,
-        "file.format.per.level data-file.path-directory data-file.external-paths
+        "data-file.path-directory data-file.external-paths
          partial-update.remove-record-on-sequence-group fields.* blob-field blob-descriptor-field
          blob-view-field video-frame-field vector-field vector.file.format variant.shreddingSchema
          scan.fallback-branch scan.fallback-snapshot-branch scan.fallback-delta-branch
@@ -100,7 +106,7 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
     (
         Blocks::Writes,
         UNSET,
-        "cross-partition-upsert.index-ttl full-compaction.delta-commits upsert-key
+        "full-compaction.delta-commits upsert-key
          changelog-producer.compaction-interval record-level.expire-time pk-*.index.columns
          commit.strict-mode.last-safe-snapshot commit.last-safe-snapshot commit.callbacks
          tag.callbacks metastore.tag-to-partition partition.idle-time-to-done",
@@ -136,8 +142,8 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
 const INERT: &str = "
     path auto-create page-size cache-page-size async-file-write local-merge-buffer-size
     write-buffer-for-append write-max-writers-to-spill bucket-append-ordered force-lookup.*
-    dynamic-partition-overwrite overwrite-upgrade spill-compression spill-compression.zstd-level
-    file.compression.per.level file.suffix.include.compression file-reader-async-threshold
+    spill-compression spill-compression.zstd-level
+    file.suffix.include.compression file-reader-async-threshold
     file-operation.thread-num read.batch-size write.batch-size write.batch-memory consumer-id
     stream-scan-mode lookup-wait lookup-compact lookup-compact.max-interval
     disable-explicit-type-casting add-column-before-partition alter-column-null-to-not-null.disabled

@@ -2,7 +2,7 @@
 //! bad value would keep it from opening the table.
 
 use super::reader::{OptionReader, describe};
-use super::{OptionMap, parse_duration, parse_size};
+use super::{combinations, parse_duration, parse_size};
 use crate::{Error, Result, TableSchema};
 
 /// Each line is a key and the kind of its value. The interop suite compares it with Java's.
@@ -14,7 +14,8 @@ pub(super) fn java_options() -> impl Iterator<Item = (&'static str, &'static str
     JAVA_KINDS.lines().filter_map(|line| line.split_once(' '))
 }
 
-pub(crate) fn check_storable(schema: &TableSchema, options: &OptionMap) -> Result<()> {
+pub(crate) fn check_storable(schema: &TableSchema) -> Result<()> {
+    let options = &schema.options;
     for (key, value) in options {
         check_value(schema, key, value).map_err(|error| error.context(describe(key, value)))?;
     }
@@ -26,7 +27,7 @@ pub(crate) fn check_storable(schema: &TableSchema, options: &OptionMap) -> Resul
             "Java needs the option 'write-buffer-size' to hold three pages, or {least_bytes} bytes"
         )));
     }
-    Ok(())
+    combinations::check(schema, &reader)
 }
 
 fn check_value(schema: &TableSchema, key: &str, value: &str) -> Result<()> {

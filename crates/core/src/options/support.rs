@@ -3,7 +3,7 @@
 use super::OptionMap;
 use super::reader::{OptionReader, describe};
 use super::registry::{Blocks, Role, role_of};
-use crate::{Error, Result, TableSchema};
+use crate::{Error, Result};
 
 /// What the caller is about to do with a table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Access {
 }
 
 /// Fails, naming the option, unless Alluvium can serve this access in full.
-pub fn check_support(schema: &TableSchema, options: &OptionMap, access: Access) -> Result<()> {
+pub fn check_support(options: &OptionMap, access: Access) -> Result<()> {
     let reader = OptionReader::new(options);
     let refuse = |key: &str, value: &str, advice: &str| {
         Err(Error::unsupported(format!("{} is not supported{advice}", describe(key, value))))
@@ -48,30 +48,18 @@ pub fn check_support(schema: &TableSchema, options: &OptionMap, access: Access) 
     {
         return refuse("scan.mode", "from-snapshot", " without 'scan.snapshot-id'");
     }
-    if schema.primary_keys.is_empty() {
-        return Err(Error::unsupported("tables without a primary key are not supported"));
-    }
-    match reader.text("bucket").unwrap_or("-1").trim() {
-        "-2" => refuse("bucket", "-2", ""),
-        "-1" if access == Access::Write => refuse(
-            "bucket",
-            "-1",
-            " for writing (dynamic buckets, Paimon's default); create the table with a fixed \
-             number of buckets, such as bucket=4",
-        ),
-        _ => Ok(()),
-    }
+    if is("bucket", "-2") { refuse("bucket", "-2", "") } else { Ok(()) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::ErrorKind;
-    use crate::options::tests::{map, schema};
+    use crate::options::tests::map;
 
     fn refusal(pairs: &[(&str, &str)], access: Access) -> Option<String> {
         let options = map(&[&[("bucket", "2")], pairs].concat());
-        let error = check_support(&schema(), &options, access).err()?;
+        let error = check_support(&options, access).err()?;
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         Some(error.to_string())
     }
@@ -85,10 +73,10 @@ mod tests {
             ("fields.s.stats-mode", "none", false, false),
             ("deletion-vectors.enabled", "true", true, true),
             ("deletion-vectors.enabled", "false", false, false),
-            ("file.format", "orc", true, true),
+            ("file.format", "orc", false, false),
             ("changelog-producer", "lookup", true, true),
             ("changelog-producer", "input", false, true),
-            ("bucket", "-1", false, true),
+            ("bucket", "-1", false, false),
             ("bucket", "-2", true, true),
             ("pk-btree.index.columns", "s", false, true),
             ("snapshot.time-retained", "1 h", false, true),

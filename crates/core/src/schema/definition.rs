@@ -2,7 +2,7 @@ use arrow::datatypes::Schema;
 use indexmap::IndexMap;
 
 use super::{CURRENT_VERSION, TableSchema};
-use crate::options::{self, DELTA_ENCODING};
+use crate::options::{self, Access, DELTA_ENCODING, ORC_LEGACY_INSTANTS, TableOptions};
 use crate::{DataType, Error, Field, Result, TypeKind};
 
 /// The columns, keys and options of a table to create.
@@ -73,7 +73,7 @@ impl TableDefinition {
         for field in &mut self.fields {
             field.data_type.nullable &= !self.primary_keys.contains(&field.name);
         }
-        let schema = TableSchema {
+        let mut schema = TableSchema {
             version: CURRENT_VERSION,
             id: 0,
             fields: self.fields,
@@ -85,8 +85,54 @@ impl TableDefinition {
             time_millis,
         };
         schema.validate_columns()?;
-        options::check_storable(&schema, &schema.options)?;
+        schema.settle_bucket_key();
+        schema.free_orc_instants_of_time_zones();
+        options::check_storable(&schema)?;
+        options::check_support(&schema.options, Access::Open)?;
+        TableOptions::parse(&schema, &schema.options)?.file.check_new(&schema)?;
         Ok(schema)
+    }
+}
+
+impl TableSchema {
+    /// By Java's default, readers in another time zone than the writer would see other instants.
+    fn free_orc_instants_of_time_zones(&mut self) {
+        let names_orc = |key: &str| {
+            self.options.get(key).is_some_and(|value| value.to_lowercase().contains("orc"))
+        };
+        let has_instants = |field: &Field| {
+            field.data_type.kind.contains(&|kind| matches!(kind, TypeKind::TimestampLtz(_)))
+        };
+        if (names_orc("file.format") || names_orc("file.format.per.level"))
+            && self.fields.iter().any(has_instants)
+        {
+            self.options.entry(ORC_LEGACY_INSTANTS.into()).or_insert_with(|| "false".into());
+        }
+    }
+
+    /// Spells `bucket-key` as every Java release reads it. Java refuses buckets without a key, so a
+    /// queue that has none hashes every column that can be hashed.
+    pub(super) fn settle_bucket_key(&mut self) {
+        if let Some(list) = self.options.get("bucket-key") {
+            self.options.insert("bucket-key".into(), self.bucket_key_names(list).join(","));
+            return;
+        }
+        let value = |key| options::effective_value(&self.options, key).map(str::trim);
+        let has_buckets = value("bucket").and_then(|count| count.parse::<i32>().ok()) > Some(0);
+        if !self.primary_keys.is_empty() || !has_buckets {
+            return;
+        }
+        let is_hive = value("bucket-function.type").is_some_and(|f| f.eq_ignore_ascii_case("hive"));
+        let is_eligible = |Field { name, data_type: DataType { kind, .. }, .. }: &&Field| {
+            let is_hashable =
+                !(kind.is_nested() || is_hive && kind.timestamp_precision().is_some());
+            is_hashable && !self.partition_keys.contains(name) && !name.contains(',')
+        };
+        let names: Vec<_> =
+            self.fields.iter().filter(is_eligible).map(|f| f.name.as_str()).collect();
+        if !names.is_empty() {
+            self.options.insert("bucket-key".into(), names.join(","));
+        }
     }
 }
 
@@ -129,6 +175,15 @@ fn assign_ids(fields: &mut [Field], next_id: &mut i32) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_queue_without_a_bucket_key_hashes_every_eligible_column() {
+        let columns =
+            [("a", "INT"), ("tags", "ARRAY<INT>"), ("x,y", "INT"), ("p", "INT"), ("b", "STRING")];
+        let definition = TableDefinition::from_columns(columns).unwrap().partition_by(["p"]);
+        let schema = definition.option("bucket", "1").into_schema(0).unwrap();
+        assert_eq!(schema.options["bucket-key"], "a,b");
+    }
 
     #[test]
     fn ids_are_unique_at_every_depth_and_keys_become_not_null() {

@@ -1,5 +1,6 @@
 //! A table's schema file.
 
+mod alteration;
 mod definition;
 mod validation;
 
@@ -77,6 +78,14 @@ impl TableSchema {
     /// The positions of several columns, in the order given.
     pub fn column_indices(&self, names: &[String]) -> Result<Vec<usize>> {
         names.iter().map(|name| self.column_index(name)).collect()
+    }
+
+    /// The names in a `bucket-key`. Java passes over spaces around them only from 2.1 on.
+    pub(crate) fn bucket_key_names(&self, list: &str) -> Vec<String> {
+        let name = |text: &str| {
+            if self.column_index(text).is_ok() { text } else { text.trim() }.to_owned()
+        };
+        list.split(',').map(name).collect()
     }
 
     /// The fields at these positions.

@@ -72,6 +72,22 @@ impl TypeKind {
         }
     }
 
+    /// The types directly within this one: an element, a key and a value, or a ROW's members.
+    #[doc(hidden)]
+    pub fn members(&self) -> Vec<DataType> {
+        match self {
+            Self::Array(element) => vec![(**element).clone()],
+            Self::Row(fields) => fields.iter().map(|field| field.data_type.clone()).collect(),
+            _ => self.entry_types().map(|(key, value)| vec![key, value]).unwrap_or_default(),
+        }
+    }
+
+    /// Whether this type, or one at any depth within it, passes the test.
+    #[doc(hidden)]
+    pub fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.members().iter().any(|member| member.kind.contains(test))
+    }
+
     /// This type, accepting nulls.
     pub fn nullable(self) -> DataType {
         DataType { kind: self, nullable: true }

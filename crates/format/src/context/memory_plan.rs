@@ -7,6 +7,8 @@ const BUDGET_PER_TASK_BYTES: usize = 64 * MIB;
 /// What reading one sorted run holds: a page of each column, and two decoded batches.
 const RUN_READER_SIZE_BYTES: usize = 3 * MIB;
 
+/// What an open data file holds beside its row group: pages, and a part to upload.
+const OPEN_FILE_SIZE_BYTES: usize = 8 * MIB;
 /// The least that a column takes of that: a small page, and its decompressor.
 const COLUMN_READER_SIZE_BYTES: usize = 128 << 10;
 
@@ -18,9 +20,9 @@ const COLUMN_READER_SIZE_BYTES: usize = 128 << 10;
 /// | Share | Use |
 /// |---|---|
 /// | 3/8 | write buffers |
-/// | 1/4 | sorted runs being merged |
+/// | 1/4 | sorted runs being merged, or the open files of a table without a key |
 /// | 1/8 | row groups being encoded |
-/// | 1/4 | batches in queues, sorting, metadata and the allocator's slack |
+/// | 1/4 | batches in queues, sorting, metadata, a key index's cache and the allocator's slack |
 #[derive(Debug, Clone, Copy)]
 pub struct MemoryPlan {
     /// How many writer tasks, and how many compactions, the budget lets run at once.
@@ -32,6 +34,10 @@ pub struct MemoryPlan {
     pub run_batch_size_bytes: usize,
     /// The encoded size of a row group.
     pub row_group_size_bytes: usize,
+    /// How many data files may stay open while rows arrive.
+    pub open_file_count: usize,
+    /// The cache of a cross-partition table's key index.
+    pub key_index_size_bytes: usize,
     merge_size_bytes: usize,
 }
 
@@ -45,12 +51,15 @@ impl MemoryPlan {
             )));
         }
         let task_count = thread_count.min(budget / BUDGET_PER_TASK_BYTES);
+        let row_group_size_bytes = budget / 8 / (2 * task_count);
         Ok(Self {
             task_count,
+            open_file_count: budget / 4 / (row_group_size_bytes + OPEN_FILE_SIZE_BYTES),
+            key_index_size_bytes: budget / 8,
             write_buffer_size_bytes: budget / 8 * 3,
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,
-            row_group_size_bytes: budget / 8 / (2 * task_count),
+            row_group_size_bytes,
             merge_size_bytes: budget / 4 / task_count,
         })
     }

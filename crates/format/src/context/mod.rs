@@ -18,6 +18,7 @@ pub use memory_plan::MemoryPlan;
 pub use memory_pool::{MemoryAccount, MemoryHolder, MemoryPool};
 
 use background::BackgroundThreads;
+pub use permits::Permit;
 use permits::Permits;
 
 const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
@@ -34,7 +35,8 @@ pub struct Context(Arc<Resources>);
 struct Resources {
     plan: MemoryPlan,
     write_buffers: Arc<MemoryPool>,
-    flush_permits: Permits,
+    flush_permits: Arc<Permits>,
+    stream_permits: Arc<Permits>,
     temp_dir: PathBuf,
     /// Never waits for I/O or a channel.
     compute: rayon::ThreadPool,
@@ -86,6 +88,7 @@ impl ContextBuilder {
         Ok(Context(Arc::new(Resources {
             write_buffers: MemoryPool::new(plan.write_buffer_size_bytes),
             flush_permits: Permits::new(plan.task_count),
+            stream_permits: Permits::new(plan.open_file_count),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             compute,
             background: BackgroundThreads::start(plan.task_count)?,
@@ -114,8 +117,14 @@ impl Context {
     /// Waits until the budget has room for one more flush or spill, however many writer tasks
     /// there are. The room is taken until the result is dropped.
     #[doc(hidden)]
-    pub fn flush_permit(&self) -> impl Drop {
+    pub fn flush_permit(&self) -> Permit {
         self.0.flush_permits.acquire()
+    }
+
+    /// Room for a data file that stays open while rows arrive, if any is left.
+    #[doc(hidden)]
+    pub fn try_stream_permit(&self) -> Option<Permit> {
+        self.0.stream_permits.try_acquire()
     }
 
     #[doc(hidden)]

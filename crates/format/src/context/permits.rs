@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use parking_lot::{Condvar, Mutex};
 
 /// A counting semaphore.
@@ -7,22 +9,30 @@ pub(super) struct Permits {
     freed: Condvar,
 }
 
-pub(super) struct Permit<'a>(&'a Permits);
+/// A share of the memory budget, taken until this is dropped.
+#[derive(Debug)]
+pub struct Permit(Arc<Permits>);
 
 impl Permits {
-    pub(super) fn new(count: usize) -> Self {
-        Self { free_count: Mutex::new(count), freed: Condvar::new() }
+    pub(super) fn new(count: usize) -> Arc<Self> {
+        Arc::new(Self { free_count: Mutex::new(count), freed: Condvar::new() })
     }
 
-    pub(super) fn acquire(&self) -> Permit<'_> {
+    pub(super) fn acquire(self: &Arc<Self>) -> Permit {
         let mut free_count = self.free_count.lock();
         self.freed.wait_while(&mut free_count, |count| *count == 0);
         *free_count -= 1;
-        Permit(self)
+        Permit(self.clone())
+    }
+
+    pub(super) fn try_acquire(self: &Arc<Self>) -> Option<Permit> {
+        let mut free_count = self.free_count.lock();
+        *free_count = free_count.checked_sub(1)?;
+        Some(Permit(self.clone()))
     }
 }
 
-impl Drop for Permit<'_> {
+impl Drop for Permit {
     fn drop(&mut self) {
         *self.0.free_count.lock() += 1;
         self.0.freed.notify_one();

@@ -7,7 +7,8 @@ use arrow::datatypes::SchemaRef;
 /// The columns of a batch of records in memory: sequence number, row kind, then table columns.
 ///
 /// Keys are not repeated as they are in files. A projected layout holds the wanted columns
-/// first, then those that only merging needs.
+/// first, then those that only merging needs. The files of a table without a key have no system
+/// columns: there the rows are inserts, numbered by their position.
 #[derive(Debug, Clone)]
 pub struct RecordLayout {
     fields: Arc<[Field]>,
@@ -53,6 +54,10 @@ impl RecordLayout {
 
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    pub fn has_key(&self) -> bool {
+        !self.key_columns.is_empty()
     }
 
     /// The positions of the trimmed primary key.

@@ -1,4 +1,4 @@
-//! The data files of a table with a primary key.
+//! A table's data files, in any format.
 
 mod layout;
 mod reader;

@@ -1,17 +1,27 @@
-use alluvium_core::cast::cast_stored;
-use alluvium_core::{BucketId, DataFileMeta, Error, ErrorKind, Field, Result, TypeKind, excerpt};
-use arrow::array::{RecordBatch, new_null_array};
+use std::sync::Arc;
 
-use crate::{ParquetBatches, ParquetFile, RecordLayout, TableStore};
+use alluvium_core::cast::cast_stored;
+use alluvium_core::options::FileFormat;
+use alluvium_core::{
+    BucketId, DataFileMeta, Error, ErrorKind, Field, Result, RowKind, TypeKind, excerpt,
+};
+use arrow::array::{ArrayRef, Int8Array, Int64Array, RecordBatch, new_null_array};
+
+use crate::file_codec::{self, FileBatches};
+use crate::{RecordLayout, TableStore};
 
 /// Reads one data file as records of the current schema, whichever schema wrote it.
 #[derive(Debug)]
 pub struct DataFileReader {
     location: String,
-    batches: ParquetBatches,
+    batches: Box<dyn FileBatches>,
+    read_row_count: u64,
+    /// What the manifest says.
+    row_count: u64,
     layout: RecordLayout,
     /// For each column of the layout, its name and type in the file, unless it was added later.
     stored: Vec<Option<Field>>,
+    first_sequence_number: i64,
 }
 
 impl DataFileReader {
@@ -24,32 +34,39 @@ impl DataFileReader {
         let path = format!("{}{}", store.bucket_directory(bucket)?, file.file_name);
         let location = store.storage().location_of(&path);
         let in_file = |error: Error| error.context(&location);
-        check_supported(file).map_err(in_file)?;
+        let format = format_of(file).map_err(in_file)?;
         let stored = stored_fields(store, file, layout).map_err(in_file)?;
         let readable = store.storage().open_file(&path)?;
         let open = || {
             check_count("bytes", readable.size_bytes(), file.file_size_bytes)?;
-            let parquet = ParquetFile::open(readable)?;
-            check_count("rows", parquet.row_count(), file.row_count)?;
-            let position = |field: &Field| {
-                let missing =
-                    |_| Error::corrupt(format!("column {} is missing", excerpt(&field.name)));
-                parquet.schema().index_of(&field.name).map_err(missing)
-            };
-            let columns = stored.iter().flatten().map(position).collect::<Result<Vec<_>>>()?;
-            parquet.batches(columns, store.context().memory_plan().run_batch_size_bytes)
+            let wanted: Vec<_> = stored.iter().flatten().collect();
+            file_codec::open(format, store, readable, &wanted)
         };
-        Ok(Self { batches: open().map_err(in_file)?, layout: layout.clone(), stored, location })
+        Ok(Self {
+            batches: open().map_err(in_file)?,
+            layout: layout.clone(),
+            stored,
+            location,
+            read_row_count: 0,
+            row_count: file.row_count,
+            first_sequence_number: file.min_sequence_number,
+        })
     }
 
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let batch = self.batches.next_batch();
-        let records =
-            batch.and_then(|batch| batch.map(|batch| self.to_records(&batch)).transpose());
-        records.map_err(|error| error.context(&self.location))
+        self.next_records().map_err(|error| error.context(&self.location))
     }
 
-    fn to_records(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+    fn next_records(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(batch) = self.batches.next_batch()? else {
+            return check_count("rows", self.read_row_count, self.row_count).map(|()| None);
+        };
+        let records = self.records_of(&batch)?;
+        self.read_row_count += batch.num_rows() as u64;
+        Ok(Some(records))
+    }
+
+    fn records_of(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let column = |(field, stored): (&Field, &Option<Field>)| {
             let kind = &field.data_type.kind;
             match stored
@@ -62,22 +79,27 @@ impl DataFileReader {
                     .map_err(|error| error.context(format!("column {}", excerpt(&field.name)))),
             }
         };
-        let columns =
-            self.layout.fields().iter().zip(&self.stored).map(column).collect::<Result<_>>()?;
+        let mut columns: Vec<ArrayRef> = Vec::with_capacity(self.stored.len());
+        if !self.layout.has_key() {
+            let first = self.first_sequence_number + self.read_row_count as i64;
+            let numbers = first..first + batch.num_rows() as i64;
+            columns.push(Arc::new(Int64Array::from_iter_values(numbers)));
+            columns.push(Arc::new(Int8Array::from_value(RowKind::Insert as i8, batch.num_rows())));
+        }
+        for pair in self.layout.fields().iter().zip(&self.stored).skip(columns.len()) {
+            columns.push(column(pair)?);
+        }
         RecordBatch::try_new(self.layout.schema().clone(), columns).map_err(Error::corrupt)
     }
 }
 
-fn check_supported(file: &DataFileMeta) -> Result<()> {
+fn format_of(file: &DataFileMeta) -> Result<FileFormat> {
     if file.external_path.is_some() {
         return Err(Error::unsupported(
             "files placed by 'data-file.external-paths' are not supported",
         ));
     }
-    if !file.file_name.ends_with(".parquet") {
-        return Err(Error::unsupported("only Parquet is supported as a 'file.format'"));
-    }
-    Ok(())
+    FileFormat::of_file(&file.file_name)
 }
 
 fn check_count(unit: &str, found: u64, recorded: u64) -> Result<()> {
@@ -108,7 +130,8 @@ fn stored_fields(
         }
         stored => Ok(stored.cloned()),
     };
-    system_fields.iter().cloned().map(Some).map(Ok).chain(value_fields.iter().map(stored)).collect()
+    let system = |field: &Field| Ok(layout.has_key().then(|| field.clone()));
+    system_fields.iter().map(system).chain(value_fields.iter().map(stored)).collect()
 }
 
 /// Whether Java's cast between these types leaves values as they are, as ours does. Its other

@@ -3,7 +3,7 @@
 use alluvium_core::options::StatsMode;
 use alluvium_core::{BinaryRow, Datum, SimpleStats, TypeKind};
 
-use crate::parquet_file::ColumnBounds;
+use crate::column_bounds::ColumnBounds;
 
 pub(super) const KEY_STATS_MODE: StatsMode = StatsMode::Truncate(128);
 

@@ -8,10 +8,12 @@ use alluvium_core::{
     SimpleStats,
 };
 use arrow::array::AsArray;
-use arrow::datatypes::Int8Type;
+use arrow::datatypes::{Int8Type, Int64Type};
 
 use super::stats::{self, KEY_STATS_MODE};
-use crate::parquet_file::{ColumnBounds, FileColumn, ParquetWriter};
+use crate::column_bounds::ColumnBounds;
+use crate::file_codec::{self, FileColumn, FileWriter, NewFile};
+use crate::storage::Upload;
 use crate::{PickedRows, RecordLayout, TableStore};
 
 const KEY_FIELD_ID_BASE: i32 = 1_073_741_823;
@@ -40,7 +42,7 @@ impl Drop for NewFiles {
     }
 }
 
-/// Writes sorted records with distinct keys to files of the target size.
+/// Writes records to files of the target size. If they have keys, those are sorted and distinct.
 pub struct RollingWriter {
     store: Arc<TableStore>,
     level: u32,
@@ -52,11 +54,12 @@ pub struct RollingWriter {
 
 struct OpenFile {
     name: String,
-    parquet: ParquetWriter,
+    writer: Box<dyn FileWriter>,
     row_count: u64,
     delete_row_count: u64,
     min_key: BinaryRow,
     max_key: BinaryRow,
+    first_sequence_number: i64,
 }
 
 impl RollingWriter {
@@ -79,13 +82,13 @@ impl RollingWriter {
             let mut file = self.open.take().map_or_else(|| self.create_file(rows, start), Ok)?;
             let end =
                 rows.row_count().min(start + self.step_row_count(&file, rows.row_size_bytes()));
-            file.parquet.write(rows, start..end)?;
+            file.writer.write(rows, start..end)?;
             file.row_count += (end - start) as u64;
             file.delete_row_count += count_retracts(rows, start..end)?;
             file.max_key = self.key_at(rows, end - 1)?;
 
             let options = &self.store.options().file;
-            let is_full = file.parquet.size_bytes() >= options.target_size_bytes
+            let is_full = file.writer.size_bytes() >= options.target_size_bytes
                 || file.row_count >= options.target_row_count;
             self.open = Some(file);
             if is_full {
@@ -112,20 +115,24 @@ impl RollingWriter {
 
     fn create_file(&self, rows: &PickedRows, first_pick: usize) -> Result<OpenFile> {
         let store = &self.store;
-        let name = store.new_file_name(&store.options().file.name_prefix, ".parquet");
+        let (options, format) = (&store.options().file, store.options().file.format_at(self.level));
+        let name = store.new_file_name(&options.name_prefix, &format!(".{format}"));
         let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
-        let (columns, options) = (self.columns.clone(), &store.options().file);
-        let parquet = ParquetWriter::create(
-            store.storage(),
-            &path,
-            columns,
-            options,
-            self.max_bound_size_bytes(),
-        )?;
+        let file = NewFile {
+            context: store.context().clone(),
+            upload: Upload::new(store.storage(), &path),
+            columns: self.columns.clone(),
+            options: options.clone(),
+            compression: options.compression_at(self.level)?,
+        };
+        let writer = file_codec::create(format, file, self.max_bound_size_bytes())?;
         let min_key = self.key_at(rows, first_pick)?;
+        let first_number =
+            rows.column(RecordLayout::SEQUENCE_NUMBER, first_pick..first_pick + 1)?;
         Ok(OpenFile {
+            first_sequence_number: first_number.as_primitive::<Int64Type>().value(0),
             name,
-            parquet,
+            writer,
             row_count: 0,
             delete_row_count: 0,
             max_key: min_key.clone(),
@@ -147,8 +154,8 @@ impl RollingWriter {
     /// How many rows fit before the file's or the row group's size needs a look.
     fn step_row_count(&self, file: &OpenFile, row_size_bytes: usize) -> usize {
         let options = &self.store.options().file;
-        let file_room = options.target_size_bytes.saturating_sub(file.parquet.size_bytes());
-        let room = file_room.min(file.parquet.row_group_room_bytes() as u64) as usize;
+        let file_room = options.target_size_bytes.saturating_sub(file.writer.size_bytes());
+        let room = file_room.min(file.writer.row_group_room_bytes() as u64) as usize;
         let least = (MAX_MIN_STEP_SIZE_BYTES / row_size_bytes).clamp(1, MIN_STEP_ROW_COUNT);
         ((room / row_size_bytes).max(least) as u64).min(options.target_row_count - file.row_count)
             as usize
@@ -163,12 +170,23 @@ impl RollingWriter {
 
     fn describe(&self, file: OpenFile) -> Result<DataFileMeta> {
         let layout = self.store.layout();
-        let (file_size_bytes, bounds) = file.parquet.finish()?;
-        let bounds = &bounds[bounds.len() - layout.fields().len()..];
-        let Some((Datum::Integer(min_sequence_number), Datum::Integer(max_sequence_number))) =
-            bounds[RecordLayout::SEQUENCE_NUMBER].range
-        else {
-            return Err(Error::internal("a data file has no sequence numbers"));
+        let (file_size_bytes, bounds) = file.writer.finish()?;
+        let mut by_source = vec![ColumnBounds::default(); layout.fields().len()];
+        self.columns
+            .iter()
+            .zip(bounds)
+            .for_each(|(column, bounds)| by_source[column.source] = bounds);
+        let bounds = by_source;
+        let (min_sequence_number, max_sequence_number) = match bounds[RecordLayout::SEQUENCE_NUMBER]
+            .range
+        {
+            Some((Datum::Integer(min), Datum::Integer(max))) => (min, max),
+            _ if layout.has_key() => {
+                return Err(Error::internal("a data file has no sequence numbers"));
+            }
+            _ => {
+                (file.first_sequence_number, file.first_sequence_number + file.row_count as i64 - 1)
+            }
         };
         let key_stats =
             (layout.key_types().into_iter().zip(layout.key_columns())).map(|(kind, &column)| {
@@ -189,9 +207,7 @@ impl RollingWriter {
             schema_id: self.store.schema().id,
             level: self.level,
             extra_files: Vec::new(),
-            creation_time_millis: Some(
-                chrono::Local::now().naive_local().and_utc().timestamp_millis(),
-            ),
+            creation_time_millis: Some(DataFileMeta::wall_clock_millis()),
             delete_row_count: Some(file.delete_row_count),
             embedded_index: None,
             file_source: Some(self.source),
@@ -223,7 +239,7 @@ impl fmt::Debug for RollingWriter {
     }
 }
 
-/// A copy of each key column, then the layout's columns.
+/// A copy of each key column, then the layout's columns; without a key, only the table's.
 fn file_columns(store: &TableStore) -> Arc<[FileColumn]> {
     let layout = store.layout();
     let keys = if store.options().file.thin_mode { &[] } else { layout.key_columns() };
@@ -233,6 +249,7 @@ fn file_columns(store: &TableStore) -> Arc<[FileColumn]> {
         FileColumn { field, source }
     };
     let others = layout.fields().iter().cloned().enumerate();
+    let others = others.skip(if layout.has_key() { 0 } else { RecordLayout::FIRST_VALUE });
     keys.iter().map(key).chain(others.map(|(source, field)| FileColumn { field, source })).collect()
 }
 

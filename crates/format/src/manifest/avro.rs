@@ -4,7 +4,9 @@
 use alluvium_core::options::Compression;
 use alluvium_core::{BinaryRow, Error, ErrorKind, Result, SimpleStats, catch_panic};
 use apache_avro::types::Value;
-use apache_avro::{Codec, DeflateSettings, Reader, Schema, Writer, ZstandardSettings};
+use apache_avro::{Reader, Schema, Writer};
+
+use crate::avro_file;
 
 const BLOCK_SIZE_BYTES: usize = 64 << 10;
 
@@ -12,12 +14,7 @@ pub(super) struct AvroWriter<'a>(Writer<'a, Vec<u8>>);
 
 impl<'a> AvroWriter<'a> {
     pub(super) fn new(schema: &'a Schema, compression: Compression) -> Result<Self> {
-        let codec = match compression {
-            Compression::None => Codec::Null,
-            Compression::Snappy => Codec::Snappy,
-            Compression::Gzip => Codec::Deflate(DeflateSettings::default()),
-            Compression::Zstd | Compression::Lz4 => Codec::Zstandard(ZstandardSettings::new(1)),
-        };
+        let codec = avro_file::codec(compression, 1);
         let builder = Writer::builder().schema(schema).codec(codec).block_size(BLOCK_SIZE_BYTES);
         builder.writer(Vec::new()).build().map(Self).map_err(Error::internal)
     }

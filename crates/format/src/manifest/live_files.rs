@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, Error, FileIdentity, Result};
+use alluvium_core::{
+    BinaryRow, BucketId, DataFileMeta, Error, FileIdentity, IndexFileMeta, Result,
+};
 
-use super::{EntryKind, ManifestEntry, ManifestMeta, Manifests};
+use super::{EntryKind, IndexFiles, ManifestEntry, ManifestMeta, Manifests};
 use crate::Snapshot;
 
 /// A data file of a snapshot.
@@ -23,6 +25,7 @@ pub struct LiveFile {
 pub struct LiveFiles {
     delta_manifest_list: Option<String>,
     index_manifest: Option<String>,
+    index: IndexFiles,
     manifests: Vec<ManifestMeta>,
     buckets: BTreeMap<BucketId, BTreeMap<FileIdentity, LiveFile>>,
     /// DELETE entries that came ahead of their ADD, as they can in sorted manifests.
@@ -33,6 +36,17 @@ impl LiveFiles {
     /// The snapshot's manifests, oldest first.
     pub fn manifests(&self) -> &[ManifestMeta] {
         &self.manifests
+    }
+
+    pub fn index(&self) -> &IndexFiles {
+        &self.index
+    }
+
+    /// A partition's hash index files.
+    pub fn hash_files(&self, partition: &BinaryRow) -> impl Iterator<Item = &IndexFileMeta> {
+        let files = &self.index.hash_files;
+        let start = files.partition_point(|file| file.bucket.partition < *partition);
+        files[start..].iter().take_while(move |file| file.bucket.partition == *partition)
     }
 
     /// The buckets that have files, by partition and number.
@@ -61,7 +75,7 @@ impl LiveFiles {
         (self.buckets.range(first..))
             .take_while(|(other, _)| other.partition == bucket.partition)
             .filter_map(|(_, files)| Some(files.first_key_value()?.1.total_buckets))
-            .find(|&count| count != expected)
+            .find(|&count| count != expected && count > 0 && expected > 0)
     }
 
     pub(crate) fn advance(
@@ -74,11 +88,13 @@ impl LiveFiles {
             return Ok(self);
         }
         if self.index_manifest != snapshot.index_manifest {
-            refuse_deletion_vectors(source, snapshot)?;
+            let index = snapshot.index_manifest.as_ref().map(|name| source.index(name));
+            self.index = index.transpose()?.unwrap_or_default();
+            refuse_deletion_vectors(&self.index, snapshot)?;
         }
         let manifests = source.of_snapshot(snapshot)?;
         if !manifests.starts_with(&self.manifests) {
-            self = Self::default();
+            self = Self { index: self.index, ..Self::default() };
         }
         for manifest in &manifests[self.manifests.len()..] {
             source.entries(manifest)?.into_iter().for_each(|entry| self.apply(entry));
@@ -113,9 +129,8 @@ impl LiveFiles {
 }
 
 /// The option can be switched off while vectors remain, and ignoring them would revive rows.
-fn refuse_deletion_vectors(source: Manifests, snapshot: &Snapshot) -> Result<()> {
-    let Some(index_manifest) = &snapshot.index_manifest else { return Ok(()) };
-    if source.index_types(index_manifest)?.iter().any(|kind| kind == "DELETION_VECTORS") {
+fn refuse_deletion_vectors(index: &IndexFiles, snapshot: &Snapshot) -> Result<()> {
+    if index.other_types.iter().any(|kind| kind == "DELETION_VECTORS") {
         return Err(Error::unsupported(format!(
             "snapshot {} has deletion vectors ('deletion-vectors.enabled'), which are not supported",
             snapshot.id

@@ -2,13 +2,15 @@
 
 mod avro;
 mod entry;
+mod index;
 mod list;
 mod live_files;
 mod schemas;
 
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, IndexFileMeta, Result};
 
 pub use entry::{EntryKind, ManifestEntry};
+pub use index::IndexFiles;
 pub use list::{ManifestListRef, ManifestMeta};
 pub use live_files::{LiveFile, LiveFiles};
 
@@ -48,9 +50,29 @@ impl<'a> Manifests<'a> {
         self.read(&manifest.file_name, Some(manifest.file_size_bytes), ManifestEntry::from_avro)
     }
 
-    /// The types of the index files that an index manifest lists.
-    pub(crate) fn index_types(&self, file_name: &str) -> Result<Vec<String>> {
-        self.read(file_name, None, |mut record| record.required("_INDEX_TYPE"))
+    /// What an index manifest lists.
+    pub fn index(&self, file_name: &str) -> Result<IndexFiles> {
+        let mut files = IndexFiles::default();
+        for entry in self.read(file_name, None, index::entry_from_avro)? {
+            match entry {
+                Ok(file) => files.hash_files.push(file),
+                Err(index_type) => files.other_types.push(index_type),
+            }
+        }
+        files.hash_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));
+        Ok(files)
+    }
+
+    /// Writes an index manifest, and notes its name in `written`.
+    pub fn write_index(
+        &self,
+        files: &[IndexFileMeta],
+        written: &mut Vec<String>,
+    ) -> Result<String> {
+        let compression = self.store.options().manifest.compression;
+        let mut writer = AvroWriter::new(&schemas::INDEX_MANIFEST, compression)?;
+        files.iter().try_for_each(|file| writer.append(index::entry_to_avro(file)))?;
+        Ok(self.write("index-manifest-", writer, written)?.0)
     }
 
     /// Writes entries to manifests of the target size, and notes each file's name in `written`.

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 pub(super) static MANIFEST_LIST: LazyLock<Schema> = LazyLock::new(|| parse(manifest_list()));
 pub(super) static MANIFEST: LazyLock<Schema> = LazyLock::new(|| parse(manifest()));
 
+pub(super) static INDEX_MANIFEST: LazyLock<Schema> = LazyLock::new(|| parse(index_manifest()));
+
 fn parse(json: Value) -> Schema {
     Schema::parse(json).expect("the built-in schemas are valid")
 }
@@ -95,11 +97,39 @@ fn manifest() -> Value {
     ])
 }
 
+fn index_manifest() -> Value {
+    let range_fields = [
+        field("f0", "string"),
+        field("f1", "int"),
+        field("f2", "int"),
+        optional("_CARDINALITY", "long"),
+    ];
+    let range = record("record__DELETIONS_VECTORS_RANGES", &range_fields);
+    let global_fields = [
+        field("_ROW_RANGE_START", "long"),
+        field("_ROW_RANGE_END", "long"),
+        field("_INDEX_FIELD_ID", "int"),
+        optional("_EXTRA_FIELD_IDS", array("int")),
+        optional("_INDEX_META", "bytes"),
+        optional("_SOURCE_META", "bytes"),
+    ];
+    root(&[
+        field("_VERSION", "int"),
+        field("_KIND", "int"),
+        field("_PARTITION", "bytes"),
+        field("_BUCKET", "int"),
+        field("_INDEX_TYPE", "string"),
+        field("_FILE_NAME", "string"),
+        field("_FILE_SIZE", "long"),
+        field("_ROW_COUNT", "long"),
+        optional("_DELETIONS_VECTORS_RANGES", array(json!(["null", range]))),
+        optional("_EXTERNAL_PATH", "string"),
+        optional("_GLOBAL_INDEX", record("record__GLOBAL_INDEX", &global_fields)),
+    ])
+}
+
 #[cfg(test)]
 mod tests {
-    use alluvium_core::options::Compression;
-
-    use super::super::avro::{AvroWriter, read_records};
     use super::*;
 
     fn javas(name: &str) -> Value {
@@ -111,21 +141,6 @@ mod tests {
     fn schemas_equal_javas() {
         assert_eq!(manifest_list(), javas("manifest_list"));
         assert_eq!(manifest(), javas("manifest"));
-    }
-
-    #[test]
-    fn javas_index_manifest_tells_its_index_types() {
-        let schema = parse(javas("index_manifest"));
-        let mut entry = apache_avro::types::Record::new(&schema).unwrap();
-        ["_VERSION", "_KIND", "_BUCKET"].into_iter().for_each(|name| entry.put(name, 1));
-        ["_FILE_SIZE", "_ROW_COUNT"].into_iter().for_each(|name| entry.put(name, 1i64));
-        ["_INDEX_TYPE", "_FILE_NAME"].into_iter().for_each(|name| entry.put(name, "HASH"));
-        entry.put("_PARTITION", vec![0u8; 12]);
-        let entry = apache_avro::types::Value::from(entry).resolve(&schema).unwrap();
-        let mut writer = AvroWriter::new(&schema, Compression::Zstd).unwrap();
-        writer.append(entry).unwrap();
-        let index_type =
-            |mut record: super::super::Record| record.required::<String>("_INDEX_TYPE");
-        assert_eq!(read_records(&writer.finish().unwrap(), index_type).unwrap(), ["HASH"]);
+        assert_eq!(index_manifest(), javas("index_manifest"));
     }
 }

@@ -6,12 +6,7 @@ use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-/// What is known of one column of a file.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct ColumnBounds {
-    pub range: Option<(Datum, Datum)>,
-    pub null_count: Option<i64>,
-}
+use crate::column_bounds::ColumnBounds;
 
 impl ColumnBounds {
     pub(super) fn of_chunks<'a>(

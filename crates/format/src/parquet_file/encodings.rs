@@ -19,10 +19,11 @@ const PAGES_SIZE_BYTES: usize = 4 << 20;
 
 pub(super) fn file_properties(
     options: &FileOptions,
+    compression: Compression,
     leaf_count: usize,
     max_bound_size_bytes: Option<usize>,
 ) -> Result<WriterPropertiesBuilder> {
-    let codec = match options.compression {
+    let codec = match compression {
         Compression::None => Codec::UNCOMPRESSED,
         Compression::Snappy => Codec::SNAPPY,
         Compression::Gzip => Codec::GZIP(Default::default()),

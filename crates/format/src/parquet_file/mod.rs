@@ -7,6 +7,5 @@ mod reader;
 mod schema;
 mod writer;
 
-pub(crate) use bounds::ColumnBounds;
 pub use reader::{ParquetBatches, ParquetFile};
-pub(crate) use writer::{FileColumn, ParquetWriter};
+pub(crate) use writer::ParquetWriter;

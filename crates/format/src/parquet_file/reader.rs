@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{Error, ErrorKind, Result, catch_panic};
+use alluvium_core::{Error, Result};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use parquet::arrow::ProjectionMask;
@@ -18,8 +18,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::int96;
 use crate::ReadableFile;
-
-const MAX_BATCH_ROW_COUNT: usize = 64 << 10;
+use crate::file_codec::{FileBatches, MAX_BATCH_ROW_COUNT, decoding};
 
 /// A Parquet file whose footer has been read. Its errors are of kind `Corrupt`.
 #[derive(Debug)]
@@ -34,11 +33,6 @@ pub struct ParquetFile {
 pub struct ParquetBatches {
     reader: ParquetRecordBatchReader,
     remaining_row_count: u64,
-}
-
-/// The decoder reports some damage by panicking.
-fn decoding<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_panic(ErrorKind::Corrupt, || work().map_err(Error::corrupt))
 }
 
 impl ParquetFile {
@@ -128,6 +122,12 @@ impl ParquetBatches {
             _ => return Err(Error::corrupt("its pages and its footer count different rows")),
         }
         Ok(batch)
+    }
+}
+
+impl FileBatches for ParquetBatches {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        Self::next_batch(self)
     }
 }
 

@@ -7,34 +7,15 @@ use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as P
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 
-/// Elements, keys and values get ids around this one.
-const COLLECTION_ID_BASE: i32 = 536_870_911;
-const COLLECTION_DEPTH_LIMIT: i32 = 1024;
+use crate::member_ids::Place;
 
 pub(super) fn message<'a>(fields: impl Iterator<Item = &'a Field>) -> Result<TypePtr> {
     let columns = fields.map(named).collect::<Result<_>>()?;
     Type::group_type_builder("paimon_schema").with_fields(columns).build().map(Arc::new)
 }
 
-/// Where a value sits: its own id, and the field and collection depth that its members' derive from.
-#[derive(Clone, Copy)]
-struct Place {
-    id: i32,
-    field_id: i32,
-    depth: i32,
-}
-
-impl Place {
-    /// `sign` is -1 for a map's key.
-    fn member(self, sign: i32) -> Self {
-        let depth = self.depth + 1;
-        let offset = self.field_id.wrapping_mul(COLLECTION_DEPTH_LIMIT).wrapping_add(depth);
-        Self { id: COLLECTION_ID_BASE.wrapping_add(sign * offset), depth, ..self }
-    }
-}
-
 fn named(field: &Field) -> Result<TypePtr> {
-    column(&field.name, &field.data_type, Place { id: field.id, field_id: field.id, depth: 0 })
+    column(&field.name, &field.data_type, Place::of(field))
 }
 
 fn column(name: &str, data_type: &DataType, place: Place) -> Result<TypePtr> {
@@ -54,12 +35,11 @@ fn column(name: &str, data_type: &DataType, place: Place) -> Result<TypePtr> {
     let built = match (&data_type.kind, data_type.kind.entry_types()) {
         (TypeKind::Row(fields), _) => group(None, fields.iter().map(named).collect::<Result<_>>()?),
         (TypeKind::Array(element), _) => {
-            let element = column("element", element, place.member(1))?;
+            let element = column("element", element, place.value())?;
             group(Some(LogicalType::List), repeated("list", ConvertedType::NONE, vec![element])?)
         }
         (_, Some((key, value))) => {
-            let pair =
-                [column("key", &key, place.member(-1))?, column("value", &value, place.member(1))?];
+            let pair = [column("key", &key, place.key())?, column("value", &value, place.value())?];
             group(
                 Some(LogicalType::Map),
                 repeated("key_value", ConvertedType::MAP_KEY_VALUE, pair.into())?,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use alluvium_core::options::FileOptions;
-use alluvium_core::{Error, Field, Result};
+use alluvium_core::{Error, Result};
 use arrow::datatypes::{FieldRef, Schema};
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Type as Physical;
@@ -14,16 +14,11 @@ use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::{ColumnBounds, bounds, encodings, int96, schema};
+use super::{bounds, encodings, int96, schema};
+use crate::column_bounds::ColumnBounds;
+use crate::file_codec::{FileColumn, FileWriter, NewFile};
 use crate::storage::Upload;
-use crate::{Context, PickedRows, Storage};
-
-/// A column of the file, and the column of the written rows that fills it.
-#[derive(Debug, Clone)]
-pub(crate) struct FileColumn {
-    pub field: Field,
-    pub source: usize,
-}
+use crate::{Context, PickedRows};
 
 pub(crate) struct ParquetWriter {
     context: Context,
@@ -56,29 +51,20 @@ fn failure(error: ParquetError) -> Error {
 
 impl ParquetWriter {
     /// Bounds longer than `max_bound_size_bytes` are shortened.
-    pub(crate) fn create(
-        storage: &Storage,
-        path: &str,
-        columns: Arc<[FileColumn]>,
-        options: &FileOptions,
-        max_bound_size_bytes: Option<usize>,
-    ) -> Result<Self> {
+    pub(crate) fn create(file: NewFile, max_bound_size_bytes: Option<usize>) -> Result<Self> {
+        let row_group_limit_bytes = file.row_group_limit_bytes();
+        let NewFile { context, upload, columns, options, compression } = file;
         let message =
             schema::message(columns.iter().map(|column| &column.field)).map_err(failure)?;
         let leaf_count = SchemaDescriptor::new(message.clone()).num_columns();
-        let properties = encodings::file_properties(options, leaf_count, max_bound_size_bytes)
-            .map_err(failure)?;
-        let file = SerializedFileWriter::new(
-            Upload::new(storage, path),
-            message,
-            properties.clone().build().into(),
-        );
-        let context = storage.context().clone();
-        let budget_bytes = context.memory_plan().row_group_size_bytes as u64;
+        let properties =
+            encodings::file_properties(&options, compression, leaf_count, max_bound_size_bytes)
+                .map_err(failure)?;
+        let file = SerializedFileWriter::new(upload, message, properties.clone().build().into());
         Ok(Self {
-            row_group_limit_bytes: options.block_size_bytes.min(budget_bytes) as usize,
+            row_group_limit_bytes,
             file: file.map_err(failure)?,
-            options: options.clone(),
+            options,
             encoders: Vec::new(),
             context,
             columns,
@@ -86,51 +72,9 @@ impl ParquetWriter {
         })
     }
 
-    /// About the size that the file would have if it were finished now.
-    pub(crate) fn size_bytes(&self) -> u64 {
-        (self.file.bytes_written() + self.row_group_size_bytes()) as u64
-    }
-
-    /// What the open row group can still take.
-    pub(crate) fn row_group_room_bytes(&self) -> usize {
-        self.row_group_limit_bytes.saturating_sub(self.row_group_size_bytes())
-    }
-
     fn row_group_size_bytes(&self) -> usize {
         let leaves = self.encoders.iter().flat_map(|encoder| &encoder.leaves);
         leaves.map(ArrowColumnWriter::get_estimated_total_bytes).sum()
-    }
-
-    pub(crate) fn write(&mut self, rows: &PickedRows, picks: Range<usize>) -> Result<()> {
-        if self.encoders.is_empty() {
-            self.encoders = self.start_row_group(rows)?;
-        }
-        let size_bytes = picks.len() * rows.row_size_bytes();
-        self.context.map_parallel(self.encoders.iter_mut().collect(), size_bytes, |encoder| {
-            rows.pieces(encoder.source, picks.clone())
-                .try_for_each(|piece| encoder.write(piece?).map_err(failure))
-        })?;
-        if self.row_group_room_bytes() == 0 {
-            self.finish_row_group()?;
-        }
-        Ok(())
-    }
-
-    /// Makes the file durable, and returns its size and each column's bounds.
-    pub(crate) fn finish(mut self) -> Result<(u64, Vec<ColumnBounds>)> {
-        self.finish_row_group()?;
-        let metadata = self.file.finish().map_err(failure)?;
-        let schema = metadata.file_metadata().schema_descr();
-        let mut bounds = vec![ColumnBounds::default(); self.columns.len()];
-        for leaf in 0..schema.num_columns() {
-            let column = schema.get_column_root_idx(leaf);
-            let kind = &self.columns[column].field.data_type.kind;
-            if !kind.is_nested() {
-                let chunks = metadata.row_groups().iter().map(|group| group.column(leaf));
-                bounds[column] = ColumnBounds::of_chunks(kind, chunks);
-            }
-        }
-        Ok((self.file.inner_mut().finish()?, bounds))
     }
 
     fn start_row_group(&self, rows: &PickedRows) -> Result<Vec<ColumnEncoder>> {
@@ -181,6 +125,47 @@ impl ParquetWriter {
             chunk.append_to_row_group(&mut row_group).map_err(failure)?;
         }
         row_group.close().map(drop).map_err(failure)
+    }
+}
+
+impl FileWriter for ParquetWriter {
+    fn size_bytes(&self) -> u64 {
+        (self.file.bytes_written() + self.row_group_size_bytes()) as u64
+    }
+
+    fn row_group_room_bytes(&self) -> usize {
+        self.row_group_limit_bytes.saturating_sub(self.row_group_size_bytes())
+    }
+
+    fn write(&mut self, rows: &PickedRows, picks: Range<usize>) -> Result<()> {
+        if self.encoders.is_empty() {
+            self.encoders = self.start_row_group(rows)?;
+        }
+        let size_bytes = picks.len() * rows.row_size_bytes();
+        self.context.map_parallel(self.encoders.iter_mut().collect(), size_bytes, |encoder| {
+            rows.pieces(encoder.source, picks.clone())
+                .try_for_each(|piece| encoder.write(piece?).map_err(failure))
+        })?;
+        if self.row_group_room_bytes() == 0 {
+            self.finish_row_group()?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<(u64, Vec<ColumnBounds>)> {
+        self.finish_row_group()?;
+        let metadata = self.file.finish().map_err(failure)?;
+        let schema = metadata.file_metadata().schema_descr();
+        let mut bounds = vec![ColumnBounds::default(); self.columns.len()];
+        for leaf in 0..schema.num_columns() {
+            let column = schema.get_column_root_idx(leaf);
+            let kind = &self.columns[column].field.data_type.kind;
+            if !kind.is_nested() {
+                let chunks = metadata.row_groups().iter().map(|group| group.column(leaf));
+                bounds[column] = ColumnBounds::of_chunks(kind, chunks);
+            }
+        }
+        Ok((self.file.inner_mut().finish()?, bounds))
     }
 }
 

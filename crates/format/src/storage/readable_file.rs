@@ -34,6 +34,17 @@ impl ReadableFile {
     pub fn starting_at(&self, position: u64) -> Self {
         Self { position, ..self.clone() }
     }
+
+    pub(crate) fn read_range(&self, start: u64, length: usize) -> io::Result<Bytes> {
+        // A damaged length must not become a huge allocation.
+        if start.saturating_add(length as u64) > self.size_bytes {
+            let cause = format!("{length} bytes at {start} lie beyond the end");
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
+        }
+        let mut bytes = vec![0; length];
+        self.file.read_exact_at(&mut bytes, start)?;
+        Ok(bytes.into())
+    }
 }
 
 impl Read for ReadableFile {
@@ -58,12 +69,6 @@ impl ChunkReader for ReadableFile {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        // A damaged length must not become a huge allocation.
-        if start.saturating_add(length as u64) > self.size_bytes {
-            return Err(ParquetError::EOF(format!("{length} bytes at {start} lie beyond the end")));
-        }
-        let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, start)?;
-        Ok(bytes.into())
+        Ok(self.read_range(start, length)?)
     }
 }

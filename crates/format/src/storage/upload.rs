@@ -24,6 +24,10 @@ impl Upload {
         Self { storage, path, part: Vec::new(), multipart: None, size_bytes: 0 }
     }
 
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
     /// Makes the file durable and returns its size.
     pub(crate) fn finish(&mut self) -> Result<u64> {
         if self.multipart.is_none() {

@@ -12,7 +12,7 @@ use alluvium_core::{BucketId, DataFileMeta, FileSource, Result};
 use alluvium_format::{NewFiles, RollingWriter};
 use alluvium_mergetree::{KeyedFile, Retracts, Section, split_into_sections};
 
-use crate::merge_tree_writer::WriterSetup;
+use crate::bucket_writer::WriterSetup;
 
 pub(super) struct CompactionTask {
     pub setup: WriterSetup,
@@ -75,10 +75,12 @@ impl CompactionTask {
         section.only_file().is_some_and(|file| file.meta.file_size_bytes as f64 >= min_size_bytes)
     }
 
-    /// Readers trust the top level to hold no retractions.
+    /// Readers trust the top level to hold no retractions, and a level may have a format of its own.
     fn must_rewrite(&self, file: &DataFileMeta) -> bool {
+        let options = self.setup.store.options();
         self.retracts == Retracts::Drop && file.delete_row_count != Some(0)
-            || self.setup.store.options().compaction.force_rewrite_all_files
+            || options.compaction.force_rewrite_all_files
+            || !options.file.may_move(&file.file_name, self.output_level)
     }
 
     fn rewrite(&self, sections: &[Section], writer: &mut RollingWriter) -> Result<()> {

@@ -1,0 +1,94 @@
+//! What an overwrite removes. It is decided on each attempt, so rows that another job has added
+//! to the target meanwhile go too.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use alluvium_core::{BinaryRow, CommitMessage, DataFileMeta, Error, PartitionFilter, Result};
+use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, TableStore};
+
+/// The partitions whose rows a commit replaces.
+#[derive(Debug, Clone)]
+pub enum Overwrite {
+    /// Those that it has rows for.
+    WrittenPartitions,
+    /// All that the filter selects, even if it has no rows for them.
+    Selected(PartitionFilter),
+    /// These, and those that it has rows for.
+    Listed(HashSet<BinaryRow>),
+}
+
+impl Overwrite {
+    /// The live partitions that are replaced.
+    pub(crate) fn target(
+        &self,
+        store: &TableStore,
+        live: &LiveFiles,
+        added: &[ManifestEntry],
+    ) -> Result<HashSet<BinaryRow>> {
+        let written: HashSet<_> =
+            added.iter().map(|entry| entry.bucket.partition.clone()).collect();
+        let filter = match self {
+            Self::WrittenPartitions => return Ok(written),
+            Self::Listed(listed) => return Ok(listed | &written),
+            Self::Selected(filter) => filter,
+        };
+        for partition in &written {
+            if !filter.selects(partition)? {
+                let label = store.partitions().label(partition)?;
+                return Err(Error::invalid_input(format!(
+                    "the input has rows of {label}, which is not being overwritten"
+                )));
+            }
+        }
+        let index_buckets = live.index().hash_files.iter().map(|file| &file.bucket);
+        let mut target = written;
+        for bucket in live.buckets().chain(index_buckets) {
+            if filter.selects(&bucket.partition)? {
+                target.insert(bucket.partition.clone());
+            }
+        }
+        Ok(target)
+    }
+}
+
+pub(crate) fn deletions(live: &LiveFiles, target: &HashSet<BinaryRow>) -> Vec<ManifestEntry> {
+    let buckets = live.buckets().filter(|bucket| target.contains(&bucket.partition));
+    let files = buckets.flat_map(|bucket| live.files(bucket).map(move |file| (bucket, file)));
+    files
+        .map(|(bucket, file)| ManifestEntry {
+            kind: EntryKind::Delete,
+            bucket: bucket.clone(),
+            total_buckets: file.total_buckets,
+            file: file.meta.clone(),
+        })
+        .collect()
+}
+
+/// `overwrite-upgrade`: new files that overlap nothing and delete nothing are a fully compacted
+/// bucket already, and go to the top level.
+pub(crate) fn upgrade(store: &TableStore, messages: &mut [CommitMessage]) -> Result<()> {
+    let (options, key_types) = (store.options(), store.layout().key_types());
+    let top_level = options.compaction.level_count - 1;
+    let keeps_format = options.file.format_at(0) == options.file.format_at(top_level);
+    if !(options.commit.overwrite_upgrade && options.bucket.kind.has_key() && keeps_format) {
+        return Ok(());
+    }
+    let mut by_bucket: BTreeMap<_, Vec<&mut Arc<DataFileMeta>>> = BTreeMap::new();
+    for message in messages {
+        by_bucket.entry(&message.bucket).or_default().extend(&mut message.new_files);
+    }
+    for files in by_bucket.into_values() {
+        let range = |file: &&mut Arc<DataFileMeta>| {
+            Ok((file.min_key.decode(&key_types)?, file.max_key.decode(&key_types)?))
+        };
+        let mut ranges = files.iter().map(range).collect::<Result<Vec<_>>>()?;
+        ranges.sort();
+        if ranges.array_windows().all(|[left, right]| left.1 < right.0)
+            && files.iter().all(|f| f.delete_row_count == Some(0))
+        {
+            files.into_iter().for_each(|file| Arc::make_mut(file).level = top_level);
+        }
+    }
+    Ok(())
+}

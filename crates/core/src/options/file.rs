@@ -1,0 +1,158 @@
+//! Where data files go, and how they are written.
+
+use super::reader::{OptionReader, describe};
+use super::{Compression, DELTA_ENCODING, FileFormat, MIB, ORC_LEGACY_INSTANTS};
+use crate::{Error, Result, TableSchema, TypeKind, excerpt};
+
+/// How partition directories are named.
+#[derive(Debug, Clone)]
+pub struct PartitionOptions {
+    pub default_name: String,
+    pub legacy_name: bool,
+}
+
+impl PartitionOptions {
+    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
+        let default_name =
+            options.text("partition.default-name").unwrap_or("__DEFAULT_PARTITION__");
+        Ok(Self {
+            default_name: default_name.to_owned(),
+            legacy_name: options.flag("partition.legacy-name", true)?,
+        })
+    }
+}
+
+/// The write buffer.
+#[derive(Debug, Clone)]
+pub struct BufferOptions {
+    /// A ceiling for one writer task, within the memory budget.
+    pub size_bytes: u64,
+    pub spillable: bool,
+    pub max_spill_size_bytes: u64,
+}
+
+impl BufferOptions {
+    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
+        Ok(Self {
+            size_bytes: options.size("write-buffer-size")?.unwrap_or(256 * MIB),
+            spillable: options.flag("write-buffer-spillable", true)?,
+            max_spill_size_bytes: options
+                .size("write-buffer-spill.max-disk-size")?
+                .unwrap_or(u64::MAX),
+        })
+    }
+}
+
+/// The shape of data files.
+#[derive(Debug, Clone)]
+pub struct FileOptions {
+    pub name_prefix: String,
+    pub target_size_bytes: u64,
+    pub target_row_count: u64,
+    /// A ceiling for a row group, within the memory budget.
+    pub block_size_bytes: u64,
+    format: FileFormat,
+    level_formats: Vec<(u32, FileFormat)>,
+    /// A codec's name depends on the format, and matters only for writing.
+    codec_name: String,
+    level_codec_names: Vec<(u32, String)>,
+    /// ORC files hold each instant moved by the process's time zone.
+    pub orc_legacy_instants: bool,
+    pub zstd_level: i32,
+    pub delta_encoding: bool,
+    pub dictionary_encoding: bool,
+    /// `data-file.thin-mode`: leave out the `_KEY_` columns.
+    pub thin_mode: bool,
+}
+
+impl FileOptions {
+    pub(super) fn parse(options: &OptionReader, schema: &TableSchema) -> Result<Self> {
+        let mut level_formats = options.per_level("file.format.per.level", FileFormat::parse)?;
+        let mut level_codec_names =
+            options.per_level("file.compression.per.level", |name| Ok(name.to_owned()))?;
+        if schema.primary_keys.is_empty() {
+            // Without a key there are no levels.
+            level_formats.clear();
+            level_codec_names.clear();
+        }
+        let name_prefix = options.parsed("data-file.prefix", |prefix| {
+            match prefix.contains(|c: char| c == '/' || c == '#' || c.is_control()) {
+                true => Err(Error::invalid_argument("a prefix cannot hold '/' or '#'")),
+                false => Ok(prefix.to_owned()),
+            }
+        })?;
+        let default_size_bytes = if schema.primary_keys.is_empty() { 256 * MIB } else { 128 * MIB };
+        Ok(Self {
+            name_prefix: name_prefix.unwrap_or_else(|| "data-".into()),
+            target_size_bytes: options.size("target-file-size")?.unwrap_or(default_size_bytes),
+            target_row_count: options
+                .number("target-file-row-num", 1..=u64::MAX)?
+                .unwrap_or(u64::MAX),
+            block_size_bytes: options.size("file.block-size")?.unwrap_or(128 * MIB),
+            format: options
+                .parsed("file.format", FileFormat::parse)?
+                .unwrap_or(FileFormat::Parquet),
+            codec_name: options.text("file.compression").unwrap_or("zstd").to_owned(),
+            orc_legacy_instants: options.flag(ORC_LEGACY_INSTANTS, true)?,
+            level_formats,
+            level_codec_names,
+            zstd_level: options.number("file.compression.zstd-level", 1..=22)?.unwrap_or(1),
+            delta_encoding: options.flag(DELTA_ENCODING, false)?,
+            dictionary_encoding: options.flag("parquet.enable.dictionary", true)?,
+            thin_mode: options.flag("data-file.thin-mode", false)?,
+        })
+    }
+
+    pub fn format_at(&self, level: u32) -> FileFormat {
+        self.level_formats
+            .iter()
+            .find(|(at, _)| *at == level)
+            .map_or(self.format, |(_, format)| *format)
+    }
+
+    /// Whether files of some level are written in this format.
+    pub fn uses(&self, format: FileFormat) -> bool {
+        self.format == format || self.level_formats.iter().any(|(_, other)| *other == format)
+    }
+
+    /// Whether a file of this name may move to `level` without being rewritten in another format.
+    pub fn may_move(&self, file_name: &str, level: u32) -> bool {
+        self.level_formats.is_empty()
+            || FileFormat::of_file(file_name).is_ok_and(|format| format == self.format_at(level))
+    }
+
+    pub fn compression_at(&self, level: u32) -> Result<Compression> {
+        let (key, name) = match self.level_codec_names.iter().find(|(at, _)| *at == level) {
+            Some((_, name)) => ("file.compression.per.level", name),
+            None => ("file.compression", &self.codec_name),
+        };
+        self.format_at(level).compression(name).map_err(|error| error.context(describe(key, name)))
+    }
+
+    /// Like [`Self::check_writable`], but also refuses what only the newest Java releases can read.
+    pub(crate) fn check_new(&self, schema: &TableSchema) -> Result<()> {
+        self.check_writable(schema)?;
+        let is_unreadable = |kind: &TypeKind| matches!(kind, TypeKind::Multiset(element) if !element.kind.is_string());
+        match schema.fields.iter().find(|field| field.data_type.kind.contains(&is_unreadable)) {
+            Some(field) if self.uses(FileFormat::Avro) => Err(Error::invalid_argument(format!(
+                "column {}: in the 'file.format' avro, Java Paimon before 2.1 reads a MULTISET only of strings; use a MAP, or parquet or orc",
+                excerpt(&field.name)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails unless each level's format has its codec, and can store the table's columns.
+    pub fn check_writable(&self, schema: &TableSchema) -> Result<()> {
+        let named_levels = self
+            .level_formats
+            .iter()
+            .map(|(level, _)| *level)
+            .chain(self.level_codec_names.iter().map(|(level, _)| *level));
+        // The largest number stands for every level that has no setting of its own.
+        named_levels.chain([u32::MAX]).try_for_each(|level| {
+            self.compression_at(level)?;
+            self.format_at(level).check_columns(&schema.fields)
+        })
+    }
+}

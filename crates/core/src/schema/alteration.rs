@@ -1,0 +1,114 @@
+//! Changes to a table's stored options.
+
+use super::{CURRENT_VERSION, TableSchema};
+use crate::options::{self, Access, OptionMap, TableOptions, check_support};
+use crate::{Error, Result};
+
+/// Existing files were written under these. Java forbids changing them once there are any.
+const FROZEN: &str = "
+    merge-engine bucket-key bucket-function.type rowkind.field force-lookup type
+    aggregation.remove-record-on-delete partial-update.remove-record-on-delete
+    partial-update.remove-record-on-sequence-group dynamic-bucket.initial-buckets
+    sequence.snapshot-ordering data-file.path-directory index-file-in-data-file-dir
+    row-tracking.enabled data-evolution.enabled pk-clustering-override deletion-vectors.enabled
+    orc.timestamp-ltz.legacy.type";
+/// Java allows changing these, and then cannot find the partitions' files.
+const FROZEN_WITH_PARTITIONS: [&str; 2] = ["partition.default-name", "partition.legacy-name"];
+
+impl TableSchema {
+    /// The next schema, with some options set and others removed.
+    #[doc(hidden)]
+    pub fn altered(
+        &self,
+        set: &OptionMap,
+        reset: &[String],
+        has_data: bool,
+        time_millis: i64,
+    ) -> Result<Self> {
+        let mut next =
+            Self { version: CURRENT_VERSION, id: self.id + 1, time_millis, ..self.clone() };
+        for key in set.keys().chain(reset) {
+            options::check_spelling(key)?;
+            if ["primary-key", "partition"].contains(&key.as_str()) {
+                return Err(Error::invalid_argument(format!("option '{key}' cannot be changed")));
+            }
+            next.options.retain(|stored, _| !options::is_same_option(stored, key));
+        }
+        next.options.extend(set.clone());
+        if !has_data {
+            next.settle_bucket_key();
+        }
+        if has_data {
+            set.keys().chain(reset).try_for_each(|key| self.check_change(&next, key))?;
+        }
+        // What was there already does not block the change: it may be the one that removes it.
+        let mut switched_on = set.clone();
+        switched_on
+            .extend(next.options.get_key_value("write-only").map(|(k, v)| (k.clone(), v.clone())));
+        [Access::Read, Access::Write]
+            .into_iter()
+            .try_for_each(|access| check_support(&switched_on, access))?;
+        let files = TableOptions::parse(&next, &next.options)?.file;
+        if set.keys().chain(reset).any(|key| key.starts_with("file.")) {
+            files.check_new(&next)?;
+        }
+        options::check_storable(&next)?;
+        Ok(next)
+    }
+
+    fn check_change(&self, next: &Self, key: &str) -> Result<()> {
+        let [before, after] =
+            [self, next].map(|schema| options::effective_value(&schema.options, key));
+        let is = |value: Option<&str>, wanted: &str| {
+            value.is_some_and(|v| v.trim().eq_ignore_ascii_case(wanted))
+        };
+        let is_named = |name: &str| options::is_same_option(name, key);
+        let rule = if before == after {
+            return Ok(());
+        } else if FROZEN.split_whitespace().any(is_named)
+            || !self.partition_keys.is_empty() && FROZEN_WITH_PARTITIONS.into_iter().any(is_named)
+        {
+            "change"
+        } else if is_named("bucket") && (is(before, "-1") || is(after, "-1")) {
+            "change to or from -1"
+        } else if (is_named("ignore-delete") || is_named("ignore-update-before"))
+            && is(before, "true")
+            && !is(after, "true")
+        {
+            "be switched off"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid_argument(format!(
+            "option '{key}' cannot {rule} once the table has data"
+        )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::TableDefinition;
+
+    #[test]
+    fn what_files_depend_on_is_frozen_by_the_first_commit() {
+        let definition = TableDefinition::from_columns([("k", "INT"), ("op", "STRING")]).unwrap();
+        let definition = definition
+            .primary_key(["k"])
+            .option("bucket", "2")
+            .option("deduplicate.ignore-delete", "true");
+        let schema = definition.into_schema(0).unwrap();
+        for (key, value, is_allowed_later) in [
+            ("bucket", "4", true),
+            ("bucket", "-1", false),
+            ("rowkind.field", "op", false),
+            ("ignore-delete", "false", false),
+            ("bucket-function.type", "default", true),
+        ] {
+            let alter =
+                |has_data| schema.altered(&[(key.into(), value.into())].into(), &[], has_data, 0);
+            assert_eq!(alter(false).unwrap().options[key], value);
+            assert_eq!(alter(true).is_ok(), is_allowed_later, "{key}");
+        }
+        assert!(schema.altered(&Default::default(), &["bucket".into()], true, 0).is_err());
+    }
+}

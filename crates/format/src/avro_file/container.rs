@@ -1,0 +1,70 @@
+//! Avro's object container: a header, then blocks of rows, each ending in the header's marker.
+
+use std::io::{self, BufRead, Read};
+
+use alluvium_core::options::Compression;
+use apache_avro::{Codec, DeflateSettings, ZstandardSettings};
+
+use crate::varint;
+
+pub(super) type SyncMarker = [u8; 16];
+
+pub(super) struct Block {
+    pub row_count: usize,
+    pub bytes: Vec<u8>,
+}
+
+pub(crate) fn codec(compression: Compression, zstd_level: i32) -> Codec {
+    match compression {
+        Compression::None => Codec::Null,
+        Compression::Snappy => Codec::Snappy,
+        Compression::Gzip => Codec::Deflate(DeflateSettings::default()),
+        Compression::Zstd | Compression::Lz4 => {
+            Codec::Zstandard(ZstandardSettings::new(zstd_level as u8))
+        }
+    }
+}
+
+pub(super) fn header(schema_json: &str, codec: Codec, marker: &SyncMarker) -> Vec<u8> {
+    let mut bytes = b"Obj\x01".to_vec();
+    let pairs = [["avro.schema", schema_json], ["avro.codec", codec.into()]];
+    varint::push_signed(&mut bytes, pairs.len() as i128);
+    pairs.as_flattened().iter().for_each(|text| push_bytes(&mut bytes, text.as_bytes()));
+    bytes.push(0);
+    bytes.extend(marker);
+    bytes
+}
+
+impl Block {
+    pub(super) fn push_to(&self, output: &mut Vec<u8>, marker: &SyncMarker) {
+        varint::push_signed(output, self.row_count as i128);
+        push_bytes(output, &self.bytes);
+        output.extend(marker);
+    }
+
+    /// `None` at the end of the file.
+    pub(super) fn read(input: &mut impl BufRead, marker: &SyncMarker) -> io::Result<Option<Self>> {
+        if input.fill_buf()?.is_empty() {
+            return Ok(None);
+        }
+        let (row_count, size_bytes) = (read_count(input)?, read_count(input)?);
+        let (mut bytes, mut end) = (Vec::new(), SyncMarker::default());
+        // A damaged size must not become a huge allocation, so the buffer grows as it is filled.
+        input.take(size_bytes as u64).read_to_end(&mut bytes)?;
+        input.read_exact(&mut end)?;
+        match end == *marker {
+            true => Ok(Some(Self { row_count, bytes })),
+            false => Err(io::Error::other("a block does not end in the file's marker")),
+        }
+    }
+}
+
+fn push_bytes(output: &mut Vec<u8>, bytes: &[u8]) {
+    varint::push_signed(output, bytes.len() as i128);
+    output.extend_from_slice(bytes);
+}
+
+fn read_count(input: &mut impl Read) -> io::Result<usize> {
+    usize::try_from(varint::read_signed(input)?)
+        .map_err(|_| io::Error::other("a block has a negative size"))
+}

@@ -1,0 +1,124 @@
+//! What the three formats of data files have in common.
+
+use std::fmt::{Debug, Display};
+use std::ops::Range;
+use std::sync::Arc;
+
+use alluvium_core::options::{Compression, FileFormat, FileOptions};
+use alluvium_core::{Error, ErrorKind, Field, Result, catch_panic, excerpt};
+use arrow::array::RecordBatch;
+
+use crate::avro_file::{AvroBatches, AvroWriter};
+use crate::column_bounds::ColumnBounds;
+#[cfg(feature = "orc")]
+use crate::orc_file::{OrcBatches, OrcWriter};
+use crate::parquet_file::ParquetWriter;
+use crate::storage::Upload;
+use crate::{Context, ParquetFile, PickedRows, ReadableFile, TableStore};
+
+pub(crate) const MAX_BATCH_ROW_COUNT: usize = 64 << 10;
+
+/// A column of the file, and the column of the written rows that fills it.
+#[derive(Debug, Clone)]
+pub(crate) struct FileColumn {
+    pub field: Field,
+    pub source: usize,
+}
+
+/// A data file that is about to be written.
+pub(crate) struct NewFile {
+    pub context: Context,
+    pub upload: Upload,
+    pub columns: Arc<[FileColumn]>,
+    pub options: FileOptions,
+    pub compression: Compression,
+}
+
+impl NewFile {
+    pub(crate) fn row_group_limit_bytes(&self) -> usize {
+        self.options.block_size_bytes.min(self.context.memory_plan().row_group_size_bytes as u64)
+            as usize
+    }
+}
+
+/// Writes one file. Dropping it before `finish` leaves nothing.
+pub(crate) trait FileWriter: Send {
+    fn write(&mut self, rows: &PickedRows, picks: Range<usize>) -> Result<()>;
+
+    /// About the size that the file would have if it were finished now.
+    fn size_bytes(&self) -> u64;
+
+    /// What can still be added to the rows that are held in memory.
+    fn row_group_room_bytes(&self) -> usize;
+
+    /// Makes the file durable, and returns its size and each column's bounds.
+    fn finish(self: Box<Self>) -> Result<(u64, Vec<ColumnBounds>)>;
+}
+
+/// Some columns of one file, under their names.
+pub(crate) trait FileBatches: Debug + Send {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>>;
+}
+
+/// Parquet shortens bounds that are longer than `max_bound_size_bytes`.
+pub(crate) fn create(
+    format: FileFormat,
+    file: NewFile,
+    max_bound_size_bytes: Option<usize>,
+) -> Result<Box<dyn FileWriter>> {
+    Ok(match format {
+        FileFormat::Parquet => Box::new(ParquetWriter::create(file, max_bound_size_bytes)?),
+        FileFormat::Avro => Box::new(AvroWriter::create(file)?),
+        #[cfg(feature = "orc")]
+        FileFormat::Orc => Box::new(OrcWriter::create(file)?),
+        #[cfg(not(feature = "orc"))]
+        FileFormat::Orc => return Err(built_without_orc()),
+    })
+}
+
+/// Reads the columns that the file stores as `wanted`.
+pub(crate) fn open(
+    format: FileFormat,
+    store: &TableStore,
+    file: ReadableFile,
+    wanted: &[&Field],
+) -> Result<Box<dyn FileBatches>> {
+    let batch_size_bytes = store.context().memory_plan().run_batch_size_bytes;
+    Ok(match format {
+        FileFormat::Parquet => {
+            let file = ParquetFile::open(file)?;
+            let names: Vec<_> =
+                file.schema().fields().iter().map(|field| field.name().as_str()).collect();
+            let columns: Vec<_> =
+                in_file_order(wanted, &names)?.into_iter().map(|(position, _)| position).collect();
+            Box::new(file.batches(columns, batch_size_bytes)?)
+        }
+        FileFormat::Avro => Box::new(AvroBatches::open(file, wanted, batch_size_bytes)?),
+        #[cfg(feature = "orc")]
+        FileFormat::Orc => {
+            Box::new(OrcBatches::open(file, wanted, &store.options().file, batch_size_bytes)?)
+        }
+        #[cfg(not(feature = "orc"))]
+        FileFormat::Orc => return Err(built_without_orc()),
+    })
+}
+
+/// Each wanted field with its position among the file's `names`.
+pub(crate) fn in_file_order(wanted: &[&Field], names: &[&str]) -> Result<Vec<(usize, Field)>> {
+    let locate = |&field: &&Field| match names.iter().position(|name| *name == field.name) {
+        Some(position) => Ok((position, field.clone())),
+        None => Err(Error::corrupt(format!("column {} is missing", excerpt(&field.name)))),
+    };
+    let mut located = wanted.iter().map(locate).collect::<Result<Vec<_>>>()?;
+    located.sort_by_key(|(position, _)| *position);
+    Ok(located)
+}
+
+/// Decoders report some damage by panicking.
+pub(crate) fn decoding<T, E: Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    catch_panic(ErrorKind::Corrupt, || work().map_err(Error::corrupt))
+}
+
+pub(crate) fn built_without_orc() -> Error {
+    Error::unsupported("the 'file.format' orc needs a build of Alluvium with the feature `orc`")
+}

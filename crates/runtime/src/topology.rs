@@ -1,0 +1,107 @@
+//! Makes a job's tasks and connects them.
+
+use std::time::Duration;
+
+use alluvium::{OverwriteScope, Table, TableCommitter};
+use alluvium_core::Result;
+use alluvium_core::options::Access;
+use alluvium_write::{Assigner, BucketRouter, Purpose, SinkWrite, WriteJob};
+use crossbeam_channel::{Receiver, bounded, unbounded};
+
+use crate::JobControl;
+use crate::assigner_task::AssignerTask;
+use crate::committer_task::CommitterTask;
+use crate::inputs::AlignedInputs;
+use crate::message::{CommitterLink, Prepared};
+use crate::outputs::Outputs;
+use crate::router_task::RouterTask;
+use crate::writer_task::WriterTask;
+
+pub(crate) struct JobShape<'a> {
+    pub writer_count: usize,
+    /// Zero if no table has an index.
+    pub assigner_count: usize,
+    pub interval: Option<Duration>,
+    pub overwrite: Option<&'a OverwriteScope>,
+}
+
+/// Tasks that are ready to run.
+pub(crate) struct Topology<'a> {
+    pub router: RouterTask<'a>,
+    pub assigners: Vec<AssignerTask<'a>>,
+    pub writers: Vec<WriterTask<'a>>,
+    pub committer: CommitterTask<'a>,
+    /// The committer's input.
+    pub prepared: Receiver<Prepared>,
+}
+
+impl<'a> Topology<'a> {
+    pub(crate) fn new(
+        tables: &'a [Table],
+        shape: &JobShape,
+        control: &'a JobControl,
+    ) -> Result<Self> {
+        let purpose = if shape.overwrite.is_some() { Purpose::Overwrite } else { Purpose::Write };
+        let (mut committers, mut jobs, mut routers) = (Vec::new(), Vec::new(), Vec::new());
+        for table in tables {
+            table.check_support(Access::Write)?;
+            let overwrite = shape.overwrite.map(|scope| scope.resolve(table)).transpose()?;
+            let committer =
+                TableCommitter::new(table.store(), None, overwrite, control.cancellation())?;
+            jobs.push(WriteJob::new(committer.user(), purpose, control.cancellation()));
+            routers.push(BucketRouter::new(table.store(), shape.assigner_count.max(1))?);
+            committers.push(committer);
+        }
+
+        let (prepared_sender, prepared) = bounded(shape.writer_count + shape.assigner_count);
+        let mut outcome_senders = Vec::new();
+        let mut link = || {
+            // The committer must never wait for a task, which may be waiting for it.
+            let (sender, outcomes) = unbounded();
+            outcome_senders.push(sender);
+            CommitterLink { prepared: prepared_sender.clone(), outcomes }
+        };
+        let (mut to_assigners, mut to_writers) = (Outputs::default(), Outputs::default());
+        let (mut assigners, mut writers) = (Vec::new(), Vec::new());
+        for _ in 0..shape.assigner_count {
+            let by_table =
+                (tables.iter().zip(&jobs).zip(&routers)).map(|((table, job), router)| {
+                    Assigner::new(table.store(), job, router.slot_count())
+                });
+            assigners.push(AssignerTask {
+                tables,
+                assigners: by_table.collect::<Result<_>>()?,
+                input: to_assigners.connect(),
+                writers: Outputs::default(),
+                committer: link(),
+            });
+        }
+        for _ in 0..shape.writer_count {
+            let sinks =
+                tables.iter().zip(&jobs).map(|(table, job)| SinkWrite::new(table.store(), job));
+            let senders = assigners.iter_mut().map(|assigner| &mut assigner.writers);
+            let inputs = AlignedInputs::new(
+                senders.chain([&mut to_writers]).map(Outputs::connect).collect(),
+            );
+            writers.push(WriterTask {
+                tables,
+                sinks: sinks.collect::<Result<_>>()?,
+                inputs,
+                committer: link(),
+            });
+        }
+        Ok(Self {
+            router: RouterTask::new(
+                tables,
+                routers,
+                [to_assigners, to_writers],
+                shape.interval,
+                control,
+            ),
+            committer: CommitterTask::new(committers, outcome_senders, control),
+            assigners,
+            writers,
+            prepared,
+        })
+    }
+}

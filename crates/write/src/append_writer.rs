@@ -1,0 +1,160 @@
+use std::sync::Arc;
+
+use alluvium_core::options::TableKind;
+use alluvium_core::{BucketId, CommitMessage, FileSource, Result};
+use alluvium_format::{Permit, PickedRows, RollingWriter};
+use alluvium_mergetree::SpilledRun;
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+
+use crate::CompactionScope;
+use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
+use crate::compaction::QueueCompactor;
+use crate::increment::Increment;
+use crate::new_records::NewRecords;
+
+/// Rows gather up to this size before they are worth an open file.
+const STREAMING_SIZE_BYTES: usize = 2 << 20;
+
+/// Writes one bucket of a table without a key, in arrival order.
+///
+/// A busy bucket streams into an open file. Only a few can, as each holds a row group and a
+/// descriptor; the others buffer and spill, and write their files in turn at the checkpoint.
+#[derive(Debug)]
+pub(crate) struct AppendWriter {
+    setup: WriterSetup,
+    bucket: BucketId,
+    next_sequence_number: i64,
+    /// Older than the buffer.
+    spilled: SpilledRun,
+    buffer: Vec<RecordBatch>,
+    buffer_size_bytes: usize,
+    stream: Option<(RollingWriter, Permit)>,
+    /// Only a queue's writer compacts. Dropped before the increment, whose files it may read.
+    compactor: Option<QueueCompactor>,
+    increment: Increment,
+}
+
+impl AppendWriter {
+    pub(crate) fn new(setup: WriterSetup, restored: RestoredBucket) -> Self {
+        let RestoredBucket { bucket, files, next_sequence_number } = restored;
+        let compacts = setup.compacts && setup.store.options().bucket.kind == TableKind::Queue;
+        Self {
+            next_sequence_number,
+            spilled: SpilledRun::default(),
+            buffer: Vec::new(),
+            buffer_size_bytes: 0,
+            stream: None,
+            compactor: compacts.then(|| QueueCompactor::new(&setup, &bucket, files)),
+            increment: Increment::new(&setup.store, &bucket),
+            setup,
+            bucket,
+        }
+    }
+
+    fn open_stream(&mut self, permit: Permit) {
+        let writer = RollingWriter::new(&self.setup.store, &self.bucket, 0, FileSource::Append);
+        self.stream = Some((writer, permit));
+    }
+
+    /// Empties the buffer into batches that are worth encoding or spilling on their own.
+    fn take_buffer(&mut self) -> Result<Vec<RecordBatch>> {
+        let (buffer, mut joined) = (std::mem::take(&mut self.buffer), Vec::new());
+        self.buffer_size_bytes = 0;
+        let (mut start, mut size_bytes) = (0, 0);
+        for (index, batch) in buffer.iter().enumerate() {
+            size_bytes += batch.get_array_memory_size();
+            if size_bytes >= STREAMING_SIZE_BYTES / 4 || index + 1 == buffer.len() {
+                joined.push(concat_batches(batch.schema_ref(), &buffer[start..=index])?);
+                (start, size_bytes) = (index + 1, 0);
+            }
+        }
+        Ok(joined)
+    }
+
+    /// Moves every row into the open file, if there is one.
+    fn feed_stream(&mut self) -> Result<()> {
+        let Some((mut writer, permit)) = self.stream.take() else { return Ok(()) };
+        while let Some(batch) = self.spilled.next_records()? {
+            self.setup.cancellation.check()?;
+            writer.write(&PickedRows::all(batch))?;
+        }
+        self.take_buffer()?
+            .into_iter()
+            .try_for_each(|batch| writer.write(&PickedRows::all(batch)))?;
+        self.stream = Some((writer, permit));
+        Ok(())
+    }
+}
+
+impl BucketWriter for AppendWriter {
+    fn write(&mut self, records: NewRecords) -> Result<()> {
+        let records = records.numbered_from(self.next_sequence_number)?;
+        self.next_sequence_number += records.num_rows() as i64;
+        self.buffer_size_bytes += records.get_array_memory_size();
+        self.buffer.push(records);
+        if self.buffer_size_bytes < STREAMING_SIZE_BYTES {
+            return Ok(());
+        }
+        if self.stream.is_none()
+            && let Some(permit) = self.setup.store.context().try_stream_permit()
+        {
+            self.open_stream(permit);
+        }
+        self.feed_stream()
+    }
+
+    fn memory_size_bytes(&self) -> usize {
+        self.buffer_size_bytes
+    }
+
+    fn release_memory(&mut self) -> Result<()> {
+        let options = &self.setup.store.options().buffer;
+        let disk_size_bytes = self.spilled.size_bytes() + self.buffer_size_bytes as u64;
+        if self.stream.is_some() {
+            self.feed_stream()
+        } else if options.spillable && disk_size_bytes <= options.max_spill_size_bytes {
+            let batches = self.take_buffer()?;
+            batches
+                .iter()
+                .try_for_each(|batch| self.setup.spill_space.extend(&mut self.spilled, batch))
+        } else {
+            self.flush()
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.stream.is_none() && (self.buffer_size_bytes > 0 || self.spilled.size_bytes() > 0) {
+            self.open_stream(self.setup.store.context().flush_permit());
+        }
+        self.feed_stream()?;
+        let files = self.stream.take().map(|(writer, _permit)| writer.finish()).transpose()?;
+        let files: Vec<Arc<_>> = files.map(|files| files.keep()).unwrap_or_default();
+        self.increment.add_new_files(&files);
+        let Some(compactor) = &mut self.compactor else { return Ok(()) };
+        compactor.add(&files);
+        self.increment.add_compaction(compactor.collect(false)?);
+        compactor.start(CompactionScope::AsNeeded);
+        Ok(())
+    }
+
+    fn compact(&mut self, scope: CompactionScope) -> Result<()> {
+        self.collect_compaction(true)?;
+        self.compactor.iter_mut().for_each(|compactor| compactor.start(scope));
+        Ok(())
+    }
+
+    fn collect_compaction(&mut self, wait: bool) -> Result<()> {
+        let Some(compactor) = &mut self.compactor else { return Ok(()) };
+        self.increment.add_compaction(compactor.collect(wait)?);
+        Ok(())
+    }
+
+    fn is_compacting(&self) -> bool {
+        self.compactor.as_ref().is_some_and(QueueCompactor::is_running)
+    }
+
+    fn take_message(&mut self) -> CommitMessage {
+        self.increment.take()
+    }
+}

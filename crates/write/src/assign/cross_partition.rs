@@ -1,0 +1,294 @@
+//! Assigns buckets in a table whose keys can move between partitions.
+//!
+//! Key 1 is in partition `a`, and a batch writes it to `b` and then back to `a`:
+//!
+//! ```text
+//! in    +I(1, b)            +I(1, a)
+//! out   -D(1, a) +I(1, b)   -D(1, b) +I(1, a)
+//! ```
+//!
+//! Each delete stands where the row that caused it does. Sending a batch's deletes first or last
+//! would leave the key in both partitions, or in neither.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_core::{
+    BinaryRow, BucketId, DataFileMeta, Datum, Error, Precondition, Result, RowKind, TypeKind,
+    hash_rows,
+};
+use alluvium_format::{RecordLayout, TableStore};
+use alluvium_mergetree::{KeyedFile, Merger, Retracts, split_into_sections};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{interleave, take};
+use arrow::row::{RowConverter, SortField};
+use indexmap::IndexMap;
+
+use super::IndexIncrement;
+use super::bucket_sizes::BucketSizes;
+use super::key_index::{KeyIndex, KeyPlace};
+use crate::router::slot_of;
+use crate::row_rules::RowRules;
+use crate::{BucketRouter, BucketRows, Changes, Purpose, WriteJob};
+
+#[derive(Debug)]
+pub(super) struct CrossPartitionAssigner {
+    store: Arc<TableStore>,
+    job: WriteJob,
+    rules: RowRules,
+    router: BucketRouter,
+    key_types: Vec<TypeKind>,
+    key_converter: RowConverter,
+    slot_count: u16,
+    /// Built when the first rows tell which slot this is.
+    state: Option<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    slot: u16,
+    snapshot_id: Option<i64>,
+    index: KeyIndex,
+    /// A partition's position here is its number in the index.
+    partitions: IndexMap<BinaryRow, BucketSizes>,
+}
+
+/// An output row: the input row that it copies, its kind, and where it goes.
+struct Placed {
+    row: u32,
+    kind: i8,
+    place: KeyPlace,
+}
+
+impl CrossPartitionAssigner {
+    pub(super) fn new(store: &Arc<TableStore>, job: &WriteJob, slot_count: u16) -> Result<Self> {
+        let key_fields = store.schema().project(&store.options().bucket.key_columns);
+        let key_types: Vec<_> = key_fields.into_iter().map(|field| field.data_type.kind).collect();
+        Ok(Self {
+            key_converter: RowConverter::new(
+                key_types.iter().map(|kind| SortField::new(kind.to_arrow())).collect(),
+            )?,
+            rules: RowRules::new(store)?,
+            router: BucketRouter::new(store, slot_count.into())?,
+            store: store.clone(),
+            job: job.clone(),
+            key_types,
+            slot_count,
+            state: None,
+        })
+    }
+
+    /// One task has one slot, and so at most one entry in `slots`.
+    pub(super) fn assign(
+        &mut self,
+        changes: &Changes,
+        slots: &[BucketRows],
+    ) -> Result<(Changes, Vec<BucketRows>)> {
+        let Some(slot) = slots.first() else { return Ok((changes.clone(), Vec::new())) };
+        // The index must not learn of a row that will be refused or ignored.
+        let values = self.rules.checked_values(changes)?;
+        let (rows, kinds) = self.rules.accept(changes, &values, &slot.rows)?;
+        let mut state =
+            self.state.take().map_or_else(|| self.bootstrap(slot.bucket.bucket as u16), Ok)?;
+        let output = self
+            .place(&mut state, changes, &values, &rows, kinds.values())
+            .and_then(|placed| self.copy(&state, changes, &values, &placed));
+        self.state = Some(state);
+        output
+    }
+
+    /// Guards even a checkpoint without rows, because later checks stop at its snapshot.
+    pub(super) fn prepare_commit(&self) -> IndexIncrement {
+        let is_guarded = self.job.purpose != Purpose::Overwrite;
+        let guard = |state: &State| Precondition::NoOtherWriter {
+            job: self.job.id.clone(),
+            since_snapshot_id: state.snapshot_id,
+        };
+        IndexIncrement {
+            files: Vec::new(),
+            preconditions: self.state.iter().filter(|_| is_guarded).map(guard).collect(),
+        }
+    }
+
+    fn place(
+        &self,
+        state: &mut State,
+        changes: &Changes,
+        values: &[ArrayRef],
+        rows: &UInt32Array,
+        kinds: &[i8],
+    ) -> Result<Vec<Placed>> {
+        let options = &self.store.options().bucket;
+        let keys = options.key_columns.iter().map(|&column| take(&values[column], rows, None));
+        let keys = self.key_converter.convert_columns(&keys.collect::<Result<Vec<_>, _>>()?)?;
+        let (partitions, partition_of_row) = self.router.partitions(&changes.rows)?;
+        let numbers: Vec<_> = partitions
+            .into_iter()
+            .map(|partition| state.number_of(partition, self.slot_count))
+            .collect();
+
+        // In key order the index's pages are visited once each. The sort is stable, and only the
+        // order of one key's rows matters.
+        let mut picks: Vec<usize> = (0..rows.len()).collect();
+        picks.sort_by_key(|&pick| keys.row(pick));
+        let (mut index, mut placed) = (state.index.open()?, Vec::with_capacity(rows.len()));
+        for pick in picks {
+            let (row, key) = (rows.value(pick), keys.row(pick).data());
+            let partition = numbers[partition_of_row[row as usize] as usize];
+            let place = match index.get(key)? {
+                Some(known) if known.partition == partition => known,
+                old => {
+                    if let Some(old) = old {
+                        placed.push(Placed { row, kind: RowKind::Delete as i8, place: old });
+                        state.partitions[old.partition as usize].adjust(old.bucket, -1);
+                    }
+                    let bucket = state.partitions[partition as usize]
+                        .place(changes.key_hashes[row as usize], options);
+                    index.put(key, KeyPlace { partition, bucket })?;
+                    KeyPlace { partition, bucket }
+                }
+            };
+            placed.push(Placed { row, kind: kinds[pick], place });
+        }
+        Ok(placed)
+    }
+
+    /// The output rows, each with the partition values of the place that it goes to.
+    fn copy(
+        &self,
+        state: &State,
+        changes: &Changes,
+        values: &[ArrayRef],
+        placed: &[Placed],
+    ) -> Result<(Changes, Vec<BucketRows>)> {
+        let mut routes: BTreeMap<(u32, u16), Vec<u32>> = BTreeMap::new();
+        for (output_row, Placed { place, .. }) in (0..).zip(placed) {
+            routes.entry((place.partition, place.bucket)).or_default().push(output_row);
+        }
+        let rows: UInt32Array = placed.iter().map(|placed| placed.row).collect();
+        let mut columns =
+            values.iter().map(|column| take(column, &rows, None)).collect::<Result<Vec<_>, _>>()?;
+
+        let (schema, types) = (self.store.schema(), self.store.partitions().types());
+        let (mut partition_values, mut positions, mut buckets) =
+            (Vec::new(), vec![(0, 0); placed.len()], Vec::new());
+        for ((number, bucket), rows) in routes {
+            let partition = state.partitions.keys()[number as usize].clone();
+            rows.iter().for_each(|&row| positions[row as usize] = (partition_values.len(), 0));
+            partition_values.push(partition.decode(types)?);
+            buckets.push(BucketRows {
+                bucket: BucketId { partition, bucket: bucket.into() },
+                rows: rows.into(),
+            });
+        }
+        for (position, column) in schema
+            .column_indices(&schema.partition_keys)?
+            .into_iter()
+            .enumerate()
+            .filter(|_| !placed.is_empty())
+        {
+            let single = |values: &Vec<Datum>| values[position].to_array(&types[position]);
+            let singles = partition_values.iter().map(single).collect::<Result<Vec<_>>>()?;
+            columns[column] =
+                interleave(&singles.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &positions)?;
+        }
+        let kinds = placed.iter().map(|placed| placed.kind).collect();
+        Ok((
+            Changes::accepted(RecordBatch::try_new(changes.rows.schema(), columns)?, kinds),
+            buckets,
+        ))
+    }
+
+    fn bootstrap(&self, slot: u16) -> Result<State> {
+        let (store, options) = (&self.store, &self.store.options().bucket);
+        let snapshot =
+            store.snapshots().latest()?.filter(|_| self.job.purpose != Purpose::Overwrite);
+        let cache_size_bytes =
+            store.context().memory_plan().key_index_size_bytes / usize::from(self.slot_count);
+        let mut state = State {
+            slot,
+            snapshot_id: snapshot.as_ref().map(|snapshot| snapshot.id),
+            index: KeyIndex::create(store.context(), cache_size_bytes, options.index_ttl)?,
+            partitions: IndexMap::new(),
+        };
+        let Some(snapshot) = snapshot else { return Ok(state) };
+        let buckets: Vec<(BucketId, Vec<_>)> = store.with_live_files(Some(&snapshot), |live| {
+            Ok(live
+                .buckets()
+                .map(|bucket| {
+                    (bucket.clone(), live.files(bucket).map(|f| f.meta.clone()).collect())
+                })
+                .collect())
+        })?;
+        let now_millis = DataFileMeta::wall_clock_millis();
+        let is_recent =
+            |file: &Arc<DataFileMeta>| match options.index_ttl.zip(file.creation_time_millis) {
+                Some((ttl, created_millis)) => {
+                    i128::from(now_millis - created_millis) <= ttl.as_millis() as i128
+                }
+                None => true,
+            };
+        for (bucket, files) in buckets.into_iter().filter(|(_, files)| files.iter().any(is_recent))
+        {
+            self.load_bucket(&mut state, &bucket, files)?;
+        }
+        Ok(state)
+    }
+
+    fn load_bucket(
+        &self,
+        state: &mut State,
+        bucket: &BucketId,
+        files: Vec<Arc<DataFileMeta>>,
+    ) -> Result<()> {
+        let (store, options) = (&self.store, self.store.options());
+        let merger = Merger::new(
+            store,
+            RecordLayout::new(store.schema(), &options.merge, Some(&options.bucket.key_columns))?,
+        )?;
+        let place = KeyPlace {
+            partition: state.number_of(bucket.partition.clone(), self.slot_count),
+            bucket: bucket.bucket as u16,
+        };
+        let sort_key_types = store.layout().key_types();
+        let files = files.into_iter().map(|file| KeyedFile::new(file, &sort_key_types));
+        let mut index = state.index.open()?;
+        for section in split_into_sections(files.collect::<Result<_>>()?) {
+            let mut merged = merger.merge_section(bucket, &section, Retracts::Drop)?;
+            while let Some(rows) = merged.next_rows()? {
+                self.job.cancellation.check()?;
+                let columns = (RecordLayout::FIRST_VALUE..).take(self.key_types.len());
+                let columns = columns
+                    .map(|column| rows.column(column, 0..rows.row_count()))
+                    .collect::<Result<Vec<_>>>()?;
+                let keys = self.key_converter.convert_columns(&columns)?;
+                state.partitions[place.partition as usize]
+                    .adjust(place.bucket, rows.row_count() as i64);
+                for (key, hash) in
+                    keys.iter().zip(hash_rows(&self.key_types, &columns, rows.row_count()))
+                {
+                    // With a TTL, forgetting a key is allowed to have doubled it.
+                    if slot_of(hash, self.slot_count) == state.slot
+                        && index.put(key.data(), place)?
+                        && options.bucket.index_ttl.is_none()
+                    {
+                        return Err(Error::corrupt(format!(
+                            "{} has a key that is also elsewhere in the table; two jobs may have written it at once",
+                            store.bucket_label(bucket)
+                        )));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    fn number_of(&mut self, partition: BinaryRow, slot_count: u16) -> u32 {
+        let entry = self.partitions.entry(partition);
+        let number = entry.index();
+        entry.or_insert_with(|| BucketSizes::new(self.slot, slot_count));
+        number as u32
+    }
+}

@@ -1,0 +1,89 @@
+//! Chooses buckets by an index, for tables whose number of buckets is not fixed.
+//!
+//! The router sends each key to one *slot* by its hash. Slot `s` of `n` fills only the buckets
+//! `s`, `s + n`, `s + 2n` and so on, so assigners never have to agree on anything.
+
+mod bucket_sizes;
+mod cross_partition;
+mod dynamic;
+mod hash_to_bucket;
+mod key_index;
+
+use std::sync::Arc;
+
+use alluvium_core::options::TableKind;
+use alluvium_core::{CommitOutcome, IndexFileMeta, Precondition, Result};
+use alluvium_format::TableStore;
+
+use crate::{BucketRows, Changes, WriteJob};
+use cross_partition::CrossPartitionAssigner;
+use dynamic::DynamicAssigner;
+
+/// One task's share of the index.
+#[derive(Debug)]
+pub struct Assigner(Kind);
+
+#[derive(Debug)]
+enum Kind {
+    Dynamic(DynamicAssigner),
+    CrossPartition(Box<CrossPartitionAssigner>),
+}
+
+/// What an assigner adds to a checkpoint's commit.
+#[derive(Debug, Default)]
+pub struct IndexIncrement {
+    pub files: Vec<IndexFileMeta>,
+    pub preconditions: Vec<Precondition>,
+}
+
+impl Assigner {
+    /// `None` if the table needs none. `slot_count` is the router's.
+    pub fn new(store: &Arc<TableStore>, job: &WriteJob, slot_count: u16) -> Result<Option<Self>> {
+        Ok(match store.options().bucket.kind {
+            TableKind::DynamicBucket => {
+                Some(Kind::Dynamic(DynamicAssigner::new(store, job, slot_count)))
+            }
+            TableKind::CrossPartition => Some(Kind::CrossPartition(Box::new(
+                CrossPartitionAssigner::new(store, job, slot_count)?,
+            ))),
+            _ => None,
+        }
+        .map(Self))
+    }
+
+    /// Turns rows that are routed to slots into rows routed to buckets.
+    pub fn assign(
+        &mut self,
+        changes: Changes,
+        slots: &[BucketRows],
+    ) -> Result<(Changes, Vec<BucketRows>)> {
+        match &mut self.0 {
+            Kind::Dynamic(assigner) => {
+                assigner.assign(&changes, slots).map(|routes| (changes, routes))
+            }
+            Kind::CrossPartition(assigner) => assigner.assign(&changes, slots),
+        }
+    }
+
+    pub fn prepare_commit(&mut self, checkpoint_id: i64) -> Result<IndexIncrement> {
+        match &mut self.0 {
+            Kind::Dynamic(assigner) => assigner.prepare_commit(checkpoint_id),
+            Kind::CrossPartition(assigner) => Ok(assigner.prepare_commit()),
+        }
+    }
+
+    /// Notes that a checkpoint is in the table, so that its idle partitions can be unloaded.
+    pub fn acknowledge(&mut self, outcome: &CommitOutcome) {
+        if let Kind::Dynamic(assigner) = &mut self.0 {
+            assigner.acknowledge(outcome.identifier);
+        }
+    }
+
+    /// How many partitions hold index memory.
+    pub fn loaded_partition_count(&self) -> usize {
+        match &self.0 {
+            Kind::Dynamic(assigner) => assigner.loaded_partition_count(),
+            Kind::CrossPartition(_) => 0,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Compaction without keys: small files are joined, one after another.
+
+use std::sync::Arc;
+
+use alluvium_core::options::TableOptions;
+use alluvium_core::{BucketId, Cancellation, DataFileMeta, FileSource, Result};
+use alluvium_format::{
+    BackgroundTask, DataFileReader, NewFiles, PickedRows, RollingWriter, TableStore,
+};
+
+use super::{CompactionResult, CompactionScope};
+
+pub(super) type Files = Vec<Arc<DataFileMeta>>;
+
+/// Joins groups of one bucket's files in the background. Dropping it deletes what it wrote.
+#[derive(Debug)]
+pub(super) struct Concatenation {
+    inputs: Files,
+    cancellation: Cancellation,
+    task: Option<BackgroundTask<NewFiles>>,
+}
+
+pub(super) fn is_small(file: &DataFileMeta, options: &TableOptions) -> bool {
+    file.row_count < options.file.target_row_count
+        && (file.file_size_bytes as f64)
+            < options.file.target_size_bytes as f64 * options.compaction.small_file_ratio
+}
+
+/// Cuts small files into consecutive packs of twice the target size. What remains is a pack too
+/// once it has enough files.
+pub(super) fn packs(
+    files: &[Arc<DataFileMeta>],
+    options: &TableOptions,
+    scope: CompactionScope,
+) -> Vec<Files> {
+    let (mut packs, mut pack, mut size_bytes) = (Vec::new(), Vec::new(), 0);
+    for file in files {
+        pack.push(file.clone());
+        size_bytes += file.file_size_bytes;
+        if pack.len() > 1 && size_bytes >= options.file.target_size_bytes.saturating_mul(2) {
+            packs.push(std::mem::take(&mut pack));
+            size_bytes = 0;
+        }
+    }
+    let min_count =
+        if scope == CompactionScope::Full { 2 } else { options.compaction.min_file_count.max(2) };
+    packs.extend(Some(pack).filter(|rest| rest.len() >= min_count));
+    packs
+}
+
+impl Concatenation {
+    /// Each pack's rows stay in their order, and in files of their own.
+    pub(super) fn start(
+        store: &Arc<TableStore>,
+        bucket: &BucketId,
+        packs: Vec<Files>,
+        cancellation: &Cancellation,
+    ) -> Option<Self> {
+        let inputs = Some(packs.concat()).filter(|inputs| !inputs.is_empty())?;
+        let cancellation = cancellation.child();
+        let (table, bucket, cancelled) = (store.clone(), bucket.clone(), cancellation.clone());
+        let task = store.context().spawn_background(move || {
+            let mut writer = RollingWriter::new(&table, &bucket, 0, FileSource::Compact);
+            for pack in packs {
+                for file in pack {
+                    cancelled.check()?;
+                    let mut reader = DataFileReader::open(&table, &bucket, &file, table.layout())?;
+                    while let Some(records) = reader.next_batch()? {
+                        cancelled.check()?;
+                        writer.write(&PickedRows::all(records))?;
+                    }
+                }
+                writer.roll()?;
+            }
+            writer.finish()
+        });
+        Some(Self { inputs, cancellation, task: Some(task) })
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.task.as_ref().is_none_or(BackgroundTask::is_done)
+    }
+
+    pub(super) fn wait(mut self) -> Result<CompactionResult> {
+        let after = self.task.take().map(BackgroundTask::wait).transpose()?.map(NewFiles::keep);
+        Ok(CompactionResult {
+            before: std::mem::take(&mut self.inputs),
+            after: after.unwrap_or_default(),
+        })
+    }
+}
+
+impl Drop for Concatenation {
+    fn drop(&mut self) {
+        self.cancellation.cancel();
+        drop(self.task.take().map(BackgroundTask::wait));
+    }
+}

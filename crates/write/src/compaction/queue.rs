@@ -1,0 +1,51 @@
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, DataFileMeta, Result};
+
+use super::concatenation::{Concatenation, Files, is_small, packs};
+use super::{CompactionResult, CompactionScope};
+use crate::bucket_writer::WriterSetup;
+
+/// Compacts a queue's bucket. Only neighbours in write order are joined, so the order survives.
+#[derive(Debug)]
+pub(crate) struct QueueCompactor {
+    setup: WriterSetup,
+    bucket: BucketId,
+    files: Files,
+    running: Option<Concatenation>,
+}
+
+impl QueueCompactor {
+    pub(crate) fn new(setup: &WriterSetup, bucket: &BucketId, files: Files) -> Self {
+        Self { setup: setup.clone(), bucket: bucket.clone(), files, running: None }
+    }
+
+    pub(crate) fn add(&mut self, files: &[Arc<DataFileMeta>]) {
+        self.files.extend_from_slice(files);
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    pub(crate) fn start(&mut self, scope: CompactionScope) {
+        if self.is_running() {
+            return;
+        }
+        let (store, options) = (&self.setup.store, self.setup.store.options());
+        self.files.sort_by_key(|file| file.min_sequence_number);
+        let small_neighbours = self.files.split(|file| !is_small(file, options));
+        let packs = small_neighbours.flat_map(|files| packs(files, options, scope)).collect();
+        self.running = Concatenation::start(store, &self.bucket, packs, &self.setup.cancellation);
+    }
+
+    pub(crate) fn collect(&mut self, wait: bool) -> Result<CompactionResult> {
+        let Some(running) = self.running.take_if(|running| wait || running.is_done()) else {
+            return Ok(CompactionResult::default());
+        };
+        let result = running.wait()?;
+        self.files.retain(|file| !result.before.iter().any(|input| Arc::ptr_eq(input, file)));
+        self.add(&result.after);
+        Ok(result)
+    }
+}

@@ -1,0 +1,34 @@
+use alluvium_core::Cancellation;
+
+/// Why a job writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// To add rows to those that are there, compacting unless the table is `write-only`.
+    Write,
+    /// To replace what is there, so writers and indexes start empty and nothing is compacted.
+    Overwrite,
+    /// To compact, which `write-only` does not hold back.
+    Compact,
+}
+
+/// What all tasks of one job share.
+#[derive(Debug, Clone)]
+pub struct WriteJob {
+    /// Unlike the commit user, it is never used again.
+    pub id: String,
+    pub commit_user: String,
+    pub purpose: Purpose,
+    pub cancellation: Cancellation,
+}
+
+impl WriteJob {
+    pub fn new(commit_user: &str, purpose: Purpose, cancellation: &Cancellation) -> Self {
+        let id = uuid::Uuid::new_v4().to_string();
+        Self {
+            id,
+            commit_user: commit_user.to_owned(),
+            purpose,
+            cancellation: cancellation.clone(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+
+use alluvium_core::cast::first_null;
+use alluvium_core::{Error, Result, RowKind, excerpt};
+use alluvium_format::{OrcValueRules, TableStore};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, UInt32Array};
+use arrow::compute::{filter, take};
+
+use crate::Changes;
+use crate::column_defaults::ColumnDefaults;
+
+/// What a table demands of its rows, in Java's order: NOT NULL, defaults, row kind, ignored kinds.
+#[derive(Debug)]
+pub(crate) struct RowRules {
+    store: Arc<TableStore>,
+    defaults: ColumnDefaults,
+    orc: OrcValueRules,
+}
+
+impl RowRules {
+    pub(crate) fn new(store: &Arc<TableStore>) -> Result<Self> {
+        Ok(Self {
+            orc: OrcValueRules::new(store),
+            store: store.clone(),
+            defaults: ColumnDefaults::new(&store.schema().fields)?,
+        })
+    }
+
+    /// The batch's columns, with defaults in place of nulls.
+    pub(crate) fn checked_values(&self, changes: &Changes) -> Result<Vec<ArrayRef>> {
+        self.check_not_null(changes)?;
+        self.orc.check(changes.rows.columns())?;
+        let fill =
+            |(column, values): (usize, &ArrayRef)| self.defaults.fill(column, values.clone());
+        changes.rows.columns().iter().enumerate().map(fill).collect()
+    }
+
+    /// A default does not rescue a null here, and neither does being an ignored delete.
+    fn check_not_null(&self, changes: &Changes) -> Result<()> {
+        let schema = self.store.schema();
+        let columns = schema.fields.iter().zip(changes.rows.columns());
+        let required = columns.filter(|(field, _)| !field.data_type.nullable);
+        let nulls = required.filter_map(|(field, column)| Some((first_null(column)?, &field.name)));
+        let Some((row, name)) = nulls.min() else { return Ok(()) };
+        let role =
+            if schema.primary_keys.contains(name) { "in the primary key" } else { "NOT NULL" };
+        let message =
+            format!("column {}: the value is missing, but the column is {role}", excerpt(name));
+        Err(Error::invalid_input(message).at_row(row))
+    }
+
+    /// Those of `rows` that the table does not ignore, and their kinds.
+    pub(crate) fn accept(
+        &self,
+        changes: &Changes,
+        values: &[ArrayRef],
+        rows: &UInt32Array,
+    ) -> Result<(UInt32Array, Int8Array)> {
+        let options = &self.store.options().rows;
+        let kinds = match (options.kind_column.filter(|_| !changes.is_accepted), &changes.kinds) {
+            (Some(column), _) => parse_kinds(&values[column], rows).map_err(|error| {
+                error.context(format!(
+                    "column {}",
+                    excerpt(&self.store.schema().fields[column].name)
+                ))
+            })?,
+            (None, Some(kinds)) => take(kinds, rows, None)?.as_primitive().clone(),
+            (None, None) => Int8Array::from_value(RowKind::Insert as i8, rows.len()),
+        };
+        let (rows, kinds) = if options.ignore_delete || options.ignore_update_before {
+            let is_kept = BooleanArray::from_unary(&kinds, |code| match options.ignore_delete {
+                true => !RowKind::is_retract_code(code),
+                false => code != RowKind::UpdateBefore as i8,
+            });
+            (
+                filter(rows, &is_kept)?.as_primitive().clone(),
+                filter(&kinds, &is_kept)?.as_primitive().clone(),
+            )
+        } else {
+            (rows.clone(), kinds)
+        };
+        self.check_retracts(&rows, &kinds).map(|()| (rows, kinds))
+    }
+
+    fn check_retracts(&self, rows: &UInt32Array, kinds: &Int8Array) -> Result<()> {
+        if self.store.layout().has_key() {
+            return Ok(());
+        }
+        let Some(pick) = kinds.values().iter().position(|&code| RowKind::is_retract_code(code))
+        else {
+            return Ok(());
+        };
+        let message = "a table without a primary key cannot delete or update a row; set \
+                       'ignore-delete' = 'true' to pass over -D and -U";
+        Err(Error::invalid_input(message).at_row(rows.value(pick) as usize))
+    }
+}
+
+fn parse_kinds(column: &ArrayRef, rows: &UInt32Array) -> Result<Int8Array> {
+    let column = column.as_string::<i32>();
+    let code = |row: usize| {
+        let text = column.is_valid(row).then(|| column.value(row));
+        text.and_then(RowKind::from_short_name).map(|kind| kind as i8).ok_or_else(|| {
+            let found = text.map_or("null".into(), excerpt);
+            let message =
+                format!("{found} is not a row kind; 'rowkind.field' takes +I, -U, +U or -D");
+            Error::invalid_input(message).at_row(row)
+        })
+    };
+    rows.values()
+        .iter()
+        .map(|&row| code(row as usize))
+        .collect::<Result<Vec<_>>>()
+        .map(Int8Array::from)
+}
