@@ -189,12 +189,33 @@ FLAT = {
     "instant9": timestamp(9, LOCAL),
 }
 
-NESTED = {
-    "array": Array(INT),
-    "array_of_arrays": Array(Array(STRING)),
-    "map": Map(STRING, FLAT["decimal38"]),
-    "map_of_rows": Map(INT, Row(when=FLAT["timestamp9"], tags=Array(STRING))),
-    "multiset": Multiset(STRING),
-    "row": Row(**FLAT),
-    "array_of_rows": Array(Row(**FLAT)),
-}
+
+def nested_types(flat):
+    finest = flat.get("timestamp9", flat["timestamp6"])
+    return {
+        "array": Array(INT),
+        "array_of_arrays": Array(Array(STRING)),
+        "map": Map(STRING, flat["decimal38"]),
+        "map_of_rows": Map(INT, Row(when=finest, tags=Array(STRING))),
+        "multiset": Multiset(STRING),
+        "row": Row(**flat),
+        "array_of_rows": Array(Row(**flat)),
+    }
+
+
+NESTED = nested_types(FLAT)
+
+
+def storable_in(file_format):
+    """Every type that the format has, with the values that Java's own files give back."""
+    flat = dict(FLAT)
+    if file_format == "avro":
+        del flat["timestamp9"], flat["instant9"]
+    if file_format == "orc":
+        for name, column_type in FLAT.items():
+            if column_type.sql.startswith("TIMESTAMP"):
+                # Java moves times before 1582 by days, and those in 1969's last second by one.
+                moved = [value.replace("0001-", "1600-") for value in column_type.values]
+                moved = [value.replace("1969-12-31", "1969-12-30") for value in moved]
+                flat[name] = Flat(column_type.sql, moved, clock)
+    return flat | nested_types(flat)

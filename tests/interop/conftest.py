@@ -12,8 +12,13 @@ def setting(name):
 
 
 @pytest.fixture(scope="session")
-def java():
-    peer = Java(setting("ALLUVIUM_PEERS"))
+def peers():
+    return setting("ALLUVIUM_PEERS")
+
+
+@pytest.fixture(scope="session")
+def java(peers):
+    peer = Java(peers)
     yield peer
     peer.close()
 

@@ -1,7 +1,9 @@
 """Alluvium and Java Paimon behind one interface, and a model of what their table must hold."""
 
 import json
+import os
 import subprocess
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +15,8 @@ KINDS = ["+I", "+I", "+U", "+U", "-U", "-D"]
 @dataclass
 class Table:
     """A table's definition and expected rows. The command line has no other way to pass a row's
-    kind than a column, so every table has `op` as its `rowkind.field`."""
+    kind than a column, so `op` is the `rowkind.field`. Setting that option to None gives a table
+    of inserts only."""
 
     path: Path
     columns: dict
@@ -25,31 +28,40 @@ class Table:
 
     def __post_init__(self):
         self.columns = {**self.columns, "op": STRING}
-        self.options = {"bucket": "3", "rowkind.field": "op", **self.options}
+        options = {"bucket": "3", "rowkind.field": "op", **self.options}
+        self.options = {key: value for key, value in options.items() if value is not None}
 
     def random_rows(self, rng, count, **draws):
         def value(name, column_type):
             if name in draws:
                 return draws[name]()
             if name == "op":
-                return rng.choice(KINDS)
+                return rng.choice(KINDS) if "rowkind.field" in self.options else "+I"
             return column_type.draw(rng) if name in self.primary_key else maybe(rng, column_type)
 
         return [{name: value(name, t) for name, t in self.columns.items()} for _ in range(count)]
 
     def key_of(self, row):
-        names = self.primary_key + self.partition_by
+        names = self.primary_key + ([] if self.options["bucket"] == "-1" else self.partition_by)
         return tuple(self.columns[name].canonical(row[name]) for name in names)
 
     def apply(self, commits):
         for row in (row for rows in commits for row in rows):
-            if row["op"] in ("+I", "+U"):
+            if not self.primary_key:
+                self.expected[object()] = row
+            elif row["op"] in ("+I", "+U"):
                 self.expected[self.key_of(row)] = row
             else:
                 self.expected.pop(self.key_of(row), None)
 
+    def replace(self, rows, is_replaced):
+        self.expected = {key: row for key, row in self.expected.items() if not is_replaced(row)}
+        self.apply([rows])
+
     def by_key(self, rows):
         row_type = Row(**self.columns)
+        if not self.primary_key:
+            return Counter(map(row_type.canonical, rows))
         keyed = {self.key_of(row): row_type.canonical(row) for row in rows}
         assert len(keyed) == len(rows), "a key is there twice"
         return keyed
@@ -66,10 +78,12 @@ class Table:
 @dataclass
 class Alluvium:
     binary: str
+    zone: str = "UTC"
 
     def run(self, *arguments, stdin=""):
         command = [self.binary, *map(str, arguments)]
-        return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8")
+        env = {**os.environ, "TZ": self.zone}
+        return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=env)
 
     def succeed(self, *arguments, stdin=""):
         result = self.run(*arguments, stdin=stdin)
@@ -77,18 +91,29 @@ class Alluvium:
         return result.stdout
 
     def create(self, table):
-        flags = ["--create", "--primary-key", ",".join(table.primary_key)]
+        flags = ["--create", *(f"--primary-key={name}" for name in table.primary_key)]
         flags += [f"--partition-by={name}" for name in table.partition_by]
         flags += [f"--column={name}={t.sql}" for name, t in table.columns.items()]
         flags += [f"-o{key}={value}" for key, value in table.options.items()]
         header = ",".join(table.columns)
         self.succeed("ingest", table.path, "-", "--format=csv", *flags, stdin=header)
 
-    def write(self, table, commits):
+    def write(self, table, commits, parallelism=2):
         """Commits must be of one length."""
         lines = "".join(json.dumps(row) + "\n" for rows in commits for row in rows)
-        flags = ["--format=jsonl", f"--commit-rows={len(commits[0])}"]
+        flags = [
+            "--format=jsonl",
+            f"--commit-rows={len(commits[0])}",
+            f"--parallelism={parallelism}",
+        ]
         self.succeed("ingest", table.path, "-", *flags, stdin=lines)
+
+    def overwrite(self, table, rows, partition=None):
+        flags = [f"--partition={name}={value}" for name, value in (partition or {}).items()]
+        lines = "".join(json.dumps(row) + "\n" for row in rows)
+        self.succeed(
+            "ingest", table.path, "-", "--format=jsonl", "--overwrite", *flags, stdin=lines
+        )
 
     def compact(self, table, full):
         self.succeed("compact", table.path, *(["--full"] if full else []))
@@ -101,9 +126,11 @@ class Alluvium:
 class Java:
     """One JVM, fed a scenario step by step."""
 
-    def __init__(self, peers):
+    def __init__(self, peers, release=None, zone="UTC"):
+        home, main = (f"{peers}/{release}", "OldPeer") if release else (peers, "Peer")
+        flags = ["-XX:TieredStopAtLevel=1", f"-Duser.timezone={zone}"]
         self.process = subprocess.Popen(
-            ["java", "-XX:TieredStopAtLevel=1", "-cp", f"{peers}/classes:{peers}/jars/*", "Peer"],
+            ["java", *flags, "-cp", f"{home}/classes:{home}/jars/*", main],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -127,8 +154,12 @@ class Java:
         keys = {"primaryKey": table.primary_key, "partitionBy": table.partition_by}
         self.step("create", table, columns=columns, options=table.options, **keys)
 
-    def write(self, table, commits):
-        self.step("write", table, commits=[[[r["op"], r] for r in rows] for rows in commits])
+    def write(self, table, commits, parallelism=1):
+        commits = [[[row["op"], row] for row in rows] for rows in commits]
+        self.step("write", table, commits=commits, parallelism=parallelism)
+
+    def overwrite(self, table, rows):
+        self.step("overwrite", table, changes=[[row["op"], row] for row in rows])
 
     def compact(self, table, full):
         self.step("compact", table, full=full)
@@ -138,6 +169,6 @@ class Java:
         return self.step("dump", table, **details)
 
 
-def write(engine, table, commits):
-    engine.write(table, commits)
+def write(engine, table, commits, **details):
+    engine.write(table, commits, **details)
     table.apply(commits)

@@ -5,9 +5,10 @@ from column_types import BIGINT, FLAT, INT, STRING, Array, Row
 from engines import Table, write
 
 
-def test_old_files_are_read_by_field_id(alluvium, java, path, rng):
+@pytest.mark.parametrize("file_format", ["parquet", "avro", "orc"])
+def test_old_files_are_read_by_field_id(alluvium, java, path, rng, file_format):
     columns = {"id": INT, "a": INT, "b": STRING, "c": FLAT["float"], "r": Row(x=INT, y=STRING)}
-    table = Table(path, columns, ["id"])
+    table = Table(path, columns, ["id"], options={"file.format": file_format})
     draws = {"id": lambda: rng.randrange(60)}
     java.create(table)
     write(alluvium, table, [table.random_rows(rng, 30, **draws)])
@@ -65,7 +66,6 @@ def test_a_changed_bucket_count_blocks_writes_only(alluvium, java, path, rng):
         ("merge-engine", "partial-update", False),
         ("deletion-vectors.enabled", "true", False),
         ("changelog-producer", "lookup", False),
-        ("file.format", "avro", False),
         ("changelog-producer", "input", True),
         ("snapshot.time-retained", "2 h", True),
     ],
@@ -82,17 +82,6 @@ def test_missing_features_are_refused_by_name(alluvium, java, path, key, value, 
     assert sorted(path.rglob("*")) == files
     if is_readable:
         table.check(alluvium)
-
-
-def test_dynamic_bucket_tables_are_read_but_not_written(alluvium, java, path):
-    table = Table(path, {"id": INT}, ["id"], options={"bucket": "-1"})
-    java.create(table)
-    commits = [[{"id": key, "op": op} for key, op in [(1, "+I"), (2, "+I"), (1, "-D")]]]
-    java.step("write", table, commits=[[[r["op"], r] for r in commits[0]]], bucket=0)
-    table.apply(commits)
-    table.check(alluvium)
-    result = alluvium.run("ingest", path, "-", "--format=csv", stdin="id,op\n2,+I\n")
-    assert result.returncode == 1 and "option 'bucket'" in result.stderr
 
 
 def test_ignore_delete_also_ignores_the_deletes_already_stored(alluvium, java, path, rng):

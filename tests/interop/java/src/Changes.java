@@ -1,52 +1,46 @@
 import com.fasterxml.jackson.databind.JsonNode;
-import java.nio.file.Files;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import org.apache.paimon.data.GenericRow;
+import org.apache.paimon.append.AppendCompactCoordinator;
+import org.apache.paimon.append.AppendCompactTask;
 import org.apache.paimon.disk.IOManager;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.manifest.BucketEntry;
+import org.apache.paimon.operation.BaseAppendFileStoreWrite;
 import org.apache.paimon.options.ExpireConfig;
 import org.apache.paimon.schema.FileSystemSchemaManager;
 import org.apache.paimon.schema.Schema;
 import org.apache.paimon.schema.SchemaChange;
+import org.apache.paimon.table.BucketMode;
 import org.apache.paimon.table.FileStoreTable;
 import org.apache.paimon.table.FileStoreTableFactory;
 import org.apache.paimon.table.sink.BatchTableCommit;
 import org.apache.paimon.table.sink.BatchTableWrite;
 import org.apache.paimon.table.sink.BatchWriteBuilder;
+import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.sink.StreamTableCommit;
 import org.apache.paimon.table.sink.StreamTableWrite;
 import org.apache.paimon.table.sink.StreamWriteBuilder;
-import org.apache.paimon.types.DataType;
-import org.apache.paimon.types.RowKind;
-import org.apache.paimon.utils.JsonSerdeUtil;
 
 /** The steps that change a table. */
 final class Changes {
     /** The step's table, with its {@code options} applied for this step only. */
     static FileStoreTable open(JsonNode step) {
-        return FileStoreTableFactory.create(LocalFileIO.create(), path(step)).copy(options(step));
-    }
-
-    static IOManager spillDirectory() throws Exception {
-        java.io.File directory = Files.createTempDirectory("paimon-peer").toFile();
-        directory.deleteOnExit();
-        return IOManager.create(directory.getPath());
+        return FileStoreTableFactory.create(LocalFileIO.create(), path(step))
+                .copy(Scenario.pairs(step.path("options")));
     }
 
     static void create(JsonNode step) throws Exception {
         Schema.Builder schema = Schema.newBuilder();
         for (JsonNode column : step.get("columns")) {
             String defaultValue = column.path("default").textValue();
-            schema.column(column.get("name").asText(), type(column), null, defaultValue);
+            schema.column(column.get("name").asText(), Scenario.type(column), null, defaultValue);
         }
-        schema.primaryKey(strings(step.path("primaryKey")))
-                .partitionKeys(strings(step.path("partitionBy")))
-                .options(options(step));
+        schema.primaryKey(Scenario.strings(step.path("primaryKey")))
+                .partitionKeys(Scenario.strings(step.path("partitionBy")))
+                .options(Scenario.pairs(step.path("options")));
         new FileSystemSchemaManager(LocalFileIO.create(), path(step)).createTable(schema.build());
     }
 
@@ -58,10 +52,12 @@ final class Changes {
             String to = change.path("to").asText();
             changes.add(
                     switch (change.get("change").asText()) {
-                        case "add" -> SchemaChange.addColumn(field, type(change), null, null);
+                        case "add" ->
+                                SchemaChange.addColumn(field, Scenario.type(change), null, null);
                         case "drop" -> SchemaChange.dropColumn(field);
                         case "rename" -> SchemaChange.renameColumn(field, to);
-                        case "retype" -> SchemaChange.updateColumnType(field, type(change), true);
+                        case "retype" ->
+                                SchemaChange.updateColumnType(field, Scenario.type(change), true);
                         case "option" -> SchemaChange.setOption(name, to);
                         default -> throw new IllegalArgumentException("unknown " + change);
                     });
@@ -69,35 +65,54 @@ final class Changes {
         open(step).schemaManager().commitChanges(changes);
     }
 
-    /** Each of {@code commits} is a list of {@code [kind, row]}. Dynamic tables need a bucket. */
+    /** Each of {@code commits} is a list of changes. {@code parallelism} counts the assigners. */
     static void write(JsonNode step) throws Exception {
         FileStoreTable table = open(step);
         StreamWriteBuilder builder = table.newStreamWriteBuilder();
-        try (IOManager spills = spillDirectory();
+        try (IOManager spills = Scenario.spillDirectory();
                 StreamTableWrite write = builder.newWrite();
-                StreamTableCommit commit = builder.newCommit()) {
+                StreamTableCommit commit = builder.newCommit();
+                Placement placement =
+                        new Placement(
+                                table,
+                                builder.commitUser(),
+                                step.path("parallelism").asInt(1),
+                                (row, partition, bucket) -> write.write(row, bucket))) {
             write.withIOManager(spills);
             long identifier = 0;
             for (JsonNode changes : step.get("commits")) {
                 for (JsonNode change : changes) {
-                    GenericRow row = (GenericRow) Values.fromJson(table.rowType(), change.get(1));
-                    row.setRowKind(RowKind.fromShortString(change.get(0).asText()));
-                    if (step.has("bucket")) {
-                        write.write(row, step.get("bucket").asInt());
-                    } else {
-                        write.write(row);
-                    }
+                    placement.place(Scenario.row(table.rowType(), change));
                 }
-                identifier++;
+                placement.prepareCommit(++identifier);
                 commit.commit(identifier, write.prepareCommit(true, identifier));
             }
         }
     }
 
+    /** Replaces the partitions that {@code changes} has rows for. */
+    static void overwrite(JsonNode step) throws Exception {
+        FileStoreTable table = open(step);
+        BatchWriteBuilder builder = table.newBatchWriteBuilder().withOverwrite();
+        try (IOManager spills = Scenario.spillDirectory();
+                BatchTableWrite write = builder.newWrite();
+                BatchTableCommit commit = builder.newCommit()) {
+            write.withIOManager(spills);
+            for (JsonNode change : step.get("changes")) {
+                write.write(Scenario.row(table.rowType(), change));
+            }
+            commit.commit(write.prepareCommit());
+        }
+    }
+
     static void compact(JsonNode step) throws Exception {
         FileStoreTable table = open(step).copy(Map.of("write-only", "false"));
+        if (table.bucketMode() == BucketMode.BUCKET_UNAWARE) {
+            compactAppendTable(table);
+            return;
+        }
         BatchWriteBuilder builder = table.newBatchWriteBuilder();
-        try (IOManager spills = spillDirectory();
+        try (IOManager spills = Scenario.spillDirectory();
                 BatchTableWrite write = builder.newWrite();
                 BatchTableCommit commit = builder.newCommit()) {
             write.withIOManager(spills);
@@ -105,6 +120,18 @@ final class Changes {
                 write.compact(entry.partition(), entry.bucket(), step.path("full").asBoolean());
             }
             commit.commit(write.prepareCommit());
+        }
+    }
+
+    private static void compactAppendTable(FileStoreTable table) throws Exception {
+        BaseAppendFileStoreWrite write = (BaseAppendFileStoreWrite) table.store().newWrite("peer");
+        List<CommitMessage> messages = new ArrayList<>();
+        for (AppendCompactTask task : new AppendCompactCoordinator(table, false).run()) {
+            messages.add(task.doCompact(table, write));
+        }
+        write.close();
+        try (BatchTableCommit commit = table.newBatchWriteBuilder().newCommit()) {
+            commit.commit(messages);
         }
     }
 
@@ -119,23 +146,7 @@ final class Changes {
         open(step).newExpireSnapshots().config(config).expire();
     }
 
-    static List<String> strings(JsonNode array) {
-        List<String> strings = new ArrayList<>();
-        array.forEach(item -> strings.add(item.asText()));
-        return strings;
-    }
-
     private static Path path(JsonNode step) {
         return new Path(step.get("table").asText());
-    }
-
-    private static DataType type(JsonNode column) {
-        return JsonSerdeUtil.fromJson(column.get("type").toString(), DataType.class);
-    }
-
-    private static Map<String, String> options(JsonNode step) {
-        Map<String, String> options = new HashMap<>();
-        step.path("options").properties().forEach(e -> options.put(e.getKey(), e.getValue().asText()));
-        return options;
     }
 }

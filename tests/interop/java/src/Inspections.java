@@ -1,22 +1,33 @@
 import static java.util.stream.Collectors.joining;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import java.lang.ref.Reference;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.apache.paimon.CoreOptions;
+import org.apache.paimon.Snapshot;
+import org.apache.paimon.data.BinaryRow;
 import org.apache.paimon.data.InternalRow;
+import org.apache.paimon.index.HashBucketAssigner;
+import org.apache.paimon.index.IndexFileHandler;
+import org.apache.paimon.index.IndexFileMeta;
 import org.apache.paimon.io.DataFileMeta;
 import org.apache.paimon.manifest.ManifestEntry;
 import org.apache.paimon.options.ConfigOption;
 import org.apache.paimon.predicate.PredicateBuilder;
 import org.apache.paimon.stats.SimpleStats;
+import org.apache.paimon.table.BucketMode;
 import org.apache.paimon.table.FileStoreTable;
 import org.apache.paimon.table.sink.FixedBucketRowKeyExtractor;
+import org.apache.paimon.table.sink.RowPartitionKeyExtractor;
 import org.apache.paimon.table.source.DataSplit;
 import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.table.source.Split;
@@ -41,16 +52,13 @@ final class Inspections {
                     value == null ? predicates.isNull(column) : predicates.equal(column, value));
         }
         TableRead read = builder.newRead().executeFilter();
-        FixedBucketRowKeyExtractor router = new FixedBucketRowKeyExtractor(table.schema());
         List<Object> rows = new ArrayList<>();
         for (Split split : builder.newScan().plan().splits()) {
-            DataSplit place = (DataSplit) split;
+            Predicate<InternalRow> belongs = belongsIn(table, (DataSplit) split);
             read.createReader(split)
                     .forEachRemaining(
                             row -> {
-                                router.setRecord(row);
-                                if (router.bucket() != place.bucket()
-                                        || !router.partition().equals(place.partition())) {
+                                if (!belongs.test(row)) {
                                     throw new IllegalStateException(
                                             "misplaced: " + Values.toJson(type, row));
                                 }
@@ -58,6 +66,45 @@ final class Inspections {
                             });
         }
         return rows;
+    }
+
+    /** A dynamic bucket's index must know the key, or a writer would place it a second time. */
+    private static Predicate<InternalRow> belongsIn(FileStoreTable table, DataSplit split)
+            throws Exception {
+        RowPartitionKeyExtractor keys = new RowPartitionKeyExtractor(table.schema());
+        Predicate<InternalRow> inPartition = row -> keys.partition(row).equals(split.partition());
+        if (table.bucketMode() == BucketMode.HASH_FIXED) {
+            FixedBucketRowKeyExtractor router = new FixedBucketRowKeyExtractor(table.schema());
+            return inPartition.and(
+                    row -> {
+                        router.setRecord(row);
+                        return router.bucket(split.totalBuckets()) == split.bucket();
+                    });
+        }
+        if (table.bucketMode() != BucketMode.HASH_DYNAMIC) {
+            return inPartition;
+        }
+        IndexFileHandler index = table.store().newIndexFileHandler();
+        Snapshot snapshot = table.snapshot(split.snapshotId());
+        IndexFileMeta file = index.scanHashIndex(snapshot, split.partition(), split.bucket()).get();
+        Set<Integer> hashes =
+                new HashSet<>(index.hashIndex(split.partition(), split.bucket()).readList(file));
+        return inPartition.and(row -> hashes.contains(keys.trimmedPrimaryKey(row).hashCode()));
+    }
+
+    /** The heap that one assigner needs for the index of a table without partitions. */
+    static long indexHeapBytes(JsonNode step) {
+        HashBucketAssigner assigner = Placement.hashAssigner(Changes.open(step), "peer", 1, 0);
+        long before = usedHeapBytes();
+        assigner.assign(BinaryRow.EMPTY_ROW, 0);
+        long after = usedHeapBytes();
+        Reference.reachabilityFence(assigner);
+        return after - before;
+    }
+
+    private static long usedHeapBytes() {
+        System.gc();
+        return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
     }
 
     /** What the manifests say about each live file. */

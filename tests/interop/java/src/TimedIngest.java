@@ -18,17 +18,17 @@ import org.apache.paimon.format.FormatReaderFactory;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.options.Options;
 import org.apache.paimon.reader.RecordReader;
+import org.apache.paimon.table.BucketMode;
 import org.apache.paimon.table.FileStoreTable;
 import org.apache.paimon.table.sink.ChannelComputer;
 import org.apache.paimon.table.sink.CommitMessage;
-import org.apache.paimon.table.sink.FixedBucketRowKeyExtractor;
 import org.apache.paimon.table.sink.StreamTableCommit;
 import org.apache.paimon.table.sink.StreamTableWrite;
 import org.apache.paimon.table.sink.StreamWriteBuilder;
 
 /**
  * The benchmark's Java side, shaped like a Flink job without Flink's costs: this thread reads
- * Parquet and routes rows, {@code writers} threads write them, and another commits after each file.
+ * Parquet and places rows, {@code writers} threads write them, and another commits after each file.
  * The last commit waits for compaction.
  */
 final class TimedIngest {
@@ -48,15 +48,22 @@ final class TimedIngest {
     private final List<String> inputs;
     private final List<BlockingQueue<Chunk>> channels = new ArrayList<>();
     private final List<BlockingQueue<List<CommitMessage>>> prepared = new ArrayList<>();
+    private final InternalRowSerializer serializer;
+    private final Chunk[] open;
+    private final boolean isUnshuffled;
+    private long rowCount;
 
     private TimedIngest(JsonNode step) {
         table = Changes.open(step);
         builder = table.newStreamWriteBuilder();
-        inputs = Changes.strings(step.get("inputs"));
+        inputs = Scenario.strings(step.get("inputs"));
         for (int writer = 0; writer < step.get("writers").asInt(); writer++) {
             channels.add(new ArrayBlockingQueue<>(QUEUED_CHUNK_COUNT));
             prepared.add(new LinkedBlockingQueue<>());
         }
+        serializer = new InternalRowSerializer(table.rowType());
+        open = channels.stream().map(channel -> new Chunk()).toArray(Chunk[]::new);
+        isUnshuffled = table.bucketMode() == BucketMode.BUCKET_UNAWARE;
     }
 
     static Map<String, Double> run(JsonNode step) throws Exception {
@@ -68,10 +75,15 @@ final class TimedIngest {
             threads.submit(() -> orExit(() -> job.write(index)));
         }
         Future<?> committer = threads.submit(() -> orExit(job::commit));
-        for (String input : job.inputs) {
-            job.feed(new Path(input));
+        try (Placement placement =
+                new Placement(job.table, job.builder.commitUser(), job.open.length, job::route)) {
+            long identifier = 0;
+            for (String input : job.inputs) {
+                job.feed(new Path(input), placement);
+                placement.prepareCommit(++identifier);
+            }
+            committer.get();
         }
-        committer.get();
         threads.shutdown();
         return Map.of("seconds", (System.nanoTime() - start) / 1e9);
     }
@@ -90,40 +102,46 @@ final class TimedIngest {
         }
     }
 
-    private void feed(Path input) throws Exception {
+    private void feed(Path input, Placement placement) throws Exception {
         FormatReaderFactory readers =
                 FileFormat.fromIdentifier("parquet", new Options())
                         .createReaderFactory(table.rowType(), table.rowType(), null);
-        InternalRowSerializer serializer = new InternalRowSerializer(table.rowType());
-        FixedBucketRowKeyExtractor router = new FixedBucketRowKeyExtractor(table.schema());
-        Chunk[] open = channels.stream().map(channel -> new Chunk()).toArray(Chunk[]::new);
         long size = table.fileIO().getFileSize(input);
         try (RecordReader<InternalRow> reader =
                 readers.createReader(new FormatReaderContext(table.fileIO(), input, size, null, null))) {
             for (var batch = reader.readBatch(); batch != null; batch = reader.readBatch()) {
                 for (InternalRow row = batch.next(); row != null; row = batch.next()) {
-                    router.setRecord(row);
-                    int bucket = router.bucket();
-                    int writer = ChannelComputer.select(router.partition(), bucket, open.length);
-                    Chunk chunk = open[writer];
-                    chunk.buckets[chunk.count] = bucket;
-                    chunk.rows[chunk.count++] = serializer.toBinaryRow(row).copy();
-                    if (chunk.count == CHUNK_ROW_COUNT) {
-                        channels.get(writer).put(chunk);
-                        open[writer] = new Chunk();
-                    }
+                    placement.place(row);
                 }
                 batch.releaseBatch();
             }
         }
         for (int writer = 0; writer < open.length; writer++) {
             open[writer].endsFile = true;
-            channels.get(writer).put(open[writer]);
+            send(writer);
         }
     }
 
+    private void route(InternalRow row, BinaryRow partition, int bucket) throws Exception {
+        int writer =
+                isUnshuffled
+                        ? (int) (rowCount++ / CHUNK_ROW_COUNT % open.length)
+                        : ChannelComputer.select(partition, bucket, open.length);
+        Chunk chunk = open[writer];
+        chunk.buckets[chunk.count] = bucket;
+        chunk.rows[chunk.count++] = serializer.toBinaryRow(row).copy();
+        if (chunk.count == CHUNK_ROW_COUNT) {
+            send(writer);
+        }
+    }
+
+    private void send(int writer) throws Exception {
+        channels.get(writer).put(open[writer]);
+        open[writer] = new Chunk();
+    }
+
     private void write(int writer) throws Exception {
-        try (IOManager spills = Changes.spillDirectory();
+        try (IOManager spills = Scenario.spillDirectory();
                 StreamTableWrite write = builder.newWrite()) {
             write.withIOManager(spills);
             for (long identifier = 1; identifier <= inputs.size(); ) {

@@ -109,7 +109,7 @@ final class Values {
                 Map<String, Object> members = new LinkedHashMap<>();
                 for (DataField field : ((RowType) type).getFields()) {
                     Object member =
-                            InternalRow.createFieldGetter(field.type().nullable(), members.size())
+                            InternalRow.createFieldGetter(field.type().copy(true), members.size())
                                     .getFieldOrNull((InternalRow) value);
                     members.put(field.name(), toJson(field.type(), member));
                 }
