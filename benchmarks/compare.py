@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import index_memory
 from engines import Alluvium, Engine, Java, Job, Usage
 
 MIB = 1 << 20
@@ -20,15 +21,24 @@ WRITER_COUNT = 2
 class Case:
     workload: str
     options: dict[str, str] = field(default_factory=dict)
+    primary_key: list[str] | None = None  # in place of the workload's
 
 
+NO_BUCKETS = {"bucket": "-1"}
 CASES = {
     "upsert": Case("upsert"),
     "load": Case("load"),
     "upsert-write-only": Case("upsert", {"write-only": "true"}),
     "upsert-string-key": Case("upsert-string-key"),
     "trickle": Case("trickle"),
+    "append": Case("append", NO_BUCKETS),
+    "upsert-dynamic": Case("upsert", NO_BUCKETS),
+    "upsert-cross-partition": Case("upsert-moving", NO_BUCKETS),
+    "partitions-fixed": Case("partitions", primary_key=["order_id", "region"]),
+    "partitions-dynamic": Case("partitions", NO_BUCKETS, ["order_id", "region"]),
+    "partitions-append": Case("partitions", NO_BUCKETS, []),
 }
+INDEX_CASE = "index-memory"
 DEFAULT_CASES = ["upsert", "load"]
 
 
@@ -55,7 +65,8 @@ def run_once(engine: Engine, java: Java, case: Case, inputs: Path, table: Path) 
     """Java reads every result, so the check also shows that it can read Alluvium's tables."""
     expected = json.loads((inputs / "expected.json").read_text())
     files = sorted(inputs.glob("*.parquet"))
-    job = Job(files, expected["primary_key"], {"bucket": "4", **case.options}, WRITER_COUNT)
+    key = expected["primary_key"] if case.primary_key is None else case.primary_key
+    job = Job(files, key, expected["partition_by"], {"bucket": "4", **case.options}, WRITER_COUNT)
     shutil.rmtree(table, ignore_errors=True)
     # Java does not fsync, and the next run must not pay for its dirty pages.
     os.sync()
@@ -85,22 +96,23 @@ def report_line(case: str, engine: str, runs: list[Run], java_seconds: float) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}, {INDEX_CASE}")
     parser.add_argument("--rows", type=int, help="input rows (default: the workload's own)")
     parser.add_argument("--repeat", type=int, default=3, help="runs of each engine (default: 3)")
     parser.add_argument("--alluvium", type=Path, required=True, help="the release binary")
     parser.add_argument("--peers", type=Path, required=True, help="from tests/interop/install")
     parser.add_argument("--scratch", type=Path, required=True, help="for inputs and tables")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
+    if unknown := set(arguments.cases) - {*CASES, INDEX_CASE}:
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
 
     scratch = arguments.scratch.resolve()
     java = Java(arguments.peers)
-    engines: list[Engine] = [Alluvium(arguments.alluvium), java]
+    alluvium = Alluvium(arguments.alluvium)
+    engines: list[Engine] = [alluvium, java]
     print("| Case | Engine | Seconds, median | Speed | Peak MiB | Live MiB | On disk MiB |")
     print("|---|---|---|---|---|---|---|")
-    for name in arguments.cases or DEFAULT_CASES:
+    for name in (name for name in arguments.cases or DEFAULT_CASES if name in CASES):
         case = CASES[name]
         inputs = inputs_of(case.workload, arguments.rows, scratch)
         runs: dict[str, list[Run]] = {engine.name: [] for engine in engines}
@@ -110,6 +122,9 @@ def main() -> None:
         java_seconds = statistics.median(run.usage.seconds for run in runs[java.name])
         for engine in engines:
             print(report_line(name, engine.name, runs[engine.name], java_seconds), flush=True)
+    if INDEX_CASE in arguments.cases:
+        inputs = inputs_of("keys", arguments.rows, scratch)
+        print(index_memory.report(alluvium, java, inputs, scratch / "table"))
 
 
 if __name__ == "__main__":

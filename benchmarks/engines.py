@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import pyarrow.parquet as pq
 
+USUAL_OPEN_FILE_LIMIT = 1024
 JAVA_TYPES = {
     "int32": "INT",
     "int64": "BIGINT",
@@ -25,6 +26,7 @@ JAVA_TYPES = {
 class Job:
     inputs: list[Path]
     primary_key: list[str]
+    partition_by: list[str]
     options: dict[str, str]
     writer_count: int
 
@@ -63,10 +65,12 @@ class Alluvium:
 
     def ingest(self, job: Job, table: Path) -> Usage:
         command = [str(self.binary), "ingest", str(table), *map(str, job.inputs), "--json"]
-        command += ["--create", "--primary-key", ",".join(job.primary_key), "--commit-per-file"]
+        command += ["--create", "--commit-per-file"]
+        command += [f"--primary-key={name}" for name in job.primary_key]
+        command += [f"--partition-by={name}" for name in job.partition_by]
         command += ["--parallelism", str(job.writer_count)]
         command += [f"--option={key}={value}" for key, value in job.options.items()]
-        return measure(command)[0]
+        return measure(["prlimit", f"--nofile={USUAL_OPEN_FILE_LIMIT}", *command])[0]
 
 
 @dataclass
@@ -78,13 +82,17 @@ class Java:
         """The time is taken inside the JVM, after it has started and created the table."""
         schema = pq.read_schema(job.inputs[0])
         columns = [{"name": field.name, "type": JAVA_TYPES[str(field.type)]} for field in schema]
-        create = {"columns": columns, "primaryKey": job.primary_key, "options": job.options}
+        keys = {"primaryKey": job.primary_key, "partitionBy": job.partition_by}
+        create = {"columns": columns, "options": job.options, **keys}
         ingest = {"inputs": [str(path) for path in job.inputs], "writers": job.writer_count}
         usage, result = self.run(table, {"op": "create", **create}, {"op": "ingest", **ingest})
         return Usage(result["seconds"], usage.peak_mib)
 
     def sums(self, table: Path) -> dict[str, int]:
         return dict(self.run(table, {"op": "sums"})[1])
+
+    def index_heap_bytes(self, table: Path) -> int:
+        return int(self.run(table, {"op": "indexHeapBytes"})[1])
 
     def live_bytes(self, table: Path) -> int:
         return sum(file["bytes"] for file in self.run(table, {"op": "files"})[1])
