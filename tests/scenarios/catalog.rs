@@ -31,7 +31,7 @@ fn a_table_that_could_not_be_served_is_not_created() {
         ("merge-engine", "aggregation"),
         ("bucket", "-2"),
         ("file.format", "lance"),
-        ("tag.automatic-creation", "batch"),
+        ("changelog.time-retained", "1 h"),
     ] {
         let error = warehouse.catalog.create_table("t", definition(&[(key, value)])).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unsupported);

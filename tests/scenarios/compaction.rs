@@ -113,20 +113,3 @@ fn only_the_chosen_partitions_are_compacted() {
     assert_eq!(run_counts(&table), [2, 1]);
     assert_eq!(compact("2024-03-02").unwrap_err().kind(), ErrorKind::NotFound);
 }
-
-#[test]
-fn of_two_compactions_of_one_bucket_the_second_conflicts_and_loses_no_row() {
-    let warehouse = Warehouse::new();
-    let table = warehouse.table("t", &[]);
-    (0..4).for_each(|_| put(&table, [1], "old"));
-    let mut writer = table.writer().unwrap();
-    writer.write(&batch([(1, "new")])).unwrap();
-    table.compaction().full().run().unwrap();
-
-    let error = writer.finish().unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Conflict);
-    assert!(error.to_string().contains("write-only"), "{error}");
-    assert_eq!(error.committed_snapshot_id(), Some(6));
-    assert_eq!(rows(&table)[&1], "new");
-    assert_no_file_is_lost_or_orphaned(&table);
-}

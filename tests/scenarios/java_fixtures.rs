@@ -81,6 +81,7 @@ fn javas_tables_are_read_written_and_compacted() {
             policy: Default::default(),
             parallelism: None,
             overwrite: None,
+            job: None,
         };
         ingest.plan().unwrap().run().unwrap();
         if !table.kind().has_key() {

@@ -4,14 +4,19 @@
 
 mod catalog;
 mod compaction;
+mod concurrency;
 mod damaged_files;
+mod faulty_store;
 mod file_formats;
 mod indexed_buckets;
 mod java_fixtures;
 mod keyless_tables;
 mod memory;
+mod model;
 mod overwrite;
 mod pipeline;
 mod random_histories;
+mod recovery;
 mod support;
+mod upkeep;
 mod writer;

@@ -43,7 +43,7 @@ fn the_scope_decides_what_is_replaced() {
 }
 
 #[test]
-fn a_row_outside_the_scope_fails_the_whole_overwrite() {
+fn a_row_outside_the_scope_is_refused() {
     let warehouse = Warehouse::new();
     let table = with_three_partitions(&warehouse, KINDS[1]);
     let error =
@@ -92,4 +92,30 @@ fn partitions_are_rescaled_one_by_one() {
     write(&table, 2).unwrap();
     assert_eq!(table.compaction().rescale().unwrap().snapshot_id, None);
     assert_eq!(sorted(numbers(&table, "k")), [1, 2, 3, 9, 9]);
+}
+
+#[test]
+fn an_ignored_row_leaves_its_partitions_index_alone() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.partitioned(&["k", "p"], &[("ignore-delete", "true")]);
+    commit(table.writer().unwrap(), &batch_in(1, [1, 2], "v")).unwrap();
+    let mut writer = table.overwriter(&OverwriteScope::ByOption).unwrap();
+    writer.write_changes(&batch_in(1, [9], "v"), &[alluvium::RowKind::Delete]).unwrap();
+    commit(writer, &batch_in(2, [3], "v")).unwrap();
+    assert_eq!(
+        (numbers(&table, "k"), table.verify(None).unwrap().problems),
+        (vec![1, 2, 3], vec![])
+    );
+}
+
+#[test]
+fn a_job_stops_when_a_stored_option_changes_under_it() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.partitioned(&["k", "v", "p"], &[("bucket", "4")]);
+    warehouse.catalog.alter_table("t", &Alteration::default().set("bucket-key", "k")).unwrap();
+    let error = commit(table.writer().unwrap(), &batch_in(1, [1], "v")).unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Conflict && error.to_string().contains("'bucket-key'"),
+        "{error}"
+    );
 }

@@ -2,9 +2,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use alluvium::arrow::array::{RecordBatch, record_batch};
 use alluvium::{CommitKind, Error, ErrorKind, OverwriteScope, Result, Table};
-use alluvium_runtime::{
-    CommitPolicy, Pipeline, RowOrigin, SOURCE_POSITION, Source, SourceBatch, SourceEvent,
-};
+use alluvium_commit::SOURCE_POSITION;
+use alluvium_runtime::{CommitPolicy, Pipeline, RowOrigin, Source, SourceBatch, SourceEvent};
 
 use crate::support::*;
 

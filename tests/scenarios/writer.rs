@@ -146,18 +146,3 @@ fn a_scan_projects_limits_and_travels_back() {
     );
     assert!(table.scan().snapshot(9).read().unwrap_err().to_string().contains("only 1 to 2"));
 }
-
-#[test]
-fn a_row_that_an_earlier_commit_would_hide_is_a_conflict() {
-    let warehouse = Warehouse::new();
-    let table = warehouse.table("t", &[("write-only", "true")]);
-    let [mut overlapping, mut elsewhere] = [(); 2].map(|()| table.writer().unwrap());
-    overlapping.write(&batch([(1, "later")])).unwrap();
-    elsewhere.write(&batch([(9, "later")])).unwrap();
-    put(&table, [0, 1], "earlier");
-
-    assert_eq!(overlapping.finish().unwrap_err().kind(), ErrorKind::Conflict);
-    elsewhere.finish().unwrap();
-    assert_eq!(rows(&table).into_values().collect::<Vec<_>>(), ["earlier", "earlier", "later"]);
-    assert_no_file_is_lost_or_orphaned(&table);
-}

@@ -1,15 +1,21 @@
-use alluvium::{Alteration, Catalog, Result};
+use alluvium::{Alteration, Error, Result, TableLocation};
 use serde_json::json;
 
 use crate::arguments::AlterCommand;
 use crate::terminal;
 
-pub(crate) fn run(command: AlterCommand, catalog: &Catalog) -> Result<()> {
-    let sets_bucket = command.options.iter().any(|(key, _)| key == "bucket");
+pub(crate) fn run(
+    command: AlterCommand,
+    location: &TableLocation,
+    options: Vec<(String, String)>,
+) -> Result<()> {
+    if options.is_empty() && command.reset.is_empty() {
+        return Err(Error::invalid_argument("nothing to change; pass -o KEY=VALUE or --reset KEY"));
+    }
+    let bucket_before =
+        location.open().ok().and_then(|table| table.schema().options.get("bucket").cloned());
     let alteration = command.reset.into_iter().fold(Alteration::default(), Alteration::reset);
-    let alteration =
-        command.options.into_iter().fold(alteration, |all, (key, value)| all.set(key, value));
-    let location = catalog.resolve(&command.table)?;
+    let alteration = options.into_iter().fold(alteration, |all, (key, value)| all.set(key, value));
     let (schema, name) = (location.alter(&alteration)?, location.name());
     if command.json {
         return terminal::print(
@@ -17,7 +23,7 @@ pub(crate) fn run(command: AlterCommand, catalog: &Catalog) -> Result<()> {
         );
     }
     terminal::note(&format!("{name} is now at schema {}", schema.id));
-    if sets_bucket {
+    if bucket_before.is_some() && schema.options.get("bucket") != bucket_before.as_ref() {
         terminal::note(
             "Partitions with another number of buckets take no rows until `alluvium compact --rescale` or an overwrite",
         );

@@ -1,7 +1,6 @@
 use std::time::Instant;
 
-use alluvium::{Catalog, Result};
-use alluvium_core::Cancellation;
+use alluvium::{Cancellation, CompactionReport, Result, Table};
 use indicatif::BinaryBytes;
 use serde_json::json;
 
@@ -9,9 +8,8 @@ use crate::arguments::CompactCommand;
 use crate::signals;
 use crate::terminal::{self, counted};
 
-pub(crate) fn run(command: CompactCommand, catalog: &Catalog, shows_progress: bool) -> Result<()> {
+pub(crate) fn run(command: CompactCommand, table: &Table, shows_progress: bool) -> Result<()> {
     let start = Instant::now();
-    let table = catalog.resolve(&command.table)?.open()?.with_options(command.options)?;
     let cancellation = Cancellation::default();
     let mut compaction = table.compaction().cancellation(cancellation.clone());
     signals::on_interrupt(move || cancellation.cancel())?;
@@ -20,8 +18,14 @@ pub(crate) fn run(command: CompactCommand, catalog: &Catalog, shows_progress: bo
     }
     let compaction = command
         .partitions
-        .into_iter()
-        .fold(compaction, |all, partition| all.partition(partition.0));
+        .iter()
+        .fold(compaction, |all, partition| all.partition(partition.0.clone()));
+    if command.watch {
+        terminal::note(&format!("Watching {}; stop with Ctrl-C", table.name()));
+        // A closed pipe is no reason to stop compacting.
+        return compaction
+            .watch(command.interval, |report| drop(print(&command, table, report, None)));
+    }
     let report = terminal::with_progress(
         shows_progress,
         None,
@@ -29,7 +33,15 @@ pub(crate) fn run(command: CompactCommand, catalog: &Catalog, shows_progress: bo
         || if command.rescale { compaction.rescale() } else { compaction.run() },
     )?;
 
-    let seconds = start.elapsed().as_secs_f64();
+    print(&command, table, &report, Some(start.elapsed().as_secs_f64()))
+}
+
+fn print(
+    command: &CompactCommand,
+    table: &Table,
+    report: &CompactionReport,
+    seconds: Option<f64>,
+) -> Result<()> {
     if command.json {
         let summary = json!({
             "table": table.name(),
@@ -51,10 +63,11 @@ pub(crate) fn run(command: CompactCommand, catalog: &Catalog, shows_progress: bo
             table.name()
         ),
         Some(id) => format!(
-            "{} {} of {} in {seconds:.1} s: {} ({}) became {} ({}), now at snapshot {id}",
+            "{} {} of {}{}: {} ({}) became {} ({}), now at snapshot {id}",
             if command.rescale { "Rescaled" } else { "Compacted" },
             counted(report.bucket_count as u64, "bucket"),
             table.name(),
+            seconds.map_or(String::new(), |seconds| format!(" in {seconds:.1} s")),
             counted(report.file_count_before as u64, "file"),
             BinaryBytes(report.size_bytes_before),
             report.file_count_after,

@@ -1,4 +1,4 @@
-use alluvium::{BucketSummary, Catalog, Field, LevelSummary, Result, SnapshotSummary, Table};
+use alluvium::{BucketSummary, Field, LevelSummary, Result, SnapshotSummary, Table};
 use alluvium_connectors::printable;
 use comfy_table::presets;
 use indicatif::{BinaryBytes, HumanCount};
@@ -7,8 +7,7 @@ use serde_json::json;
 use crate::arguments::DescribeCommand;
 use crate::terminal::{self, counted};
 
-pub(crate) fn run(command: &DescribeCommand, catalog: &Catalog) -> Result<()> {
-    let table = catalog.resolve(&command.table)?.open()?;
+pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
     let summary = table.summary()?;
     if command.json {
         let (name, location, schema) = (table.name(), table.location(), table.schema());
@@ -18,7 +17,7 @@ pub(crate) fn run(command: &DescribeCommand, catalog: &Catalog) -> Result<()> {
     let schema = table.schema();
     let options = schema.options.iter().map(|(key, value)| vec![key.clone(), value.clone()]);
     let mut parts = vec![
-        overview(&table, summary.as_ref()),
+        overview(table, summary.as_ref()),
         grid(&["Column", "Type", "Default", "Comment"], schema.fields.iter().map(column_row)),
         grid(&["Option", "Value"], options),
     ];
@@ -40,12 +39,10 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
     match summary {
         None => facts.push(("Snapshot", "none yet".into())),
         Some(summary) => {
-            let time =
-                chrono::DateTime::from_timestamp_millis(summary.time_millis).unwrap_or_default();
             let kind = format!("{:?}", summary.commit_kind).to_uppercase();
             facts.push((
                 "Snapshot",
-                format!("{} ({kind}, {})", summary.id, time.format("%F %T UTC")),
+                format!("{} ({kind}, {})", summary.id, utc_time(summary.time_millis)),
             ));
             let size = BinaryBytes(summary.total(|level| level.size_bytes));
             let files = counted(summary.total(|level| level.file_count), "file");
@@ -59,6 +56,13 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
         .map(|(name, value)| format!("{name:<16}{}", printable(value)))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+pub(crate) fn utc_time(millis: i64) -> String {
+    chrono::DateTime::from_timestamp_millis(millis)
+        .unwrap_or_default()
+        .format("%F %T UTC")
+        .to_string()
 }
 
 fn column_row(field: &Field) -> Vec<String> {
@@ -83,7 +87,7 @@ fn bucket_row(bucket: &BucketSummary) -> Vec<String> {
 }
 
 /// Columns that are empty in every row are left out.
-fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+pub(crate) fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let rows: Vec<_> = rows.collect();
     let shown: Vec<_> =
         (0..header.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();

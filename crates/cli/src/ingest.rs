@@ -1,8 +1,8 @@
 use std::time::{Duration, Instant};
 
-use alluvium::{Catalog, Context, Error, OverwriteScope, Result, Table};
+use alluvium::{Context, Error, OverwriteScope, Result, Table, TableLocation};
 use alluvium_connectors::{Format, Ingest, IngestJob, InputOptions, Inputs, TableSpec};
-use alluvium_runtime::{CommitPolicy, Progress};
+use alluvium_runtime::{CommitPolicy, Job, Progress};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -14,15 +14,18 @@ const MAX_LISTED_COLUMN_COUNT: usize = 20;
 
 pub(crate) fn run(
     command: IngestCommand,
-    catalog: &Catalog,
+    location: TableLocation,
+    options: Vec<(String, String)>,
     context: &Context,
     shows_progress: bool,
 ) -> Result<()> {
     let (start, show, prints_json) = (Instant::now(), command.show, command.json);
-    let job = request(command, catalog, context)?.plan()?;
+    let job = request(command, location, options, context)?.plan()?;
     let (table, creates_table, control) = (job.table.clone(), job.creates_table, job.control());
-    let (signalled, is_endless) = (job.control(), job.is_endless);
-    signals::on_interrupt(move || if is_endless { signalled.stop() } else { signalled.cancel() })?;
+    let (signalled, commits_on_signal) = (job.control(), job.commits_on_signal);
+    signals::on_interrupt(
+        move || if commits_on_signal { signalled.stop() } else { signalled.cancel() },
+    )?;
 
     let progress = run_with_bar(job, shows_progress)
         .map_err(|error| with_state(&error, control.progress()))?;
@@ -54,8 +57,13 @@ pub(crate) fn run(
     if show { read::preview(&table) } else { Ok(()) }
 }
 
-fn request(command: IngestCommand, catalog: &Catalog, context: &Context) -> Result<Ingest> {
-    let options = InputOptions {
+fn request(
+    command: IngestCommand,
+    location: TableLocation,
+    options: Vec<(String, String)>,
+    context: &Context,
+) -> Result<Ingest> {
+    let input_options = InputOptions {
         format: command.format.map(|format| match format {
             InputFormat::Parquet => Format::Parquet,
             InputFormat::Csv => Format::Csv,
@@ -67,14 +75,14 @@ fn request(command: IngestCommand, catalog: &Catalog, context: &Context) -> Resu
         encoding: command.encoding,
     };
     Ok(Ingest {
-        location: catalog.resolve(&command.table)?,
-        inputs: Inputs::resolve(&command.inputs, options, context)?,
+        location,
+        inputs: Inputs::resolve(&command.inputs, input_options, context)?,
         table: TableSpec {
             create: command.create,
             primary_key: command.primary_key,
             partition_by: command.partition_by,
             column_types: command.column_types,
-            options: command.options,
+            options,
         },
         policy: CommitPolicy {
             per_file: command.commit_per_file,
@@ -82,6 +90,7 @@ fn request(command: IngestCommand, catalog: &Catalog, context: &Context) -> Resu
             interval: command.commit_interval,
         },
         parallelism: command.parallelism,
+        job: command.job.map(|name| Job { name, assume_committed: command.assume_committed }),
         overwrite: command.overwrite.then(|| {
             command
                 .partition

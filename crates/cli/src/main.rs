@@ -8,10 +8,11 @@ mod ingest;
 mod read;
 mod signals;
 mod terminal;
+mod upkeep;
 
 use std::process::ExitCode;
 
-use alluvium::{Catalog, Context, ErrorKind, Result};
+use alluvium::{Catalog, Context, ErrorKind, Result, is_storage_option};
 use alluvium_core::catch_panic;
 use clap::Parser;
 
@@ -39,19 +40,31 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(arguments: Arguments) -> Result<()> {
+fn run(mut arguments: Arguments) -> Result<()> {
     let mut builder = Context::builder().memory_bytes(arguments.memory);
     if let Some(directory) = arguments.temp_dir {
         builder = builder.temp_dir(directory);
     }
     let context = builder.build()?;
-    let catalog = Catalog::with_context(&context, arguments.warehouse)?;
+    let target = arguments.command.target();
+    let (storage_options, options): (Vec<_>, Vec<_>) =
+        target.options.drain(..).partition(|(key, _)| is_storage_option(key));
+    let location = Catalog::with_options(&context, arguments.warehouse, storage_options)?
+        .resolve(&target.table)?;
+    let table = || location.open()?.with_options(options.clone());
     let shows_progress = arguments.verbose == 0;
     match arguments.command {
-        Command::Ingest(command) => ingest::run(*command, &catalog, &context, shows_progress),
-        Command::Read(command) => read::run(command, &catalog),
-        Command::Compact(command) => compact::run(command, &catalog, shows_progress),
-        Command::Alter(command) => alter::run(command, &catalog),
-        Command::Describe(command) => describe::run(&command, &catalog),
+        Command::Ingest(command) => {
+            ingest::run(*command, location, options, &context, shows_progress)
+        }
+        Command::Read(command) => read::run(command, &table()?),
+        Command::Compact(command) => compact::run(command, &table()?, shows_progress),
+        Command::Alter(command) => alter::run(command, &location, options),
+        Command::Describe(command) => describe::run(&command, &table()?),
+        Command::Verify(command) => upkeep::verify(&command, &table()?, shows_progress),
+        Command::Expire(command) => upkeep::expire(&command, &table()?),
+        Command::Clean(command) => upkeep::clean(&command, &table()?),
+        Command::Tag(command) => upkeep::tag(&command, &table()?),
+        Command::Rollback(command) => upkeep::rollback(&command, &table()?),
     }
 }

@@ -1,6 +1,6 @@
 use std::io::{self, IsTerminal};
 
-use alluvium::{Catalog, Error, Result, Scan, Table};
+use alluvium::{Error, Result, Scan, Table};
 use alluvium_connectors::{OutputError, OutputFormat, write_rows};
 
 use crate::arguments::{Output, ReadCommand};
@@ -9,14 +9,16 @@ use crate::terminal;
 const TERMINAL_ROW_COUNT: usize = 100;
 const PREVIEW_ROW_COUNT: usize = 20;
 
-pub(crate) fn run(command: ReadCommand, catalog: &Catalog) -> Result<()> {
-    let table = catalog.resolve(&command.table)?.open()?.with_options(command.options)?;
+pub(crate) fn run(command: ReadCommand, table: &Table) -> Result<()> {
     let mut scan = table.scan();
     if !command.columns.is_empty() {
         scan = scan.columns(command.columns);
     }
     if let Some(id) = command.snapshot {
         scan = scan.snapshot(id);
+    }
+    if let Some(name) = command.tag {
+        scan = scan.tag(name);
     }
     let is_terminal = io::stdout().is_terminal();
     let format = match command.output.unwrap_or(if is_terminal {

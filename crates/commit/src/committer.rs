@@ -1,163 +1,180 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use alluvium_core::options::Access;
-use alluvium_core::{
-    CommitMessage, CommitOutcome, DataFileMeta, Error, ErrorKind, IndexFileMeta, Precondition,
-    Result,
-};
-use alluvium_format::{CommitKind, EntryKind, ManifestEntry, TableStore};
+use alluvium_core::{CommitMessage, CommitOutcome, Error, ErrorKind, Result};
+use alluvium_format::{CommitKind, TableStore};
 
+use crate::draft::Draft;
+use crate::job::JobRecord;
 use crate::overwrite::{self, Overwrite};
+use crate::preconditions::History;
 use crate::publication::Publication;
+use crate::{Committable, JobCommit};
 
-/// Everything that one checkpoint commits to one table.
-#[derive(Debug, Default)]
-pub struct Committable {
-    pub identifier: i64,
-    pub messages: Vec<CommitMessage>,
-    /// Each replaces its bucket's hash index file.
-    pub index_files: Vec<IndexFileMeta>,
-    /// The new files replace these partitions, instead of adding to them.
-    pub overwrite: Option<Overwrite>,
-    /// Stored in the snapshots, so that a source's position commits with its rows.
-    pub properties: BTreeMap<String, String>,
-    /// Checked on every attempt to publish the commit's first snapshot.
-    pub preconditions: Vec<Precondition>,
-}
+/// Java's batch jobs commit under this identifier.
+pub(crate) const BATCH_IDENTIFIER: i64 = i64::MAX;
 
 /// Commits to one table as one user.
 #[derive(Debug)]
 pub struct Committer {
     store: Arc<TableStore>,
     user: String,
+    /// For commits that are no checkpoint, which must not advance `user`'s identifier.
+    upkeep_user: String,
+    /// Only a user with a name can come back, and so only that one keeps a record.
+    record: Option<JobRecord>,
+    history: History,
+    position: Option<String>,
 }
 
 impl Committer {
-    /// A committer for `user`, or else for a user that has never committed.
+    /// A committer for the job `user`, or else for a user that has never committed.
     pub fn new(store: &Arc<TableStore>, user: Option<&str>) -> Result<Self> {
         store.check_support(Access::Write)?;
+        let record = user.map(|user| JobRecord::new(store, user)).transpose()?;
+        store.storage().check_creation()?;
         let new_user = || match &store.options().commit.user_prefix {
             Some(prefix) => format!("{prefix}_{}", uuid::Uuid::new_v4()),
             None => uuid::Uuid::new_v4().to_string(),
         };
-        Ok(Self { store: store.clone(), user: user.map_or_else(new_user, str::to_owned) })
+        Ok(Self {
+            store: store.clone(),
+            user: user.map_or_else(new_user, str::to_owned),
+            upkeep_user: new_user(),
+            history: History::new(Instant::now()),
+            position: None,
+            record,
+        })
     }
 
     pub fn user(&self) -> &str {
         &self.user
     }
 
-    /// Publishes the commit. On failure, the files that are known to be unused are deleted.
-    pub fn commit(&self, mut committable: Committable) -> Result<CommitOutcome> {
-        let mut outcome = CommitOutcome::new(committable.identifier);
-        let Err(error) = self.publish_both(&mut committable, &mut outcome) else {
-            return Ok(outcome);
-        };
-        if leaves_files_unused(&error) {
-            match outcome.append_snapshot_id {
-                None => self.abort(&committable.messages, &committable.index_files),
-                Some(_) => self.discard(&committable.messages, false),
-            }
-        }
-        Err(match outcome.append_snapshot_id {
-            Some(id) => error.after_committing(id).context(format!(
-                "the rows are committed in snapshot {id}, but their compaction is not"
-            )),
-            None => error,
-        })
+    /// The job's last commit. From the first call on, a commit by another copy of the job fences
+    /// this one off. `assume_committed` settles an outcome that cannot be learnt.
+    pub fn recover(&mut self, assume_committed: Option<bool>) -> Result<Option<JobCommit>> {
+        let Some(record) = &mut self.record else { return Ok(None) };
+        let last = record.recover(assume_committed)?;
+        record.confirmed_snapshot().into_iter().for_each(|snapshot| self.history.resume(snapshot));
+        self.position = last.as_ref().and_then(|last| last.position.clone());
+        Ok(last)
     }
 
-    /// Publishes a compaction that was made apart from any writer, and returns its snapshot.
-    pub fn commit_compaction(
-        &self,
-        identifier: i64,
-        messages: Vec<CommitMessage>,
-    ) -> Result<Option<i64>> {
-        let committable = Committable { identifier, messages, ..Committable::default() };
-        let published = self.publish_compaction(&committable, &[]);
-        published.inspect_err(|error| {
-            if leaves_files_unused(error) {
-                self.discard(&committable.messages, false)
+    /// Publishes a checkpoint. A compaction that no longer fits is dropped. On failure, the files
+    /// that are known to be unused are deleted.
+    pub fn commit(&mut self, committable: Committable) -> Result<CommitOutcome> {
+        let (store, identifier) = (self.store.clone(), committable.identifier);
+        let (mut draft, mut outcome) =
+            (Draft::new(&store, committable), CommitOutcome::new(identifier));
+        match (self.publish_both(&mut draft, &mut outcome), outcome.append_snapshot_id) {
+            (Ok(()), _) => Ok(outcome.with_stale_buckets(draft.stale_buckets)),
+            (Err(error), None) => Err(abort_if_unused(draft, error)),
+            (Err(error), Some(id)) => {
+                if leaves_files_unused(&error) {
+                    draft.drop_all_compactions();
+                }
+                Err(error.after_committing(id).context(format!(
+                    "the rows are committed in snapshot {id}, but their compaction is not"
+                )))
             }
-        })
+        }
+    }
+
+    /// Publishes compactions that were made apart from any writer, except those that are lost.
+    pub fn commit_compaction(&mut self, messages: Vec<CommitMessage>) -> Result<CommitOutcome> {
+        self.commit_upkeep(CommitKind::Compact, Committable { messages, ..Committable::default() })
     }
 
     /// Deletes the files of a commit that will never be made.
-    pub fn abort(&self, messages: &[CommitMessage], index_files: &[IndexFileMeta]) {
-        self.discard(messages, true);
-        index_files.iter().for_each(|file| self.store.hash_index_files().discard(file));
+    pub fn abort(&self, committable: Committable) {
+        Draft::new(&self.store, committable).abort();
     }
 
-    fn discard(&self, messages: &[CommitMessage], with_new_files: bool) {
-        for message in messages {
-            let new_files = message.new_files.iter().filter(|_| with_new_files);
-            self.store.discard_files(&message.bucket, new_files.chain(message.rewritten_files()));
+    /// Publishes one snapshot that is no checkpoint of the job.
+    pub(crate) fn commit_upkeep(
+        &mut self,
+        kind: CommitKind,
+        committable: Committable,
+    ) -> Result<CommitOutcome> {
+        let mut draft =
+            Draft::new(&self.store, Committable { identifier: BATCH_IDENTIFIER, ..committable });
+        let (store, user, history) = (&self.store, &self.upkeep_user, &mut self.history);
+        let id = match (Publication { store, user, kind, draft: &mut draft, history, record: None })
+            .publish()
+        {
+            Ok(id) => id,
+            Err(error) => return Err(abort_if_unused(draft, error)),
+        };
+        let mut outcome =
+            CommitOutcome::new(BATCH_IDENTIFIER).with_stale_buckets(draft.stale_buckets);
+        *if kind == CommitKind::Compact {
+            &mut outcome.compact_snapshot_id
+        } else {
+            &mut outcome.append_snapshot_id
+        } = id;
+        Ok(outcome)
+    }
+
+    fn publish_both(&mut self, draft: &mut Draft, outcome: &mut CommitOutcome) -> Result<()> {
+        let identifier = draft.commit.identifier;
+        if self.record.is_some()
+            && let Some(last) = self.recover(None)?.filter(|last| identifier <= last.identifier)
+        {
+            let message = format!(
+                "job {:?} has committed up to identifier {}, so {identifier} is not new",
+                self.user, last.identifier
+            );
+            return Err(Error::new(ErrorKind::AlreadyExists, message));
         }
-    }
-
-    fn publish_both(
-        &self,
-        committable: &mut Committable,
-        outcome: &mut CommitOutcome,
-    ) -> Result<()> {
         self.store.schemas().publish_staged()?;
-        if committable.overwrite.is_some() {
-            overwrite::upgrade(&self.store, &mut committable.messages)?;
+        let has_news = self.has_news(draft);
+        draft.commit.position = draft.commit.position.take().or(self.position.clone());
+        let mut kind = CommitKind::Append;
+        if draft.commit.overwrite.is_some() {
+            overwrite::upgrade(&self.store, &mut draft.commit.messages)?;
+            kind = CommitKind::Overwrite;
         }
-        let committable = &*committable;
-        let mut preconditions = committable.preconditions.as_slice();
-        if self.has_news(committable) {
-            let publication = Publication {
-                store: &self.store,
-                user: &self.user,
-                committable,
-                kind: if committable.overwrite.is_some() {
-                    CommitKind::Overwrite
-                } else {
-                    CommitKind::Append
-                },
-                entries: entries(&committable.messages, EntryKind::Add, |message| {
-                    &message.new_files
-                }),
-                preconditions: std::mem::take(&mut preconditions),
-            };
-            outcome.append_snapshot_id = Some(publication.publish()?);
+        let (store, user, history, mut record) =
+            (&self.store, &self.user, &mut self.history, self.record.as_mut());
+        if has_news {
+            outcome.append_snapshot_id =
+                Publication { store, user, kind, draft, history, record: record.take() }
+                    .publish()?;
+            self.position.clone_from(&draft.commit.position);
+            draft.commit.preconditions.clear();
+            draft.discard_superseded();
         }
-        outcome.compact_snapshot_id = self.publish_compaction(committable, preconditions)?;
+        draft.commit.is_forced = false;
+        // Without an APPEND before it, a conflict may be the fence or a broken precondition.
+        match (Publication { store, user, kind: CommitKind::Compact, draft, history, record })
+            .publish()
+        {
+            Err(error) if error.kind() == ErrorKind::Conflict && has_news => {
+                tracing::warn!("a compaction is dropped: {error}");
+                draft.drop_all_compactions();
+            }
+            published => outcome.compact_snapshot_id = published?,
+        }
         Ok(())
     }
 
     /// Whether the commit needs a snapshot besides its compaction's.
-    fn has_news(&self, committable: &Committable) -> bool {
-        let Committable { messages, index_files, properties, overwrite, .. } = committable;
+    fn has_news(&self, draft: &Draft) -> bool {
+        let Committable { messages, index_files, position, overwrite, is_forced, .. } =
+            &draft.commit;
         let has_files =
             !index_files.is_empty() || messages.iter().any(|message| !message.new_files.is_empty());
         // A position can move past rows that were all ignored, and must still be stored.
-        let has_only_position =
-            !properties.is_empty() && messages.iter().all(CommitMessage::is_empty);
+        let has_moved = position.is_some() && *position != self.position;
         match overwrite {
-            None => has_files || has_only_position || self.store.options().commit.publish_empty,
-            Some(Overwrite::WrittenPartitions) => has_files,
+            None => {
+                has_files || has_moved || *is_forced || self.store.options().commit.publish_empty
+            }
+            Some(Overwrite::WrittenPartitions) => has_files || has_moved,
             Some(_) => true,
         }
-    }
-
-    fn publish_compaction(
-        &self,
-        committable: &Committable,
-        preconditions: &[Precondition],
-    ) -> Result<Option<i64>> {
-        let messages = &committable.messages;
-        let mut changes = entries(messages, EntryKind::Delete, |message| &message.compact_before);
-        changes.extend(entries(messages, EntryKind::Add, |message| &message.compact_after));
-        if changes.is_empty() {
-            return Ok(None);
-        }
-        let (store, user, kind) = (&self.store, &self.user, CommitKind::Compact);
-        Publication { store, user, committable, kind, entries: changes, preconditions }
-            .publish()
-            .map(Some)
     }
 }
 
@@ -166,21 +183,9 @@ fn leaves_files_unused(error: &Error) -> bool {
     !matches!(error.kind(), ErrorKind::CommitUnknown | ErrorKind::AlreadyExists)
 }
 
-fn entries(
-    messages: &[CommitMessage],
-    kind: EntryKind,
-    files: fn(&CommitMessage) -> &Vec<Arc<DataFileMeta>>,
-) -> Vec<ManifestEntry> {
-    let mut entries = Vec::new();
-    for message in messages {
-        let (bucket, total_buckets) = (&message.bucket, message.total_buckets);
-        let entry = |file: &Arc<DataFileMeta>| ManifestEntry {
-            kind,
-            bucket: bucket.clone(),
-            total_buckets,
-            file: file.clone(),
-        };
-        entries.extend(files(message).iter().map(entry));
+fn abort_if_unused(draft: Draft, error: Error) -> Error {
+    if leaves_files_unused(&error) {
+        draft.abort();
     }
-    entries
+    error
 }

@@ -1,115 +1,145 @@
 //! Whether changes still fit the table, which other jobs may have changed meanwhile.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use alluvium_core::{BucketId, DataFileMeta, Error, ErrorKind, Result};
-use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, TableStore};
+use alluvium_core::options::TableKind;
+use alluvium_core::{CommitMessage, DataFileMeta, Datum, Error, ErrorKind, Result};
+use alluvium_format::{CommitKind, EntryKind, LiveFiles, ManifestEntry, TableStore};
 
-const ADVICE: &str = "Only one job may compact a bucket: give all other writers the option \
-                      'write-only' = 'true'";
+/// The way out of most conflicts.
+pub const SHARING_ADVICE: &str = "Jobs that share a table should have the option 'write-only' = 'true', \
+                                 beside one `alluvium compact --watch`";
 
-pub(crate) fn check(store: &TableStore, live: &LiveFiles, entries: &[ManifestEntry]) -> Result<()> {
-    check_files(store, live, entries)?;
-    let mut by_bucket: BTreeMap<&BucketId, Vec<&ManifestEntry>> = BTreeMap::new();
-    entries.iter().for_each(|entry| by_bucket.entry(&entry.bucket).or_default().push(entry));
-    by_bucket.into_iter().try_for_each(|(bucket, entries)| {
-        check_bucket_count(live, bucket, entries[0].total_buckets)
-            .and_then(|()| check_key_ranges(store, live, bucket, &entries))
-            .and_then(|()| check_sequence_numbers(store, live, bucket, &entries))
-            .map_err(|error| error.context(store.bucket_label(bucket)))
-    })
+/// The first and last key of a file.
+pub(crate) struct KeyRange([Vec<Datum>; 2]);
+
+impl KeyRange {
+    pub(crate) fn of(store: &TableStore, file: &DataFileMeta) -> Result<Self> {
+        let types = store.layout().key_types();
+        Ok(Self([file.min_key.decode(&types)?, file.max_key.decode(&types)?]))
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.0[0] <= other.0[1] && other.0[0] <= self.0[1]
+    }
 }
 
-/// An overwrite needs no other check, as nothing else stays in its partitions.
-pub(crate) fn check_files(
+/// An upgraded file can be at its new level by another job's compaction, so only new ones count.
+pub(crate) fn check_not_committed(
     store: &TableStore,
     live: &LiveFiles,
     entries: &[ManifestEntry],
+    kind: CommitKind,
 ) -> Result<()> {
-    for ManifestEntry { kind, bucket, file, .. } in entries {
-        let name = &file.file_name;
-        let error = match (kind, live.contains(bucket, file)) {
-            (EntryKind::Add, true) => {
-                Error::new(ErrorKind::AlreadyExists, format!("{name} is committed already"))
-            }
-            (EntryKind::Delete, false) => {
-                Error::conflict(format!("another job has removed {name}. {ADVICE}"))
-            }
-            _ => continue,
-        };
-        return Err(error.context(store.bucket_label(bucket)));
+    let moved: HashSet<_> = entries
+        .iter()
+        .filter(|entry| kind == CommitKind::Compact && entry.kind == EntryKind::Delete)
+        .map(|entry| &entry.file.file_name)
+        .collect();
+    let mut added = entries.iter().filter(|entry| !moved.contains(&entry.file.file_name));
+    match added.find(|entry| live.contains(&entry.bucket, &entry.file)) {
+        None => Ok(()),
+        Some(ManifestEntry { bucket, file, .. }) => Err(Error::new(
+            ErrorKind::AlreadyExists,
+            format!("{}: {} is committed already", store.bucket_label(bucket), file.file_name),
+        )),
+    }
+}
+
+pub(crate) fn check_bucket_counts(
+    store: &TableStore,
+    live: &LiveFiles,
+    messages: &[CommitMessage],
+) -> Result<()> {
+    for CommitMessage { bucket, total_buckets, .. } in
+        messages.iter().filter(|message| !message.new_files.is_empty())
+    {
+        if let Some(other) = live.other_bucket_count(bucket, *total_buckets) {
+            return Err(Error::conflict(format!(
+                "{}: another job rescaled the data to {other} buckets",
+                store.bucket_label(bucket)
+            )));
+        }
     }
     Ok(())
 }
 
-fn check_bucket_count(live: &LiveFiles, bucket: &BucketId, expected: i32) -> Result<()> {
-    match live.other_bucket_count(bucket, expected) {
-        Some(other) => {
-            Err(Error::conflict(format!("another job rescaled the data to {other} buckets")))
+/// The messages whose compaction no longer fits.
+pub(crate) fn lost_compactions(
+    store: &TableStore,
+    live: &LiveFiles,
+    messages: &[CommitMessage],
+) -> Result<Vec<usize>> {
+    let (mut lost, mut compacted_buckets) = (Vec::new(), HashSet::new());
+    for (index, message) in
+        messages.iter().enumerate().filter(|(_, message)| message.has_compaction())
+    {
+        let cause = match compacted_buckets.insert(&message.bucket) {
+            true => obstacle(store, live, message)?,
+            false => Some("another writer of this commit compacts it too".into()),
+        };
+        if let Some(cause) = cause {
+            tracing::info!("compaction dropped: {}: {cause}", store.bucket_label(&message.bucket));
+            lost.push(index);
         }
-        None => Ok(()),
     }
+    Ok(lost)
+}
+
+fn obstacle(
+    store: &TableStore,
+    live: &LiveFiles,
+    message: &CommitMessage,
+) -> Result<Option<String>> {
+    let mut others: HashMap<_, _> =
+        live.files(&message.bucket).map(|file| (file.meta.identity(), &*file.meta)).collect();
+    for input in &message.compact_before {
+        // A queue's file keeps its name when it is renumbered.
+        if others
+            .remove(&input.identity())
+            .is_none_or(|live| live.min_sequence_number != input.min_sequence_number)
+        {
+            return Ok(Some(format!("{} is no longer in the table", input.file_name)));
+        }
+    }
+    if store.options().bucket.kind == TableKind::Append {
+        return Ok(None);
+    }
+    let files_after =
+        others.values().copied().chain(message.compact_after.iter().map(AsRef::as_ref));
+    if let Some(level) = overlapping_level(store, files_after)? {
+        return Ok(Some(format!("another job has compacted the same keys into level {level}")));
+    }
+    // The compaction may have dropped a delete, believing that no older row is left to hide. In a
+    // queue it may have joined files that are no neighbours.
+    message.known_files.iter().for_each(|file| _ = others.remove(&file.identity()));
+    for unseen in others.into_values() {
+        let range = KeyRange::of(store, unseen)?;
+        for input in message
+            .compact_before
+            .iter()
+            .filter(|input| unseen.min_sequence_number <= input.max_sequence_number)
+        {
+            if range.overlaps(&KeyRange::of(store, input)?) {
+                return Ok(Some(format!("it has not seen the older rows in {}", unseen.file_name)));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// Above level 0, a level's files must not overlap.
-fn check_key_ranges(
+fn overlapping_level<'a>(
     store: &TableStore,
-    live: &LiveFiles,
-    bucket: &BucketId,
-    entries: &[&ManifestEntry],
-) -> Result<()> {
-    if !store.layout().has_key() {
-        return Ok(());
-    }
-    let files_of =
-        |kind| entries.iter().filter(move |entry| entry.kind == kind).map(|entry| &*entry.file);
-    let levels: HashSet<_> =
-        files_of(EntryKind::Add).map(|file| file.level).filter(|&level| level > 0).collect();
-    let deleted: HashSet<_> = files_of(EntryKind::Delete).map(DataFileMeta::identity).collect();
-    let key_types = store.layout().key_types();
-    let mut ranges = (live.files(bucket).map(|file| &*file.meta).chain(files_of(EntryKind::Add)))
-        .filter(|file| levels.contains(&file.level) && !deleted.contains(&file.identity()))
-        .map(|file| {
-            Ok((file.level, file.min_key.decode(&key_types)?, file.max_key.decode(&key_types)?))
-        })
-        .collect::<Result<Vec<_>>>()?;
+    files: impl Iterator<Item = &'a DataFileMeta>,
+) -> Result<Option<u32>> {
+    let ranges = files
+        .filter(|file| file.level > 0)
+        .map(|file| Ok((file.level, KeyRange::of(store, file)?.0)));
+    let mut ranges = ranges.collect::<Result<Vec<_>>>()?;
     ranges.sort();
-    match ranges.array_windows().find(|[left, right]| left.0 == right.0 && left.2 >= right.1) {
-        None => Ok(()),
-        Some([(level, ..), _]) => Err(Error::conflict(format!(
-            "another job has compacted the same keys into level {level}. {ADVICE}"
-        ))),
-    }
-}
-
-/// A writer numbers its rows above those that it restored. If another job has since committed
-/// higher numbers for the same keys, these newer rows would lose to that job's.
-fn check_sequence_numbers(
-    store: &TableStore,
-    live: &LiveFiles,
-    bucket: &BucketId,
-    entries: &[&ManifestEntry],
-) -> Result<()> {
-    if !store.layout().has_key() || !store.options().merge.sequence_columns.is_empty() {
-        return Ok(());
-    }
-    let key_types = store.layout().key_types();
-    let precedes = |left: &DataFileMeta, right: &DataFileMeta| {
-        Ok::<_, Error>(left.max_key.decode(&key_types)? < right.min_key.decode(&key_types)?)
-    };
-    for new in entries.iter().filter(|entry| entry.kind == EntryKind::Add && entry.file.level == 0)
-    {
-        for other in live
-            .files(bucket)
-            .filter(|other| other.meta.max_sequence_number >= new.file.min_sequence_number)
-        {
-            if !precedes(&new.file, &other.meta)? && !precedes(&other.meta, &new.file)? {
-                return Err(Error::conflict(
-                    "another job has written the same range of keys meanwhile, and its rows could hide \
-                     these; write them again, or let a 'sequence.field' decide",
-                ));
-            }
-        }
-    }
-    Ok(())
+    Ok(ranges
+        .array_windows()
+        .find(|[left, right]| left.0 == right.0 && left.1[1] >= right.1[0])
+        .map(|[left, _]| left.0))
 }

@@ -1,17 +1,26 @@
-//! Turns commit messages into snapshots.
+//! Turns commit messages into snapshots, and keeps a table's history in bounds.
 //!
 //! A commit publishes up to two snapshots: APPEND or OVERWRITE with the new files, then COMPACT
 //! with what compaction did. Each appears by create-if-absent, after everything that it names is
 //! durable.
 
+mod chain;
 mod committer;
 mod conflicts;
+mod draft;
+mod job;
 mod manifest_merge;
+mod next_snapshot;
 mod overwrite;
 mod preconditions;
 mod publication;
+mod renumbering;
 #[cfg(test)]
 mod tests;
+pub mod upkeep;
 
-pub use committer::{Committable, Committer};
+pub use committer::Committer;
+pub use conflicts::SHARING_ADVICE;
+pub use draft::Committable;
+pub use job::{JobCommit, SOURCE_POSITION};
 pub use overwrite::Overwrite;

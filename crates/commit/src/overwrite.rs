@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use alluvium_core::{BinaryRow, CommitMessage, DataFileMeta, Error, PartitionFilter, Result};
+use alluvium_core::{BinaryRow, CommitMessage, DataFileMeta, PartitionFilter, Result};
 use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, TableStore};
 
 /// The partitions whose rows a commit replaces.
@@ -19,10 +19,14 @@ pub enum Overwrite {
 }
 
 impl Overwrite {
+    /// The partitions that its rows must be of, which the router sees to.
+    pub fn filter(&self) -> Option<&PartitionFilter> {
+        if let Self::Selected(filter) = self { Some(filter) } else { None }
+    }
+
     /// The live partitions that are replaced.
     pub(crate) fn target(
         &self,
-        store: &TableStore,
         live: &LiveFiles,
         added: &[ManifestEntry],
     ) -> Result<HashSet<BinaryRow>> {
@@ -33,14 +37,6 @@ impl Overwrite {
             Self::Listed(listed) => return Ok(listed | &written),
             Self::Selected(filter) => filter,
         };
-        for partition in &written {
-            if !filter.selects(partition)? {
-                let label = store.partitions().label(partition)?;
-                return Err(Error::invalid_input(format!(
-                    "the input has rows of {label}, which is not being overwritten"
-                )));
-            }
-        }
         let index_buckets = live.index().hash_files.iter().map(|file| &file.bucket);
         let mut target = written;
         for bucket in live.buckets().chain(index_buckets) {

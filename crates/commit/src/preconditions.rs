@@ -1,14 +1,48 @@
 //! Checks what a commit relies on.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
 
-use alluvium_core::{BinaryRow, Error, Precondition, Result};
+use alluvium_core::{BinaryRow, Error, Precondition, Result, SnapshotIdentity};
 use alluvium_format::{CommitKind, HashIndexFiles, LiveFiles, Snapshot, TableStore};
+
+/// What a committer remembers of its own snapshots.
+#[derive(Debug)]
+pub(crate) struct History {
+    last: Option<SnapshotIdentity>,
+    last_time: Instant,
+    /// Up to this snapshot, no other job has added rows unnoticed.
+    checked_id: Option<i64>,
+}
+
+impl History {
+    pub(crate) fn new(start: Instant) -> Self {
+        Self { last: None, last_time: start, checked_id: None }
+    }
+
+    pub(crate) fn note(&mut self, snapshot: &Snapshot, was_guarded: bool) {
+        if was_guarded || self.checked_id == Some(snapshot.id - 1) {
+            self.checked_id = Some(snapshot.id);
+        }
+        (self.last, self.last_time) = (Some(snapshot.identity()), Instant::now());
+    }
+
+    /// Takes over from an earlier run of the job, whose prepared commits it may be given.
+    pub(crate) fn resume(&mut self, last: &SnapshotIdentity) {
+        if self.last.is_none() {
+            (self.last, self.checked_id) = (Some(last.clone()), Some(last.id));
+        }
+    }
+
+    pub(crate) fn idle_time(&self) -> Duration {
+        self.last_time.elapsed()
+    }
+}
 
 /// The table as one attempt sees it.
 pub(crate) struct TableState<'a> {
     pub store: &'a TableStore,
-    pub user: &'a str,
+    pub history: &'a History,
     pub latest: Option<&'a Snapshot>,
     pub live: &'a LiveFiles,
 }
@@ -36,13 +70,28 @@ pub(crate) fn check(state: &TableState, preconditions: &[Precondition]) -> Resul
 }
 
 impl TableState<'_> {
+    /// A job's index or position would otherwise be ahead of the table.
+    pub(crate) fn check_not_rolled_back(&self) -> Result<()> {
+        match self.was_rolled_back(self.history.last.as_ref())? {
+            true => {
+                Err(Error::conflict("the table was rolled back under this job; start it again"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    fn was_rolled_back(&self, snapshot: Option<&SnapshotIdentity>) -> Result<bool> {
+        let older = snapshot
+            .filter(|&snapshot| self.latest.is_none_or(|latest| latest.identity() != *snapshot));
+        older.map_or(Ok(false), |snapshot| self.store.snapshots().was_rolled_back(snapshot))
+    }
+
     /// What another job did, if the precondition no longer holds.
     fn broken_by(&self, precondition: &Precondition) -> Result<Option<String>> {
         let (store, latest) = (self.store, self.latest);
         Ok(match precondition {
-            Precondition::LatestSnapshot { delta_manifest_list } => {
-                let current = latest.map(|latest| &latest.delta_manifest_list);
-                (current != delta_manifest_list.as_ref()).then(|| "changed the table".into())
+            Precondition::LatestSnapshot(expected) => {
+                (latest.map(Snapshot::identity) != *expected).then(|| "changed the table".into())
             }
             Precondition::BucketFiles { bucket, files } => {
                 let current = self.live.files(bucket).map(|file| file.meta.identity());
@@ -61,14 +110,9 @@ impl TableState<'_> {
                 ))
             }
             Precondition::HashIndex { .. } => None,
-            Precondition::NoOtherWriter { since_snapshot_id, .. } => (self
-                .has_other_writer(*since_snapshot_id)?)
-            .then(|| format!("wrote to this cross-partition table; {ONE_ASSIGNER}")),
-            Precondition::LastIdentifier { identifier } => {
-                let current = store.snapshots().latest_of_user(latest, self.user)?;
-                (current.map(|snapshot| snapshot.commit_identifier) != *identifier)
-                    .then(|| format!("committed as {:?}", self.user))
-            }
+            Precondition::NoOtherWriter { since, .. } => self
+                .has_other_writer(since.as_ref())?
+                .then(|| format!("wrote to this cross-partition table; {ONE_ASSIGNER}")),
         })
     }
 
@@ -90,23 +134,15 @@ impl TableState<'_> {
             && known_files.keys().all(|bucket| current.contains_key(bucket))
     }
 
-    /// Looks back only as far as this user's last rows, whose commit checked the rest.
-    fn has_other_writer(&self, since_id: Option<i64>) -> Result<bool> {
-        let (latest_id, since_id) =
-            (self.latest.map_or(0, |latest| latest.id), since_id.unwrap_or(0));
-        for id in (since_id + 1..=latest_id).rev() {
-            match self.store.snapshots().find(id)? {
-                Some(snapshot)
-                    if matches!(
-                        snapshot.commit_kind,
-                        CommitKind::Compact | CommitKind::Analyze
-                    ) => {}
-                // An expired snapshot may have been anyone's.
-                snapshot => {
-                    return Ok(snapshot.is_none_or(|snapshot| snapshot.commit_user != self.user));
-                }
+    fn has_other_writer(&self, since: Option<&SnapshotIdentity>) -> Result<bool> {
+        let checked_id = self.history.checked_id.max(since.map(|since| since.id)).unwrap_or(0);
+        for id in checked_id + 1..=self.latest.map_or(0, |latest| latest.id) {
+            let kind = self.store.snapshots().find(id)?.map(|snapshot| snapshot.commit_kind);
+            // An expired snapshot may have been anyone's.
+            if !matches!(kind, Some(CommitKind::Compact | CommitKind::Analyze)) {
+                return Ok(true);
             }
         }
-        Ok(latest_id < since_id)
+        self.was_rolled_back(since)
     }
 }

@@ -1,232 +1,204 @@
 //! Publishes one snapshot:
 //!
-//! 1. Write the manifests of the commit's own files, once.
-//! 2. Check the changes against the latest snapshot, and find what an overwrite removes from it.
-//! 3. Write the lists and the index manifest, merging manifests if they have become many.
-//! 4. Create the next snapshot file, unless another job was faster; then go back to 2.
+//! 1. Check the changes against the latest snapshot. Drop a lost compaction, renumber rows that
+//!    another writer's would hide, and check again.
+//! 2. Write the manifests, and make sure that no cleaner has taken the files for orphans.
+//! 3. Note the intent in the job's record.
+//! 4. Create the next snapshot file, unless another job was faster; then go back to 1.
+//! 5. Make sure that the snapshot is on the table's chain, and confirm it in the record.
 //!
-//! An error in step 4 hides the outcome, so nothing is deleted after one.
+//! An error in step 4 or 5 hides the outcome, so nothing is deleted after one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use alluvium_core::{BinaryRow, Error, ErrorKind, IndexFileMeta, Precondition, Result};
-use alluvium_format::{
-    CommitKind, EntryKind, LiveFiles, ManifestEntry, ManifestMeta, Snapshot, TableStore,
-};
+use alluvium_core::{Error, ErrorKind, Precondition, Result};
+use alluvium_format::{CommitKind, LiveFiles, ManifestMeta, Snapshot, TableStore};
 use uuid::Uuid;
 
-use crate::preconditions::{self, TableState};
-use crate::{Committable, conflicts, manifest_merge, overwrite};
+use crate::chain::{self, Standing};
+use crate::conflicts::{self, SHARING_ADVICE};
+use crate::draft::Draft;
+use crate::job::JobRecord;
+use crate::next_snapshot::NextSnapshot;
+use crate::preconditions::{self, History, TableState};
+use crate::renumbering::{self, Renumbering};
+use crate::upkeep::orphan_guard;
 
-/// What one attempt takes from the latest snapshot.
-struct Basis {
-    manifests: Vec<ManifestMeta>,
-    record_count: i64,
-    max_sequence_number: Option<i64>,
-    /// The files that an overwrite removes.
-    deletions: Vec<ManifestEntry>,
-    /// The whole index after the commit, if that changes it.
-    index_files: Option<Vec<IndexFileMeta>>,
-}
+const MAX_REVISION_COUNT: u32 = 64;
 
-pub(crate) struct Publication<'a> {
-    pub store: &'a TableStore,
+pub(crate) struct Publication<'a, 'd> {
+    pub store: &'a Arc<TableStore>,
     pub user: &'a str,
-    pub committable: &'a Committable,
     pub kind: CommitKind,
-    pub entries: Vec<ManifestEntry>,
-    pub preconditions: &'a [Precondition],
+    pub draft: &'a mut Draft<'d>,
+    pub history: &'a mut History,
+    pub record: Option<&'a mut JobRecord>,
 }
 
-impl Publication<'_> {
-    /// Returns the new snapshot's id.
-    pub(crate) fn publish(self) -> Result<i64> {
-        let mut written = Vec::new();
-        let result = self.attempt_until_published(&mut written);
+/// What the latest snapshot means for the commit.
+enum Verdict {
+    Fits(Box<NextSnapshot>),
+    /// These messages' compactions are lost.
+    Drop(Vec<usize>),
+    Renumber(Vec<Renumbering>),
+}
+
+/// The manifests that no snapshot names yet.
+#[derive(Default)]
+struct Unpublished {
+    /// Those of the commit's own files, which serve every attempt until the files change.
+    own: Option<Vec<ManifestMeta>>,
+    own_names: Vec<String>,
+    attempt_names: Vec<String>,
+}
+
+impl Publication<'_, '_> {
+    /// Returns the new snapshot's id, unless there is no compaction left to publish.
+    pub(crate) fn publish(mut self) -> Result<Option<i64>> {
+        let mut unpublished = Unpublished::default();
+        let result = self.attempt_until_published(&mut unpublished);
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
-            self.store.manifests().discard(&written);
+            self.store
+                .manifests()
+                .discard(&[unpublished.own_names, unpublished.attempt_names].concat());
+            self.record.iter_mut().for_each(|record| record.settle(false));
         }
         result
     }
 
-    fn attempt_until_published(&self, written: &mut Vec<String>) -> Result<i64> {
-        let (manifests, options) = (self.store.manifests(), &self.store.options().commit);
-        let delta = manifests.write_entries(&self.entries, written)?;
-        let (delta_file_count, start) = (written.len(), Instant::now());
-        let mut wait = options.min_retry_wait;
-        for retry_count in 0.. {
-            let snapshot = self.next_snapshot(&delta, written)?;
-            if self.create(&snapshot)? {
-                self.store.snapshots().update_hints(snapshot.id);
-                tracing::info!(
-                    "snapshot {}: {:?} of {} files",
-                    snapshot.id,
-                    self.kind,
-                    self.entries.len()
-                );
-                return Ok(snapshot.id);
-            }
-            manifests.discard(&written.split_off(delta_file_count));
-            if retry_count >= options.max_retry_count
-                || options.timeout.is_some_and(|t| start.elapsed() > t)
+    fn attempt_until_published(&mut self, unpublished: &mut Unpublished) -> Result<Option<i64>> {
+        let (store, options) = (self.store, &self.store.options().commit);
+        let (start, mut wait, mut retry_count, mut revision_count) =
+            (Instant::now(), options.min_retry_wait, 0, 0);
+        while retry_count <= options.max_retry_count && revision_count < MAX_REVISION_COUNT {
+            if self.kind == CommitKind::Compact
+                && !self.draft.has_compaction()
+                && !self.draft.commit.is_forced
             {
-                break;
+                self.record.iter_mut().for_each(|record| record.settle(false));
+                return Ok(None);
             }
-            std::thread::sleep(with_jitter(wait));
-            wait = wait.saturating_mul(2).min(options.max_retry_wait);
+            match store.with_latest_files(|latest, live| self.judge(latest, live))? {
+                Verdict::Fits(next) => {
+                    if let Some(id) = self.attempt(*next, unpublished)? {
+                        return Ok(Some(id));
+                    }
+                    store.manifests().discard(&std::mem::take(&mut unpublished.attempt_names));
+                    retry_count += 1;
+                    if retry_count > options.max_retry_count
+                        || options.timeout.is_some_and(|timeout| start.elapsed() > timeout)
+                    {
+                        break;
+                    }
+                    std::thread::sleep(with_jitter(wait));
+                    wait = wait.saturating_mul(2).min(options.max_retry_wait);
+                    continue;
+                }
+                Verdict::Drop(messages) => {
+                    messages.into_iter().for_each(|message| self.draft.drop_compaction(message))
+                }
+                Verdict::Renumber(all) => {
+                    all.iter().try_for_each(|one| one.apply(store, self.draft, revision_count))?
+                }
+            }
+            store.manifests().discard(&std::mem::take(unpublished).own_names);
+            revision_count += 1;
         }
-        Err(Error::conflict(
-            "other jobs kept committing first; raise 'commit.max-retries' or 'commit.timeout'",
+        Err(Error::conflict(format!(
+            "other jobs kept committing first; raise 'commit.max-retries' or 'commit.timeout'. {SHARING_ADVICE}"
+        )))
+    }
+
+    fn judge(&self, latest: Option<&Snapshot>, live: &LiveFiles) -> Result<Verdict> {
+        let (store, commit) = (&**self.store, &self.draft.commit);
+        let state = TableState { store, history: self.history, latest, live };
+        if self.record.is_some() || !commit.preconditions.is_empty() {
+            state.check_not_rolled_back()?;
+        }
+        preconditions::check(&state, &commit.preconditions)?;
+        let entries = self.draft.entries(self.kind);
+        conflicts::check_not_committed(store, live, &entries, self.kind)?;
+        match self.kind {
+            CommitKind::Compact => {
+                let lost = conflicts::lost_compactions(store, live, &commit.messages)?;
+                if !lost.is_empty() {
+                    return Ok(Verdict::Drop(lost));
+                }
+            }
+            CommitKind::Append => {
+                conflicts::check_bucket_counts(store, live, &commit.messages)?;
+                let renumberings = renumbering::plan(store, live, &commit.messages)?;
+                if !renumberings.is_empty() {
+                    return Ok(Verdict::Renumber(renumberings));
+                }
+            }
+            _ => {}
+        }
+        Ok(Verdict::Fits(
+            NextSnapshot::plan(store, latest, live, self.kind, commit, entries)?.into(),
         ))
     }
 
-    /// Whether the snapshot is now in the table.
-    fn create(&self, snapshot: &Snapshot) -> Result<bool> {
-        let snapshots = self.store.snapshots();
-        let publish_error = match snapshots.publish(snapshot) {
-            Ok(true) => return Ok(true),
-            other => other.err(),
+    /// `None` if another job was faster.
+    fn attempt(
+        &mut self,
+        next: NextSnapshot,
+        unpublished: &mut Unpublished,
+    ) -> Result<Option<i64>> {
+        let (store, parent) = (self.store, next.parent.as_ref().map(Snapshot::identity));
+        let own = match &mut unpublished.own {
+            Some(own) => own,
+            none => none.insert(
+                store.manifests().write_entries(&next.entries, &mut unpublished.own_names)?,
+            ),
         };
-        // A store can report a failure, or a taken name, for a write of ours that landed. Only
-        // the uuid tells: another copy of this job would have the same user and identifier.
-        match (snapshots.find(snapshot.id), publish_error) {
-            (Ok(Some(found)), _) => Ok(found.uuid == snapshot.uuid),
-            (Ok(None), None) => Ok(false),
-            (_, Some(error)) | (Err(error), None) => Err(Error::new(
-                ErrorKind::CommitUnknown,
-                format!("snapshot {} may or may not be committed: {error}", snapshot.id),
-            )),
-        }
-    }
-
-    fn basis(&self, latest: Option<&Snapshot>, live: &LiveFiles) -> Result<Basis> {
-        let store = self.store;
-        preconditions::check(
-            &TableState { store, user: self.user, latest, live },
-            self.preconditions,
-        )?;
-        let replaced = match self
-            .committable
-            .overwrite
-            .as_ref()
-            .filter(|_| self.kind == CommitKind::Overwrite)
-        {
-            Some(overwrite) => {
-                conflicts::check_files(store, live, &self.entries)?;
-                overwrite.target(store, live, &self.entries)?
+        let snapshot = match next.write(
+            store,
+            self.user,
+            &self.draft.commit,
+            own,
+            &mut unpublished.attempt_names,
+        ) {
+            // The manifests that it was merging have expired meanwhile.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && !store.snapshots().is_latest(parent.as_ref())? =>
+            {
+                return Ok(None);
             }
-            None => conflicts::check(store, live, &self.entries).map(|()| HashSet::new())?,
+            written => written?,
         };
-        let count_records = || live.all_files().map(|file| file.meta.row_count as i64).sum();
-        Ok(Basis {
-            manifests: live.manifests().to_vec(),
-            record_count: latest
-                .and_then(|latest| latest.total_record_count)
-                .unwrap_or_else(count_records),
-            max_sequence_number: self.max_sequence_number(latest, live),
-            deletions: overwrite::deletions(live, &replaced),
-            index_files: self.next_index(live, &replaced)?,
-        })
-    }
-
-    fn next_index(
-        &self,
-        live: &LiveFiles,
-        replaced: &HashSet<BinaryRow>,
-    ) -> Result<Option<Vec<IndexFileMeta>>> {
-        let (index, new_files) = (live.index(), &self.committable.index_files);
-        if self.kind == CommitKind::Compact || new_files.is_empty() && replaced.is_empty() {
-            return Ok(None);
+        orphan_guard::check(store, &self.draft.commit, self.kind, self.history.idle_time())?;
+        if let Some(record) = &mut self.record {
+            record.intend(&snapshot, parent.clone())?;
         }
-        if let Some(other) = index.other_types.first() {
-            return Err(Error::unsupported(format!(
-                "the table has an index of type {other:?}, which Alluvium cannot update"
-            )));
-        }
-        let kept =
-            index.hash_files.iter().filter(|file| !replaced.contains(&file.bucket.partition));
-        let by_bucket: BTreeMap<_, _> =
-            kept.chain(new_files).map(|file| (&file.bucket, file)).collect();
-        Ok(Some(by_bucket.into_values().cloned().collect()))
-    }
-
-    fn next_snapshot(
-        &self,
-        own_manifests: &[ManifestMeta],
-        written: &mut Vec<String>,
-    ) -> Result<Snapshot> {
-        let (store, manifests) = (self.store, self.store.manifests());
-        let schema_id = self.latest_schema_id()?;
-        let latest = store.snapshots().latest()?;
-        let latest = latest.as_ref();
-        let basis = store.with_live_files(latest, |live| self.basis(latest, live))?;
-        let mut delta = manifests.write_entries(&basis.deletions, written)?;
-        delta.extend_from_slice(own_manifests);
-        let delta = manifests.write_list(&delta, written)?;
-        let base = manifest_merge::merge(store, basis.manifests, written)?;
-        let base = manifests.write_list(&base, written)?;
-        let index_manifest = match &basis.index_files {
-            None => latest.and_then(|latest| latest.index_manifest.clone()),
-            Some(files) if files.is_empty() => None,
-            Some(files) => Some(manifests.write_index(files, written)?),
+        let unknown = |cause: &dyn std::fmt::Display| {
+            Error::new(
+                ErrorKind::CommitUnknown,
+                format!("snapshot {} may or may not be committed: {cause}", snapshot.id),
+            )
         };
-
-        let mut properties = self.committable.properties.clone();
-        properties.extend(
-            basis
-                .max_sequence_number
-                .map(|max| (Snapshot::MAX_SEQUENCE_NUMBER.into(), max.to_string())),
-        );
-        let signed_count = |entry: &ManifestEntry| match entry.kind {
-            EntryKind::Add => entry.file.row_count as i64,
-            EntryKind::Delete => -(entry.file.row_count as i64),
+        match chain::extend(store, &snapshot, parent.as_ref()).map_err(|error| unknown(&error))? {
+            None => return Ok(None),
+            Some(Standing::OnChain) => {}
+            Some(Standing::Unknown) => {
+                return Err(unknown(&"it expired while this job was stalled"));
+            }
+            Some(Standing::Stray) => {
+                return Err(Error::conflict(
+                    "this job stalled while the table was rolled back or its snapshots expired; its commit is withdrawn",
+                ));
+            }
+        }
+        store.snapshots().update_hints(snapshot.id);
+        self.record.iter_mut().for_each(|record| record.settle(true));
+        let is_guard = |precondition: &Precondition| {
+            matches!(precondition, Precondition::NoOtherWriter { .. })
         };
-        let delta_record_count: i64 =
-            self.entries.iter().chain(&basis.deletions).map(signed_count).sum();
-        Ok(Snapshot {
-            version: Some(Snapshot::VERSION),
-            uuid: Some(Uuid::new_v4().to_string()),
-            id: latest.map_or(1, |latest| latest.id + 1),
-            schema_id,
-            base_manifest_list: base.file_name,
-            base_manifest_list_size: Some(base.file_size_bytes),
-            delta_manifest_list: delta.file_name,
-            delta_manifest_list_size: Some(delta.file_size_bytes),
-            index_manifest,
-            commit_user: self.user.to_owned(),
-            commit_identifier: self.committable.identifier,
-            commit_kind: self.kind,
-            time_millis: chrono::Utc::now().timestamp_millis(),
-            total_record_count: Some(basis.record_count + delta_record_count),
-            delta_record_count: Some(delta_record_count),
-            watermark: latest.and_then(|latest| latest.watermark),
-            statistics: latest
-                .filter(|l| l.schema_id == schema_id)
-                .and_then(|l| l.statistics.clone()),
-            properties: Some(properties).filter(|properties| !properties.is_empty()),
-            next_row_id: latest.and_then(|latest| latest.next_row_id).or(Some(0)),
-        })
-    }
-
-    fn latest_schema_id(&self) -> Result<i64> {
-        let dropped =
-            || Error::not_found(format!("{} was dropped", self.store.storage().location()));
-        let schema = self.store.schemas().latest()?.ok_or_else(dropped)?;
-        if schema.id != self.store.schema().id {
-            self.store.check_still_writable(schema.clone())?;
-        }
-        Ok(schema.id)
-    }
-
-    /// The table-wide maximum that `write.sequence-number-init-mode` = `snapshot` keeps.
-    fn max_sequence_number(&self, latest: Option<&Snapshot>, live: &LiveFiles) -> Option<i64> {
-        if !self.store.options().merge.sequence_from_snapshot {
-            return None;
-        }
-        let of_files = || live.all_files().map(|file| file.meta.max_sequence_number).max();
-        let previous = latest.and_then(Snapshot::max_sequence_number).or_else(of_files);
-        previous.max(self.entries.iter().map(|entry| entry.file.max_sequence_number).max())
+        self.history.note(&snapshot, self.draft.commit.preconditions.iter().any(is_guard));
+        tracing::info!("snapshot {}: {:?} of {} files", snapshot.id, self.kind, next.entries.len());
+        Ok(Some(snapshot.id))
     }
 }
 

@@ -44,7 +44,9 @@ impl Fixture {
         let schema = Arc::new(definition.into_schema(0).unwrap());
         let directory = tempfile::tempdir().unwrap();
         let context = Context::builder().build().unwrap();
-        let storage = Storage::open(&context, directory.path().to_str().unwrap()).unwrap();
+        let storage =
+            Storage::open(&context, directory.path().to_str().unwrap(), &Default::default())
+                .unwrap();
         let schemas = Arc::new(SchemaStore::staged(storage, schema.clone()));
         Self {
             directory,
@@ -72,7 +74,7 @@ impl Fixture {
     /// Commits through a store of its own, as another process would.
     fn commit(&self, committable: Committable) -> Result<Option<i64>> {
         let store = self.store.with_overrides(Default::default())?;
-        Ok(Committer::new(&store, Some("job"))?.commit(committable)?.snapshot_id())
+        Ok(Committer::new(&store, None)?.commit(committable)?.snapshot_id())
     }
 
     fn latest(&self) -> Snapshot {
@@ -101,15 +103,12 @@ fn a_lost_compaction_keeps_the_new_rows_and_deletes_only_what_it_wrote() {
     );
 
     let (lost, upgraded) = (table.file("lost", 5, 1..=2), table.file("b", 5, 7..=8));
-    let error = table.commit(changes(&[&b], &[&a, &b], &[&lost, &upgraded])).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Conflict);
-    assert!(error.to_string().contains("committed in snapshot 3"), "{error}");
+    assert_eq!(table.commit(changes(&[&b], &[&a, &b], &[&lost, &upgraded])).unwrap(), Some(3));
     assert_eq!(table.live_names(), ["b", "won"]);
     assert!(table.has_file("b") && !table.has_file("lost"));
 
-    let error =
-        table.commit(changes(&[], &[&b], &[&table.file("touching", 5, 2..=8)])).unwrap_err();
-    assert!(error.to_string().contains("same keys into level 5"), "{error}");
+    let touching = table.file("touching", 5, 2..=8);
+    assert_eq!(table.commit(changes(&[], &[&b], &[&touching])).unwrap(), None);
 }
 
 #[test]
@@ -175,9 +174,9 @@ fn a_broken_precondition_is_a_conflict() {
         table.commit(Committable { preconditions: vec![precondition], ..committable })
     };
     let of_the_empty_table = [
-        Precondition::LatestSnapshot { delta_manifest_list: None },
+        Precondition::LatestSnapshot(None),
         Precondition::BucketFiles { bucket: bucket(), files: Default::default() },
-        Precondition::LastIdentifier { identifier: None },
+        Precondition::NoOtherWriter { job: "job".into(), since: None },
     ];
     commit("first", of_the_empty_table[0].clone()).unwrap();
     let known_files = [(0, "index-gone".into())].into();
@@ -189,11 +188,12 @@ fn a_broken_precondition_is_a_conflict() {
     }
     let files = [table.file("first", 0, 1..=1).identity()].into();
     commit("a", Precondition::BucketFiles { bucket: bucket(), files }).unwrap();
-    commit("b", Precondition::LastIdentifier { identifier: Some(1) }).unwrap();
-    commit("c", Precondition::NoOtherWriter { job: "job".into(), since_snapshot_id: None })
-        .unwrap();
-    let delta_manifest_list = Some(table.latest().delta_manifest_list);
-    commit("d", Precondition::LatestSnapshot { delta_manifest_list }).unwrap();
+    commit(
+        "b",
+        Precondition::NoOtherWriter { job: "job".into(), since: Some(table.latest().identity()) },
+    )
+    .unwrap();
+    commit("c", Precondition::LatestSnapshot(Some(table.latest().identity()))).unwrap();
 }
 
 #[test]

@@ -10,6 +10,7 @@ use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
 use arrow::array::RecordBatch;
 
 use crate::input::{Content, Input, bad_parquet};
+use crate::ledger::Ledger;
 use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, printable};
 
@@ -22,6 +23,10 @@ pub struct FileSource {
     /// Silences the open input, if it is a pipe.
     pipe_switch: Option<Cancellation>,
     is_stopped: bool,
+    /// Only in a named job.
+    ledger: Option<Ledger>,
+    /// Rows at the start of the open input that the job has committed already.
+    skip_row_count: u64,
     progress: InputProgress,
 }
 
@@ -78,6 +83,8 @@ impl FileSource {
             open: None,
             pipe_switch: None,
             is_stopped: false,
+            ledger: None,
+            skip_row_count: 0,
             progress: InputProgress { read_bytes: Arc::default(), total_bytes },
         }
     }
@@ -92,6 +99,7 @@ impl FileSource {
 
     fn open(&mut self, input: Input) -> Result<OpenInput> {
         self.pipe_switch = None;
+        self.ledger.iter_mut().try_for_each(|ledger| ledger.start_file(&input))?;
         if input.format == Format::Parquet {
             let file = input.open_parquet()?;
             let bytes_per_row =
@@ -152,6 +160,25 @@ impl FileSource {
         Ok(())
     }
 
+    /// Enters an event in the ledger, or swallows rows that are in it already.
+    fn account_for(&mut self, event: SourceEvent) -> Result<SourceEvent> {
+        match (&mut self.ledger, &event) {
+            (Some(_), SourceEvent::Rows(batch)) if self.skip_row_count > 0 => {
+                self.skip_row_count -= batch.rows.num_rows() as u64;
+                return Ok(SourceEvent::Idle);
+            }
+            (Some(_), SourceEvent::EndOfFile) if self.skip_row_count > 0 => {
+                return Err(Error::invalid_argument(
+                    "the job has committed more rows of its first input than that has now; read it with the same flags",
+                ));
+            }
+            (Some(ledger), SourceEvent::Rows(batch)) => ledger.add_rows(batch.rows.num_rows())?,
+            (Some(ledger), SourceEvent::EndOfFile) => ledger.finish_file()?,
+            _ => {}
+        }
+        Ok(event)
+    }
+
     fn next_text_event(
         &self,
         input: Arc<str>,
@@ -210,12 +237,15 @@ impl Source for FileSource {
                 None => return Ok(SourceEvent::End),
             },
         };
+        let max_row_count =
+            if self.skip_row_count > 0 { self.skip_row_count as usize } else { max_row_count };
         let event = match &mut open {
             OpenInput::Parquet(file) => {
                 self.next_parquet_event(name.clone(), file, max_row_count)?
             }
             OpenInput::Text(reader) => self.next_text_event(name.clone(), reader, max_row_count)?,
         };
+        let event = self.account_for(event)?;
         match event {
             SourceEvent::EndOfFile if self.is_stopped || self.unopened.len() == 0 => {
                 return Ok(SourceEvent::End);
@@ -224,6 +254,21 @@ impl Source for FileSource {
             _ => self.open = Some((name, open)),
         }
         Ok(event)
+    }
+
+    fn position(&self) -> Option<String> {
+        self.ledger.as_ref().map(Ledger::position)
+    }
+
+    fn resume(&mut self, position: Option<&str>) -> Result<()> {
+        let mut inputs: Vec<_> = self.unopened.by_ref().collect();
+        let (ledger, skip_row_count) =
+            Ledger::resume(position, &mut inputs, self.options.skip_line_count)?;
+        let unread_bytes: u64 = inputs.iter().filter_map(Input::size_bytes).sum();
+        self.progress.add(self.progress.total_bytes.unwrap_or(0).saturating_sub(unread_bytes));
+        (self.ledger, self.skip_row_count, self.unopened) =
+            (Some(ledger), skip_row_count, inputs.into_iter());
+        Ok(())
     }
 
     fn stop_reading(&mut self) -> bool {

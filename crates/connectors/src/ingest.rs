@@ -4,7 +4,7 @@ use alluvium::{OverwriteScope, Table, TableLocation};
 use alluvium_core::cast::find_field;
 use alluvium_core::options::Access;
 use alluvium_core::{DataType, Error, Field, Result, TableDefinition, excerpt};
-use alluvium_runtime::{CommitPolicy, JobControl, Pipeline, Progress};
+use alluvium_runtime::{CommitPolicy, Job, JobControl, Pipeline, Progress};
 
 use crate::infer::infer_fields;
 use crate::{FileSource, InputProgress, Inputs};
@@ -30,6 +30,7 @@ pub struct Ingest {
     pub policy: CommitPolicy,
     pub parallelism: Option<usize>,
     pub overwrite: Option<OverwriteScope>,
+    pub job: Option<Job>,
 }
 
 /// An [`Ingest`] that is checked and ready to run.
@@ -38,8 +39,9 @@ pub struct IngestJob {
     pub table: Table,
     /// Whether the table appears with the job's first commit.
     pub creates_table: bool,
-    /// A pipe with a commit interval: it is meant to be ended by a signal.
-    pub is_endless: bool,
+    /// Whether a signal should commit what was read: a pipe with a commit interval is meant to be
+    /// ended by one, and a named job can go on later.
+    pub commits_on_signal: bool,
     pipeline: Pipeline,
     source: FileSource,
 }
@@ -47,6 +49,9 @@ pub struct IngestJob {
 impl Ingest {
     /// Changes nothing on disk.
     pub fn plan(mut self) -> Result<IngestJob> {
+        if self.job.is_some() {
+            self.inputs.list.iter().try_for_each(|input| input.path().map(drop))?;
+        }
         let existing = self.location.find()?;
         let creates_table = existing.is_none();
         let table = match existing {
@@ -68,8 +73,9 @@ impl Ingest {
             pipeline = pipeline.overwrite(scope);
         }
         Ok(IngestJob {
-            is_endless: self.inputs.has_pipe() && self.policy.interval.is_some(),
-            pipeline,
+            commits_on_signal: self.job.is_some()
+                || self.inputs.has_pipe() && self.policy.interval.is_some(),
+            pipeline: pipeline.job(self.job),
             source: FileSource::new(&table, self.inputs),
             creates_table,
             table,

@@ -122,6 +122,17 @@ impl Input {
         Ok(Self { name, format, content })
     }
 
+    /// The path of an input that can be read again.
+    pub(crate) fn path(&self) -> Result<&Path> {
+        match &self.content {
+            Content::File { path, .. } => Ok(path),
+            _ => Err(Error::invalid_argument(format!(
+                "{} cannot be read again, so --job cannot resume it; save it to a file",
+                self.name
+            ))),
+        }
+    }
+
     /// `None` for a pipe.
     pub(crate) fn size_bytes(&self) -> Option<u64> {
         match &self.content {

@@ -5,6 +5,7 @@ mod file_source;
 mod infer;
 mod ingest;
 mod input;
+mod ledger;
 mod output;
 mod pipe;
 mod text;

@@ -8,6 +8,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::row_hash::Murmur;
 use crate::{Datum, Error, Result, TypeKind};
 
@@ -17,7 +19,7 @@ const MAX_INLINE_TIMESTAMP_PRECISION: u8 = 3;
 const FIELD_COUNT_BYTES: usize = 4;
 
 /// A row as manifests store it: a big-endian field count, then the row's bytes.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BinaryRow(Arc<[u8]>);
 
 pub(crate) fn header_size_bytes(field_count: usize) -> usize {

@@ -1,12 +1,14 @@
 //! Which bucket a row belongs to, and which writer task owns a bucket.
 
 use arrow::array::ArrayRef;
+use serde::{Deserialize, Serialize};
 
 use crate::row_hash::{Values, bytes_at, hash_rows};
 use crate::{BinaryRow, TypeKind};
 
 /// One bucket of one partition: the unit that a writer owns.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BucketId {
     /// The partition's values.
     pub partition: BinaryRow,

@@ -1,9 +1,12 @@
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{BucketId, DataFileMeta};
 
 /// What one bucket's writer did between two checkpoints.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CommitMessage {
     pub bucket: BucketId,
     pub total_buckets: i32,
@@ -13,6 +16,8 @@ pub struct CommitMessage {
     pub compact_before: Vec<Arc<DataFileMeta>>,
     /// Files that the COMPACT snapshot adds.
     pub compact_after: Vec<Arc<DataFileMeta>>,
+    /// With a compaction by a writer: all files that its writer takes the bucket to have.
+    pub known_files: Vec<Arc<DataFileMeta>>,
 }
 
 impl CommitMessage {
@@ -24,12 +29,26 @@ impl CommitMessage {
             new_files: Vec::new(),
             compact_before: Vec::new(),
             compact_after: Vec::new(),
+            known_files: Vec::new(),
         }
     }
 
     /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
-        self.new_files.is_empty() && self.compact_before.is_empty() && self.compact_after.is_empty()
+        self.new_files.is_empty() && !self.has_compaction()
+    }
+
+    pub fn has_compaction(&self) -> bool {
+        !self.compact_before.is_empty() || !self.compact_after.is_empty()
+    }
+
+    /// Moves the compaction out, and leaves the new files.
+    pub fn take_compaction(&mut self) -> Self {
+        let rest = Self {
+            new_files: std::mem::take(&mut self.new_files),
+            ..Self::new(self.bucket.clone(), self.total_buckets)
+        };
+        std::mem::replace(self, rest)
     }
 
     /// The files that compaction wrote, as opposed to those that it only moved to another level.
@@ -41,7 +60,7 @@ impl CommitMessage {
 }
 
 /// What a commit published. Writers learn from it which of their files are safe in the table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CommitOutcome {
     /// The checkpoint that was committed.
@@ -50,12 +69,30 @@ pub struct CommitOutcome {
     pub append_snapshot_id: Option<i64>,
     /// The snapshot with the finished compactions, if there were any.
     pub compact_snapshot_id: Option<i64>,
+    stale_buckets: Arc<[BucketId]>,
 }
 
 impl CommitOutcome {
     /// The outcome of a commit that has published nothing.
     pub fn new(identifier: i64) -> Self {
-        Self { identifier, append_snapshot_id: None, compact_snapshot_id: None }
+        Self {
+            identifier,
+            append_snapshot_id: None,
+            compact_snapshot_id: None,
+            stale_buckets: Arc::default(),
+        }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_stale_buckets(self, buckets: Vec<BucketId>) -> Self {
+        Self { stale_buckets: buckets.into(), ..self }
+    }
+
+    /// The buckets whose compaction was lost or whose rows were renumbered, by another job's commit.
+    #[doc(hidden)]
+    pub fn stale_buckets(&self) -> &[BucketId] {
+        &self.stale_buckets
     }
 
     /// The newest snapshot that the commit published.

@@ -1,9 +1,12 @@
 //! What a manifest records about data files and index files.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{BinaryRow, BucketId};
 
 /// Bounds and null counts of some columns. A null bound or count means unknown.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SimpleStats {
     pub min_values: BinaryRow,
     pub max_values: BinaryRow,
@@ -11,14 +14,16 @@ pub struct SimpleStats {
 }
 
 /// What wrote a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum FileSource {
     Append,
     Compact,
 }
 
 /// One data file, as manifests describe it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct DataFileMeta {
     pub file_name: String,
     /// Exact: readers find the footer by it.
@@ -48,7 +53,8 @@ pub struct DataFileMeta {
 }
 
 /// The hashes of one dynamic bucket's keys.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct IndexFileMeta {
     pub bucket: BucketId,
     pub file_name: String,
@@ -59,7 +65,8 @@ pub struct IndexFileMeta {
 /// What a DELETE entry must match, within its bucket, to cancel an ADD.
 ///
 /// The level is part of it: an upgrade deletes and adds one file name.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct FileIdentity {
     level: u32,
     file_name: String,

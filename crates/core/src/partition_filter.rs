@@ -23,6 +23,15 @@ impl PartitionFilter {
         let keys = &schema.partition_keys;
         let fields = schema.project(&schema.column_indices(keys)?);
         let types: Vec<_> = fields.into_iter().map(|field| field.data_type.kind).collect();
+        if let Some((name, _)) = values
+            .iter()
+            .find(|(name, _)| values.iter().filter(|(other, _)| other == name).count() > 1)
+        {
+            return Err(Error::invalid_argument(format!(
+                "partition column {} is given twice, and can have only one value",
+                excerpt(name)
+            )));
+        }
         let parse = |(name, text): &(String, String)| {
             let position = keys.iter().position(|key| key == name).ok_or_else(|| {
                 Error::invalid_argument(format!(

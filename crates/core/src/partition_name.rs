@@ -73,7 +73,8 @@ impl PartitionNamer {
         Ok(pairs.map(|(name, text)| format!("{name}={text}")).collect::<Vec<_>>().join("/"))
     }
 
-    fn texts(&self, partition: &BinaryRow, legacy: bool) -> Result<Vec<String>> {
+    /// Each value as text; with `legacy`, as old directories spell it.
+    pub fn texts(&self, partition: &BinaryRow, legacy: bool) -> Result<Vec<String>> {
         let text = |(kind, value): (&TypeKind, Datum)| {
             let text = self.text(kind, value, legacy)?;
             let is_blank = text.chars().all(is_java_whitespace);

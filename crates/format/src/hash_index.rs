@@ -67,12 +67,7 @@ impl HashIndexFiles<'_> {
         mut visit: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let (storage, path) = (self.0.storage(), path_of(&file.file_name));
-        let mut readable = storage.open_file(&path)?;
-        if readable.size_bytes() != file.hash_count.saturating_mul(4) {
-            let cause =
-                format!("its {} bytes are not {} hashes", readable.size_bytes(), file.hash_count);
-            return Err(Error::corrupt(cause).context(storage.location_of(&path)));
-        }
+        let mut readable = storage.open_file(&path, file.hash_count.saturating_mul(4))?;
         let mut piece = Vec::new();
         loop {
             piece.clear();

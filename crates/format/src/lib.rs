@@ -5,6 +5,7 @@
 
 mod avro_file;
 mod column_bounds;
+mod consumer_store;
 mod context;
 mod data_file;
 mod file_codec;
@@ -21,8 +22,10 @@ mod snapshot;
 mod snapshot_store;
 mod storage;
 mod table_store;
+mod tag_store;
 mod varint;
 
+pub use consumer_store::{Consumer, ConsumerStore};
 pub use context::{
     BackgroundTask, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan, MemoryPool,
     Permit,
@@ -39,5 +42,6 @@ pub use picked_rows::{PickedRows, batch_size_bytes};
 pub use schema_store::SchemaStore;
 pub use snapshot::{CommitKind, Snapshot};
 pub use snapshot_store::SnapshotStore;
-pub use storage::{ReadableFile, Storage};
+pub use storage::{ReadableFile, Storage, StoredFile, is_storage_option, unless};
 pub use table_store::TableStore;
+pub use tag_store::{Tag, TagStore};

@@ -1,12 +1,13 @@
 //! Values that would not come back from an ORC file as they went in. They are refused on arrival,
-//! while an error can still name their row.
+//! while an error can still name their row. Those that are in the table already stay out of ORC.
 
 use alluvium_core::cast::check_flat_values;
 use alluvium_core::options::FileFormat;
 use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType as ArrowType, Int64Type};
+use chrono::{DateTime, Local, TimeZone};
 
 use crate::TableStore;
 
@@ -15,13 +16,14 @@ use crate::TableStore;
 pub struct OrcValueRules {
     /// Each column that needs a look, and whether it is part of a key.
     columns: Vec<(usize, Field, bool)>,
+    moves_instants: bool,
 }
 
 impl OrcValueRules {
     pub fn new(store: &TableStore) -> Self {
         let (schema, uses_orc) = (store.schema(), store.options().file.uses(FileFormat::Orc));
         let has_limits = |kind: &TypeKind| {
-            kind.is_string() && *kind != TypeKind::STRING || kind.timestamp_precision() > Some(0)
+            kind.is_string() && *kind != TypeKind::STRING || kind.timestamp_precision().is_some()
         };
         let limited = schema
             .fields
@@ -34,18 +36,21 @@ impl OrcValueRules {
                 || store.options().bucket.key_columns.contains(&column)
         };
         Self {
+            moves_instants: store.options().file.orc_legacy_instants,
             columns: limited
                 .map(|(column, field)| (column, field.clone(), is_key(column, &field.name)))
                 .collect(),
         }
     }
 
-    pub fn check(&self, columns: &[ArrayRef]) -> Result<()> {
+    /// `values` gives one of the table's columns.
+    pub fn check(&self, values: impl Fn(usize) -> Result<ArrayRef>) -> Result<()> {
         self.columns.iter().try_for_each(|(column, field, is_key)| {
-            check_flat_values(&columns[*column], &field.data_type.kind, &|values, kind| {
-                check(values, kind, *is_key)
-            })
-            .map_err(|error| error.context(format!("column {}", excerpt(&field.name))))
+            let check_flat = |values: &ArrayRef, kind: &TypeKind| {
+                check(values, kind, *is_key, self.moves_instants)
+            };
+            check_flat_values(&values(*column)?, &field.data_type.kind, &check_flat)
+                .map_err(|error| error.context(format!("column {}", excerpt(&field.name))))
         })
     }
 }
@@ -66,7 +71,21 @@ pub(crate) fn last_second_of_1969() -> Error {
     )
 }
 
-fn check(values: &ArrayRef, kind: &TypeKind, is_key: bool) -> Result<()> {
+pub(crate) fn skipped_clock_time() -> Error {
+    Error::invalid_input(
+        "under 'orc.timestamp-ltz.legacy.type', ORC cannot store an instant whose UTC clock time this process's time zone skips; use another 'file.format'",
+    )
+}
+
+fn moved_to_local_time(ticks: i64, ticks_per_second: i64) -> Option<i64> {
+    let Some(clock) = DateTime::from_timestamp(ticks.div_euclid(ticks_per_second), 0) else {
+        return Some(ticks);
+    };
+    let offset = Local.offset_from_local_datetime(&clock.naive_utc()).earliest()?;
+    Some(ticks.saturating_sub(i64::from(offset.local_minus_utc()) * ticks_per_second))
+}
+
+fn check(values: &ArrayRef, kind: &TypeKind, is_key: bool, moves_instants: bool) -> Result<()> {
     match *kind {
         TypeKind::Char(length) | TypeKind::VarChar(length) => {
             let is_trimmed = is_key && matches!(kind, TypeKind::Char(_));
@@ -86,12 +105,20 @@ fn check(values: &ArrayRef, kind: &TypeKind, is_key: bool) -> Result<()> {
         TypeKind::Timestamp(_) | TypeKind::TimestampLtz(_) => {
             let (ticks, unit) = (cast(values, &ArrowType::Int64)?, ticks_per_second(kind));
             let ticks = ticks.as_primitive::<Int64Type>();
-            let is_lost = |&row: &usize| {
-                is_in_last_second_of_1969(ticks.value(row), unit) && ticks.is_valid(row)
-            };
-            (0..ticks.len())
-                .find(is_lost)
-                .map_or(Ok(()), |row| Err(last_second_of_1969().at_row(row)))
+            let is_moved = moves_instants && matches!(kind, TypeKind::TimestampLtz(_));
+            ticks.iter().enumerate().filter_map(|(row, ticks)| Some((row, ticks?))).try_for_each(
+                |(row, ticks)| {
+                    let stored =
+                        if is_moved { moved_to_local_time(ticks, unit) } else { Some(ticks) };
+                    match stored {
+                        None => Err(skipped_clock_time().at_row(row)),
+                        Some(ticks) if is_in_last_second_of_1969(ticks, unit) => {
+                            Err(last_second_of_1969().at_row(row))
+                        }
+                        Some(_) => Ok(()),
+                    }
+                },
+            )
         }
         _ => Ok(()),
     }

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use alluvium_core::SnapshotIdentity;
 use serde::{Deserialize, Serialize};
 
 /// Why a snapshot was made.
@@ -34,6 +35,10 @@ pub struct Snapshot {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta_manifest_list_size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list_size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub index_manifest: Option<String>,
     pub commit_user: String,
     pub commit_identifier: i64,
@@ -50,6 +55,9 @@ pub struct Snapshot {
     pub properties: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_row_id: Option<i64>,
+    /// What Alluvium does not use, kept so that a tag is a whole copy.
+    #[serde(flatten)]
+    pub other_fields: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Snapshot {
@@ -57,6 +65,10 @@ impl Snapshot {
     pub const VERSION: u32 = 3;
     /// The property that `write.sequence-number-init-mode` = `snapshot` keeps.
     pub const MAX_SEQUENCE_NUMBER: &str = "sequence.generation.max-sequence-number";
+
+    pub fn identity(&self) -> SnapshotIdentity {
+        SnapshotIdentity { id: self.id, delta_manifest_list: self.delta_manifest_list.clone() }
+    }
 
     /// One of the snapshot's properties.
     pub fn property(&self, key: &str) -> Option<&str> {

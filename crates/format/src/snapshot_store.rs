@@ -1,4 +1,4 @@
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, Result, SnapshotIdentity};
 
 use crate::{Snapshot, Storage};
 
@@ -23,13 +23,32 @@ impl SnapshotStore {
     /// The snapshot with this id, unless it expired or never was.
     pub fn find(&self, id: i64) -> Result<Option<Snapshot>> {
         let path = path_of(id);
-        let parse = |bytes: bytes::Bytes| match serde_json::from_slice::<Snapshot>(&bytes) {
-            Ok(snapshot) if snapshot.id == id => Ok(snapshot),
-            Ok(snapshot) => Err(Error::corrupt(format!("it holds snapshot {}", snapshot.id))),
-            Err(error) => Err(Error::corrupt(format!("not a snapshot: {error}"))),
-        };
-        let snapshot = self.storage.read_if_exists(&path)?.map(parse).transpose();
-        snapshot.map_err(|error| error.context(self.storage.location_of(&path)))
+        match self.storage.read_json::<Snapshot>(&path)? {
+            Some(other) if other.id != id => Err(Error::corrupt(format!(
+                "{}: it holds snapshot {}",
+                self.storage.location_of(&path),
+                other.id
+            ))),
+            found => Ok(found),
+        }
+    }
+
+    /// Whether this very snapshot is still there.
+    pub fn has(&self, identity: &SnapshotIdentity) -> Result<bool> {
+        Ok(self.find(identity.id)?.is_some_and(|found| found.identity() == *identity))
+    }
+
+    pub fn is_latest(&self, identity: Option<&SnapshotIdentity>) -> Result<bool> {
+        Ok(self.latest()?.map(|latest| latest.identity()).as_ref() == identity)
+    }
+
+    /// Whether a rollback has removed a snapshot, as far as can be told: one that is older than all
+    /// that are left counts as expired.
+    pub fn was_rolled_back(&self, identity: &SnapshotIdentity) -> Result<bool> {
+        match self.find(identity.id)? {
+            Some(found) => Ok(found.identity() != *identity),
+            None => Ok(self.latest()?.is_none_or(|latest| latest.id <= identity.id)),
+        }
     }
 
     /// The snapshot with this id, or an error that says which there are.
@@ -51,16 +70,25 @@ impl SnapshotStore {
 
     /// The newest snapshot. The hint may lag, lead or be garbage, so it is only a first guess.
     pub fn latest(&self) -> Result<Option<Snapshot>> {
-        let hint = self.storage.read_if_exists(LATEST_HINT)?;
-        let hinted_id =
-            hint.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<i64>().ok());
-        if let Some(id) = hinted_id
+        // Without its parent, the hinted one could be a stray that a stalled job has left.
+        if let Some(id) = self.latest_hint()?
             && !self.storage.exists(&path_of(id.saturating_add(1)))?
             && let Some(snapshot) = self.find(id)?
+            && (id > 1 && self.storage.exists(&path_of(id - 1))?)
         {
             return Ok(Some(snapshot));
         }
-        self.ids()?.last().map(|&id| self.get(id)).transpose()
+        let mut missing_id = None;
+        // The highest can expire or be rolled back between the listing and the read.
+        while let Some(id) = self.ids()?.pop() {
+            if missing_id.replace(id) == Some(id) {
+                return self.get(id).map(Some);
+            }
+            if let Some(snapshot) = self.find(id)? {
+                return Ok(Some(snapshot));
+            }
+        }
+        Ok(None)
     }
 
     /// The newest snapshot of a commit user, looking back from `latest`.
@@ -83,13 +111,40 @@ impl SnapshotStore {
         self.storage.create_if_absent(&path_of(snapshot.id), json)
     }
 
+    pub fn delete(&self, id: i64) -> Result<()> {
+        self.storage.delete(&path_of(id))
+    }
+
     /// Points the hints at a published snapshot. Readers cope without, so a failure is logged.
     pub fn update_hints(&self, id: i64) {
-        let hints = [Some(LATEST_HINT), (id == 1).then_some(EARLIEST_HINT)];
-        for hint in hints.into_iter().flatten() {
-            if let Err(error) = self.storage.write(hint, id.to_string()) {
-                tracing::warn!("snapshot {id} is committed, but its hint is stale: {error}");
-            }
+        let written = self
+            .set_latest_hint(id)
+            .and_then(|()| if id == 1 { self.set_earliest_hint(id) } else { Ok(()) });
+        if let Err(error) = written {
+            tracing::info!("snapshot {id} is committed, but its hint is stale: {error}");
         }
+    }
+
+    pub fn latest_hint(&self) -> Result<Option<i64>> {
+        self.hint(LATEST_HINT)
+    }
+
+    pub fn earliest_hint(&self) -> Result<Option<i64>> {
+        self.hint(EARLIEST_HINT)
+    }
+
+    pub fn set_latest_hint(&self, id: i64) -> Result<()> {
+        self.storage.write(LATEST_HINT, id.to_string())
+    }
+
+    pub fn set_earliest_hint(&self, id: i64) -> Result<()> {
+        self.storage.write(EARLIEST_HINT, id.to_string())
+    }
+
+    fn hint(&self, path: &str) -> Result<Option<i64>> {
+        Ok(self
+            .storage
+            .read_if_exists(path)?
+            .and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()))
     }
 }

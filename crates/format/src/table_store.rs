@@ -2,15 +2,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium_core::options::{
-    Access, FileFormat, OptionMap, TableOptions, check_support, with_overrides,
+    Access, FileFormat, OptionMap, TableOptions, check_support, stored_difference, with_overrides,
 };
-use alluvium_core::{BucketId, DataFileMeta, Error, PartitionNamer, Result, TableSchema};
+use alluvium_core::{
+    BucketId, DataFileMeta, Error, ErrorKind, PartitionNamer, Result, TableSchema,
+};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::{
-    Context, HashIndexFiles, LiveFiles, Manifests, RecordLayout, SchemaStore, Snapshot,
-    SnapshotStore, Storage, file_codec,
+    ConsumerStore, Context, HashIndexFiles, LiveFiles, Manifests, RecordLayout, SchemaStore,
+    Snapshot, SnapshotStore, Storage, TagStore, file_codec,
 };
 
 /// One table at one schema: everything that its readers, writers and committer share.
@@ -61,6 +63,14 @@ impl TableStore {
         Self::open(self.schemas.clone(), self.schema.clone(), overrides)
     }
 
+    /// The table as it is now, with the same overrides.
+    pub fn at_latest_schema(self: &Arc<Self>) -> Result<Arc<Self>> {
+        match self.schemas.latest()?.filter(|latest| latest.id != self.schema.id) {
+            Some(latest) => Self::open(self.schemas.clone(), latest, self.overrides.clone()),
+            None => Ok(self.clone()),
+        }
+    }
+
     /// The table with the columns of an earlier schema, for reading a snapshot of that time.
     pub fn at_schema(self: &Arc<Self>, schema_id: i64) -> Result<Arc<Self>> {
         if schema_id == self.schema.id {
@@ -76,7 +86,10 @@ impl TableStore {
             return Err(file_codec::built_without_orc());
         }
         if access == Access::Write {
-            self.options.file.check_writable(&self.schema)
+            self.options
+                .file
+                .check_writable(&self.schema)
+                .and_then(|()| self.options.check_bucket_rules(&self.schema))
         } else {
             Ok(())
         }
@@ -88,9 +101,9 @@ impl TableStore {
         let other = Self::open(self.schemas.clone(), newer.clone(), self.overrides.clone());
         let other = other.map_err(|error| error.context(changed()))?;
         other.check_support(Access::Write).map_err(|error| error.context(changed()))?;
-        if other.options.bucket.count != self.options.bucket.count {
+        if let Some(key) = stored_difference(&self.option_map, &other.option_map) {
             return Err(Error::conflict(format!(
-                "{}, and changes 'bucket'; write again",
+                "{}, and changes '{key}'; write again",
                 changed()
             )));
         }
@@ -130,6 +143,14 @@ impl TableStore {
         &self.snapshots
     }
 
+    pub fn tags(&self) -> TagStore {
+        TagStore::new(self.storage().clone())
+    }
+
+    pub fn consumers(&self) -> ConsumerStore {
+        ConsumerStore::new(self.storage().clone())
+    }
+
     pub fn manifests(&self) -> Manifests<'_> {
         Manifests::new(self)
     }
@@ -149,6 +170,25 @@ impl TableStore {
         // A failure leaves the default behind, not a half-updated state.
         *live_files = std::mem::take(&mut *live_files).advance(self.manifests(), snapshot)?;
         look(&live_files)
+    }
+
+    /// Looks at the latest snapshot and its files, again if it expires meanwhile.
+    pub fn with_latest_files<T>(
+        &self,
+        mut look: impl FnMut(Option<&Snapshot>, &LiveFiles) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let latest = self.snapshots.latest()?;
+            match (
+                self.with_live_files(latest.as_ref(), |live| look(latest.as_ref(), live)),
+                &latest,
+            ) {
+                (Err(error), Some(latest))
+                    if error.kind() == ErrorKind::NotFound
+                        && !self.snapshots.has(&latest.identity())? => {}
+                (result, _) => return result,
+            }
+        }
     }
 
     /// A bucket's directory, with a trailing slash.

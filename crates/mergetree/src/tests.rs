@@ -21,7 +21,8 @@ fn table(key_types: [&str; 2], options: &[(&str, &str)]) -> (Arc<TableStore>, Me
     let definition =
         options.iter().fold(definition, |table, (key, value)| table.option(*key, *value));
     let schema = Arc::new(definition.into_schema(0).unwrap());
-    let storage = Storage::open(&Context::builder().build().unwrap(), "unused").unwrap();
+    let storage =
+        Storage::open(&Context::builder().build().unwrap(), "unused", &Default::default()).unwrap();
     let schemas = Arc::new(SchemaStore::staged(storage, schema.clone()));
     let store = TableStore::open(schemas, schema, Default::default()).unwrap();
     let merger = Merger::new(&store, store.layout().clone()).unwrap();

@@ -5,6 +5,6 @@ mod split_reader;
 mod summary;
 mod table_read;
 
-pub use split::{Split, plan};
+pub use split::{Split, plan, plan_latest};
 pub use summary::{BucketSummary, LevelSummary, SnapshotSummary};
 pub use table_read::TableRead;

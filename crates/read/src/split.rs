@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, DataFileMeta, Result};
-use alluvium_format::{Snapshot, TableStore};
+use alluvium_format::{LiveFiles, Snapshot, TableStore};
 
 /// One bucket's files. With a key they must be merged; without, they are in reading order.
 #[derive(Debug, Clone)]
@@ -15,22 +15,29 @@ pub struct Split {
 
 /// A snapshot's splits, by partition value and then bucket.
 pub fn plan(store: &TableStore, snapshot: Option<&Snapshot>) -> Result<Vec<Split>> {
-    let mut splits = store.with_live_files(snapshot, |live| {
-        let split = |bucket: &BucketId| {
-            let order = (bucket.partition.decode(store.partitions().types())?, bucket.bucket);
-            let mut files: Vec<_> = live.files(bucket).map(|file| file.meta.clone()).collect();
-            match store.options().bucket.kind {
-                TableKind::Queue => files.sort_by_key(|file| file.min_sequence_number),
-                TableKind::Append => {
-                    files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number))
-                }
-                _ => {}
+    store.with_live_files(snapshot, |live| splits_of(store, live))
+}
+
+/// The latest snapshot's.
+pub fn plan_latest(store: &TableStore) -> Result<Vec<Split>> {
+    store.with_latest_files(|_, live| splits_of(store, live))
+}
+
+fn splits_of(store: &TableStore, live: &LiveFiles) -> Result<Vec<Split>> {
+    let split = |bucket: &BucketId| {
+        let order = (bucket.partition.decode(store.partitions().types())?, bucket.bucket);
+        let mut files: Vec<_> = live.files(bucket).map(|file| file.meta.clone()).collect();
+        match store.options().bucket.kind {
+            TableKind::Queue => files.sort_by_key(|file| file.min_sequence_number),
+            TableKind::Append => {
+                files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number))
             }
-            let total_buckets = live.files(bucket).next().map_or(-1, |file| file.total_buckets);
-            Ok((order, Split { bucket: bucket.clone(), total_buckets, files }))
-        };
-        live.buckets().map(split).collect::<Result<Vec<_>>>()
-    })?;
+            _ => {}
+        }
+        let total_buckets = live.files(bucket).next().map_or(-1, |file| file.total_buckets);
+        Ok((order, Split { bucket: bucket.clone(), total_buckets, files }))
+    };
+    let mut splits = live.buckets().map(split).collect::<Result<Vec<_>>>()?;
     splits.sort_by(|left, right| left.0.cmp(&right.0));
     Ok(splits.into_iter().map(|(_, split)| split).collect())
 }

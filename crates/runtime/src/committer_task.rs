@@ -1,10 +1,10 @@
-use alluvium::TableCommitter;
+use alluvium::{PreparedCommit, TableCommitter};
 use alluvium_core::{CommitOutcome, Error, Result};
 use crossbeam_channel::{Receiver, Sender};
 
+use crate::JobControl;
 use crate::aligner::BarrierAligner;
 use crate::message::Prepared;
-use crate::{JobControl, SOURCE_POSITION};
 
 /// Commits each checkpoint that every task has passed, and deletes the files of the rest.
 pub(crate) struct CommitterTask<'a> {
@@ -12,7 +12,6 @@ pub(crate) struct CommitterTask<'a> {
     committers: Vec<TableCommitter>,
     tasks: Vec<Sender<(usize, CommitOutcome)>>,
     control: &'a JobControl,
-    committed_position: Option<String>,
 }
 
 impl<'a> CommitterTask<'a> {
@@ -21,7 +20,7 @@ impl<'a> CommitterTask<'a> {
         tasks: Vec<Sender<(usize, CommitOutcome)>>,
         control: &'a JobControl,
     ) -> Self {
-        Self { committers, tasks, control, committed_position: None }
+        Self { committers, tasks, control }
     }
 
     pub(crate) fn run(mut self, input: &Receiver<Prepared>) {
@@ -45,13 +44,12 @@ impl<'a> CommitterTask<'a> {
     fn commit(&mut self, parts: &mut [Prepared]) -> Result<()> {
         self.control.cancellation().check()?;
         let barrier = parts[0].barrier.clone();
-        let position =
-            barrier.position.filter(|position| Some(position) != self.committed_position.as_ref());
         for (table, committer) in self.committers.iter().enumerate() {
             let prepared = parts.iter_mut().filter_map(|part| part.commits[table].take());
-            let properties =
-                position.iter().map(|position| (SOURCE_POSITION.into(), position.clone()));
-            let outcome = committer.commit_with(prepared, properties.collect());
+            let at_position = |part: PreparedCommit| {
+                barrier.position.iter().fold(part, PreparedCommit::at_position)
+            };
+            let outcome = committer.commit(prepared.map(at_position));
             let outcome =
                 outcome.inspect_err(|error| self.count_partial_commit(error, barrier.row_count))?;
             self.control.update_progress(|progress| {
@@ -60,10 +58,9 @@ impl<'a> CommitterTask<'a> {
             });
             for task in &self.tasks {
                 // A task that has ended has no idle buckets to close.
-                let _ = task.send((table, outcome));
+                let _ = task.send((table, outcome.clone()));
             }
         }
-        self.committed_position = position.or(self.committed_position.take());
         self.control.update_progress(|progress| progress.committed_row_count = barrier.row_count);
         Ok(())
     }

@@ -27,5 +27,5 @@ mod topology;
 mod writer_task;
 
 pub use control::{JobControl, Progress};
-pub use pipeline::{CommitPolicy, Pipeline, SOURCE_POSITION};
+pub use pipeline::{CommitPolicy, Job, Pipeline};
 pub use source::{RowOrigin, Source, SourceBatch, SourceEvent};

@@ -6,10 +6,7 @@ use alluvium_core::{Error, Result};
 use crossbeam_channel::bounded;
 
 use crate::topology::{JobShape, Topology};
-use crate::{JobControl, Progress, Source, source_task};
-
-/// The snapshot property that holds the source's position.
-pub const SOURCE_POSITION: &str = "alluvium.source-position";
+use crate::{JobControl, Progress, Source, SourceEvent, source_task};
 
 const SOURCE_QUEUE_LENGTH: usize = 2;
 
@@ -21,6 +18,14 @@ pub struct CommitPolicy {
     pub interval: Option<Duration>,
 }
 
+/// What makes a run one of a job that resumes, exactly once.
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub name: String,
+    /// The user's finding, should a crash and expiry hide the outcome of the job's last commit.
+    pub assume_committed: Option<bool>,
+}
+
 /// A job that writes one source to one or more tables.
 #[derive(Debug)]
 pub struct Pipeline {
@@ -28,6 +33,7 @@ pub struct Pipeline {
     parallelism: Option<usize>,
     policy: CommitPolicy,
     overwrite: Option<OverwriteScope>,
+    job: Option<Job>,
     control: JobControl,
 }
 
@@ -40,6 +46,7 @@ impl Pipeline {
             parallelism: None,
             policy: CommitPolicy::default(),
             overwrite: None,
+            job: None,
             control: JobControl::new(),
         }
     }
@@ -66,13 +73,20 @@ impl Pipeline {
         self
     }
 
+    /// Goes on from where this job last committed.
+    #[must_use]
+    pub fn job(mut self, job: Option<Job>) -> Self {
+        self.job = job;
+        self
+    }
+
     pub fn control(&self) -> JobControl {
         self.control.clone()
     }
 
     /// Runs to the end of input. The first failure of any task stops the job and is returned;
     /// checkpoints that were complete before it stay committed.
-    pub fn run(self, source: impl Source) -> Result<Progress> {
+    pub fn run(self, mut source: impl Source) -> Result<Progress> {
         let CommitPolicy { per_file, row_count, interval } = self.policy;
         if self.overwrite.is_some() && (per_file || row_count.is_some() || interval.is_some()) {
             return Err(Error::invalid_argument(
@@ -81,10 +95,30 @@ impl Pipeline {
         }
         let (control, writer_count) = (&self.control, self.writer_count()?);
         let assigner_count = self.assigner_count(writer_count);
-        let shape =
-            JobShape { writer_count, assigner_count, interval, overwrite: self.overwrite.as_ref() };
-        let Topology { mut router, assigners, writers, committer, prepared } =
+        let shape = JobShape {
+            writer_count,
+            assigner_count,
+            interval,
+            overwrite: self.overwrite.as_ref(),
+            job: self.job.as_ref(),
+        };
+        let Topology { mut router, assigners, writers, committer, prepared, last_commit } =
             Topology::new(&self.tables, &shape, control)?;
+
+        if self.job.is_some() {
+            source.resume(last_commit.as_ref().and_then(|last| last.position.as_deref()))?;
+        }
+        if let Some(last) = last_commit {
+            router.resume_after(last.identifier);
+            if self.overwrite.is_some() {
+                return match source.next_event(1)? {
+                    SourceEvent::End => Ok(control.progress()),
+                    _ => Err(Error::invalid_argument(
+                        "this job has made its one commit, and overwriting with only the new input would drop those rows; use another job name",
+                    )),
+                };
+            }
+        }
 
         // Not joined: a source that is stuck in a read must not hold up a failed job.
         let (source_sender, source_messages) = bounded(SOURCE_QUEUE_LENGTH);
@@ -112,10 +146,18 @@ impl Pipeline {
         control.result().map(|()| control.progress())
     }
 
+    /// Each has a channel to every writer, so the default stops at the cores.
     fn assigner_count(&self, writer_count: usize) -> usize {
         let indexed = self.tables.iter().filter(|table| table.kind().needs_assigner());
         indexed
-            .map(|table| table.store().options().bucket.assigner_count.unwrap_or(writer_count))
+            .map(|table| {
+                table
+                    .store()
+                    .options()
+                    .bucket
+                    .assigner_count
+                    .unwrap_or(writer_count.min(table.store().context().memory_plan().task_count))
+            })
             .max()
             .unwrap_or(0)
     }

@@ -51,6 +51,10 @@ impl<'a> RouterTask<'a> {
         }
     }
 
+    pub(crate) fn resume_after(&mut self, checkpoint_id: i64) {
+        self.next_checkpoint_id = checkpoint_id.saturating_add(1);
+    }
+
     /// Without a last barrier, the writers discard their rows when their channels close.
     pub(crate) fn run(&mut self, source: &Receiver<Result<SourceMessage>>) -> Result<()> {
         loop {

@@ -15,6 +15,11 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// Called first in a named job, with the position that it committed last, if it ever has.
+    fn resume(&mut self, _position: Option<&str>) -> Result<()> {
+        Err(Error::invalid_argument("this source cannot be read again, so no job can resume it"))
+    }
+
     /// Takes no more input. Returns true if input that cannot be read again is still buffered;
     /// it is then drained up to the next [`SourceEvent::Idle`].
     fn stop_reading(&mut self) -> bool {

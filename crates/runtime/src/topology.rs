@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use alluvium::{OverwriteScope, Table, TableCommitter};
-use alluvium_core::Result;
+use alluvium::{JobCommit, OverwriteScope, Table, TableCommitter};
 use alluvium_core::options::Access;
+use alluvium_core::{Error, Result};
 use alluvium_write::{Assigner, BucketRouter, Purpose, SinkWrite, WriteJob};
 use crossbeam_channel::{Receiver, bounded, unbounded};
 
-use crate::JobControl;
 use crate::assigner_task::AssignerTask;
 use crate::committer_task::CommitterTask;
 use crate::inputs::AlignedInputs;
@@ -16,6 +15,7 @@ use crate::message::{CommitterLink, Prepared};
 use crate::outputs::Outputs;
 use crate::router_task::RouterTask;
 use crate::writer_task::WriterTask;
+use crate::{Job, JobControl};
 
 pub(crate) struct JobShape<'a> {
     pub writer_count: usize,
@@ -23,6 +23,7 @@ pub(crate) struct JobShape<'a> {
     pub assigner_count: usize,
     pub interval: Option<Duration>,
     pub overwrite: Option<&'a OverwriteScope>,
+    pub job: Option<&'a Job>,
 }
 
 /// Tasks that are ready to run.
@@ -33,6 +34,8 @@ pub(crate) struct Topology<'a> {
     pub committer: CommitterTask<'a>,
     /// The committer's input.
     pub prepared: Receiver<Prepared>,
+    /// Where a named job has got to.
+    pub last_commit: Option<JobCommit>,
 }
 
 impl<'a> Topology<'a> {
@@ -46,12 +49,27 @@ impl<'a> Topology<'a> {
         for table in tables {
             table.check_support(Access::Write)?;
             let overwrite = shape.overwrite.map(|scope| scope.resolve(table)).transpose()?;
-            let committer =
-                TableCommitter::new(table.store(), None, overwrite, control.cancellation())?;
+            let filter = overwrite.as_ref().and_then(|overwrite| overwrite.filter());
+            routers.push(
+                BucketRouter::new(table.store(), shape.assigner_count.max(1))?.confined_to(filter),
+            );
+            let committer = TableCommitter::new(
+                table.store(),
+                shape.job.map(|job| job.name.as_str()),
+                overwrite,
+                control.cancellation(),
+            )?;
             jobs.push(WriteJob::new(committer.user(), purpose, control.cancellation()));
-            routers.push(BucketRouter::new(table.store(), shape.assigner_count.max(1))?);
             committers.push(committer);
         }
+
+        let last_commit = match (committers.as_slice(), shape.job) {
+            (_, None) => None,
+            ([only], Some(job)) => job
+                .assume_committed
+                .map_or_else(|| only.recover(), |assumed| only.recover_assuming(assumed))?,
+            _ => return Err(Error::unsupported("a named job writes one table")),
+        };
 
         let (prepared_sender, prepared) = bounded(shape.writer_count + shape.assigner_count);
         let mut outcome_senders = Vec::new();
@@ -102,6 +120,7 @@ impl<'a> Topology<'a> {
             assigners,
             writers,
             prepared,
+            last_commit,
         })
     }
 }

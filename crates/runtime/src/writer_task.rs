@@ -17,6 +17,9 @@ pub(crate) struct WriterTask<'a> {
 impl WriterTask<'_> {
     pub(crate) fn run(&mut self) -> Result<()> {
         while let Some(message) = self.inputs.next() {
+            for (table, outcome) in self.committer.outcomes.try_iter() {
+                self.sinks[table].acknowledge(&outcome);
+            }
             match message {
                 TaskMessage::Rows(batch) => (self.sinks[batch.table]
                     .write(&batch.changes, &batch.routes))
@@ -28,9 +31,6 @@ impl WriterTask<'_> {
     }
 
     fn prepare(&mut self, barrier: Barrier) -> Result<()> {
-        for (table, outcome) in self.committer.outcomes.try_iter() {
-            self.sinks[table].acknowledge(&outcome);
-        }
         let prepare = |(table, sink): (&Table, &mut SinkWrite)| {
             let messages = sink.prepare_commit(barrier.checkpoint)?;
             Ok(PreparedCommit::new(table.store(), barrier.checkpoint, messages, Default::default()))

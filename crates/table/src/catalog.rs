@@ -1,7 +1,10 @@
 use std::path::Path;
+use std::sync::Arc;
 
+use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, Result, TableDefinition, excerpt};
 use alluvium_format::{Context, SchemaStore, Storage};
+use object_store::ObjectStore;
 
 use crate::{Alteration, Table, TableLocation};
 
@@ -11,22 +14,54 @@ const DATABASE_SUFFIX: &str = ".db";
 /// A warehouse directory, laid out as Paimon's filesystem catalog.
 ///
 /// A table's name is `database.table`, or just `table` in the database `default`.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Catalog {
     storage: Storage,
+    storage_options: OptionMap,
+}
+
+/// The options hold credentials.
+impl std::fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Catalog").field("storage", &self.storage).finish_non_exhaustive()
+    }
 }
 
 impl Catalog {
-    /// The warehouse at a path or `file:` URL, with a default [`Context`] of its own.
+    /// The warehouse at a path or URL, with a default [`Context`] of its own.
     pub fn open(warehouse: impl AsRef<Path>) -> Result<Self> {
         Self::with_context(&Context::builder().build()?, warehouse)
     }
 
-    /// The warehouse at a path or `file:` URL, using the context's memory and threads.
+    /// The warehouse at a path or URL, using the context's memory and threads.
     pub fn with_context(context: &Context, warehouse: impl AsRef<Path>) -> Result<Self> {
+        Self::with_options(context, warehouse, OptionMap::new())
+    }
+
+    /// Like [`Self::with_context`], with options for the store, such as `s3.endpoint`.
+    pub fn with_options(
+        context: &Context,
+        warehouse: impl AsRef<Path>,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<Self> {
+        let storage_options =
+            options.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
         let warehouse = warehouse.as_ref();
         let not_text = || Error::invalid_argument(format!("the path {warehouse:?} is not UTF-8"));
-        Ok(Self { storage: Storage::open(context, warehouse.to_str().ok_or_else(not_text)?)? })
+        Ok(Self {
+            storage: Storage::open(
+                context,
+                warehouse.to_str().ok_or_else(not_text)?,
+                &storage_options,
+            )?,
+            storage_options,
+        })
+    }
+
+    /// The warehouse at the root of an object store that you have set up.
+    pub fn with_store(context: &Context, store: Arc<dyn ObjectStore>) -> Result<Self> {
+        let storage_options = OptionMap::new();
+        Ok(Self { storage: Storage::of_store(context, store, &storage_options)?, storage_options })
     }
 
     /// Opens a table at its latest schema.
@@ -64,7 +99,7 @@ impl Catalog {
         if !name_or_path.contains('/') {
             return self.location(name_or_path);
         }
-        let storage = Storage::open(self.storage.context(), name_or_path)?;
+        let storage = Storage::open(self.storage.context(), name_or_path, &self.storage_options)?;
         Ok(TableLocation::new(storage.location().to_owned(), storage))
     }
 

@@ -1,50 +1,34 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_commit::{Committable, Committer, Overwrite};
+use alluvium_commit::upkeep::Upkeep;
+use alluvium_commit::{Committable, Committer, JobCommit, Overwrite};
 use alluvium_core::options::TableKind;
-use alluvium_core::{
-    Cancellation, CommitMessage, CommitOutcome, Error, ErrorKind, Precondition, Result,
-};
+use alluvium_core::{Cancellation, CommitOutcome, Error, Result};
 use alluvium_format::TableStore;
-use alluvium_write::{AppendCoordinator, Checkpoint, CompactionScope, IndexIncrement};
+use alluvium_write::{AppendCoordinator, CompactionScope};
 use parking_lot::Mutex;
 
-/// Files that are written and durable, but not yet part of the table.
-#[derive(Debug)]
-#[must_use = "commit or abort it, or its files stay behind as orphans"]
-pub struct PreparedCommit {
-    location: String,
-    checkpoint: Checkpoint,
-    messages: Vec<CommitMessage>,
-    index: IndexIncrement,
-}
+use crate::PreparedCommit;
 
-/// The second phase of a two-phase write: publishes what writers prepared. For an append table
-/// it also compacts the small files that it has committed.
+/// The second phase of a two-phase write: publishes what writers prepared.
+///
+/// Unless the table is `write-only`, each commit is followed by upkeep: automatic tags, expiry, and
+/// in an append table the compaction of small files.
 #[derive(Debug)]
 pub struct TableCommitter {
     store: Arc<TableStore>,
-    committer: Committer,
+    user: String,
+    is_named: bool,
     overwrite: Option<Overwrite>,
-    coordinator: Option<Mutex<AppendCoordinator>>,
+    state: Mutex<State>,
 }
 
-impl PreparedCommit {
-    #[doc(hidden)]
-    pub fn new(
-        store: &TableStore,
-        checkpoint: Checkpoint,
-        messages: Vec<CommitMessage>,
-        index: IndexIncrement,
-    ) -> Self {
-        Self { location: store.storage().location().to_owned(), checkpoint, messages, index }
-    }
-
-    pub(crate) fn requiring(mut self, preconditions: Vec<Precondition>) -> Self {
-        self.index.preconditions.extend(preconditions);
-        self
-    }
+#[derive(Debug)]
+struct State {
+    committer: Committer,
+    coordinator: Option<AppendCoordinator>,
+    upkeep: Option<Upkeep>,
 }
 
 impl TableCommitter {
@@ -55,13 +39,18 @@ impl TableCommitter {
         overwrite: Option<Overwrite>,
         cancellation: &Cancellation,
     ) -> Result<Self> {
-        let options = store.options();
-        let compacts = options.bucket.kind == TableKind::Append
-            && !options.compaction.write_only
-            && overwrite.is_none();
+        let (committer, does_upkeep) =
+            (Committer::new(store, commit_user)?, !store.options().compaction.write_only);
+        let compacts =
+            does_upkeep && store.options().bucket.kind == TableKind::Append && overwrite.is_none();
         Ok(Self {
-            committer: Committer::new(store, commit_user)?,
-            coordinator: compacts.then(|| Mutex::new(AppendCoordinator::new(store, cancellation))),
+            user: committer.user().to_owned(),
+            is_named: commit_user.is_some(),
+            state: Mutex::new(State {
+                committer,
+                coordinator: compacts.then(|| AppendCoordinator::new(store, cancellation)),
+                upkeep: does_upkeep.then(|| Upkeep::new(store)),
+            }),
             store: store.clone(),
             overwrite,
         })
@@ -69,7 +58,21 @@ impl TableCommitter {
 
     /// The commit user that its snapshots carry.
     pub fn user(&self) -> &str {
-        self.committer.user()
+        &self.user
+    }
+
+    /// The commit user's last commit, even if its snapshot has expired. Call it before writing.
+    ///
+    /// From then on, a commit by another copy of the job fences this one off, with
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). If a crash and expiry together hide the
+    /// last outcome, it fails with [`ErrorKind::CommitUnknown`](crate::ErrorKind::CommitUnknown).
+    pub fn recover(&self) -> Result<Option<JobCommit>> {
+        self.state.lock().committer.recover(None)
+    }
+
+    /// Like [`Self::recover`], with your own finding for an outcome that is hidden.
+    pub fn recover_assuming(&self, was_committed: bool) -> Result<Option<JobCommit>> {
+        self.state.lock().committer.recover(Some(was_committed))
     }
 
     /// Publishes, all or nothing, what this table's writers prepared under one identifier.
@@ -77,81 +80,74 @@ impl TableCommitter {
         &self,
         prepared: impl IntoIterator<Item = PreparedCommit>,
     ) -> Result<CommitOutcome> {
-        self.commit_with(prepared, BTreeMap::new())
-    }
-
-    /// Like [`Self::commit`], with properties for the snapshot.
-    pub fn commit_with(
-        &self,
-        prepared: impl IntoIterator<Item = PreparedCommit>,
-        properties: BTreeMap<String, String>,
-    ) -> Result<CommitOutcome> {
-        let mut committable =
-            Committable { properties, overwrite: self.overwrite.clone(), ..Committable::default() };
-        let mut checkpoint = None;
-        for part in prepared {
-            self.check_table(&part)?;
-            if checkpoint.get_or_insert(part.checkpoint).id != part.checkpoint.id {
-                return Err(Error::invalid_argument("one commit cannot have several identifiers"));
-            }
-            committable.messages.extend(part.messages);
-            committable.index_files.extend(part.index.files);
-            committable.preconditions.extend(part.index.preconditions);
-        }
-        let checkpoint =
-            checkpoint.ok_or_else(|| Error::invalid_argument("nothing is prepared"))?;
+        let (committable, is_last) = PreparedCommit::join(&self.store, prepared)?;
         let written: Vec<_> =
             committable.messages.iter().map(|message| message.bucket.clone()).collect();
-        let mut outcome =
-            self.committer.commit(Committable { identifier: checkpoint.id, ..committable })?;
-        if let Some(coordinator) = &self.coordinator {
-            let mut coordinator = coordinator.lock();
-            coordinator.notice(written);
+        let State { committer, coordinator, upkeep } = &mut *self.state.lock();
+        let is_forced = upkeep.as_ref().is_some_and(Upkeep::wants_snapshot);
+        let mut outcome = committer.commit(Committable {
+            overwrite: self.overwrite.clone(),
+            is_forced,
+            ..committable
+        })?;
+        if let Some(coordinator) = coordinator {
+            coordinator.notice(written.iter().cloned());
+            let wait = is_last || self.store.options().compaction.wait_at_every_commit;
             // The rows are in. Reporting a failure now would invite a retry that doubles them.
-            match self.compact(&mut coordinator, checkpoint, &mut outcome) {
-                Err(error) if error.kind() == ErrorKind::Conflict => {
-                    tracing::info!("compaction dropped: {error}")
-                }
-                Err(error) => tracing::warn!(
+            if let Err(error) = compact(committer, coordinator, wait, &mut outcome) {
+                tracing::warn!(
                     "the rows are committed, but small files are not compacted: {error}"
-                ),
-                Ok(()) => {}
+                );
             }
+        }
+        if let Some(upkeep) = upkeep {
+            if self.store.options().bucket.kind == TableKind::DynamicBucket {
+                upkeep.spare(written.into_iter().map(|bucket| bucket.partition));
+            }
+            upkeep.after_commit(committer, outcome.snapshot_id(), is_last);
         }
         Ok(outcome)
     }
 
-    /// Deletes the files of a commit that will not be made. Its writer must not be used again.
+    /// After a restart: commits, in order, those of the saved commits that are not in the table yet.
+    /// Open writers only afterwards, so that they see the result.
+    pub fn filter_and_commit(
+        &self,
+        prepared: impl IntoIterator<Item = PreparedCommit>,
+    ) -> Result<Vec<CommitOutcome>> {
+        if !self.is_named {
+            return Err(Error::invalid_argument(
+                "only a committer with a commit user knows what it has committed",
+            ));
+        }
+        let last_identifier = self.recover()?.map(|last| last.identifier);
+        let mut missing: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for part in prepared.into_iter().filter(|part| Some(part.identifier()) > last_identifier) {
+            missing.entry(part.identifier()).or_default().push(part);
+        }
+        missing.into_values().map(|parts| self.commit(parts)).collect()
+    }
+
+    /// Deletes the files of a commit that will not be made. Its writer must not be used again. The
+    /// files of one that was saved are left for cleaning, as a copy may have been committed.
     pub fn abort(&self, prepared: PreparedCommit) -> Result<()> {
-        self.check_table(&prepared)?;
-        self.committer.abort(&prepared.messages, &prepared.index.files);
+        self.state.lock().committer.abort(PreparedCommit::join(&self.store, [prepared])?.0);
         Ok(())
     }
+}
 
-    fn compact(
-        &self,
-        coordinator: &mut AppendCoordinator,
-        checkpoint: Checkpoint,
-        outcome: &mut CommitOutcome,
-    ) -> Result<()> {
-        let wait = checkpoint.is_last || self.store.options().compaction.wait_at_every_commit;
-        let mut commit = |messages| {
-            let snapshot_id = self.committer.commit_compaction(checkpoint.id, messages)?;
-            outcome.compact_snapshot_id = snapshot_id.or(outcome.compact_snapshot_id);
-            Ok(())
-        };
-        commit(coordinator.collect(wait)?)?;
-        coordinator.start(CompactionScope::AsNeeded)?;
-        if wait { commit(coordinator.collect(true)?) } else { Ok(()) }
-    }
-
-    fn check_table(&self, prepared: &PreparedCommit) -> Result<()> {
-        match prepared.location == self.store.storage().location() {
-            true => Ok(()),
-            false => Err(Error::invalid_argument(format!(
-                "the commit was prepared for {}",
-                prepared.location
-            ))),
-        }
-    }
+fn compact(
+    committer: &mut Committer,
+    coordinator: &mut AppendCoordinator,
+    wait: bool,
+    outcome: &mut CommitOutcome,
+) -> Result<()> {
+    let mut commit = |messages| {
+        let snapshot_id = committer.commit_compaction(messages)?.compact_snapshot_id;
+        outcome.compact_snapshot_id = snapshot_id.or(outcome.compact_snapshot_id);
+        Ok(())
+    };
+    commit(coordinator.collect(wait)?)?;
+    coordinator.start(CompactionScope::AsNeeded)?;
+    if wait { commit(coordinator.collect(true)?) } else { Ok(()) }
 }

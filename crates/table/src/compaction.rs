@@ -1,20 +1,25 @@
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use alluvium_commit::Committer;
+use alluvium_commit::upkeep::Upkeep;
+use alluvium_commit::{Committer, SHARING_ADVICE};
 use alluvium_core::options::{Access, TableKind};
-use alluvium_core::{Cancellation, CommitMessage, DataFileMeta, Error, Result};
-use alluvium_read::{Split, plan};
+use alluvium_core::{
+    BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result,
+};
+use alluvium_read::{Split, plan_latest};
 use alluvium_write::{
     AppendCoordinator, Checkpoint, CompactionScope, Purpose, SinkWrite, WriteJob,
 };
 
 use crate::{Table, rescale};
 
-/// Java's batch jobs commit under this identifier.
-const BATCH_IDENTIFIER: i64 = i64::MAX;
+const CANCELLATION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What to compact: by default, whatever the table's compaction options call for in any bucket.
-/// It also compacts a `write-only` table.
+/// It also compacts a `write-only` table, and does the upkeep that its writers leave undone.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Compaction {
@@ -42,6 +47,14 @@ pub struct CompactionReport {
     pub size_bytes_after: u64,
 }
 
+/// What lasts from one round to the next, while the table's schema does.
+struct Service {
+    committer: Committer,
+    upkeep: Option<Upkeep>,
+    /// A hash of each bucket's files when it was last looked at.
+    seen: HashMap<BucketId, u64>,
+}
+
 impl Compaction {
     pub(crate) fn new(table: Table) -> Self {
         let cancellation = Cancellation::default();
@@ -66,36 +79,56 @@ impl Compaction {
         self
     }
 
-    #[doc(hidden)]
+    /// Lets another thread stop it.
     pub fn cancellation(mut self, cancellation: Cancellation) -> Self {
         self.cancellation = cancellation;
         self
     }
 
-    /// Compacts, and commits the result as one snapshot.
+    /// Compacts, and commits the result as one snapshot. If another job compacts a bucket first,
+    /// the other buckets are committed and the result is an [`ErrorKind::Conflict`].
     pub fn run(self) -> Result<CompactionReport> {
-        self.table.check_support(Access::Write)?;
-        let (store, splits) = (self.table.store(), self.selected_splits()?);
-        let (committer, buckets) =
-            (Committer::new(store, None)?, splits.into_iter().map(|split| split.bucket));
-        let messages = if self.table.kind() == TableKind::Append {
-            let mut coordinator = AppendCoordinator::new(store, &self.cancellation);
-            coordinator.notice(buckets);
-            coordinator.start(self.scope)?;
-            coordinator.collect(true)?
-        } else {
-            let mut sink = SinkWrite::new(
-                store,
-                &WriteJob::new(committer.user(), Purpose::Compact, &self.cancellation),
-            )?;
-            buckets.into_iter().try_for_each(|bucket| sink.compact(&bucket, self.scope))?;
-            sink.prepare_commit(Checkpoint { id: BATCH_IDENTIFIER, is_last: true })?
-        };
-        let report = CompactionReport::of(&messages);
-        Ok(CompactionReport {
-            snapshot_id: committer.commit_compaction(BATCH_IDENTIFIER, messages)?,
-            ..report
-        })
+        let (mut service, splits) = (self.service()?, self.existing_splits()?);
+        match self.round(&mut service, splits)? {
+            (report, 0) => Ok(report),
+            (_, lost_count) => Err(Error::conflict(format!(
+                "another job changed {lost_count} of the buckets first, so their compaction is dropped. {SHARING_ADVICE}"
+            ))),
+        }
+    }
+
+    /// Compacts the buckets that change, looking for them every `interval`, until it is cancelled.
+    /// It outlasts conflicts and failures of the store, and follows changes of the schema.
+    pub fn watch(
+        mut self,
+        interval: Duration,
+        mut on_commit: impl FnMut(&CompactionReport),
+    ) -> Result<()> {
+        let mut service = self.service()?;
+        loop {
+            let start = Instant::now();
+            match self.watch_round(&mut service) {
+                Ok(report) if report.snapshot_id.is_some() => on_commit(&report),
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Conflict | ErrorKind::Io | ErrorKind::CommitUnknown
+                    ) =>
+                {
+                    tracing::warn!("compaction will be tried again: {error}");
+                    service.seen.clear();
+                }
+                Err(error) => return Err(error),
+            }
+            while self.cancellation.check().is_ok() && start.elapsed() < interval {
+                std::thread::sleep(CANCELLATION_CHECK_INTERVAL.min(interval));
+            }
+            if self.cancellation.check().is_err() {
+                return Ok(());
+            }
+        }
     }
 
     /// Instead of compacting, rewrites the partitions whose number of buckets is not the table's
@@ -103,32 +136,105 @@ impl Compaction {
     pub fn rescale(self) -> Result<CompactionReport> {
         self.table.check_support(Access::Write)?;
         let (snapshot_id, changes) =
-            rescale::run(&self.table, self.selected_splits()?, &self.cancellation)?;
+            rescale::run(&self.table, self.existing_splits()?, &self.cancellation)?;
         Ok(CompactionReport { snapshot_id, ..CompactionReport::of(&changes) })
     }
 
-    fn selected_splits(&self) -> Result<Vec<Split>> {
-        let (table, store) = (&self.table, self.table.store());
-        let splits = plan(store, store.snapshots().latest()?.as_ref())?;
-        if self.partitions.is_empty() {
-            return Ok(splits);
+    fn service(&self) -> Result<Service> {
+        self.table.check_support(Access::Write)?;
+        let upkeep = self
+            .table
+            .check_support(Access::Upkeep)
+            .inspect_err(|error| tracing::warn!("nothing is expired: {error}"));
+        let store = self.table.store();
+        Ok(Service {
+            committer: Committer::new(store, None)?,
+            upkeep: upkeep.ok().map(|()| Upkeep::new(store)),
+            seen: HashMap::new(),
+        })
+    }
+
+    fn watch_round(&mut self, service: &mut Service) -> Result<CompactionReport> {
+        let table = self.table.at_latest_schema()?;
+        if table.schema().id != self.table.schema().id {
+            self.table = table;
+            *service = self.service()?;
         }
+        let (mut splits, seen, bucket_count) = (
+            self.selected_splits()?,
+            std::mem::take(&mut service.seen),
+            self.table.store().options().bucket.count,
+        );
+        splits.retain(|split| {
+            let mut hasher = DefaultHasher::new();
+            split.files.iter().for_each(|file| (file.level, &file.file_name).hash(&mut hasher));
+            service.seen.insert(split.bucket.clone(), hasher.finish());
+            // A partition that waits to be rescaled must not stop the others.
+            seen.get(&split.bucket) != Some(&hasher.finish())
+                && (bucket_count < 0 || split.total_buckets == bucket_count)
+        });
+        self.round(service, splits).map(|(report, _)| report)
+    }
+
+    /// Also returns how many buckets' compactions were lost.
+    fn round(
+        &self,
+        service: &mut Service,
+        splits: Vec<Split>,
+    ) -> Result<(CompactionReport, usize)> {
+        let (store, mut buckets) =
+            (self.table.store(), splits.into_iter().map(|split| split.bucket));
+        let mut messages = if self.table.kind() == TableKind::Append {
+            let mut coordinator = AppendCoordinator::new(store, &self.cancellation);
+            coordinator.notice(buckets);
+            coordinator.start(self.scope)?;
+            coordinator.collect(true)?
+        } else {
+            let mut sink = SinkWrite::new(
+                store,
+                &WriteJob::new(service.committer.user(), Purpose::Compact, &self.cancellation),
+            )?;
+            buckets.try_for_each(|bucket| sink.compact(&bucket, self.scope))?;
+            sink.prepare_commit(Checkpoint { id: 1, is_last: true })?
+        };
+        let outcome = service.committer.commit_compaction(messages.clone())?;
+        messages.retain(|message| !outcome.stale_buckets().contains(&message.bucket));
+        if let Some(upkeep) = &mut service.upkeep {
+            let latest_id = store.snapshots().latest().ok().flatten().map(|latest| latest.id);
+            upkeep.after_commit(&mut service.committer, latest_id, false);
+        }
+        Ok((
+            CompactionReport {
+                snapshot_id: outcome.snapshot_id(),
+                ..CompactionReport::of(&messages)
+            },
+            outcome.stale_buckets().len(),
+        ))
+    }
+
+    fn existing_splits(&self) -> Result<Vec<Split>> {
+        match self.selected_splits()? {
+            splits if splits.is_empty() && !self.partitions.is_empty() => {
+                Err(Error::not_found(format!("table {} has no such partition", self.table.name())))
+            }
+            splits => Ok(splits),
+        }
+    }
+
+    fn selected_splits(&self) -> Result<Vec<Split>> {
         let filters = self
             .partitions
             .iter()
-            .map(|values| table.partition_filter(values))
+            .map(|values| self.table.partition_filter(values))
             .collect::<Result<Vec<_>>>()?;
         let mut selected = Vec::new();
-        for split in splits {
+        for split in plan_latest(self.table.store())? {
             let verdicts = filters.iter().map(|filter| filter.selects(&split.bucket.partition));
-            if verdicts.collect::<Result<Vec<_>>>()?.contains(&true) {
+            if filters.is_empty() || verdicts.collect::<Result<Vec<_>>>()?.contains(&true) {
                 selected.push(split);
             }
         }
-        match selected.is_empty() {
-            true => Err(Error::not_found(format!("table {} has no such partition", table.name()))),
-            false => Ok(selected),
-        }
+        Ok(selected)
     }
 }
 

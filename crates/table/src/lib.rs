@@ -34,25 +34,34 @@ mod committer;
 mod compaction;
 mod location;
 mod overwrite;
+mod prepared_commit;
 mod rescale;
 mod scan;
 mod table;
+mod upkeep;
+mod verification;
 mod writer;
 
+pub use alluvium_commit::JobCommit;
+pub use alluvium_commit::upkeep::{DeletionMode, Deletions, RollbackTarget};
 pub use alluvium_core::options::TableKind;
 pub use alluvium_core::{
-    CommitOutcome, DataType, Error, ErrorKind, Field, Result, RowKind, TableDefinition,
-    TableSchema, TypeKind,
+    Cancellation, CommitOutcome, DataType, Error, ErrorKind, Field, Result, RowKind,
+    TableDefinition, TableSchema, TypeKind,
 };
-pub use alluvium_format::{CommitKind, Context, ContextBuilder};
+pub use alluvium_format::{CommitKind, Context, ContextBuilder, is_storage_option};
 pub use alluvium_read::{BucketSummary, LevelSummary, SnapshotSummary};
 pub use alteration::Alteration;
 pub use arrow;
 pub use catalog::Catalog;
-pub use committer::{PreparedCommit, TableCommitter};
+pub use committer::TableCommitter;
 pub use compaction::{Compaction, CompactionReport};
 pub use location::TableLocation;
+pub use object_store;
 pub use overwrite::OverwriteScope;
+pub use prepared_commit::PreparedCommit;
 pub use scan::{Batches, Scan};
 pub use table::Table;
+pub use upkeep::{Expiry, TagSummary};
+pub use verification::Verification;
 pub use writer::TableWriter;

@@ -1,8 +1,10 @@
 use std::sync::Arc;
 
-use alluvium_core::options::{Access, OptionMap, TableKind, is_known};
-use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
-use alluvium_format::{SchemaStore, SnapshotStore, Storage, TableStore};
+use alluvium_core::options::{Access, FileFormat, OptionMap, TableKind, is_known};
+use alluvium_core::{Error, ErrorKind, Result, TableContent, TableDefinition, TableSchema};
+use alluvium_format::{
+    LiveFile, SchemaStore, SnapshotStore, Storage, TableStore, is_storage_option,
+};
 use alluvium_write::BucketRouter;
 
 use crate::{Alteration, Table};
@@ -47,6 +49,7 @@ impl TableLocation {
             return Err(self.already_exists());
         }
         let schema = Arc::new(definition.into_schema(chrono::Utc::now().timestamp_millis())?);
+        refuse_storage_options(&schema.options)?;
         let table =
             self.table(SchemaStore::staged(self.storage.clone(), schema.clone()), schema.clone())?;
         table.check_support(Access::Write)?;
@@ -67,12 +70,11 @@ impl TableLocation {
 
     /// Stores changed options as the table's next schema. Open [`Table`]s keep the old one.
     pub fn alter(&self, alteration: &Alteration) -> Result<TableSchema> {
-        let (schemas, snapshots) =
-            (SchemaStore::new(self.storage.clone()), SnapshotStore::new(self.storage.clone()));
+        let schemas = SchemaStore::new(self.storage.clone());
+        refuse_storage_options(&alteration.set)?;
         let current = schemas.latest()?.ok_or_else(|| self.not_found())?;
-        let (has_data, time_millis) =
-            (snapshots.latest()?.is_some(), chrono::Utc::now().timestamp_millis());
-        let next = current.altered(&alteration.set, &alteration.reset, has_data, time_millis)?;
+        let (content, time_millis) = (self.content()?, chrono::Utc::now().timestamp_millis());
+        let next = current.altered(&alteration.set, &alteration.reset, content, time_millis)?;
         if next.options == current.options {
             return Ok(TableSchema::clone(&current));
         }
@@ -89,6 +91,20 @@ impl TableLocation {
     /// `database.table`, or the directory if it was given as a path.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    fn content(&self) -> Result<TableContent> {
+        if SnapshotStore::new(self.storage.clone()).latest()?.is_none() {
+            return Ok(TableContent::Nothing);
+        }
+        let is_orc = |file: &LiveFile| {
+            FileFormat::of_file(&file.meta.file_name).is_ok_and(|format| format == FileFormat::Orc)
+        };
+        let has_orc = self.open().and_then(|table| {
+            table.store().with_latest_files(|_, live| Ok(live.all_files().any(is_orc)))
+        });
+        // A table that cannot be opened may have any files.
+        Ok(if matches!(has_orc, Ok(false)) { TableContent::Files } else { TableContent::OrcFiles })
     }
 
     fn not_found(&self) -> Error {
@@ -109,5 +125,16 @@ impl TableLocation {
 fn warn_of_unknown_options(options: &OptionMap) {
     for key in options.keys().filter(|key| !is_known(key)) {
         tracing::warn!("{key:?} is not a Paimon option; it is stored, and has no effect");
+    }
+}
+
+/// Anyone who can read the table could read its credentials.
+fn refuse_storage_options(options: &OptionMap) -> Result<()> {
+    match options.keys().find(|key| is_storage_option(key)) {
+        None => Ok(()),
+        Some(key) => Err(Error::invalid_argument(format!(
+            "option '{}' belongs to the catalog, and is not stored with a table",
+            key.escape_debug()
+        ))),
     }
 }

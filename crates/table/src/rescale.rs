@@ -27,7 +27,7 @@ pub(crate) fn run(
     let columns: Vec<_> = (0..table.schema().fields.len()).collect();
     for batch in TableRead::new(store, splits.clone(), &columns, None)? {
         cancellation.check()?;
-        writer.write(&batch?)?;
+        writer.write_stored(batch?)?;
     }
     let snapshot_id = writer.finish_if(unchanged(&splits, bucket_count))?.snapshot_id();
 

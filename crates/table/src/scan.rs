@@ -1,6 +1,6 @@
 use alluvium_core::options::Access;
 use alluvium_core::{Error, Result, excerpt};
-use alluvium_read::{TableRead, plan};
+use alluvium_read::{TableRead, plan, plan_latest};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
@@ -14,6 +14,7 @@ pub struct Scan {
     columns: Option<Vec<String>>,
     limit: Option<usize>,
     snapshot_id: Option<i64>,
+    tag: Option<String>,
 }
 
 /// A table's rows, merged as they are read. They come bucket by bucket: in key order, or for
@@ -24,7 +25,7 @@ pub struct Batches(TableRead);
 impl Scan {
     pub(crate) fn new(table: Table) -> Self {
         let snapshot_id = table.store().options().scan_snapshot_id;
-        Self { table, columns: None, limit: None, snapshot_id }
+        Self { table, columns: None, limit: None, tag: None, snapshot_id }
     }
 
     /// Reads only these columns, in this order.
@@ -41,22 +42,27 @@ impl Scan {
 
     /// Reads an earlier snapshot, with the columns that the table had then.
     pub fn snapshot(mut self, snapshot_id: i64) -> Self {
-        self.snapshot_id = Some(snapshot_id);
+        (self.snapshot_id, self.tag) = (Some(snapshot_id), None);
+        self
+    }
+
+    /// Reads the snapshot that a tag keeps.
+    pub fn tag(mut self, name: impl Into<String>) -> Self {
+        self.tag = Some(name.into());
         self
     }
 
     /// Plans the read. Data files are opened as the batches are taken.
     pub fn read(self) -> Result<Batches> {
         self.table.check_support(Access::Read)?;
-        let mut store = self.table.store().clone();
-        let snapshot = match self.snapshot_id {
-            None => store.snapshots().latest()?,
-            Some(id) => {
-                let snapshot = store.snapshots().get(id)?;
-                store = store.at_schema(snapshot.schema_id)?;
-                Some(snapshot)
-            }
+        let current = self.table.store();
+        let earlier = match (&self.tag, self.snapshot_id) {
+            (Some(name), _) => Some(current.tags().get(name)?.snapshot),
+            (None, id) => id.map(|id| current.snapshots().get(id)).transpose()?,
         };
+        let store = current.at_schema(
+            earlier.as_ref().map_or(current.schema().id, |snapshot| snapshot.schema_id),
+        )?;
         let columns = match &self.columns {
             None => (0..store.schema().fields.len()).collect(),
             Some(names) => {
@@ -71,7 +77,9 @@ impl Scan {
                 store.schema().column_indices(names)?
             }
         };
-        TableRead::new(&store, plan(&store, snapshot.as_ref())?, &columns, self.limit).map(Batches)
+        let splits =
+            if earlier.is_some() { plan(&store, earlier.as_ref()) } else { plan_latest(&store) };
+        TableRead::new(&store, splits?, &columns, self.limit).map(Batches)
     }
 }
 

@@ -61,7 +61,7 @@ impl Table {
         TableWriter::new(self, None, None)
     }
 
-    /// A writer whose snapshots carry `commit_user`.
+    /// A writer for the job `commit_user`, which [`TableWriter::recover`] resumes exactly once.
     pub fn writer_as(&self, commit_user: &str) -> Result<TableWriter> {
         TableWriter::new(self, Some(commit_user), None)
     }
@@ -102,6 +102,10 @@ impl Table {
     #[doc(hidden)]
     pub fn check_support(&self, access: Access) -> Result<()> {
         self.store.check_support(access).map_err(|error| self.in_table(error))
+    }
+
+    pub(crate) fn at_latest_schema(&self) -> Result<Self> {
+        Ok(Self::new(self.name.clone(), self.store.at_latest_schema()?))
     }
 
     pub(crate) fn partition_filter(&self, values: &[(String, String)]) -> Result<PartitionFilter> {

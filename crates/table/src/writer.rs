@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use alluvium_commit::Overwrite;
+use alluvium_commit::{JobCommit, Overwrite};
 use alluvium_core::options::Access;
 use alluvium_core::{Cancellation, CommitOutcome, Error, ErrorKind, Precondition, Result, RowKind};
 use alluvium_format::TableStore;
@@ -12,8 +12,8 @@ use crate::{PreparedCommit, Table, TableCommitter};
 /// Writes rows to a table, compacting in the background. Rows become visible when committed;
 /// dropping the writer discards the others.
 ///
-/// Two writers must not write the same bucket at the same time, unless the table has neither a
-/// key nor buckets.
+/// Several writers can share a table with fixed buckets or without a key; the later commit wins a
+/// key.
 #[derive(Debug)]
 pub struct TableWriter {
     store: Arc<TableStore>,
@@ -36,10 +36,11 @@ impl TableWriter {
         table.check_support(Access::Write)?;
         let (store, cancellation, is_overwrite) =
             (table.store(), Cancellation::default(), overwrite.is_some());
+        let router = BucketRouter::new(store, 1)?
+            .confined_to(overwrite.as_ref().and_then(Overwrite::filter));
         let committer = TableCommitter::new(store, commit_user, overwrite, &cancellation)?;
         let purpose = if is_overwrite { Purpose::Overwrite } else { Purpose::Write };
         let job = WriteJob::new(committer.user(), purpose, &cancellation);
-        let router = BucketRouter::new(store, 1)?;
         Ok(Self {
             assigner: Assigner::new(store, &job, router.slot_count())?,
             sink: SinkWrite::new(store, &job)?,
@@ -50,6 +51,16 @@ impl TableWriter {
             next_identifier: 1,
             failure: None,
         })
+    }
+
+    /// The last commit of this writer's commit user: see [`TableCommitter::recover`]. Call it before
+    /// writing, and go on from its position.
+    pub fn recover(&mut self) -> Result<Option<JobCommit>> {
+        let last = self.committer.recover()?;
+        self.next_identifier = self
+            .next_identifier
+            .max(last.as_ref().map_or(1, |last| last.identifier.saturating_add(1)));
+        Ok(last)
     }
 
     /// Inserts rows, or replaces those with the same keys.
@@ -69,7 +80,13 @@ impl TableWriter {
     /// Makes the rows written so far visible. Running compactions join a later commit.
     pub fn commit(&mut self) -> Result<CommitOutcome> {
         self.refuse_if_overwriting()?;
-        self.prepare_and_commit(false, Vec::new())
+        self.prepare_and_commit(false, |prepared| prepared)
+    }
+
+    /// Like [`Self::commit`], and stores with the rows how far your source has been read.
+    pub fn commit_at(&mut self, position: &str) -> Result<CommitOutcome> {
+        self.refuse_if_overwriting()?;
+        self.prepare_and_commit(false, |prepared| prepared.at_position(position))
     }
 
     /// Waits for compaction, commits and closes the writer.
@@ -78,7 +95,12 @@ impl TableWriter {
     }
 
     pub(crate) fn finish_if(mut self, preconditions: Vec<Precondition>) -> Result<CommitOutcome> {
-        self.prepare_and_commit(true, preconditions)
+        self.prepare_and_commit(true, |prepared| prepared.requiring(preconditions))
+    }
+
+    /// Writes rows that were read from the table, as they are.
+    pub(crate) fn write_stored(&mut self, batch: RecordBatch) -> Result<()> {
+        self.guarded(|writer| writer.route_and_write(Changes::stored(batch)))
     }
 
     /// The first phase of a two-phase write: flushes the rows written so far. Identifiers must
@@ -130,14 +152,15 @@ impl TableWriter {
     }
 
     fn write_kinds(&mut self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<()> {
-        self.guarded(|writer| {
-            let mut changes = Changes::new(&writer.store, batch, kinds)?;
-            let mut routes = writer.router.route(&mut changes)?;
-            if let Some(assigner) = &mut writer.assigner {
-                (changes, routes) = assigner.assign(changes, &routes)?;
-            }
-            writer.sink.write(&changes, &routes)
-        })
+        self.guarded(|writer| writer.route_and_write(Changes::new(&writer.store, batch, kinds)?))
+    }
+
+    fn route_and_write(&mut self, mut changes: Changes) -> Result<()> {
+        let mut routes = self.router.route(&mut changes)?;
+        if let Some(assigner) = &mut self.assigner {
+            (changes, routes) = assigner.assign(changes, &routes)?;
+        }
+        self.sink.write(&changes, &routes)
     }
 
     fn prepare(&mut self, checkpoint: Checkpoint) -> Result<PreparedCommit> {
@@ -155,11 +178,12 @@ impl TableWriter {
     fn prepare_and_commit(
         &mut self,
         is_last: bool,
-        preconditions: Vec<Precondition>,
+        complete: impl FnOnce(PreparedCommit) -> PreparedCommit,
     ) -> Result<CommitOutcome> {
+        self.guarded(Self::recover)?;
         let prepared = self
             .guarded(|writer| writer.prepare(Checkpoint { id: writer.next_identifier, is_last }))?;
-        let outcome = self.committer.commit([prepared.requiring(preconditions)]);
+        let outcome = self.committer.commit([complete(prepared)]);
         let outcome = outcome.inspect_err(|error| self.failure = Some(error.clone()))?;
         self.acknowledge(&outcome);
         Ok(outcome)

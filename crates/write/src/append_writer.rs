@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{BucketId, CommitMessage, FileSource, Result};
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
 use alluvium_format::{Permit, PickedRows, RollingWriter};
 use alluvium_mergetree::SpilledRun;
 use arrow::array::RecordBatch;
@@ -12,6 +12,7 @@ use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
 use crate::compaction::QueueCompactor;
 use crate::increment::Increment;
 use crate::new_records::NewRecords;
+use crate::sequence_numbers::SequenceNumbers;
 
 /// Rows gather up to this size before they are worth an open file.
 const STREAMING_SIZE_BYTES: usize = 2 << 20;
@@ -24,7 +25,8 @@ const STREAMING_SIZE_BYTES: usize = 2 << 20;
 pub(crate) struct AppendWriter {
     setup: WriterSetup,
     bucket: BucketId,
-    next_sequence_number: i64,
+    numbers: SequenceNumbers,
+    is_stale: bool,
     /// Older than the buffer.
     spilled: SpilledRun,
     buffer: Vec<RecordBatch>,
@@ -40,7 +42,8 @@ impl AppendWriter {
         let RestoredBucket { bucket, files, next_sequence_number } = restored;
         let compacts = setup.compacts && setup.store.options().bucket.kind == TableKind::Queue;
         Self {
-            next_sequence_number,
+            numbers: SequenceNumbers::starting_at(next_sequence_number),
+            is_stale: false,
             spilled: SpilledRun::default(),
             buffer: Vec::new(),
             buffer_size_bytes: 0,
@@ -89,8 +92,8 @@ impl AppendWriter {
 
 impl BucketWriter for AppendWriter {
     fn write(&mut self, records: NewRecords) -> Result<()> {
-        let records = records.numbered_from(self.next_sequence_number)?;
-        self.next_sequence_number += records.num_rows() as i64;
+        let first = self.numbers.take(records.batch().num_rows());
+        let records = records.numbered_from(first)?;
         self.buffer_size_bytes += records.get_array_memory_size();
         self.buffer.push(records);
         if self.buffer_size_bytes < STREAMING_SIZE_BYTES {
@@ -131,10 +134,11 @@ impl BucketWriter for AppendWriter {
         let files = self.stream.take().map(|(writer, _permit)| writer.finish()).transpose()?;
         let files: Vec<Arc<_>> = files.map(|files| files.keep()).unwrap_or_default();
         self.increment.add_new_files(&files);
+        self.numbers.flush();
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
         compactor.add(&files);
-        self.increment.add_compaction(compactor.collect(false)?);
-        compactor.start(CompactionScope::AsNeeded);
+        self.collect_compaction(false)?;
+        self.compactor.iter_mut().for_each(|compactor| compactor.start(CompactionScope::AsNeeded));
         Ok(())
     }
 
@@ -146,7 +150,12 @@ impl BucketWriter for AppendWriter {
 
     fn collect_compaction(&mut self, wait: bool) -> Result<()> {
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
-        self.increment.add_compaction(compactor.collect(wait)?);
+        match compactor.collect(wait) {
+            Err(error) if self.setup.is_overtaken(&self.bucket, compactor.files(), &error)? => {
+                self.mark_stale()
+            }
+            result => self.increment.add_compaction(result?),
+        }
         Ok(())
     }
 
@@ -155,6 +164,33 @@ impl BucketWriter for AppendWriter {
     }
 
     fn take_message(&mut self) -> CommitMessage {
-        self.increment.take()
+        self.increment.take(self.compactor.iter().flat_map(QueueCompactor::files))
+    }
+
+    fn mark_stale(&mut self) {
+        (self.compactor, self.is_stale) = (None, true);
+        self.increment.drop_compaction();
+    }
+
+    fn is_stale(&self) -> bool {
+        self.is_stale
+    }
+
+    fn restore(&mut self, restored: RestoredBucket, pending: &[Arc<DataFileMeta>]) -> Result<()> {
+        let (uncommitted, floor) =
+            restored.uncommitted(pending.iter().chain(self.increment.new_files()));
+        self.numbers.raise(floor);
+        self.is_stale = false;
+        if self.setup.compacts {
+            // Without the uncommitted files, which may be renumbered and so lose the compaction again.
+            let compactor = self.compactor.insert(QueueCompactor::new(
+                &self.setup,
+                &self.bucket,
+                restored.files,
+            ));
+            compactor.start(CompactionScope::AsNeeded);
+            compactor.add(&uncommitted);
+        }
+        Ok(())
     }
 }

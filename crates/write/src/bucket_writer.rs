@@ -3,7 +3,9 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, Result};
+use alluvium_core::{
+    BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result,
+};
 use alluvium_format::TableStore;
 use alluvium_mergetree::{Merger, SpillSpace};
 
@@ -25,6 +27,42 @@ pub(crate) struct RestoredBucket {
     pub bucket: BucketId,
     pub files: Vec<Arc<DataFileMeta>>,
     pub next_sequence_number: i64,
+}
+
+impl WriterSetup {
+    /// Whether a compaction of some of `files` failed only because another job has replaced them.
+    pub(crate) fn is_overtaken<'a>(
+        &self,
+        bucket: &BucketId,
+        files: impl Iterator<Item = &'a Arc<DataFileMeta>>,
+        error: &Error,
+    ) -> Result<bool> {
+        let files: Vec<_> = files.collect();
+        Ok(error.kind() == ErrorKind::NotFound
+            && self.store.with_latest_files(|_, live| {
+                Ok(files.iter().any(|file| !live.contains(bucket, file)))
+            })?)
+    }
+}
+
+impl RestoredBucket {
+    /// Those of a writer's own files that the snapshot lacks, and the first sequence number that
+    /// leaves room to renumber them.
+    pub(crate) fn uncommitted<'a>(
+        &self,
+        own: impl Iterator<Item = &'a Arc<DataFileMeta>>,
+    ) -> (Vec<Arc<DataFileMeta>>, i64) {
+        let files: Vec<_> = own
+            .filter(|own| self.files.iter().all(|file| file.file_name != own.file_name))
+            .cloned()
+            .collect();
+        let ends = files
+            .iter()
+            .map(|file| file.min_sequence_number)
+            .min()
+            .zip(files.iter().map(|file| file.max_sequence_number).max());
+        (files, self.next_sequence_number + ends.map_or(0, |(min, max)| max - min + 1))
+    }
 }
 
 /// The bottom of the write stack. Dropping one deletes the files that it has not reported.
@@ -49,4 +87,13 @@ pub(crate) trait BucketWriter: Debug + Send {
     fn is_compacting(&self) -> bool;
 
     fn take_message(&mut self) -> CommitMessage;
+
+    /// Stops compacting, and drops what it has not reported of that: its idea of the bucket's files
+    /// is out of date. It goes on writing.
+    fn mark_stale(&mut self);
+
+    fn is_stale(&self) -> bool;
+
+    /// Takes up compacting again. `pending` are its reported files that may not be committed yet.
+    fn restore(&mut self, restored: RestoredBucket, pending: &[Arc<DataFileMeta>]) -> Result<()>;
 }

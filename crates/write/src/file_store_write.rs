@@ -1,8 +1,8 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{BucketId, CommitMessage, DataFileMeta, Error, Result};
+use alluvium_core::{BucketId, CommitMessage, CommitOutcome, DataFileMeta, Error, Result};
 use alluvium_format::{MemoryPool, Snapshot, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
 
@@ -25,6 +25,9 @@ pub(crate) struct FileStoreWrite {
     writers: BTreeMap<BucketId, OpenWriter>,
     /// Part of a batch may be lost after a failure, so nothing more may be committed.
     failure: Option<Error>,
+    committed_id: Option<i64>,
+    /// Buckets whose writers wait to be restored.
+    stale: BTreeSet<BucketId>,
 }
 
 #[derive(Debug)]
@@ -32,6 +35,10 @@ struct OpenWriter {
     writer: Arc<SharedWriter>,
     /// The last checkpoint at which it reported files.
     reported_id: Option<i64>,
+    /// The last at which it reported a compaction.
+    compacted_id: Option<i64>,
+    /// The new files of the checkpoints whose outcome it has not heard.
+    pending: Vec<(i64, Arc<DataFileMeta>)>,
 }
 
 impl FileStoreWrite {
@@ -54,7 +61,15 @@ impl FileStoreWrite {
             cancellation: job.cancellation.child(),
             compacts,
         };
-        Ok(Self { setup, restores, memory, writers: BTreeMap::new(), failure: None })
+        Ok(Self {
+            setup,
+            restores,
+            memory,
+            writers: BTreeMap::new(),
+            failure: None,
+            committed_id: None,
+            stale: BTreeSet::new(),
+        })
     }
 
     pub(crate) fn open_count(&self) -> usize {
@@ -63,6 +78,7 @@ impl FileStoreWrite {
 
     pub(crate) fn write(&mut self, bucket: &BucketId, records: NewRecords) -> Result<()> {
         self.guarded(|this| {
+            this.restore_stale()?;
             this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, records.batch()))?;
             this.writer(bucket)?.with(|writer| writer.write(records))
         })
@@ -74,6 +90,7 @@ impl FileStoreWrite {
 
     /// Each step visits all buckets before the next starts, so that their compactions overlap.
     pub(crate) fn flush(&mut self, wait_for_compaction: bool) -> Result<()> {
+        self.guarded(Self::restore_stale)?;
         self.each_writer(|writer| writer.flush())?;
         if wait_for_compaction {
             // The running compaction may have been picked before the last flush.
@@ -83,21 +100,22 @@ impl FileStoreWrite {
     }
 
     /// Takes what each bucket has to report at `checkpoint_id`, and closes the idle writers.
-    pub(crate) fn take_messages(
-        &mut self,
-        checkpoint_id: i64,
-        committed_id: Option<i64>,
-    ) -> Result<Vec<CommitMessage>> {
+    pub(crate) fn take_messages(&mut self, checkpoint_id: i64) -> Result<Vec<CommitMessage>> {
         self.guarded(|this| {
             let (mut messages, mut idle) = (Vec::new(), Vec::new());
             for (bucket, open) in &mut this.writers {
-                let (message, is_compacting) = open
-                    .writer
-                    .with(|writer| Ok((writer.take_message(), writer.is_compacting())))?;
+                let (message, is_compacting, is_stale) = open.writer.with(|writer| {
+                    Ok((writer.take_message(), writer.is_compacting(), writer.is_stale()))
+                })?;
+                this.stale.extend(is_stale.then(|| bucket.clone()));
                 if !message.is_empty() {
                     open.reported_id = Some(checkpoint_id);
+                    open.compacted_id =
+                        message.has_compaction().then_some(checkpoint_id).or(open.compacted_id);
+                    open.pending
+                        .extend(message.new_files.iter().map(|file| (checkpoint_id, file.clone())));
                     messages.push(message);
-                } else if !is_compacting && open.reported_id <= committed_id {
+                } else if !is_compacting && open.reported_id <= this.committed_id {
                     // Any sooner, a new writer would restore without this one's files and reuse
                     // its sequence numbers.
                     idle.push(bucket.clone());
@@ -109,9 +127,39 @@ impl FileStoreWrite {
                     this.setup.store.bucket_label(&bucket)
                 );
                 this.writers.remove(&bucket);
+                this.stale.remove(&bucket);
             }
             Ok(messages)
         })
+    }
+
+    /// A failure is kept, and returned by the next call.
+    pub(crate) fn acknowledge(&mut self, outcome: &CommitOutcome) {
+        self.committed_id = self.committed_id.max(Some(outcome.identifier));
+        self.writers
+            .values_mut()
+            .for_each(|open| open.pending.retain(|(id, _)| *id > outcome.identifier));
+        for bucket in outcome.stale_buckets() {
+            if let Some(open) = self.writers.get(bucket) {
+                drop(open.writer.with(|writer| {
+                    writer.mark_stale();
+                    Ok(())
+                }));
+                self.stale.insert(bucket.clone());
+            }
+        }
+    }
+
+    /// A writer waits until its reported compactions are committed or dropped, as either changes
+    /// the files.
+    fn restore_stale(&mut self) -> Result<()> {
+        let is_ready = |bucket: &BucketId| self.writers[bucket].compacted_id <= self.committed_id;
+        for bucket in self.stale.extract_if(.., is_ready).collect::<Vec<_>>() {
+            let (restored, open) = (self.restore(&bucket)?, &self.writers[&bucket]);
+            let pending: Vec<_> = open.pending.iter().map(|(_, file)| file.clone()).collect();
+            open.writer.with(|writer| writer.restore(restored, &pending))?;
+        }
+        Ok(())
     }
 
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -127,13 +175,20 @@ impl FileStoreWrite {
 
     fn writer(&mut self, bucket: &BucketId) -> Result<&SharedWriter> {
         if !self.writers.contains_key(bucket) {
+            tracing::info!(
+                "bucket chosen: {} has no writer yet",
+                self.setup.store.bucket_label(bucket)
+            );
             let (setup, restored) = (self.setup.clone(), self.restore(bucket)?);
             let writer: Box<dyn BucketWriter> = match setup.store.layout().has_key() {
                 true => Box::new(MergeTreeWriter::new(setup, restored)?),
                 false => Box::new(AppendWriter::new(setup, restored)),
             };
             let writer = SharedWriter::new(writer, &self.memory);
-            self.writers.insert(bucket.clone(), OpenWriter { writer, reported_id: None });
+            self.writers.insert(
+                bucket.clone(),
+                OpenWriter { writer, reported_id: None, compacted_id: None, pending: Vec::new() },
+            );
         }
         Ok(&self.writers[bucket].writer)
     }
@@ -141,7 +196,6 @@ impl FileStoreWrite {
     fn restore(&self, bucket: &BucketId) -> Result<RestoredBucket> {
         let store = &self.setup.store;
         let label = store.bucket_label(bucket);
-        tracing::info!("bucket chosen: {label} has no writer yet");
         if !self.restores {
             return Ok(RestoredBucket {
                 bucket: bucket.clone(),
@@ -149,18 +203,20 @@ impl FileStoreWrite {
                 next_sequence_number: 0,
             });
         }
-        let snapshot = store.snapshots().latest()?;
         let bucket_count = store.options().bucket.count;
-        let files: Vec<Arc<DataFileMeta>> = store.with_live_files(snapshot.as_ref(), |live| {
-            match live.other_bucket_count(bucket, bucket_count) {
-                None => Ok(live.files(bucket).map(|file| file.meta.clone()).collect()),
+        let (snapshot, files): (_, Vec<Arc<DataFileMeta>>) = store.with_latest_files(
+            |snapshot, live| match live.other_bucket_count(bucket, bucket_count) {
+                None => Ok((
+                    snapshot.cloned(),
+                    live.files(bucket).map(|file| file.meta.clone()).collect(),
+                )),
                 Some(other) => Err(Error::unsupported(format!(
                     "{label}: option 'bucket' is {bucket_count}, but the data there is in {other} \
                      buckets; rescale it with `alluvium compact --rescale` or any other overwrite, \
                      or set the option back"
                 ))),
-            }
-        })?;
+            },
+        )?;
         if let Some(file) = files.iter().find(|file| file.schema_id > store.schema().id) {
             // Compacting it would drop the columns that this writer does not know.
             let message =

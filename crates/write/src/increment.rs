@@ -41,7 +41,22 @@ impl Increment {
         self.store.discard_files(&self.message.bucket, &unused);
     }
 
-    pub(crate) fn take(&mut self) -> CommitMessage {
+    pub(crate) fn new_files(&self) -> &[Arc<DataFileMeta>] {
+        &self.message.new_files
+    }
+
+    pub(crate) fn drop_compaction(&mut self) {
+        let dropped = self.message.take_compaction();
+        self.store.discard_files(&dropped.bucket, dropped.rewritten_files());
+    }
+
+    pub(crate) fn take<'a>(
+        &mut self,
+        known_files: impl Iterator<Item = &'a Arc<DataFileMeta>>,
+    ) -> CommitMessage {
+        if self.message.has_compaction() {
+            self.message.known_files = known_files.cloned().collect();
+        }
         let empty = CommitMessage::new(self.message.bucket.clone(), self.message.total_buckets);
         std::mem::replace(&mut self.message, empty)
     }

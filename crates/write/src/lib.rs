@@ -23,6 +23,7 @@ mod merge_tree_writer;
 mod new_records;
 mod router;
 mod row_rules;
+mod sequence_numbers;
 mod shared_writer;
 mod sink_write;
 mod table_write;

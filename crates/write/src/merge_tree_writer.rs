@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
@@ -8,6 +9,7 @@ use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
 use crate::compaction::Compactor;
 use crate::increment::Increment;
 use crate::new_records::NewRecords;
+use crate::sequence_numbers::SequenceNumbers;
 use crate::write_buffer::WriteBuffer;
 
 /// A spilled run is read a batch at a time, a quarter of what a run of data files holds.
@@ -18,11 +20,11 @@ const SPILLS_PER_MERGE_RUN: usize = 4;
 pub(crate) struct MergeTreeWriter {
     setup: WriterSetup,
     bucket: BucketId,
-    /// The buffer holds the sequence numbers from here to `next_sequence_number`.
-    first_buffered_sequence_number: i64,
-    next_sequence_number: i64,
+    numbers: SequenceNumbers,
+    is_stale: bool,
     buffer: WriteBuffer,
-    /// `None` under `write-only`. Dropped before the increment, whose files it may be reading.
+    /// `None` under `write-only`, or while stale. Dropped before the increment, whose files it may
+    /// be reading.
     compactor: Option<Compactor>,
     increment: Increment,
 }
@@ -31,8 +33,8 @@ impl MergeTreeWriter {
     pub(crate) fn new(setup: WriterSetup, restored: RestoredBucket) -> Result<Self> {
         let RestoredBucket { bucket, files, next_sequence_number } = restored;
         Ok(Self {
-            first_buffered_sequence_number: next_sequence_number,
-            next_sequence_number,
+            numbers: SequenceNumbers::starting_at(next_sequence_number),
+            is_stale: false,
             buffer: WriteBuffer::default(),
             compactor: setup
                 .compacts
@@ -44,9 +46,19 @@ impl MergeTreeWriter {
         })
     }
 
+    fn collect(&mut self, wait: bool) -> Result<()> {
+        let Some(compactor) = &mut self.compactor else { return Ok(()) };
+        match compactor.collect(wait) {
+            Err(error) if self.setup.is_overtaken(&self.bucket, compactor.files(), &error)? => {
+                self.mark_stale()
+            }
+            result => self.increment.add_compaction(result?),
+        }
+        Ok(())
+    }
+
     fn write_level0(&mut self) -> Result<Vec<Arc<DataFileMeta>>> {
-        let end = self.next_sequence_number;
-        let first = std::mem::replace(&mut self.first_buffered_sequence_number, end);
+        let Range { start: first, end } = self.numbers.flush();
         if first == end {
             return Ok(Vec::new());
         }
@@ -84,8 +96,8 @@ impl MergeTreeWriter {
 
 impl BucketWriter for MergeTreeWriter {
     fn write(&mut self, records: NewRecords) -> Result<()> {
-        let records = records.numbered_from(self.next_sequence_number)?;
-        self.next_sequence_number += records.num_rows() as i64;
+        let first = self.numbers.take(records.batch().num_rows());
+        let records = records.numbered_from(first)?;
         self.buffer.push(&self.setup.store, records)
     }
 
@@ -120,8 +132,8 @@ impl BucketWriter for MergeTreeWriter {
         // Back-pressure: past the stop trigger, writing goes no faster than compaction.
         let must_wait =
             compactor.run_count() > self.setup.store.options().compaction.stop_run_count;
-        self.increment.add_compaction(compactor.collect(must_wait)?);
-        compactor.start(CompactionScope::AsNeeded);
+        self.collect(must_wait)?;
+        self.compactor.iter_mut().for_each(|compactor| compactor.start(CompactionScope::AsNeeded));
         Ok(())
     }
 
@@ -135,8 +147,7 @@ impl BucketWriter for MergeTreeWriter {
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
         let is_far_behind =
             compactor.run_count() > self.setup.store.options().compaction.stop_run_count + 1;
-        self.increment.add_compaction(compactor.collect(wait || is_far_behind)?);
-        Ok(())
+        self.collect(wait || is_far_behind)
     }
 
     fn is_compacting(&self) -> bool {
@@ -144,6 +155,30 @@ impl BucketWriter for MergeTreeWriter {
     }
 
     fn take_message(&mut self) -> CommitMessage {
-        self.increment.take()
+        self.increment.take(self.compactor.iter().flat_map(Compactor::files))
+    }
+
+    fn mark_stale(&mut self) {
+        (self.compactor, self.is_stale) = (None, true);
+        self.increment.drop_compaction();
+    }
+
+    fn is_stale(&self) -> bool {
+        self.is_stale
+    }
+
+    fn restore(&mut self, restored: RestoredBucket, pending: &[Arc<DataFileMeta>]) -> Result<()> {
+        let (uncommitted, floor) =
+            restored.uncommitted(pending.iter().chain(self.increment.new_files()));
+        self.numbers.raise(floor);
+        self.is_stale = false;
+        if self.setup.compacts {
+            // Without the uncommitted files, which may be renumbered and so lose the compaction again.
+            let compactor =
+                self.compactor.insert(Compactor::new(&self.setup, &self.bucket, &restored.files)?);
+            compactor.start(CompactionScope::AsNeeded);
+            compactor.add_level0(&uncommitted)?;
+        }
+        Ok(())
     }
 }

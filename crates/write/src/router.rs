@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use alluvium_core::cast::cast_batch;
 use alluvium_core::options::TableKind;
-use alluvium_core::{BinaryRow, BucketId, Datum, Error, Result, RowKind, TypeKind, hash_rows};
+use alluvium_core::{
+    BinaryRow, BucketId, Datum, Error, PartitionFilter, Result, RowKind, TypeKind, hash_rows,
+};
 use alluvium_format::TableStore;
 use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
 use arrow::buffer::ScalarBuffer;
@@ -19,7 +21,7 @@ pub struct Changes {
     pub(crate) kinds: Option<Int8Array>,
     /// Each row's key hash, which the router computes for an assigner.
     pub(crate) key_hashes: ScalarBuffer<i32>,
-    /// An assigner has settled the kinds, so `rowkind.field` no longer decides.
+    /// The table's rules have been applied, by an assigner or when the rows were first written.
     pub(crate) is_accepted: bool,
 }
 
@@ -40,6 +42,8 @@ pub struct BucketRouter {
     partition_converter: RowConverter,
     bucket_key_types: Vec<TypeKind>,
     slot_count: u16,
+    /// The partitions that an overwrite is confined to.
+    filter: Option<PartitionFilter>,
 }
 
 impl Changes {
@@ -58,6 +62,11 @@ impl Changes {
         })
     }
 
+    /// Rows that were read from the table.
+    pub fn stored(rows: RecordBatch) -> Self {
+        Self { rows, kinds: None, key_hashes: ScalarBuffer::default(), is_accepted: true }
+    }
+
     pub(crate) fn accepted(rows: RecordBatch, kinds: Int8Array) -> Self {
         Self { rows, kinds: Some(kinds), key_hashes: ScalarBuffer::default(), is_accepted: true }
     }
@@ -71,6 +80,7 @@ impl BucketRouter {
         Ok(Self {
             slot_count: assigner_count.min(options.initial_count.min(options.max_count).into())
                 as u16,
+            filter: None,
             store: store.clone(),
             defaults: ColumnDefaults::new(&schema.fields)?,
             partition_columns: schema.column_indices(&schema.partition_keys)?,
@@ -79,6 +89,12 @@ impl BucketRouter {
             )?,
             bucket_key_types: bucket_key.into_iter().map(|field| field.data_type.kind).collect(),
         })
+    }
+
+    /// Refuses the rows of other partitions.
+    #[must_use]
+    pub fn confined_to(self, filter: Option<&PartitionFilter>) -> Self {
+        Self { filter: filter.cloned(), ..self }
     }
 
     /// How many assigners share one partition's keys.
@@ -93,7 +109,7 @@ impl BucketRouter {
         // A key's slot must not depend on a partition that it can leave.
         let (partitions, partition_of_row) = match self.store.options().bucket.kind {
             TableKind::CrossPartition => (vec![BinaryRow::empty()], vec![0; rows.num_rows()]),
-            _ => self.partitions(rows)?,
+            _ => self.partitions(changes)?,
         };
         let slot = |row: usize| {
             u64::from(partition_of_row[row]) * u64::from(bucket_count) + u64::from(buckets[row])
@@ -110,7 +126,7 @@ impl BucketRouter {
     /// Each row's bucket or slot, and how many there are.
     fn buckets(&self, changes: &mut Changes) -> Result<(Vec<u32>, u32)> {
         let (options, row_count) = (&self.store.options().bucket, changes.rows.num_rows());
-        let keys = || self.filled(&changes.rows, &options.key_columns);
+        let keys = || self.filled(changes, &options.key_columns);
         if options.kind.needs_assigner() {
             changes.key_hashes = hash_rows(&self.bucket_key_types, &keys()?, row_count).into();
             let slots =
@@ -126,19 +142,26 @@ impl BucketRouter {
         })
     }
 
-    fn filled(&self, rows: &RecordBatch, columns: &[usize]) -> Result<Vec<ArrayRef>> {
-        columns
-            .iter()
-            .map(|&column| self.defaults.fill(column, rows.column(column).clone()))
-            .collect()
+    fn filled(&self, changes: &Changes, columns: &[usize]) -> Result<Vec<ArrayRef>> {
+        let fill = |&column: &usize| match changes.rows.column(column).clone() {
+            values if changes.is_accepted => Ok(values),
+            values => self.defaults.fill(column, values),
+        };
+        columns.iter().map(fill).collect()
+    }
+
+    /// The distinct partitions of stored rows.
+    pub fn partitions_of(&self, rows: &RecordBatch) -> Result<Vec<BinaryRow>> {
+        Ok(self.partitions(&Changes::stored(rows.clone()))?.0)
     }
 
     /// The batch's distinct partitions, and each row's index among them.
-    pub(crate) fn partitions(&self, rows: &RecordBatch) -> Result<(Vec<BinaryRow>, Vec<u32>)> {
+    pub(crate) fn partitions(&self, changes: &Changes) -> Result<(Vec<BinaryRow>, Vec<u32>)> {
+        let rows = &changes.rows;
         if self.partition_columns.is_empty() {
             return Ok((vec![BinaryRow::empty()], vec![0; rows.num_rows()]));
         }
-        let columns = self.filled(rows, &self.partition_columns)?;
+        let columns = self.filled(changes, &self.partition_columns)?;
         let encoded = self.partition_converter.convert_columns(&columns)?;
         let (mut first_rows, mut indices) = (Vec::new(), HashMap::new());
         let mut partition_of_row: Vec<u32> = Vec::with_capacity(rows.num_rows());
@@ -155,6 +178,15 @@ impl BucketRouter {
             let values = columns.iter().map(|column| Datum::from_array(column, row));
             let namer = self.store.partitions();
             let partition = BinaryRow::encode(namer.types(), &values.collect::<Result<Vec<_>>>()?);
+            if let Some(filter) = &self.filter
+                && !filter.selects(&partition)?
+            {
+                let message = format!(
+                    "the row is of {}, which is not being overwritten",
+                    namer.label(&partition)?
+                );
+                return Err(Error::invalid_input(message).at_row(row));
+            }
             // Only here can a partition without a directory name still be traced to its row.
             namer.directory(&partition).map(|_| partition).map_err(|error| error.at_row(row))
         };

@@ -28,8 +28,11 @@ impl RowRules {
 
     /// The batch's columns, with defaults in place of nulls.
     pub(crate) fn checked_values(&self, changes: &Changes) -> Result<Vec<ArrayRef>> {
+        if changes.is_accepted {
+            return Ok(changes.rows.columns().to_vec());
+        }
         self.check_not_null(changes)?;
-        self.orc.check(changes.rows.columns())?;
+        self.orc.check(|column| Ok(changes.rows.column(column).clone()))?;
         let fill =
             |(column, values): (usize, &ArrayRef)| self.defaults.fill(column, values.clone());
         changes.rows.columns().iter().enumerate().map(fill).collect()
@@ -80,6 +83,18 @@ impl RowRules {
             (rows.clone(), kinds)
         };
         self.check_retracts(&rows, &kinds).map(|()| (rows, kinds))
+    }
+
+    pub(crate) fn without_ignored(
+        &self,
+        changes: &Changes,
+        rows: &UInt32Array,
+    ) -> Result<UInt32Array> {
+        let options = &self.store.options().rows;
+        match options.ignore_delete || options.ignore_update_before {
+            true => Ok(self.accept(changes, &self.checked_values(changes)?, rows)?.0),
+            false => Ok(rows.clone()),
+        }
     }
 
     fn check_retracts(&self, rows: &UInt32Array, kinds: &Int8Array) -> Result<()> {

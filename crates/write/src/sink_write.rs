@@ -26,7 +26,6 @@ pub struct SinkWrite {
     commit_user: String,
     write: TableWrite,
     prepared_id: Option<i64>,
-    committed_id: Option<i64>,
 }
 
 impl SinkWrite {
@@ -39,7 +38,6 @@ impl SinkWrite {
             store: store.clone(),
             commit_user: job.commit_user.clone(),
             prepared_id: None,
-            committed_id: None,
         })
     }
 
@@ -65,7 +63,7 @@ impl SinkWrite {
             checkpoint.is_last || self.store.options().compaction.wait_at_every_commit;
         let buckets = self.write.buckets();
         buckets.flush(wait_for_compaction)?;
-        let messages = buckets.take_messages(checkpoint.id, self.committed_id)?;
+        let messages = buckets.take_messages(checkpoint.id)?;
         self.prepared_id = Some(checkpoint.id);
         for message in &messages {
             tracing::info!(
@@ -81,9 +79,10 @@ impl SinkWrite {
         Ok(messages)
     }
 
-    /// Notes that a checkpoint is in the table, so that its idle writers can close.
+    /// Notes that a checkpoint is in the table, so that its idle writers can close and those that
+    /// another job has overtaken are restored.
     pub fn acknowledge(&mut self, outcome: &CommitOutcome) {
-        self.committed_id = self.committed_id.max(Some(outcome.identifier));
+        self.write.buckets().acknowledge(outcome);
     }
 
     /// The buckets that have an open writer.

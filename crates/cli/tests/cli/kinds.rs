@@ -70,3 +70,18 @@ fn a_value_that_orc_would_change_is_refused_with_its_line() {
         shell.exits(&command, 1, &["a.csv, line 3", "column \"v\"", cause]);
     }
 }
+
+#[test]
+fn compaction_keeps_out_of_orc_what_it_would_change() {
+    let shell = Shell::new();
+    let rows = "id,v\na,abcdef\n\"a \",x\n";
+    shell.save("a.csv", rows).ok("ingest t a.csv --create --primary-key id -o bucket=1 --column id=CHAR(3) --column v=VARCHAR(3)");
+    let before = shell.ok("read t");
+    shell.ok("alter t -o file.format=orc");
+    shell.exits(
+        "compact t --full -o compaction.force-rewrite-all-files=true",
+        0,
+        &["stays in Parquet"],
+    );
+    assert_eq!((shell.ok("read t"), before.lines().count()), (before.clone(), 3));
+}

@@ -4,9 +4,11 @@
 
 mod commits;
 mod input_files;
+mod jobs;
 mod kinds;
 mod printing;
 mod readme;
 mod reference_case;
 mod support;
+mod upkeep;
 mod usage;

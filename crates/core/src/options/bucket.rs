@@ -90,12 +90,6 @@ impl BucketOptions {
             (false, false) if has_partitions_in_key => TableKind::DynamicBucket,
             (false, false) => TableKind::CrossPartition,
         };
-        if kind == TableKind::CrossPartition && options.flag("ignore-delete", false)? {
-            return Err(Error::unsupported(
-                "option 'ignore-delete' would keep a key that moves in its old partition too; put \
-                 the partition columns in the primary key, or leave the option out",
-            ));
-        }
         let key_columns = key_columns(options, schema, kind, count)?;
         let max_count = options.parsed("dynamic-bucket.max-buckets", |value| {
             match value.trim().parse::<i32>() {
@@ -108,7 +102,11 @@ impl BucketOptions {
             options.number("dynamic-bucket.initial-buckets", 1..=MAX_DYNAMIC_BUCKET_COUNT)?;
         let target_key_count = options.number("dynamic-bucket.target-row-num", 1..=u64::MAX)?;
         Ok(Self {
-            function: function(options, schema, &key_columns)?,
+            function: if count > 0 {
+                function(options, schema, &key_columns)?
+            } else {
+                BucketFunction::Default
+            },
             target_key_count: target_key_count.unwrap_or(2_000_000),
             initial_count: initial_count.unwrap_or(MAX_DYNAMIC_BUCKET_COUNT),
             max_count: max_count.unwrap_or(MAX_DYNAMIC_BUCKET_COUNT),
@@ -128,6 +126,9 @@ fn key_columns(
     count: i32,
 ) -> Result<Vec<usize>> {
     let given = options.parsed("bucket-key", |list| {
+        if list.trim().is_empty() {
+            return Ok(Vec::new());
+        }
         if count < 0 {
             return Err(Error::invalid_argument("it needs a positive 'bucket'"));
         }
@@ -145,12 +146,10 @@ fn key_columns(
         }
         Ok(columns)
     })?;
-    match (given, kind) {
+    match (given.filter(|columns| !columns.is_empty()), kind) {
         (Some(columns), _) => Ok(columns),
-        // One bucket needs no key, and Paimon's first schema version had none.
-        (None, TableKind::Queue) if count > 1 => Err(Error::invalid_argument(
-            "a table with buckets and no primary key needs the option 'bucket-key'",
-        )),
+        // Up to Paimon 0.8 a queue needed no key, and hashed the whole row.
+        (None, TableKind::Queue) if count > 1 => Ok((0..schema.fields.len()).collect()),
         (None, TableKind::CrossPartition) => schema.column_indices(&schema.primary_keys),
         (None, _) => schema.column_indices(&schema.trimmed_primary_keys()),
     }

@@ -45,6 +45,8 @@ pub struct CommitOptions {
     pub max_retry_wait: Duration,
     /// Publish a snapshot even for a checkpoint without files.
     pub publish_empty: bool,
+    /// A commit looks whether files of this age are still there.
+    pub recheck_age: Duration,
     pub dynamic_partition_overwrite: bool,
     pub overwrite_upgrade: bool,
 }
@@ -58,6 +60,7 @@ impl CommitOptions {
             user_prefix: options.text("commit.user-prefix").map(str::to_owned),
             max_retry_count: options.number("commit.max-retries", 0..=u32::MAX)?.unwrap_or(10),
             timeout: options.duration("commit.timeout")?,
+            recheck_age: wait("alluvium.commit.recheck-files-after", 60_000)?,
             min_retry_wait: wait("commit.min-retry-wait", 10)?,
             max_retry_wait: wait("commit.max-retry-wait", 10_000)?,
             dynamic_partition_overwrite: options.flag("dynamic-partition-overwrite", true)?,

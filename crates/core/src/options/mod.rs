@@ -14,6 +14,7 @@ mod registry;
 mod stats;
 mod storable;
 mod support;
+mod upkeep;
 
 use indexmap::IndexMap;
 
@@ -29,6 +30,9 @@ pub use registry::is_known;
 pub use stats::{StatsMode, StatsOptions};
 pub(crate) use storable::check_storable;
 pub use support::{Access, check_support};
+pub use upkeep::{
+    AutomaticTagOptions, PartitionExpiryOptions, Retention, TagTrigger, UpkeepOptions,
+};
 
 use crate::{Error, Result, TableSchema, excerpt};
 use reader::OptionReader;
@@ -59,6 +63,7 @@ pub struct TableOptions {
     pub compaction: CompactionOptions,
     pub manifest: ManifestOptions,
     pub commit: CommitOptions,
+    pub upkeep: UpkeepOptions,
     /// `sink.parallelism`
     pub sink_parallelism: Option<usize>,
     /// `scan.snapshot-id`
@@ -80,9 +85,26 @@ impl TableOptions {
             compaction: CompactionOptions::parse(&reader)?,
             manifest: ManifestOptions::parse(&reader)?,
             commit: CommitOptions::parse(&reader)?,
+            upkeep: UpkeepOptions::parse(&reader)?,
             sink_parallelism: reader.number("sink.parallelism", 1..=1024)?,
             scan_snapshot_id: reader.number("scan.snapshot-id", 1..=i64::MAX)?,
         })
+    }
+
+    /// Fails for a table that can be read, but whose rows could not be placed rightly.
+    pub fn check_bucket_rules(&self, schema: &TableSchema) -> Result<()> {
+        let refusal = if self.bucket.kind == TableKind::CrossPartition && self.rows.ignore_delete {
+            "option 'ignore-delete' would keep a key that moves in its old partition too, so it needs the partition columns in the primary key"
+        } else if schema
+            .project(&self.bucket.key_columns)
+            .iter()
+            .any(|field| field.data_type.kind.is_nested())
+        {
+            "a table with buckets, nested columns and no primary key needs the option 'bucket-key'"
+        } else {
+            return Ok(());
+        };
+        Err(Error::unsupported(refusal))
     }
 }
 
@@ -116,6 +138,11 @@ pub fn with_overrides(stored: &OptionMap, overrides: &OptionMap) -> Result<Optio
         }
     }
     Ok(merged)
+}
+
+/// An option that decides what is stored, and differs between the two.
+pub fn stored_difference(left: &OptionMap, right: &OptionMap) -> Option<&'static str> {
+    registry::stored_names().find(|key| effective_value(left, key) != effective_value(right, key))
 }
 
 /// Whether two keys are one option's names, old or new.

@@ -65,7 +65,15 @@ const TUNING: &str = "
     commit.max-retry-wait commit.force-create-snapshot snapshot.ignore-empty-commit
     file.format file.format.per.level file.compression.per.level
     dynamic-partition-overwrite overwrite-upgrade compaction.min.file-num
-    dynamic-bucket.target-row-num dynamic-bucket.assigner-parallelism";
+    dynamic-bucket.target-row-num dynamic-bucket.assigner-parallelism
+    alluvium.commit.recheck-files-after snapshot.num-retained.min snapshot.num-retained.max
+    snapshot.time-retained snapshot.expire.limit consumer.expiration-time partition.expiration-time
+    partition.expiration-check-interval partition.expiration-max-num partition.expiration-strategy
+    partition.timestamp-pattern partition.timestamp-formatter end-input.check-partition-expire
+    tag.automatic-creation tag.creation-period tag.creation-period-duration tag.creation-delay
+    tag.period-formatter tag.automatic-completion tag.num-retained-max tag.default-time-retained
+    tag.time-expire-enabled tag.batch.customized-name sink.process-time-zone
+    sink.watermark-time-zone";
 
 const FALSE: &[&str] = &["false"];
 const NONE: &[&str] = &["none"];
@@ -111,14 +119,11 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
          commit.strict-mode.last-safe-snapshot commit.last-safe-snapshot commit.callbacks
          tag.callbacks metastore.tag-to-partition partition.idle-time-to-done",
     ),
-    (Blocks::Upkeep, NONE, "tag.automatic-creation"),
+    (Blocks::Upkeep, FALSE, "tag.create-success-file"),
     (
         Blocks::Upkeep,
         UNSET,
-        "partition.expiration-time snapshot.num-retained.min snapshot.num-retained.max
-         snapshot.time-retained changelog.num-retained.min changelog.num-retained.max
-         changelog.time-retained consumer.expiration-time tag.default-time-retained
-         tag.num-retained-max",
+        "changelog.num-retained.min changelog.num-retained.max changelog.time-retained",
     ),
     (Blocks::Reads, &["default", "latest-full", "full", "latest", "from-snapshot"], "scan.mode"),
     (Blocks::Reads, NONE, "batch-scan-mode"),
@@ -147,7 +152,7 @@ const INERT: &str = "
     file-operation.thread-num read.batch-size write.batch-size write.batch-memory consumer-id
     stream-scan-mode lookup-wait lookup-compact lookup-compact.max-interval
     disable-explicit-type-casting add-column-before-partition alter-column-null-to-not-null.disabled
-    delete.force-produce-changelog end-input.check-partition-expire record-level.time-field
+    delete.force-produce-changelog record-level.time-field
     sort-* local-sort.* local-kv-db.* lookup.* source.* sink.* scan.* streaming-read-* streaming.*
     continuous* consumer.* incremental-* compaction.* manifest.* manifest-sort.* snapshot.* tag.*
     partition.* commit.* metastore.* metadata.iceberg.* changelog-producer.* changelog-file.*
@@ -170,6 +175,10 @@ const OLD_NAMES: &[(&str, &str)] = &[
 
 pub(super) fn current_name(key: &str) -> &str {
     OLD_NAMES.iter().find(|(old, _)| *old == key).map_or(key, |(_, current)| current)
+}
+
+pub(super) fn stored_names() -> impl Iterator<Item = &'static str> {
+    STORED.iter().map(|(name, _)| *name)
 }
 
 pub(super) fn old_names(key: &str) -> impl Iterator<Item = &'static str> {

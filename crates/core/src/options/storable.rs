@@ -2,7 +2,7 @@
 //! bad value would keep it from opening the table.
 
 use super::reader::{OptionReader, describe};
-use super::{combinations, parse_duration, parse_size};
+use super::{FileFormat, combinations, parse_duration, parse_size};
 use crate::{Error, Result, TableSchema};
 
 /// Each line is a key and the kind of its value. The interop suite compares it with Java's.
@@ -36,10 +36,22 @@ fn check_value(schema: &TableSchema, key: &str, value: &str) -> Result<()> {
             "stored, it would hide every later commit; pass it to a read",
         ));
     }
-    if key.starts_with("file-index.") && key.ends_with(".columns") {
-        // A map column's entry is written `column[key]`.
-        let mut names = value.split(',').filter_map(|entry| entry.split('[').next());
-        return names.try_for_each(|name| schema.column_index(name.trim()).map(drop));
+    if let Some(index_type) =
+        key.strip_prefix("file-index.").and_then(|rest| rest.strip_suffix(".columns"))
+    {
+        return check_file_index(schema, index_type, value);
+    }
+    match key {
+        "avro.codec" if !["null", "deflate", "snappy", "zstandard"].contains(&value) => {
+            return Err(Error::invalid_argument(
+                "expected one of null, deflate, snappy, zstandard",
+            ));
+        }
+        "orc.compress" => _ = FileFormat::Orc.compression(value)?,
+        "sort-spill-threshold" if value.parse().is_ok_and(|count: i32| count <= 1) => {
+            return Err(Error::invalid_argument("expected a number above 1"));
+        }
+        _ => {}
     }
     let kind = java_options().find(|(name, _)| *name == key).map_or("String", |(_, kind)| kind);
     let expect = |holds: bool, what: &str| match holds {
@@ -64,4 +76,17 @@ fn check_value(schema: &TableSchema, key: &str, value: &str) -> Result<()> {
         ),
         _ => Ok(()),
     }
+}
+
+fn check_file_index(schema: &TableSchema, index_type: &str, columns: &str) -> Result<()> {
+    if !["bloom-filter", "bitmap", "bsi", "range-bitmap"].contains(&index_type) {
+        return Err(Error::invalid_argument(
+            "expected an index of type bloom-filter, bitmap, bsi or range-bitmap",
+        ));
+    }
+    columns.split(',').try_for_each(|entry| match entry.split_once('[') {
+        // One key of a map column.
+        Some((name, _)) => schema.column_index(name.trim()).map(drop),
+        None => schema.flat_columns(&[entry.trim().to_owned()]).map(drop),
+    })
 }

@@ -12,6 +12,8 @@ pub enum Access {
     Open,
     Read,
     Write,
+    /// Delete what it no longer needs, even if it is `write-only`.
+    Upkeep,
 }
 
 /// Fails, naming the option, unless Alluvium can serve this access in full.
@@ -29,6 +31,7 @@ pub fn check_support(options: &OptionMap, access: Access) -> Result<()> {
             (Blocks::Everything, _) => return refuse(key, value, ""),
             (Blocks::Reads, Access::Read) => return refuse(key, value, " for reading"),
             (Blocks::Writes, Access::Write) => return refuse(key, value, " for writing"),
+            (Blocks::Upkeep, Access::Upkeep) => return refuse(key, value, ""),
             (Blocks::Upkeep, Access::Write) if !reader.flag("write-only", false)? => {
                 let advice = "; set 'write-only' = 'true' to leave tags and expiry to another job";
                 return refuse(key, value, advice);
@@ -79,7 +82,7 @@ mod tests {
             ("bucket", "-1", false, false),
             ("bucket", "-2", true, true),
             ("pk-btree.index.columns", "s", false, true),
-            ("snapshot.time-retained", "1 h", false, true),
+            ("changelog.time-retained", "1 h", false, true),
             ("scan.tag-name", "v1", true, false),
             ("log.scan", "compacted-full", true, false),
             ("page-size", "32 kb", false, false),
@@ -95,7 +98,7 @@ mod tests {
 
     #[test]
     fn write_only_leaves_upkeep_to_another_job() {
-        let options = [("snapshot.time-retained", "1 h"), ("write-only", "true")];
+        let options = [("changelog.time-retained", "1 h"), ("write-only", "true")];
         assert_eq!(refusal(&options, Access::Write), None);
     }
 }

@@ -1,7 +1,7 @@
 //! Changes to a table's stored options.
 
 use super::{CURRENT_VERSION, TableSchema};
-use crate::options::{self, Access, OptionMap, TableOptions, check_support};
+use crate::options::{self, Access, ORC_LEGACY_INSTANTS, OptionMap, TableOptions, check_support};
 use crate::{Error, Result};
 
 /// Existing files were written under these. Java forbids changing them once there are any.
@@ -10,10 +10,17 @@ const FROZEN: &str = "
     aggregation.remove-record-on-delete partial-update.remove-record-on-delete
     partial-update.remove-record-on-sequence-group dynamic-bucket.initial-buckets
     sequence.snapshot-ordering data-file.path-directory index-file-in-data-file-dir
-    row-tracking.enabled data-evolution.enabled pk-clustering-override deletion-vectors.enabled
-    orc.timestamp-ltz.legacy.type";
+    row-tracking.enabled data-evolution.enabled pk-clustering-override deletion-vectors.enabled";
 /// Java allows changing these, and then cannot find the partitions' files.
 const FROZEN_WITH_PARTITIONS: [&str; 2] = ["partition.default-name", "partition.legacy-name"];
+
+/// What a table holds, which limits the changes to its options.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TableContent {
+    Nothing,
+    Files,
+    OrcFiles,
+}
 
 impl TableSchema {
     /// The next schema, with some options set and others removed.
@@ -22,9 +29,10 @@ impl TableSchema {
         &self,
         set: &OptionMap,
         reset: &[String],
-        has_data: bool,
+        content: TableContent,
         time_millis: i64,
     ) -> Result<Self> {
+        let has_data = content > TableContent::Nothing;
         let mut next =
             Self { version: CURRENT_VERSION, id: self.id + 1, time_millis, ..self.clone() };
         for key in set.keys().chain(reset) {
@@ -37,6 +45,15 @@ impl TableSchema {
         next.options.extend(set.clone());
         if !has_data {
             next.settle_bucket_key();
+        }
+        if content < TableContent::OrcFiles {
+            next.free_orc_instants_of_time_zones();
+        } else if options::effective_value(&self.options, ORC_LEGACY_INSTANTS)
+            != options::effective_value(&next.options, ORC_LEGACY_INSTANTS)
+        {
+            return Err(Error::invalid_argument(format!(
+                "option '{ORC_LEGACY_INSTANTS}' cannot change while the table has ORC files"
+            )));
         }
         if has_data {
             set.keys().chain(reset).try_for_each(|key| self.check_change(&next, key))?;
@@ -87,6 +104,7 @@ impl TableSchema {
 
 #[cfg(test)]
 mod tests {
+    use super::TableContent::{Files, Nothing};
     use crate::TableDefinition;
 
     #[test]
@@ -105,10 +123,10 @@ mod tests {
             ("bucket-function.type", "default", true),
         ] {
             let alter =
-                |has_data| schema.altered(&[(key.into(), value.into())].into(), &[], has_data, 0);
-            assert_eq!(alter(false).unwrap().options[key], value);
-            assert_eq!(alter(true).is_ok(), is_allowed_later, "{key}");
+                |content| schema.altered(&[(key.into(), value.into())].into(), &[], content, 0);
+            assert_eq!(alter(Nothing).unwrap().options[key], value);
+            assert_eq!(alter(Files).is_ok(), is_allowed_later, "{key}");
         }
-        assert!(schema.altered(&Default::default(), &["bucket".into()], true, 0).is_err());
+        assert!(schema.altered(&Default::default(), &["bucket".into()], Files, 0).is_err());
     }
 }

@@ -96,7 +96,7 @@ impl TableDefinition {
 
 impl TableSchema {
     /// By Java's default, readers in another time zone than the writer would see other instants.
-    fn free_orc_instants_of_time_zones(&mut self) {
+    pub(super) fn free_orc_instants_of_time_zones(&mut self) {
         let names_orc = |key: &str| {
             self.options.get(key).is_some_and(|value| value.to_lowercase().contains("orc"))
         };

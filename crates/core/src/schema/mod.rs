@@ -7,6 +7,7 @@ mod validation;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub use alteration::TableContent;
 pub use definition::TableDefinition;
 
 use crate::{Error, Field, Result, excerpt};

@@ -1,35 +1,81 @@
 //! Hides the async object store behind blocking calls.
 
+use std::sync::Arc;
+
 use alluvium_core::{Error, Result};
+use crossbeam_channel::Receiver;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Semaphore;
+
+/// Bounds the memory of all blocks that are being downloaded.
+const MAX_TRANSFER_COUNT: usize = 12;
 
 /// A private runtime. Callers wait on a plain channel, because `block_on` would panic inside
 /// their own tokio runtime.
 #[derive(Debug)]
-pub(crate) struct IoRuntime(Option<Runtime>);
+pub(crate) struct IoRuntime {
+    runtime: Option<Runtime>,
+    transfers: Arc<Semaphore>,
+}
+
+/// I/O that is under way. It goes on if this is dropped.
+#[derive(Debug)]
+pub(crate) struct IoTask<T>(Receiver<T>);
+
+impl<T> IoTask<T> {
+    pub(crate) fn wait(self) -> Result<T> {
+        self.0.recv().map_err(|_| Error::internal("an I/O task was lost"))
+    }
+}
 
 impl IoRuntime {
-    pub(super) fn start() -> Result<Self> {
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("io").build();
-        Ok(Self(Some(runtime.map_err(Error::io)?)))
+    pub(super) fn start(thread_count: usize) -> Result<Self> {
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(thread_count.div_ceil(4))
+            .thread_name("io")
+            .enable_all()
+            .build();
+        Ok(Self {
+            runtime: Some(runtime.map_err(Error::io)?),
+            transfers: Semaphore::new(MAX_TRANSFER_COUNT).into(),
+        })
     }
 
     pub(crate) fn wait<T: Send + 'static>(
         &self,
         future: impl Future<Output = T> + Send + 'static,
     ) -> Result<T> {
+        self.spawn(future).wait()
+    }
+
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> IoTask<T> {
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        if let Some(runtime) = &self.0 {
+        if let Some(runtime) = &self.runtime {
             runtime.spawn(async move { drop(sender.send(future.await)) });
         }
-        receiver.recv().map_err(|_| Error::internal("an I/O task was lost"))
+        IoTask(receiver)
+    }
+
+    /// Like [`Self::spawn`], but waits its turn among the transfers.
+    pub(crate) fn spawn_transfer<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> IoTask<T> {
+        let transfers = self.transfers.clone();
+        self.spawn(async move {
+            let _turn = transfers.acquire().await;
+            future.await
+        })
     }
 }
 
 impl Drop for IoRuntime {
     fn drop(&mut self) {
         // A plain drop blocks, which panics in async code.
-        if let Some(runtime) = self.0.take() {
+        if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }
     }

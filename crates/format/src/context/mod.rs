@@ -13,7 +13,7 @@ use alluvium_core::{Error, Result};
 use rayon::prelude::*;
 
 pub use background::BackgroundTask;
-pub(crate) use io_runtime::IoRuntime;
+pub(crate) use io_runtime::{IoRuntime, IoTask};
 pub use memory_plan::MemoryPlan;
 pub use memory_pool::{MemoryAccount, MemoryHolder, MemoryPool};
 
@@ -92,7 +92,7 @@ impl ContextBuilder {
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             compute,
             background: BackgroundThreads::start(plan.task_count)?,
-            io: IoRuntime::start()?,
+            io: IoRuntime::start(thread_count)?,
             plan,
         })))
     }

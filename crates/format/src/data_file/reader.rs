@@ -8,12 +8,13 @@ use alluvium_core::{
 use arrow::array::{ArrayRef, Int8Array, Int64Array, RecordBatch, new_null_array};
 
 use crate::file_codec::{self, FileBatches};
-use crate::{RecordLayout, TableStore};
+use crate::{ReadableFile, RecordLayout, TableStore};
 
 /// Reads one data file as records of the current schema, whichever schema wrote it.
 #[derive(Debug)]
 pub struct DataFileReader {
     location: String,
+    file: ReadableFile,
     batches: Box<dyn FileBatches>,
     read_row_count: u64,
     /// What the manifest says.
@@ -36,14 +37,13 @@ impl DataFileReader {
         let in_file = |error: Error| error.context(&location);
         let format = format_of(file).map_err(in_file)?;
         let stored = stored_fields(store, file, layout).map_err(in_file)?;
-        let readable = store.storage().open_file(&path)?;
-        let open = || {
-            check_count("bytes", readable.size_bytes(), file.file_size_bytes)?;
-            let wanted: Vec<_> = stored.iter().flatten().collect();
-            file_codec::open(format, store, readable, &wanted)
-        };
+        let readable = store.storage().open_file(&path, file.file_size_bytes)?;
+        let wanted: Vec<_> = stored.iter().flatten().collect();
+        let batches = file_codec::open(format, store, readable.clone(), &wanted);
         Ok(Self {
-            batches: open().map_err(in_file)?,
+            batches: batches
+                .map_err(|error| readable.storage_failure().unwrap_or_else(|| in_file(error)))?,
+            file: readable,
             layout: layout.clone(),
             stored,
             location,
@@ -54,12 +54,14 @@ impl DataFileReader {
     }
 
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        self.next_records().map_err(|error| error.context(&self.location))
+        self.next_records().map_err(|error| {
+            self.file.storage_failure().unwrap_or_else(|| error.context(&self.location))
+        })
     }
 
     fn next_records(&mut self) -> Result<Option<RecordBatch>> {
         let Some(batch) = self.batches.next_batch()? else {
-            return check_count("rows", self.read_row_count, self.row_count).map(|()| None);
+            return check_row_count(self.read_row_count, self.row_count).map(|()| None);
         };
         let records = self.records_of(&batch)?;
         self.read_row_count += batch.num_rows() as u64;
@@ -102,11 +104,11 @@ fn format_of(file: &DataFileMeta) -> Result<FileFormat> {
     FileFormat::of_file(&file.file_name)
 }
 
-fn check_count(unit: &str, found: u64, recorded: u64) -> Result<()> {
+fn check_row_count(found: u64, recorded: u64) -> Result<()> {
     match found == recorded {
         true => Ok(()),
         false => {
-            Err(Error::corrupt(format!("it has {found} {unit}, but its manifest says {recorded}")))
+            Err(Error::corrupt(format!("it has {found} rows, but its manifest says {recorded}")))
         }
     }
 }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::options::StatsMode;
+use alluvium_core::options::{Compression, FileFormat, StatsMode};
 use alluvium_core::{
     BinaryRow, BucketId, DataFileMeta, Datum, Error, Field, FileSource, Result, RowKind,
     SimpleStats,
@@ -14,7 +14,7 @@ use super::stats::{self, KEY_STATS_MODE};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{self, FileColumn, FileWriter, NewFile};
 use crate::storage::Upload;
-use crate::{PickedRows, RecordLayout, TableStore};
+use crate::{OrcValueRules, PickedRows, RecordLayout, TableStore};
 
 const KEY_FIELD_ID_BASE: i32 = 1_073_741_823;
 /// Sizes are checked at least this many rows apart, unless the rows are large.
@@ -46,6 +46,8 @@ impl Drop for NewFiles {
 pub struct RollingWriter {
     store: Arc<TableStore>,
     level: u32,
+    format: FileFormat,
+    orc_rules: OrcValueRules,
     source: FileSource,
     columns: Arc<[FileColumn]>,
     open: Option<OpenFile>,
@@ -69,6 +71,8 @@ impl RollingWriter {
             store: store.clone(),
             level,
             source,
+            format: store.options().file.format_at(level),
+            orc_rules: OrcValueRules::new(store),
             columns: file_columns(store),
             open: None,
             finished,
@@ -77,6 +81,7 @@ impl RollingWriter {
 
     /// Appends records in the table's full layout. Their keys follow all earlier ones.
     pub fn write(&mut self, rows: &PickedRows) -> Result<()> {
+        self.leave_orc_if_lossy(rows)?;
         let mut start = 0;
         while start < rows.row_count() {
             let mut file = self.open.take().map_or_else(|| self.create_file(rows, start), Ok)?;
@@ -113,9 +118,27 @@ impl RollingWriter {
         Ok(self.finished)
     }
 
+    /// Rows from files of another format have not passed ORC's rules. Failing would stop every
+    /// later compaction, so they go to Parquet.
+    fn leave_orc_if_lossy(&mut self, rows: &PickedRows) -> Result<()> {
+        let values =
+            |column: usize| rows.column(RecordLayout::FIRST_VALUE + column, 0..rows.row_count());
+        if self.format == FileFormat::Orc
+            && let Err(cause) = self.orc_rules.check(values)
+        {
+            tracing::warn!(
+                "{} stays in Parquet: {cause}",
+                self.store.bucket_label(&self.finished.bucket)
+            );
+            self.roll()?;
+            self.format = FileFormat::Parquet;
+        }
+        Ok(())
+    }
+
     fn create_file(&self, rows: &PickedRows, first_pick: usize) -> Result<OpenFile> {
         let store = &self.store;
-        let (options, format) = (&store.options().file, store.options().file.format_at(self.level));
+        let (options, format) = (&store.options().file, self.format);
         let name = store.new_file_name(&options.name_prefix, &format!(".{format}"));
         let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
         let file = NewFile {
@@ -123,7 +146,11 @@ impl RollingWriter {
             upload: Upload::new(store.storage(), &path),
             columns: self.columns.clone(),
             options: options.clone(),
-            compression: options.compression_at(self.level)?,
+            compression: if format == options.format_at(self.level) {
+                options.compression_at(self.level)?
+            } else {
+                Compression::Zstd
+            },
         };
         let writer = file_codec::create(format, file, self.max_bound_size_bytes())?;
         let min_key = self.key_at(rows, first_pick)?;

@@ -11,15 +11,30 @@ const HASH: &str = "HASH";
 pub struct IndexFiles {
     /// One for each dynamic bucket, in the order of the buckets.
     pub hash_files: Vec<IndexFileMeta>,
-    /// The types of all other files, which Alluvium cannot rewrite.
-    pub other_types: Vec<String>,
+    /// All others, which Alluvium cannot rewrite.
+    pub other_files: Vec<OtherIndexFile>,
 }
 
-/// A hash index file, or else the type of some other kind.
-pub(super) fn entry_from_avro(mut record: Record) -> Result<Result<IndexFileMeta, String>> {
+#[derive(Debug)]
+pub struct OtherIndexFile {
+    pub index_type: String,
+    pub file_name: String,
+}
+
+impl IndexFiles {
+    pub fn file_names(&self) -> impl Iterator<Item = &String> {
+        self.hash_files
+            .iter()
+            .map(|file| &file.file_name)
+            .chain(self.other_files.iter().map(|file| &file.file_name))
+    }
+}
+
+/// A hash index file, or else one of some other kind.
+pub(super) fn entry_from_avro(mut record: Record) -> Result<Result<IndexFileMeta, OtherIndexFile>> {
     let index_type: String = record.required("_INDEX_TYPE")?;
     if index_type != HASH {
-        return Ok(Err(index_type));
+        return Ok(Err(OtherIndexFile { index_type, file_name: record.required("_FILE_NAME")? }));
     }
     if record.optional::<String>("_EXTERNAL_PATH")?.is_some() {
         return Err(Error::unsupported(

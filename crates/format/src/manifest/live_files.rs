@@ -54,6 +54,13 @@ impl LiveFiles {
         self.buckets.keys()
     }
 
+    /// Those of one partition.
+    pub fn buckets_of(&self, partition: &BinaryRow) -> impl Iterator<Item = &BucketId> {
+        let [first, last] =
+            [i32::MIN, i32::MAX].map(|bucket| BucketId { partition: partition.clone(), bucket });
+        self.buckets.range(first..=last).map(|(bucket, _)| bucket)
+    }
+
     /// A bucket's files, by level and name.
     pub fn files(&self, bucket: &BucketId) -> impl Iterator<Item = &LiveFile> {
         self.buckets.get(bucket).into_iter().flat_map(BTreeMap::values)
@@ -71,18 +78,23 @@ impl LiveFiles {
 
     /// A number of buckets other than `expected` that the bucket's partition was written with.
     pub fn other_bucket_count(&self, bucket: &BucketId, expected: i32) -> Option<i32> {
-        let first = BucketId { partition: bucket.partition.clone(), bucket: i32::MIN };
-        (self.buckets.range(first..))
-            .take_while(|(other, _)| other.partition == bucket.partition)
-            .filter_map(|(_, files)| Some(files.first_key_value()?.1.total_buckets))
+        self.buckets_of(&bucket.partition)
+            .filter_map(|bucket| Some(self.files(bucket).next()?.total_buckets))
             .find(|&count| count != expected && count > 0 && expected > 0)
     }
 
-    pub(crate) fn advance(
-        mut self,
-        source: Manifests,
-        snapshot: Option<&Snapshot>,
-    ) -> Result<Self> {
+    /// The files that remain of these manifests' entries.
+    pub fn of_manifests(source: Manifests, manifests: Vec<ManifestMeta>) -> Result<Self> {
+        Self::default().extended(source, manifests)
+    }
+
+    /// How many files are deleted without ever having been added.
+    pub fn unmatched_delete_count(&self) -> usize {
+        self.early_deletes.len()
+    }
+
+    /// The files of another snapshot, reading only the manifests that are new.
+    pub fn advance(mut self, source: Manifests, snapshot: Option<&Snapshot>) -> Result<Self> {
         let Some(snapshot) = snapshot else { return Ok(Self::default()) };
         if self.delta_manifest_list.as_ref() == Some(&snapshot.delta_manifest_list) {
             return Ok(self);
@@ -92,17 +104,20 @@ impl LiveFiles {
             self.index = index.transpose()?.unwrap_or_default();
             refuse_deletion_vectors(&self.index, snapshot)?;
         }
-        let manifests = source.of_snapshot(snapshot)?;
+        let mut next = self.extended(source, source.of_snapshot(snapshot)?)?;
+        next.delta_manifest_list = Some(snapshot.delta_manifest_list.clone());
+        next.index_manifest.clone_from(&snapshot.index_manifest);
+        Ok(next)
+    }
+
+    fn extended(mut self, source: Manifests, manifests: Vec<ManifestMeta>) -> Result<Self> {
         if !manifests.starts_with(&self.manifests) {
             self = Self { index: self.index, ..Self::default() };
         }
         for manifest in &manifests[self.manifests.len()..] {
             source.entries(manifest)?.into_iter().for_each(|entry| self.apply(entry));
         }
-        self.manifests = manifests;
-        self.delta_manifest_list = Some(snapshot.delta_manifest_list.clone());
-        self.index_manifest.clone_from(&snapshot.index_manifest);
-        Ok(self)
+        Ok(Self { manifests, ..self })
     }
 
     fn apply(&mut self, entry: ManifestEntry) {
@@ -130,7 +145,7 @@ impl LiveFiles {
 
 /// The option can be switched off while vectors remain, and ignoring them would revive rows.
 fn refuse_deletion_vectors(index: &IndexFiles, snapshot: &Snapshot) -> Result<()> {
-    if index.other_types.iter().any(|kind| kind == "DELETION_VECTORS") {
+    if index.other_files.iter().any(|file| file.index_type == "DELETION_VECTORS") {
         return Err(Error::unsupported(format!(
             "snapshot {} has deletion vectors ('deletion-vectors.enabled'), which are not supported",
             snapshot.id

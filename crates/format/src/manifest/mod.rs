@@ -34,20 +34,84 @@ impl<'a> Manifests<'a> {
 
     /// All of a snapshot's manifests, oldest first.
     pub fn of_snapshot(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
-        let decode = ManifestMeta::from_avro;
-        let mut manifests =
-            self.read(&snapshot.base_manifest_list, snapshot.base_manifest_list_size, decode)?;
-        manifests.extend(self.read(
-            &snapshot.delta_manifest_list,
-            snapshot.delta_manifest_list_size,
-            decode,
-        )?);
-        Ok(manifests)
+        Ok([self.base(snapshot)?, self.delta(snapshot)?].concat())
+    }
+
+    /// The manifests of all that came before a snapshot.
+    pub fn base(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
+        let record_count = snapshot
+            .total_record_count
+            .zip(snapshot.delta_record_count)
+            .map(|(total, delta)| total.saturating_sub(delta));
+        self.list(&snapshot.base_manifest_list, snapshot.base_manifest_list_size, record_count)
+    }
+
+    /// The manifests of a snapshot's changelog.
+    pub fn changelog(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
+        let name = snapshot.changelog_manifest_list.as_ref();
+        name.map_or(Ok(Vec::new()), |name| {
+            self.list(name, snapshot.changelog_manifest_list_size, None)
+        })
+    }
+
+    /// What a snapshot itself added and deleted.
+    pub fn delta_entries(&self, snapshot: &Snapshot) -> Result<Vec<ManifestEntry>> {
+        let entries = self
+            .delta(snapshot)?
+            .iter()
+            .map(|manifest| self.entries(manifest))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(entries.concat())
     }
 
     /// A manifest's entries, in order.
     pub fn entries(&self, manifest: &ManifestMeta) -> Result<Vec<ManifestEntry>> {
-        self.read(&manifest.file_name, Some(manifest.file_size_bytes), ManifestEntry::from_avro)
+        let entries = self.read(
+            &manifest.file_name,
+            Some(manifest.file_size_bytes),
+            ManifestEntry::from_avro,
+        )?;
+        match manifest.added_file_count.saturating_add(manifest.deleted_file_count) {
+            count if count == entries.len() as u64 => Ok(entries),
+            count => Err(self.damaged(
+                &manifest.file_name,
+                format!("it has {} entries, not {count}", entries.len()),
+            )),
+        }
+    }
+
+    /// The entries of a manifest that no list names.
+    pub fn unlisted_entries(&self, file_name: &str) -> Result<Vec<ManifestEntry>> {
+        self.read(file_name, None, ManifestEntry::from_avro)
+    }
+
+    fn delta(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
+        self.list(
+            &snapshot.delta_manifest_list,
+            snapshot.delta_manifest_list_size,
+            snapshot.delta_record_count,
+        )
+    }
+
+    /// Before Paimon 1.1 no size is recorded, and only the record count shows a list cut to nothing.
+    fn list(
+        &self,
+        file_name: &str,
+        size_bytes: Option<u64>,
+        record_count: Option<i64>,
+    ) -> Result<Vec<ManifestMeta>> {
+        let manifests = self.read(file_name, size_bytes, ManifestMeta::from_avro)?;
+        match record_count.filter(|&count| count != 0 && manifests.is_empty()) {
+            None => Ok(manifests),
+            Some(count) => Err(self.damaged(
+                file_name,
+                format!("it is empty, but its snapshot counts {count} records"),
+            )),
+        }
+    }
+
+    fn damaged(&self, file_name: &str, cause: String) -> Error {
+        Error::corrupt(cause).context(self.store.storage().location_of(&path_of(file_name)))
     }
 
     /// What an index manifest lists.
@@ -56,7 +120,7 @@ impl<'a> Manifests<'a> {
         for entry in self.read(file_name, None, index::entry_from_avro)? {
             match entry {
                 Ok(file) => files.hash_files.push(file),
-                Err(index_type) => files.other_types.push(index_type),
+                Err(other) => files.other_files.push(other),
             }
         }
         files.hash_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));

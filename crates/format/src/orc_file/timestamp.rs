@@ -7,7 +7,7 @@ use alluvium_core::{Error, Result};
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, Datelike, Local, NaiveDate, Offset, TimeZone};
 
-use crate::orc_values::{is_in_last_second_of_1969, last_second_of_1969};
+use crate::orc_values::{is_in_last_second_of_1969, last_second_of_1969, skipped_clock_time};
 
 const START_OF_2015: i64 = 1_420_070_400;
 const MIDDLE_OF_2015: i64 = 1_435_708_800;
@@ -71,12 +71,7 @@ pub(super) fn encode(ticks: i64, ticks_per_second: i64, zone: Zone) -> Result<(i
     let (mut seconds, fraction) =
         (ticks.div_euclid(ticks_per_second), ticks.rem_euclid(ticks_per_second));
     if !matches!(zone, Zone::Utc) {
-        seconds = zone.instant_of(seconds).ok_or_else(|| {
-            Error::unsupported(
-                "under 'orc.timestamp-ltz.legacy.type', ORC cannot store an instant whose clock time this \
-                 process's time zone skips; use another 'file.format'",
-            )
-        })?;
+        seconds = zone.instant_of(seconds).ok_or_else(skipped_clock_time)?;
     }
     if seconds == -1 && is_in_last_second_of_1969(fraction - ticks_per_second, ticks_per_second) {
         return Err(last_second_of_1969());

@@ -1,68 +1,81 @@
-//! Blocking access to a directory of an object store. Whatever it writes is durable on return.
+//! Blocking access to a directory of a store. Whatever it writes is durable on return.
 
+#[cfg(feature = "cloud")]
+mod cloud;
+mod creation;
+mod download;
+mod listing;
+mod location;
 mod readable_file;
 mod upload;
 
-use std::path::{Component, Path as LocalPath, PathBuf};
 use std::sync::Arc;
 
+use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result};
 use bytes::Bytes;
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{GetResultPayload, ListResult, ObjectStore, ObjectStoreExt};
-use uuid::Uuid;
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
 
+pub use listing::StoredFile;
+pub use location::is_storage_option;
 pub use readable_file::ReadableFile;
 pub(crate) use upload::Upload;
 
 use crate::Context;
+use location::{Backend, Medium};
 
 /// A directory. Paths are relative to it, with `/` between their parts.
 #[derive(Debug, Clone)]
 pub struct Storage {
     context: Context,
-    store: Arc<dyn ObjectStore>,
-    /// Absolute, without a trailing slash.
+    backend: Arc<Backend>,
+    /// Within the store: absolute, without a trailing slash.
     root: Arc<str>,
+    /// The root with its scheme and host.
+    location: Arc<str>,
 }
 
 impl Storage {
-    /// The directory at a local path or `file:` URL. It need not exist.
-    pub fn open(context: &Context, location: &str) -> Result<Self> {
-        let local = location.strip_prefix("file://").or(location.strip_prefix("file:"));
-        if let (None, Some((scheme, _))) = (local, location.split_once("://")) {
-            return Err(Error::unsupported(format!(
-                "{}:// locations are not supported; use a local directory",
-                scheme.escape_debug()
-            )));
-        }
-        let root = resolve(LocalPath::new(local.unwrap_or(location)))
-            .map_err(|error| Error::invalid_argument(format!("{location:?}: {error}")))?;
-        let root = root.to_str().filter(|root| Path::parse(root).is_ok()).ok_or_else(|| {
-            Error::invalid_argument(format!("{root:?} has characters that a table's path cannot"))
-        })?;
-        Ok(Self {
-            context: context.clone(),
-            store: Arc::new(LocalFileSystem::new().with_fsync(true)),
-            root: root.trim_end_matches('/').into(),
-        })
+    /// The directory at a local path or a URL. It need not exist.
+    pub fn open(context: &Context, location: &str, options: &OptionMap) -> Result<Self> {
+        let (backend, root) = location::connect(context, location, options)?;
+        Ok(Self::at(context, backend, &root))
+    }
+
+    /// The root of any object store.
+    pub fn of_store(
+        context: &Context,
+        store: Arc<dyn ObjectStore>,
+        options: &OptionMap,
+    ) -> Result<Self> {
+        Ok(Self::at(context, Backend::new(store, Medium::Objects, "store:".into(), options)?, ""))
+    }
+
+    fn at(context: &Context, backend: Backend, root: &str) -> Self {
+        let root = root.trim_end_matches('/');
+        let location = format!("{}{root}", backend.origin).into();
+        Self { context: context.clone(), backend: Arc::new(backend), root: root.into(), location }
     }
 
     /// A directory within this one.
     #[must_use]
     pub fn child(&self, directory: &str) -> Self {
-        Self { root: self.location_of(directory).into(), ..self.clone() }
+        Self {
+            root: format!("{}/{directory}", self.root).into(),
+            location: self.location_of(directory).into(),
+            ..self.clone()
+        }
     }
 
     /// Where this directory is.
     pub fn location(&self) -> &str {
-        &self.root
+        &self.location
     }
 
     /// Where a file is, for messages.
     pub fn location_of(&self, path: &str) -> String {
-        format!("{}/{path}", self.root)
+        format!("{}/{path}", self.location)
     }
 
     /// The resources that this storage runs on.
@@ -80,19 +93,46 @@ impl Storage {
         unless(ErrorKind::NotFound, self.read(path))
     }
 
-    /// Opens a file for reading in pieces.
-    pub fn open_file(&self, path: &str) -> Result<ReadableFile> {
-        let result = self.call(path, |store, path| async move { store.get(&path).await })?;
-        match result.payload {
-            GetResultPayload::File(file, _) => Ok(ReadableFile::new(file, result.meta.size)),
-            GetResultPayload::Stream(_) => Err(Error::internal("the store is not local")),
+    /// A small JSON file, if there is one.
+    pub fn read_json<T: serde::de::DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        let parsed =
+            self.read_if_exists(path)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        parsed.map_err(|error| {
+            Error::corrupt(format!("{}: it is damaged: {error}", self.location_of(path)))
+        })
+    }
+
+    /// Opens a file for reading in pieces. It fails unless the file has the size that was recorded.
+    pub fn open_file(&self, path: &str, recorded_size_bytes: u64) -> Result<ReadableFile> {
+        let file = match self.backend.medium {
+            Medium::Local => {
+                let result =
+                    self.call(path, |store, path| async move { store.get(&path).await })?;
+                let GetResultPayload::File(file, _) = result.payload else {
+                    return Err(Error::internal("the store is not local"));
+                };
+                ReadableFile::new(file, result.meta.size)
+            }
+            _ => download::open(self, path, recorded_size_bytes)?,
+        };
+        match file.size_bytes() {
+            size_bytes if size_bytes == recorded_size_bytes => Ok(file),
+            size_bytes => Err(Error::corrupt(format!(
+                "{}: it has {size_bytes} bytes, but its manifest says {recorded_size_bytes}",
+                self.location_of(path)
+            ))),
         }
+    }
+
+    /// When the file was last written, by the store's clock, if there is one.
+    pub fn modified_millis(&self, path: &str) -> Result<Option<i64>> {
+        let head = self.call(path, |store, path| async move { store.head(&path).await });
+        Ok(unless(ErrorKind::NotFound, head)?.map(|head| head.last_modified.timestamp_millis()))
     }
 
     /// Whether there is a file at this path.
     pub fn exists(&self, path: &str) -> Result<bool> {
-        let head = self.call(path, |store, path| async move { store.head(&path).await });
-        unless(ErrorKind::NotFound, head).map(|head| head.is_some())
+        self.modified_millis(path).map(|time| time.is_some())
     }
 
     /// Creates or replaces a file, atomically.
@@ -101,55 +141,45 @@ impl Storage {
         self.call(path, |store, path| async move { store.put(&path, payload).await }).map(drop)
     }
 
-    /// Creates a file atomically unless it exists, and says whether it did.
-    pub fn create_if_absent(&self, path: &str, bytes: impl Into<Bytes>) -> Result<bool> {
-        // The store would stage it as `snapshot-7#1`, and Java fails on such a name when it lists
-        // snapshots or schemas. A hidden name is harmless even if a crash leaves it behind.
-        let (directory, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-        let staged = format!("{directory}.{name}.{}.tmp", Uuid::new_v4());
-        self.write(&staged, bytes)?;
-        let source = self.object_path(&staged)?;
-        let linked =
-            self.call(
-                path,
-                |store, path| async move { store.copy_if_not_exists(&source, &path).await },
-            );
-        self.discard(&staged);
-        unless(ErrorKind::AlreadyExists, linked).map(|linked| linked.is_some())
+    /// Deletes a file, if it is there.
+    pub fn delete(&self, path: &str) -> Result<()> {
+        let deleted = match self.backend.medium {
+            // The store would refuse the names of its own unfinished files.
+            Medium::Local if path.contains('#') => std::fs::remove_file(self.location_of(path))
+                .map_err(|error| self.local_error(path, &error)),
+            _ => self.call(path, |store, path| async move { store.delete(&path).await }),
+        };
+        unless(ErrorKind::NotFound, deleted).map(drop)
+    }
+
+    /// Deletes many files, several at a time.
+    pub fn delete_all(&self, paths: &[String]) -> Result<()> {
+        if self.backend.medium == Medium::Local {
+            return paths.iter().try_for_each(|path| self.delete(path));
+        }
+        let start = |path: &String| {
+            let (store, object) = (self.backend.store.clone(), self.object_path(path)?);
+            Ok(self.context.io().spawn_transfer(async move { store.delete(&object).await }))
+        };
+        let tasks = paths.iter().map(start).collect::<Result<Vec<_>>>()?;
+        let results: Vec<_> = tasks
+            .into_iter()
+            .zip(paths)
+            .map(|(task, path)| task.wait()?.map_err(|error| self.store_error(path, &error)))
+            .collect();
+        results.into_iter().try_for_each(|result| unless(ErrorKind::NotFound, result).map(drop))
     }
 
     /// Deletes a file that nothing refers to. A failure only leaves an orphan, so it is logged.
     pub fn discard(&self, path: &str) {
-        let deleted = self.call(path, |store, path| async move { store.delete(&path).await });
-        if let Err(error) = unless(ErrorKind::NotFound, deleted) {
+        if let Err(error) = self.delete(path) {
             tracing::warn!("an unused file remains: {error}");
         }
     }
 
-    /// The names of the directories in a directory.
-    pub fn list_directories(&self, directory: &str) -> Result<Vec<String>> {
-        Ok(file_names(self.list(directory)?.common_prefixes))
-    }
-
-    /// The numbers of the files that are called `prefix` and a number, in ascending order.
-    pub fn list_numbered(&self, directory: &str, prefix: &str) -> Result<Vec<i64>> {
-        let names = file_names(self.list(directory)?.objects.into_iter().map(|file| file.location));
-        let mut numbers: Vec<i64> =
-            names.iter().filter_map(|name| name.strip_prefix(prefix)?.parse().ok()).collect();
-        numbers.sort_unstable();
-        Ok(numbers)
-    }
-
-    fn list(&self, directory: &str) -> Result<ListResult> {
-        self.call(
-            directory,
-            |store, path| async move { store.list_with_delimiter(Some(&path)).await },
-        )
-    }
-
     fn object_path(&self, path: &str) -> Result<Path> {
         // `Path::from` would encode the `%` of escaped partition directories a second time.
-        Path::parse(self.location_of(path)).map_err(Error::invalid_argument)
+        Path::parse(format!("{}/{path}", self.root)).map_err(Error::invalid_argument)
     }
 
     fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
@@ -157,55 +187,57 @@ impl Storage {
         path: &str,
         operation: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T> {
-        let future = operation(self.store.clone(), self.object_path(path)?);
-        self.context.io().wait(future)?.map_err(|error| {
-            let kind = match error {
-                object_store::Error::NotFound { .. } => ErrorKind::NotFound,
-                object_store::Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-                _ => ErrorKind::Io,
-            };
-            let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-            Error::new(kind, causes.last().unwrap_or(&error)).context(self.location_of(path))
-        })
+        let future = operation(self.backend.store.clone(), self.object_path(path)?);
+        self.context.io().wait(future)?.map_err(|error| self.store_error(path, &error))
+    }
+
+    fn store_error(&self, path: &str, error: &object_store::Error) -> Error {
+        let kind = match error {
+            object_store::Error::NotFound { .. } => ErrorKind::NotFound,
+            object_store::Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
+            object_store::Error::NotImplemented { .. } => ErrorKind::Unsupported,
+            _ => ErrorKind::Io,
+        };
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
+        Error::new(kind, causes.last().unwrap_or(error)).context(self.location_of(path))
+    }
+
+    fn local_error(&self, path: &str, error: &std::io::Error) -> Error {
+        let kind = if error.kind() == std::io::ErrorKind::NotFound {
+            ErrorKind::NotFound
+        } else {
+            ErrorKind::Io
+        };
+        Error::new(kind, error).context(self.location_of(path))
     }
 }
 
-fn unless<T>(expected: ErrorKind, result: Result<T>) -> Result<Option<T>> {
+/// `None` in place of an error of the expected kind.
+pub fn unless<T>(expected: ErrorKind, result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind() == expected => Ok(None),
         other => other.map(Some),
     }
 }
 
-fn file_names(paths: impl IntoIterator<Item = Path>) -> Vec<String> {
-    paths.into_iter().filter_map(|path| path.filename().map(str::to_owned)).collect()
-}
-
-/// An absolute path without `..`, which object stores forbid. Its end need not exist.
-fn resolve(path: &LocalPath) -> std::io::Result<PathBuf> {
-    let mut resolved = PathBuf::new();
-    for component in std::path::absolute(path)?.components() {
-        if component == Component::ParentDir {
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-            resolved.pop();
-        } else {
-            resolved.push(component);
-        }
-    }
-    Ok(resolved)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
+    use std::io::{Read, Write};
 
     use super::*;
 
     fn storage() -> (tempfile::TempDir, Storage) {
         let directory = tempfile::tempdir().unwrap();
         let location = format!("file://{}/x/../a b%20c", directory.path().display());
-        (directory, Storage::open(&Context::builder().build().unwrap(), &location).unwrap())
+        (
+            directory,
+            Storage::open(&Context::builder().build().unwrap(), &location, &OptionMap::new())
+                .unwrap(),
+        )
+    }
+
+    fn content() -> Vec<u8> {
+        (0..12_000_000u32).map(|index| (index % 251) as u8).collect()
     }
 
     #[test]
@@ -220,8 +252,7 @@ mod tests {
 
     #[test]
     fn an_upload_appears_whole_or_not_at_all() {
-        let (directory, storage) = storage();
-        let content: Vec<u8> = (0..9_000_000u32).map(|index| (index % 251) as u8).collect();
+        let ((directory, storage), content) = (storage(), content());
         let mut uploads = ["kept", "dropped"].map(|name| Upload::new(&storage, name));
         uploads.iter_mut().for_each(|upload| upload.write_all(&content).unwrap());
         assert!(!storage.exists("kept").unwrap());
@@ -229,5 +260,21 @@ mod tests {
         drop(uploads);
         assert_eq!(storage.read("kept").unwrap(), content);
         assert_eq!(directory.path().join("a b%20c").read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_remote_file_is_read_in_any_order_and_its_loss_is_no_damage() {
+        let (context, store) =
+            (Context::builder().build().unwrap(), Arc::new(object_store::memory::InMemory::new()));
+        let (storage, content) =
+            (Storage::of_store(&context, store, &OptionMap::new()).unwrap(), content());
+        storage.write("f", content.clone()).unwrap();
+        let [file, late] = [(); 2].map(|()| storage.open_file("f", content.len() as u64).unwrap());
+        for range in [11_999_990..12_000_000, 2_000_000..7_000_000, 0..9] {
+            assert!(file.read_range(range.start as u64, range.len()).unwrap() == content[range]);
+        }
+        storage.delete("f").unwrap();
+        late.clone().read_to_end(&mut Vec::new()).unwrap_err();
+        assert_eq!(late.storage_failure().unwrap().kind(), ErrorKind::NotFound);
     }
 }

@@ -3,9 +3,12 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use alluvium_core::Error;
 use bytes::Bytes;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
+
+use super::download::Download;
 
 /// Enough for a Parquet page header.
 const HEADER_READ_SIZE_BYTES: usize = 512;
@@ -13,15 +16,30 @@ const HEADER_READ_SIZE_BYTES: usize = 512;
 /// An open file with its own read position, so that clones can read side by side.
 #[derive(Debug, Clone)]
 pub struct ReadableFile {
-    file: Arc<File>,
+    content: Content,
     size_bytes: u64,
     position: u64,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    Local(Arc<File>),
+    InMemory(Bytes),
+    Remote(Arc<Download>),
 }
 
 impl ReadableFile {
     /// Reads `file` from its start.
     pub fn new(file: impl Into<Arc<File>>, size_bytes: u64) -> Self {
-        Self { file: file.into(), size_bytes, position: 0 }
+        Self { content: Content::Local(file.into()), size_bytes, position: 0 }
+    }
+
+    pub(super) fn in_memory(bytes: Bytes) -> Self {
+        Self { size_bytes: bytes.len() as u64, content: Content::InMemory(bytes), position: 0 }
+    }
+
+    pub(super) fn downloading(download: Download, size_bytes: u64) -> Self {
+        Self { content: Content::Remote(download.into()), size_bytes, position: 0 }
     }
 
     /// The size when it was opened.
@@ -35,6 +53,14 @@ impl ReadableFile {
         Self { position, ..self.clone() }
     }
 
+    /// Why the store did not deliver, which a decoder would report as damage.
+    pub(crate) fn storage_failure(&self) -> Option<Error> {
+        match &self.content {
+            Content::Remote(download) => download.failure(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn read_range(&self, start: u64, length: usize) -> io::Result<Bytes> {
         // A damaged length must not become a huge allocation.
         if start.saturating_add(length as u64) > self.size_bytes {
@@ -42,14 +68,24 @@ impl ReadableFile {
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
         }
         let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, start)?;
+        self.starting_at(start).read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }
 
 impl Read for ReadableFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.position)?;
+        let start = self.position.min(self.size_bytes);
+        let length = (self.size_bytes - start).min(buffer.len() as u64) as usize;
+        let count = match &self.content {
+            Content::Local(file) => file.read_at(&mut buffer[..length], start)?,
+            Content::InMemory(bytes) => (&bytes[start as usize..]).read(buffer)?,
+            Content::Remote(download) => {
+                let copy =
+                    download.with_range(start..start + length as u64).map_err(io::Error::other)?;
+                copy.read_at(&mut buffer[..length], start)?
+            }
+        };
         self.position += count as u64;
         Ok(count)
     }

@@ -4,8 +4,12 @@ use alluvium_core::Result;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
 use super::Storage;
+use super::location::Medium;
+use crate::context::IoTask;
 
 const PART_SIZE_BYTES: usize = 2 << 20;
+/// The least that S3 takes.
+const OBJECT_PART_SIZE_BYTES: usize = 5 << 20;
 
 /// A file being written in parts. It appears at `finish`, and dropping it leaves nothing.
 #[derive(Debug)]
@@ -13,6 +17,9 @@ pub(crate) struct Upload {
     storage: Storage,
     path: String,
     part: Vec<u8>,
+    part_size_bytes: usize,
+    /// The previous part, which is sent while this one fills.
+    sending: Option<IoTask<object_store::Result<()>>>,
     /// Started with the first full part, as a small file takes a single write.
     multipart: Option<Box<dyn MultipartUpload>>,
     size_bytes: u64,
@@ -21,7 +28,20 @@ pub(crate) struct Upload {
 impl Upload {
     pub(crate) fn new(storage: &Storage, path: &str) -> Self {
         let (storage, path) = (storage.clone(), path.to_owned());
-        Self { storage, path, part: Vec::new(), multipart: None, size_bytes: 0 }
+        let part_size_bytes = if storage.backend.medium == Medium::Objects {
+            OBJECT_PART_SIZE_BYTES
+        } else {
+            PART_SIZE_BYTES
+        };
+        Self {
+            storage,
+            path,
+            part_size_bytes,
+            sending: None,
+            part: Vec::new(),
+            multipart: None,
+            size_bytes: 0,
+        }
     }
 
     pub(crate) fn size_bytes(&self) -> u64 {
@@ -35,13 +55,20 @@ impl Upload {
             return Ok(self.size_bytes);
         }
         self.send_part()?;
+        self.wait_for_part()?;
         if let Some(mut multipart) = self.multipart.take() {
             self.storage.call(&self.path, |_, _| async move { multipart.complete().await })?;
         }
         Ok(self.size_bytes)
     }
 
+    fn wait_for_part(&mut self) -> Result<()> {
+        let sent = self.sending.take().map_or(Ok(Ok(())), IoTask::wait)?;
+        sent.map_err(|error| self.storage.store_error(&self.path, &error))
+    }
+
     fn send_part(&mut self) -> Result<()> {
+        self.wait_for_part()?;
         let multipart = match self.multipart.take() {
             Some(multipart) => multipart,
             None => self
@@ -50,17 +77,18 @@ impl Upload {
         };
         let sending =
             self.multipart.insert(multipart).put_part(std::mem::take(&mut self.part).into());
-        self.storage.call(&self.path, |_, _| sending)
+        self.sending = Some(self.storage.context().io().spawn(sending));
+        Ok(())
     }
 }
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.part.len() == PART_SIZE_BYTES {
+        if self.part.len() == self.part_size_bytes {
             self.send_part().map_err(io::Error::other)?;
-            self.part.reserve_exact(PART_SIZE_BYTES);
+            self.part.reserve_exact(self.part_size_bytes);
         }
-        let accepted = &bytes[..bytes.len().min(PART_SIZE_BYTES - self.part.len())];
+        let accepted = &bytes[..bytes.len().min(self.part_size_bytes - self.part.len())];
         self.part.extend_from_slice(accepted);
         self.size_bytes += accepted.len() as u64;
         Ok(accepted.len())
@@ -73,6 +101,7 @@ impl Write for Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
+        drop(self.wait_for_part());
         if let Some(mut multipart) = self.multipart.take()
             && let Err(error) =
                 self.storage.call(&self.path, |_, _| async move { multipart.abort().await })

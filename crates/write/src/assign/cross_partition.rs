@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alluvium_core::{
-    BinaryRow, BucketId, DataFileMeta, Datum, Error, Precondition, Result, RowKind, TypeKind,
-    hash_rows,
+    BinaryRow, BucketId, DataFileMeta, Datum, Error, Precondition, Result, RowKind,
+    SnapshotIdentity, TypeKind, hash_rows,
 };
-use alluvium_format::{RecordLayout, TableStore};
+use alluvium_format::{RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::{KeyedFile, Merger, Retracts, split_into_sections};
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{interleave, take};
@@ -47,7 +47,7 @@ pub(super) struct CrossPartitionAssigner {
 #[derive(Debug)]
 struct State {
     slot: u16,
-    snapshot_id: Option<i64>,
+    snapshot: Option<SnapshotIdentity>,
     index: KeyIndex,
     /// A partition's position here is its number in the index.
     partitions: IndexMap<BinaryRow, BucketSizes>,
@@ -102,7 +102,7 @@ impl CrossPartitionAssigner {
         let is_guarded = self.job.purpose != Purpose::Overwrite;
         let guard = |state: &State| Precondition::NoOtherWriter {
             job: self.job.id.clone(),
-            since_snapshot_id: state.snapshot_id,
+            since: state.snapshot.clone(),
         };
         IndexIncrement {
             files: Vec::new(),
@@ -121,7 +121,7 @@ impl CrossPartitionAssigner {
         let options = &self.store.options().bucket;
         let keys = options.key_columns.iter().map(|&column| take(&values[column], rows, None));
         let keys = self.key_converter.convert_columns(&keys.collect::<Result<Vec<_>, _>>()?)?;
-        let (partitions, partition_of_row) = self.router.partitions(&changes.rows)?;
+        let (partitions, partition_of_row) = self.router.partitions(changes)?;
         let numbers: Vec<_> = partitions
             .into_iter()
             .map(|partition| state.number_of(partition, self.slot_count))
@@ -207,7 +207,7 @@ impl CrossPartitionAssigner {
             store.context().memory_plan().key_index_size_bytes / usize::from(self.slot_count);
         let mut state = State {
             slot,
-            snapshot_id: snapshot.as_ref().map(|snapshot| snapshot.id),
+            snapshot: snapshot.as_ref().map(Snapshot::identity),
             index: KeyIndex::create(store.context(), cache_size_bytes, options.index_ttl)?,
             partitions: IndexMap::new(),
         };

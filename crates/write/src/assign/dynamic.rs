@@ -8,13 +8,14 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, Error, IndexFileMeta, Precondition, Result};
-use alluvium_format::TableStore;
+use alluvium_core::{BinaryRow, BucketId, Error, IndexFileMeta, Precondition, Result};
+use alluvium_format::{LiveFiles, TableStore};
 
 use super::IndexIncrement;
 use super::bucket_sizes::BucketSizes;
 use super::hash_to_bucket::HashToBucket;
 use crate::router::{group_rows, slot_of};
+use crate::row_rules::RowRules;
 use crate::{BucketRows, Changes, Purpose, WriteJob};
 
 /// New hashes are written out early once a bucket has this many, and when it is full.
@@ -25,6 +26,7 @@ pub(super) struct DynamicAssigner {
     store: Arc<TableStore>,
     job: WriteJob,
     slot_count: u16,
+    rules: RowRules,
     /// By partition and slot.
     indexes: BTreeMap<BucketId, SlotIndex>,
     committed_id: Option<i64>,
@@ -51,14 +53,15 @@ struct BucketIndex {
 }
 
 impl DynamicAssigner {
-    pub(super) fn new(store: &Arc<TableStore>, job: &WriteJob, slot_count: u16) -> Self {
-        Self {
+    pub(super) fn new(store: &Arc<TableStore>, job: &WriteJob, slot_count: u16) -> Result<Self> {
+        Ok(Self {
+            rules: RowRules::new(store)?,
             store: store.clone(),
             job: job.clone(),
             slot_count,
             indexes: BTreeMap::new(),
             committed_id: None,
-        }
+        })
     }
 
     pub(super) fn assign(
@@ -68,6 +71,11 @@ impl DynamicAssigner {
     ) -> Result<Vec<BucketRows>> {
         let (options, mut routes) = (&self.store.options().bucket, Vec::new());
         for BucketRows { bucket: slot, rows } in slots {
+            // An ignored row must not touch its partition: an overwrite would replace the index there.
+            let rows = self.rules.without_ignored(changes, rows)?;
+            if rows.is_empty() {
+                continue;
+            }
             let index = match self.indexes.entry(slot.clone()) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => {
@@ -164,12 +172,9 @@ impl Drop for DynamicAssigner {
 
 impl SlotIndex {
     fn load(store: &TableStore, job: &WriteJob, slot: &BucketId, slot_count: u16) -> Result<Self> {
-        let snapshot = store.snapshots().latest()?.filter(|_| job.purpose != Purpose::Overwrite);
-        let files: Vec<_> = match &snapshot {
-            Some(snapshot) => store.with_live_files(Some(snapshot), |live| {
-                Ok(live.hash_files(&slot.partition).cloned().collect())
-            })?,
-            None => Vec::new(),
+        let files = match job.purpose {
+            Purpose::Overwrite => Vec::new(),
+            _ => store.with_latest_files(|_, live| index_files(store, live, &slot.partition))?,
         };
         let mut index = Self {
             map: HashToBucket::new(),
@@ -197,6 +202,25 @@ impl SlotIndex {
                 .insert(bucket, BucketIndex { file: Some(file), ..BucketIndex::default() });
         }
         Ok(index)
+    }
+}
+
+/// Going on without a bucket's index would give its keys a second bucket.
+fn index_files(
+    store: &TableStore,
+    live: &LiveFiles,
+    partition: &BinaryRow,
+) -> Result<Vec<IndexFileMeta>> {
+    let files: Vec<_> = live.hash_files(partition).cloned().collect();
+    match live
+        .buckets_of(partition)
+        .find(|bucket| files.binary_search_by_key(bucket, |file| &file.bucket).is_err())
+    {
+        None => Ok(files),
+        Some(bucket) => Err(Error::corrupt(format!(
+            "{} has rows, but the index manifest has no hash index for it",
+            store.bucket_label(bucket)
+        ))),
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) struct OpenKeyIndex<'a> {
 }
 
 fn failure(error: impl fmt::Display) -> Error {
-    Error::io(format!("the key index in the temporary directory failed: {error}"))
+    Error::io(format!("the key index in the temporary directory (--temp-dir) failed: {error}"))
 }
 
 impl KeyIndex {

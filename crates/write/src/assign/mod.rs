@@ -41,7 +41,7 @@ impl Assigner {
     pub fn new(store: &Arc<TableStore>, job: &WriteJob, slot_count: u16) -> Result<Option<Self>> {
         Ok(match store.options().bucket.kind {
             TableKind::DynamicBucket => {
-                Some(Kind::Dynamic(DynamicAssigner::new(store, job, slot_count)))
+                Some(Kind::Dynamic(DynamicAssigner::new(store, job, slot_count)?))
             }
             TableKind::CrossPartition => Some(Kind::CrossPartition(Box::new(
                 CrossPartitionAssigner::new(store, job, slot_count)?,

@@ -41,6 +41,10 @@ impl Compactor {
         self.replace_files(&[], files)
     }
 
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Arc<DataFileMeta>> {
+        self.levels.runs().flat_map(|run| run.run.files()).map(|file| &file.meta)
+    }
+
     pub(crate) fn run_count(&self) -> usize {
         self.levels.run_count()
     }

@@ -44,8 +44,8 @@ impl AppendCoordinator {
         if ready.is_empty() {
             return Ok(());
         }
-        store.with_live_files(store.snapshots().latest()?.as_ref(), |live| {
-            for bucket in ready {
+        store.with_latest_files(|_, live| {
+            for bucket in ready.iter().cloned() {
                 // A newer schema's file has columns that this job would drop.
                 let files = live.files(&bucket).map(|file| file.meta.clone());
                 let mut files: Vec<_> = files

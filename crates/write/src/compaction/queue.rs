@@ -24,6 +24,10 @@ impl QueueCompactor {
         self.files.extend_from_slice(files);
     }
 
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Arc<DataFileMeta>> {
+        self.files.iter()
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         self.running.is_some()
     }

@@ -1,10 +1,18 @@
+mod upkeep;
+mod values;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use alluvium::{DataType, Error};
-use alluvium_core::options::{parse_duration, parse_size};
+use alluvium::DataType;
+use alluvium_core::options::parse_size;
 use clap::builder::RangedU64ValueParser;
-use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+
+pub(crate) use upkeep::{
+    CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand, VerifyCommand,
+};
+use values::{column_type, delimiter, interval, pair, partition};
 
 /// Write, compact and read Apache Paimon tables without a JVM.
 #[derive(Debug, Parser)]
@@ -13,12 +21,12 @@ pub(crate) struct Arguments {
     #[command(subcommand)]
     pub command: Command,
 
-    /// The directory that holds the databases
+    /// The directory that holds the databases: a path, or an s3, oss, gs, abfs or hdfs URL
     #[arg(
         short,
         long,
         global = true,
-        value_name = "DIR",
+        value_name = "DIR|URL",
         env = "ALLUVIUM_WAREHOUSE",
         default_value = "./warehouse",
         help_heading = "Global options"
@@ -59,14 +67,60 @@ pub(crate) enum Command {
     /// Show a table's schema, options, size and levels
     #[command(after_help = "Example:\n  alluvium describe shop.orders")]
     Describe(DescribeCommand),
+    /// Read every file of a snapshot, and check it against its manifests
+    #[command(after_help = "Example:\n  alluvium verify orders")]
+    Verify(VerifyCommand),
+    /// Delete old snapshots, and the files that only they name
+    #[command(after_help = "Example:\n  alluvium expire orders --retain 5 --dry-run")]
+    Expire(ExpireCommand),
+    /// Delete the files that failed jobs have left behind
+    #[command(after_help = "Example:\n  alluvium clean orders --older-than 1d --dry-run")]
+    Clean(CleanCommand),
+    /// Create, delete or list the names that keep snapshots
+    #[command(subcommand, after_help = "Example:\n  alluvium tag create orders --tag month-end")]
+    Tag(TagCommand),
+    /// Go back to an earlier snapshot, deleting the later ones
+    #[command(after_help = "Example:\n  alluvium rollback orders --tag month-end")]
+    Rollback(RollbackCommand),
 }
 
-const TABLE_HELP: &str = "NAME, DATABASE.NAME, or the path of a table's directory";
+impl Command {
+    pub(crate) fn target(&mut self) -> &mut Target {
+        match self {
+            Self::Ingest(command) => &mut command.target,
+            Self::Read(ReadCommand { target, .. })
+            | Self::Compact(CompactCommand { target, .. })
+            | Self::Alter(AlterCommand { target, .. })
+            | Self::Describe(DescribeCommand { target, .. })
+            | Self::Verify(VerifyCommand { target, .. })
+            | Self::Expire(ExpireCommand { target, .. })
+            | Self::Clean(CleanCommand { target, .. })
+            | Self::Rollback(RollbackCommand { target, .. })
+            | Self::Tag(
+                TagCommand::Create { target, .. }
+                | TagCommand::Delete { target, .. }
+                | TagCommand::List { target, .. },
+            ) => target,
+        }
+    }
+}
+
+/// The table that a command is about.
+#[derive(Debug, Args)]
+pub(crate) struct Target {
+    /// NAME, DATABASE.NAME, or the path or URL of a table's directory
+    pub table: String,
+
+    /// A Paimon option: stored by --create and alter, otherwise for this run. Those of a store, such
+    /// as s3.endpoint, are never stored
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
+    pub options: Vec<(String, String)>,
+}
 
 #[derive(Debug, Args)]
 pub(crate) struct IngestCommand {
-    #[arg(help = TABLE_HELP)]
-    pub table: String,
+    #[command(flatten)]
+    pub target: Target,
 
     /// Files, directories (their files in name order), or - for standard input
     #[arg(required = true, value_name = "INPUT")]
@@ -88,10 +142,6 @@ pub(crate) struct IngestCommand {
     #[arg(long = "column", value_name = "NAME=TYPE", value_parser = column_type, help_heading = "Table")]
     pub column_types: Vec<(String, DataType)>,
 
-    /// A Paimon option: stored with a new table, otherwise for this run
-    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair, help_heading = "Table")]
-    pub options: Vec<(String, String)>,
-
     /// The inputs' format [default: by extension]
     #[arg(long, help_heading = "Input")]
     pub format: Option<InputFormat>,
@@ -111,6 +161,14 @@ pub(crate) struct IngestCommand {
     /// The encoding of text that is neither UTF-8 nor UTF-16, as in windows-1252
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     pub encoding: Option<String>,
+
+    /// Resume from where this job last committed, so that each row is written exactly once
+    #[arg(long, value_name = "ID", help_heading = "Commits")]
+    pub job: Option<String>,
+
+    /// Whether the job's last commit is in the table, when Alluvium says that it cannot tell
+    #[arg(long, value_name = "true|false", requires = "job", help_heading = "Commits")]
+    pub assume_committed: Option<bool>,
 
     /// Commit after each file [default: one commit at the end]
     #[arg(long, help_heading = "Commits")]
@@ -147,8 +205,8 @@ pub(crate) struct IngestCommand {
 
 #[derive(Debug, Args)]
 pub(crate) struct ReadCommand {
-    #[arg(help = TABLE_HELP)]
-    pub table: String,
+    #[command(flatten)]
+    pub target: Target,
 
     /// Only these columns, in this order
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -162,19 +220,19 @@ pub(crate) struct ReadCommand {
     #[arg(long, value_name = "N")]
     pub snapshot: Option<i64>,
 
+    /// The table as this tag keeps it
+    #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
+    pub tag: Option<String>,
+
     /// The format [default: table on a terminal, csv in a pipe]
     #[arg(long)]
     pub output: Option<Output>,
-
-    /// A Paimon option for this run
-    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
-    pub options: Vec<(String, String)>,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct CompactCommand {
-    #[arg(help = TABLE_HELP)]
-    pub table: String,
+    #[command(flatten)]
+    pub target: Target,
 
     /// Merge each bucket into one sorted run [default: only what the table's options call for]
     #[arg(long)]
@@ -184,13 +242,17 @@ pub(crate) struct CompactCommand {
     #[arg(long, conflicts_with = "full")]
     pub rescale: bool,
 
+    /// Keep compacting and expiring as other jobs write, until a signal
+    #[arg(long, conflicts_with = "rescale")]
+    pub watch: bool,
+
+    /// How often --watch looks for new files
+    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s", requires = "watch")]
+    pub interval: Duration,
+
     /// Only the partitions with these values; repeat it for more
     #[arg(long = "partition", value_name = "A=1,B=2", value_parser = partition)]
     pub partitions: Vec<Partition>,
-
-    /// A Paimon option for this run
-    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
-    pub options: Vec<(String, String)>,
 
     /// Print the summary as JSON on standard output
     #[arg(long)]
@@ -198,17 +260,12 @@ pub(crate) struct CompactCommand {
 }
 
 #[derive(Debug, Args)]
-#[command(group = ArgGroup::new("changes").required(true).multiple(true))]
 pub(crate) struct AlterCommand {
-    #[arg(help = TABLE_HELP)]
-    pub table: String,
-
-    /// Store a Paimon option
-    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair, group = "changes")]
-    pub options: Vec<(String, String)>,
+    #[command(flatten)]
+    pub target: Target,
 
     /// Remove a stored option, so that its default applies
-    #[arg(long, value_name = "KEY", group = "changes")]
+    #[arg(long, value_name = "KEY")]
     pub reset: Vec<String>,
 
     /// Print the new schema's id and options as JSON on standard output
@@ -218,8 +275,8 @@ pub(crate) struct AlterCommand {
 
 #[derive(Debug, Args)]
 pub(crate) struct DescribeCommand {
-    #[arg(help = TABLE_HELP)]
-    pub table: String,
+    #[command(flatten)]
+    pub target: Target,
 
     /// Print JSON
     #[arg(long)]
@@ -243,36 +300,4 @@ pub(crate) enum Output {
     Jsonl,
     Parquet,
     Arrow,
-}
-
-fn pair(text: &str) -> Result<(String, String), Error> {
-    let (key, value) =
-        text.split_once('=').ok_or_else(|| Error::invalid_argument("expected an '='"))?;
-    Ok((key.trim().to_owned(), value.to_owned()))
-}
-
-fn column_type(text: &str) -> Result<(String, DataType), Error> {
-    let (name, type_name) = pair(text)?;
-    Ok((name, type_name.parse()?))
-}
-
-fn partition(text: &str) -> Result<Partition, Error> {
-    text.split(',').map(pair).collect::<Result<_, _>>().map(Partition)
-}
-
-fn delimiter(text: &str) -> Result<u8, Error> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err(Error::invalid_argument("expected one ASCII character other than a quote")),
-    }
-}
-
-fn interval(text: &str) -> Result<Duration, Error> {
-    let interval = parse_duration(text)?;
-    // Paimon reads a bare number as milliseconds, which nobody means here.
-    if interval < Duration::from_millis(1) || text.ends_with(|c: char| c.is_ascii_digit()) {
-        return Err(Error::invalid_argument("expected a positive time with a unit, such as 10s"));
-    }
-    Ok(interval)
 }

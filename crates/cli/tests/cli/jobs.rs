@@ -1,0 +1,81 @@
+use std::process::Command;
+
+use crate::support::Shell;
+
+const INGEST: &str = "ingest t in --create --job load --json";
+
+fn ids(shell: &Shell) -> String {
+    let mut lines: Vec<_> = shell.ok("read t").lines().skip(1).map(str::to_owned).collect();
+    lines.sort();
+    lines.join(" ")
+}
+
+#[test]
+fn a_job_takes_each_file_once_wherever_it_sorts() {
+    let shell = Shell::new();
+    shell.save("in/b.csv", "id\n1\n2\n");
+    assert_eq!(shell.json(INGEST)["rows"], 2);
+    assert_eq!(shell.json(INGEST)["commits"], 0);
+    // The same bytes again are no change.
+    shell.save("in/a.csv", "id\n3\n").save("in/b.csv", "id\n1\n2\n");
+    assert_eq!(shell.json("ingest t ./in/../in in/a.csv --job load --json")["rows"], 1);
+    std::fs::rename(shell.path("in"), shell.path("moved")).unwrap();
+    shell.exits("ingest t moved --job load", 0, &["counts as read"]);
+    assert_eq!(ids(&shell), "1 2 3");
+    assert_eq!(shell.json("ingest t moved --job other --json")["rows"], 3);
+}
+
+#[test]
+fn a_job_goes_on_within_a_file() {
+    let shell = Shell::new();
+    shell.save("first.csv", "id\n0\n").ok("ingest t first.csv --create --column id=INT");
+    shell.save("in/a.csv", "id\n1\n2\n-\n4\n");
+    shell.exits(
+        "ingest t in --job load --commit-rows 2",
+        1,
+        &["line 4", "first 2 rows were committed"],
+    );
+    shell.exits("ingest t first.csv --job load", 2, &["2 rows of in/a.csv"]);
+    assert_eq!(shell.json("ingest t in --job load --null - --parallelism 3 --json")["rows"], 2);
+    assert_eq!(ids(&shell), " 0 1 2 4");
+}
+
+#[test]
+fn what_cannot_be_resumed_is_refused() {
+    let shell = Shell::new();
+    shell.save("in/a.csv", "id\n1\n").ok(INGEST);
+    shell.save("in/a.csv", "id\n2\n").save("in/0.csv", "id\n3\n");
+    shell.exits(INGEST, 1, &["in/a.csv has changed"]);
+    shell.exits("ingest t - --format csv --job load", 2, &["standard input cannot be read again"]);
+    assert_eq!(ids(&shell), "1");
+}
+
+#[test]
+fn a_finished_overwrite_job_does_not_empty_the_table() {
+    let shell = Shell::new();
+    shell.save("in/a.csv", "id\n1\n");
+    let overwrite = format!("{INGEST} --overwrite");
+    assert_eq!([1, 2].map(|_| shell.json(&overwrite)["commits"].clone()), [1, 0]);
+    shell.save("in/b.csv", "id\n2\n").exits(&overwrite, 2, &["another job name"]);
+    assert_eq!(ids(&shell), "1");
+}
+
+#[test]
+fn a_signal_commits_what_a_job_has_read() {
+    let shell = Shell::new();
+    let rows: String = (0..20_000).map(|id| format!("{id}\n")).collect();
+    shell.save("in/a.csv", format!("id\n{rows}"));
+    let mut child = shell.command(&format!("{INGEST} --commit-rows 1")).spawn().unwrap();
+    while !shell.path("warehouse/default.db/t/snapshot/LATEST").exists() {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    Command::new("kill").arg(child.id().to_string()).status().unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    let first: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [first, second] =
+        [first, shell.json(INGEST)].map(|summary| summary["rows"].as_u64().unwrap());
+    assert!(first > 0 && second > 0);
+    assert_eq!((first + second, shell.ok("read t").lines().count()), (20_000, 20_001));
+}

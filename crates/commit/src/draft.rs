@@ -1,0 +1,115 @@
+//! A commit on its way into the table, and the duty to delete the files that it ends up not using.
+
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta, IndexFileMeta, Precondition};
+use alluvium_format::{CommitKind, EntryKind, ManifestEntry, TableStore};
+
+use crate::Overwrite;
+
+/// Everything that one checkpoint commits to one table.
+#[derive(Debug, Default)]
+pub struct Committable {
+    pub identifier: i64,
+    pub messages: Vec<CommitMessage>,
+    /// Each replaces its bucket's hash index file.
+    pub index_files: Vec<IndexFileMeta>,
+    /// The new files replace these partitions, instead of adding to them.
+    pub overwrite: Option<Overwrite>,
+    /// Stored in the snapshots, so that a source's position commits with its rows.
+    pub position: Option<String>,
+    /// Checked on every attempt to publish the commit's first snapshot.
+    pub preconditions: Vec<Precondition>,
+    /// Publish a snapshot even without any change.
+    pub is_forced: bool,
+    /// A copy of it is stored elsewhere and may be committed from there, so its files must stay.
+    pub is_saved: bool,
+}
+
+pub(crate) struct Draft<'a> {
+    store: &'a TableStore,
+    pub commit: Committable,
+    /// Buckets whose writers no longer know their files or sequence numbers.
+    pub stale_buckets: Vec<BucketId>,
+    /// The writers' own files, where renumbered copies have taken their place.
+    superseded: Vec<(BucketId, Arc<DataFileMeta>)>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(store: &'a TableStore, commit: Committable) -> Self {
+        Self { store, commit, stale_buckets: Vec::new(), superseded: Vec::new() }
+    }
+
+    /// What the snapshot of this kind changes, deletions first.
+    pub(crate) fn entries(&self, kind: CommitKind) -> Vec<ManifestEntry> {
+        let entries = |kind, files: fn(&CommitMessage) -> &Vec<Arc<DataFileMeta>>| {
+            self.commit.messages.iter().flat_map(move |message| {
+                let (bucket, total_buckets) = (&message.bucket, message.total_buckets);
+                files(message).iter().map(move |file| ManifestEntry {
+                    kind,
+                    bucket: bucket.clone(),
+                    total_buckets,
+                    file: file.clone(),
+                })
+            })
+        };
+        match kind {
+            CommitKind::Compact => entries(EntryKind::Delete, |m| &m.compact_before)
+                .chain(entries(EntryKind::Add, |m| &m.compact_after))
+                .collect(),
+            _ => entries(EntryKind::Add, |m| &m.new_files).collect(),
+        }
+    }
+
+    pub(crate) fn has_compaction(&self) -> bool {
+        self.commit.messages.iter().any(CommitMessage::has_compaction)
+    }
+
+    /// Puts renumbered files in place of one message's new files.
+    pub(crate) fn replace_new_files(&mut self, message: usize, files: Vec<Arc<DataFileMeta>>) {
+        let message = &mut self.commit.messages[message];
+        let replaced = std::mem::replace(&mut message.new_files, files);
+        let rewritten = replaced
+            .into_iter()
+            .filter(|old| message.new_files.iter().all(|new| new.file_name != old.file_name));
+        self.superseded.extend(rewritten.map(|file| (message.bucket.clone(), file)));
+        self.stale_buckets.push(message.bucket.clone());
+    }
+
+    pub(crate) fn drop_compaction(&mut self, message: usize) {
+        let message = &mut self.commit.messages[message];
+        if message.has_compaction() {
+            let dropped = message.take_compaction();
+            self.stale_buckets.push(dropped.bucket.clone());
+            if !self.commit.is_saved {
+                self.store.discard_files(&dropped.bucket, dropped.rewritten_files());
+            }
+        }
+    }
+
+    pub(crate) fn drop_all_compactions(&mut self) {
+        (0..self.commit.messages.len()).for_each(|message| self.drop_compaction(message));
+    }
+
+    pub(crate) fn discard_superseded(&mut self) {
+        for (bucket, file) in self.superseded.drain(..).filter(|_| !self.commit.is_saved) {
+            self.store.discard_files(&bucket, [&file]);
+        }
+    }
+
+    /// Deletes every file of a commit that no snapshot names.
+    pub(crate) fn abort(mut self) {
+        self.drop_all_compactions();
+        self.discard_superseded();
+        if !self.commit.is_saved {
+            self.commit
+                .messages
+                .iter()
+                .for_each(|message| self.store.discard_files(&message.bucket, &message.new_files));
+            self.commit
+                .index_files
+                .iter()
+                .for_each(|file| self.store.hash_index_files().discard(file));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! A named job's progress, which outlives its snapshots.
+//!
+//! The record is a numbered series of files under `alluvium/jobs/NAME/`, of which only the highest
+//! counts. Each attempt to publish first creates the next one, with its intent. That is a
+//! compare-and-swap, so of two copies of a job only one goes on. The file is then replaced by the
+//! outcome.
+
+mod recovery;
+
+use std::sync::Arc;
+
+use alluvium_core::{Error, Result, SnapshotIdentity, excerpt};
+use alluvium_format::{Snapshot, Storage, TableStore};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// The snapshot property that holds a source's position.
+pub const SOURCE_POSITION: &str = "alluvium.source-position";
+
+const DIRECTORY: &str = "alluvium/jobs";
+const PREFIX: &str = "record-";
+const VERSION: u32 = 1;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+const MAX_DIRECTORY_NAME_SIZE_BYTES: usize = 200;
+
+/// What a job has committed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobCommit {
+    /// The identifier of its last commit.
+    pub identifier: i64,
+    /// The source position that was committed last, if any ever was.
+    pub position: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    version: u32,
+    /// Tells a copy of the job its own entry.
+    author: String,
+    confirmed: Option<Progress>,
+    doubt: Option<Doubt>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    identifier: i64,
+    position: Option<String>,
+    snapshot: SnapshotIdentity,
+    /// Where the job's history starts; 0 if that is unknown.
+    first_snapshot_id: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Doubt {
+    /// This snapshot was about to be published.
+    Intent { progress: Progress, parent: Option<SnapshotIdentity> },
+    /// The table was about to be rolled back past the confirmed snapshot.
+    Rollback,
+}
+
+#[derive(Debug)]
+pub(crate) struct JobRecord {
+    store: Arc<TableStore>,
+    name: String,
+    storage: Storage,
+    author: String,
+    /// The highest file's number and content, once recovered; 0 without any.
+    current: Option<(i64, Entry)>,
+}
+
+fn path_of(number: i64) -> String {
+    format!("{PREFIX}{number}")
+}
+
+impl Progress {
+    fn of(snapshot: &Snapshot, first_snapshot_id: i64) -> Self {
+        let position = snapshot.property(SOURCE_POSITION).map(str::to_owned);
+        Self {
+            identifier: snapshot.commit_identifier,
+            position,
+            snapshot: snapshot.identity(),
+            first_snapshot_id,
+        }
+    }
+}
+
+impl JobRecord {
+    pub(crate) fn new(store: &Arc<TableStore>, name: &str) -> Result<Self> {
+        let directory = utf8_percent_encode(name, ESCAPED).to_string();
+        if name.trim().is_empty() || directory.len() > MAX_DIRECTORY_NAME_SIZE_BYTES {
+            return Err(Error::invalid_argument(format!(
+                "{} cannot name a job: it is empty or too long",
+                excerpt(name)
+            )));
+        }
+        let storage = store.storage().child(&format!("{DIRECTORY}/{directory}"));
+        Ok(Self {
+            store: store.clone(),
+            name: name.to_owned(),
+            storage,
+            author: Uuid::new_v4().to_string(),
+            current: None,
+        })
+    }
+
+    /// The records of all of a table's jobs.
+    pub(crate) fn all(store: &Arc<TableStore>) -> Result<Vec<Self>> {
+        let directories = store.storage().list_directories(DIRECTORY)?;
+        directories
+            .iter()
+            .map(|name| Self::new(store, &percent_decode_str(name).decode_utf8_lossy()))
+            .collect()
+    }
+
+    pub(crate) fn confirmed_snapshot(&self) -> Option<&SnapshotIdentity> {
+        Some(&self.current.as_ref()?.1.confirmed.as_ref()?.snapshot)
+    }
+
+    /// Notes that `snapshot` is about to be published. Fails if another copy has taken over.
+    pub(crate) fn intend(
+        &mut self,
+        snapshot: &Snapshot,
+        parent: Option<SnapshotIdentity>,
+    ) -> Result<()> {
+        let (number, entry) =
+            self.current.clone().ok_or_else(|| Error::internal("the job has not recovered"))?;
+        let first_snapshot_id =
+            entry.confirmed.as_ref().map_or(snapshot.id, |confirmed| confirmed.first_snapshot_id);
+        let doubt =
+            Some(Doubt::Intent { progress: Progress::of(snapshot, first_snapshot_id), parent });
+        match self.append(number, entry.confirmed, doubt)? {
+            true => Ok(()),
+            false => Err(Error::conflict(format!(
+                "another copy of job {:?} has committed, or the table was rolled back; this copy stops",
+                self.name
+            ))),
+        }
+    }
+
+    /// Replaces this copy's intent by its outcome. Recovery can find that too, so a failure is logged.
+    pub(crate) fn settle(&mut self, is_committed: bool) {
+        let Some((number, entry)) = &mut self.current else { return };
+        let Some(Doubt::Intent { progress, .. }) = entry.doubt.take() else { return };
+        if is_committed {
+            entry.confirmed = Some(progress);
+        }
+        if let Err(error) =
+            self.storage.write(&path_of(*number), serde_json::json!(entry).to_string())
+        {
+            tracing::warn!("the record of job {:?} is behind: {error}", self.name);
+        }
+    }
+
+    /// The highest file's number and content.
+    fn read(&self) -> Result<(i64, Entry)> {
+        loop {
+            let Some(number) = self.storage.list_numbered("", PREFIX)?.pop() else {
+                return Ok((0, Entry::default()));
+            };
+            match self.storage.read_json::<Entry>(&path_of(number))? {
+                Some(entry) if entry.version == VERSION => return Ok((number, entry)),
+                Some(_) => {
+                    return Err(Error::unsupported(format!(
+                        "{} was written by a newer Alluvium",
+                        self.storage.location_of(&path_of(number))
+                    )));
+                }
+                // Its job has just moved on.
+                None => {}
+            }
+        }
+    }
+
+    /// Writes the file after `previous`, and says whether that one was still the highest.
+    fn append(
+        &mut self,
+        previous: i64,
+        confirmed: Option<Progress>,
+        doubt: Option<Doubt>,
+    ) -> Result<bool> {
+        let (number, entry) = (
+            previous + 1,
+            Entry { version: VERSION, author: self.author.clone(), confirmed, doubt },
+        );
+        let path = path_of(number);
+        let is_ours = self.storage.create_if_absent(&path, serde_json::json!(entry).to_string())?
+            || self
+                .storage
+                .read_json::<Entry>(&path)?
+                .is_some_and(|found| found.author == self.author);
+        // A stalled copy can find its number free again, once the others have moved on.
+        let numbers = self.storage.list_numbered("", PREFIX)?;
+        if !is_ours || numbers.last() != Some(&number) {
+            return Ok(false);
+        }
+        self.current = Some((number, entry));
+        numbers
+            .iter()
+            .filter(|&&older| older < number)
+            .for_each(|&older| self.storage.discard(&path_of(older)));
+        Ok(true)
+    }
+}

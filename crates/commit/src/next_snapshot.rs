@@ -1,0 +1,167 @@
+//! Builds the snapshot that follows the latest.
+
+use std::collections::{BTreeMap, HashSet};
+
+use alluvium_core::{BinaryRow, Error, IndexFileMeta, Result};
+use alluvium_format::{
+    CommitKind, EntryKind, LiveFiles, ManifestEntry, ManifestMeta, Snapshot, TableStore,
+};
+use uuid::Uuid;
+
+use crate::{Committable, SOURCE_POSITION, manifest_merge, overwrite};
+
+/// What one attempt takes from the latest snapshot.
+pub(crate) struct NextSnapshot {
+    pub parent: Option<Snapshot>,
+    /// The commit's own changes.
+    pub entries: Vec<ManifestEntry>,
+    kind: CommitKind,
+    manifests: Vec<ManifestMeta>,
+    record_count: i64,
+    max_sequence_number: Option<i64>,
+    /// The files that an overwrite removes.
+    deletions: Vec<ManifestEntry>,
+    /// The whole index after the commit, if that changes it.
+    index_files: Option<Vec<IndexFileMeta>>,
+}
+
+impl NextSnapshot {
+    pub(crate) fn plan(
+        store: &TableStore,
+        latest: Option<&Snapshot>,
+        live: &LiveFiles,
+        kind: CommitKind,
+        commit: &Committable,
+        entries: Vec<ManifestEntry>,
+    ) -> Result<Self> {
+        let overwrite = commit.overwrite.as_ref().filter(|_| kind == CommitKind::Overwrite);
+        let replaced = overwrite
+            .map(|overwrite| overwrite.target(live, &entries))
+            .transpose()?
+            .unwrap_or_default();
+        let new_index_files =
+            if kind == CommitKind::Compact { &[][..] } else { &commit.index_files };
+        let count_records = || live.all_files().map(|file| file.meta.row_count as i64).sum();
+        Ok(Self {
+            parent: latest.cloned(),
+            manifests: live.manifests().to_vec(),
+            record_count: latest
+                .and_then(|latest| latest.total_record_count)
+                .unwrap_or_else(count_records),
+            max_sequence_number: max_sequence_number(store, latest, live, &entries),
+            deletions: overwrite::deletions(live, &replaced),
+            index_files: next_index(live, new_index_files, &replaced)?,
+            entries,
+            kind,
+        })
+    }
+
+    /// Writes the lists and the index manifest, merging manifests if they have become many. New
+    /// files are noted in `written`.
+    pub(crate) fn write(
+        &self,
+        store: &TableStore,
+        user: &str,
+        commit: &Committable,
+        own_manifests: &[ManifestMeta],
+        written: &mut Vec<String>,
+    ) -> Result<Snapshot> {
+        let (manifests, parent, schema_id) =
+            (store.manifests(), self.parent.as_ref(), latest_schema_id(store)?);
+        let mut delta = manifests.write_entries(&self.deletions, written)?;
+        delta.extend_from_slice(own_manifests);
+        let delta = manifests.write_list(&delta, written)?;
+        let base = manifests
+            .write_list(&manifest_merge::merge(store, self.manifests.clone(), written)?, written)?;
+        let index_manifest = match &self.index_files {
+            None => parent.and_then(|parent| parent.index_manifest.clone()),
+            Some(files) if files.is_empty() => None,
+            Some(files) => Some(manifests.write_index(files, written)?),
+        };
+        let properties = [
+            (SOURCE_POSITION, commit.position.clone()),
+            (Snapshot::MAX_SEQUENCE_NUMBER, self.max_sequence_number.map(|max| max.to_string())),
+        ];
+        let properties: BTreeMap<_, _> = properties
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+            .collect();
+        let signed_count = |entry: &ManifestEntry| match entry.kind {
+            EntryKind::Add => entry.file.row_count as i64,
+            EntryKind::Delete => -(entry.file.row_count as i64),
+        };
+        let delta_record_count: i64 =
+            self.entries.iter().chain(&self.deletions).map(signed_count).sum();
+        Ok(Snapshot {
+            version: Some(Snapshot::VERSION),
+            uuid: Some(Uuid::new_v4().to_string()),
+            id: parent.map_or(1, |parent| parent.id + 1),
+            schema_id,
+            base_manifest_list: base.file_name,
+            base_manifest_list_size: Some(base.file_size_bytes),
+            delta_manifest_list: delta.file_name,
+            delta_manifest_list_size: Some(delta.file_size_bytes),
+            changelog_manifest_list: None,
+            changelog_manifest_list_size: None,
+            index_manifest,
+            commit_user: user.to_owned(),
+            commit_identifier: commit.identifier,
+            commit_kind: self.kind,
+            time_millis: chrono::Utc::now().timestamp_millis(),
+            total_record_count: Some(self.record_count + delta_record_count),
+            delta_record_count: Some(delta_record_count),
+            watermark: parent.and_then(|parent| parent.watermark),
+            statistics: parent
+                .filter(|parent| parent.schema_id == schema_id)
+                .and_then(|parent| parent.statistics.clone()),
+            properties: Some(properties).filter(|properties| !properties.is_empty()),
+            next_row_id: parent.and_then(|parent| parent.next_row_id).or(Some(0)),
+            other_fields: Default::default(),
+        })
+    }
+}
+
+fn next_index(
+    live: &LiveFiles,
+    new_files: &[IndexFileMeta],
+    replaced: &HashSet<BinaryRow>,
+) -> Result<Option<Vec<IndexFileMeta>>> {
+    if new_files.is_empty() && replaced.is_empty() {
+        return Ok(None);
+    }
+    if let Some(other) = live.index().other_files.first() {
+        return Err(Error::unsupported(format!(
+            "the table has an index of type {:?}, which Alluvium cannot update",
+            other.index_type
+        )));
+    }
+    let kept =
+        live.index().hash_files.iter().filter(|file| !replaced.contains(&file.bucket.partition));
+    let by_bucket: BTreeMap<_, _> =
+        kept.chain(new_files).map(|file| (&file.bucket, file)).collect();
+    Ok(Some(by_bucket.into_values().cloned().collect()))
+}
+
+fn latest_schema_id(store: &TableStore) -> Result<i64> {
+    let dropped = || Error::not_found(format!("{} was dropped", store.storage().location()));
+    let schema = store.schemas().latest()?.ok_or_else(dropped)?;
+    if schema.id != store.schema().id {
+        store.check_still_writable(schema.clone())?;
+    }
+    Ok(schema.id)
+}
+
+/// The table-wide maximum that `write.sequence-number-init-mode` = `snapshot` keeps.
+fn max_sequence_number(
+    store: &TableStore,
+    latest: Option<&Snapshot>,
+    live: &LiveFiles,
+    entries: &[ManifestEntry],
+) -> Option<i64> {
+    if !store.options().merge.sequence_from_snapshot {
+        return None;
+    }
+    let of_files = || live.all_files().map(|file| file.meta.max_sequence_number).max();
+    let previous = latest.and_then(Snapshot::max_sequence_number).or_else(of_files);
+    previous.max(entries.iter().map(|entry| entry.file.max_sequence_number).max())
+}

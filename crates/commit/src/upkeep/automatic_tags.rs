@@ -1,0 +1,153 @@
+//! `tag.automatic-creation`: the first snapshot after a period ends is tagged with the period's start.
+
+use alluvium_core::options::{AutomaticTagOptions, TagTrigger};
+use alluvium_core::{ErrorKind, Result};
+use alluvium_format::{Snapshot, TableStore, Tag, unless};
+use chrono::{DateTime, Local, NaiveDateTime};
+
+use super::partition_expiry::parse_time;
+use super::{DeletionMode, Deletions, create_tag, delete_tag, millis_of, now_millis};
+
+const BATCH_PREFIX: &str = "batch-write-";
+
+#[derive(Debug)]
+pub(super) struct AutomaticTags {
+    options: AutomaticTagOptions,
+    /// Read from the newest automatic tag at the first run.
+    progress: Option<Progress>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Progress {
+    next_snapshot_id: i64,
+    /// The start of the first period without a tag, as clock time in milliseconds.
+    next_period: Option<i64>,
+}
+
+impl AutomaticTags {
+    pub(super) fn new(options: AutomaticTagOptions) -> Self {
+        Self { options, progress: None }
+    }
+
+    /// Whether a period has ended, and waits for a snapshot to tag.
+    pub(super) fn is_due(&self) -> bool {
+        let next_period = self.progress.and_then(|progress| progress.next_period);
+        self.options.trigger == TagTrigger::ProcessTime
+            && next_period.is_some()
+            && self.period_to_tag(self.clock_millis(now_millis()), next_period).is_some()
+    }
+
+    pub(super) fn run(
+        &mut self,
+        store: &TableStore,
+        is_end_of_input: bool,
+        deleted: &mut Deletions,
+    ) -> Result<()> {
+        if self.options.trigger == TagTrigger::Batch {
+            return if is_end_of_input { self.tag_batch(store, deleted) } else { Ok(()) };
+        }
+        let mut progress = self.progress.map_or_else(|| self.restore(store), Ok)?;
+        let first_id = progress.next_snapshot_id;
+        for id in store.snapshots().ids()?.into_iter().filter(|&id| id >= first_id) {
+            if let Some(snapshot) = store.snapshots().find(id)?
+                && let Some(period) = self.period_of(&snapshot, progress.next_period)
+            {
+                self.tag(
+                    store,
+                    &time_of(period).format(self.options.name_format).to_string(),
+                    &snapshot,
+                    deleted,
+                )?;
+                progress.next_period = Some(period + millis_of(self.options.period));
+            }
+            progress.next_snapshot_id = id + 1;
+        }
+        self.progress = Some(progress);
+        Ok(())
+    }
+
+    fn restore(&self, store: &TableStore) -> Result<Progress> {
+        let tags = store.tags().all()?;
+        let newest =
+            tags.iter().filter_map(|tag| Some((self.period_named(tag)?, tag.snapshot.id))).max();
+        Ok(Progress {
+            next_snapshot_id: newest.map_or(0, |(_, id)| id + 1),
+            next_period: newest.map(|(period, _)| period + millis_of(self.options.period)),
+        })
+    }
+
+    fn period_of(&self, snapshot: &Snapshot, next_period: Option<i64>) -> Option<i64> {
+        let millis = match self.options.trigger {
+            TagTrigger::Watermark => snapshot
+                .watermark
+                .filter(|&watermark| watermark != i64::MIN && watermark != i64::MAX)?,
+            _ => snapshot.time_millis,
+        };
+        self.period_to_tag(self.clock_millis(millis), next_period)
+    }
+
+    fn period_to_tag(&self, clock_millis: i64, next_period: Option<i64>) -> Option<i64> {
+        let length = millis_of(self.options.period);
+        let last_ended = clock_millis / length * length - length;
+        match next_period {
+            None => Some(last_ended),
+            Some(next) if clock_millis - millis_of(self.options.delay) < next + length => None,
+            Some(next) => Some(if self.options.fills_gaps { next } else { last_ended }),
+        }
+    }
+
+    fn clock_millis(&self, epoch_millis: i64) -> i64 {
+        let instant = DateTime::from_timestamp_millis(epoch_millis).unwrap_or_default();
+        let clock = match &self.options.zone {
+            Some(zone) => instant.with_timezone(zone).naive_local(),
+            None => instant.with_timezone(&Local).naive_local(),
+        };
+        clock.and_utc().timestamp_millis()
+    }
+
+    fn period_named(&self, tag: &Tag) -> Option<i64> {
+        let time = parse_time(&tag.name, self.options.name_format)?;
+        (time.format(self.options.name_format).to_string() == tag.name)
+            .then(|| time.and_utc().timestamp_millis())
+    }
+
+    /// A second batch on one day takes the tag over.
+    fn tag_batch(&self, store: &TableStore, deleted: &mut Deletions) -> Result<()> {
+        let Some(latest) = store.snapshots().latest()? else { return Ok(()) };
+        let by_day =
+            || format!("{BATCH_PREFIX}{}", time_of(self.clock_millis(latest.time_millis)).date());
+        let name = self.options.batch_name.clone().unwrap_or_else(by_day);
+        if let Some(earlier) = store.tags().find(&name)? {
+            delete_tag(store, &earlier, DeletionMode::Delete, deleted)?;
+        }
+        self.tag(store, &name, &latest, deleted)
+    }
+
+    fn tag(
+        &self,
+        store: &TableStore,
+        name: &str,
+        snapshot: &Snapshot,
+        deleted: &mut Deletions,
+    ) -> Result<()> {
+        unless(
+            ErrorKind::AlreadyExists,
+            create_tag(store, name, snapshot, store.options().upkeep.tag_retention),
+        )?;
+        let Some(max_count) = self.options.max_count else { return Ok(()) };
+        let mut automatic = store.tags().all()?;
+        automatic.retain(|tag| match self.options.trigger {
+            TagTrigger::Batch => tag.name.starts_with(BATCH_PREFIX),
+            _ => self.period_named(tag).is_some(),
+        });
+        automatic
+            .iter()
+            .rev()
+            .skip(max_count)
+            .try_for_each(|tag| delete_tag(store, tag, DeletionMode::Delete, deleted))
+    }
+}
+
+fn time_of(clock_millis: i64) -> NaiveDateTime {
+    DateTime::from_timestamp_millis(clock_millis).unwrap_or_default().naive_utc()
+}

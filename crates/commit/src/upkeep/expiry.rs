@@ -1,0 +1,202 @@
+//! Expires the snapshots before some id, the *end*:
+//!
+//! 1. Collect the data files that the snapshots up to the end deleted, and the metadata of those
+//!    before it.
+//! 2. Spare what the end, the latest snapshot, a tag or a branch names. An upgraded file is deleted
+//!    and added under one name, and is spared like any other that is still live.
+//! 3. Delete the snapshot files, oldest first, and then the rest.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use alluvium_core::options::Retention;
+use alluvium_core::{ErrorKind, Result};
+use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, Snapshot, TableStore, unless};
+
+use super::references::{References, changelog_paths, data_paths, metadata_paths};
+use super::{DeletionMode, Deletions, millis_of, now_millis};
+use crate::chain;
+
+#[derive(Debug)]
+pub(super) struct SnapshotExpiry {
+    store: Arc<TableStore>,
+    /// Those of the last end, so that the next costs only its own changes.
+    end_files: LiveFiles,
+    /// The earliest id, and the time before which it is too young.
+    quiet: Option<(i64, i64)>,
+}
+
+impl SnapshotExpiry {
+    pub(super) fn new(store: &Arc<TableStore>) -> Self {
+        Self { store: store.clone(), end_files: LiveFiles::default(), quiet: None }
+    }
+
+    /// Whether the last run showed that nothing can be due with `latest_id` as the latest.
+    pub(super) fn is_quiet(&self, retention: Retention, latest_id: i64) -> bool {
+        latest_id <= retention.min_count as i64
+            || self.quiet.is_some_and(|(earliest_id, until_millis)| {
+                latest_id - earliest_id < retention.max_count as i64 && now_millis() < until_millis
+            })
+    }
+
+    pub(super) fn run(
+        &mut self,
+        retention: Retention,
+        mode: DeletionMode,
+        deleted: &mut Deletions,
+    ) -> Result<()> {
+        let store = self.store.clone();
+        let Some(latest) = store.snapshots().latest()? else { return Ok(()) };
+        // After the latest was read, so that a listing which overlaps commits shows no false gap.
+        let mut ids = store.snapshots().ids()?;
+        ids.retain(|&id| id <= latest.id);
+        let Some((expiring, end)) = self.choose(&ids, retention, deleted)? else { return Ok(()) };
+        let mut kept = References::default();
+        let paths = match self.plan(&expiring, &end, &mut kept, deleted) {
+            // Another job is expiring them.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && !store.snapshots().has(&end.identity())? =>
+            {
+                return Ok(());
+            }
+            planned => planned?,
+        };
+        if mode == DeletionMode::Delete {
+            if !self.claim(expiring[0].id, &end, deleted)? {
+                return Ok(());
+            }
+            expiring
+                .iter()
+                .try_for_each(|snapshot| chain::withdraw(&store, &snapshot.identity()))?;
+            self.spare_tags_and_branches(expiring[0].id, end.id, &mut kept, deleted)?;
+        }
+        tracing::info!("expiry: snapshots {} to {}", expiring[0].id, end.id - 1);
+        deleted.snapshots.extend(expiring.iter().map(|snapshot| snapshot.id));
+        deleted.delete_files(&store, paths.into_iter().filter(|path| !kept.contains(path)), mode)
+    }
+
+    /// The snapshots that are due, and the end.
+    fn choose(
+        &mut self,
+        ids: &[i64],
+        retention: Retention,
+        deleted: &Deletions,
+    ) -> Result<Option<(Vec<Snapshot>, Snapshot)>> {
+        let (Some(&earliest_id), Some(&latest_id)) = (ids.first(), ids.last()) else {
+            return Ok(None);
+        };
+        let last_end_id =
+            (latest_id + 1 - retention.min_count as i64).min(self.first_unread_id(deleted)?);
+        let mut candidates = Vec::new();
+        for &id in ids
+            .iter()
+            .take_while(|&&id| id <= last_end_id)
+            .take(retention.step_count.saturating_add(1))
+        {
+            let Some(snapshot) = self.store.snapshots().find(id)? else { return Ok(None) };
+            // A snapshot's age counts from when the next one replaced it.
+            let due_millis = snapshot.time_millis.saturating_add(millis_of(retention.time));
+            if id > earliest_id
+                && latest_id - id + 1 < retention.max_count as i64
+                && now_millis() < due_millis
+            {
+                self.quiet = Some((id - 1, due_millis));
+                break;
+            }
+            candidates.push(snapshot);
+        }
+        let end = candidates.pop().filter(|_| !candidates.is_empty());
+        Ok(end.map(|end| (candidates, end)))
+    }
+
+    fn first_unread_id(&self, deleted: &Deletions) -> Result<i64> {
+        let consumers = self
+            .store
+            .consumers()
+            .all()?
+            .into_iter()
+            .filter(|consumer| !deleted.consumers.contains(&consumer.id));
+        Ok(consumers.map(|consumer| consumer.next_snapshot_id).min().unwrap_or(i64::MAX))
+    }
+
+    /// The paths that may go, unless `kept` has them.
+    fn plan(
+        &mut self,
+        expiring: &[Snapshot],
+        end: &Snapshot,
+        kept: &mut References,
+        deleted: &Deletions,
+    ) -> Result<BTreeSet<String>> {
+        let (store, mut paths, mut removed) = (&self.store, BTreeSet::new(), Vec::new());
+        // Java deletes a snapshot's file last, so a crash of its own leaves one without the rest.
+        for snapshot in expiring {
+            paths.extend(
+                unless(ErrorKind::NotFound, metadata_paths(store, snapshot))?.into_iter().flatten(),
+            );
+            paths.extend(
+                unless(ErrorKind::NotFound, changelog_paths(store, snapshot))?
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        for snapshot in expiring.iter().skip(1).chain([end]) {
+            let entries = unless(ErrorKind::NotFound, store.manifests().delta_entries(snapshot))?
+                .into_iter()
+                .flatten();
+            removed.extend(entries.filter(|entry| entry.kind == EntryKind::Delete));
+        }
+        let mut spare_live = |live: &LiveFiles| {
+            removed.retain(|ManifestEntry { bucket, file, .. }| {
+                live.files(bucket).all(|other| other.meta.file_name != file.file_name)
+            });
+        };
+        self.end_files =
+            std::mem::take(&mut self.end_files).advance(store.manifests(), Some(end))?;
+        spare_live(&self.end_files);
+        kept.add_paths(metadata_paths(store, end)?);
+        // Java can bring old files back, by a rollback that it commits as a new snapshot.
+        store.with_latest_files(|latest, live| {
+            spare_live(live);
+            latest.into_iter().try_for_each(|latest| {
+                metadata_paths(store, latest).map(|paths| kept.add_paths(paths))
+            })
+        })?;
+        for entry in removed {
+            paths.extend(data_paths(store, &entry.bucket, &entry.file)?);
+        }
+        self.spare_tags_and_branches(expiring[0].id, end.id, kept, deleted).map(|()| paths)
+    }
+
+    /// A file that is in an older tag and in the earliest snapshot is in every tag between them.
+    fn spare_tags_and_branches(
+        &self,
+        earliest_id: i64,
+        end_id: i64,
+        kept: &mut References,
+        deleted: &Deletions,
+    ) -> Result<()> {
+        let mut tags = self.store.tags().all()?;
+        tags.retain(|tag| tag.snapshot.id < end_id && !deleted.tags.contains(&tag.name));
+        let older_count = tags.partition_point(|tag| tag.snapshot.id < earliest_id);
+        for (position, tag) in tags.iter().enumerate().rev() {
+            let is_there = kept.add_tag(&self.store, &self.store.tags(), tag)?;
+            if is_there && position < older_count {
+                break;
+            }
+        }
+        kept.add_branches(&self.store)
+    }
+
+    /// Tells a rollback that these snapshots are going, unless one has started already.
+    fn claim(&self, earliest_id: i64, end: &Snapshot, deleted: &Deletions) -> Result<bool> {
+        let snapshots = self.store.snapshots();
+        snapshots.set_earliest_hint(end.id)?;
+        let is_free = self.first_unread_id(deleted)? >= end.id && snapshots.has(&end.identity())?;
+        if !is_free {
+            snapshots
+                .set_earliest_hint(snapshots.ids()?.first().copied().unwrap_or(earliest_id))?;
+        }
+        Ok(is_free)
+    }
+}

@@ -1,0 +1,75 @@
+//! Keeps a commit from naming a file that a cleaner has taken, or is about to take, for an orphan.
+
+use std::time::Duration;
+
+use alluvium_core::{DataFileMeta, Error, Result};
+use alluvium_format::{CommitKind, TableStore};
+
+use super::millis_of;
+use crate::Committable;
+
+const DIRECTORY: &str = "alluvium/cleaning";
+const PREFIX: &str = "before-";
+
+/// From now on, uncommitted files older than the cutoff may vanish at any moment.
+pub(super) fn announce(store: &TableStore, cutoff_millis: i64) -> Result<()> {
+    let (storage, path_of) =
+        (store.storage(), |millis: i64| format!("{DIRECTORY}/{PREFIX}{millis}"));
+    storage.write(&path_of(cutoff_millis), "")?;
+    let cutoffs = storage.list_numbered(DIRECTORY, PREFIX)?;
+    cutoffs.iter().rev().skip(1).for_each(|&earlier| storage.discard(&path_of(earlier)));
+    Ok(())
+}
+
+/// Looks at the files of one snapshot, if some could be old. `idle_time` has passed since the job's
+/// last commit, and stands in for the age of index files.
+pub(crate) fn check(
+    store: &TableStore,
+    commit: &Committable,
+    kind: CommitKind,
+    idle_time: Duration,
+) -> Result<()> {
+    let (is_compaction, recheck_age) =
+        (kind == CommitKind::Compact, store.options().commit.recheck_age);
+    let index_files = if is_compaction { &[][..] } else { &commit.index_files };
+    let mut data_files = Vec::new();
+    for message in &commit.messages {
+        let files: Vec<_> = if is_compaction {
+            message.rewritten_files().collect()
+        } else {
+            message.new_files.iter().collect()
+        };
+        data_files.extend(files.into_iter().map(|file| (&message.bucket, file)));
+    }
+    let now_millis = DataFileMeta::wall_clock_millis();
+    let is_old = |file: &DataFileMeta| {
+        file.creation_time_millis
+            .is_none_or(|created| (now_millis - created).abs() >= millis_of(recheck_age))
+    };
+    if !(commit.is_saved
+        || data_files.iter().any(|(_, file)| is_old(file))
+        || !index_files.is_empty() && idle_time >= recheck_age)
+    {
+        return Ok(());
+    }
+    let cutoff_millis = store.storage().list_numbered(DIRECTORY, PREFIX)?.pop();
+    let data_paths = data_files
+        .iter()
+        .map(|(bucket, file)| Ok(store.bucket_directory(bucket)? + &file.file_name));
+    for path in data_paths
+        .chain(index_files.iter().map(|file| Ok::<_, Error>(format!("index/{}", file.file_name))))
+    {
+        let path = path?;
+        if store
+            .storage()
+            .modified_millis(&path)?
+            .is_none_or(|modified| Some(modified) < cutoff_millis)
+        {
+            return Err(Error::conflict(format!(
+                "{} waited so long for its commit that a cleaner took it for an orphan; write its rows again",
+                store.storage().location_of(&path)
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! `partition.expiration-time`: drops old partitions in one OVERWRITE snapshot.
+
+use std::collections::{BTreeMap, HashSet};
+
+use alluvium_core::options::PartitionExpiryOptions;
+use alluvium_core::{BinaryRow, DataFileMeta, Precondition, Result};
+use alluvium_format::{CommitKind, LiveFiles, Snapshot, TableStore};
+use chrono::NaiveDateTime;
+use chrono::format::{Parsed, StrftimeItems};
+
+use super::{DeletionMode, Deletions, millis_of};
+use crate::{Committable, Committer, Overwrite};
+
+const DEFAULT_FORMATS: [&str; 2] = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d"];
+
+pub(super) fn run(
+    store: &TableStore,
+    committer: &mut Committer,
+    spared: &HashSet<BinaryRow>,
+    mode: DeletionMode,
+    deleted: &mut Deletions,
+) -> Result<()> {
+    let Some(options) = store
+        .options()
+        .upkeep
+        .partitions
+        .as_ref()
+        .filter(|_| !store.schema().partition_keys.is_empty())
+    else {
+        return Ok(());
+    };
+    let cutoff_millis =
+        DataFileMeta::wall_clock_millis().saturating_sub(millis_of(options.lifetime));
+    let (times, latest) = store.with_latest_files(|latest, live| {
+        Ok((partition_times(store, options, live)?, latest.map(Snapshot::identity)))
+    })?;
+    let mut expired: Vec<_> = times
+        .into_iter()
+        .filter(|(time, partition)| *time < cutoff_millis && !spared.contains(partition))
+        .collect();
+    expired.sort();
+    expired.truncate(options.max_count);
+    let labels = expired
+        .iter()
+        .map(|(_, partition)| store.partitions().label(partition))
+        .collect::<Result<Vec<_>>>()?;
+    if mode == DeletionMode::Delete && !expired.is_empty() {
+        let overwrite =
+            Some(Overwrite::Listed(expired.into_iter().map(|(_, partition)| partition).collect()));
+        // A write that comes first makes a partition young again.
+        let preconditions = options
+            .by_update_time
+            .then_some(Precondition::LatestSnapshot(latest))
+            .into_iter()
+            .collect();
+        committer.commit_upkeep(
+            CommitKind::Overwrite,
+            Committable { overwrite, preconditions, ..Committable::default() },
+        )?;
+    }
+    deleted.partitions.extend(labels);
+    Ok(())
+}
+
+/// Each partition that has a time, with it as clock time in milliseconds.
+fn partition_times(
+    store: &TableStore,
+    options: &PartitionExpiryOptions,
+    live: &LiveFiles,
+) -> Result<Vec<(i64, BinaryRow)>> {
+    let mut newest_files = BTreeMap::new();
+    for bucket in live.buckets() {
+        let newest = newest_files.entry(&bucket.partition).or_insert(i64::MIN);
+        *newest = live
+            .files(bucket)
+            .map(|file| file.meta.creation_time_millis.unwrap_or(i64::MAX))
+            .fold(*newest, i64::max);
+    }
+    let mut times = Vec::new();
+    for (partition, newest_file_millis) in newest_files {
+        let time = if options.by_update_time {
+            Some(newest_file_millis)
+        } else {
+            time_in_values(store, options, partition)?
+        };
+        times.extend(time.map(|time| (time, partition.clone())));
+    }
+    Ok(times)
+}
+
+fn time_in_values(
+    store: &TableStore,
+    options: &PartitionExpiryOptions,
+    partition: &BinaryRow,
+) -> Result<Option<i64>> {
+    let values = store.partitions().texts(partition, false)?;
+    let mut columns: Vec<_> = store.schema().partition_keys.iter().zip(&values).collect();
+    // So that `$day` does not take the start of `$day_of_week`.
+    columns.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+    let text = match &options.pattern {
+        Some(pattern) => columns
+            .iter()
+            .fold(pattern.clone(), |text, (name, value)| text.replace(&format!("${name}"), value)),
+        None => values[0].clone(),
+    };
+    let time = match &options.format {
+        Some(format) => parse_time(&text, format),
+        None => DEFAULT_FORMATS.iter().find_map(|format| parse_time(&text, format)),
+    };
+    if time.is_none() {
+        tracing::warn!(
+            "partition {:?} never expires, as {text:?} is no time; see 'partition.timestamp-formatter'",
+            store.partitions().label(partition)?
+        );
+    }
+    Ok(time.map(|time| time.and_utc().timestamp_millis()))
+}
+
+/// The format must give a day; the parts of the time that it lacks are zero.
+pub(super) fn parse_time(text: &str, format: &str) -> Option<NaiveDateTime> {
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    let hour = parsed.hour_div_12().unwrap_or(0) * 12 + parsed.hour_mod_12().unwrap_or(0);
+    parsed.to_naive_date().ok()?.and_hms_opt(
+        hour,
+        parsed.minute().unwrap_or(0),
+        parsed.second().unwrap_or(0),
+    )
+}

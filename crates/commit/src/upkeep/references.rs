@@ -1,0 +1,180 @@
+//! The files that snapshots, tags and branches name.
+
+use std::collections::{BTreeSet, HashSet};
+
+use alluvium_core::{BucketId, DataFileMeta, ErrorKind, Result};
+use alluvium_format::{
+    EntryKind, LiveFiles, Snapshot, SnapshotStore, Storage, TableStore, Tag, TagStore, unless,
+};
+
+/// Files that must stay. They are known by name alone, which is unique, while a partition's
+/// directory can be spelt differently in another time zone.
+#[derive(Debug, Default)]
+pub(super) struct References {
+    names: HashSet<String>,
+    /// The snapshots whose data files are all in `names`, by delta manifest list.
+    complete: HashSet<String>,
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A data file's path and those of its companions. Files outside the table are not ours to delete.
+pub(super) fn data_paths(
+    store: &TableStore,
+    bucket: &BucketId,
+    file: &DataFileMeta,
+) -> Result<Vec<String>> {
+    let directory = store.bucket_directory(bucket)?;
+    let names = [&file.file_name]
+        .into_iter()
+        .chain(&file.extra_files)
+        .filter(|_| file.external_path.is_none());
+    Ok(names.map(|name| format!("{directory}{name}")).collect())
+}
+
+/// The paths of a snapshot's lists, manifests, index files and statistics.
+pub(super) fn metadata_paths(store: &TableStore, snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+    let manifests =
+        store.manifests().of_snapshot(snapshot)?.into_iter().map(|manifest| manifest.file_name);
+    let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
+        .into_iter()
+        .chain(&snapshot.index_manifest);
+    let mut paths: BTreeSet<_> =
+        manifests.chain(lists.cloned()).map(|name| format!("manifest/{name}")).collect();
+    if let Some(name) = &snapshot.index_manifest {
+        paths.extend(
+            store.manifests().index(name)?.file_names().map(|name| format!("index/{name}")),
+        );
+    }
+    paths.extend(snapshot.statistics.iter().map(|name| format!("statistics/{name}")));
+    Ok(paths)
+}
+
+/// The paths of a snapshot's changelog, which a tag does not keep.
+pub(super) fn changelog_paths(store: &TableStore, snapshot: &Snapshot) -> Result<Vec<String>> {
+    let mut paths: Vec<_> =
+        snapshot.changelog_manifest_list.iter().map(|name| format!("manifest/{name}")).collect();
+    for manifest in store.manifests().changelog(snapshot)? {
+        for entry in store.manifests().entries(&manifest)? {
+            paths.extend(data_paths(store, &entry.bucket, &entry.file)?);
+        }
+        paths.push(format!("manifest/{}", manifest.file_name));
+    }
+    Ok(paths)
+}
+
+impl References {
+    pub(super) fn contains(&self, path: &str) -> bool {
+        self.names.contains(name_of(path))
+    }
+
+    pub(super) fn add_paths(&mut self, paths: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.names.extend(paths.into_iter().map(|path| name_of(path.as_ref()).to_owned()));
+    }
+
+    pub(super) fn add_data_file(&mut self, file: &DataFileMeta) {
+        self.add_paths([&file.file_name].into_iter().chain(&file.extra_files));
+    }
+
+    /// Everything that reading the snapshot needs.
+    pub(super) fn add_snapshot(&mut self, store: &TableStore, snapshot: &Snapshot) -> Result<()> {
+        if !self.complete.contains(&snapshot.delta_manifest_list) {
+            self.add_paths(metadata_paths(store, snapshot)?);
+            let live = LiveFiles::default().advance(store.manifests(), Some(snapshot))?;
+            live.all_files().for_each(|file| self.add_data_file(&file.meta));
+            self.complete.insert(snapshot.delta_manifest_list.clone());
+        }
+        Ok(())
+    }
+
+    /// Says whether the tag is still there; one that was deleted meanwhile needs nothing.
+    pub(super) fn add_tag(
+        &mut self,
+        store: &TableStore,
+        tags: &TagStore,
+        tag: &Tag,
+    ) -> Result<bool> {
+        match self.add_snapshot(store, &tag.snapshot) {
+            Ok(()) => Ok(true),
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && tags.find(&tag.name)?.is_none() =>
+            {
+                Ok(false)
+            }
+            Err(error) => Err(error.context(format!("tag {:?}", tag.name))),
+        }
+    }
+
+    pub(super) fn add_branches(&mut self, store: &TableStore) -> Result<()> {
+        for name in store.storage().list_directories("branch")? {
+            let added =
+                self.add_history(store, &store.storage().child(&format!("branch/{name}")), &[]);
+            added.map_err(|error| error.context(format!("{name:?}")))?;
+        }
+        Ok(())
+    }
+
+    /// All snapshots and tags under `root`, which is the table's directory or a branch's, but for
+    /// the tags that are `going`.
+    pub(super) fn add_history(
+        &mut self,
+        store: &TableStore,
+        root: &Storage,
+        going: &[String],
+    ) -> Result<()> {
+        let snapshots = SnapshotStore::new(root.clone());
+        while !self.add_snapshots(store, &snapshots)? {}
+        let tags = TagStore::new(root.clone());
+        tags.all()?
+            .iter()
+            .filter(|tag| !going.contains(&tag.name))
+            .try_for_each(|tag| self.add_tag(store, &tags, tag).map(drop))
+    }
+
+    /// Goes from the newest back: a snapshot has its child's files, and those that the child
+    /// deleted. Says no if the newest expired meanwhile, as then its successors are unknown.
+    fn add_snapshots(&mut self, store: &TableStore, snapshots: &SnapshotStore) -> Result<bool> {
+        let mut child: Option<Snapshot> = None;
+        for (depth, id) in snapshots.ids()?.into_iter().rev().enumerate() {
+            // The newest may be a stray, which is not its predecessor's child.
+            let known_child = child.take().filter(|child| child.id == id + 1 && depth > 1);
+            child = match snapshots.find(id)? {
+                None => None,
+                Some(snapshot) => match self.add_before(store, &snapshot, known_child.as_ref()) {
+                    Err(error)
+                        if error.kind() == ErrorKind::NotFound
+                            && !snapshots.has(&snapshot.identity())? =>
+                    {
+                        None
+                    }
+                    added => added.map(|()| Some(snapshot))?,
+                },
+            };
+            if child.is_none() && depth == 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn add_before(
+        &mut self,
+        store: &TableStore,
+        snapshot: &Snapshot,
+        child: Option<&Snapshot>,
+    ) -> Result<()> {
+        self.add_paths(changelog_paths(store, snapshot)?);
+        let changes = child
+            .map(|child| unless(ErrorKind::NotFound, store.manifests().delta_entries(child)))
+            .transpose()?;
+        let Some(changes) = changes.flatten() else { return self.add_snapshot(store, snapshot) };
+        changes
+            .iter()
+            .filter(|entry| entry.kind == EntryKind::Delete)
+            .for_each(|entry| self.add_data_file(&entry.file));
+        self.add_paths(metadata_paths(store, snapshot)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Makes an earlier snapshot the latest, by deleting those after it. Their data files become orphans.
+
+use std::sync::Arc;
+
+use alluvium_core::{Error, ErrorKind, Result};
+use alluvium_format::{Snapshot, TableStore, unless};
+
+use super::references::References;
+use super::{DeletionMode, Deletions};
+use crate::job::JobRecord;
+
+/// Holds expiry back, Java's too, while a rollback runs.
+pub(super) const ROLLBACK_CONSUMER: &str = "alluvium-rollback";
+
+/// The state to go back to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RollbackTarget {
+    /// A snapshot that has not expired.
+    Snapshot(i64),
+    /// A tag, whose snapshot may have expired.
+    Tag(String),
+}
+
+/// If it is interrupted, the table is at some snapshot between the two, and running it again ends it.
+pub fn rollback(
+    store: &Arc<TableStore>,
+    target: &RollbackTarget,
+    mode: DeletionMode,
+) -> Result<Deletions> {
+    let snapshot = match target {
+        RollbackTarget::Snapshot(id) => store.snapshots().get(*id)?,
+        RollbackTarget::Tag(name) => store.tags().get(name)?.snapshot,
+    };
+    // Nothing is given up for a state that cannot be read.
+    References::default().add_snapshot(store, &snapshot)?;
+    let later_tags = || {
+        Ok::<_, Error>(store.tags().all()?.into_iter().filter(|tag| tag.snapshot.id > snapshot.id))
+    };
+    let mut deleted = Deletions {
+        snapshots: later_ids(store, &snapshot)?,
+        tags: later_tags()?.map(|tag| tag.name).collect(),
+        ..Deletions::default()
+    };
+    if mode == DeletionMode::DryRun {
+        return Ok(deleted);
+    }
+    store.consumers().set(ROLLBACK_CONSUMER, snapshot.id)?;
+    if let Err(error) = check_not_expiring(store, &snapshot, target) {
+        store.consumers().delete(ROLLBACK_CONSUMER)?;
+        return Err(error);
+    }
+    JobRecord::all(store)?.iter_mut().try_for_each(|record| record.expect_rollback(snapshot.id))?;
+    later_tags()?.try_for_each(|tag| store.tags().delete(&tag))?;
+    deleted.snapshots = cut_after(store, &snapshot)?;
+    for mut record in JobRecord::all(store)? {
+        // Such a job is told when it next starts.
+        unless(
+            ErrorKind::CommitUnknown,
+            record.recover(None).inspect_err(|error| tracing::warn!("{error}")),
+        )?;
+    }
+    store.consumers().delete(ROLLBACK_CONSUMER)?;
+    Ok(deleted)
+}
+
+fn later_ids(store: &TableStore, snapshot: &Snapshot) -> Result<Vec<i64>> {
+    Ok(store.snapshots().ids()?.into_iter().filter(|&id| id > snapshot.id).collect())
+}
+
+/// A tag keeps its files whatever expires; a bare snapshot does not.
+fn check_not_expiring(
+    store: &TableStore,
+    snapshot: &Snapshot,
+    target: &RollbackTarget,
+) -> Result<()> {
+    let snapshots = store.snapshots();
+    let is_safe = match target {
+        RollbackTarget::Snapshot(id) => {
+            snapshots.earliest_hint()? <= Some(*id) && snapshots.has(&snapshot.identity())?
+        }
+        RollbackTarget::Tag(name) => store.tags().get(name)?.snapshot == *snapshot,
+    };
+    if is_safe {
+        Ok(())
+    } else {
+        Err(Error::conflict(format!("snapshot {} is being expired", snapshot.id)))
+    }
+}
+
+fn cut_after(store: &TableStore, snapshot: &Snapshot) -> Result<Vec<i64>> {
+    let (snapshots, mut deleted) = (store.snapshots(), Vec::new());
+    if !snapshots.has(&snapshot.identity())? {
+        snapshots.delete(snapshot.id)?;
+        snapshots.publish(snapshot)?;
+        snapshots.set_earliest_hint(snapshots.ids()?.first().copied().unwrap_or(snapshot.id))?;
+    }
+    snapshots.set_latest_hint(snapshot.id)?;
+    // Newest first, so that those left are always a chain. A running job may add more meanwhile.
+    while let later @ [_, ..] = later_ids(store, snapshot)?.as_slice() {
+        later.iter().rev().try_for_each(|&id| snapshots.delete(id))?;
+        deleted.extend(later);
+    }
+    Ok(deleted)
+}

@@ -1,0 +1,134 @@
+//! The upkeep that follows commits, in Java's order: tags, partitions, consumers, snapshots.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use alluvium_core::options::Retention;
+use alluvium_core::{BinaryRow, Result};
+use alluvium_format::TableStore;
+
+use super::automatic_tags::AutomaticTags;
+use super::expiry::SnapshotExpiry;
+use super::rollback::ROLLBACK_CONSUMER;
+use super::{DeletionMode, Deletions, delete_tag, millis_of, now_millis, partition_expiry};
+use crate::Committer;
+
+/// One job's upkeep of one table.
+#[derive(Debug)]
+pub struct Upkeep {
+    store: Arc<TableStore>,
+    expiry: SnapshotExpiry,
+    automatic_tags: Option<AutomaticTags>,
+    last_partition_check: Instant,
+    /// Dropping one of these would end a job that still has its index loaded.
+    indexed_partitions: HashSet<BinaryRow>,
+}
+
+impl Upkeep {
+    pub fn new(store: &Arc<TableStore>) -> Self {
+        Self {
+            store: store.clone(),
+            expiry: SnapshotExpiry::new(store),
+            automatic_tags: store.options().upkeep.automatic_tags.clone().map(AutomaticTags::new),
+            last_partition_check: Instant::now(),
+            indexed_partitions: HashSet::new(),
+        }
+    }
+
+    /// Whether an automatic tag is waiting for a snapshot, even an empty one.
+    pub fn wants_snapshot(&self) -> bool {
+        self.automatic_tags.as_ref().is_some_and(AutomaticTags::is_due)
+    }
+
+    /// Notes partitions whose hash index the job relies on.
+    pub fn spare(&mut self, partitions: impl Iterator<Item = BinaryRow>) {
+        if self.store.options().upkeep.partitions.is_some() {
+            self.indexed_partitions.extend(partitions);
+        }
+    }
+
+    /// Does what is due after snapshot `latest_id`, or after a checkpoint without one. A failure
+    /// harms no commit, so it is logged.
+    pub fn after_commit(
+        &mut self,
+        committer: &mut Committer,
+        latest_id: Option<i64>,
+        is_end_of_input: bool,
+    ) {
+        let (store, deleted) = (self.store.clone(), &mut Deletions::default());
+        let warn = |what: &str, result: Result<()>| {
+            _ = result.inspect_err(|error| tracing::warn!("{what} failed: {error}"))
+        };
+        if let Some(tags) =
+            self.automatic_tags.as_mut().filter(|_| latest_id.is_some() || is_end_of_input)
+        {
+            warn("automatic tagging", tags.run(&store, is_end_of_input, deleted));
+        }
+        if let Some(options) = &store.options().upkeep.partitions
+            && (self.last_partition_check.elapsed() >= options.check_interval
+                || is_end_of_input && options.checks_at_end_of_input)
+        {
+            self.last_partition_check = Instant::now();
+            let mut spared = std::mem::take(&mut self.indexed_partitions);
+            spared.retain(|_| !is_end_of_input);
+            warn(
+                "partition expiry",
+                partition_expiry::run(&store, committer, &spared, DeletionMode::Delete, deleted),
+            );
+        }
+        let Some(latest_id) = latest_id else { return };
+        warn("tag expiry", self.expire_tags(DeletionMode::Delete, deleted));
+        warn("consumer expiry", self.expire_consumers(DeletionMode::Delete, deleted));
+        let retention = store.options().upkeep.snapshots;
+        if !self.expiry.is_quiet(retention, latest_id) {
+            warn("snapshot expiry", self.expiry.run(retention, DeletionMode::Delete, deleted));
+        }
+    }
+
+    /// Expires all that is due now, with this retention for snapshots.
+    pub fn expire(&mut self, retention: Retention, mode: DeletionMode) -> Result<Deletions> {
+        let mut deleted = Deletions::default();
+        self.expire_tags(mode, &mut deleted)?;
+        if self.store.options().upkeep.partitions.is_some() {
+            partition_expiry::run(
+                &self.store,
+                &mut Committer::new(&self.store, None)?,
+                &HashSet::new(),
+                mode,
+                &mut deleted,
+            )?;
+        }
+        self.expire_consumers(mode, &mut deleted)?;
+        self.expiry.run(Retention { step_count: usize::MAX, ..retention }, mode, &mut deleted)?;
+        Ok(deleted)
+    }
+
+    fn expire_tags(&self, mode: DeletionMode, deleted: &mut Deletions) -> Result<()> {
+        if !self.store.options().upkeep.expires_tags {
+            return Ok(());
+        }
+        let (tags, now) = (self.store.tags().all()?, chrono::Local::now().naive_local());
+        let mut expired = tags.iter().filter(|tag| tag.expiry_time.is_some_and(|time| time < now));
+        expired.try_for_each(|tag| delete_tag(&self.store, tag, mode, deleted))
+    }
+
+    fn expire_consumers(&self, mode: DeletionMode, deleted: &mut Deletions) -> Result<()> {
+        let Some(lifetime) = self.store.options().upkeep.consumer_lifetime else { return Ok(()) };
+        for consumer in self
+            .store
+            .consumers()
+            .all()?
+            .into_iter()
+            .filter(|consumer| consumer.id != ROLLBACK_CONSUMER)
+        {
+            if now_millis() - consumer.modified_millis > millis_of(lifetime) {
+                if mode == DeletionMode::Delete {
+                    self.store.consumers().delete(&consumer.id)?;
+                }
+                deleted.consumers.push(consumer.id);
+            }
+        }
+        Ok(())
+    }
+}

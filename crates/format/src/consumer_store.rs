@@ -1,0 +1,61 @@
+use alluvium_core::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::Storage;
+
+const PREFIX: &str = "consumer-";
+
+/// A reader's progress, which keeps the snapshots that it has yet to read from expiring.
+#[derive(Debug, Clone)]
+pub struct Consumer {
+    pub id: String,
+    pub next_snapshot_id: i64,
+    pub modified_millis: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    next_snapshot: i64,
+}
+
+/// A table's consumer files.
+#[derive(Debug, Clone)]
+pub struct ConsumerStore {
+    storage: Storage,
+}
+
+fn path_of(id: &str) -> String {
+    format!("consumer/{PREFIX}{id}")
+}
+
+impl ConsumerStore {
+    pub fn new(storage: Storage) -> Self {
+        Self { storage }
+    }
+
+    pub fn all(&self) -> Result<Vec<Consumer>> {
+        let mut consumers = Vec::new();
+        for file in self.storage.list_files("consumer")?.iter().filter(|file| !file.is_unfinished())
+        {
+            if let Some(id) = file.name.strip_prefix(PREFIX)
+                && let Some(Progress { next_snapshot }) = self.storage.read_json(&path_of(id))?
+            {
+                consumers.push(Consumer {
+                    id: id.to_owned(),
+                    next_snapshot_id: next_snapshot,
+                    modified_millis: file.modified_millis,
+                });
+            }
+        }
+        Ok(consumers)
+    }
+
+    pub fn set(&self, id: &str, next_snapshot: i64) -> Result<()> {
+        self.storage.write(&path_of(id), serde_json::json!(Progress { next_snapshot }).to_string())
+    }
+
+    pub fn delete(&self, id: &str) -> Result<()> {
+        self.storage.delete(&path_of(id))
+    }
+}

@@ -1,0 +1,87 @@
+//! Create-if-absent, on which every commit rests.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use alluvium_core::{Error, ErrorKind, Result};
+use bytes::Bytes;
+use object_store::{ObjectStoreExt, PutMode};
+use uuid::Uuid;
+
+use super::location::{Medium, SINGLE_WRITER};
+use super::{Storage, unless};
+
+impl Storage {
+    /// Creates a file atomically unless it exists, and says whether it did. A store that retries
+    /// can answer no for a write that landed; only the content tells.
+    pub fn create_if_absent(&self, path: &str, bytes: impl Into<Bytes>) -> Result<bool> {
+        match self.backend.medium {
+            Medium::Objects if self.backend.has_single_writer => {
+                Ok(!self.exists(path)? && self.write(path, bytes).map(|()| true)?)
+            }
+            Medium::Objects => {
+                self.check_creation().and_then(|()| self.put_if_absent(path, bytes.into()))
+            }
+            Medium::Local | Medium::Hdfs => self.stage_and_link(path, bytes.into()),
+        }
+    }
+
+    /// Fails on an object store that would let two jobs create the same file. Some accept the
+    /// condition and ignore it, so it is tried, once.
+    pub fn check_creation(&self) -> Result<()> {
+        let backend = &self.backend;
+        if backend.medium != Medium::Objects
+            || backend.has_single_writer
+            || backend.is_probed.load(Relaxed)
+        {
+            return Ok(());
+        }
+        let path = format!("alluvium/probe-{}", Uuid::new_v4());
+        let create = || self.put_if_absent(&path, "probe".into());
+        let created_twice = create().and_then(|_| create());
+        if !created_twice.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io) {
+            self.discard(&path);
+        }
+        match created_twice {
+            Ok(false) => Ok(backend.is_probed.store(true, Relaxed)),
+            Err(error)
+                if error.kind() != ErrorKind::Unsupported
+                    && !error.to_string().contains("NotImplemented") =>
+            {
+                Err(error)
+            }
+            _ => Err(Error::unsupported(format!(
+                "the store of {} does not enforce create-if-absent, so two jobs could overwrite each other's \
+                 commits; if only one process ever changes the table, pass -o {SINGLE_WRITER}=true",
+                self.location
+            ))),
+        }
+    }
+
+    fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let refusing_store = self.backend.refusing_store.clone();
+        let put = self.call(path, |store, path| async move {
+            match refusing_store {
+                Some(store) => store.put(&path, bytes.into()).await,
+                None => store.put_opts(&path, bytes.into(), PutMode::Create.into()).await,
+            }
+        });
+        unless(ErrorKind::AlreadyExists, put).map(|put| put.is_some())
+    }
+
+    /// The local store would stage `snapshot-7#1`, and Java fails on such a name when it lists
+    /// snapshots or schemas. A hidden name is harmless even if a crash leaves it behind.
+    fn stage_and_link(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let (directory, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let staged = format!("{directory}.{name}.{}.tmp", Uuid::new_v4());
+        self.write(&staged, bytes)?;
+        let (source, medium) = (self.object_path(&staged)?, self.backend.medium);
+        let linked = self.call(path, |store, path| async move {
+            match medium {
+                Medium::Local => store.copy_if_not_exists(&source, &path).await,
+                _ => store.rename_if_not_exists(&source, &path).await,
+            }
+        });
+        self.discard(&staged);
+        unless(ErrorKind::AlreadyExists, linked).map(|linked| linked.is_some())
+    }
+}

@@ -1,0 +1,122 @@
+use std::time::Duration;
+
+use alluvium_core::{Error, Result, excerpt};
+use chrono::{Datelike, Local, NaiveDate, NaiveDateTime, Timelike};
+use serde_json::{Value, json};
+
+use crate::{Snapshot, Storage};
+
+const CREATE_TIME: &str = "tagCreateTime";
+const TIME_RETAINED: &str = "tagTimeRetained";
+const MAX_NAME_SIZE_BYTES: usize = 200;
+
+/// A named copy of a snapshot, which keeps its files from expiring.
+#[derive(Debug, Clone)]
+pub struct Tag {
+    pub name: String,
+    pub snapshot: Snapshot,
+    /// When it is to be deleted, in local time.
+    pub expiry_time: Option<NaiveDateTime>,
+}
+
+/// A table's or a branch's tag files.
+#[derive(Debug, Clone)]
+pub struct TagStore {
+    storage: Storage,
+}
+
+fn path_of(name: &str) -> Result<String> {
+    if name.trim().is_empty()
+        || name.len() > MAX_NAME_SIZE_BYTES
+        || name.contains(|c: char| c.is_control() || "/\\#".contains(c))
+    {
+        return Err(Error::invalid_argument(format!(
+            "{} cannot name a tag: it is empty or long, or has one of / \\ # or a control character",
+            excerpt(name)
+        )));
+    }
+    Ok(format!("tag/tag-{name}"))
+}
+
+impl TagStore {
+    pub fn new(storage: Storage) -> Self {
+        Self { storage }
+    }
+
+    pub fn find(&self, name: &str) -> Result<Option<Tag>> {
+        path_of(name).and_then(|_| self.read(name))
+    }
+
+    /// The tag, or an error that says that there is none.
+    pub fn get(&self, name: &str) -> Result<Tag> {
+        self.find(name)?
+            .ok_or_else(|| Error::not_found(format!("there is no tag {}", excerpt(name))))
+    }
+
+    /// All tags, by snapshot and name.
+    pub fn all(&self) -> Result<Vec<Tag>> {
+        let names = self.storage.list_named("tag", "tag-")?;
+        let mut tags = names
+            .iter()
+            .filter_map(|name| self.read(name).transpose())
+            .collect::<Result<Vec<_>>>()?;
+        tags.sort_by_key(|tag| tag.snapshot.id);
+        Ok(tags)
+    }
+
+    /// Says whether the name was still free.
+    pub fn create(
+        &self,
+        name: &str,
+        snapshot: &Snapshot,
+        retention: Option<Duration>,
+    ) -> Result<bool> {
+        let mut json = serde_json::to_value(snapshot).map_err(Error::internal)?;
+        if let Some(retention) = retention {
+            let now = Local::now().naive_local();
+            json[CREATE_TIME] = json!([
+                now.year(),
+                now.month(),
+                now.day(),
+                now.hour(),
+                now.minute(),
+                now.second(),
+                now.nanosecond()
+            ]);
+            json[TIME_RETAINED] = retention.as_secs_f64().into();
+        }
+        self.storage.create_if_absent(&path_of(name)?, format!("{json:#}"))
+    }
+
+    /// Deletes the tag's own file only.
+    pub fn delete(&self, tag: &Tag) -> Result<()> {
+        self.storage.delete(&format!("tag/tag-{}", tag.name))
+    }
+
+    fn read(&self, name: &str) -> Result<Option<Tag>> {
+        let Some(mut snapshot) = self.storage.read_json::<Snapshot>(&format!("tag/tag-{name}"))?
+        else {
+            return Ok(None);
+        };
+        let [created, retained] = [CREATE_TIME, TIME_RETAINED]
+            .map(|key| snapshot.other_fields.remove(key).unwrap_or_default());
+        Ok(Some(Tag {
+            name: name.to_owned(),
+            snapshot,
+            expiry_time: expiry_time(&created, &retained),
+        }))
+    }
+}
+
+/// Java drops the zeros at the end of a time's parts.
+fn expiry_time(created: &Value, retained_seconds: &Value) -> Option<NaiveDateTime> {
+    let part = |index: usize| created[index].as_u64().unwrap_or(0) as u32;
+    let created = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
+        part(3),
+        part(4),
+        part(5),
+        part(6),
+    )?;
+    let retained = Duration::try_from_secs_f64(retained_seconds.as_f64()?).ok()?;
+    created.checked_add_signed(chrono::TimeDelta::from_std(retained).ok()?)
+}

@@ -1,0 +1,114 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use alluvium_commit::Committable;
+use alluvium_core::{CommitMessage, Error, IndexFileMeta, Precondition, Result};
+use alluvium_format::TableStore;
+use alluvium_write::{Checkpoint, IndexIncrement};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+/// Files that are written and durable, but not yet part of the table.
+#[derive(Debug)]
+#[must_use = "commit or abort it, or its files stay behind as orphans"]
+pub struct PreparedCommit {
+    content: Content,
+    is_saved: AtomicBool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Content {
+    version: u32,
+    location: String,
+    identifier: i64,
+    is_last: bool,
+    position: Option<String>,
+    messages: Vec<CommitMessage>,
+    index_files: Vec<IndexFileMeta>,
+    preconditions: Vec<Precondition>,
+}
+
+impl PreparedCommit {
+    #[doc(hidden)]
+    pub fn new(
+        store: &TableStore,
+        checkpoint: Checkpoint,
+        messages: Vec<CommitMessage>,
+        index: IndexIncrement,
+    ) -> Self {
+        let content = Content {
+            version: VERSION,
+            location: store.storage().location().to_owned(),
+            identifier: checkpoint.id,
+            is_last: checkpoint.is_last,
+            position: None,
+            messages,
+            index_files: index.files,
+            preconditions: index.preconditions,
+        };
+        Self { content, is_saved: false.into() }
+    }
+
+    /// The identifier that it was prepared under.
+    pub fn identifier(&self) -> i64 {
+        self.content.identifier
+    }
+
+    /// Commits a source's position with the rows. Recovery returns it.
+    pub fn at_position(mut self, position: impl Into<String>) -> Self {
+        self.content.position = Some(position.into());
+        self
+    }
+
+    /// For a checkpoint of your own, or another process. From here on no failed commit deletes its
+    /// files, because the copy may be committed yet.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.is_saved.store(true, Relaxed);
+        serde_json::json!(self.content).to_string().into_bytes()
+    }
+
+    /// Reads what [`Self::to_bytes`] of this or an earlier release wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let content: Content = serde_json::from_slice(bytes)
+            .map_err(|error| Error::invalid_argument(format!("not a prepared commit: {error}")))?;
+        match content.version {
+            VERSION => Ok(Self { content, is_saved: true.into() }),
+            _ => Err(Error::unsupported("the commit was prepared by a newer Alluvium")),
+        }
+    }
+
+    pub(crate) fn requiring(mut self, preconditions: Vec<Precondition>) -> Self {
+        self.content.preconditions.extend(preconditions);
+        self
+    }
+
+    /// The parts of one checkpoint as one, and whether it is its job's last.
+    pub(crate) fn join(
+        store: &TableStore,
+        parts: impl IntoIterator<Item = Self>,
+    ) -> Result<(Committable, bool)> {
+        let (mut joined, mut checkpoint) = (Committable::default(), None);
+        for Self { content, is_saved } in parts {
+            if content.location != store.storage().location() {
+                return Err(Error::invalid_argument(format!(
+                    "the commit was prepared for {}",
+                    content.location
+                )));
+            }
+            if checkpoint.get_or_insert((content.identifier, content.is_last)).0
+                != content.identifier
+            {
+                return Err(Error::invalid_argument("one commit cannot have several identifiers"));
+            }
+            joined.messages.extend(content.messages);
+            joined.index_files.extend(content.index_files);
+            joined.preconditions.extend(content.preconditions);
+            joined.position = content.position.or(joined.position);
+            joined.is_saved |= is_saved.into_inner();
+        }
+        let (identifier, is_last) =
+            checkpoint.ok_or_else(|| Error::invalid_argument("nothing is prepared"))?;
+        Ok((Committable { identifier, ..joined }, is_last))
+    }
+}

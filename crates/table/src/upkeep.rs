@@ -1,0 +1,132 @@
+//! Expiry, cleaning, tags and rollback on request.
+
+use std::time::Duration;
+
+use alluvium_commit::upkeep::{self, DeletionMode, Deletions, RollbackTarget, Upkeep};
+use alluvium_core::options::Access;
+use alluvium_core::{Error, Result};
+use serde::Serialize;
+
+use crate::Table;
+
+/// A younger file may belong to a commit that is being prepared.
+const LEAST_ORPHAN_AGE: Duration = Duration::from_secs(3_600);
+
+/// Which snapshots to expire: by default, what the table's options say.
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct Expiry {
+    retained_count: Option<usize>,
+    age: Option<Duration>,
+}
+
+impl Expiry {
+    /// Keeps this many of the newest snapshots, and without [`Self::older_than`] no others.
+    pub fn retain(self, snapshot_count: usize) -> Self {
+        Self { retained_count: Some(snapshot_count.max(1)), ..self }
+    }
+
+    /// Expires only snapshots that stopped being the latest at least this long ago.
+    pub fn older_than(self, age: Duration) -> Self {
+        Self { age: Some(age), ..self }
+    }
+}
+
+/// A name for a snapshot, which keeps its rows readable after it expires.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TagSummary {
+    /// The tag's name.
+    pub name: String,
+    /// The snapshot that it copies.
+    pub snapshot_id: i64,
+    /// When that was committed, in epoch milliseconds.
+    pub time_millis: i64,
+    /// When the tag is to be deleted, in local time.
+    pub expiry_time: Option<String>,
+}
+
+impl TagSummary {
+    fn of(tag: alluvium_format::Tag) -> Self {
+        let expiry_time = tag.expiry_time.map(|time| time.format("%F %T").to_string());
+        Self {
+            name: tag.name,
+            snapshot_id: tag.snapshot.id,
+            time_millis: tag.snapshot.time_millis,
+            expiry_time,
+        }
+    }
+}
+
+impl Table {
+    /// Expires old snapshots, and the tags, consumers and partitions whose time has passed. What a
+    /// tag, a consumer or a branch needs stays.
+    pub fn expire(&self, expiry: Expiry, mode: DeletionMode) -> Result<Deletions> {
+        self.check_support(Access::Upkeep)?;
+        let mut retention = self.store().options().upkeep.snapshots;
+        if expiry.retained_count.is_some() || expiry.age.is_some() {
+            retention.min_count =
+                expiry.retained_count.unwrap_or(retention.min_count).min(i32::MAX as usize);
+            retention.max_count =
+                if expiry.age.is_some() { i32::MAX as usize } else { retention.min_count };
+            retention.time = expiry.age.unwrap_or_default();
+        }
+        Upkeep::new(self.store()).expire(retention, mode)
+    }
+
+    /// Deletes the files that nothing names and that have at least this age, an hour or more.
+    pub fn clean(&self, age: Duration, mode: DeletionMode) -> Result<Deletions> {
+        if age < LEAST_ORPHAN_AGE {
+            return Err(Error::invalid_argument(
+                "files younger than an hour may belong to a running job; use a greater age, or --force if none is running",
+            ));
+        }
+        self.force_clean(age, mode)
+    }
+
+    /// Like [`Self::clean`] at any age. A job whose prepared files it takes will fail.
+    pub fn force_clean(&self, age: Duration, mode: DeletionMode) -> Result<Deletions> {
+        self.check_support(Access::Upkeep)?;
+        let cutoff_millis = chrono::Utc::now()
+            .timestamp_millis()
+            .saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
+        upkeep::clean(self.store(), cutoff_millis, mode)
+    }
+
+    /// Tags a snapshot, by default the latest, until it is deleted or `retention` has passed.
+    pub fn create_tag(
+        &self,
+        name: &str,
+        snapshot_id: Option<i64>,
+        retention: Option<Duration>,
+    ) -> Result<TagSummary> {
+        let snapshots = self.store().snapshots();
+        let snapshot = match snapshot_id {
+            Some(id) => snapshots.get(id)?,
+            None => snapshots.latest()?.ok_or_else(|| {
+                Error::not_found(format!("table {} has no snapshot to tag", self.name()))
+            })?,
+        };
+        let retention = retention.or(self.store().options().upkeep.tag_retention);
+        upkeep::create_tag(self.store(), name, &snapshot, retention).map(TagSummary::of)
+    }
+
+    /// The tags, by snapshot.
+    pub fn tags(&self) -> Result<Vec<TagSummary>> {
+        Ok(self.store().tags().all()?.into_iter().map(TagSummary::of).collect())
+    }
+
+    /// Deletes a tag, and the files that only it has kept.
+    pub fn delete_tag(&self, name: &str, mode: DeletionMode) -> Result<Deletions> {
+        self.check_support(Access::Upkeep)?;
+        let mut deleted = Deletions::default();
+        upkeep::delete_tag(self.store(), &self.store().tags().get(name)?, mode, &mut deleted)
+            .map(|()| deleted)
+    }
+
+    /// Deletes the snapshots and tags after the target, and rewinds the jobs that committed them.
+    pub fn rollback(&self, target: &RollbackTarget, mode: DeletionMode) -> Result<Deletions> {
+        self.check_support(Access::Upkeep)?;
+        upkeep::rollback(self.store(), target, mode)
+    }
+}

@@ -1,0 +1,240 @@
+//! Reads every file of a snapshot, and checks what readers and writers take on trust.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use alluvium_core::options::TableKind;
+use alluvium_core::{
+    BucketId, DataFileMeta, Datum, Error, ErrorKind, IndexFileMeta, Result, RowKind, hash_rows,
+};
+use alluvium_format::{DataFileReader, LiveFiles, RecordLayout, TableStore};
+use alluvium_mergetree::{KeyedFile, Levels};
+use alluvium_read::{Split, plan};
+use alluvium_write::{BucketRouter, Changes};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{Int8Type, Int64Type};
+use serde::Serialize;
+
+use crate::Table;
+
+/// What [`Table::verify`] found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The snapshot that was checked, unless the table has none.
+    pub snapshot_id: Option<i64>,
+    /// Its data files.
+    pub file_count: u64,
+    /// The records in them.
+    pub record_count: u64,
+    /// One line for each file or bucket at fault, which it names.
+    pub problems: Vec<String>,
+}
+
+impl Table {
+    /// Checks a snapshot, by default the latest. An error means that the check itself could not go on.
+    pub fn verify(&self, snapshot_id: Option<i64>) -> Result<Verification> {
+        let snapshots = self.store().snapshots();
+        let snapshot =
+            snapshot_id.map_or_else(|| snapshots.latest(), |id| snapshots.get(id).map(Some))?;
+        let Some(snapshot) = snapshot else { return Ok(Verification::default()) };
+        let store = self.store().at_schema(snapshot.schema_id)?;
+        let live = LiveFiles::default().advance(store.manifests(), Some(&snapshot))?;
+        let mut found = Verification {
+            snapshot_id: Some(snapshot.id),
+            file_count: live.all_files().count() as u64,
+            record_count: live.all_files().map(|file| file.meta.row_count).sum(),
+            problems: Vec::new(),
+        };
+        if live.unmatched_delete_count() > 0 {
+            found.problems.push(format!(
+                "snapshot {} deletes {} files that were never added",
+                snapshot.id,
+                live.unmatched_delete_count()
+            ));
+        }
+        if let Some(total) =
+            snapshot.total_record_count.filter(|&total| total != found.record_count as i64)
+        {
+            found.problems.push(format!(
+                "snapshot {} counts {total} records, but its files have {}",
+                snapshot.id, found.record_count
+            ));
+        }
+        let splits = plan(&store, Some(&snapshot))?;
+        for splits in splits.chunk_by(|left, right| left.bucket.partition == right.bucket.partition)
+        {
+            let mut partition_hashes = HashSet::new();
+            for split in splits {
+                let index_file = live
+                    .hash_files(&split.bucket.partition)
+                    .find(|file| file.bucket == split.bucket);
+                let hashes = found
+                    .note(read_index(&store, split, index_file, &mut partition_hashes))?
+                    .flatten();
+                found.note(check_shape(&store, &live, split))?;
+                let check = BucketCheck {
+                    router: BucketRouter::new(&store, 1)?,
+                    store: &store,
+                    split,
+                    hashes,
+                };
+                split.files.iter().try_for_each(|file| found.note(check.file(file)).map(drop))?;
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Verification {
+    /// Damage is a finding, and any other failure ends the check.
+    fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {
+                self.problems.push(error.to_string());
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+}
+
+fn fault(store: &TableStore, bucket: &BucketId, cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(cause).context(store.bucket_label(bucket))
+}
+
+fn check_shape(store: &TableStore, live: &LiveFiles, split: &Split) -> Result<()> {
+    if let Some(other) = live.other_bucket_count(&split.bucket, split.total_buckets) {
+        return Err(fault(
+            store,
+            &split.bucket,
+            format!("its partition has both {} and {other} buckets", split.total_buckets),
+        ));
+    }
+    let key_types = store.layout().key_types();
+    let keyed = split
+        .files
+        .iter()
+        .filter(|_| store.layout().has_key())
+        .map(|file| KeyedFile::new(file.clone(), &key_types));
+    let levels = keyed
+        .collect::<Result<_>>()
+        .and_then(|files| Levels::new(store.options().compaction.level_count).replace(&[], files));
+    levels.map_err(|error| fault(store, &split.bucket, error))
+}
+
+/// A dynamic bucket's hashes, which no other bucket of its partition may have.
+fn read_index(
+    store: &TableStore,
+    split: &Split,
+    file: Option<&IndexFileMeta>,
+    of_partition: &mut HashSet<i32>,
+) -> Result<Option<HashSet<i32>>> {
+    if store.options().bucket.kind != TableKind::DynamicBucket {
+        return Ok(None);
+    }
+    let (file, mut hashes) =
+        (file.ok_or_else(|| fault(store, &split.bucket, "it has no hash index"))?, HashSet::new());
+    store.hash_index_files().read(file, |hash| _ = hashes.insert(hash))?;
+    match hashes.iter().filter(|&&hash| !of_partition.insert(hash)).count() {
+        0 => Ok(Some(hashes)),
+        count => Err(fault(
+            store,
+            &split.bucket,
+            format!("{count} keys of {} are in another bucket too", file.file_name),
+        )),
+    }
+}
+
+struct BucketCheck<'a> {
+    store: &'a Arc<TableStore>,
+    split: &'a Split,
+    router: BucketRouter,
+    hashes: Option<HashSet<i32>>,
+}
+
+impl BucketCheck<'_> {
+    fn file(&self, file: &DataFileMeta) -> Result<()> {
+        let (store, bucket, layout) = (self.store, &self.split.bucket, self.store.layout());
+        let require = |holds: bool, cause: &str| {
+            holds
+                .then_some(())
+                .ok_or_else(|| fault(store, bucket, format!("{}: {cause}", file.file_name)))
+        };
+        let (mut reader, key_types) =
+            (DataFileReader::open(store, bucket, file, layout)?, layout.key_types());
+        let (mut last_key, mut delete_count) = (None, 0);
+        while let Some(records) = reader.next_batch()? {
+            require(
+                self.is_in_place(&records)?,
+                "it has rows of another partition or bucket, or keys that the index lacks",
+            )?;
+            let numbers =
+                records.column(RecordLayout::SEQUENCE_NUMBER).as_primitive::<Int64Type>().values();
+            let recorded = file.min_sequence_number..=file.max_sequence_number;
+            require(
+                !layout.has_key() || numbers.iter().all(|number| recorded.contains(number)),
+                "its sequence numbers are not the manifest's",
+            )?;
+            let kinds = records.column(RecordLayout::KIND).as_primitive::<Int8Type>().values();
+            require(
+                kinds.iter().all(|kind| (0..=RowKind::Delete as i8).contains(kind)),
+                "it has an unknown row kind",
+            )?;
+            delete_count +=
+                kinds.iter().filter(|&&kind| RowKind::is_retract_code(kind)).count() as u64;
+            for row in (0..records.num_rows()).filter(|_| layout.has_key()) {
+                let key = layout
+                    .key_columns()
+                    .iter()
+                    .map(|&column| Datum::from_array(records.column(column), row))
+                    .collect::<Result<Vec<_>>>()?;
+                match &last_key {
+                    Some(last_key) => {
+                        require(*last_key < key, "its keys are out of order or repeated")?
+                    }
+                    None => require(
+                        key == file.min_key.decode(&key_types)?,
+                        "its first key is not the manifest's",
+                    )?,
+                }
+                last_key = Some(key);
+            }
+        }
+        require(
+            last_key.is_none() || last_key == Some(file.max_key.decode(&key_types)?),
+            "its last key is not the manifest's",
+        )?;
+        require(
+            !layout.has_key() || file.delete_row_count.is_none_or(|count| count == delete_count),
+            "its deletes are not the manifest's",
+        )
+    }
+
+    fn is_in_place(&self, records: &RecordBatch) -> Result<bool> {
+        let (options, bucket) = (&self.store.options().bucket, &self.split.bucket);
+        let rows =
+            records.project(&Vec::from_iter(RecordLayout::FIRST_VALUE..records.num_columns()))?;
+        let keys: Vec<ArrayRef> =
+            options.key_columns.iter().map(|&column| rows.column(column).clone()).collect();
+        if let Some(known) = &self.hashes
+            && !hash_rows(&self.store.layout().key_types(), &keys, rows.num_rows())
+                .iter()
+                .all(|hash| known.contains(hash))
+        {
+            return Ok(false);
+        }
+        if self.router.partitions_of(&rows)? != [bucket.partition.clone()] {
+            return Ok(false);
+        }
+        // A partition that waits to be rescaled has buckets that the router no longer computes.
+        let is_hashed =
+            options.count > 0 && options.count == self.split.total_buckets && !keys.is_empty();
+        Ok(!is_hashed
+            || self
+                .router
+                .route(&mut Changes::stored(rows))?
+                .iter()
+                .all(|route| route.bucket == *bucket))
+    }
+}

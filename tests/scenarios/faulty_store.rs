@@ -1,0 +1,179 @@
+//! One process's view of a shared in-memory store, in which an operation can go wrong.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use alluvium::object_store::memory::InMemory;
+use alluvium::object_store::path::Path;
+use alluvium::object_store::*;
+use alluvium::{Catalog, Context};
+use futures_util::stream::{BoxStream, StreamExt};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// This operation fails.
+    Error,
+    /// It takes effect, and an error comes back.
+    LostReply,
+    /// It takes effect, and a retry within the client reports the name as taken.
+    TakenByItself,
+    /// This and all later ones fail, so nothing is cleaned up either.
+    Crash,
+    /// This and all later writes fail.
+    FullDisk,
+    /// The process stands still before it, until it is resumed.
+    Stall,
+}
+
+pub(crate) const FAILURES: [Fault; 5] =
+    [Fault::Error, Fault::LostReply, Fault::TakenByItself, Fault::Crash, Fault::FullDisk];
+
+#[derive(Debug, Default)]
+pub(crate) struct Faults {
+    /// The fault, and how many operations succeed before it.
+    plan: Mutex<Option<(Fault, usize)>>,
+    has_struck: AtomicBool,
+    resumed: tokio::sync::Notify,
+    /// One operation at a time, so that a stall stops them all.
+    turn: tokio::sync::Mutex<()>,
+    pub ignores_conditions: AtomicBool,
+}
+
+impl Faults {
+    pub(crate) fn plan(&self, fault: Fault, sound_count: usize) {
+        self.has_struck.store(false, SeqCst);
+        *self.plan.lock().unwrap() = Some((fault, sound_count));
+    }
+
+    pub(crate) fn has_struck(&self) -> bool {
+        self.has_struck.load(SeqCst)
+    }
+
+    pub(crate) fn is_stalled(&self) -> bool {
+        matches!(*self.plan.lock().unwrap(), Some((Fault::Stall, 0))) && self.has_struck()
+    }
+
+    /// Ends the fault, and says whether it had come.
+    pub(crate) fn heal(&self) -> bool {
+        *self.plan.lock().unwrap() = None;
+        self.resumed.notify_waiters();
+        self.has_struck.swap(false, SeqCst)
+    }
+
+    async fn run<T>(
+        &self,
+        is_write: bool,
+        operation: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let (_turn, resumed) = (self.turn.lock().await, self.resumed.notified());
+        let failure = || Err(Error::Generic { store: "faulty", source: "the store failed".into() });
+        match self.next_fault() {
+            Some(Fault::Error | Fault::Crash) => failure(),
+            Some(Fault::FullDisk) if is_write => failure(),
+            Some(Fault::LostReply) => operation.await.and_then(|_| failure()),
+            Some(Fault::Stall) => {
+                resumed.await;
+                operation.await
+            }
+            _ => operation.await,
+        }
+    }
+
+    fn next_fault(&self) -> Option<Fault> {
+        let mut plan = self.plan.lock().unwrap();
+        let (fault, sound_count) = plan.as_mut()?;
+        if *sound_count > 0 {
+            *sound_count -= 1;
+            return None;
+        }
+        let is_first = !self.has_struck.swap(true, SeqCst);
+        Some(*fault).filter(|fault| is_first || matches!(fault, Fault::Crash | Fault::FullDisk))
+    }
+
+    fn is_next(&self, fault: Fault) -> bool {
+        *self.plan.lock().unwrap() == Some((fault, 0)) && !self.has_struck()
+    }
+}
+
+#[derive(Debug)]
+struct FaultyStore {
+    shared: Arc<InMemory>,
+    faults: Arc<Faults>,
+}
+
+/// A catalog with threads of its own, as in another process.
+pub(crate) fn process(shared: &Arc<InMemory>) -> (Catalog, Arc<Faults>) {
+    let (context, faults) =
+        (Context::builder().thread_count(1).build().unwrap(), Arc::<Faults>::default());
+    let store = FaultyStore { shared: shared.clone(), faults: faults.clone() };
+    (Catalog::with_store(&context, Arc::new(store)).unwrap(), faults)
+}
+
+impl std::fmt::Display for FaultyStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("faulty")
+    }
+}
+
+#[async_trait::async_trait]
+impl ObjectStore for FaultyStore {
+    async fn put_opts(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        mut options: PutOptions,
+    ) -> Result<PutResult> {
+        if self.faults.ignores_conditions.load(SeqCst) {
+            options.mode = PutMode::Overwrite;
+        }
+        let is_retried =
+            options.mode == PutMode::Create && self.faults.is_next(Fault::TakenByItself);
+        self.faults
+            .run(true, async {
+                if is_retried {
+                    self.shared.put_opts(path, payload.clone(), options.clone()).await?;
+                }
+                self.shared.put_opts(path, payload, options).await
+            })
+            .await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        path: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.faults.run(true, self.shared.put_multipart_opts(path, options)).await
+    }
+
+    async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        self.faults.run(false, self.shared.get_opts(path, options)).await
+    }
+
+    fn delete_stream(
+        &self,
+        paths: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        let (shared, faults) = (self.shared.clone(), self.faults.clone());
+        let delete = move |path: Result<Path>| {
+            let (shared, faults) = (shared.clone(), faults.clone());
+            async move {
+                let path = path?;
+                faults.run(false, shared.delete(&path)).await.map(|()| path)
+            }
+        };
+        paths.then(delete).boxed()
+    }
+
+    fn list(&self, _prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        unreachable!("Alluvium lists one directory at a time")
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.faults.run(false, self.shared.list_with_delimiter(prefix)).await
+    }
+
+    async fn copy_opts(&self, _from: &Path, _to: &Path, _options: CopyOptions) -> Result<()> {
+        unreachable!("Alluvium copies nothing in an object store")
+    }
+}

@@ -1,0 +1,102 @@
+//! Seeded histories of several jobs and upkeep on one table, compared with a plain model.
+//!
+//! `ALLUVIUM_SEEDS=0..2000` runs other or more seeds, and every fault at every operation.
+
+mod history;
+mod state;
+mod world;
+
+use std::ops::Range;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+use crate::faulty_store::{FAILURES, Fault};
+use history::{Step, Trouble};
+use state::{KINDS, Shape};
+use world::World;
+
+const STEP_COUNT: usize = 50;
+
+fn asked_seeds() -> Option<Range<u64>> {
+    let seeds = std::env::var("ALLUVIUM_SEEDS").ok()?;
+    let (start, end) = seeds.split_once("..").expect("ALLUVIUM_SEEDS is a range such as 0..100");
+    Some(start.parse().unwrap()..end.parse().unwrap())
+}
+
+fn run_histories(trouble: Trouble) {
+    for seed in asked_seeds().unwrap_or(0..10) {
+        // Shown only if the test fails.
+        println!("ALLUVIUM_SEEDS={seed}..{}", seed + 1);
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let mut world = World::new(Shape::random(KINDS[seed as usize % KINDS.len()], rng));
+        for _ in 0..STEP_COUNT {
+            let step = Step::random(rng);
+            let fault = trouble.draw(rng).filter(|_| world.can_take_fault(&step));
+            println!("  {step:?} {fault:?}");
+            world.take(&step, fault);
+        }
+        world.finish();
+    }
+}
+
+#[test]
+fn jobs_that_stall_across_each_others_steps() {
+    run_histories(Trouble::Stalls);
+}
+
+#[test]
+fn jobs_on_a_store_that_fails() {
+    run_histories(Trouble::Failures);
+}
+
+/// Each operation of each step fails in turn, from the same start. Then the step is run again, as
+/// a user would. By default the kinds of table share the operations and the faults among them.
+fn sweep(steps: &[Step]) {
+    let is_complete = asked_seeds().is_some();
+    for (kind_index, kind) in KINDS.into_iter().enumerate() {
+        let mut start = World::new(Shape::plain(kind));
+        Step::some_history().iter().for_each(|step| _ = start.take(step, None));
+        let fails = |step: &Step, fault: Fault, operation: usize| {
+            println!("{kind:?}: {fault:?} at operation {operation} of {step:?}");
+            let mut world = start.fork();
+            let has_struck = world.take(step, Some((fault, operation)));
+            world.take(step, None);
+            world.check_all();
+            has_struck
+        };
+        for step in steps {
+            let trial_count = match is_complete {
+                true => FAILURES
+                    .map(|fault| (0..).take_while(|&at| fails(step, fault, at)).count())
+                    .iter()
+                    .sum(),
+                false => (kind_index..)
+                    .step_by(KINDS.len())
+                    .zip(FAILURES.into_iter().cycle().skip(kind_index))
+                    .take_while(|&(at, fault)| fails(step, fault, at))
+                    .count(),
+            };
+            assert!(trial_count > 0, "{step:?} did nothing");
+        }
+    }
+}
+
+#[test]
+fn every_operation_of_a_commit_fails_in_turn() {
+    sweep(&[
+        Step::Write { job: 0, seed: 99, commits: true },
+        Step::Overwrite { seed: 99 },
+        Step::Compact { is_full: true },
+    ]);
+}
+
+#[test]
+fn every_operation_of_upkeep_fails_in_turn() {
+    sweep(&[
+        Step::Expire { retained_count: 1 },
+        Step::Rollback { pick: 0 },
+        Step::DeleteTag { pick: 0 },
+        Step::Clean,
+    ]);
+}
