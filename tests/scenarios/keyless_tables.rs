@@ -10,8 +10,7 @@ fn many_writers_share_a_partition_and_small_files_are_joined() {
     let table = warehouse.partitioned(&[], &[]);
     std::thread::scope(|scope| {
         for start in [0, 100, 200] {
-            let mut writer =
-                table.with_options([("commit.max-retries", "100")]).unwrap().writer().unwrap();
+            let mut writer = table.writer().unwrap();
             scope.spawn(move || {
                 for first in (start..start + 100).step_by(10) {
                     writer.write(&batch_in(1, first..first + 10, "v")).unwrap();

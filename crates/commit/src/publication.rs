@@ -69,8 +69,8 @@ impl Publication<'_, '_> {
 
     fn attempt_until_published(&mut self, unpublished: &mut Unpublished) -> Result<Option<i64>> {
         let (store, options) = (self.store, &self.store.options().commit);
-        let (start, mut wait, mut retry_count, mut revision_count) =
-            (Instant::now(), options.min_retry_wait, 0, 0);
+        let (start, mut retry_count, mut revision_count) = (Instant::now(), 0, 0);
+        let mut longest_wait = options.min_retry_wait.saturating_mul(2).min(options.max_retry_wait);
         while retry_count <= options.max_retry_count && revision_count < MAX_REVISION_COUNT {
             if self.kind == CommitKind::Compact
                 && !self.draft.has_compaction()
@@ -91,8 +91,8 @@ impl Publication<'_, '_> {
                     {
                         break;
                     }
-                    std::thread::sleep(with_jitter(wait));
-                    wait = wait.saturating_mul(2).min(options.max_retry_wait);
+                    std::thread::sleep(random_between(options.min_retry_wait, longest_wait));
+                    longest_wait = longest_wait.saturating_mul(2).min(options.max_retry_wait);
                     continue;
                 }
                 Verdict::Drop(messages) => {
@@ -202,7 +202,7 @@ impl Publication<'_, '_> {
     }
 }
 
-/// Up to half as long again, so that jobs which collided do not collide again.
-fn with_jitter(wait: Duration) -> Duration {
-    wait.saturating_add(wait / 512 * u32::from(Uuid::new_v4().as_bytes()[0]))
+/// Spreads out the jobs that collided, so that they do not collide again.
+fn random_between(least: Duration, most: Duration) -> Duration {
+    least + most.saturating_sub(least) / 256 * u32::from(Uuid::new_v4().as_bytes()[0])
 }

@@ -58,7 +58,8 @@ impl CommitOptions {
         };
         Ok(Self {
             user_prefix: options.text("commit.user-prefix").map(str::to_owned),
-            max_retry_count: options.number("commit.max-retries", 0..=u32::MAX)?.unwrap_or(10),
+            // Java's 10 would end about one commit in a hundred among eight busy jobs.
+            max_retry_count: options.number("commit.max-retries", 0..=u32::MAX)?.unwrap_or(100),
             timeout: options.duration("commit.timeout")?,
             recheck_age: wait("alluvium.commit.recheck-files-after", 60_000)?,
             min_retry_wait: wait("commit.min-retry-wait", 10)?,
