@@ -8,23 +8,32 @@ fn a_cut_file_is_named_and_never_read_short() {
 }
 
 #[test]
-fn a_damaged_byte_that_is_noticed_is_an_error_naming_the_file() {
+fn a_flipped_bit_is_an_error_naming_the_file_or_changes_no_row() {
     for format in FILE_FORMATS {
         let warehouse = Warehouse::new();
         let table = warehouse.table("t", &[("file.format", format)]);
         put(&table, 0..100, "value");
-        let path = files_under(format!("{}/bucket-0", table.location())).remove(0);
-        let (whole, mut error_count) = (std::fs::read(&path).unwrap(), 0);
-        for position in (0..whole.len()).step_by(3) {
-            let mut damaged = whole.clone();
-            damaged[position] ^= 0xff;
-            std::fs::write(&path, damaged).unwrap();
-            if let Err(error) = table.scan().read().unwrap().collect::<Result<Vec<_>>>() {
-                assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
-                error_count += 1;
+        let read = || warehouse.catalog.table("t")?.scan().read()?.collect::<Result<Vec<_>>>();
+        let rows = read().unwrap();
+        let directories =
+            if format == "parquet" { &["bucket-0", "manifest"][..] } else { &["bucket-0"] };
+        for path in
+            directories.iter().flat_map(|name| files_under(format!("{}/{name}", table.location())))
+        {
+            let whole = std::fs::read(&path).unwrap();
+            for position in (0..whole.len()).step_by(whole.len().div_ceil(200) | 1) {
+                let mut damaged = whole.clone();
+                damaged[position] ^= 1 << (position % 8);
+                std::fs::write(&path, damaged).unwrap();
+                match read() {
+                    Ok(found) => assert!(found == rows, "byte {position} of {path:?}"),
+                    Err(error) => {
+                        assert!(error.to_string().contains(path.to_str().unwrap()), "{error}")
+                    }
+                }
             }
+            std::fs::write(&path, whole).unwrap();
         }
-        assert!(error_count > 0);
     }
 }
 

@@ -4,6 +4,7 @@
 //! options and live files.
 
 mod avro_file;
+mod checked_zstd;
 mod column_bounds;
 mod consumer_store;
 mod context;

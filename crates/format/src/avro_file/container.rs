@@ -5,11 +5,12 @@ use std::io::{self, BufRead, Read};
 use alluvium_core::options::Compression;
 use apache_avro::{Codec, DeflateSettings, ZstandardSettings};
 
-use crate::varint;
+use crate::{checked_zstd, varint};
 
-pub(super) type SyncMarker = [u8; 16];
+pub(crate) type SyncMarker = [u8; 16];
 
-pub(super) struct Block {
+#[derive(Default)]
+pub(crate) struct Block {
     pub row_count: usize,
     pub bytes: Vec<u8>,
 }
@@ -25,7 +26,7 @@ pub(crate) fn codec(compression: Compression, zstd_level: i32) -> Codec {
     }
 }
 
-pub(super) fn header(schema_json: &str, codec: Codec, marker: &SyncMarker) -> Vec<u8> {
+pub(crate) fn header(schema_json: &str, codec: Codec, marker: &SyncMarker) -> Vec<u8> {
     let mut bytes = b"Obj\x01".to_vec();
     let pairs = [["avro.schema", schema_json], ["avro.codec", codec.into()]];
     varint::push_signed(&mut bytes, pairs.len() as i128);
@@ -36,6 +37,22 @@ pub(super) fn header(schema_json: &str, codec: Codec, marker: &SyncMarker) -> Ve
 }
 
 impl Block {
+    pub(crate) fn compress_to(
+        mut self,
+        output: &mut Vec<u8>,
+        codec: Codec,
+        marker: &SyncMarker,
+    ) -> io::Result<()> {
+        match codec {
+            Codec::Zstandard(settings) => {
+                self.bytes = checked_zstd::compress(&self.bytes, settings.compression_level.into())?
+            }
+            other => other.compress(&mut self.bytes).map_err(io::Error::other)?,
+        }
+        self.push_to(output, marker);
+        Ok(())
+    }
+
     pub(super) fn push_to(&self, output: &mut Vec<u8>, marker: &SyncMarker) {
         varint::push_signed(output, self.row_count as i128);
         push_bytes(output, &self.bytes);

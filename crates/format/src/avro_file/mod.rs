@@ -3,12 +3,11 @@
 //! `arrow-avro` encodes and decodes the rows. The container around them is handled here, so that
 //! blocks are compressed in parallel and a batch's size follows from decompressed bytes.
 
-mod container;
+pub(crate) mod container;
 mod reader;
 mod relabel;
 mod schema;
 mod writer;
 
-pub(crate) use container::codec;
 pub(crate) use reader::AvroBatches;
 pub(crate) use writer::AvroWriter;

@@ -79,9 +79,10 @@ impl FileWriter for AvroWriter {
             picks.len() * rows.row_size_bytes(),
             |picks| {
                 let (row_count, mut framed) = (picks.len(), Vec::new());
-                let (mut bytes, bounds) = encode(schema, &sources, rows, picks)?;
-                codec.compress(&mut bytes).map_err(Error::internal)?;
-                Block { row_count, bytes }.push_to(&mut framed, marker);
+                let (bytes, bounds) = encode(schema, &sources, rows, picks)?;
+                Block { row_count, bytes }
+                    .compress_to(&mut framed, codec, marker)
+                    .map_err(Error::internal)?;
                 Ok((framed, bounds))
             },
         )?;

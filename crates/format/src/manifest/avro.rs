@@ -4,31 +4,50 @@
 use alluvium_core::options::Compression;
 use alluvium_core::{BinaryRow, Error, ErrorKind, Result, SimpleStats, catch_panic};
 use apache_avro::types::Value;
-use apache_avro::{Reader, Schema, Writer};
+use apache_avro::writer::datum::GenericDatumWriter;
+use apache_avro::{Codec, Reader, Schema};
 
-use crate::avro_file;
+use crate::avro_file::container::{self, Block, SyncMarker};
 
 const BLOCK_SIZE_BYTES: usize = 64 << 10;
 
-pub(super) struct AvroWriter<'a>(Writer<'a, Vec<u8>>);
+pub(super) struct AvroWriter<'a> {
+    encoder: GenericDatumWriter<'a>,
+    codec: Codec,
+    marker: SyncMarker,
+    file: Vec<u8>,
+    block: Block,
+}
 
 impl<'a> AvroWriter<'a> {
     pub(super) fn new(schema: &'a Schema, compression: Compression) -> Result<Self> {
-        let codec = avro_file::codec(compression, 1);
-        let builder = Writer::builder().schema(schema).codec(codec).block_size(BLOCK_SIZE_BYTES);
-        builder.writer(Vec::new()).build().map(Self).map_err(Error::internal)
+        let (codec, marker) = (container::codec(compression, 1), uuid::Uuid::new_v4().into_bytes());
+        let json = serde_json::to_string(schema).map_err(Error::internal)?;
+        let encoder = GenericDatumWriter::builder(schema).build().map_err(Error::internal)?;
+        let file = container::header(&json, codec, &marker);
+        Ok(Self { encoder, codec, marker, file, block: Block::default() })
     }
 
     pub(super) fn append(&mut self, record: Value) -> Result<()> {
-        self.0.append_value_ref(&record).map(drop).map_err(Error::internal)
+        self.encoder.write_value_ref(&mut self.block.bytes, &record).map_err(Error::internal)?;
+        self.block.row_count += 1;
+        if self.block.bytes.len() >= BLOCK_SIZE_BYTES { self.end_block() } else { Ok(()) }
     }
 
     pub(super) fn size_bytes(&self) -> u64 {
-        self.0.get_ref().len() as u64
+        self.file.len() as u64
     }
 
-    pub(super) fn finish(self) -> Result<Vec<u8>> {
-        self.0.into_inner().map_err(Error::internal)
+    pub(super) fn finish(mut self) -> Result<Vec<u8>> {
+        if self.block.row_count > 0 {
+            self.end_block()?;
+        }
+        Ok(self.file)
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        let block = std::mem::take(&mut self.block);
+        block.compress_to(&mut self.file, self.codec, &self.marker).map_err(Error::internal)
     }
 }
 

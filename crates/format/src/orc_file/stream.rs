@@ -4,6 +4,8 @@ use orc_rust::proto::CompressionKind;
 
 /// A reader holds one chunk of every stream.
 pub(super) const CHUNK_SIZE_BYTES: usize = 64 << 10;
+/// Leaves room for what zstd can add, as a chunk must fit the reader's buffer either way.
+const PLAIN_SIZE_BYTES: usize = CHUNK_SIZE_BYTES - CHUNK_SIZE_BYTES / 128;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Codec {
@@ -22,12 +24,14 @@ impl Codec {
         }
     }
 
-    /// Appends `plain` as chunks, each compressed if that makes it smaller.
+    /// Appends `plain` as chunks, each compressed if that makes it smaller or gives it a checksum.
     pub(super) fn push(self, output: &mut Vec<u8>, plain: &[u8]) -> Result<()> {
-        for chunk in plain.chunks(CHUNK_SIZE_BYTES) {
+        for chunk in plain.chunks(PLAIN_SIZE_BYTES) {
             match self.compress(chunk).map_err(Error::internal)? {
                 None => output.extend_from_slice(chunk),
-                Some(compressed) if compressed.len() < chunk.len() => {
+                Some(compressed)
+                    if compressed.len() < chunk.len() || self.compression == Compression::Zstd =>
+                {
                     push_chunk(output, &compressed, true)
                 }
                 Some(_) => push_chunk(output, chunk, false),
@@ -41,7 +45,7 @@ impl Codec {
             Compression::None => return Ok(None),
             Compression::Snappy => snap::raw::Encoder::new().compress_vec(chunk)?,
             Compression::Lz4 => lz4_flex::block::compress(chunk),
-            Compression::Zstd => zstd::bulk::compress(chunk, self.zstd_level)?,
+            Compression::Zstd => crate::checked_zstd::compress(chunk, self.zstd_level)?,
             Compression::Gzip => {
                 let mut encoder =
                     flate2::write::DeflateEncoder::new(Vec::new(), Default::default());
@@ -72,7 +76,7 @@ impl Stream {
     }
 
     pub(super) fn compress_full_chunks(&mut self, codec: Codec) -> Result<()> {
-        let full_size_bytes = self.plain.len() / CHUNK_SIZE_BYTES * CHUNK_SIZE_BYTES;
+        let full_size_bytes = self.plain.len() / PLAIN_SIZE_BYTES * PLAIN_SIZE_BYTES;
         codec.push(&mut self.compressed, &self.plain[..full_size_bytes])?;
         self.plain.drain(..full_size_bytes);
         Ok(())

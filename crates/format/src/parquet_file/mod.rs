@@ -1,6 +1,7 @@
 //! Parquet as Java Paimon writes and expects it.
 
 mod bounds;
+mod checksums;
 mod encodings;
 mod int96;
 mod reader;

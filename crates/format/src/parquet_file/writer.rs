@@ -14,6 +14,7 @@ use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::checksums::RowGroupPages;
 use super::{bounds, encodings, int96, schema};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{FileColumn, FileWriter, NewFile};
@@ -28,6 +29,7 @@ pub(crate) struct ParquetWriter {
     file: SerializedFileWriter<Upload>,
     /// The open row group: empty between two of them.
     encoders: Vec<ColumnEncoder>,
+    pages: Arc<RowGroupPages>,
     row_group_limit_bytes: usize,
 }
 
@@ -66,6 +68,7 @@ impl ParquetWriter {
             file: file.map_err(failure)?,
             options,
             encoders: Vec::new(),
+            pages: Arc::default(),
             context,
             columns,
             properties,
@@ -99,6 +102,7 @@ impl ParquetWriter {
             .and_then(|carrier| {
                 ArrowRowGroupWriterFactory::try_new(&carrier, Schema::new(fields).into())
             })
+            .map(|factory| factory.with_page_store_factory(self.pages.clone()))
             .and_then(|factory| factory.create_column_writers(0));
         for (leaf, writer) in leaves.map_err(failure)?.into_iter().enumerate() {
             encoders[schema.get_column_root_idx(leaf)].leaves.push(writer);
@@ -116,13 +120,14 @@ impl ParquetWriter {
             self.context.map_parallel(leaves, size_bytes, |leaf| leaf.close().map_err(failure))?;
         let descriptors = self.file.schema_descr().columns().to_vec();
         let mut row_group = self.file.next_row_group().map_err(failure)?;
-        for (mut chunk, descriptor) in chunks.into_iter().zip(descriptors) {
+        for ((chunk, pages), descriptor) in chunks.iter().zip(self.pages.take()).zip(descriptors) {
+            let mut chunk = pages.locate(chunk.close().clone()).map_err(failure)?;
             if descriptor.physical_type() == Physical::INT96 {
-                let metadata = &mut chunk.close_mut().metadata;
-                *metadata = int96::reveal_chunk(metadata, descriptor).map_err(failure)?;
+                chunk.metadata =
+                    int96::reveal_chunk(&chunk.metadata, descriptor).map_err(failure)?;
             }
-            bounds::drop_bounds_that_hide_nan(chunk.close_mut()).map_err(failure)?;
-            chunk.append_to_row_group(&mut row_group).map_err(failure)?;
+            bounds::drop_bounds_that_hide_nan(&mut chunk).map_err(failure)?;
+            row_group.append_column(&pages, chunk).map_err(failure)?;
         }
         row_group.close().map(drop).map_err(failure)
     }
