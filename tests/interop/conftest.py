@@ -1,7 +1,9 @@
 import os
 import random
+import uuid
 
 import pytest
+import servers
 from engines import Alluvium, Java
 
 
@@ -47,3 +49,30 @@ def rng(request):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "test.db" / "table"
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory):
+    return servers.Store(str(tmp_path_factory.mktemp("local")))
+
+
+@pytest.fixture(scope="session")
+def s3(peers, tmp_path_factory):
+    with servers.minio(peers, tmp_path_factory.mktemp("minio")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def hdfs(peers, tmp_path_factory):
+    with servers.hdfs(peers, tmp_path_factory.mktemp("hdfs")) as started:
+        yield started
+
+
+@pytest.fixture
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def location(store):
+    return f"{store.root}/{uuid.uuid4()}.db/table"

@@ -25,6 +25,7 @@ class Table:
     options: dict = field(default_factory=dict)
     defaults: dict = field(default_factory=dict)
     expected: dict = field(default_factory=dict)
+    storage: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.columns = {**self.columns, "op": STRING}
@@ -75,6 +76,10 @@ class Table:
         return sorted((json.loads(path.read_text()) for path in paths), key=lambda s: s["id"])
 
 
+def as_flags(options):
+    return [f"-o{key}={value}" for key, value in options.items()]
+
+
 @dataclass
 class Alluvium:
     binary: str
@@ -90,13 +95,30 @@ class Alluvium:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
+    def on(self, table, command, *arguments, stdin=""):
+        return self.succeed(command, table.path, *arguments, *as_flags(table.storage), stdin=stdin)
+
+    def start(self, table, command, *arguments):
+        words = [self.binary, command, table.path, *arguments, *as_flags(table.storage)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(list(map(str, words)), encoding="utf-8", **pipes)
+
+    def tag(self, table, name, retain=None):
+        self.succeed("tag", "create", table.path, name, *([f"--retain={retain}"] if retain else []))
+
+    def expire(self, table):
+        self.on(table, "expire", "--retain=1")
+
+    def rollback(self, table, tag):
+        self.on(table, "rollback", f"--tag={tag}")
+
     def create(self, table):
         flags = ["--create", *(f"--primary-key={name}" for name in table.primary_key)]
         flags += [f"--partition-by={name}" for name in table.partition_by]
         flags += [f"--column={name}={t.sql}" for name, t in table.columns.items()]
-        flags += [f"-o{key}={value}" for key, value in table.options.items()]
+        flags += as_flags(table.options)
         header = ",".join(table.columns)
-        self.succeed("ingest", table.path, "-", "--format=csv", *flags, stdin=header)
+        self.on(table, "ingest", "-", "--format=csv", *flags, stdin=header)
 
     def write(self, table, commits, parallelism=2):
         """Commits must be of one length."""
@@ -106,20 +128,18 @@ class Alluvium:
             f"--commit-rows={len(commits[0])}",
             f"--parallelism={parallelism}",
         ]
-        self.succeed("ingest", table.path, "-", *flags, stdin=lines)
+        self.on(table, "ingest", "-", *flags, stdin=lines)
 
     def overwrite(self, table, rows, partition=None):
         flags = [f"--partition={name}={value}" for name, value in (partition or {}).items()]
         lines = "".join(json.dumps(row) + "\n" for row in rows)
-        self.succeed(
-            "ingest", table.path, "-", "--format=jsonl", "--overwrite", *flags, stdin=lines
-        )
+        self.on(table, "ingest", "-", "--format=jsonl", "--overwrite", *flags, stdin=lines)
 
     def compact(self, table, full):
-        self.succeed("compact", table.path, *(["--full"] if full else []))
+        self.on(table, "compact", *(["--full"] if full else []))
 
     def read(self, table, *flags):
-        lines = self.succeed("read", table.path, "--output=jsonl", *flags).split("\n")
+        lines = self.on(table, "read", "--output=jsonl", *flags).split("\n")
         return [json.loads(line, parse_float=str) for line in lines[:-1]]
 
 
@@ -131,6 +151,7 @@ class Java:
         flags = ["-XX:TieredStopAtLevel=1", f"-Duser.timezone={zone}"]
         self.process = subprocess.Popen(
             ["java", *flags, "-cp", f"{home}/classes:{home}/jars/*", main],
+            env=os.environ | {"AWS_EC2_METADATA_DISABLED": "true"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -140,7 +161,7 @@ class Java:
         self.process.communicate()
 
     def step(self, op, table, **details):
-        step = json.dumps({"op": op, "table": str(table.path), **details})
+        step = json.dumps({"op": op, "table": str(table.path), "storage": table.storage, **details})
         print(step, file=self.process.stdin, flush=True)
         answer = json.loads(self.process.stdout.readline())
         assert "error" not in answer, answer["error"]
@@ -157,6 +178,15 @@ class Java:
     def write(self, table, commits, parallelism=1):
         commits = [[[row["op"], row] for row in rows] for rows in commits]
         self.step("write", table, commits=commits, parallelism=parallelism)
+
+    def tag(self, table, name, retain=None):
+        self.step("tag", table, name=name, retain=retain)
+
+    def expire(self, table):
+        self.step("expire", table)
+
+    def rollback(self, table, tag):
+        self.step("rollback", table, tag=tag)
 
     def overwrite(self, table, rows):
         self.step("overwrite", table, changes=[[row["op"], row] for row in rows])

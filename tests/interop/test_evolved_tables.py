@@ -67,7 +67,7 @@ def test_a_changed_bucket_count_blocks_writes_only(alluvium, java, path, rng):
         ("deletion-vectors.enabled", "true", False),
         ("changelog-producer", "lookup", False),
         ("changelog-producer", "input", True),
-        ("snapshot.time-retained", "2 h", True),
+        ("full-compaction.delta-commits", "2", True),
     ],
 )
 def test_missing_features_are_refused_by_name(alluvium, java, path, key, value, is_readable):
@@ -93,3 +93,13 @@ def test_ignore_delete_also_ignores_the_deletes_already_stored(alluvium, java, p
     table.expected = {table.key_of(row): row for row in java.read(table)}
     assert len(table.expected) > count_before
     table.check(alluvium)
+
+
+def test_a_rescale_leaves_nulls_that_came_before_a_default(alluvium, java, path):
+    table = Table(path, {"id": INT, "v": STRING}, ["id"])
+    java.create(table)
+    write(java, table, [[{"id": 1, "v": None, "op": "+I"}]])
+    changes = [{"change": "default", "name": "v", "to": "'late'"}]
+    java.step("alter", table, changes=[*changes, {"change": "option", "name": "bucket", "to": "5"}])
+    alluvium.on(table, "compact", "--rescale")
+    table.check(alluvium, java)

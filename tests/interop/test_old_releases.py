@@ -81,3 +81,13 @@ def test_turns_on_their_tables(alluvium, release, path, rng, version, kind):
         table.check(alluvium, old)
     alluvium.compact(table, full=True)
     table.check(alluvium, old)
+
+
+def test_a_queue_of_0_8_hashes_its_whole_row(alluvium, release, path, rng):
+    """Later releases cannot open it, as it has no `bucket-key`."""
+    table = Table(path, {"id": BIGINT, "text": STRING}, [], options={"rowkind.field": None})
+    release("0.8.2").create(table)
+    for engine in (release("0.8.2"), alluvium):
+        write(engine, table, [table.random_rows(rng, 30)])
+    table.check(alluvium)
+    alluvium.on(table, "verify")

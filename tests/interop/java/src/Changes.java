@@ -1,15 +1,21 @@
 import com.fasterxml.jackson.databind.JsonNode;
+import java.io.IOException;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import org.apache.paimon.append.AppendCompactCoordinator;
 import org.apache.paimon.append.AppendCompactTask;
+import org.apache.paimon.catalog.CatalogContext;
+import org.apache.paimon.consumer.Consumer;
 import org.apache.paimon.disk.IOManager;
+import org.apache.paimon.fs.FileIO;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.manifest.BucketEntry;
 import org.apache.paimon.operation.BaseAppendFileStoreWrite;
 import org.apache.paimon.options.ExpireConfig;
+import org.apache.paimon.options.Options;
 import org.apache.paimon.schema.FileSystemSchemaManager;
 import org.apache.paimon.schema.Schema;
 import org.apache.paimon.schema.SchemaChange;
@@ -23,12 +29,13 @@ import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.sink.StreamTableCommit;
 import org.apache.paimon.table.sink.StreamTableWrite;
 import org.apache.paimon.table.sink.StreamWriteBuilder;
+import org.apache.paimon.utils.TimeUtils;
 
 /** The steps that change a table. */
 final class Changes {
     /** The step's table, with its {@code options} applied for this step only. */
-    static FileStoreTable open(JsonNode step) {
-        return FileStoreTableFactory.create(LocalFileIO.create(), path(step))
+    static FileStoreTable open(JsonNode step) throws IOException {
+        return FileStoreTableFactory.create(fileIO(step), path(step))
                 .copy(Scenario.pairs(step.path("options")));
     }
 
@@ -41,7 +48,7 @@ final class Changes {
         schema.primaryKey(Scenario.strings(step.path("primaryKey")))
                 .partitionKeys(Scenario.strings(step.path("partitionBy")))
                 .options(Scenario.pairs(step.path("options")));
-        new FileSystemSchemaManager(LocalFileIO.create(), path(step)).createTable(schema.build());
+        new FileSystemSchemaManager(fileIO(step), path(step)).createTable(schema.build());
     }
 
     static void alter(JsonNode step) throws Exception {
@@ -58,6 +65,7 @@ final class Changes {
                         case "rename" -> SchemaChange.renameColumn(field, to);
                         case "retype" ->
                                 SchemaChange.updateColumnType(field, Scenario.type(change), true);
+                        case "default" -> SchemaChange.updateColumnDefaultValue(field, to);
                         case "option" -> SchemaChange.setOption(name, to);
                         default -> throw new IllegalArgumentException("unknown " + change);
                     });
@@ -136,7 +144,7 @@ final class Changes {
     }
 
     /** Keeps only the latest snapshot, and deletes the files that it does not need. */
-    static void expire(JsonNode step) {
+    static void expire(JsonNode step) throws IOException {
         ExpireConfig config =
                 ExpireConfig.builder()
                         .snapshotRetainMin(1)
@@ -144,6 +152,30 @@ final class Changes {
                         .snapshotMaxDeletes(Integer.MAX_VALUE)
                         .build();
         open(step).newExpireSnapshots().config(config).expire();
+    }
+
+    static void tag(JsonNode step) throws IOException {
+        String retain = step.path("retain").textValue();
+        Duration retention = retain == null ? null : TimeUtils.parseDuration(retain);
+        open(step).createTag(step.get("name").asText(), retention);
+    }
+
+    static void branch(JsonNode step) throws IOException {
+        open(step).createBranch(step.get("name").asText(), step.get("tag").asText());
+    }
+
+    static void consume(JsonNode step) throws IOException {
+        Consumer progress = new Consumer(step.get("next").asLong());
+        open(step).consumerManager().resetConsumer(step.get("id").asText(), progress);
+    }
+
+    /** A table at a URL is reached with the step's {@code storage} options. */
+    private static FileIO fileIO(JsonNode step) throws IOException {
+        if (path(step).toUri().getScheme() == null) {
+            return LocalFileIO.create();
+        }
+        Options storage = Options.fromMap(Scenario.pairs(step.path("storage")));
+        return FileIO.get(path(step), CatalogContext.create(storage));
     }
 
     private static Path path(JsonNode step) {

@@ -3,6 +3,8 @@ import static java.util.stream.Collectors.joining;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.lang.ref.Reference;
 import java.lang.reflect.Method;
+import java.time.LocalDateTime;
+import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -32,6 +34,7 @@ import org.apache.paimon.table.source.DataSplit;
 import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.table.source.Split;
 import org.apache.paimon.table.source.TableRead;
+import org.apache.paimon.table.source.snapshot.TimeTravelUtil;
 import org.apache.paimon.types.RowType;
 
 /** The steps that look at a table. */
@@ -85,7 +88,7 @@ final class Inspections {
             return inPartition;
         }
         IndexFileHandler index = table.store().newIndexFileHandler();
-        Snapshot snapshot = table.snapshot(split.snapshotId());
+        Snapshot snapshot = TimeTravelUtil.tryTravelOrLatest(table);
         IndexFileMeta file = index.scanHashIndex(snapshot, split.partition(), split.bucket()).get();
         Set<Integer> hashes =
                 new HashSet<>(index.hashIndex(split.partition(), split.bucket()).readList(file));
@@ -93,7 +96,7 @@ final class Inspections {
     }
 
     /** The heap that one assigner needs for the index of a table without partitions. */
-    static long indexHeapBytes(JsonNode step) {
+    static long indexHeapBytes(JsonNode step) throws Exception {
         HashBucketAssigner assigner = Placement.hashAssigner(Changes.open(step), "peer", 1, 0);
         long before = usedHeapBytes();
         assigner.assign(BinaryRow.EMPTY_ROW, 0);
@@ -108,7 +111,7 @@ final class Inspections {
     }
 
     /** What the manifests say about each live file. */
-    static List<Object> files(JsonNode step) {
+    static List<Object> files(JsonNode step) throws Exception {
         FileStoreTable table = Changes.open(step);
         RowType keyType = table.schema().logicalTrimmedPrimaryKeysType();
         List<Object> files = new ArrayList<>();
@@ -133,6 +136,17 @@ final class Inspections {
             files.add(facts);
         }
         return files;
+    }
+
+    /** When each tag is to expire; all must have a retention. */
+    static Map<String, String> tags(JsonNode step) throws Exception {
+        DateTimeFormatter format = DateTimeFormatter.ofPattern("yyyy-MM-dd HH:mm:ss");
+        Map<String, String> times = new TreeMap<>();
+        for (var tag : Changes.open(step).tagManager().tagObjects()) {
+            LocalDateTime created = tag.getLeft().getTagCreateTime();
+            times.put(tag.getRight(), created.plus(tag.getLeft().getTagTimeRetained()).format(format));
+        }
+        return times;
     }
 
     /** The row count, and the sums of the benchmark's checked columns. */

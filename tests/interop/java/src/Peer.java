@@ -15,10 +15,15 @@ public final class Peer {
             case "overwrite" -> Changes.overwrite(step);
             case "compact" -> Changes.compact(step);
             case "expire" -> Changes.expire(step);
+            case "tag" -> Changes.tag(step);
+            case "branch" -> Changes.branch(step);
+            case "consume" -> Changes.consume(step);
+            case "rollback" -> Changes.open(step).rollbackTo(step.get("tag").asText());
             default -> {
                 return switch (op) {
                     case "dump" -> Inspections.dump(step);
                     case "files" -> Inspections.files(step);
+                    case "tags" -> Inspections.tags(step);
                     case "options" -> Inspections.options();
                     case "sums" -> Inspections.sums(step);
                     case "indexHeapBytes" -> Inspections.indexHeapBytes(step);

@@ -53,7 +53,7 @@ final class TimedIngest {
     private final boolean isUnshuffled;
     private long rowCount;
 
-    private TimedIngest(JsonNode step) {
+    private TimedIngest(JsonNode step) throws Exception {
         table = Changes.open(step);
         builder = table.newStreamWriteBuilder();
         inputs = Scenario.strings(step.get("inputs"));
