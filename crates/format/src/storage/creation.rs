@@ -42,7 +42,10 @@ impl Storage {
             self.discard(&path);
         }
         match created_twice {
-            Ok(false) => Ok(backend.is_probed.store(true, Relaxed)),
+            Ok(false) => {
+                backend.is_probed.store(true, Relaxed);
+                Ok(())
+            }
             Err(error)
                 if error.kind() != ErrorKind::Unsupported
                     && !error.to_string().contains("NotImplemented") =>
