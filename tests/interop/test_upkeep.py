@@ -127,3 +127,15 @@ def test_a_job_resumes_after_javas_expiry_and_rollback(alluvium, java, path, tmp
     java.expire(table)
     assert "load" not in {snapshot["commitUser"] for snapshot in table.snapshots()}
     assert run_job_with(4) == [0, 0, 1, 2, 3, 4]
+
+
+def test_files_that_java_brought_back_outlive_their_first_deletion(alluvium, java, path, rng):
+    table, first_rows = with_history(alluvium, path, rng)
+    alluvium.tag(table, "first")
+    alluvium.overwrite(table, [{"id": 1, "op": "+I"}])
+    java.step("restore", table, tag="first")
+    for tag in path.glob("tag/*"):
+        tag.unlink()
+    alluvium.overwrite(table, [{"id": 2, "op": "+I"}])
+    alluvium.on(table, "expire", "--retain=3")
+    assert table.by_key(alluvium.read(table, "--snapshot=3")) == first_rows

@@ -182,21 +182,14 @@ fn partitions_expire_by_their_values() {
             ("day_hour", Utf8, ["05", "05", "05"])
         )
         .unwrap();
-        commit(table.writer().unwrap(), &rows).unwrap();
+        commit(table.with_options([("write-only", "true")]).unwrap().writer().unwrap(), &rows)
+            .unwrap();
         assert_eq!(
             table.expire(Expiry::default(), DryRun).unwrap().partitions,
             [format!("day={}/day_hour=05", days[0])]
         );
         assert_eq!(numbers(&table, "k").len(), 3);
-        commit(
-            table
-                .with_options([("end-input.check-partition-expire", "true")])
-                .unwrap()
-                .writer()
-                .unwrap(),
-            &rows,
-        )
-        .unwrap();
+        commit(table.writer().unwrap(), &rows).unwrap();
         assert_eq!(numbers(&table, "k"), [2, 2, 3, 3]);
     }
 }
@@ -237,4 +230,46 @@ fn verification_names_each_file_at_fault() {
         problems[0].contains(&paths[0]) && problems[1].contains(&live_files(&table)[2].file_name),
         "{problems:?}"
     );
+}
+
+#[test]
+fn a_forced_cleaning_fails_even_the_youngest_commit_that_it_robs() {
+    let warehouse = Warehouse::new();
+    let table = with_history(&warehouse);
+    let mut writer = table.writer().unwrap();
+    writer.write(&batch([(9, "robbed")])).unwrap();
+    let prepared = writer.prepare_commit(1, false).unwrap();
+    std::thread::sleep(Duration::from_millis(20));
+    assert_eq!(table.force_clean(Duration::ZERO, Delete).unwrap().files.len(), 1);
+    let error = table.committer(None).unwrap().commit([prepared]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Conflict);
+    assert_no_file_is_lost_or_orphaned(&table);
+}
+
+#[test]
+fn a_damaged_tag_is_deleted_and_a_damaged_snapshot_rolled_back() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[]);
+    let mut writer = table.writer_as("job").unwrap();
+    for position in ["1", "2"] {
+        writer.write(&batch([(1, position)])).unwrap();
+        writer.commit_at(position).unwrap();
+    }
+    table.create_tag("old", Some(1), None).unwrap();
+    for path in ["tag/tag-old", "snapshot/snapshot-2"] {
+        std::fs::write(Path::new(table.location()).join(path), "{").unwrap();
+    }
+    assert_eq!(table.delete_tag("old", Delete).unwrap().tags, ["old"]);
+    assert_eq!(table.rollback(&RollbackTarget::Snapshot(1), Delete).unwrap().snapshots, [2]);
+    let last = table.writer_as("job").unwrap().recover().unwrap().unwrap();
+    assert_eq!(last.position.unwrap(), "1");
+}
+
+#[test]
+fn a_write_only_job_tags_its_batch() {
+    let warehouse = Warehouse::new();
+    let table =
+        warehouse.table("t", &[("write-only", "true"), ("tag.automatic-creation", "batch")]);
+    put(&table, 0..3, "a");
+    assert_eq!(table.tags().unwrap().len(), 1);
 }

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use alluvium::{Context, Error, OverwriteScope, Result, Table, TableLocation};
 use alluvium_connectors::{Format, Ingest, IngestJob, InputOptions, Inputs, TableSpec};
-use alluvium_runtime::{CommitPolicy, Job, Progress};
+use alluvium_runtime::{CommitPolicy, Job, JobControl, Progress};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub(crate) fn run(
     let progress = run_with_bar(job, shows_progress)
         .map_err(|error| with_state(&error, control.progress()))?;
     if prints_json {
-        return terminal::print(&json_summary(&table, creates_table, progress, start.elapsed()));
+        return terminal::print(&json_summary(&table, creates_table, &control, start.elapsed()));
     }
     if creates_table {
         let fields = &table.schema().fields;
@@ -47,12 +47,13 @@ pub(crate) fn run(
         ));
     }
     terminal::note(&format!(
-        "Ingested {} into {} in {:.1} s: {}{}",
+        "Ingested {} into {} in {:.1} s: {}{}{}",
         counted(progress.committed_row_count, "row"),
         table.name(),
         start.elapsed().as_secs_f64(),
         counted(progress.commit_count, "commit"),
         progress.snapshot_id.map_or(String::new(), |id| format!(", now at snapshot {id}")),
+        if control.is_stopping() { "; a signal stopped it, so input may be left" } else { "" },
     ));
     if show { read::preview(&table) } else { Ok(()) }
 }
@@ -73,6 +74,7 @@ fn request(
         skip_line_count: command.skip_lines,
         null_text: command.null,
         encoding: command.encoding,
+        resumes_repaired: command.resume_repaired,
     };
     Ok(Ingest {
         location,
@@ -129,13 +131,15 @@ fn with_state(error: &Error, progress: Progress) -> Error {
     Error::new(error.kind(), format!("{error}{state}"))
 }
 
-fn json_summary(table: &Table, created: bool, progress: Progress, elapsed: Duration) -> String {
+fn json_summary(table: &Table, created: bool, control: &JobControl, elapsed: Duration) -> String {
+    let progress = control.progress();
     json!({
         "table": table.name(),
         "created": created,
         "rows": progress.committed_row_count,
         "commits": progress.commit_count,
         "snapshot": progress.snapshot_id,
+        "stopped": control.is_stopping(),
         "seconds": elapsed.as_secs_f64(),
     })
     .to_string()

@@ -262,8 +262,7 @@ impl Source for FileSource {
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
         let mut inputs: Vec<_> = self.unopened.by_ref().collect();
-        let (ledger, skip_row_count) =
-            Ledger::resume(position, &mut inputs, self.options.skip_line_count)?;
+        let (ledger, skip_row_count) = Ledger::resume(position, &mut inputs, &self.options)?;
         let unread_bytes: u64 = inputs.iter().filter_map(Input::size_bytes).sum();
         self.progress.add(self.progress.total_bytes.unwrap_or(0).saturating_sub(unread_bytes));
         (self.ledger, self.skip_row_count, self.unopened) =

@@ -27,6 +27,8 @@ pub struct InputOptions {
     pub delimiter: Option<u8>,
     /// Lines to pass over at the start of each text file.
     pub skip_line_count: u64,
+    /// A job may go on within a file that has changed since.
+    pub resumes_repaired: bool,
     /// Unquoted CSV text that means null, besides the empty field.
     pub null_text: Option<String>,
     /// The encoding of text without a byte-order mark, if not UTF-8.

@@ -1,6 +1,7 @@
 //! Rows in the forms that people have them: Parquet, CSV and JSON Lines from files and standard
 //! input, and the formats in which commands print rows.
 
+mod file_mark;
 mod file_source;
 mod infer;
 mod ingest;

@@ -89,8 +89,8 @@ impl TagStore {
     }
 
     /// Deletes the tag's own file only.
-    pub fn delete(&self, tag: &Tag) -> Result<()> {
-        self.storage.delete(&format!("tag/tag-{}", tag.name))
+    pub fn delete(&self, name: &str) -> Result<()> {
+        self.storage.delete(&format!("tag/tag-{name}"))
     }
 
     fn read(&self, name: &str) -> Result<Option<Tag>> {

@@ -75,7 +75,8 @@ impl JobControl {
         update(&mut self.0.progress.lock());
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
+    /// Whether [`Self::stop`] was called, so that input may be left.
+    pub fn is_stopping(&self) -> bool {
         self.0.is_stopping.load(Relaxed)
     }
 

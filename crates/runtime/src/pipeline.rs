@@ -111,7 +111,11 @@ impl Pipeline {
         if let Some(last) = last_commit {
             router.resume_after(last.identifier);
             if self.overwrite.is_some() {
-                return match source.next_event(1)? {
+                let mut event = source.next_event(1)?;
+                while matches!(event, SourceEvent::EndOfFile | SourceEvent::Idle) {
+                    event = source.next_event(1)?;
+                }
+                return match event {
                     SourceEvent::End => Ok(control.progress()),
                     _ => Err(Error::invalid_argument(
                         "this job has made its one commit, and overwriting with only the new input would drop those rows; use another job name",

@@ -105,6 +105,8 @@ impl TableCommitter {
                 upkeep.spare(written.into_iter().map(|bucket| bucket.partition));
             }
             upkeep.after_commit(committer, outcome.snapshot_id(), is_last);
+        } else if is_last {
+            Upkeep::tag_batch(&self.store);
         }
         Ok(outcome)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use alluvium_commit::upkeep::{self, DeletionMode, Deletions, RollbackTarget, Upkeep};
 use alluvium_core::options::Access;
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use crate::Table;
@@ -76,7 +76,7 @@ impl Table {
 
     /// Deletes the files that nothing names and that have at least this age, an hour or more.
     pub fn clean(&self, age: Duration, mode: DeletionMode) -> Result<Deletions> {
-        if age < LEAST_ORPHAN_AGE {
+        if age < LEAST_ORPHAN_AGE && mode == DeletionMode::Delete {
             return Err(Error::invalid_argument(
                 "files younger than an hour may belong to a running job; use a greater age, or --force if none is running",
             ));
@@ -120,8 +120,17 @@ impl Table {
     pub fn delete_tag(&self, name: &str, mode: DeletionMode) -> Result<Deletions> {
         self.check_support(Access::Upkeep)?;
         let mut deleted = Deletions::default();
-        upkeep::delete_tag(self.store(), &self.store().tags().get(name)?, mode, &mut deleted)
-            .map(|()| deleted)
+        match self.store().tags().get(name) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                tracing::warn!("only `clean` can find the tag's files: {error}");
+                deleted.tags.push(name.to_owned());
+                if mode == DeletionMode::Delete {
+                    self.store().tags().delete(name)?;
+                }
+            }
+            tag => upkeep::delete_tag(self.store(), &tag?, mode, &mut deleted)?,
+        }
+        Ok(deleted)
     }
 
     /// Deletes the snapshots and tags after the target, and rewinds the jobs that committed them.

@@ -55,7 +55,6 @@ impl Shape {
             ),
             ("snapshot.num-retained.min", "1"),
             ("commit.min-retry-wait", "0"),
-            ("alluvium.commit.recheck-files-after", "0"),
         ];
         let definition =
             TableDefinition::from_columns([("k", "BIGINT"), ("v", "STRING"), ("p", "BIGINT")])

@@ -257,7 +257,7 @@ impl World {
         let has_struck =
             self.stalled.as_ref().is_some_and(|running| Arc::ptr_eq(&running.faults, &faults))
                 || faults.has_struck();
-        self.jobs[index] = next.filter(|_| !has_struck && !faults.heal());
+        self.jobs[index] = next.filter(|_| !faults.heal() && !has_struck);
         has_struck
     }
 

@@ -170,6 +170,10 @@ pub(crate) struct IngestCommand {
     #[arg(long, value_name = "true|false", requires = "job", help_heading = "Commits")]
     pub assume_committed: Option<bool>,
 
+    /// Go on in the file where the job stopped, though it has changed after the committed rows
+    #[arg(long, requires = "job", help_heading = "Commits")]
+    pub resume_repaired: bool,
+
     /// Commit after each file [default: one commit at the end]
     #[arg(long, help_heading = "Commits")]
     pub commit_per_file: bool,

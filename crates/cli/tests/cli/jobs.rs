@@ -74,8 +74,37 @@ fn a_signal_commits_what_a_job_has_read() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
     let first: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(first["stopped"], true);
     let [first, second] =
         [first, shell.json(INGEST)].map(|summary| summary["rows"].as_u64().unwrap());
     assert!(first > 0 && second > 0);
     assert_eq!((first + second, shell.ok("read t").lines().count()), (20_000, 20_001));
+}
+
+#[test]
+fn a_moved_file_is_followed_and_a_twin_is_never_guessed_at() {
+    let shell = Shell::new();
+    shell.save("in/a.csv", "id\n1\n").save("in/empty.csv", "id\n").ok(INGEST);
+    std::fs::rename(shell.path("in/a.csv"), shell.path("in/a.done.csv")).unwrap();
+    assert_eq!(shell.json(INGEST)["rows"], 0);
+    shell.save("next/empty.csv", "id\n").ok("ingest t next --job load");
+    shell.save("next/a.done.csv", "id\n1\n");
+    shell.exits("ingest t next --job load", 1, &["next/a.done.csv", "rename it"]);
+    shell.save("in/a.done.csv", "id\n1\n2\n").exits(INGEST, 1, &["has changed"]);
+    assert_eq!(ids(&shell), "1");
+}
+
+#[test]
+fn a_job_goes_on_after_its_bad_row_is_repaired() {
+    let (shell, ingest) = (Shell::new(), "ingest t in --job load --commit-rows 2");
+    shell.save("first.csv", "id\n0\n").ok("ingest t first.csv --create");
+    shell.save("in/a.csv", "id\n1\n2\nthree\n4\n").exits(ingest, 1, &["line 4"]);
+    shell.save("in/a.csv", "id\n1\n2\n3\n4\n").exits(
+        ingest,
+        1,
+        &["first 2 rows", "--resume-repaired"],
+    );
+    shell.ok(&format!("{ingest} --resume-repaired"));
+    shell.ok(ingest);
+    assert_eq!(ids(&shell), "0 1 2 3 4");
 }

@@ -50,12 +50,28 @@ impl JobRecord {
     /// Before a rollback to `snapshot_id`: stops the job's live copies, and leaves word that its
     /// progress must be read from the snapshots, should the rollback be interrupted.
     pub(crate) fn expect_rollback(&mut self, snapshot_id: i64) -> Result<()> {
-        while unless(ErrorKind::CommitUnknown, self.recover(None))?.is_some()
-            && let Some((number, Entry { confirmed: Some(confirmed), .. })) = self.current.take()
-            && confirmed.snapshot.id > snapshot_id
-            && !self.append(number, Some(confirmed), Some(Doubt::Rollback))?
-        {}
-        Ok(())
+        loop {
+            let (number, confirmed) = match self.recover(None) {
+                Err(error) if error.kind() == ErrorKind::CommitUnknown => return Ok(()),
+                // A damaged snapshot may be the very reason for the rollback.
+                Err(error) if error.kind() == ErrorKind::Corrupt => match self.read()? {
+                    (number, Entry { doubt: Some(Doubt::Intent { progress, .. }), .. }) => {
+                        (number, Some(progress))
+                    }
+                    (number, entry) => (number, entry.confirmed),
+                },
+                recovered => recovered.map(|_| {
+                    self.current
+                        .take()
+                        .map_or((0, None), |(number, entry)| (number, entry.confirmed))
+                })?,
+            };
+            if confirmed.as_ref().is_none_or(|confirmed| confirmed.snapshot.id <= snapshot_id)
+                || self.append(number, confirmed, Some(Doubt::Rollback))?
+            {
+                return Ok(());
+            }
+        }
     }
 
     /// The job's true progress, or `None` to look again.

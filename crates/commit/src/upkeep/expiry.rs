@@ -2,7 +2,7 @@
 //!
 //! 1. Collect the data files that the snapshots up to the end deleted, and the metadata of those
 //!    before it.
-//! 2. Spare what the end, the latest snapshot, a tag or a branch names. An upgraded file is deleted
+//! 2. Spare what the end, a later overwrite, a tag or a branch names. An upgraded file is deleted
 //!    and added under one name, and is spared like any other that is still live.
 //! 3. Delete the snapshot files, oldest first, and then the rest.
 
@@ -10,8 +10,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alluvium_core::options::Retention;
-use alluvium_core::{ErrorKind, Result};
-use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, Snapshot, TableStore, unless};
+use alluvium_core::{ErrorKind, Result, SnapshotIdentity};
+use alluvium_format::{
+    CommitKind, EntryKind, LiveFiles, ManifestEntry, Snapshot, TableStore, unless,
+};
 
 use super::references::{References, changelog_paths, data_paths, metadata_paths};
 use super::{DeletionMode, Deletions, millis_of, now_millis};
@@ -24,11 +26,18 @@ pub(super) struct SnapshotExpiry {
     end_files: LiveFiles,
     /// The earliest id, and the time before which it is too young.
     quiet: Option<(i64, i64)>,
+    /// The OVERWRITE snapshots after the last end, and up to where they were looked for.
+    overwrites: (Vec<Snapshot>, Option<SnapshotIdentity>),
 }
 
 impl SnapshotExpiry {
     pub(super) fn new(store: &Arc<TableStore>) -> Self {
-        Self { store: store.clone(), end_files: LiveFiles::default(), quiet: None }
+        Self {
+            store: store.clone(),
+            end_files: LiveFiles::default(),
+            quiet: None,
+            overwrites: Default::default(),
+        }
     }
 
     /// Whether the last run showed that nothing can be due with `latest_id` as the latest.
@@ -128,6 +137,7 @@ impl SnapshotExpiry {
         kept: &mut References,
         deleted: &Deletions,
     ) -> Result<BTreeSet<String>> {
+        self.find_overwrites(end.id)?;
         let (store, mut paths, mut removed) = (&self.store, BTreeSet::new(), Vec::new());
         // Java deletes a snapshot's file last, so a crash of its own leaves one without the rest.
         for snapshot in expiring {
@@ -146,26 +156,39 @@ impl SnapshotExpiry {
                 .flatten();
             removed.extend(entries.filter(|entry| entry.kind == EntryKind::Delete));
         }
-        let mut spare_live = |live: &LiveFiles| {
-            removed.retain(|ManifestEntry { bucket, file, .. }| {
-                live.files(bucket).all(|other| other.meta.file_name != file.file_name)
-            });
-        };
         self.end_files =
             std::mem::take(&mut self.end_files).advance(store.manifests(), Some(end))?;
-        spare_live(&self.end_files);
+        removed.retain(|ManifestEntry { bucket, file, .. }| {
+            self.end_files.files(bucket).all(|other| other.meta.file_name != file.file_name)
+        });
         kept.add_paths(metadata_paths(store, end)?);
-        // Java can bring old files back, by a rollback that it commits as a new snapshot.
-        store.with_latest_files(|latest, live| {
-            spare_live(live);
-            latest.into_iter().try_for_each(|latest| {
-                metadata_paths(store, latest).map(|paths| kept.add_paths(paths))
-            })
-        })?;
+        // Java can bring old files back, by a rollback that it commits as an overwrite.
+        for overwrite in &self.overwrites.0 {
+            kept.add_paths(metadata_paths(store, overwrite)?);
+            let entries = store.manifests().delta_entries(overwrite)?;
+            for entry in entries.iter().filter(|entry| entry.kind == EntryKind::Add) {
+                kept.add_paths(data_paths(store, &entry.bucket, &entry.file)?);
+            }
+        }
         for entry in removed {
             paths.extend(data_paths(store, &entry.bucket, &entry.file)?);
         }
         self.spare_tags_and_branches(expiring[0].id, end.id, kept, deleted).map(|()| paths)
+    }
+
+    fn find_overwrites(&mut self, end_id: i64) -> Result<()> {
+        let (snapshots, (found, last)) = (self.store.snapshots(), &mut self.overwrites);
+        if !last.as_ref().map_or(Ok(false), |last| snapshots.has(last))? {
+            (*found, *last) = (Vec::new(), None);
+        }
+        found.retain(|snapshot| snapshot.id > end_id);
+        while let Some(next) =
+            snapshots.find(last.as_ref().map_or(end_id, |last| last.id.max(end_id)) + 1)?
+        {
+            *last = Some(next.identity());
+            found.extend(Some(next).filter(|next| next.commit_kind == CommitKind::Overwrite));
+        }
+        Ok(())
     }
 
     /// A file that is in an older tag and in the earliest snapshot is in every tag between them.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use alluvium_core::{DataFileMeta, Error, Result};
 use alluvium_format::{CommitKind, TableStore};
 
-use super::millis_of;
+use super::{millis_of, now_millis};
 use crate::Committable;
 
 const DIRECTORY: &str = "alluvium/cleaning";
@@ -21,7 +21,7 @@ pub(super) fn announce(store: &TableStore, cutoff_millis: i64) -> Result<()> {
     Ok(())
 }
 
-/// Looks at the files of one snapshot, if some could be old. `idle_time` has passed since the job's
+/// Looks at the files of one snapshot, if some could be older than a cutoff. `idle_time` has passed since the job's
 /// last commit, and stands in for the age of index files.
 pub(crate) fn check(
     store: &TableStore,
@@ -41,18 +41,20 @@ pub(crate) fn check(
         };
         data_files.extend(files.into_iter().map(|file| (&message.bucket, file)));
     }
-    let now_millis = DataFileMeta::wall_clock_millis();
+    let clock_millis = DataFileMeta::wall_clock_millis();
     let is_old = |file: &DataFileMeta| {
         file.creation_time_millis
-            .is_none_or(|created| (now_millis - created).abs() >= millis_of(recheck_age))
+            .is_none_or(|created| (clock_millis - created).abs() >= millis_of(recheck_age))
     };
+    let cutoff_millis = store.storage().list_numbered(DIRECTORY, PREFIX)?.pop();
+    let is_recent = |cutoff: i64| now_millis().saturating_sub(cutoff) / 2 < millis_of(recheck_age);
     if !(commit.is_saved
+        || cutoff_millis.is_some_and(is_recent)
         || data_files.iter().any(|(_, file)| is_old(file))
         || !index_files.is_empty() && idle_time >= recheck_age)
     {
         return Ok(());
     }
-    let cutoff_millis = store.storage().list_numbered(DIRECTORY, PREFIX)?.pop();
     let data_paths = data_files
         .iter()
         .map(|(bucket, file)| Ok(store.bucket_directory(bucket)? + &file.file_name));

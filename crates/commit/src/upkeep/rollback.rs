@@ -46,12 +46,14 @@ pub fn rollback(
         return Ok(deleted);
     }
     store.consumers().set(ROLLBACK_CONSUMER, snapshot.id)?;
-    if let Err(error) = check_not_expiring(store, &snapshot, target) {
+    let warn_jobs = |()| {
+        JobRecord::all(store)?.iter_mut().try_for_each(|record| record.expect_rollback(snapshot.id))
+    };
+    if let Err(error) = check_not_expiring(store, &snapshot, target).and_then(warn_jobs) {
         store.consumers().delete(ROLLBACK_CONSUMER)?;
         return Err(error);
     }
-    JobRecord::all(store)?.iter_mut().try_for_each(|record| record.expect_rollback(snapshot.id))?;
-    later_tags()?.try_for_each(|tag| store.tags().delete(&tag))?;
+    later_tags()?.try_for_each(|tag| store.tags().delete(&tag.name))?;
     deleted.snapshots = cut_after(store, &snapshot)?;
     for mut record in JobRecord::all(store)? {
         // Such a job is told when it next starts.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use alluvium_core::options::Retention;
+use alluvium_core::options::{Retention, TagTrigger};
 use alluvium_core::{BinaryRow, Result};
 use alluvium_format::TableStore;
 
@@ -20,7 +20,7 @@ pub struct Upkeep {
     store: Arc<TableStore>,
     expiry: SnapshotExpiry,
     automatic_tags: Option<AutomaticTags>,
-    last_partition_check: Instant,
+    last_partition_check: Option<Instant>,
     /// Dropping one of these would end a job that still has its index loaded.
     indexed_partitions: HashSet<BinaryRow>,
 }
@@ -31,7 +31,7 @@ impl Upkeep {
             store: store.clone(),
             expiry: SnapshotExpiry::new(store),
             automatic_tags: store.options().upkeep.automatic_tags.clone().map(AutomaticTags::new),
-            last_partition_check: Instant::now(),
+            last_partition_check: None,
             indexed_partitions: HashSet::new(),
         }
     }
@@ -66,10 +66,12 @@ impl Upkeep {
             warn("automatic tagging", tags.run(&store, is_end_of_input, deleted));
         }
         if let Some(options) = &store.options().upkeep.partitions
-            && (self.last_partition_check.elapsed() >= options.check_interval
+            && (self
+                .last_partition_check
+                .is_none_or(|last| last.elapsed() >= options.check_interval)
                 || is_end_of_input && options.checks_at_end_of_input)
         {
-            self.last_partition_check = Instant::now();
+            self.last_partition_check = Some(Instant::now());
             let mut spared = std::mem::take(&mut self.indexed_partitions);
             spared.retain(|_| !is_end_of_input);
             warn(
@@ -89,6 +91,9 @@ impl Upkeep {
     /// Expires all that is due now, with this retention for snapshots.
     pub fn expire(&mut self, retention: Retention, mode: DeletionMode) -> Result<Deletions> {
         let mut deleted = Deletions::default();
+        if let Some(tags) = self.automatic_tags.as_mut().filter(|_| mode == DeletionMode::Delete) {
+            tags.run(&self.store, false, &mut deleted)?;
+        }
         self.expire_tags(mode, &mut deleted)?;
         if self.store.options().upkeep.partitions.is_some() {
             partition_expiry::run(
@@ -101,7 +106,33 @@ impl Upkeep {
         }
         self.expire_consumers(mode, &mut deleted)?;
         self.expiry.run(Retention { step_count: usize::MAX, ..retention }, mode, &mut deleted)?;
+        self.tell_of_consumers(retention)?;
         Ok(deleted)
+    }
+
+    /// At the end of a `write-only` job, whose compactor cannot know where a batch ends.
+    pub fn tag_batch(store: &TableStore) {
+        let options = store.options().upkeep.automatic_tags.clone();
+        if let Some(options) = options.filter(|options| options.trigger == TagTrigger::Batch)
+            && let Err(error) =
+                AutomaticTags::new(options).run(store, true, &mut Deletions::default())
+        {
+            tracing::warn!("automatic tagging failed: {error}");
+        }
+    }
+
+    fn tell_of_consumers(&self, retention: Retention) -> Result<()> {
+        let ids = self.store.snapshots().ids()?;
+        for consumer in self.store.consumers().all()? {
+            if ids.len() > retention.min_count && ids.first() >= Some(&consumer.next_snapshot_id) {
+                tracing::warn!(
+                    "consumer {:?} keeps the snapshots from {} on",
+                    consumer.id,
+                    consumer.next_snapshot_id
+                );
+            }
+        }
+        Ok(())
     }
 
     fn expire_tags(&self, mode: DeletionMode, deleted: &mut Deletions) -> Result<()> {

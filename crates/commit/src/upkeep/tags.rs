@@ -23,7 +23,7 @@ pub fn create_tag(
         ));
     }
     if is_new && !store.snapshots().has(&snapshot.identity())? {
-        tags.delete(&tag)?;
+        tags.delete(name)?;
         return Err(Error::not_found(format!(
             "snapshot {} expired while it was being tagged",
             snapshot.id
@@ -53,7 +53,7 @@ pub fn delete_tag(
         spare_others(store, deleted, &mut kept)?;
     }
     if mode == DeletionMode::Delete {
-        store.tags().delete(tag)?;
+        store.tags().delete(&tag.name)?;
         if !paths.is_empty() {
             spare_others(store, &Deletions::default(), &mut kept)?;
         }

@@ -29,6 +29,7 @@ import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.sink.StreamTableCommit;
 import org.apache.paimon.table.sink.StreamTableWrite;
 import org.apache.paimon.table.sink.StreamWriteBuilder;
+import org.apache.paimon.table.sink.TableCommitImpl;
 import org.apache.paimon.utils.TimeUtils;
 
 /** The steps that change a table. */
@@ -158,6 +159,14 @@ final class Changes {
         String retain = step.path("retain").textValue();
         Duration retention = retain == null ? null : TimeUtils.parseDuration(retain);
         open(step).createTag(step.get("name").asText(), retention);
+    }
+
+    /** Commits a tag's files as the next snapshot. */
+    static void restore(JsonNode step) throws Exception {
+        FileStoreTable table = open(step);
+        try (TableCommitImpl commit = table.newCommit("peer")) {
+            commit.rollbackToAsLatest(table.tagManager().getOrThrow(step.get("tag").asText()));
+        }
     }
 
     static void branch(JsonNode step) throws IOException {

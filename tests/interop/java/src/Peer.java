@@ -18,6 +18,7 @@ public final class Peer {
             case "tag" -> Changes.tag(step);
             case "branch" -> Changes.branch(step);
             case "consume" -> Changes.consume(step);
+            case "restore" -> Changes.restore(step);
             case "rollback" -> Changes.open(step).rollbackTo(step.get("tag").asText());
             default -> {
                 return switch (op) {
