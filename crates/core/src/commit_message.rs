@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BucketId, DataFileMeta};
+use crate::{BucketId, DataFileMeta, VectorFileMeta};
 
 /// What one bucket's writer did between two checkpoints.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,10 +12,18 @@ pub struct CommitMessage {
     pub total_buckets: i32,
     /// Level-0 files, for the APPEND snapshot.
     pub new_files: Vec<Arc<DataFileMeta>>,
+    /// The APPEND snapshot's changelog, in order.
+    pub new_changelog: Vec<Arc<DataFileMeta>>,
     /// Files that the COMPACT snapshot removes. They may be among `new_files`.
     pub compact_before: Vec<Arc<DataFileMeta>>,
     /// Files that the COMPACT snapshot adds.
     pub compact_after: Vec<Arc<DataFileMeta>>,
+    /// The COMPACT snapshot's changelog, in order.
+    pub compact_changelog: Vec<Arc<DataFileMeta>>,
+    /// The bucket's deletion vectors after the compaction, if it changes them.
+    pub new_vector_files: Option<Vec<Arc<VectorFileMeta>>>,
+    /// The names of the files of deletion vectors that the compaction started from.
+    pub known_vector_files: Vec<String>,
     /// With a compaction by a writer: all files that its writer takes the bucket to have.
     pub known_files: Vec<Arc<DataFileMeta>>,
 }
@@ -30,12 +38,16 @@ impl CommitMessage {
             compact_before: Vec::new(),
             compact_after: Vec::new(),
             known_files: Vec::new(),
+            new_changelog: Vec::new(),
+            compact_changelog: Vec::new(),
+            new_vector_files: None,
+            known_vector_files: Vec::new(),
         }
     }
 
     /// Whether there is nothing to commit.
     pub fn is_empty(&self) -> bool {
-        self.new_files.is_empty() && !self.has_compaction()
+        self.new_files.is_empty() && self.new_changelog.is_empty() && !self.has_compaction()
     }
 
     pub fn has_compaction(&self) -> bool {
@@ -46,16 +58,23 @@ impl CommitMessage {
     pub fn take_compaction(&mut self) -> Self {
         let rest = Self {
             new_files: std::mem::take(&mut self.new_files),
+            new_changelog: std::mem::take(&mut self.new_changelog),
             ..Self::new(self.bucket.clone(), self.total_buckets)
         };
         std::mem::replace(self, rest)
     }
 
-    /// The files that compaction wrote, as opposed to those that it only moved to another level.
+    /// The data and changelog files that flushes wrote.
+    pub fn flushed_files(&self) -> impl Iterator<Item = &Arc<DataFileMeta>> {
+        self.new_files.iter().chain(&self.new_changelog)
+    }
+
+    /// Those that compaction wrote, as opposed to those that it only moved to another level.
     /// Only these may be deleted when the compaction is dropped.
     pub fn rewritten_files(&self) -> impl Iterator<Item = &Arc<DataFileMeta>> {
         let was_moved = |name: &str| self.compact_before.iter().any(|file| file.file_name == name);
-        self.compact_after.iter().filter(move |file| !was_moved(&file.file_name))
+        let rewritten = self.compact_after.iter().filter(move |file| !was_moved(&file.file_name));
+        rewritten.chain(&self.compact_changelog)
     }
 }
 

@@ -62,6 +62,38 @@ pub struct IndexFileMeta {
     pub hash_count: u64,
 }
 
+/// A file of deletion vectors. A bucket of a table with a key has at most one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VectorFileMeta {
+    pub bucket: BucketId,
+    pub file_name: String,
+    pub file_size_bytes: u64,
+    pub vectors: Vec<VectorRange>,
+}
+
+impl VectorFileMeta {
+    /// Within the table's directory.
+    pub fn path(&self) -> String {
+        format!("index/{}", self.file_name)
+    }
+
+    pub fn covers(&self, file: &DataFileMeta) -> bool {
+        self.vectors.iter().any(|vector| vector.data_file_name == file.file_name)
+    }
+}
+
+/// Where the deleted positions of one data file are, within a [`VectorFileMeta`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VectorRange {
+    pub data_file_name: String,
+    pub offset: u32,
+    pub length: u32,
+    /// Unknown in old files.
+    pub deleted_row_count: Option<u64>,
+}
+
 /// What a DELETE entry must match, within its bucket, to cancel an ADD.
 ///
 /// The level is part of it: an upgrade deletes and adds one file name.

@@ -24,7 +24,9 @@ pub use binary_row::BinaryRow;
 pub use bucket::{BucketFunction, BucketId, writer_channel};
 pub use cancellation::Cancellation;
 pub use commit_message::{CommitMessage, CommitOutcome};
-pub use data_file::{DataFileMeta, FileIdentity, FileSource, IndexFileMeta, SimpleStats};
+pub use data_file::{
+    DataFileMeta, FileIdentity, FileSource, IndexFileMeta, SimpleStats, VectorFileMeta, VectorRange,
+};
 pub use datum::Datum;
 pub use error::{Error, ErrorKind, Result, catch_panic, excerpt};
 pub use partition_filter::PartitionFilter;

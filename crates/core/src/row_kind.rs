@@ -24,6 +24,19 @@ impl RowKind {
         }
     }
 
+    /// `+I`, `-U`, `+U` or `-D`.
+    pub fn short_name(self) -> &'static str {
+        ["+I", "-U", "+U", "-D"][self as usize]
+    }
+
+    /// The kind of a stored `_VALUE_KIND`.
+    #[doc(hidden)]
+    pub fn from_code(code: i8) -> Option<Self> {
+        [Self::Insert, Self::UpdateBefore, Self::UpdateAfter, Self::Delete]
+            .into_iter()
+            .find(|&kind| kind as i8 == code)
+    }
+
     /// Whether a stored `_VALUE_KIND` takes its key away.
     pub fn is_retract_code(code: i8) -> bool {
         code == Self::UpdateBefore as i8 || code == Self::Delete as i8

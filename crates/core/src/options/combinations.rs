@@ -2,7 +2,7 @@
 //! It checks them whenever it opens a table.
 
 use super::reader::{OptionReader, describe};
-use crate::{Error, Result, TableSchema, TypeKind};
+use crate::{Error, Result, TableSchema};
 
 /// Each scan mode that takes a parameter, with the options that can supply it.
 const SCAN_PARAMETERS: &[(&str, &[&str])] = &[
@@ -19,17 +19,8 @@ const SCAN_PARAMETERS: &[(&str, &[&str])] = &[
 pub(super) fn check(schema: &TableSchema, options: &OptionReader) -> Result<()> {
     check_keys(schema, options)?;
     check_retention(options)?;
-    check_scan_mode(options)?;
-    options.parsed("record-level.time-field", |name| {
-        let kind = &schema.fields[schema.column_index(name)?].data_type.kind;
-        match matches!(kind, TypeKind::Int | TypeKind::BigInt)
-            || kind.timestamp_precision().is_some()
-        {
-            true => Ok(()),
-            false => Err(Error::invalid_argument("the column must be INT, BIGINT or a timestamp")),
-        }
-    })?;
-    Ok(())
+    check_engine(schema, options)?;
+    check_scan_mode(options)
 }
 
 /// Fails if `key` is switched on although `is_wrong`.
@@ -51,6 +42,10 @@ fn check_keys(schema: &TableSchema, options: &OptionReader) -> Result<()> {
     {
         refuse_if(options, !has_key, key, "the table needs a primary key")?;
     }
+    refuse_if(options, !has_key, "record-level.expire-time", "the table needs a primary key")?;
+    let is_default =
+        options.text("merge-engine").is_none_or(|name| name.eq_ignore_ascii_case("deduplicate"));
+    refuse_if(options, !has_key && !is_default, "merge-engine", "the table needs a primary key")?;
     refuse_if(options, has_key, "upsert-key", "the table has a primary key")?;
     let needs = "the table needs a primary key or buckets";
     refuse_if(options, !has_key && !has_buckets, "full-compaction.delta-commits", needs)?;
@@ -61,6 +56,54 @@ fn check_keys(schema: &TableSchema, options: &OptionReader) -> Result<()> {
         "bucket",
         "a table without a primary key needs a 'bucket-key' of flat columns",
     )
+}
+
+fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
+    let is =
+        |key, value: &str| options.text(key).is_some_and(|text| text.eq_ignore_ascii_case(value));
+    let (is_first_row, is_lookup) =
+        (is("merge-engine", "first-row"), is("changelog-producer", "lookup"));
+    let is_full = is("changelog-producer", "full-compaction");
+    for key in ["sequence.field", "deletion-vectors.enabled"] {
+        refuse_if(options, is_first_row, key, "it does not go with the 'merge-engine' first-row")?;
+    }
+    refuse_if(
+        options,
+        is_first_row && !is_lookup,
+        "changelog-producer",
+        "first-row takes only none or lookup",
+    )?;
+    let clashes = [
+        (is_full, "deletion-vectors.enabled"),
+        (is_lookup, "full-compaction.delta-commits"),
+        (is_lookup || is_full, "streaming-read-overwrite"),
+    ];
+    for (clashes, key) in clashes {
+        refuse_if(options, clashes, key, "it does not go with this 'changelog-producer'")?;
+    }
+    for name in options.text("sequence.field").iter().flat_map(|names| names.split(',')) {
+        let key = format!("fields.{}.aggregate-function", name.trim());
+        refuse_if(options, true, &key, "the column is a 'sequence.field'")?;
+    }
+    let (engine_needed, folds) = (
+        "it needs the 'merge-engine' partial-update or aggregation",
+        is("merge-engine", "partial-update") || is("merge-engine", "aggregation"),
+    );
+    for key in options.keys().filter(|key| key.starts_with("fields.")) {
+        // Java would store it and overwrite the column, which nobody who sets it wants.
+        refuse_if(options, !folds && key.ends_with("aggregate-function"), key, engine_needed)?;
+        refuse_if(
+            options,
+            !is("merge-engine", "partial-update") && key.ends_with(".sequence-group"),
+            key,
+            "it needs the 'merge-engine' partial-update",
+        )?;
+        let names = key.split('.').nth(1).filter(|&names| names != "default-aggregate-function");
+        for name in names.iter().flat_map(|names| names.split(',')) {
+            options.parsed(key, |_| schema.column_index(name))?;
+        }
+    }
+    Ok(())
 }
 
 fn check_retention(options: &OptionReader) -> Result<()> {

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use super::MAX_INT;
 use super::reader::OptionReader;
-use crate::{Error, Result};
+use super::{ChangelogProducer, MergeOptions};
+use crate::{Error, Result, TableSchema, TypeKind};
 
 /// When and what to compact.
 #[derive(Debug, Clone)]
@@ -20,7 +21,11 @@ pub struct CompactionOptions {
     pub min_file_count: usize,
     pub force_up_level0: bool,
     pub force_rewrite_all_files: bool,
-    /// `commit.force-compact`
+    /// With lookups: level 0 is compacted for its own sake at every so many flushes.
+    pub lookup_interval_count: Option<usize>,
+    /// A commit whose identifier is a multiple of this follows a full compaction.
+    pub full_interval_count: Option<i64>,
+    pub record_expiry: Option<RecordExpiryOptions>,
     pub wait_at_every_commit: bool,
     /// `compaction.optimization-interval`
     pub full_interval: Option<Duration>,
@@ -30,14 +35,47 @@ pub struct CompactionOptions {
     pub full_above_incremental_size_bytes: Option<u64>,
 }
 
+/// `record-level.expire-time`: compaction drops the records that are older.
+#[derive(Debug, Clone, Copy)]
+pub struct RecordExpiryOptions {
+    pub lifetime: Duration,
+    pub time_column: usize,
+}
+
 impl CompactionOptions {
-    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
+    pub(super) fn parse(
+        options: &OptionReader,
+        schema: &TableSchema,
+        merge: &MergeOptions,
+    ) -> Result<Self> {
         let trigger =
             options.number("num-sorted-run.compaction-trigger", 1..=MAX_INT)?.unwrap_or(5);
         let stop = options.number("num-sorted-run.stop-trigger", 1..=MAX_INT)?;
         let percent =
             |key, default| Ok::<_, Error>(options.number(key, 0..=u32::MAX)?.unwrap_or(default));
+        let is_gentle =
+            options.choice("lookup-compact", &[("radical", false), ("gentle", true)])?;
+        let gentle_count = options
+            .number("lookup-compact.max-interval", 0..=MAX_INT)?
+            .unwrap_or(2 * trigger)
+            .max(trigger);
+        let waits_for_lookups = merge.uses_lookups
+            && (options.flag("deletion-vectors.enabled", false)?
+                || options.flag("lookup-wait", true)?);
+        let is_full_needed =
+            ChangelogProducer::parse(options)? == ChangelogProducer::FullCompaction;
+        let full_interval_count =
+            options.number("full-compaction.delta-commits", 0..=i64::from(i32::MAX))?;
         Ok(Self {
+            lookup_interval_count: merge.uses_lookups.then_some(if is_gentle == Some(true) {
+                gentle_count
+            } else {
+                1
+            }),
+            full_interval_count: full_interval_count
+                .map(|count| count.max(1))
+                .or(is_full_needed.then_some(1)),
+            record_expiry: RecordExpiryOptions::parse(options, schema)?,
             write_only: options.flag("write-only", false)?,
             trigger_run_count: trigger,
             stop_run_count: stop.unwrap_or(trigger + 3).max(trigger),
@@ -54,11 +92,32 @@ impl CompactionOptions {
             min_file_count: options.number("compaction.min.file-num", 1..=MAX_INT)?.unwrap_or(5),
             force_up_level0: options.flag("compaction.force-up-level-0", false)?,
             force_rewrite_all_files: options.flag("compaction.force-rewrite-all-files", false)?,
-            wait_at_every_commit: options.flag("commit.force-compact", false)?,
+            wait_at_every_commit: options.flag("commit.force-compact", false)? || waits_for_lookups,
             full_interval: options.duration("compaction.optimization-interval")?,
             full_below_size_bytes: options.size("compaction.total-size-threshold")?,
             full_above_incremental_size_bytes: options
                 .size("compaction.incremental-size-threshold")?,
+        })
+    }
+}
+
+impl RecordExpiryOptions {
+    fn parse(options: &OptionReader, schema: &TableSchema) -> Result<Option<Self>> {
+        let time_column = options.parsed("record-level.time-field", |name| {
+            let column = schema.column_index(name)?;
+            match schema.fields[column].data_type.kind {
+                TypeKind::Int
+                | TypeKind::BigInt
+                | TypeKind::Timestamp(_)
+                | TypeKind::TimestampLtz(_) => Ok(column),
+                _ => Err(Error::invalid_argument("the column must be INT, BIGINT or a timestamp")),
+            }
+        })?;
+        options.parsed("record-level.expire-time", |lifetime| {
+            let time_column = time_column.ok_or_else(|| {
+                Error::invalid_argument("it needs the option 'record-level.time-field'")
+            })?;
+            Ok(Self { lifetime: super::parse_duration(lifetime)?, time_column })
         })
     }
 }

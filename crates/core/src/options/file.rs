@@ -43,6 +43,13 @@ impl BufferOptions {
     }
 }
 
+fn checked_prefix(prefix: &str) -> Result<String> {
+    match prefix.contains(|c: char| c == '/' || c == '#' || c.is_control()) {
+        true => Err(Error::invalid_argument("a prefix cannot hold '/' or '#'")),
+        false => Ok(prefix.to_owned()),
+    }
+}
+
 /// The shape of data files.
 #[derive(Debug, Clone)]
 pub struct FileOptions {
@@ -75,12 +82,7 @@ impl FileOptions {
             level_formats.clear();
             level_codec_names.clear();
         }
-        let name_prefix = options.parsed("data-file.prefix", |prefix| {
-            match prefix.contains(|c: char| c == '/' || c == '#' || c.is_control()) {
-                true => Err(Error::invalid_argument("a prefix cannot hold '/' or '#'")),
-                false => Ok(prefix.to_owned()),
-            }
-        })?;
+        let name_prefix = options.parsed("data-file.prefix", checked_prefix)?;
         let default_size_bytes = if schema.primary_keys.is_empty() { 256 * MIB } else { 128 * MIB };
         Ok(Self {
             name_prefix: name_prefix.unwrap_or_else(|| "data-".into()),
@@ -101,6 +103,20 @@ impl FileOptions {
             dictionary_encoding: options.flag("parquet.enable.dictionary", true)?,
             thin_mode: options.flag("data-file.thin-mode", false)?,
         })
+    }
+
+    /// The `changelog-file.*` options in place of their data files' counterparts.
+    pub(super) fn for_changelog(mut self, options: &OptionReader) -> Result<Self> {
+        self.name_prefix = options
+            .parsed("changelog-file.prefix", checked_prefix)?
+            .unwrap_or_else(|| "changelog-".into());
+        if let Some(format) = options.parsed("changelog-file.format", FileFormat::parse)? {
+            (self.format, self.level_formats) = (format, Vec::new());
+        }
+        if let Some(name) = options.text("changelog-file.compression") {
+            (self.codec_name, self.level_codec_names) = (name.to_owned(), Vec::new());
+        }
+        Ok(self)
     }
 
     pub fn format_at(&self, level: u32) -> FileFormat {

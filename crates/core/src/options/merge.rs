@@ -1,6 +1,7 @@
 //! Which rows are kept, and how those of one key merge.
 
 use super::reader::OptionReader;
+use super::{ChangelogProducer, MergeEngine};
 use crate::{Error, Result, TableSchema};
 
 /// Where a row's kind comes from, and which kinds are dropped.
@@ -29,17 +30,12 @@ impl RowOptions {
     }
 }
 
-/// `merge-engine`: what a key's records become.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MergeEngine {
-    /// The last record wins.
-    Deduplicate,
-}
-
 /// How the records of one key are ordered and merged.
 #[derive(Debug, Clone)]
 pub struct MergeOptions {
     pub engine: MergeEngine,
+    /// Compaction looks up each key that leaves level 0, so every record above is a whole value.
+    pub uses_lookups: bool,
     /// `sequence.field`
     pub sequence_columns: Vec<usize>,
     pub sequence_descending: bool,
@@ -61,13 +57,25 @@ impl MergeOptions {
         let either = |key, no, yes| options.choice(key, &[(no, false), (yes, true)]);
         let descending = either("sequence.field.sort-order", "ascending", "descending")?;
         let from_snapshot = either("write.sequence-number-init-mode", "scan", "snapshot")?;
-        let engine =
-            options.choice("merge-engine", &[("deduplicate", MergeEngine::Deduplicate)])?;
+        let sequence_columns = sequence_columns.unwrap_or_default();
+        let engine = MergeEngine::parse(options, schema, &sequence_columns)?;
+        let uses_lookups = matches!(engine, MergeEngine::FirstRow)
+            || ChangelogProducer::parse(options)? == ChangelogProducer::Lookup
+            || options.flag("deletion-vectors.enabled", false)?
+            || options.flag("force-lookup", false)?;
         Ok(Self {
-            engine: engine.unwrap_or(MergeEngine::Deduplicate),
-            sequence_columns: sequence_columns.unwrap_or_default(),
+            uses_lookups: uses_lookups && !schema.primary_keys.is_empty(),
+            engine,
+            sequence_columns,
             sequence_descending: descending.unwrap_or(false),
             sequence_from_snapshot: from_snapshot.unwrap_or(false),
         })
+    }
+}
+
+impl MergeOptions {
+    /// Whether a key's newest record is its result, whatever came before.
+    pub fn is_last_write(&self) -> bool {
+        matches!(self.engine, MergeEngine::Deduplicate) && self.sequence_columns.is_empty()
     }
 }

@@ -2,10 +2,13 @@
 //!
 //! Every option is honoured, refused by name, or known not to affect results: see `registry`.
 
+mod aggregate;
 mod bucket;
+mod changelog;
 mod combinations;
 mod commit;
 mod compaction;
+mod engine;
 mod file;
 mod file_format;
 mod merge;
@@ -18,12 +21,15 @@ mod upkeep;
 
 use indexmap::IndexMap;
 
+pub use aggregate::{Aggregate, AggregateFunction, NestedUpdate, NullKeys};
 pub use bucket::{BucketOptions, TableKind};
+pub use changelog::{ChangelogOptions, ChangelogProducer, DeletionVectorOptions};
 pub use commit::{CommitOptions, ManifestOptions};
-pub use compaction::CompactionOptions;
+pub use compaction::{CompactionOptions, RecordExpiryOptions};
+pub use engine::{ColumnRule, ColumnRules, MergeEngine, SequenceGroup};
 pub use file::{BufferOptions, FileOptions, PartitionOptions};
 pub use file_format::{Compression, FileFormat};
-pub use merge::{MergeEngine, MergeOptions, RowOptions};
+pub use merge::{MergeOptions, RowOptions};
 pub use reader::{parse_duration, parse_size};
 pub(crate) use registry::check_spelling;
 pub use registry::is_known;
@@ -57,6 +63,8 @@ pub struct TableOptions {
     pub partition: PartitionOptions,
     pub rows: RowOptions,
     pub merge: MergeOptions,
+    pub changelog: ChangelogOptions,
+    pub deletion_vectors: DeletionVectorOptions,
     pub buffer: BufferOptions,
     pub file: FileOptions,
     pub stats: StatsOptions,
@@ -74,15 +82,18 @@ impl TableOptions {
     /// Parses the options and checks them against the schema's columns.
     pub fn parse(schema: &TableSchema, options: &OptionMap) -> Result<Self> {
         let reader = OptionReader::new(options);
+        let merge = MergeOptions::parse(&reader, schema)?;
         Ok(Self {
             bucket: BucketOptions::parse(&reader, schema)?,
             partition: PartitionOptions::parse(&reader)?,
             rows: RowOptions::parse(&reader, schema)?,
-            merge: MergeOptions::parse(&reader, schema)?,
+            changelog: ChangelogOptions::parse(&reader, schema)?,
+            deletion_vectors: DeletionVectorOptions::parse(&reader)?,
             buffer: BufferOptions::parse(&reader)?,
             file: FileOptions::parse(&reader, schema)?,
             stats: StatsOptions::parse(&reader, schema)?,
-            compaction: CompactionOptions::parse(&reader)?,
+            compaction: CompactionOptions::parse(&reader, schema, &merge)?,
+            merge,
             manifest: ManifestOptions::parse(&reader)?,
             commit: CommitOptions::parse(&reader)?,
             upkeep: UpkeepOptions::parse(&reader)?,
@@ -91,9 +102,43 @@ impl TableOptions {
         })
     }
 
+    /// The shapes of the table's data files, and of its changelog files if it has any.
+    pub fn written_files(&self) -> impl Iterator<Item = &FileOptions> {
+        let has_changelog = self.changelog.producer != ChangelogProducer::None;
+        [&self.file].into_iter().chain(has_changelog.then_some(&self.changelog.file))
+    }
+
+    pub fn uses_format(&self, format: FileFormat) -> bool {
+        self.written_files().any(|file| file.uses(format))
+    }
+
+    /// Whether a key is live at most once above level 0, so that those levels need no merge.
+    pub fn has_one_record_per_key(&self) -> bool {
+        self.merge.uses_lookups && self.deletion_vectors.is_enabled
+            || matches!(self.merge.engine, MergeEngine::FirstRow)
+    }
+
+    /// Whether a batch read leaves out the rows that are not compacted yet.
+    pub fn reads_without_level0(&self) -> bool {
+        self.has_one_record_per_key()
+            && !(self.deletion_vectors.is_enabled && self.deletion_vectors.merges_on_read)
+    }
+
+    /// Whether a file at this level awaits a compaction that readers depend on: for its changelog,
+    /// or to be seen at all.
+    pub fn owes_compaction(&self, level: u32) -> bool {
+        match self.changelog.producer {
+            ChangelogProducer::FullCompaction => level < self.compaction.level_count - 1,
+            _ => self.merge.uses_lookups && level == 0,
+        }
+    }
+
     /// Fails for a table that can be read, but whose rows could not be placed rightly.
     pub fn check_bucket_rules(&self, schema: &TableSchema) -> Result<()> {
-        let refusal = if self.bucket.kind == TableKind::CrossPartition && self.rows.ignore_delete {
+        let refusal = if self.bucket.kind == TableKind::CrossPartition
+            && self.rows.ignore_delete
+            && matches!(self.merge.engine, MergeEngine::Deduplicate)
+        {
             "option 'ignore-delete' would keep a key that moves in its old partition too, so it needs the partition columns in the primary key"
         } else if schema
             .project(&self.bucket.key_columns)
@@ -141,8 +186,12 @@ pub fn with_overrides(stored: &OptionMap, overrides: &OptionMap) -> Result<Optio
 }
 
 /// An option that decides what is stored, and differs between the two.
-pub fn stored_difference(left: &OptionMap, right: &OptionMap) -> Option<&'static str> {
-    registry::stored_names().find(|key| effective_value(left, key) != effective_value(right, key))
+pub fn stored_difference<'a>(left: &'a OptionMap, right: &'a OptionMap) -> Option<&'a str> {
+    let stored = left
+        .keys()
+        .chain(right.keys())
+        .filter(|key| matches!(registry::role_of(key), Some(Role::Stored { .. })));
+    stored.map(String::as_str).find(|key| effective_value(left, key) != effective_value(right, key))
 }
 
 /// Whether two keys are one option's names, old or new.
@@ -161,10 +210,12 @@ pub(crate) fn effective_value<'a>(options: &'a OptionMap, key: &str) -> Option<&
 
 /// Booleans and choices ignore letter case; column names and free text do not.
 fn is_same_value(left: &str, right: &str) -> bool {
-    const CHOICES: [&str; 9] =
-        ["true", "false", "default", "mod", "hive", "ascending", "descending", "scan", "snapshot"];
+    const CHOICES: &str =
+        "true false default mod hive ascending descending scan snapshot none input
+                           lookup full-compaction deduplicate first-row partial-update aggregation";
     left == right
-        || left.eq_ignore_ascii_case(right) && CHOICES.contains(&left.to_lowercase().as_str())
+        || left.eq_ignore_ascii_case(right)
+            && CHOICES.split_whitespace().any(|choice| choice.eq_ignore_ascii_case(left))
 }
 
 #[cfg(test)]

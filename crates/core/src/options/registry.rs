@@ -45,6 +45,28 @@ const STORED: &[(&str, Option<&str>)] = &[
     ("write.sequence-number-init-mode", Some("scan")),
     ("data-file.thin-mode", Some("false")),
     (ORC_LEGACY_INSTANTS, Some("true")),
+    ("merge-engine", Some("deduplicate")),
+    ("aggregation.remove-record-on-delete", Some("false")),
+    ("partial-update.remove-record-on-delete", Some("false")),
+    ("partial-update.remove-record-on-sequence-group", None),
+    ("fields.default-aggregate-function", None),
+    ("fields.*.aggregate-function", None),
+    ("fields.*.sequence-group", None),
+    ("fields.*.ignore-retract", Some("false")),
+    ("fields.*.distinct", Some("false")),
+    ("fields.*.list-agg-delimiter", Some(",")),
+    ("fields.*.nested-key", None),
+    ("fields.*.nested-sequence-field", None),
+    ("fields.*.nested-key-null-strategy", Some("merge")),
+    ("fields.*.count-limit", None),
+    ("changelog-producer", Some("none")),
+    ("changelog-producer.row-deduplicate", Some("false")),
+    ("changelog-producer.row-deduplicate-ignore-fields", None),
+    ("changelog-producer.ignore-delete", Some("false")),
+    ("changelog-producer.ignore-update-before", Some("false")),
+    ("deletion-vectors.enabled", Some("false")),
+    ("deletion-vectors.bitmap64", Some("false")),
+    ("force-lookup", Some("false")),
     ("primary-key", None),
     ("partition", None),
 ];
@@ -73,7 +95,10 @@ const TUNING: &str = "
     tag.automatic-creation tag.creation-period tag.creation-period-duration tag.creation-delay
     tag.period-formatter tag.automatic-completion tag.num-retained-max tag.default-time-retained
     tag.time-expire-enabled tag.batch.customized-name sink.process-time-zone
-    sink.watermark-time-zone";
+    sink.watermark-time-zone lookup-wait lookup-compact lookup-compact.max-interval
+    full-compaction.delta-commits deletion-vectors.merge-on-read record-level.expire-time
+    record-level.time-field changelog-file.prefix changelog-file.format changelog-file.compression
+    changelog-file.stats-mode";
 
 const FALSE: &[&str] = &["false"];
 const NONE: &[&str] = &["none"];
@@ -81,28 +106,23 @@ const UNSET: &[&str] = &[""];
 
 const MISSING: &[(Blocks, &[&str], &str)] = &[
     (Blocks::Everything, &["table"], "type"),
-    (Blocks::Everything, &["deduplicate"], "merge-engine"),
     (Blocks::Everything, &["avro"], "manifest.format"),
     (Blocks::Everything, &["main"], "branch"),
     (
         Blocks::Everything,
         FALSE,
-        "aggregation.remove-record-on-delete partial-update.remove-record-on-delete
-         sequence.snapshot-ordering deletion-vectors.enabled force-lookup data-evolution.enabled
-         pk-clustering-override chain-table.enabled query-auth.enabled primary-key.nullable
-         index-file-in-data-file-dir variant.inferShreddingSchema fields.*.ignore-retract
-         fields.*.distinct",
+        "sequence.snapshot-ordering data-evolution.enabled pk-clustering-override
+         chain-table.enabled query-auth.enabled primary-key.nullable index-file-in-data-file-dir
+         variant.inferShreddingSchema",
     ),
     (
         Blocks::Everything,
         UNSET,
-        "data-file.path-directory data-file.external-paths
-         partial-update.remove-record-on-sequence-group fields.* blob-field blob-descriptor-field
+        "data-file.path-directory data-file.external-paths fields.* blob-field blob-descriptor-field
          blob-view-field video-frame-field vector-field vector.file.format variant.shreddingSchema
          scan.fallback-branch scan.fallback-snapshot-branch scan.fallback-delta-branch
          scan.primary-branch",
     ),
-    (Blocks::Writes, NONE, "changelog-producer"),
     (Blocks::Writes, &["disabled"], "metadata.iceberg.storage"),
     (
         Blocks::Writes,
@@ -114,8 +134,7 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
     (
         Blocks::Writes,
         UNSET,
-        "full-compaction.delta-commits upsert-key
-         changelog-producer.compaction-interval record-level.expire-time pk-*.index.columns
+        "upsert-key changelog-producer.compaction-interval pk-*.index.columns
          commit.strict-mode.last-safe-snapshot commit.last-safe-snapshot commit.callbacks
          tag.callbacks metastore.tag-to-partition partition.idle-time-to-done",
     ),
@@ -150,12 +169,11 @@ const INERT: &str = "
     spill-compression spill-compression.zstd-level
     file.suffix.include.compression file-reader-async-threshold
     file-operation.thread-num read.batch-size write.batch-size write.batch-memory consumer-id
-    stream-scan-mode lookup-wait lookup-compact lookup-compact.max-interval
+    stream-scan-mode delete.force-produce-changelog
     disable-explicit-type-casting add-column-before-partition alter-column-null-to-not-null.disabled
-    delete.force-produce-changelog record-level.time-field
     sort-* local-sort.* local-kv-db.* lookup.* source.* sink.* scan.* streaming-read-* streaming.*
     continuous* consumer.* incremental-* compaction.* manifest.* manifest-sort.* snapshot.* tag.*
-    partition.* commit.* metastore.* metadata.iceberg.* changelog-producer.* changelog-file.*
+    partition.* commit.* metastore.* metadata.iceberg.* changelog-producer.*
     changelog.* data-file.external-paths.* dynamic-bucket.* cross-partition-upsert.* postpone.*
     deletion-vectors.* deletion-vector.* file-index.* parquet.* orc.* avro.* zorder.* clustering.*
     row-tracking.* data-evolution.* chain-table.* variant.* blob* vector* global-index.*
@@ -167,6 +185,7 @@ const OLD_NAMES: &[(&str, &str)] = &[
     ("deduplicate.ignore-delete", "ignore-delete"),
     ("partial-update.ignore-delete", "ignore-delete"),
     ("write.compaction-skip", "write-only"),
+    ("changelog-producer.lookup-wait", "lookup-wait"),
     ("log.scan", "scan.mode"),
     ("log.scan.timestamp-millis", "scan.timestamp-millis"),
     ("parquet.variant.shreddingSchema", "variant.shreddingSchema"),
@@ -175,10 +194,6 @@ const OLD_NAMES: &[(&str, &str)] = &[
 
 pub(super) fn current_name(key: &str) -> &str {
     OLD_NAMES.iter().find(|(old, _)| *old == key).map_or(key, |(_, current)| current)
-}
-
-pub(super) fn stored_names() -> impl Iterator<Item = &'static str> {
-    STORED.iter().map(|(name, _)| *name)
 }
 
 pub(super) fn old_names(key: &str) -> impl Iterator<Item = &'static str> {

@@ -64,6 +64,13 @@ impl StatsOptions {
         })
     }
 
+    pub(super) fn for_changelog(mut self, options: &OptionReader) -> Result<Self> {
+        if let Some(mode) = options.parsed("changelog-file.stats-mode", StatsMode::parse)? {
+            (self.table_mode, self.level_modes) = (mode, Vec::new());
+        }
+        Ok(self)
+    }
+
     /// The mode of one column in a file of one level.
     pub fn mode(&self, column: usize, level: u32) -> StatsMode {
         let level_mode =

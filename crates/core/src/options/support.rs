@@ -41,10 +41,6 @@ pub fn check_support(options: &OptionMap, access: Access) -> Result<()> {
     }
     let is =
         |key, value: &str| reader.text(key).is_some_and(|text| text.eq_ignore_ascii_case(value));
-    if is("changelog-producer", "lookup") {
-        // Unlike the other producers, it changes how levels merge.
-        return refuse("changelog-producer", "lookup", "");
-    }
     if access == Access::Read
         && is("scan.mode", "from-snapshot")
         && reader.text("scan.snapshot-id").is_none()
@@ -70,15 +66,10 @@ mod tests {
     #[test]
     fn a_missing_feature_blocks_only_what_it_affects() {
         for (key, value, blocks_reads, blocks_writes) in [
-            ("merge-engine", "aggregation", true, true),
-            ("merge-engine", "Deduplicate", false, false),
-            ("fields.s.aggregate-function", "max", true, true),
             ("fields.s.stats-mode", "none", false, false),
-            ("deletion-vectors.enabled", "true", true, true),
-            ("deletion-vectors.enabled", "false", false, false),
+            ("data-evolution.enabled", "true", true, true),
+            ("data-evolution.enabled", "False", false, false),
             ("file.format", "orc", false, false),
-            ("changelog-producer", "lookup", true, true),
-            ("changelog-producer", "input", false, true),
             ("bucket", "-1", false, false),
             ("bucket", "-2", true, true),
             ("pk-btree.index.columns", "s", false, true),

@@ -65,9 +65,18 @@ impl TableSchema {
         [Access::Read, Access::Write]
             .into_iter()
             .try_for_each(|access| check_support(&switched_on, access))?;
-        let files = TableOptions::parse(&next, &next.options)?.file;
-        if set.keys().chain(reset).any(|key| key.starts_with("file.")) {
-            files.check_new(&next)?;
+        let parsed = TableOptions::parse(&next, &next.options)?;
+        if set.keys().chain(reset).any(|key| key.contains("file.")) {
+            parsed.file.check_new(&next)?;
+            parsed.changelog.file.check_new(&next)?;
+        }
+        // With lookups a level holds whole values, and without them parts that add up.
+        let flips_lookups = TableOptions::parse(self, &self.options)
+            .is_ok_and(|old| old.merge.uses_lookups != parsed.merge.uses_lookups);
+        if has_data && flips_lookups && !parsed.merge.is_last_write() {
+            return Err(Error::invalid_argument(
+                "with this merge engine or a 'sequence.field', option 'changelog-producer' cannot change to or from lookup once the table has data",
+            ));
         }
         options::check_storable(&next)?;
         Ok(next)

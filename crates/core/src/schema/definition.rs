@@ -89,7 +89,9 @@ impl TableDefinition {
         schema.free_orc_instants_of_time_zones();
         options::check_storable(&schema)?;
         options::check_support(&schema.options, Access::Open)?;
-        TableOptions::parse(&schema, &schema.options)?.file.check_new(&schema)?;
+        TableOptions::parse(&schema, &schema.options)?
+            .written_files()
+            .try_for_each(|file| file.check_new(&schema))?;
         Ok(schema)
     }
 }

@@ -1,0 +1,193 @@
+//! The aggregate function of one column.
+
+use super::MAX_INT;
+use super::reader::OptionReader;
+use crate::{Error, Field, Result, TypeKind, excerpt};
+
+const NAMES: &str = "sum, product, min, max, first_value, first_non_null_value, last_value, \
+                     last_non_null_value, listagg, bool_and, bool_or, collect, merge_map, \
+                     nested_update, rbm32 and rbm64";
+
+/// `fields.NAME.aggregate-function`, with the options that go with it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Aggregate {
+    pub name: String,
+    pub function: AggregateFunction,
+    pub ignores_retracts: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AggregateFunction {
+    Sum,
+    Product,
+    /// Also `bool_and`.
+    Min,
+    /// Also `bool_or`.
+    Max,
+    FirstValue,
+    FirstNonNullValue,
+    LastValue,
+    LastNonNullValue,
+    ListAgg {
+        delimiter: String,
+        is_distinct: bool,
+    },
+    Collect {
+        is_distinct: bool,
+    },
+    MergeMap,
+    NestedUpdate(NestedUpdate),
+    Bitmap32,
+    Bitmap64,
+}
+
+/// An array of rows, kept like a small table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NestedUpdate {
+    /// Without any, rows are appended.
+    pub key_members: Vec<usize>,
+    pub sequence_members: Vec<usize>,
+    pub null_keys: NullKeys,
+    pub max_count: usize,
+}
+
+/// What becomes of a nested row with a null in its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NullKeys {
+    Merge,
+    Ignore,
+    Error,
+}
+
+impl Aggregate {
+    /// The column's own function, or else the table's default, or else `fallback`.
+    pub(super) fn parse(
+        options: &OptionReader,
+        field: &Field,
+        fallback: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let named = |name: &str| {
+            Ok(Self {
+                function: function(options, field, name)?,
+                ignores_retracts: options.flag(&key_of(field, "ignore-retract"), false)?,
+                name: name.to_owned(),
+            })
+        };
+        for key in [&key_of(field, "aggregate-function"), "fields.default-aggregate-function"] {
+            if let Some(aggregate) = options.parsed(key, named)? {
+                return Ok(Some(aggregate));
+            }
+        }
+        fallback.map(named).transpose()
+    }
+
+    pub(super) fn last_value() -> Self {
+        let function = AggregateFunction::LastValue;
+        Self { name: "last_value".into(), function, ignores_retracts: false }
+    }
+
+    /// Fails, with the way out, if the function cannot take a value back.
+    pub fn check_retraction(&self, column_name: &str) -> Result<()> {
+        use AggregateFunction::*;
+        let is_reversible = matches!(
+            self.function,
+            Sum | Product
+                | LastValue
+                | LastNonNullValue
+                | Collect { .. }
+                | MergeMap
+                | NestedUpdate(_)
+        );
+        if is_reversible || self.ignores_retracts {
+            return Ok(());
+        }
+        Err(Error::invalid_input(format!(
+            "{} cannot take a value back, as -U and -D ask; set 'fields.{}.ignore-retract' = 'true' to leave it as it is",
+            self.name,
+            column_name.escape_debug()
+        )))
+    }
+}
+
+fn key_of(field: &Field, option: &str) -> String {
+    format!("fields.{}.{option}", field.name)
+}
+
+fn function(options: &OptionReader, field: &Field, name: &str) -> Result<AggregateFunction> {
+    use AggregateFunction as Function;
+    use TypeKind::*;
+    let kind = &field.data_type.kind;
+    let is_number =
+        matches!(kind, TinyInt | SmallInt | Int | BigInt | Float | Double | Decimal { .. });
+    let is_ordered = !kind.is_nested() && *kind != Boolean;
+    let is_distinct = options.flag(&key_of(field, "distinct"), false)?;
+    let needs = |fits: bool, what: &str, function| match fits {
+        true => Ok(function),
+        false => Err(Error::invalid_argument(format!(
+            "column {} is {kind}, but {name} needs {what}",
+            excerpt(&field.name)
+        ))),
+    };
+    match name {
+        "sum" => needs(is_number, "a number", Function::Sum),
+        "product" => needs(is_number, "a number", Function::Product),
+        "min" => needs(is_ordered, "a number, text, bytes or a time", Function::Min),
+        "max" => needs(is_ordered, "a number, text, bytes or a time", Function::Max),
+        "bool_and" => needs(*kind == Boolean, "BOOLEAN", Function::Min),
+        "bool_or" => needs(*kind == Boolean, "BOOLEAN", Function::Max),
+        "first_value" => Ok(Function::FirstValue),
+        "first_non_null_value" | "first_not_null_value" => Ok(Function::FirstNonNullValue),
+        "last_value" => Ok(Function::LastValue),
+        "last_non_null_value" => Ok(Function::LastNonNullValue),
+        "listagg" => {
+            let delimiter =
+                options.text(&key_of(field, "list-agg-delimiter")).unwrap_or(",").into();
+            needs(*kind == TypeKind::STRING, "STRING", Function::ListAgg { delimiter, is_distinct })
+        }
+        "collect" => needs(matches!(kind, Array(_)), "an ARRAY", Function::Collect { is_distinct }),
+        "merge_map" => needs(matches!(kind, Map(..)), "a MAP", Function::MergeMap),
+        "rbm32" => needs(matches!(kind, VarBinary(_)), "BYTES", Function::Bitmap32),
+        "rbm64" => needs(matches!(kind, VarBinary(_)), "BYTES", Function::Bitmap64),
+        "nested_update" => match kind {
+            Array(element) if let Row(members) = &element.kind => {
+                NestedUpdate::parse(options, field, members).map(Function::NestedUpdate)
+            }
+            _ => needs(false, "an ARRAY of ROW", Function::MergeMap),
+        },
+        _ => Err(Error::unsupported(format!("the function is not supported; there are {NAMES}"))),
+    }
+}
+
+impl NestedUpdate {
+    fn parse(options: &OptionReader, field: &Field, members: &[Field]) -> Result<Self> {
+        let position = |name: &str| {
+            members.iter().position(|member| member.name == name.trim()).ok_or_else(|| {
+                Error::invalid_argument(format!("the rows have no member {}", excerpt(name)))
+            })
+        };
+        let listed = |option| {
+            let positions =
+                |names: &str| names.split(',').map(position).collect::<Result<Vec<_>>>();
+            options.parsed(&key_of(field, option), positions).map(Option::unwrap_or_default)
+        };
+        let strategies =
+            [("merge", NullKeys::Merge), ("ignore", NullKeys::Ignore), ("error", NullKeys::Error)];
+        let null_keys = options.choice(&key_of(field, "nested-key-null-strategy"), &strategies)?;
+        let (key_members, sequence_members) =
+            (listed("nested-key")?, listed("nested-sequence-field")?);
+        if key_members.is_empty() && (null_keys.is_some() || !sequence_members.is_empty()) {
+            return Err(Error::invalid_argument(format!(
+                "its other options need '{}'",
+                key_of(field, "nested-key").escape_debug()
+            )));
+        }
+        Ok(Self {
+            key_members,
+            sequence_members,
+            null_keys: null_keys.unwrap_or(NullKeys::Merge),
+            max_count: options
+                .number(&key_of(field, "count-limit"), 0..=MAX_INT)?
+                .unwrap_or(MAX_INT),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! The changelog, and the deletion vectors that come from the same lookups.
+
+use super::reader::OptionReader;
+use super::{FileOptions, StatsOptions};
+use crate::{Result, TableSchema};
+
+/// `changelog-producer`: when changelog files are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChangelogProducer {
+    None,
+    /// At each flush: the rows as they came.
+    Input,
+    /// As a key leaves level 0: its difference from the value before.
+    Lookup,
+    /// At each compaction into the top level: the difference from that level.
+    FullCompaction,
+}
+
+#[derive(Debug, Clone)]
+pub struct ChangelogOptions {
+    pub producer: ChangelogProducer,
+    /// With `changelog-producer.row-deduplicate`: an update counts only if one of these changes.
+    pub compared_columns: Option<Vec<usize>>,
+    pub omits_update_before: bool,
+    pub omits_deletes: bool,
+    pub file: FileOptions,
+    pub stats: StatsOptions,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct DeletionVectorOptions {
+    pub is_enabled: bool,
+    pub is_64_bit: bool,
+    /// Reads see level 0 too, and merge it.
+    pub merges_on_read: bool,
+}
+
+impl ChangelogProducer {
+    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
+        let producers = [
+            ("none", Self::None),
+            ("input", Self::Input),
+            ("lookup", Self::Lookup),
+            ("full-compaction", Self::FullCompaction),
+        ];
+        Ok(options.choice("changelog-producer", &producers)?.unwrap_or(Self::None))
+    }
+}
+
+impl ChangelogOptions {
+    pub(super) fn parse(options: &OptionReader, schema: &TableSchema) -> Result<Self> {
+        let ignored =
+            options.parsed("changelog-producer.row-deduplicate-ignore-fields", |names| {
+                names.split(',').map(|name| schema.column_index(name)).collect::<Result<Vec<_>>>()
+            })?;
+        let compared = (0..schema.fields.len())
+            .filter(|column| !ignored.iter().flatten().any(|other| other == column));
+        Ok(Self {
+            producer: ChangelogProducer::parse(options)?,
+            compared_columns: options
+                .flag("changelog-producer.row-deduplicate", false)?
+                .then(|| compared.collect()),
+            omits_update_before: options.flag("changelog-producer.ignore-update-before", false)?,
+            omits_deletes: options.flag("changelog-producer.ignore-delete", false)?,
+            file: FileOptions::parse(options, schema)?.for_changelog(options)?,
+            stats: StatsOptions::parse(options, schema)?.for_changelog(options)?,
+        })
+    }
+}
+
+impl DeletionVectorOptions {
+    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
+        Ok(Self {
+            is_enabled: options.flag("deletion-vectors.enabled", false)?,
+            is_64_bit: options.flag("deletion-vectors.bitmap64", false)?,
+            merges_on_read: options.flag("deletion-vectors.merge-on-read", false)?,
+        })
+    }
+}
