@@ -58,6 +58,11 @@ pub(crate) trait FileWriter: Send {
 /// Some columns of one file, under their names.
 pub(crate) trait FileBatches: Debug + Send {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>>;
+
+    /// Makes the rows at these rising positions the only ones to come, if the format can skip.
+    fn select(&mut self, _positions: &[u64]) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// Parquet shortens bounds that are longer than `max_bound_size_bytes`.

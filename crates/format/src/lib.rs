@@ -9,6 +9,7 @@ mod column_bounds;
 mod consumer_store;
 mod context;
 mod data_file;
+mod deletion_vectors;
 mod file_codec;
 mod hash_index;
 mod manifest;
@@ -32,6 +33,7 @@ pub use context::{
     Permit,
 };
 pub use data_file::{DataFileReader, NewFiles, RecordLayout, RollingWriter};
+pub use deletion_vectors::{DeletionVector, DeletionVectors};
 pub use hash_index::HashIndexFiles;
 pub use manifest::{
     EntryKind, IndexFiles, LiveFile, LiveFiles, ManifestEntry, ManifestListRef, ManifestMeta,

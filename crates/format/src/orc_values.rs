@@ -21,7 +21,7 @@ pub struct OrcValueRules {
 
 impl OrcValueRules {
     pub fn new(store: &TableStore) -> Self {
-        let (schema, uses_orc) = (store.schema(), store.options().file.uses(FileFormat::Orc));
+        let (schema, uses_orc) = (store.schema(), store.options().uses_format(FileFormat::Orc));
         let has_limits = |kind: &TypeKind| {
             kind.is_string() && *kind != TypeKind::STRING || kind.timestamp_precision().is_some()
         };

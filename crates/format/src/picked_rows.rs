@@ -21,6 +21,8 @@ pub struct PickedRows {
     batches: Vec<RecordBatch>,
     /// The batch and row of each pick; `None` picks the only batch whole.
     positions: Option<Vec<(usize, usize)>>,
+    /// A column that is given for every pick, in place of the batches' own.
+    replaced: Option<(usize, ArrayRef)>,
     row_size_bytes: usize,
 }
 
@@ -31,13 +33,24 @@ impl PickedRows {
         positions: Vec<(usize, usize)>,
         row_size_bytes: usize,
     ) -> Self {
-        Self { batches, positions: Some(positions), row_size_bytes: row_size_bytes.max(1) }
+        Self {
+            batches,
+            positions: Some(positions),
+            replaced: None,
+            row_size_bytes: row_size_bytes.max(1),
+        }
     }
 
     /// Every row of a batch.
     pub fn all(batch: RecordBatch) -> Self {
         let row_size_bytes = (batch_size_bytes(&batch) / batch.num_rows().max(1)).max(1);
-        Self { batches: vec![batch], positions: None, row_size_bytes }
+        Self { batches: vec![batch], positions: None, replaced: None, row_size_bytes }
+    }
+
+    /// The same picks, with these values in one column.
+    #[must_use]
+    pub fn with_column(self, column: usize, values: ArrayRef) -> Self {
+        Self { replaced: Some((column, values)), ..self }
     }
 
     pub fn row_count(&self) -> usize {
@@ -74,6 +87,9 @@ impl PickedRows {
     /// One column of up to `max_count` picks, spread evenly.
     pub fn sample(&self, column: usize, max_count: usize) -> Result<ArrayRef> {
         let picks = (0..self.row_count()).step_by(self.row_count().div_ceil(max_count).max(1));
+        if let Some(values) = self.replacement(column) {
+            return Ok(interleave(&[values], &picks.map(|pick| (0, pick)).collect::<Vec<_>>())?);
+        }
         let positions: Vec<_> =
             picks.map(|pick| self.positions.as_ref().map_or((0, pick), |all| all[pick])).collect();
         Ok(interleave(&self.sources(column), &positions)?)
@@ -86,6 +102,10 @@ impl PickedRows {
         Ok(RecordBatch::try_new(schema, columns.collect::<Result<_>>()?)?)
     }
 
+    fn replacement(&self, column: usize) -> Option<&ArrayRef> {
+        self.replaced.as_ref().filter(|(replaced, _)| *replaced == column).map(|(_, values)| values)
+    }
+
     fn sources(&self, column: usize) -> Vec<&dyn Array> {
         self.batches.iter().map(|batch| batch.column(column).as_ref()).collect()
     }
@@ -96,9 +116,10 @@ impl PickedRows {
         column: usize,
         picks: Range<usize>,
     ) -> Result<ArrayRef> {
-        match &self.positions {
-            Some(positions) => Ok(interleave(sources, &positions[picks])?),
-            None => Ok(self.batches[0].column(column).slice(picks.start, picks.len())),
+        match (self.replacement(column), &self.positions) {
+            (Some(values), _) => Ok(values.slice(picks.start, picks.len())),
+            (None, Some(positions)) => Ok(interleave(sources, &positions[picks])?),
+            (None, None) => Ok(self.batches[0].column(column).slice(picks.start, picks.len())),
         }
     }
 }

@@ -48,6 +48,8 @@ pub struct Snapshot {
     pub total_record_count: Option<i64>,
     pub delta_record_count: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_record_count: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub watermark: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub statistics: Option<String>,

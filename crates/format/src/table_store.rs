@@ -5,7 +5,7 @@ use alluvium_core::options::{
     Access, FileFormat, OptionMap, TableOptions, check_support, stored_difference, with_overrides,
 };
 use alluvium_core::{
-    BucketId, DataFileMeta, Error, ErrorKind, PartitionNamer, Result, TableSchema,
+    BucketId, CommitMessage, DataFileMeta, Error, ErrorKind, PartitionNamer, Result, TableSchema,
 };
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -82,17 +82,14 @@ impl TableStore {
     /// Fails, naming the option, if the table needs a feature that Alluvium lacks.
     pub fn check_support(&self, access: Access) -> Result<()> {
         check_support(&self.option_map, access)?;
-        if cfg!(not(feature = "orc")) && self.options.file.uses(FileFormat::Orc) {
+        if cfg!(not(feature = "orc")) && self.options.uses_format(FileFormat::Orc) {
             return Err(file_codec::built_without_orc());
         }
-        if access == Access::Write {
-            self.options
-                .file
-                .check_writable(&self.schema)
-                .and_then(|()| self.options.check_bucket_rules(&self.schema))
-        } else {
-            Ok(())
+        if access != Access::Write {
+            return Ok(());
         }
+        self.options.written_files().try_for_each(|file| file.check_writable(&self.schema))?;
+        self.options.check_bucket_rules(&self.schema)
     }
 
     /// Fails unless files written for this store's schema are still right under a newer one.
@@ -214,6 +211,16 @@ impl TableStore {
         for file in files {
             self.storage().discard(&format!("{directory}{}", file.file_name));
         }
+    }
+
+    /// Deletes the files that a message's compaction wrote.
+    pub fn discard_compaction(&self, message: &CommitMessage) {
+        self.discard_files(&message.bucket, message.rewritten_files());
+        message
+            .new_vector_files
+            .iter()
+            .flatten()
+            .for_each(|file| self.storage().discard(&file.path()));
     }
 
     /// A file name that nothing else has.

@@ -22,7 +22,7 @@ const COLUMN_READER_SIZE_BYTES: usize = 128 << 10;
 /// | 3/8 | write buffers |
 /// | 1/4 | sorted runs being merged, or the open files of a table without a key |
 /// | 1/8 | row groups being encoded |
-/// | 1/4 | batches in queues, sorting, metadata, a key index's cache and the allocator's slack |
+/// | 1/4 | batches in queues, sorting, metadata, caches of keys and the allocator's slack |
 #[derive(Debug, Clone, Copy)]
 pub struct MemoryPlan {
     /// How many writer tasks, and how many compactions, the budget lets run at once.
@@ -38,6 +38,8 @@ pub struct MemoryPlan {
     pub open_file_count: usize,
     /// The cache of a cross-partition table's key index.
     pub key_index_size_bytes: usize,
+    /// The keys that lookups keep from one compaction to the next.
+    pub key_cache_size_bytes: usize,
     merge_size_bytes: usize,
 }
 
@@ -56,6 +58,7 @@ impl MemoryPlan {
             task_count,
             open_file_count: budget / 4 / (row_group_size_bytes + OPEN_FILE_SIZE_BYTES),
             key_index_size_bytes: budget / 8,
+            key_cache_size_bytes: budget / 8,
             write_buffer_size_bytes: budget / 8 * 3,
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,

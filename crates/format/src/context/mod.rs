@@ -37,6 +37,7 @@ struct Resources {
     write_buffers: Arc<MemoryPool>,
     flush_permits: Arc<Permits>,
     stream_permits: Arc<Permits>,
+    cache_permits: Arc<Permits>,
     temp_dir: PathBuf,
     /// Never waits for I/O or a channel.
     compute: rayon::ThreadPool,
@@ -89,6 +90,7 @@ impl ContextBuilder {
             write_buffers: MemoryPool::new(plan.write_buffer_size_bytes),
             flush_permits: Permits::new(plan.task_count),
             stream_permits: Permits::new(plan.open_file_count),
+            cache_permits: Permits::new(plan.key_cache_size_bytes),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             compute,
             background: BackgroundThreads::start(plan.task_count)?,
@@ -124,7 +126,13 @@ impl Context {
     /// Room for a data file that stays open while rows arrive, if any is left.
     #[doc(hidden)]
     pub fn try_stream_permit(&self) -> Option<Permit> {
-        self.0.stream_permits.try_acquire()
+        self.0.stream_permits.try_acquire(1)
+    }
+
+    /// Room for the cached keys of one data file, if so much is left.
+    #[doc(hidden)]
+    pub fn try_cache_permit(&self, size_bytes: usize) -> Option<Permit> {
+        self.0.cache_permits.try_acquire(size_bytes)
     }
 
     #[doc(hidden)]

@@ -11,7 +11,10 @@ pub(super) struct Permits {
 
 /// A share of the memory budget, taken until this is dropped.
 #[derive(Debug)]
-pub struct Permit(Arc<Permits>);
+pub struct Permit {
+    permits: Arc<Permits>,
+    count: usize,
+}
 
 impl Permits {
     pub(super) fn new(count: usize) -> Arc<Self> {
@@ -22,19 +25,19 @@ impl Permits {
         let mut free_count = self.free_count.lock();
         self.freed.wait_while(&mut free_count, |count| *count == 0);
         *free_count -= 1;
-        Permit(self.clone())
+        Permit { permits: self.clone(), count: 1 }
     }
 
-    pub(super) fn try_acquire(self: &Arc<Self>) -> Option<Permit> {
+    pub(super) fn try_acquire(self: &Arc<Self>, count: usize) -> Option<Permit> {
         let mut free_count = self.free_count.lock();
-        *free_count = free_count.checked_sub(1)?;
-        Some(Permit(self.clone()))
+        *free_count = free_count.checked_sub(count)?;
+        Some(Permit { permits: self.clone(), count })
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        *self.0.free_count.lock() += 1;
-        self.0.freed.notify_one();
+        *self.permits.free_count.lock() += self.count;
+        self.permits.freed.notify_one();
     }
 }

@@ -15,6 +15,7 @@ pub struct RecordLayout {
     schema: SchemaRef,
     key_columns: Arc<[usize]>,
     sequence_columns: Arc<[usize]>,
+    table_columns: Arc<[usize]>,
 }
 
 impl RecordLayout {
@@ -38,13 +39,21 @@ impl RecordLayout {
         };
         let key_columns =
             table.column_indices(&table.trimmed_primary_keys())?.iter().map(&mut locate).collect();
-        let sequence_columns = merge.sequence_columns.iter().map(locate).collect();
+        let sequence_columns = merge.sequence_columns.iter().map(&mut locate).collect();
+        let groups = merge.engine.rules().into_iter().flat_map(|rules| &rules.groups);
+        groups.flat_map(|group| &group.sequence_columns).for_each(|column| _ = locate(column));
         let system_fields = [
             Field::new(i32::MAX - 1, "_SEQUENCE_NUMBER", TypeKind::BigInt.not_null()),
             Field::new(i32::MAX - 2, "_VALUE_KIND", TypeKind::TinyInt.not_null()),
         ];
         let fields: Arc<[_]> = system_fields.into_iter().chain(table.project(&values)).collect();
-        Ok(Self { schema: arrow_schema(&fields), fields, key_columns, sequence_columns })
+        Ok(Self {
+            schema: arrow_schema(&fields),
+            fields,
+            key_columns,
+            sequence_columns,
+            table_columns: values.into(),
+        })
     }
 
     /// Every column, system columns first.
@@ -67,6 +76,16 @@ impl RecordLayout {
 
     pub fn key_types(&self) -> Vec<TypeKind> {
         self.key_columns.iter().map(|&column| self.fields[column].data_type.kind.clone()).collect()
+    }
+
+    /// Which of the table's columns follow the system columns.
+    pub fn table_columns(&self) -> &[usize] {
+        &self.table_columns
+    }
+
+    /// The position of one of the table's columns, if the layout has it.
+    pub fn position_of(&self, table_column: usize) -> Option<usize> {
+        Some(Self::FIRST_VALUE + self.table_columns.iter().position(|&own| own == table_column)?)
     }
 
     /// The positions of `sequence.field`.

@@ -5,10 +5,11 @@ use alluvium_core::options::FileFormat;
 use alluvium_core::{
     BucketId, DataFileMeta, Error, ErrorKind, Field, Result, RowKind, TypeKind, excerpt,
 };
-use arrow::array::{ArrayRef, Int8Array, Int64Array, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, Int8Array, Int64Array, RecordBatch, UInt64Array, new_null_array};
+use arrow::compute::take_record_batch;
 
 use crate::file_codec::{self, FileBatches};
-use crate::{ReadableFile, RecordLayout, TableStore};
+use crate::{DeletionVector, DeletionVectors, ReadableFile, RecordLayout, TableStore};
 
 /// Reads one data file as records of the current schema, whichever schema wrote it.
 #[derive(Debug)]
@@ -23,6 +24,9 @@ pub struct DataFileReader {
     /// For each column of the layout, its name and type in the file, unless it was added later.
     stored: Vec<Option<Field>>,
     first_sequence_number: i64,
+    deleted: Option<DeletionVector>,
+    /// The last batch that `take` read whole, as its next positions may be in it too.
+    passed: Option<RecordBatch>,
 }
 
 impl DataFileReader {
@@ -50,13 +54,69 @@ impl DataFileReader {
             read_row_count: 0,
             row_count: file.row_count,
             first_sequence_number: file.min_sequence_number,
+            deleted: None,
+            passed: None,
         })
     }
 
+    /// Leaves out the rows that the bucket's vectors delete from `file`.
+    #[must_use]
+    pub fn without_deleted(self, vectors: &DeletionVectors, file: &DataFileMeta) -> Self {
+        Self { deleted: vectors.of(&file.file_name).cloned(), ..self }
+    }
+
+    /// The next records, never empty.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        self.next_records().map_err(|error| {
-            self.file.storage_failure().unwrap_or_else(|| error.context(&self.location))
-        })
+        loop {
+            let first_position = self.read_row_count;
+            let records =
+                match (self.next_records().map_err(|error| self.explain(error))?, &self.deleted) {
+                    (Some(records), Some(deleted)) => deleted.apply(&records, first_position)?,
+                    (records, _) => return Ok(records),
+                };
+            if records.num_rows() > 0 {
+                return Ok(Some(records));
+            }
+        }
+    }
+
+    /// In place of [`Self::next_batch`], for a table with a key: the records at these positions,
+    /// which rise from call to call too.
+    pub fn take(&mut self, positions: &[u64]) -> Result<Vec<RecordBatch>> {
+        self.take_records(positions).map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        self.file.storage_failure().unwrap_or_else(|| error.context(&self.location))
+    }
+
+    fn take_records(&mut self, mut positions: &[u64]) -> Result<Vec<RecordBatch>> {
+        let mut taken = Vec::new();
+        if self.batches.select(positions)? {
+            while let Some(batch) = self.batches.next_batch()? {
+                taken.push(self.records_of(&batch)?);
+            }
+            return Ok(taken);
+        }
+        while !positions.is_empty() {
+            let passed_count =
+                positions.partition_point(|&position| position < self.read_row_count);
+            match self.passed.as_ref().filter(|_| passed_count > 0) {
+                Some(passed) => {
+                    let start = self.read_row_count - passed.num_rows() as u64;
+                    let rows = positions[..passed_count].iter().map(|position| position - start);
+                    taken.push(take_record_batch(passed, &UInt64Array::from_iter_values(rows))?);
+                    positions = &positions[passed_count..];
+                }
+                None => {
+                    self.passed = Some(
+                        self.next_records()?
+                            .ok_or_else(|| Error::internal("a position is past the end"))?,
+                    )
+                }
+            }
+        }
+        Ok(taken)
     }
 
     fn next_records(&mut self) -> Result<Option<RecordBatch>> {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::options::{Compression, FileFormat, StatsMode};
+use alluvium_core::options::{Compression, FileFormat, FileOptions, StatsMode, StatsOptions};
 use alluvium_core::{
     BinaryRow, BucketId, DataFileMeta, Datum, Error, Field, FileSource, Result, RowKind,
     SimpleStats,
@@ -42,9 +42,12 @@ impl Drop for NewFiles {
     }
 }
 
-/// Writes records to files of the target size. If they have keys, those are sorted and distinct.
+/// Writes records to files of the target size. If they have keys, those are sorted, and distinct
+/// unless the files are a changelog.
 pub struct RollingWriter {
     store: Arc<TableStore>,
+    options: FileOptions,
+    stats: StatsOptions,
     level: u32,
     format: FileFormat,
     orc_rules: OrcValueRules,
@@ -66,12 +69,42 @@ struct OpenFile {
 
 impl RollingWriter {
     pub fn new(store: &Arc<TableStore>, bucket: &BucketId, level: u32, source: FileSource) -> Self {
+        Self::with_options(
+            store,
+            bucket,
+            level,
+            source,
+            (&store.options().file, &store.options().stats),
+        )
+    }
+
+    /// For the changelog of rows that go to this level.
+    pub fn for_changelog(store: &Arc<TableStore>, bucket: &BucketId, level: u32) -> Self {
+        let options = &store.options().changelog;
+        Self::with_options(
+            store,
+            bucket,
+            level,
+            FileSource::Append,
+            (&options.file, &options.stats),
+        )
+    }
+
+    fn with_options(
+        store: &Arc<TableStore>,
+        bucket: &BucketId,
+        level: u32,
+        source: FileSource,
+        (options, stats): (&FileOptions, &StatsOptions),
+    ) -> Self {
         let finished = NewFiles { store: store.clone(), bucket: bucket.clone(), files: Vec::new() };
         Self {
             store: store.clone(),
             level,
             source,
-            format: store.options().file.format_at(level),
+            format: options.format_at(level),
+            options: options.clone(),
+            stats: stats.clone(),
             orc_rules: OrcValueRules::new(store),
             columns: file_columns(store),
             open: None,
@@ -92,7 +125,7 @@ impl RollingWriter {
             file.delete_row_count += count_retracts(rows, start..end)?;
             file.max_key = self.key_at(rows, end - 1)?;
 
-            let options = &self.store.options().file;
+            let options = &self.options;
             let is_full = file.writer.size_bytes() >= options.target_size_bytes
                 || file.row_count >= options.target_row_count;
             self.open = Some(file);
@@ -138,7 +171,7 @@ impl RollingWriter {
 
     fn create_file(&self, rows: &PickedRows, first_pick: usize) -> Result<OpenFile> {
         let store = &self.store;
-        let (options, format) = (&store.options().file, self.format);
+        let (options, format) = (&self.options, self.format);
         let name = store.new_file_name(&options.name_prefix, &format!(".{format}"));
         let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
         let file = NewFile {
@@ -170,7 +203,7 @@ impl RollingWriter {
     /// Parquet must keep one character more than the manifest does, so that it shows a cut.
     fn max_bound_size_bytes(&self) -> Option<usize> {
         let columns = 0..self.store.schema().fields.len();
-        let modes = columns.map(|column| self.store.options().stats.mode(column, self.level));
+        let modes = columns.map(|column| self.stats.mode(column, self.level));
         modes.chain([KEY_STATS_MODE]).try_fold(0, |longest, mode| match mode {
             StatsMode::Full => None,
             StatsMode::Truncate(length) => Some(longest.max(4 * (length + 2))),
@@ -180,7 +213,7 @@ impl RollingWriter {
 
     /// How many rows fit before the file's or the row group's size needs a look.
     fn step_row_count(&self, file: &OpenFile, row_size_bytes: usize) -> usize {
-        let options = &self.store.options().file;
+        let options = &self.options;
         let file_room = options.target_size_bytes.saturating_sub(file.writer.size_bytes());
         let room = file_room.min(file.writer.row_group_room_bytes() as u64) as usize;
         let least = (MAX_MIN_STEP_SIZE_BYTES / row_size_bytes).clamp(1, MIN_STEP_ROW_COUNT);
@@ -246,7 +279,7 @@ impl RollingWriter {
     }
 
     fn value_stats(&self, bounds: &[ColumnBounds]) -> (SimpleStats, Option<Vec<String>>) {
-        let (fields, options) = (&self.store.schema().fields, &self.store.options().stats);
+        let (fields, options) = (&self.store.schema().fields, &self.stats);
         let (mut names, mut kept) = (Vec::new(), Vec::new());
         for (column, (field, bounds)) in fields.iter().zip(bounds).enumerate() {
             let kind = &field.data_type.kind;

@@ -1,16 +1,22 @@
-use alluvium_core::{BucketId, Error, IndexFileMeta, Result};
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, Error, IndexFileMeta, Result, VectorFileMeta, VectorRange};
 use apache_avro::types::Value;
 
 use super::avro::{Record, nullable, record, row};
 
 const VERSION: i32 = 1;
 const HASH: &str = "HASH";
+const DELETION_VECTORS: &str = "DELETION_VECTORS";
+const RANGES: &str = "_DELETIONS_VECTORS_RANGES";
 
 /// What an index manifest lists. It is complete state, not a list of changes.
 #[derive(Debug, Default)]
 pub struct IndexFiles {
     /// One for each dynamic bucket, in the order of the buckets.
     pub hash_files: Vec<IndexFileMeta>,
+    /// In the order of the buckets.
+    pub vector_files: Vec<Arc<VectorFileMeta>>,
     /// All others, which Alluvium cannot rewrite.
     pub other_files: Vec<OtherIndexFile>,
 }
@@ -21,49 +27,116 @@ pub struct OtherIndexFile {
     pub file_name: String,
 }
 
+pub(super) enum IndexEntry {
+    Hash(IndexFileMeta),
+    Vectors(VectorFileMeta),
+    Other(OtherIndexFile),
+}
+
 impl IndexFiles {
     pub fn file_names(&self) -> impl Iterator<Item = &String> {
-        self.hash_files
-            .iter()
-            .map(|file| &file.file_name)
+        (self.hash_files.iter().map(|file| &file.file_name))
+            .chain(self.vector_files.iter().map(|file| &file.file_name))
             .chain(self.other_files.iter().map(|file| &file.file_name))
     }
+
+    pub(super) fn of_entries(entries: Vec<IndexEntry>) -> Self {
+        let mut files = Self::default();
+        for entry in entries {
+            match entry {
+                IndexEntry::Hash(file) => files.hash_files.push(file),
+                IndexEntry::Vectors(file) => files.vector_files.push(file.into()),
+                IndexEntry::Other(file) => files.other_files.push(file),
+            }
+        }
+        files.hash_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));
+        files.vector_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));
+        files
+    }
+
+    pub(super) fn to_avro(&self) -> impl Iterator<Item = Value> {
+        let of_hashes = |file: &IndexFileMeta| {
+            entry(
+                HASH,
+                &file.bucket,
+                &file.file_name,
+                [file.file_size_bytes, file.hash_count],
+                None,
+            )
+        };
+        let of_vectors = |file: &Arc<VectorFileMeta>| {
+            let ranges = Value::Array(file.vectors.iter().map(range_to_avro).collect());
+            let sizes = [file.file_size_bytes, file.vectors.len() as u64];
+            entry(DELETION_VECTORS, &file.bucket, &file.file_name, sizes, Some(ranges))
+        };
+        self.hash_files.iter().map(of_hashes).chain(self.vector_files.iter().map(of_vectors))
+    }
 }
 
-/// A hash index file, or else one of some other kind.
-pub(super) fn entry_from_avro(mut record: Record) -> Result<Result<IndexFileMeta, OtherIndexFile>> {
-    let index_type: String = record.required("_INDEX_TYPE")?;
-    if index_type != HASH {
-        return Ok(Err(OtherIndexFile { index_type, file_name: record.required("_FILE_NAME")? }));
-    }
-    if record.optional::<String>("_EXTERNAL_PATH")?.is_some() {
-        return Err(Error::unsupported(
-            "index files placed by 'data-file.external-paths' are not supported",
-        ));
-    }
-    Ok(Ok(IndexFileMeta {
-        bucket: BucketId {
+impl IndexEntry {
+    pub(super) fn from_avro(mut record: Record) -> Result<Self> {
+        let (index_type, file_name): (String, _) =
+            (record.required("_INDEX_TYPE")?, record.required("_FILE_NAME")?);
+        if index_type != HASH && index_type != DELETION_VECTORS {
+            return Ok(Self::Other(OtherIndexFile { index_type, file_name }));
+        }
+        if record.optional::<String>("_EXTERNAL_PATH")?.is_some() {
+            return Err(Error::unsupported(
+                "index files placed by 'data-file.external-paths' are not supported",
+            ));
+        }
+        let bucket = BucketId {
             partition: record.required("_PARTITION")?,
             bucket: record.required("_BUCKET")?,
-        },
-        file_name: record.required("_FILE_NAME")?,
-        file_size_bytes: record.required("_FILE_SIZE")?,
-        hash_count: record.required("_ROW_COUNT")?,
-    }))
+        };
+        let file_size_bytes = record.required("_FILE_SIZE")?;
+        Ok(if index_type == HASH {
+            let hash_count = record.required("_ROW_COUNT")?;
+            Self::Hash(IndexFileMeta { bucket, file_name, file_size_bytes, hash_count })
+        } else {
+            let ranges = record.optional::<Vec<Record>>(RANGES)?.unwrap_or_default();
+            let vectors = ranges.into_iter().map(range_from_avro).collect::<Result<_>>()?;
+            Self::Vectors(VectorFileMeta { bucket, file_name, file_size_bytes, vectors })
+        })
+    }
 }
 
-pub(super) fn entry_to_avro(file: &IndexFileMeta) -> Value {
+fn range_from_avro(mut record: Record) -> Result<VectorRange> {
+    Ok(VectorRange {
+        data_file_name: record.required("f0")?,
+        offset: record.required("f1")?,
+        length: record.required("f2")?,
+        deleted_row_count: record.optional("_CARDINALITY")?,
+    })
+}
+
+fn range_to_avro(range: &VectorRange) -> Value {
+    nullable(Some(record([
+        ("f0", range.data_file_name.as_str().into()),
+        ("f1", Value::Int(range.offset as i32)),
+        ("f2", Value::Int(range.length as i32)),
+        ("_CARDINALITY", nullable(range.deleted_row_count.map(|count| count as i64))),
+    ])))
+}
+
+fn entry(
+    index_type: &str,
+    bucket: &BucketId,
+    file_name: &str,
+    [size_bytes, row_count]: [u64; 2],
+    ranges: Option<Value>,
+) -> Value {
     let null = || nullable(None::<Value>);
     record([
         ("_VERSION", VERSION.into()),
         ("_KIND", Value::Int(0)),
-        ("_PARTITION", row(&file.bucket.partition)),
-        ("_BUCKET", file.bucket.bucket.into()),
-        ("_INDEX_TYPE", HASH.into()),
-        ("_FILE_NAME", file.file_name.as_str().into()),
-        ("_FILE_SIZE", Value::Long(file.file_size_bytes as i64)),
-        ("_ROW_COUNT", Value::Long(file.hash_count as i64)),
-        ("_DELETIONS_VECTORS_RANGES", null()),
+        ("_PARTITION", row(&bucket.partition)),
+        ("_BUCKET", bucket.bucket.into()),
+        ("_INDEX_TYPE", index_type.into()),
+        ("_FILE_NAME", file_name.into()),
+        ("_FILE_SIZE", Value::Long(size_bytes as i64)),
+        ("_ROW_COUNT", Value::Long(row_count as i64)),
+        (RANGES, nullable(ranges)),
         ("_EXTERNAL_PATH", null()),
         ("_GLOBAL_INDEX", null()),
     ])

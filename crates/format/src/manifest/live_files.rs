@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use alluvium_core::{
-    BinaryRow, BucketId, DataFileMeta, Error, FileIdentity, IndexFileMeta, Result,
+    BinaryRow, BucketId, DataFileMeta, FileIdentity, IndexFileMeta, Result, VectorFileMeta,
 };
 
 use super::{EntryKind, IndexFiles, ManifestEntry, ManifestMeta, Manifests};
@@ -47,6 +47,13 @@ impl LiveFiles {
         let files = &self.index.hash_files;
         let start = files.partition_point(|file| file.bucket.partition < *partition);
         files[start..].iter().take_while(move |file| file.bucket.partition == *partition)
+    }
+
+    /// A bucket's deletion vectors. They count even if their option has been switched off.
+    pub fn vector_files(&self, bucket: &BucketId) -> &[Arc<VectorFileMeta>] {
+        let files = &self.index.vector_files;
+        &files[files.partition_point(|file| file.bucket < *bucket)
+            ..files.partition_point(|file| file.bucket <= *bucket)]
     }
 
     /// The buckets that have files, by partition and number.
@@ -102,7 +109,6 @@ impl LiveFiles {
         if self.index_manifest != snapshot.index_manifest {
             let index = snapshot.index_manifest.as_ref().map(|name| source.index(name));
             self.index = index.transpose()?.unwrap_or_default();
-            refuse_deletion_vectors(&self.index, snapshot)?;
         }
         let mut next = self.extended(source, source.of_snapshot(snapshot)?)?;
         next.delta_manifest_list = Some(snapshot.delta_manifest_list.clone());
@@ -141,15 +147,4 @@ impl LiveFiles {
             }
         }
     }
-}
-
-/// The option can be switched off while vectors remain, and ignoring them would revive rows.
-fn refuse_deletion_vectors(index: &IndexFiles, snapshot: &Snapshot) -> Result<()> {
-    if index.other_files.iter().any(|file| file.index_type == "DELETION_VECTORS") {
-        return Err(Error::unsupported(format!(
-            "snapshot {} has deletion vectors ('deletion-vectors.enabled'), which are not supported",
-            snapshot.id
-        )));
-    }
-    Ok(())
 }

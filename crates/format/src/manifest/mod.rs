@@ -7,7 +7,7 @@ mod list;
 mod live_files;
 mod schemas;
 
-use alluvium_core::{Error, IndexFileMeta, Result};
+use alluvium_core::{Error, Result};
 
 pub use entry::{EntryKind, ManifestEntry};
 pub use index::IndexFiles;
@@ -16,6 +16,7 @@ pub use live_files::{LiveFile, LiveFiles};
 
 use crate::{Snapshot, TableStore};
 use avro::{AvroWriter, Record};
+use index::IndexEntry;
 
 /// Reads and writes the files in a table's `manifest` directory.
 #[derive(Debug, Clone, Copy)]
@@ -50,18 +51,23 @@ impl<'a> Manifests<'a> {
     pub fn changelog(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
         let name = snapshot.changelog_manifest_list.as_ref();
         name.map_or(Ok(Vec::new()), |name| {
-            self.list(name, snapshot.changelog_manifest_list_size, None)
+            self.list(name, snapshot.changelog_manifest_list_size, snapshot.changelog_record_count)
         })
     }
 
     /// What a snapshot itself added and deleted.
     pub fn delta_entries(&self, snapshot: &Snapshot) -> Result<Vec<ManifestEntry>> {
-        let entries = self
-            .delta(snapshot)?
-            .iter()
-            .map(|manifest| self.entries(manifest))
-            .collect::<Result<Vec<_>>>()?;
-        Ok(entries.concat())
+        self.entries_of_all(&self.delta(snapshot)?)
+    }
+
+    /// A snapshot's changelog files, in order.
+    pub fn changelog_entries(&self, snapshot: &Snapshot) -> Result<Vec<ManifestEntry>> {
+        self.entries_of_all(&self.changelog(snapshot)?)
+    }
+
+    fn entries_of_all(&self, manifests: &[ManifestMeta]) -> Result<Vec<ManifestEntry>> {
+        let entries = manifests.iter().map(|manifest| self.entries(manifest));
+        Ok(entries.collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// A manifest's entries, in order.
@@ -116,26 +122,14 @@ impl<'a> Manifests<'a> {
 
     /// What an index manifest lists.
     pub fn index(&self, file_name: &str) -> Result<IndexFiles> {
-        let mut files = IndexFiles::default();
-        for entry in self.read(file_name, None, index::entry_from_avro)? {
-            match entry {
-                Ok(file) => files.hash_files.push(file),
-                Err(other) => files.other_files.push(other),
-            }
-        }
-        files.hash_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));
-        Ok(files)
+        self.read(file_name, None, IndexEntry::from_avro).map(IndexFiles::of_entries)
     }
 
     /// Writes an index manifest, and notes its name in `written`.
-    pub fn write_index(
-        &self,
-        files: &[IndexFileMeta],
-        written: &mut Vec<String>,
-    ) -> Result<String> {
+    pub fn write_index(&self, files: &IndexFiles, written: &mut Vec<String>) -> Result<String> {
         let compression = self.store.options().manifest.compression;
         let mut writer = AvroWriter::new(&schemas::INDEX_MANIFEST, compression)?;
-        files.iter().try_for_each(|file| writer.append(index::entry_to_avro(file)))?;
+        files.to_avro().try_for_each(|entry| writer.append(entry))?;
         Ok(self.write("index-manifest-", writer, written)?.0)
     }
 

@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
+    ParquetRecordBatchReaderBuilder, RowSelection,
 };
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::PageReader;
@@ -31,8 +31,16 @@ pub struct ParquetFile {
 /// The batches of a [`ParquetFile`]. INT96 columns hold their twelve bytes, for the cast to read.
 #[derive(Debug)]
 pub struct ParquetBatches {
+    source: BatchSource,
     reader: ParquetRecordBatchReader,
     remaining_row_count: u64,
+}
+
+#[derive(Debug)]
+struct BatchSource {
+    file: ParquetFile,
+    mask: ProjectionMask,
+    batch_row_count: usize,
 }
 
 impl ParquetFile {
@@ -68,17 +76,45 @@ impl ParquetFile {
     ) -> Result<ParquetBatches> {
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns);
         let remaining_row_count = self.row_count();
-        let reader = decoding(|| {
+        let row_size_bytes = decoding(|| {
             let row_groups = self.metadata.metadata().row_groups().iter();
-            let row_size_bytes =
-                row_groups.map(|group| row_size_bytes(&self.file, group, &mask)).max();
-            let row_count = batch_size_bytes / row_size_bytes.unwrap_or(1).max(1);
-            ParquetRecordBatchReaderBuilder::new_with_metadata(self.file, self.metadata)
-                .with_projection(mask)
-                .with_batch_size(row_count.clamp(1, MAX_BATCH_ROW_COUNT))
-                .build()
+            Ok::<_, Error>(row_groups.map(|group| row_size_bytes(&self.file, group, &mask)).max())
         })?;
-        Ok(ParquetBatches { reader, remaining_row_count })
+        let batch_row_count =
+            (batch_size_bytes / row_size_bytes.unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROW_COUNT);
+        let source = BatchSource { file: self, mask, batch_row_count };
+        let reader = decoding(|| source.builder().build())?;
+        Ok(ParquetBatches { source, reader, remaining_row_count })
+    }
+}
+
+impl BatchSource {
+    fn builder(&self) -> ParquetRecordBatchReaderBuilder<ReadableFile> {
+        ParquetRecordBatchReaderBuilder::new_with_metadata(
+            self.file.file.clone(),
+            self.file.metadata.clone(),
+        )
+        .with_projection(self.mask.clone())
+        .with_batch_size(self.batch_row_count)
+    }
+
+    /// The row groups that hold some of the positions, and those rows within them.
+    fn locate(&self, mut positions: &[u64]) -> (Vec<usize>, RowSelection) {
+        let (mut row_groups, mut rows) = (Vec::new(), Vec::with_capacity(positions.len()));
+        let (mut end, mut omitted_count) = (0, 0);
+        for (index, group) in self.file.metadata.metadata().row_groups().iter().enumerate() {
+            end += group.num_rows() as u64;
+            let within;
+            (within, positions) =
+                positions.split_at(positions.partition_point(|&position| position < end));
+            match within {
+                [] => omitted_count += group.num_rows() as u64,
+                _ => row_groups.push(index),
+            }
+            rows.extend(within.iter().map(|position| (position - omitted_count) as usize));
+        }
+        let ranges = rows.into_iter().map(|row| row..row + 1);
+        (row_groups, RowSelection::from_consecutive_ranges(ranges, (end - omitted_count) as usize))
     }
 }
 
@@ -128,6 +164,15 @@ impl ParquetBatches {
 impl FileBatches for ParquetBatches {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         Self::next_batch(self)
+    }
+
+    fn select(&mut self, positions: &[u64]) -> Result<bool> {
+        let (row_groups, rows) = self.source.locate(positions);
+        self.reader = decoding(|| {
+            self.source.builder().with_row_groups(row_groups).with_row_selection(rows).build()
+        })?;
+        self.remaining_row_count = positions.len() as u64;
+        Ok(true)
     }
 }
 

@@ -1,0 +1,183 @@
+//! Deletion vectors: the positions in a data file whose rows no longer count.
+//!
+//! ```text
+//! file     1, then a vector for each data file
+//! vector   BE length | magic, Roaring bitmap | BE CRC-32
+//! ```
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, Error, Result, VectorFileMeta, VectorRange};
+use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::compute::filter_record_batch;
+use roaring::{RoaringBitmap, RoaringTreemap};
+
+use crate::TableStore;
+
+const FILE_VERSION: u8 = 1;
+const MAGIC_32: [u8; 4] = 1_581_511_376_u32.to_be_bytes();
+const MAGIC_64: [u8; 4] = 1_681_511_377_u32.to_le_bytes();
+
+/// The deleted positions of one data file. Clones share them until one changes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DeletionVector(Arc<RoaringTreemap>);
+
+/// One bucket's vectors, by the name of their data file.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DeletionVectors(BTreeMap<String, DeletionVector>);
+
+impl DeletionVector {
+    pub fn contains(&self, position: u64) -> bool {
+        self.0.contains(position)
+    }
+
+    pub fn last(&self) -> Option<u64> {
+        self.0.max()
+    }
+
+    /// The rows that remain of a batch that starts at `first_position`.
+    pub(crate) fn apply(&self, batch: &RecordBatch, first_position: u64) -> Result<RecordBatch> {
+        let mut is_kept = BooleanBufferBuilder::new(batch.num_rows());
+        is_kept.append_n(batch.num_rows(), true);
+        let mut positions = self.0.iter();
+        positions.advance_to(first_position);
+        (positions.map(|position| (position - first_position) as usize))
+            .take_while(|&row| row < batch.num_rows())
+            .for_each(|row| is_kept.set_bit(row, false));
+        Ok(filter_record_batch(batch, &BooleanArray::new(is_kept.finish(), None))?)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let parts = bytes.split_first_chunk().and_then(|(length, rest)| {
+            let (payload, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+            Some((payload, u32::from_be_bytes(*rest.first_chunk()?)))
+        });
+        let (payload, checksum) = parts.ok_or_else(|| Error::corrupt("it is cut short"))?;
+        if crc32fast::hash(payload) != checksum {
+            return Err(Error::corrupt("its checksum is wrong"));
+        }
+        let positions = match payload.split_first_chunk() {
+            Some((&MAGIC_32, bitmap)) => RoaringBitmap::deserialize_from(bitmap)
+                .map(|low| RoaringTreemap::from_bitmaps([(0, low)])),
+            Some((&MAGIC_64, bitmaps)) => RoaringTreemap::deserialize_from(bitmaps),
+            _ => return Err(Error::corrupt("it is of an unknown form")),
+        };
+        // Java writes empty bitmaps into the gaps, which the iterator does not expect.
+        let positions = positions.map_err(Error::corrupt)?;
+        let filled = positions.bitmaps().filter(|(_, low)| !low.is_empty());
+        Ok(Self(RoaringTreemap::from_bitmaps(filled.map(|(high, low)| (high, low.clone()))).into()))
+    }
+
+    fn payload(&self, is_64_bit: bool) -> Result<Vec<u8>> {
+        let mut positions = RoaringTreemap::clone(&self.0);
+        positions.optimize();
+        let mut payload = Vec::from(if is_64_bit { MAGIC_64 } else { MAGIC_32 });
+        match positions.bitmaps().next() {
+            _ if is_64_bit => positions.serialize_into(&mut payload),
+            Some((_, low)) if self.last() <= Some(i32::MAX as u64) => {
+                low.serialize_into(&mut payload)
+            }
+            Some(_) => {
+                return Err(Error::unsupported(
+                    "a file of over 2^31 rows needs the option 'deletion-vectors.bitmap64'",
+                ));
+            }
+            None => RoaringBitmap::new().serialize_into(&mut payload),
+        }
+        .map_err(Error::internal)?;
+        Ok(payload)
+    }
+}
+
+impl DeletionVectors {
+    pub fn read(store: &TableStore, files: &[Arc<VectorFileMeta>]) -> Result<Self> {
+        let mut vectors = BTreeMap::new();
+        for file in files {
+            let bytes = store.storage().read(&file.path())?;
+            for VectorRange { data_file_name, offset, .. } in &file.vectors {
+                let vector =
+                    DeletionVector::decode(bytes.get(*offset as usize..).unwrap_or_default());
+                let vector = vector.map_err(|error| {
+                    let location = store.storage().location_of(&file.path());
+                    error.context(format!("{location}: the deletion vector of {data_file_name}"))
+                })?;
+                vectors.insert(data_file_name.clone(), vector);
+            }
+        }
+        Ok(Self(vectors))
+    }
+
+    /// Writes them all as the bucket's one file, unless there are none.
+    pub fn write(&self, store: &TableStore, bucket: &BucketId) -> Result<Option<VectorFileMeta>> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let is_64_bit = store.options().deletion_vectors.is_64_bit;
+        let (mut bytes, mut vectors) = (vec![FILE_VERSION], Vec::new());
+        for (name, vector) in &self.0 {
+            let payload = vector.payload(is_64_bit)?;
+            vectors.push(VectorRange {
+                data_file_name: name.clone(),
+                offset: bytes.len() as u32,
+                // Only the 64-bit form counts its length and its checksum.
+                length: payload.len() as u32 + if is_64_bit { 8 } else { 0 },
+                deleted_row_count: Some(vector.0.len()),
+            });
+            bytes.extend((payload.len() as u32).to_be_bytes());
+            bytes.extend(&payload);
+            bytes.extend(crc32fast::hash(&payload).to_be_bytes());
+        }
+        if i32::try_from(bytes.len()).is_err() {
+            let label = store.bucket_label(bucket);
+            return Err(Error::unsupported(format!(
+                "{label}: its deletion vectors exceed 2 GiB; use more buckets"
+            )));
+        }
+        let file = VectorFileMeta {
+            bucket: bucket.clone(),
+            file_name: store.new_file_name("index-", ""),
+            file_size_bytes: bytes.len() as u64,
+            vectors,
+        };
+        store.storage().write(&file.path(), bytes)?;
+        Ok(Some(file))
+    }
+
+    pub fn of(&self, data_file_name: &str) -> Option<&DeletionVector> {
+        self.0.get(data_file_name)
+    }
+
+    pub fn mark(&mut self, data_file_name: &str, positions: impl Iterator<Item = u64>) {
+        let vector = self.0.entry(data_file_name.to_owned()).or_default();
+        Arc::make_mut(&mut vector.0).extend(positions);
+    }
+
+    /// Forgets a data file that has been rewritten.
+    pub fn remove(&mut self, data_file_name: &str) {
+        self.0.remove(data_file_name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_damaged_byte_or_cut_is_noticed() {
+        let vector = DeletionVector(Arc::new((5..900).chain([70_000]).collect()));
+        for is_64_bit in [false, true] {
+            let payload = vector.payload(is_64_bit).unwrap();
+            let [length, checksum] =
+                [payload.len() as u32, crc32fast::hash(&payload)].map(u32::to_be_bytes);
+            let bytes = [&length[..], &payload, &checksum].concat();
+            assert_eq!(DeletionVector::decode(&bytes).unwrap(), vector);
+            for at in 0..bytes.len() {
+                let mut damaged = bytes.clone();
+                damaged[at] ^= 4;
+                assert!(DeletionVector::decode(&damaged).is_err(), "{at}");
+                assert!(DeletionVector::decode(&bytes[..at]).is_err(), "{at}");
+            }
+        }
+    }
+}
