@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use alluvium_core::DataFileMeta;
+use alluvium_core::RowKind;
 
 use crate::keys::KeyedBatch;
 use crate::run_reader::RunBatch;
@@ -8,16 +8,9 @@ use crate::run_reader::RunBatch;
 /// A record's batch and row.
 pub(crate) type Position = (usize, usize);
 
-/// Where a record is stored. Its level is the file's.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RecordOrigin {
-    pub file: Arc<DataFileMeta>,
-    pub row_position: u64,
-}
-
 /// Consecutive keys, each with all its records from oldest to newest: what a merge engine sees.
 #[derive(Debug)]
-pub enum KeyGroups {
+pub(crate) enum KeyGroups {
     /// A stretch of one run that no other run reaches into, so every key has one record.
     Stretch(RunBatch),
     /// Records of several batches.
@@ -25,13 +18,13 @@ pub enum KeyGroups {
 }
 
 #[derive(Debug, Default)]
-pub struct Interleaved {
-    pub(crate) batches: Vec<Arc<KeyedBatch>>,
+pub(crate) struct Interleaved {
+    pub batches: Vec<Arc<KeyedBatch>>,
     /// ```text
     /// records     | a1 a2 a3 | b1 | c1 c2 |
     /// group_ends             3    4       6
     /// ```
-    pub(crate) records: Vec<Position>,
+    pub records: Vec<Position>,
     group_ends: Vec<u32>,
 }
 
@@ -56,25 +49,64 @@ impl Interleaved {
         self.group_ends.push(self.records.len() as u32);
     }
 
+    /// Adds each record of a batch as a key of its own.
+    pub(crate) fn push_stretch(&mut self, batch: KeyedBatch) {
+        let start = self.records.len() as u32;
+        self.records.extend((0..batch.row_count()).map(|row| (self.batches.len(), row)));
+        self.group_ends.extend(start + 1..=self.records.len() as u32);
+        self.batches.push(batch.into());
+    }
+
+    pub(crate) fn append(&mut self, later: Self) {
+        let (batch_count, start) = (self.batches.len(), self.records.len() as u32);
+        self.records
+            .extend(later.records.into_iter().map(|(batch, row)| (batch_count + batch, row)));
+        self.group_ends.extend(later.group_ends.into_iter().map(|end| start + end));
+        self.batches.extend(later.batches);
+    }
+
+    pub(crate) fn group_count(&self) -> usize {
+        self.group_ends.len()
+    }
+
     pub(crate) fn groups(&self) -> impl Iterator<Item = &[Position]> {
         let mut start = 0;
         (self.group_ends.iter()).map(move |&end| {
             &self.records[std::mem::replace(&mut start, end) as usize..end as usize]
         })
     }
-}
 
-impl KeyGroups {
-    /// For each key, where its records are stored; `None` for those not in a data file.
-    pub fn origins(&self) -> Vec<Vec<Option<RecordOrigin>>> {
-        match self {
-            Self::Stretch(batch) => {
-                (0..batch.records.num_rows()).map(|row| vec![batch.origin(row)]).collect()
-            }
-            Self::Interleaved(all) => {
-                let origin = |&(batch, row): &Position| all.batches[batch].run_batch.origin(row);
-                all.groups().map(|group| group.iter().map(origin).collect()).collect()
+    #[inline]
+    pub(crate) fn level(&self, (batch, row): Position) -> u32 {
+        self.batches[batch].run_batch.level(row)
+    }
+
+    #[inline]
+    pub(crate) fn is_retract(&self, (batch, row): Position) -> bool {
+        RowKind::is_retract_code(self.batches[batch].kinds[row])
+    }
+
+    /// Gives each key the records that `fill` adds to the list, and drops it if there are none.
+    pub(crate) fn regroup(&mut self, mut fill: impl FnMut(&[Position], &mut Vec<Position>)) {
+        let mut regrouped = Self::new(self.batches.clone(), self.records.len());
+        for group in self.groups() {
+            let start = regrouped.records.len();
+            fill(group, &mut regrouped.records);
+            if regrouped.records.len() > start {
+                regrouped.close_group(false);
             }
         }
+        *self = regrouped;
+    }
+
+    /// With lookups, a record above level 0 is a whole value that includes those in deeper levels.
+    /// Merging them too would count them twice.
+    pub(crate) fn drop_superseded(&mut self) {
+        let batches = self.batches.clone();
+        let level = |&(batch, row): &Position| batches[batch].run_batch.level(row);
+        self.regroup(|group, kept| {
+            let newest = group.iter().map(level).filter(|&level| level > 0).min().unwrap_or(0);
+            kept.extend(group.iter().filter(|record| level(record) <= newest));
+        });
     }
 }

@@ -7,10 +7,10 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use alluvium_core::Result;
 use alluvium_core::options::MergeOptions;
+use alluvium_core::{Datum, Result};
 use alluvium_format::{RecordLayout, batch_size_bytes};
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{ArrowNativeType, DataType, Float32Type, Float64Type, Int8Type, Int64Type};
@@ -27,14 +27,20 @@ pub(crate) struct KeyEncoder {
     sequence_converter: Option<RowConverter>,
 }
 
+/// The keys of consecutive records.
+#[derive(Debug)]
+pub(crate) struct Keys {
+    pub words: Vec<u64>,
+    bytes: Option<Rows>,
+}
+
 /// A batch of records, ready to be compared.
 #[derive(Debug)]
 pub(crate) struct KeyedBatch {
     pub run_batch: RunBatch,
     pub size_bytes: usize,
-    pub words: Vec<u64>,
+    pub keys: Keys,
     pub kinds: ScalarBuffer<i8>,
-    key_bytes: Option<Rows>,
     sequence_fields: Option<Rows>,
     sequence_numbers: ScalarBuffer<i64>,
 }
@@ -68,59 +74,113 @@ impl KeyEncoder {
 
     pub(crate) fn encode(&self, run_batch: RunBatch) -> Result<KeyedBatch> {
         let records = &run_batch.records;
-        let convert = |converter: &Option<RowConverter>, columns: &[usize]| {
-            let columns =
-                || columns.iter().map(|&c| with_one_nan(records.column(c))).collect::<Vec<_>>();
-            converter.as_ref().map(|converter| converter.convert_columns(&columns())).transpose()
-        };
-        let key_bytes = convert(&self.key_converter, self.layout.key_columns())?;
-        let words = match &key_bytes {
-            Some(keys) => keys.iter().map(|key| word_at(key.data(), 0)).collect(),
-            None => {
-                let mut words = vec![0; records.num_rows()];
-                let columns = self.layout.key_columns().iter();
-                columns.for_each(|&column| append_integers(&mut words, records.column(column)));
-                words
-            }
-        };
+        let sequence_columns =
+            self.layout.sequence_columns().iter().map(|&column| records.column(column));
         let sequence_numbers =
             records.column(RecordLayout::SEQUENCE_NUMBER).as_primitive::<Int64Type>();
         Ok(KeyedBatch {
             size_bytes: batch_size_bytes(records),
+            keys: self.keys_of(records)?,
             kinds: records.column(RecordLayout::KIND).as_primitive::<Int8Type>().values().clone(),
-            sequence_fields: convert(&self.sequence_converter, self.layout.sequence_columns())?,
+            sequence_fields: self
+                .sequence_converter
+                .as_ref()
+                .map(|converter| convert(converter, sequence_columns))
+                .transpose()?,
             sequence_numbers: sequence_numbers.values().clone(),
-            words,
-            key_bytes,
             run_batch,
+        })
+    }
+
+    pub(crate) fn keys_of(&self, records: &RecordBatch) -> Result<Keys> {
+        let columns = self.layout.key_columns().iter().map(|&column| records.column(column));
+        self.keys_of_columns(columns, records.num_rows())
+    }
+
+    pub(crate) fn one_key(&self, values: &[Datum]) -> Result<Keys> {
+        let columns =
+            values.iter().zip(self.layout.key_types()).map(|(value, kind)| value.to_array(&kind));
+        self.keys_of_columns(columns.collect::<Result<Vec<_>>>()?.iter(), 1)
+    }
+
+    fn keys_of_columns<'a>(
+        &self,
+        columns: impl Iterator<Item = &'a ArrayRef>,
+        row_count: usize,
+    ) -> Result<Keys> {
+        let Some(converter) = &self.key_converter else {
+            let mut words = vec![0; row_count];
+            columns.for_each(|column| append_integers(&mut words, column));
+            return Ok(Keys { words, bytes: None });
+        };
+        let bytes = convert(converter, columns)?;
+        Ok(Keys {
+            words: bytes.iter().map(|key| word_at(key.data(), 0)).collect(),
+            bytes: Some(bytes),
         })
     }
 }
 
-impl KeyedBatch {
-    pub(crate) fn row_count(&self) -> usize {
-        self.words.len()
+fn convert<'a>(
+    converter: &RowConverter,
+    columns: impl Iterator<Item = &'a ArrayRef>,
+) -> Result<Rows> {
+    Ok(converter.convert_columns(&columns.map(with_one_nan).collect::<Vec<_>>())?)
+}
+
+/// Rows that compare among themselves as Java's do, nulls first.
+pub(crate) fn comparable_rows(columns: &[ArrayRef]) -> Result<Rows> {
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+    convert(&RowConverter::new(fields.collect())?, columns.iter())
+}
+
+impl Keys {
+    pub(crate) fn size_bytes(&self) -> usize {
+        size_of_val(&self.words[..]) + self.bytes.as_ref().map_or(0, Rows::size)
     }
 
     /// A key's comparable bytes; empty if its word says everything.
     #[inline]
-    pub(crate) fn key_bytes(&self, row: usize) -> &[u8] {
-        self.key_bytes.as_ref().map_or(&[], |keys| keys.row(row).data())
+    pub(crate) fn bytes(&self, row: usize) -> &[u8] {
+        self.bytes.as_ref().map_or(&[], |keys| keys.row(row).data())
     }
 
     /// Compares two keys whose words are equal.
     #[inline]
     pub(crate) fn compare_ties(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
-        match self.key_bytes {
+        match self.bytes {
             None => Ordering::Equal,
-            Some(_) => self.key_bytes(row).cmp(other.key_bytes(other_row)),
+            Some(_) => self.bytes(row).cmp(other.bytes(other_row)),
         }
     }
 
     #[inline]
-    pub(crate) fn compare_keys(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
+    pub(crate) fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         let words = self.words[row].cmp(&other.words[other_row]);
         words.then_with(|| self.compare_ties(row, other, other_row))
+    }
+
+    /// Among sorted keys from `start` on, the first that is not below the other; it is usually near.
+    #[inline]
+    pub(crate) fn first_not_below(&self, start: usize, other: &Self, other_row: usize) -> usize {
+        let is_below = |row| self.compare(row, other, other_row).is_lt();
+        let (mut low, mut stride) = (start, 4);
+        while low + stride < self.words.len() && is_below(low + stride) {
+            low += stride + 1;
+            stride *= 2;
+        }
+        let mut high = self.words.len().min(low + stride);
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) = if is_below(middle) { (middle + 1, high) } else { (low, middle) };
+        }
+        low
+    }
+}
+
+impl KeyedBatch {
+    pub(crate) fn row_count(&self) -> usize {
+        self.keys.words.len()
     }
 
     pub(crate) fn has_sequence_fields(&self) -> bool {
@@ -177,7 +237,7 @@ fn append_integers(words: &mut [u64], column: &ArrayRef) {
 }
 
 /// Java holds all NaNs equal and largest, where their bits would sort to both ends.
-fn with_one_nan(column: &ArrayRef) -> ArrayRef {
+pub(crate) fn with_one_nan(column: &ArrayRef) -> ArrayRef {
     match column.data_type() {
         DataType::Float32 => {
             Arc::new((column.as_primitive::<Float32Type>()).unary::<_, Float32Type>(|value| {

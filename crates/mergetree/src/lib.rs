@@ -8,17 +8,22 @@
 //! ```
 //!
 //! Only keys and row positions move through it. Whoever takes the [`PickedRows`] gathers the
-//! values, once.
+//! values, once. A compaction runs it through a [`Rewriter`], which adds lookups and the changelog.
 //!
 //! [`PickedRows`]: alluvium_format::PickedRows
 
+mod changelog;
 mod engine;
 mod key_groups;
 mod keys;
 mod levels;
+mod lookup;
 mod loser_tree;
 mod merge;
 mod merger;
+mod mixed_run;
+mod record_expiry;
+mod rewriter;
 mod run_reader;
 mod sections;
 mod sort;
@@ -27,11 +32,14 @@ mod spill;
 #[cfg(test)]
 mod tests;
 
-pub use engine::Retracts;
-pub use key_groups::{KeyGroups, RecordOrigin};
+pub use engine::{Retracts, check_mergeable};
 pub use levels::{LevelRun, Levels};
+pub use lookup::KeyCache;
 pub use merger::{MergedRows, Merger};
+pub use record_expiry::RecordExpiry;
+pub use rewriter::{Destination, Rewriter, Rewritten};
+pub use run_reader::BucketSource;
 pub use sections::{Section, split_into_sections};
-pub use sort::buffering_order;
+pub use sort::{SortedBuffer, buffering_order};
 pub use sorted_run::{KeyedFile, SortedRun};
 pub use spill::{SpillSpace, SpilledRun};

@@ -21,7 +21,7 @@ use alluvium_core::Result;
 use crate::key_groups::{Interleaved, KeyGroups};
 use crate::keys::{KeyEncoder, KeyedBatch};
 use crate::loser_tree::LoserTree;
-use crate::run_reader::RunReader;
+use crate::run_reader::{Origin, RunBatch, RunReader};
 
 /// A chunk ends once it has loaded this many batches, all of which it keeps alive.
 const MAX_CHUNK_LOAD_COUNT: usize = 8;
@@ -48,14 +48,14 @@ impl Cursor {
     fn start(mut reader: Box<dyn RunReader>, encoder: &KeyEncoder) -> Result<Option<Self>> {
         let Some(batch) = reader.next_batch()? else { return Ok(None) };
         let batch = Arc::new(encoder.encode(batch)?);
-        Ok(Some(Self { word: batch.words[0], row: 0, slot: 0, batch, reader }))
+        Ok(Some(Self { word: batch.keys.words[0], row: 0, slot: 0, batch, reader }))
     }
 
     /// Moves on within the batch, and says whether that was possible.
     #[inline]
     fn advance(&mut self, row_count: usize) -> bool {
         self.row += row_count;
-        self.batch.words.get(self.row).map(|&word| self.word = word).is_some()
+        self.batch.keys.words.get(self.row).map(|&word| self.word = word).is_some()
     }
 
     #[inline]
@@ -63,7 +63,7 @@ impl Cursor {
         if self.word != other.word {
             return self.word < other.word;
         }
-        self.batch.compare_ties(self.row, &other.batch, other.row).is_lt()
+        self.batch.keys.compare_ties(self.row, &other.batch.keys, other.row).is_lt()
     }
 }
 
@@ -94,23 +94,18 @@ impl Merge {
     /// How many of a cursor's next rows precede every other run, if that is worth a stretch.
     fn stretch_row_count(&self, index: usize) -> Option<usize> {
         let cursor = &self.cursors[index];
+        let Origin::Level(_) = cursor.batch.run_batch.origin else { return None };
         let others = self.cursors.iter().enumerate().filter(|(other, _)| *other != index);
         let rival = others.map(|(_, other)| other).reduce(|a, b| if b.precedes(a) { b } else { a });
-        let (mut low, mut high) = (cursor.row, cursor.batch.row_count());
-        let Some(rival) = rival else { return Some(high - low) };
-        while low < high {
-            let middle = low.midpoint(high);
-            match cursor.batch.compare_keys(middle, &rival.batch, rival.row).is_lt() {
-                true => low = middle + 1,
-                false => high = middle,
-            }
-        }
-        Some(low - cursor.row).filter(|&row_count| row_count >= MIN_STRETCH_ROW_COUNT)
+        let Some(rival) = rival else { return Some(cursor.batch.row_count() - cursor.row) };
+        let end = cursor.batch.keys.first_not_below(cursor.row, &rival.batch.keys, rival.row);
+        Some(end - cursor.row).filter(|&row_count| row_count >= MIN_STRETCH_ROW_COUNT)
     }
 
     fn take_stretch(&mut self, index: usize, row_count: usize) -> Result<KeyGroups> {
         let cursor = &mut self.cursors[index];
-        let stretch = cursor.batch.run_batch.slice(cursor.row, row_count);
+        let whole = &cursor.batch.run_batch;
+        let stretch = RunBatch::new(whole.records.slice(cursor.row, row_count), whole.level(0));
         if !cursor.advance(row_count) {
             self.refill(index)?;
         }
@@ -155,7 +150,7 @@ impl Merge {
             }
             let next = &self.cursors[tree.winner()];
             if next.word != word
-                || next.batch.compare_ties(next.row, &groups.batches[slot], row).is_ne()
+                || next.batch.keys.compare_ties(next.row, &groups.batches[slot].keys, row).is_ne()
             {
                 groups.close_group(false);
                 if is_ending {

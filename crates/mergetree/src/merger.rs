@@ -4,16 +4,18 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, Result};
+use alluvium_core::Result;
 use alluvium_format::{PickedRows, RecordLayout, TableStore};
 use arrow::array::RecordBatch;
 
-use crate::engine::{self, Engine, Retracts};
+use crate::engine::{Engine, Retracts};
+use crate::key_groups::KeyGroups;
 use crate::keys::KeyEncoder;
 use crate::merge::Merge;
+use crate::mixed_run::MixedRun;
 use crate::run_reader::{FileRunReader, RunBatch, RunReader};
 use crate::sort::SortedBuffer;
-use crate::{KeyGroups, Section, SpillSpace, SpilledRun};
+use crate::{BucketSource, Section, SpillSpace, SpilledRun};
 
 /// Merges one table's records in one layout.
 #[derive(Debug, Clone)]
@@ -42,15 +44,30 @@ impl Merger {
         Ok(Self { store: store.clone(), encoder: Arc::new(encoder) })
     }
 
-    /// Sorts batches and merges them with earlier spills. Each key's records must be in arrival
-    /// order.
+    pub(crate) fn store(&self) -> &Arc<TableStore> {
+        &self.store
+    }
+
+    pub(crate) fn encoder(&self) -> &KeyEncoder {
+        &self.encoder
+    }
+
+    pub(crate) fn engine(&self) -> Engine {
+        Engine::new(&self.store, self.encoder.layout())
+    }
+
+    /// Each key's records must be in arrival order.
+    pub fn sort(&self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<SortedBuffer> {
+        let encode = |records| self.encoder.encode(RunBatch::new(records, 0)).map(Arc::new);
+        Ok(SortedBuffer::sort(batches.into_iter().map(encode).collect::<Result<_>>()?))
+    }
+
+    /// Merges a write buffer with its earlier spills.
     pub fn merge_buffer(
         &self,
-        batches: Vec<RecordBatch>,
+        sorted: SortedBuffer,
         spills: Vec<SpilledRun>,
     ) -> Result<MergedRows> {
-        let encode = |records| self.encoder.encode(RunBatch::new(records, None)).map(Arc::new);
-        let sorted = SortedBuffer::sort(batches.into_iter().map(encode).collect::<Result<_>>()?);
         let buffer = self.merged(Input::Buffer(sorted), Retracts::Keep);
         if spills.is_empty() {
             return Ok(buffer);
@@ -63,15 +80,15 @@ impl Merger {
     }
 
     /// Merges overlapping files. If there are more runs than the memory budget lets one merge
-    /// read, some are first merged into temporary files.
+    /// read, some are first interleaved into temporary files.
     pub fn merge_section(
         &self,
-        bucket: &BucketId,
+        source: &Arc<BucketSource>,
         section: &Section,
         retracts: Retracts,
     ) -> Result<MergedRows> {
         let open = |run| {
-            Box::new(FileRunReader::new(&self.store, bucket, self.encoder.layout(), run)) as _
+            Box::new(FileRunReader::new(&self.store, source, self.encoder.layout(), run)) as _
         };
         let mut runs: VecDeque<Box<dyn RunReader>> = section.runs().iter().map(open).collect();
         let max_run_count = self
@@ -82,8 +99,8 @@ impl Merger {
         let spill_space = SpillSpace::new(self.store.context());
         while runs.len() > max_run_count {
             let count = max_run_count.min(runs.len() - max_run_count + 1);
-            let merged = self.merge_runs(runs.drain(..count).collect(), Retracts::Keep)?;
-            runs.push_back(Box::new(spill_space.write(merged)?));
+            let merge = Merge::new(self.encoder.clone(), runs.drain(..count).collect())?;
+            runs.push_back(Box::new(MixedRun::write(self.store.context(), &spill_space, merge)?));
         }
         self.merge_runs(runs.into(), retracts)
     }
@@ -101,7 +118,7 @@ impl Merger {
     }
 
     fn merged(&self, input: Input, retracts: Retracts) -> MergedRows {
-        MergedRows { input, engine: Engine::new(self.store.options()), retracts }
+        MergedRows { input, engine: self.engine(), retracts }
     }
 }
 
@@ -109,7 +126,7 @@ impl MergedRows {
     /// The next results, never empty.
     pub fn next_rows(&mut self) -> Result<Option<PickedRows>> {
         while let Some(groups) = self.next_groups()? {
-            let rows = engine::reduce(self.engine, groups, self.retracts)?;
+            let rows = self.engine.reduce(groups, self.retracts)?;
             if rows.row_count() > 0 {
                 return Ok(Some(rows));
             }
@@ -118,9 +135,9 @@ impl MergedRows {
     }
 
     /// The next keys with all their records, before the engine has seen them.
-    pub fn next_groups(&mut self) -> Result<Option<KeyGroups>> {
+    pub(crate) fn next_groups(&mut self) -> Result<Option<KeyGroups>> {
         match &mut self.input {
-            Input::Buffer(buffer) => Ok(buffer.next_groups()),
+            Input::Buffer(buffer) => Ok(buffer.next_groups().map(KeyGroups::Interleaved)),
             Input::OneRun(run) => Ok(run.next_batch()?.map(KeyGroups::Stretch)),
             Input::Runs(merge) => merge.next_groups(),
         }
@@ -129,7 +146,7 @@ impl MergedRows {
 
 impl fmt::Debug for MergedRows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MergedRows").field("engine", &self.engine).finish_non_exhaustive()
+        f.debug_struct("MergedRows").field("retracts", &self.retracts).finish_non_exhaustive()
     }
 }
 
@@ -150,6 +167,6 @@ impl RunReader for GatheredRun {
         let end = rows.row_count().min(start + rows.row_count_within(self.batch_size_bytes));
         let records = rows.batch(start..end)?;
         self.pending = (end < rows.row_count()).then_some((rows, end));
-        Ok(Some(RunBatch::new(records, None)))
+        Ok(Some(RunBatch::new(records, 0)))
     }
 }

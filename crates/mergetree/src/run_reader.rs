@@ -2,38 +2,67 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, Result};
-use alluvium_format::{DataFileReader, RecordLayout, TableStore};
+use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
+use alluvium_format::{DataFileReader, DeletionVectors, RecordLayout, TableStore};
 use arrow::array::RecordBatch;
+use arrow::buffer::ScalarBuffer;
+use arrow::compute::filter_record_batch;
 
-use crate::{RecordOrigin, SortedRun};
+use crate::{RecordExpiry, SortedRun};
+
+/// The bucket that a merge reads, and which of its stored records no longer count.
+#[derive(Debug, Clone)]
+pub struct BucketSource {
+    pub bucket: BucketId,
+    pub vectors: DeletionVectors,
+    pub expiry: Option<RecordExpiry>,
+}
+
+impl BucketSource {
+    /// The bucket as a read sees it.
+    pub fn stored(
+        store: &TableStore,
+        bucket: BucketId,
+        vector_files: &[Arc<VectorFileMeta>],
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            bucket,
+            vectors: DeletionVectors::read(store, vector_files)?,
+            expiry: None,
+        }))
+    }
+}
 
 /// Consecutive records of one run.
 #[derive(Debug, Clone)]
-pub struct RunBatch {
-    pub(crate) records: RecordBatch,
-    first_origin: Option<RecordOrigin>,
+pub(crate) struct RunBatch {
+    pub records: RecordBatch,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Origin {
+    /// Keys are distinct. Rows that are in no file yet count as level 0.
+    Level(u32),
+    /// Several runs, interleaved but not merged: a level for each record.
+    Mixed(ScalarBuffer<u32>),
 }
 
 impl RunBatch {
-    pub(crate) fn new(records: RecordBatch, first_origin: Option<RecordOrigin>) -> Self {
-        Self { records, first_origin }
+    pub(crate) fn new(records: RecordBatch, level: u32) -> Self {
+        Self { records, origin: Origin::Level(level) }
     }
 
-    pub(crate) fn origin(&self, row: usize) -> Option<RecordOrigin> {
-        let first = self.first_origin.as_ref()?;
-        Some(RecordOrigin {
-            file: first.file.clone(),
-            row_position: first.row_position + row as u64,
-        })
-    }
-
-    pub(crate) fn slice(&self, start: usize, row_count: usize) -> Self {
-        Self::new(self.records.slice(start, row_count), self.origin(start))
+    #[inline]
+    pub(crate) fn level(&self, row: usize) -> u32 {
+        match &self.origin {
+            Origin::Level(level) => *level,
+            Origin::Mixed(levels) => levels[row],
+        }
     }
 }
 
-/// Yields batches that are not empty, with ascending and distinct keys.
+/// Yields batches that are not empty, in key order.
 pub(crate) trait RunReader: Send {
     fn next_batch(&mut self) -> Result<Option<RunBatch>>;
 }
@@ -41,39 +70,43 @@ pub(crate) trait RunReader: Send {
 /// Reads a run's files in turn, with one open at a time.
 pub(crate) struct FileRunReader {
     store: Arc<TableStore>,
-    bucket: BucketId,
+    source: Arc<BucketSource>,
     layout: RecordLayout,
     unopened: std::vec::IntoIter<Arc<DataFileMeta>>,
-    open: Option<(DataFileReader, RecordOrigin)>,
+    open: Option<(DataFileReader, u32)>,
 }
 
 impl FileRunReader {
     pub(crate) fn new(
         store: &Arc<TableStore>,
-        bucket: &BucketId,
+        source: &Arc<BucketSource>,
         layout: &RecordLayout,
         run: &SortedRun,
     ) -> Self {
         let files: Vec<_> = run.files().iter().map(|file| file.meta.clone()).collect();
-        let (store, bucket, layout) = (store.clone(), bucket.clone(), layout.clone());
-        Self { store, bucket, layout, unopened: files.into_iter(), open: None }
+        let (store, source, layout) = (store.clone(), source.clone(), layout.clone());
+        Self { store, source, layout, unopened: files.into_iter(), open: None }
     }
 }
 
 impl RunReader for FileRunReader {
     fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        let BucketSource { bucket, vectors, expiry } = &*self.source;
         loop {
-            if let Some((reader, origin)) = &mut self.open
-                && let Some(records) = reader.next_batch()?
+            while let Some((reader, level)) = &mut self.open
+                && let Some(mut records) = reader.next_batch()?
             {
-                let first_origin = origin.clone();
-                origin.row_position += records.num_rows() as u64;
-                return Ok(Some(RunBatch::new(records, Some(first_origin))));
+                if let Some(expiry) = expiry {
+                    records = filter_record_batch(&records, &expiry.is_alive(&records)?)?;
+                }
+                if records.num_rows() > 0 {
+                    return Ok(Some(RunBatch::new(records, *level)));
+                }
             }
             self.open = None;
             let Some(file) = self.unopened.next() else { return Ok(None) };
-            let reader = DataFileReader::open(&self.store, &self.bucket, &file, &self.layout)?;
-            self.open = Some((reader, RecordOrigin { file, row_position: 0 }));
+            let reader = DataFileReader::open(&self.store, bucket, &file, &self.layout)?;
+            self.open = Some((reader.without_deleted(vectors, &file), file.level));
         }
     }
 }

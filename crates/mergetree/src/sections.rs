@@ -18,6 +18,13 @@ pub struct Section {
     runs: Vec<SortedRun>,
 }
 
+impl From<KeyedFile> for Section {
+    /// For a file whose live keys no other has, whatever its range.
+    fn from(file: KeyedFile) -> Self {
+        Self { runs: vec![SortedRun { files: vec![file] }] }
+    }
+}
+
 impl Section {
     pub fn runs(&self) -> &[SortedRun] {
         &self.runs

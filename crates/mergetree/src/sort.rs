@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use alluvium_core::Result;
+use alluvium_format::PickedRows;
 use arrow::array::ArrayRef;
 
-use crate::key_groups::{Interleaved, KeyGroups};
+use crate::engine::Results;
+use crate::key_groups::Interleaved;
 use crate::keys::{KeyedBatch, leading_words, word_at};
 
 /// Large enough that gathering stays on one column for a while.
@@ -21,7 +24,7 @@ struct Entry {
 
 /// Batches in arrival order, and their records in key order.
 #[derive(Debug)]
-pub(crate) struct SortedBuffer {
+pub struct SortedBuffer {
     batches: Vec<Arc<KeyedBatch>>,
     entries: Vec<Entry>,
     next_entry: usize,
@@ -31,7 +34,11 @@ impl SortedBuffer {
     pub(crate) fn sort(batches: Vec<Arc<KeyedBatch>>) -> Self {
         let mut entries = Vec::with_capacity(batches.iter().map(|batch| batch.row_count()).sum());
         for (batch, keyed) in (0..).zip(&batches) {
-            entries.extend((0..).zip(&keyed.words).map(|(row, &word)| Entry { word, batch, row }));
+            entries.extend((0..).zip(&keyed.keys.words).map(|(row, &word)| Entry {
+                word,
+                batch,
+                row,
+            }));
         }
         // Every sort here is stable, so one key's records stay in arrival order.
         radsort::sort_by_key(&mut entries, |entry| entry.word);
@@ -45,11 +52,23 @@ impl SortedBuffer {
         Self { batches, entries, next_entry: 0 }
     }
 
-    pub(crate) fn next_groups(&mut self) -> Option<KeyGroups> {
+    /// Visits every record, in the order in which they merge.
+    pub fn for_each_unmerged(
+        &mut self,
+        mut visit: impl FnMut(&PickedRows) -> Result<()>,
+    ) -> Result<()> {
+        while let Some(groups) = self.next_groups() {
+            visit(&Results::over(&groups).pick(groups.records))?;
+        }
+        self.next_entry = 0;
+        Ok(())
+    }
+
+    pub(crate) fn next_groups(&mut self) -> Option<Interleaved> {
         let rest = Some(&self.entries[self.next_entry..]).filter(|rest| !rest.is_empty())?;
         let mut groups = Interleaved::new(self.batches.clone(), rest.len().min(CHUNK_RECORD_COUNT));
         let has_same_key = |left: &Entry, right: &Entry| {
-            let batch = |entry: &Entry| &self.batches[entry.batch as usize];
+            let batch = |entry: &Entry| &self.batches[entry.batch as usize].keys;
             left.word == right.word
                 && batch(left)
                     .compare_ties(left.row as usize, batch(right), right.row as usize)
@@ -65,7 +84,7 @@ impl SortedBuffer {
             }
         }
         self.next_entry += groups.records.len();
-        Some(KeyGroups::Interleaved(groups))
+        Some(groups)
     }
 }
 
@@ -90,7 +109,7 @@ pub fn buffering_order(first_key_column: &ArrayRef) -> Vec<u32> {
 }
 
 fn key_bytes<'a>(batches: &'a [Arc<KeyedBatch>], entry: &Entry) -> &'a [u8] {
-    batches[entry.batch as usize].key_bytes(entry.row as usize)
+    batches[entry.batch as usize].keys.bytes(entry.row as usize)
 }
 
 /// Sorts keys whose first words are equal, a word at a time, so that a shared start such as

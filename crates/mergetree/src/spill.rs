@@ -121,6 +121,6 @@ impl SpilledRun {
 
 impl RunReader for SpilledRun {
     fn next_batch(&mut self) -> Result<Option<RunBatch>> {
-        Ok(self.next_records()?.map(|records| RunBatch::new(records, None)))
+        Ok(self.next_records()?.map(|records| RunBatch::new(records, 0)))
     }
 }

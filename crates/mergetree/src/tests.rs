@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alluvium_core::cast::cast_input;
-use alluvium_core::{DataFileMeta, Datum, Result, RowKind, TableDefinition};
+use alluvium_core::{Datum, Result, RowKind, TableDefinition};
 use alluvium_format::{Context, RecordLayout, SchemaStore, Storage, TableStore};
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::key_groups::KeyGroups;
 use crate::run_reader::{RunBatch, RunReader};
-use crate::{KeyGroups, MergedRows, Merger, RecordOrigin, Retracts, SpillSpace};
+use crate::{MergedRows, Merger, Retracts, SpillSpace};
 
 /// A table, never written to disk, keyed by `a` and `b`, with a column `version`.
 fn table(key_types: [&str; 2], options: &[(&str, &str)]) -> (Arc<TableStore>, Merger) {
@@ -106,12 +107,16 @@ fn the_newest_record_of_each_key_survives() {
         let batches: Vec<_> = (0..6).map(|index| all.slice(index * 1_000, 1_000)).collect();
         let space = SpillSpace::new(store.context());
         let spill = |batch: &RecordBatch| {
-            space.write(merger.merge_buffer(vec![batch.clone()], vec![]).unwrap()).unwrap()
+            space
+                .write(merger.merge_buffer(merger.sort([batch.clone()]).unwrap(), vec![]).unwrap())
+                .unwrap()
         };
-        let in_memory = merger.merge_buffer(batches.clone(), vec![]).unwrap();
+        let in_memory = merger.merge_buffer(merger.sort(batches.clone()).unwrap(), vec![]).unwrap();
         assert_eq!(sequence_numbers(in_memory), expected, "seed {seed}");
-        let spilled =
-            merger.merge_buffer(batches[4..].to_vec(), batches[..4].iter().map(spill).collect());
+        let spilled = merger.merge_buffer(
+            merger.sort(batches[4..].to_vec()).unwrap(),
+            batches[..4].iter().map(spill).collect(),
+        );
         assert_eq!(sequence_numbers(spilled.unwrap()), expected, "seed {seed}");
         let runs = batches.iter().rev().map(|batch| Box::new(spill(batch)) as _).collect();
         assert_eq!(
@@ -129,34 +134,32 @@ impl RunReader for std::vec::IntoIter<RunBatch> {
 }
 
 #[test]
-fn groups_name_their_files_and_lonely_stretches_pass_whole() {
+fn groups_know_their_levels_and_lonely_stretches_pass_whole() {
     let (store, merger) = table(["INT", "INT"], &[]);
     let run = |level: u32, keys: Vec<usize>, batch_row_count: usize| {
         let row =
             |key: &usize| [5 - level as usize, 0, 0, *key, 0].map(|value| Some(value.to_string()));
-        let file = Arc::new(DataFileMeta { level, ..DataFileMeta::placeholder("file") });
-        let all = records(store.layout(), &keys.iter().map(row).collect::<Vec<_>>());
-        let all = RunBatch::new(all, Some(RecordOrigin { file, row_position: 0 }));
-        let starts = (0..keys.len()).step_by(batch_row_count);
-        Box::new(
-            starts.map(|start| all.slice(start, batch_row_count)).collect::<Vec<_>>().into_iter(),
-        ) as _
+        let batch = |keys: &[usize]| {
+            RunBatch::new(records(store.layout(), &keys.iter().map(row).collect::<Vec<_>>()), level)
+        };
+        Box::new(keys.chunks(batch_row_count).map(batch).collect::<Vec<_>>().into_iter()) as _
     };
     let runs = vec![run(0, vec![1, 2_900], 1), run(5, (0..3_000).collect(), 1_000)];
     let mut merged = merger.merge_runs(runs, Retracts::Keep).unwrap();
 
     let (mut keys, mut stretched_count) = (Vec::new(), 0);
     while let Some(groups) = merged.next_groups().unwrap() {
-        let origins = groups.origins();
-        stretched_count += if matches!(groups, KeyGroups::Stretch(_)) { origins.len() } else { 0 };
-        let place = |origin: RecordOrigin| (origin.file.level, origin.row_position);
-        keys.extend(
-            origins.into_iter().map(|key| key.into_iter().flatten().map(place).collect::<Vec<_>>()),
-        );
+        match groups {
+            KeyGroups::Stretch(batch) => {
+                stretched_count += batch.records.num_rows();
+                keys.extend(vec![vec![batch.level(0)]; batch.records.num_rows()]);
+            }
+            KeyGroups::Interleaved(all) => keys.extend(
+                all.groups().map(|key| key.iter().map(|&record| all.level(record)).collect()),
+            ),
+        }
     }
     assert_eq!(keys.len(), 3_000);
-    assert_eq!(keys[1], [(5, 1), (0, 0)]);
-    assert_eq!(keys[2_000], [(5, 2_000)]);
-    assert_eq!(keys[2_900], [(5, 2_900), (0, 1)]);
+    assert_eq!([&keys[1][..], &keys[2_000], &keys[2_900]], [&[5, 0][..], &[5], &[5, 0]]);
     assert!(stretched_count >= 1_900, "{stretched_count}");
 }

@@ -1,0 +1,84 @@
+//! Refuses the rows that an engine would fail on later, when they are in the table for good.
+
+use alluvium_core::options::{Aggregate, AggregateFunction, ColumnRule, ColumnRules, MergeEngine};
+use alluvium_core::{Datum, Error, Result, RowKind, excerpt};
+use alluvium_format::TableStore;
+use arrow::array::{Array, ArrayRef, AsArray};
+
+use super::functions::{BitmapForm, check_nested_keys};
+
+/// Checks some rows of the table's columns, each with its kind.
+pub fn check_mergeable(
+    store: &TableStore,
+    values: &[ArrayRef],
+    rows: &[u32],
+    kinds: &[i8],
+) -> Result<()> {
+    let engine = &store.options().merge.engine;
+    let rows = || rows.iter().map(|&row| row as usize);
+    let retracts: Vec<_> = match engine {
+        MergeEngine::Deduplicate => return Ok(()),
+        _ => rows().zip(kinds).filter(|&(_, &kind)| RowKind::is_retract_code(kind)).collect(),
+    };
+    if let Some(&(row, _)) = retracts.first() {
+        engine.check_retraction().map_err(|error| error.at_row(row))?;
+    }
+    let Some(rules) = engine.rules() else { return Ok(()) };
+    for ((rule, field), column) in rules.columns.iter().zip(&store.schema().fields).zip(values) {
+        let ColumnRule::Aggregated { aggregate, group } = rule else { continue };
+        let blame = |row: usize| {
+            move |error: Error| {
+                error.at_row(row).context(format!("column {}", excerpt(&field.name)))
+            }
+        };
+        for &(row, _) in
+            retracts.iter().filter(|&&(row, &kind)| takes_back(rules, *group, values, row, kind))
+        {
+            aggregate
+                .check_retraction(&field.name)
+                .and_then(|()| check_divisor(aggregate, column, row))
+                .map_err(blame(row))?;
+        }
+        let mut present = rows().filter(|&row| column.is_valid(row));
+        let mut check_bitmaps = |form: BitmapForm| {
+            present.try_for_each(|row| {
+                form.decode(column.as_binary::<i32>().value(row)).map(drop).map_err(blame(row))
+            })
+        };
+        match &aggregate.function {
+            AggregateFunction::Bitmap32 => check_bitmaps(BitmapForm::Narrow)?,
+            AggregateFunction::Bitmap64 => check_bitmaps(BitmapForm::Wide)?,
+            AggregateFunction::NestedUpdate(options) => rows().try_for_each(|row| {
+                check_nested_keys(options, column.as_list(), row).map_err(blame(row))
+            })?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether a retraction can reach the aggregates of this sequence group, or of none.
+fn takes_back(
+    rules: &ColumnRules,
+    group: Option<usize>,
+    values: &[ArrayRef],
+    row: usize,
+    kind: i8,
+) -> bool {
+    match group {
+        Some(group) => {
+            rules.groups[group].sequence_columns.iter().any(|&column| values[column].is_valid(row))
+        }
+        None => !(rules.removes_on_delete && kind == RowKind::Delete as i8),
+    }
+}
+
+fn check_divisor(aggregate: &Aggregate, column: &ArrayRef, row: usize) -> Result<()> {
+    let divides = aggregate.function == AggregateFunction::Product && !aggregate.ignores_retracts;
+    match divides
+        && matches!(Datum::from_array(column, row)?, Datum::Integer(0) | Datum::Decimal(0))
+    {
+        true => Err(Error::invalid_input("a product cannot take back a zero")),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,73 @@
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use alluvium_core::Result;
+use arrow::array::{Array, ArrayRef, StringArray};
+
+use crate::engine::fold::Function;
+
+/// Joins texts that are not blank.
+pub(super) struct ListAgg<'a> {
+    pub inputs: &'a StringArray,
+    pub delimiter: &'a str,
+    pub is_distinct: bool,
+}
+
+pub(super) struct List<'a> {
+    text: Cow<'a, str>,
+    /// Kept once `distinct` has needed them, so that a long list is not split again and again.
+    items: Option<HashSet<String>>,
+}
+
+impl<'a> Function for ListAgg<'a> {
+    type Value = List<'a>;
+
+    fn input(&self, step: usize) -> Result<Option<List<'a>>> {
+        Ok(self
+            .inputs
+            .is_valid(step)
+            .then(|| List { text: self.inputs.value(step).into(), items: None }))
+    }
+
+    fn add(
+        &mut self,
+        earlier: Option<List<'a>>,
+        later: Option<List<'a>>,
+    ) -> Result<Option<List<'a>>> {
+        let Some(later) = later.filter(|list| !is_blank(&list.text)) else { return Ok(earlier) };
+        let Some(mut list) = earlier.filter(|list| !is_blank(&list.text)) else {
+            return Ok(Some(later));
+        };
+        let text = list.text.to_mut();
+        if !self.is_distinct {
+            text.extend([self.delimiter, &later.text]);
+            return Ok(Some(list));
+        }
+        // Java splits at spaces when the delimiter is empty.
+        let separator = if self.delimiter.is_empty() { " " } else { self.delimiter };
+        let items =
+            list.items.get_or_insert_with(|| text.split(separator).map(str::to_owned).collect());
+        for item in later
+            .text
+            .split(separator)
+            .filter(|item| !is_blank(item) && items.insert((*item).to_owned()))
+        {
+            text.extend([self.delimiter, item]);
+        }
+        list.items.take_if(|_| self.delimiter.is_empty());
+        Ok(Some(list))
+    }
+
+    fn to_array(&self, results: Vec<Option<List<'a>>>) -> Result<ArrayRef> {
+        Ok(Arc::new(StringArray::from_iter(results.into_iter().map(|list| Some(list?.text)))))
+    }
+}
+
+/// By Java's idea of white space, which has four control characters but no space that does not break.
+fn is_blank(text: &str) -> bool {
+    text.chars().all(|c| {
+        matches!(c, '\x1c'..='\x1f')
+            || c.is_whitespace() && !matches!(c, '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}')
+    })
+}

@@ -1,0 +1,79 @@
+//! `record-level.expire-time`: compaction passes over old records as if they were not there.
+
+use std::time::SystemTime;
+
+use alluvium_core::{DataFileMeta, Datum, Result, TypeKind};
+use alluvium_format::{RecordLayout, TableStore};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+
+/// From here up, Java takes a BIGINT for milliseconds.
+const MIN_MILLIS: i64 = 1_000_000_000_000;
+
+/// The rule at one moment, for records with every column.
+#[derive(Debug, Clone, Copy)]
+pub struct RecordExpiry {
+    time_column: usize,
+    oldest_second: i64,
+}
+
+impl RecordExpiry {
+    pub fn now(store: &TableStore) -> Option<Self> {
+        let options = store.options().compaction.record_expiry?;
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+        Some(Self {
+            time_column: options.time_column,
+            oldest_second: now.saturating_sub_unsigned(options.lifetime.as_secs()),
+        })
+    }
+
+    /// A record without a time never expires.
+    pub(crate) fn is_alive(&self, records: &RecordBatch) -> Result<BooleanArray> {
+        let times = records.column(RecordLayout::FIRST_VALUE + self.time_column);
+        let second = |ticks: i64| match times.data_type() {
+            DataType::Timestamp(TimeUnit::Millisecond, _) => ticks / 1_000,
+            DataType::Timestamp(TimeUnit::Microsecond, _) => ticks / 1_000_000,
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => ticks / 1_000_000_000,
+            _ => second_of_number(ticks),
+        };
+        let ticks = cast(times, &DataType::Int64)?;
+        let is_alive =
+            |ticks: Option<i64>| ticks.is_none_or(|ticks| second(ticks) >= self.oldest_second);
+        Ok(ticks.as_primitive::<Int64Type>().iter().map(is_alive).collect())
+    }
+
+    /// By the file's statistics; without them, it may.
+    pub fn may_apply(&self, store: &TableStore, file: &DataFileMeta) -> Result<bool> {
+        let (schema, time_id) =
+            (store.schemas().get(file.schema_id)?, store.schema().fields[self.time_column].id);
+        if schema.fields.iter().all(|field| field.id != time_id) {
+            return Ok(false);
+        }
+        let counted = match &file.value_stats_columns {
+            Some(names) => schema.project(&schema.column_indices(names)?),
+            None => schema.fields.to_vec(),
+        };
+        let Some(index) = counted.iter().position(|field| field.id == time_id) else {
+            return Ok(true);
+        };
+        let types: Vec<TypeKind> = counted.into_iter().map(|field| field.data_type.kind).collect();
+        let stats = &file.value_stats;
+        let [least, most] = [stats.min_values.decode(&types)?, stats.max_values.decode(&types)?];
+        Ok(match (&least[index], &most[index]) {
+            // Seconds and milliseconds are mixed, so the least number need not be the oldest.
+            (&Datum::Integer(least), &Datum::Integer(most))
+                if least < MIN_MILLIS && most >= MIN_MILLIS =>
+            {
+                true
+            }
+            (&Datum::Integer(least), _) => second_of_number(least) < self.oldest_second,
+            (Datum::Timestamp { millis, .. }, _) => millis / 1_000 < self.oldest_second,
+            _ => stats.null_counts.get(index) != Some(&Some(file.row_count as i64)),
+        })
+    }
+}
+
+fn second_of_number(number: i64) -> i64 {
+    if number >= MIN_MILLIS { number / 1_000 } else { number }
+}
