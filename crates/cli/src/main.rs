@@ -7,6 +7,7 @@ mod describe;
 mod ingest;
 mod read;
 mod signals;
+mod tail;
 mod terminal;
 mod upkeep;
 
@@ -58,6 +59,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
             ingest::run(*command, location, options, &context, shows_progress)
         }
         Command::Read(command) => read::run(command, &table()?),
+        Command::Tail(command) => tail::run(&command, &table()?),
         Command::Compact(command) => compact::run(command, &table()?, shows_progress),
         Command::Alter(command) => alter::run(command, &location, options),
         Command::Describe(command) => describe::run(&command, &table()?),

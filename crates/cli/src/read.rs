@@ -20,28 +20,28 @@ pub(crate) fn run(command: ReadCommand, table: &Table) -> Result<()> {
     if let Some(name) = command.tag {
         scan = scan.tag(name);
     }
+    let format = output_format(command.output)?;
+    if format == OutputFormat::Table && io::stdout().is_terminal() && command.limit.is_none() {
+        return print_first(scan, TERMINAL_ROW_COUNT, "pass --limit or --output csv for more");
+    }
+    let batches = scan.limit(command.limit.unwrap_or(usize::MAX)).read()?;
+    quiet_if_closed(write_rows(io::stdout(), format, &batches.schema(), batches))
+}
+
+pub(crate) fn output_format(asked: Option<Output>) -> Result<OutputFormat> {
     let is_terminal = io::stdout().is_terminal();
-    let format = match command.output.unwrap_or(if is_terminal {
-        Output::Table
-    } else {
-        Output::Csv
-    }) {
+    Ok(match asked.unwrap_or(if is_terminal { Output::Table } else { Output::Csv }) {
         Output::Parquet | Output::Arrow if is_terminal => {
             return Err(Error::invalid_argument(
                 "this --output is binary; redirect it to a file or a pipe",
             ));
-        }
-        Output::Table if is_terminal && command.limit.is_none() => {
-            return print_first(scan, TERMINAL_ROW_COUNT, "pass --limit or --output csv for more");
         }
         Output::Table => OutputFormat::Table,
         Output::Csv => OutputFormat::Csv,
         Output::Jsonl => OutputFormat::JsonLines,
         Output::Parquet => OutputFormat::Parquet,
         Output::Arrow => OutputFormat::Arrow,
-    };
-    let batches = scan.limit(command.limit.unwrap_or(usize::MAX)).read()?;
-    quiet_if_closed(write_rows(io::stdout(), format, &batches.schema(), batches))
+    })
 }
 
 pub(crate) fn preview(table: &Table) -> Result<()> {
@@ -65,7 +65,7 @@ fn print_first(scan: Scan, row_count: usize, advice: &str) -> Result<()> {
     Ok(())
 }
 
-fn quiet_if_closed(result: Result<(), OutputError>) -> Result<()> {
+pub(crate) fn quiet_if_closed(result: Result<(), OutputError>) -> Result<()> {
     match result {
         Ok(()) | Err(OutputError::Closed) => Ok(()),
         Err(OutputError::Failed(error)) => Err(error),

@@ -164,8 +164,8 @@ impl Committer {
     fn has_news(&self, draft: &Draft) -> bool {
         let Committable { messages, index_files, position, overwrite, is_forced, .. } =
             &draft.commit;
-        let has_files =
-            !index_files.is_empty() || messages.iter().any(|message| !message.new_files.is_empty());
+        let has_files = !index_files.is_empty()
+            || messages.iter().any(|message| message.flushed_files().next().is_some());
         // A position can move past rows that were all ignored, and must still be stored.
         let has_moved = position.is_some() && *position != self.position;
         match overwrite {

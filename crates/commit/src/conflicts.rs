@@ -1,9 +1,10 @@
 //! Whether changes still fit the table, which other jobs may have changed meanwhile.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{CommitMessage, DataFileMeta, Datum, Error, ErrorKind, Result};
+use alluvium_core::{CommitMessage, DataFileMeta, Datum, Error, ErrorKind, FileIdentity, Result};
 use alluvium_format::{CommitKind, EntryKind, LiveFiles, ManifestEntry, TableStore};
 
 /// The way out of most conflicts.
@@ -102,6 +103,11 @@ fn obstacle(
             return Ok(Some(format!("{} is no longer in the table", input.file_name)));
         }
     }
+    if let Some(cause) =
+        stale_vectors(store, live, message).or_else(|| stale_lookups(store, live, message))
+    {
+        return Ok(Some(cause.into()));
+    }
     if store.options().bucket.kind == TableKind::Append {
         return Ok(None);
     }
@@ -126,6 +132,38 @@ fn obstacle(
         }
     }
     Ok(None)
+}
+
+/// Rows that another job has deleted meanwhile would come back.
+fn stale_vectors(
+    store: &TableStore,
+    live: &LiveFiles,
+    message: &CommitMessage,
+) -> Option<&'static str> {
+    let mut files = live.vector_files(&message.bucket).iter();
+    let is_stale = match store.layout().has_key() {
+        true => files.map(|file| &file.file_name).ne(&message.known_vector_files),
+        false => files.any(|file| message.compact_before.iter().any(|input| file.covers(input))),
+    };
+    is_stale.then_some("another job has changed the deletion vectors")
+}
+
+/// Lookups and changelogs rest on all files above level 0, and not only on the inputs.
+fn stale_lookups(
+    store: &TableStore,
+    live: &LiveFiles,
+    message: &CommitMessage,
+) -> Option<&'static str> {
+    fn settled<'a>(files: impl Iterator<Item = &'a Arc<DataFileMeta>>) -> HashSet<FileIdentity> {
+        files.filter(|file| file.level > 0).map(|file| file.identity()).collect()
+    }
+    let are_others_as_known = || {
+        &settled(live.files(&message.bucket).map(|file| &file.meta))
+            - &settled(message.compact_before.iter())
+            == &settled(message.known_files.iter()) - &settled(message.compact_after.iter())
+    };
+    (store.options().owes_compaction(0) && !are_others_as_known())
+        .then_some("another job has compacted the levels that it looked into")
 }
 
 /// Above level 0, a level's files must not overlap.

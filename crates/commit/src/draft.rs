@@ -42,23 +42,40 @@ impl<'a> Draft<'a> {
 
     /// What the snapshot of this kind changes, deletions first.
     pub(crate) fn entries(&self, kind: CommitKind) -> Vec<ManifestEntry> {
-        let entries = |kind, files: fn(&CommitMessage) -> &Vec<Arc<DataFileMeta>>| {
-            self.commit.messages.iter().flat_map(move |message| {
-                let (bucket, total_buckets) = (&message.bucket, message.total_buckets);
-                files(message).iter().map(move |file| ManifestEntry {
-                    kind,
-                    bucket: bucket.clone(),
-                    total_buckets,
-                    file: file.clone(),
-                })
-            })
-        };
         match kind {
-            CommitKind::Compact => entries(EntryKind::Delete, |m| &m.compact_before)
-                .chain(entries(EntryKind::Add, |m| &m.compact_after))
-                .collect(),
-            _ => entries(EntryKind::Add, |m| &m.new_files).collect(),
+            CommitKind::Compact => [
+                self.entries_of(EntryKind::Delete, |message| &message.compact_before),
+                self.entries_of(EntryKind::Add, |message| &message.compact_after),
+            ]
+            .concat(),
+            _ => self.entries_of(EntryKind::Add, |message| &message.new_files),
         }
+    }
+
+    pub(crate) fn changelog_entries(&self, kind: CommitKind) -> Vec<ManifestEntry> {
+        match kind {
+            CommitKind::Compact => {
+                self.entries_of(EntryKind::Add, |message| &message.compact_changelog)
+            }
+            _ => self.entries_of(EntryKind::Add, |message| &message.new_changelog),
+        }
+    }
+
+    fn entries_of(
+        &self,
+        kind: EntryKind,
+        files: fn(&CommitMessage) -> &Vec<Arc<DataFileMeta>>,
+    ) -> Vec<ManifestEntry> {
+        let entries = self.commit.messages.iter().flat_map(|message| {
+            let (bucket, total_buckets) = (&message.bucket, message.total_buckets);
+            files(message).iter().map(move |file| ManifestEntry {
+                kind,
+                bucket: bucket.clone(),
+                total_buckets,
+                file: file.clone(),
+            })
+        });
+        entries.collect()
     }
 
     pub(crate) fn has_compaction(&self) -> bool {
@@ -82,7 +99,7 @@ impl<'a> Draft<'a> {
             let dropped = message.take_compaction();
             self.stale_buckets.push(dropped.bucket.clone());
             if !self.commit.is_saved {
-                self.store.discard_files(&dropped.bucket, dropped.rewritten_files());
+                self.store.discard_compaction(&dropped);
             }
         }
     }
@@ -102,10 +119,9 @@ impl<'a> Draft<'a> {
         self.drop_all_compactions();
         self.discard_superseded();
         if !self.commit.is_saved {
-            self.commit
-                .messages
-                .iter()
-                .for_each(|message| self.store.discard_files(&message.bucket, &message.new_files));
+            self.commit.messages.iter().for_each(|message| {
+                self.store.discard_files(&message.bucket, message.flushed_files())
+            });
             self.commit
                 .index_files
                 .iter()

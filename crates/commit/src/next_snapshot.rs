@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use alluvium_core::{BinaryRow, Error, IndexFileMeta, Result};
+use alluvium_core::{BinaryRow, BucketId, Error, Result};
 use alluvium_format::{
-    CommitKind, EntryKind, LiveFiles, ManifestEntry, ManifestMeta, Snapshot, TableStore,
+    CommitKind, EntryKind, IndexFiles, LiveFiles, ManifestEntry, ManifestMeta, Snapshot, TableStore,
 };
 use uuid::Uuid;
 
+use crate::draft::Draft;
 use crate::{Committable, SOURCE_POSITION, manifest_merge, overwrite};
 
 /// What one attempt takes from the latest snapshot.
@@ -22,7 +23,8 @@ pub(crate) struct NextSnapshot {
     /// The files that an overwrite removes.
     deletions: Vec<ManifestEntry>,
     /// The whole index after the commit, if that changes it.
-    index_files: Option<Vec<IndexFileMeta>>,
+    index_files: Option<IndexFiles>,
+    changelog: Vec<ManifestEntry>,
 }
 
 impl NextSnapshot {
@@ -31,16 +33,15 @@ impl NextSnapshot {
         latest: Option<&Snapshot>,
         live: &LiveFiles,
         kind: CommitKind,
-        commit: &Committable,
+        draft: &Draft,
         entries: Vec<ManifestEntry>,
     ) -> Result<Self> {
+        let commit = &draft.commit;
         let overwrite = commit.overwrite.as_ref().filter(|_| kind == CommitKind::Overwrite);
         let replaced = overwrite
             .map(|overwrite| overwrite.target(live, &entries))
             .transpose()?
             .unwrap_or_default();
-        let new_index_files =
-            if kind == CommitKind::Compact { &[][..] } else { &commit.index_files };
         let count_records = || live.all_files().map(|file| file.meta.row_count as i64).sum();
         Ok(Self {
             parent: latest.cloned(),
@@ -50,7 +51,8 @@ impl NextSnapshot {
                 .unwrap_or_else(count_records),
             max_sequence_number: max_sequence_number(store, latest, live, &entries),
             deletions: overwrite::deletions(live, &replaced),
-            index_files: next_index(live, new_index_files, &replaced)?,
+            index_files: next_index(live, kind, commit, &replaced)?,
+            changelog: draft.changelog_entries(kind),
             entries,
             kind,
         })
@@ -73,9 +75,13 @@ impl NextSnapshot {
         let delta = manifests.write_list(&delta, written)?;
         let base = manifests
             .write_list(&manifest_merge::merge(store, self.manifests.clone(), written)?, written)?;
+        let changelog = match manifests.write_entries(&self.changelog, written)? {
+            none if none.is_empty() => None,
+            listed => Some(manifests.write_list(&listed, written)?),
+        };
         let index_manifest = match &self.index_files {
             None => parent.and_then(|parent| parent.index_manifest.clone()),
-            Some(files) if files.is_empty() => None,
+            Some(files) if files.file_names().next().is_none() => None,
             Some(files) => Some(manifests.write_index(files, written)?),
         };
         let properties = [
@@ -101,8 +107,11 @@ impl NextSnapshot {
             base_manifest_list_size: Some(base.file_size_bytes),
             delta_manifest_list: delta.file_name,
             delta_manifest_list_size: Some(delta.file_size_bytes),
-            changelog_manifest_list: None,
-            changelog_manifest_list_size: None,
+            changelog_record_count: changelog
+                .is_some()
+                .then(|| self.changelog.iter().map(signed_count).sum()),
+            changelog_manifest_list_size: changelog.as_ref().map(|list| list.file_size_bytes),
+            changelog_manifest_list: changelog.map(|list| list.file_name),
             index_manifest,
             commit_user: user.to_owned(),
             commit_identifier: commit.identifier,
@@ -123,10 +132,19 @@ impl NextSnapshot {
 
 fn next_index(
     live: &LiveFiles,
-    new_files: &[IndexFileMeta],
+    kind: CommitKind,
+    commit: &Committable,
     replaced: &HashSet<BinaryRow>,
-) -> Result<Option<Vec<IndexFileMeta>>> {
-    if new_files.is_empty() && replaced.is_empty() {
+) -> Result<Option<IndexFiles>> {
+    let (hash_files, compactions) = match kind {
+        CommitKind::Compact => (&[][..], &commit.messages[..]),
+        _ => (&commit.index_files[..], &[][..]),
+    };
+    let vector_files: BTreeMap<_, _> = compactions
+        .iter()
+        .filter_map(|message| Some((&message.bucket, message.new_vector_files.as_ref()?)))
+        .collect();
+    if hash_files.is_empty() && vector_files.is_empty() && replaced.is_empty() {
         return Ok(None);
     }
     if let Some(other) = live.index().other_files.first() {
@@ -135,11 +153,22 @@ fn next_index(
             other.index_type
         )));
     }
-    let kept =
+    let kept_hashes =
         live.index().hash_files.iter().filter(|file| !replaced.contains(&file.bucket.partition));
     let by_bucket: BTreeMap<_, _> =
-        kept.chain(new_files).map(|file| (&file.bucket, file)).collect();
-    Ok(Some(by_bucket.into_values().cloned().collect()))
+        kept_hashes.chain(hash_files).map(|file| (&file.bucket, file)).collect();
+    let is_kept = |bucket: &BucketId| {
+        !replaced.contains(&bucket.partition) && !vector_files.contains_key(bucket)
+    };
+    let kept_vectors = live.index().vector_files.iter().filter(|file| is_kept(&file.bucket));
+    Ok(Some(IndexFiles {
+        hash_files: by_bucket.into_values().cloned().collect(),
+        vector_files: kept_vectors
+            .chain(vector_files.values().copied().flatten())
+            .cloned()
+            .collect(),
+        other_files: Vec::new(),
+    }))
 }
 
 fn latest_schema_id(store: &TableStore) -> Result<i64> {

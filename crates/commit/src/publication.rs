@@ -136,7 +136,7 @@ impl Publication<'_, '_> {
             _ => {}
         }
         Ok(Verdict::Fits(
-            NextSnapshot::plan(store, latest, live, self.kind, commit, entries)?.into(),
+            NextSnapshot::plan(store, latest, live, self.kind, self.draft, entries)?.into(),
         ))
     }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{BucketId, DataFileMeta, Result};
+use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
 use alluvium_format::{LiveFiles, Snapshot, TableStore};
 
 /// One bucket's files. With a key they must be merged; without, they are in reading order.
@@ -11,6 +11,7 @@ pub struct Split {
     /// The number of buckets that its partition was written with.
     pub total_buckets: i32,
     pub files: Vec<Arc<DataFileMeta>>,
+    pub vector_files: Vec<Arc<VectorFileMeta>>,
 }
 
 /// A snapshot's splits, by partition value and then bucket.
@@ -35,7 +36,15 @@ fn splits_of(store: &TableStore, live: &LiveFiles) -> Result<Vec<Split>> {
             _ => {}
         }
         let total_buckets = live.files(bucket).next().map_or(-1, |file| file.total_buckets);
-        Ok((order, Split { bucket: bucket.clone(), total_buckets, files }))
+        Ok((
+            order,
+            Split {
+                bucket: bucket.clone(),
+                total_buckets,
+                files,
+                vector_files: live.vector_files(bucket).to_vec(),
+            },
+        ))
     };
     let mut splits = live.buckets().map(split).collect::<Result<Vec<_>>>()?;
     splits.sort_by(|left, right| left.0.cmp(&right.0));

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 use std::vec::IntoIter;
 
-use alluvium_core::{BucketId, DataFileMeta, Result};
+use alluvium_core::{DataFileMeta, Result};
 use alluvium_format::{DataFileReader, PickedRows, RecordLayout, TableStore};
-use alluvium_mergetree::{KeyedFile, MergedRows, Merger, Retracts, Section, split_into_sections};
+use alluvium_mergetree::{
+    BucketSource, KeyedFile, MergedRows, Merger, Retracts, Section, split_into_sections,
+};
 
 use crate::Split;
 
@@ -13,7 +15,7 @@ pub(crate) enum SplitReader {
     /// With a key: each section of overlapping files is merged.
     Merging {
         merger: Merger,
-        bucket: BucketId,
+        source: Arc<BucketSource>,
         sections: IntoIter<Section>,
         open: Option<Box<MergedRows>>,
     },
@@ -21,7 +23,7 @@ pub(crate) enum SplitReader {
     Concatenating {
         store: Arc<TableStore>,
         layout: RecordLayout,
-        bucket: BucketId,
+        source: Arc<BucketSource>,
         files: IntoIter<Arc<DataFileMeta>>,
         open: Option<Box<DataFileReader>>,
     },
@@ -33,26 +35,38 @@ impl SplitReader {
         layout: &RecordLayout,
         split: Split,
     ) -> Result<Self> {
-        let (bucket, files, layout) = (split.bucket, split.files.into_iter(), layout.clone());
+        let source = BucketSource::stored(store, split.bucket, &split.vector_files)?;
+        let (files, layout) = (split.files.into_iter(), layout.clone());
         if !layout.has_key() {
             return Ok(Self::Concatenating {
                 store: store.clone(),
                 layout,
-                bucket,
+                source,
                 files,
                 open: None,
             });
         }
         let key_types = layout.key_types();
-        let files = files.map(|file| KeyedFile::new(file, &key_types)).collect::<Result<_>>()?;
-        let sections = split_into_sections(files).into_iter();
-        Ok(Self::Merging { merger: Merger::new(store, layout)?, bucket, sections, open: None })
+        let files: Vec<_> =
+            files.map(|file| KeyedFile::new(file, &key_types)).collect::<Result<_>>()?;
+        let sections = match store.options().has_one_record_per_key()
+            && files.iter().all(|file| file.meta.level > 0)
+        {
+            true => files.into_iter().map(Section::from).collect(),
+            false => split_into_sections(files),
+        };
+        Ok(Self::Merging {
+            merger: Merger::new(store, layout)?,
+            source,
+            sections: sections.into_iter(),
+            open: None,
+        })
     }
 
     pub(crate) fn next_rows(&mut self) -> Result<Option<PickedRows>> {
         loop {
             match self {
-                Self::Merging { merger, bucket, sections, open } => {
+                Self::Merging { merger, source, sections, open } => {
                     if let Some(merged) = open
                         && let Some(rows) = merged.next_rows()?
                     {
@@ -60,9 +74,9 @@ impl SplitReader {
                     }
                     *open = None;
                     let Some(section) = sections.next() else { return Ok(None) };
-                    *open = Some(merger.merge_section(bucket, &section, Retracts::Drop)?.into());
+                    *open = Some(merger.merge_section(source, &section, Retracts::Drop)?.into());
                 }
-                Self::Concatenating { store, layout, bucket, files, open } => {
+                Self::Concatenating { store, layout, source, files, open } => {
                     if let Some(reader) = open
                         && let Some(batch) = reader.next_batch()?
                     {
@@ -70,7 +84,8 @@ impl SplitReader {
                     }
                     *open = None;
                     let Some(file) = files.next() else { return Ok(None) };
-                    *open = Some(DataFileReader::open(store, bucket, &file, layout)?.into());
+                    let reader = DataFileReader::open(store, &source.bucket, &file, layout)?;
+                    *open = Some(reader.without_deleted(&source.vectors, &file).into());
                 }
             }
         }

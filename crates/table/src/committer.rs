@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use alluvium_commit::upkeep::Upkeep;
@@ -9,18 +9,20 @@ use alluvium_format::TableStore;
 use alluvium_write::{AppendCoordinator, CompactionScope};
 use parking_lot::Mutex;
 
-use crate::PreparedCommit;
+use crate::{PreparedCommit, owed_compaction};
 
 /// The second phase of a two-phase write: publishes what writers prepared.
 ///
 /// Unless the table is `write-only`, each commit is followed by upkeep: automatic tags, expiry, and
-/// in an append table the compaction of small files.
+/// in an append table the compaction of small files. Its first and last commit also make any
+/// compaction that an earlier job owes, for a changelog or deletion vectors.
 #[derive(Debug)]
 pub struct TableCommitter {
     store: Arc<TableStore>,
     user: String,
     is_named: bool,
     overwrite: Option<Overwrite>,
+    cancellation: Cancellation,
     state: Mutex<State>,
 }
 
@@ -29,6 +31,7 @@ struct State {
     committer: Committer,
     coordinator: Option<AppendCoordinator>,
     upkeep: Option<Upkeep>,
+    has_committed: bool,
 }
 
 impl TableCommitter {
@@ -50,7 +53,9 @@ impl TableCommitter {
                 committer,
                 coordinator: compacts.then(|| AppendCoordinator::new(store, cancellation)),
                 upkeep: does_upkeep.then(|| Upkeep::new(store)),
+                has_committed: false,
             }),
+            cancellation: cancellation.clone(),
             store: store.clone(),
             overwrite,
         })
@@ -81,9 +86,9 @@ impl TableCommitter {
         prepared: impl IntoIterator<Item = PreparedCommit>,
     ) -> Result<CommitOutcome> {
         let (committable, is_last) = PreparedCommit::join(&self.store, prepared)?;
-        let written: Vec<_> =
+        let written: HashSet<_> =
             committable.messages.iter().map(|message| message.bucket.clone()).collect();
-        let State { committer, coordinator, upkeep } = &mut *self.state.lock();
+        let State { committer, coordinator, upkeep, has_committed } = &mut *self.state.lock();
         let is_forced = upkeep.as_ref().is_some_and(Upkeep::wants_snapshot);
         let mut outcome = committer.commit(Committable {
             overwrite: self.overwrite.clone(),
@@ -99,6 +104,23 @@ impl TableCommitter {
                     "the rows are committed, but small files are not compacted: {error}"
                 );
             }
+        }
+        let (options, is_first) = (self.store.options(), !std::mem::replace(has_committed, true));
+        if (is_first || is_last) && options.owes_compaction(0) && !options.compaction.write_only {
+            let has_writer = |bucket: &_| !is_last && written.contains(bucket);
+            owed_compaction::settle(
+                &self.store,
+                committer,
+                has_writer,
+                &self.cancellation,
+                &mut outcome,
+            )
+            .map_err(|error| {
+                let error = error.context(
+                    "the rows are committed, but a compaction that readers wait for is not",
+                );
+                outcome.snapshot_id().into_iter().fold(error, Error::after_committing)
+            })?;
         }
         if let Some(upkeep) = upkeep {
             if self.store.options().bucket.kind == TableKind::DynamicBucket {

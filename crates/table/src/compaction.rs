@@ -10,10 +10,9 @@ use alluvium_core::{
     BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result,
 };
 use alluvium_read::{Split, plan_latest};
-use alluvium_write::{
-    AppendCoordinator, Checkpoint, CompactionScope, Purpose, SinkWrite, WriteJob,
-};
+use alluvium_write::{AppendCoordinator, CompactionScope};
 
+use crate::owed_compaction::compact_buckets;
 use crate::{Table, rescale};
 
 const CANCELLATION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -53,12 +52,14 @@ struct Service {
     upkeep: Option<Upkeep>,
     /// A hash of each bucket's files when it was last looked at.
     seen: HashMap<BucketId, u64>,
+    /// Stands in for a commit identifier. A single run is round 0.
+    round_number: i64,
 }
 
 impl Compaction {
     pub(crate) fn new(table: Table) -> Self {
         let cancellation = Cancellation::default();
-        Self { table, scope: CompactionScope::AsNeeded, partitions: Vec::new(), cancellation }
+        Self { table, scope: CompactionScope::Owed, partitions: Vec::new(), cancellation }
     }
 
     /// Merges each bucket into one sorted run, dropping deleted rows. Without a key, joins all
@@ -151,6 +152,7 @@ impl Compaction {
             committer: Committer::new(store, None)?,
             upkeep: upkeep.ok().map(|()| Upkeep::new(store)),
             seen: HashMap::new(),
+            round_number: 0,
         })
     }
 
@@ -165,15 +167,23 @@ impl Compaction {
             std::mem::take(&mut service.seen),
             self.table.store().options().bucket.count,
         );
+        service.round_number += 1;
+        let (is_full_due, top_level) =
+            (self.is_full_due(service), self.table.store().options().compaction.level_count - 1);
         splits.retain(|split| {
             let mut hasher = DefaultHasher::new();
             split.files.iter().for_each(|file| (file.level, &file.file_name).hash(&mut hasher));
             service.seen.insert(split.bucket.clone(), hasher.finish());
             // A partition that waits to be rescaled must not stop the others.
-            seen.get(&split.bucket) != Some(&hasher.finish())
+            (seen.get(&split.bucket) != Some(&hasher.finish())
+                || is_full_due && split.files.iter().any(|file| file.level < top_level))
                 && (bucket_count < 0 || split.total_buckets == bucket_count)
         });
-        self.round(service, splits).map(|(report, _)| report)
+        let (report, lost_count) = self.round(service, splits)?;
+        if lost_count > 0 {
+            service.seen.clear();
+        }
+        Ok(report)
     }
 
     /// Also returns how many buckets' compactions were lost.
@@ -182,20 +192,16 @@ impl Compaction {
         service: &mut Service,
         splits: Vec<Split>,
     ) -> Result<(CompactionReport, usize)> {
-        let (store, mut buckets) =
-            (self.table.store(), splits.into_iter().map(|split| split.bucket));
+        let (store, buckets): (_, Vec<_>) =
+            (self.table.store(), splits.into_iter().map(|split| split.bucket).collect());
+        let scope = if self.is_full_due(service) { CompactionScope::Full } else { self.scope };
         let mut messages = if self.table.kind() == TableKind::Append {
             let mut coordinator = AppendCoordinator::new(store, &self.cancellation);
             coordinator.notice(buckets);
-            coordinator.start(self.scope)?;
+            coordinator.start(scope)?;
             coordinator.collect(true)?
         } else {
-            let mut sink = SinkWrite::new(
-                store,
-                &WriteJob::new(service.committer.user(), Purpose::Compact, &self.cancellation),
-            )?;
-            buckets.try_for_each(|bucket| sink.compact(&bucket, self.scope))?;
-            sink.prepare_commit(Checkpoint { id: 1, is_last: true })?
+            compact_buckets(store, &service.committer, &buckets, scope, &self.cancellation)?
         };
         let outcome = service.committer.commit_compaction(messages.clone())?;
         messages.retain(|message| !outcome.stale_buckets().contains(&message.bucket));
@@ -210,6 +216,11 @@ impl Compaction {
             },
             outcome.stale_buckets().len(),
         ))
+    }
+
+    fn is_full_due(&self, service: &Service) -> bool {
+        let interval_count = self.table.store().options().compaction.full_interval_count;
+        interval_count.is_some_and(|count| service.round_number % count == 0)
     }
 
     fn existing_splits(&self) -> Result<Vec<Split>> {

@@ -30,10 +30,12 @@
 
 mod alteration;
 mod catalog;
+mod changelog;
 mod committer;
 mod compaction;
 mod location;
 mod overwrite;
+mod owed_compaction;
 mod prepared_commit;
 mod rescale;
 mod scan;
@@ -50,10 +52,11 @@ pub use alluvium_core::{
     TableDefinition, TableSchema, TypeKind,
 };
 pub use alluvium_format::{CommitKind, Context, ContextBuilder, is_storage_option};
-pub use alluvium_read::{BucketSummary, LevelSummary, SnapshotSummary};
+pub use alluvium_read::{BucketSummary, ChangeBatch, LevelSummary, SnapshotSummary};
 pub use alteration::Alteration;
 pub use arrow;
 pub use catalog::Catalog;
+pub use changelog::Changelog;
 pub use committer::TableCommitter;
 pub use compaction::{Compaction, CompactionReport};
 pub use location::TableLocation;

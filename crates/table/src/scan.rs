@@ -17,8 +17,8 @@ pub struct Scan {
     tag: Option<String>,
 }
 
-/// A table's rows, merged as they are read. They come bucket by bucket: in key order, or for
-/// a queue in the order written.
+/// A table's rows, merged as they are read. They come bucket by bucket: for a queue in the order
+/// written, and in key order unless deletion vectors or `first-row` make a merge needless.
 #[derive(Debug)]
 pub struct Batches(TableRead);
 
@@ -77,9 +77,12 @@ impl Scan {
                 store.schema().column_indices(names)?
             }
         };
-        let splits =
-            if earlier.is_some() { plan(&store, earlier.as_ref()) } else { plan_latest(&store) };
-        TableRead::new(&store, splits?, &columns, self.limit).map(Batches)
+        let mut splits =
+            if earlier.is_some() { plan(&store, earlier.as_ref()) } else { plan_latest(&store) }?;
+        if store.options().reads_without_level0() {
+            splits.iter_mut().for_each(|split| split.files.retain(|file| file.level > 0));
+        }
+        TableRead::new(&store, splits, &columns, self.limit).map(Batches)
     }
 }
 

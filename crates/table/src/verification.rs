@@ -7,7 +7,9 @@ use alluvium_core::options::TableKind;
 use alluvium_core::{
     BucketId, DataFileMeta, Datum, Error, ErrorKind, IndexFileMeta, Result, RowKind, hash_rows,
 };
-use alluvium_format::{DataFileReader, LiveFiles, RecordLayout, TableStore};
+use alluvium_format::{
+    DataFileReader, DeletionVector, DeletionVectors, LiveFiles, RecordLayout, TableStore,
+};
 use alluvium_mergetree::{KeyedFile, Levels};
 use alluvium_read::{Split, plan};
 use alluvium_write::{BucketRouter, Changes};
@@ -73,6 +75,7 @@ impl Table {
                     .note(read_index(&store, split, index_file, &mut partition_hashes))?
                     .flatten();
                 found.note(check_shape(&store, &live, split))?;
+                found.note(check_vectors(&store, split))?;
                 let check = BucketCheck {
                     router: BucketRouter::new(&store, 1)?,
                     store: &store,
@@ -121,6 +124,21 @@ fn check_shape(store: &TableStore, live: &LiveFiles, split: &Split) -> Result<()
         .collect::<Result<_>>()
         .and_then(|files| Levels::new(store.options().compaction.level_count).replace(&[], files));
     levels.map_err(|error| fault(store, &split.bucket, error))
+}
+
+fn check_vectors(store: &TableStore, split: &Split) -> Result<()> {
+    let vectors = DeletionVectors::read(store, &split.vector_files)?;
+    let is_exceeded = |file: &&Arc<DataFileMeta>| {
+        vectors.of(&file.file_name).and_then(DeletionVector::last) >= Some(file.row_count)
+    };
+    match split.files.iter().find(is_exceeded) {
+        None => Ok(()),
+        Some(file) => Err(fault(
+            store,
+            &split.bucket,
+            format!("{}: its deletion vector goes past its end", file.file_name),
+        )),
+    }
 }
 
 /// A dynamic bucket's hashes, which no other bucket of its partition may have.

@@ -39,16 +39,16 @@ pub(crate) struct AppendWriter {
 
 impl AppendWriter {
     pub(crate) fn new(setup: WriterSetup, restored: RestoredBucket) -> Self {
-        let RestoredBucket { bucket, files, next_sequence_number } = restored;
+        let bucket = restored.bucket.clone();
         let compacts = setup.compacts && setup.store.options().bucket.kind == TableKind::Queue;
         Self {
-            numbers: SequenceNumbers::starting_at(next_sequence_number),
+            numbers: SequenceNumbers::starting_at(restored.next_sequence_number),
             is_stale: false,
             spilled: SpilledRun::default(),
             buffer: Vec::new(),
             buffer_size_bytes: 0,
             stream: None,
-            compactor: compacts.then(|| QueueCompactor::new(&setup, &bucket, files)),
+            compactor: compacts.then(|| QueueCompactor::new(&setup, restored)),
             increment: Increment::new(&setup.store, &bucket),
             setup,
             bucket,
@@ -163,8 +163,12 @@ impl BucketWriter for AppendWriter {
         self.compactor.as_ref().is_some_and(QueueCompactor::is_running)
     }
 
-    fn take_message(&mut self) -> CommitMessage {
-        self.increment.take(self.compactor.iter().flat_map(QueueCompactor::files))
+    fn take_message(&mut self) -> Result<CommitMessage> {
+        self.increment.take(|message| {
+            message.known_files =
+                self.compactor.iter().flat_map(QueueCompactor::files).cloned().collect();
+            Ok(())
+        })
     }
 
     fn mark_stale(&mut self) {
@@ -183,11 +187,7 @@ impl BucketWriter for AppendWriter {
         self.is_stale = false;
         if self.setup.compacts {
             // Without the uncommitted files, which may be renumbered and so lose the compaction again.
-            let compactor = self.compactor.insert(QueueCompactor::new(
-                &self.setup,
-                &self.bucket,
-                restored.files,
-            ));
+            let compactor = self.compactor.insert(QueueCompactor::new(&self.setup, restored));
             compactor.start(CompactionScope::AsNeeded);
             compactor.add(&uncommitted);
         }

@@ -4,9 +4,9 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use alluvium_core::{
-    BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result,
+    BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result, VectorFileMeta,
 };
-use alluvium_format::TableStore;
+use alluvium_format::{DeletionVectors, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
 
 use crate::CompactionScope;
@@ -20,12 +20,16 @@ pub(crate) struct WriterSetup {
     pub spill_space: Arc<SpillSpace>,
     pub cancellation: Cancellation,
     pub compacts: bool,
+    pub is_overwrite: bool,
 }
 
 /// A bucket as the latest snapshot has it.
 pub(crate) struct RestoredBucket {
     pub bucket: BucketId,
     pub files: Vec<Arc<DataFileMeta>>,
+    pub vector_files: Vec<Arc<VectorFileMeta>>,
+    /// Read only for a writer that merges files.
+    pub vectors: DeletionVectors,
     pub next_sequence_number: i64,
 }
 
@@ -46,6 +50,16 @@ impl WriterSetup {
 }
 
 impl RestoredBucket {
+    pub(crate) fn empty(bucket: &BucketId) -> Self {
+        Self {
+            bucket: bucket.clone(),
+            files: Vec::new(),
+            vector_files: Vec::new(),
+            vectors: DeletionVectors::default(),
+            next_sequence_number: 0,
+        }
+    }
+
     /// Those of a writer's own files that the snapshot lacks, and the first sequence number that
     /// leaves room to renumber them.
     pub(crate) fn uncommitted<'a>(
@@ -86,7 +100,12 @@ pub(crate) trait BucketWriter: Debug + Send {
 
     fn is_compacting(&self) -> bool;
 
-    fn take_message(&mut self) -> CommitMessage;
+    /// Whether readers wait for a compaction that it has yet to make.
+    fn owes_compaction(&self) -> bool {
+        false
+    }
+
+    fn take_message(&mut self) -> Result<CommitMessage>;
 
     /// Stops compacting, and drops what it has not reported of that: its idea of the bucket's files
     /// is out of date. It goes on writing.

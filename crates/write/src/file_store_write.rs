@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, CommitOutcome, DataFileMeta, Error, Result};
-use alluvium_format::{MemoryPool, Snapshot, TableStore};
+use alluvium_format::{DeletionVectors, MemoryPool, Snapshot, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
 
 use crate::append_writer::AppendWriter;
@@ -26,6 +26,8 @@ pub(crate) struct FileStoreWrite {
     /// Part of a batch may be lost after a failure, so nothing more may be committed.
     failure: Option<Error>,
     committed_id: Option<i64>,
+    /// At the last flush.
+    has_compacted_fully: bool,
     /// Buckets whose writers wait to be restored.
     stale: BTreeSet<BucketId>,
 }
@@ -37,6 +39,8 @@ struct OpenWriter {
     reported_id: Option<i64>,
     /// The last at which it reported a compaction.
     compacted_id: Option<i64>,
+    /// It has new files for the next of the `full-compaction.delta-commits`.
+    awaits_full: bool,
     /// The new files of the checkpoints whose outcome it has not heard.
     pending: Vec<(i64, Arc<DataFileMeta>)>,
 }
@@ -49,7 +53,8 @@ impl FileStoreWrite {
     ) -> Result<Self> {
         let compacts = match job.purpose {
             Purpose::Write => !store.options().compaction.write_only,
-            Purpose::Overwrite => false,
+            // Rows at level 0 would be out of sight, or taken for changes.
+            Purpose::Overwrite => store.options().owes_compaction(0),
             Purpose::Compact => true,
         };
         let restores =
@@ -60,6 +65,7 @@ impl FileStoreWrite {
             spill_space: Arc::new(SpillSpace::new(store.context())),
             cancellation: job.cancellation.child(),
             compacts,
+            is_overwrite: job.purpose == Purpose::Overwrite,
         };
         Ok(Self {
             setup,
@@ -68,6 +74,7 @@ impl FileStoreWrite {
             writers: BTreeMap::new(),
             failure: None,
             committed_id: None,
+            has_compacted_fully: false,
             stale: BTreeSet::new(),
         })
     }
@@ -89,24 +96,36 @@ impl FileStoreWrite {
     }
 
     /// Each step visits all buckets before the next starts, so that their compactions overlap.
-    pub(crate) fn flush(&mut self, wait_for_compaction: bool) -> Result<()> {
+    /// With a scope, it waits for the running compactions and then for one more of that scope.
+    pub(crate) fn flush(&mut self, awaited: Option<CompactionScope>) -> Result<()> {
         self.guarded(Self::restore_stale)?;
         self.each_writer(|writer| writer.flush())?;
-        if wait_for_compaction {
+        if let Some(scope) = awaited {
             // The running compaction may have been picked before the last flush.
-            self.each_writer(|writer| writer.compact(CompactionScope::AsNeeded))?;
+            self.each_writer(|writer| writer.compact(scope))?;
         }
-        self.each_writer(|writer| writer.collect_compaction(wait_for_compaction))
+        self.has_compacted_fully = awaited == Some(CompactionScope::Full);
+        self.each_writer(|writer| writer.collect_compaction(awaited.is_some()))
     }
 
     /// Takes what each bucket has to report at `checkpoint_id`, and closes the idle writers.
     pub(crate) fn take_messages(&mut self, checkpoint_id: i64) -> Result<Vec<CommitMessage>> {
         self.guarded(|this| {
             let (mut messages, mut idle) = (Vec::new(), Vec::new());
+            let has_full_interval =
+                this.setup.store.options().compaction.full_interval_count.is_some();
+            let expects_full =
+                has_full_interval && this.setup.compacts && !this.has_compacted_fully;
             for (bucket, open) in &mut this.writers {
-                let (message, is_compacting, is_stale) = open.writer.with(|writer| {
-                    Ok((writer.take_message(), writer.is_compacting(), writer.is_stale()))
+                let (message, is_busy, is_stale) = open.writer.with(|writer| {
+                    Ok((
+                        writer.take_message()?,
+                        writer.is_compacting() || writer.owes_compaction(),
+                        writer.is_stale(),
+                    ))
                 })?;
+                open.awaits_full =
+                    expects_full && (open.awaits_full || !message.new_files.is_empty());
                 this.stale.extend(is_stale.then(|| bucket.clone()));
                 if !message.is_empty() {
                     open.reported_id = Some(checkpoint_id);
@@ -115,7 +134,7 @@ impl FileStoreWrite {
                     open.pending
                         .extend(message.new_files.iter().map(|file| (checkpoint_id, file.clone())));
                     messages.push(message);
-                } else if !is_compacting && open.reported_id <= this.committed_id {
+                } else if !is_busy && !open.awaits_full && open.reported_id <= this.committed_id {
                     // Any sooner, a new writer would restore without this one's files and reuse
                     // its sequence numbers.
                     idle.push(bucket.clone());
@@ -187,7 +206,13 @@ impl FileStoreWrite {
             let writer = SharedWriter::new(writer, &self.memory);
             self.writers.insert(
                 bucket.clone(),
-                OpenWriter { writer, reported_id: None, compacted_id: None, pending: Vec::new() },
+                OpenWriter {
+                    writer,
+                    reported_id: None,
+                    compacted_id: None,
+                    awaits_full: false,
+                    pending: Vec::new(),
+                },
             );
         }
         Ok(&self.writers[bucket].writer)
@@ -197,26 +222,31 @@ impl FileStoreWrite {
         let store = &self.setup.store;
         let label = store.bucket_label(bucket);
         if !self.restores {
-            return Ok(RestoredBucket {
-                bucket: bucket.clone(),
-                files: Vec::new(),
-                next_sequence_number: 0,
-            });
+            return Ok(RestoredBucket::empty(bucket));
         }
-        let bucket_count = store.options().bucket.count;
-        let (snapshot, files): (_, Vec<Arc<DataFileMeta>>) = store.with_latest_files(
-            |snapshot, live| match live.other_bucket_count(bucket, bucket_count) {
-                None => Ok((
-                    snapshot.cloned(),
-                    live.files(bucket).map(|file| file.meta.clone()).collect(),
-                )),
-                Some(other) => Err(Error::unsupported(format!(
+        let (bucket_count, merges_files) =
+            (store.options().bucket.count, self.setup.compacts && store.layout().has_key());
+        let (snapshot, restored) = store.with_latest_files(|snapshot, live| {
+            if let Some(other) = live.other_bucket_count(bucket, bucket_count) {
+                return Err(Error::unsupported(format!(
                     "{label}: option 'bucket' is {bucket_count}, but the data there is in {other} \
                      buckets; rescale it with `alluvium compact --rescale` or any other overwrite, \
                      or set the option back"
-                ))),
-            },
-        )?;
+                )));
+            }
+            let vector_files = live.vector_files(bucket);
+            let restored = RestoredBucket {
+                files: live.files(bucket).map(|file| file.meta.clone()).collect(),
+                vectors: DeletionVectors::read(
+                    store,
+                    if merges_files { vector_files } else { &[] },
+                )?,
+                vector_files: vector_files.to_vec(),
+                ..RestoredBucket::empty(bucket)
+            };
+            Ok((snapshot.cloned(), restored))
+        })?;
+        let files = &restored.files;
         if let Some(file) = files.iter().find(|file| file.schema_id > store.schema().id) {
             // Compacting it would drop the columns that this writer does not know.
             let message =
@@ -233,7 +263,7 @@ impl FileStoreWrite {
             snapshot
                 .map_or("the empty table".into(), |snapshot| format!("snapshot {}", snapshot.id)),
         );
-        Ok(RestoredBucket { bucket: bucket.clone(), files, next_sequence_number })
+        Ok(RestoredBucket { next_sequence_number, ..restored })
     }
 }
 

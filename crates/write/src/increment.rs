@@ -14,7 +14,7 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, CommitMessage, DataFileMeta};
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta, Result};
 use alluvium_format::TableStore;
 
 use crate::compaction::CompactionResult;
@@ -36,6 +36,10 @@ impl Increment {
         self.message.new_files.extend_from_slice(files);
     }
 
+    pub(crate) fn add_changelog(&mut self, files: Vec<Arc<DataFileMeta>>) {
+        self.message.new_changelog.extend(files);
+    }
+
     pub(crate) fn add_compaction(&mut self, result: CompactionResult) {
         let unused = fold_compaction(&mut self.message, result);
         self.store.discard_files(&self.message.bucket, &unused);
@@ -47,28 +51,36 @@ impl Increment {
 
     pub(crate) fn drop_compaction(&mut self) {
         let dropped = self.message.take_compaction();
-        self.store.discard_files(&dropped.bucket, dropped.rewritten_files());
+        self.store.discard_compaction(&dropped);
     }
 
-    pub(crate) fn take<'a>(
+    /// `complete` is called if there is a compaction to report.
+    pub(crate) fn take(
         &mut self,
-        known_files: impl Iterator<Item = &'a Arc<DataFileMeta>>,
-    ) -> CommitMessage {
+        complete: impl FnOnce(&mut CommitMessage) -> Result<()>,
+    ) -> Result<CommitMessage> {
         if self.message.has_compaction() {
-            self.message.known_files = known_files.cloned().collect();
+            complete(&mut self.message)?;
         }
         let empty = CommitMessage::new(self.message.bucket.clone(), self.message.total_buckets);
-        std::mem::replace(&mut self.message, empty)
+        Ok(std::mem::replace(&mut self.message, empty))
+    }
+
+    /// For an overwrite, whose one snapshot has only the files that its compaction left.
+    pub(crate) fn merge_compaction_into_new_files(&mut self) {
+        let CommitMessage { compact_before: mut inputs, compact_after: outputs, .. } =
+            self.message.take_compaction();
+        self.message.new_files.retain(|file| !inputs.contains(file));
+        inputs.retain(|input| outputs.iter().all(|output| output.file_name != input.file_name));
+        self.store.discard_files(&self.message.bucket, &inputs);
+        self.message.new_files.extend(outputs);
     }
 }
 
 impl Drop for Increment {
     fn drop(&mut self) {
-        let message = &self.message;
-        self.store.discard_files(
-            &message.bucket,
-            message.new_files.iter().chain(message.rewritten_files()),
-        );
+        self.store.discard_files(&self.message.bucket, self.message.flushed_files());
+        self.store.discard_compaction(&self.message);
     }
 }
 
@@ -90,6 +102,7 @@ fn fold_compaction(
         }
     }
     message.compact_after.extend(result.after);
+    message.compact_changelog.extend(result.changelog);
     unused
 }
 
@@ -116,7 +129,11 @@ mod tests {
         let mut fold = |before, after| {
             fold_compaction(
                 &mut message,
-                CompactionResult { before: files(before), after: files(after) },
+                CompactionResult {
+                    before: files(before),
+                    after: files(after),
+                    changelog: Vec::new(),
+                },
             )
         };
         assert_eq!(fold("a@0 b@0", "c@3"), []);

@@ -5,7 +5,7 @@ use alluvium_core::Cancellation;
 pub enum Purpose {
     /// To add rows to those that are there, compacting unless the table is `write-only`.
     Write,
-    /// To replace what is there, so writers and indexes start empty and nothing is compacted.
+    /// To replace what is there, so writers and indexes start empty.
     Overwrite,
     /// To compact, which `write-only` does not hold back.
     Compact,

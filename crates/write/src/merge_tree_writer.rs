@@ -1,8 +1,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
 use alluvium_format::RollingWriter;
+use alluvium_mergetree::{MergedRows, SpilledRun};
 
 use crate::CompactionScope;
 use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
@@ -31,19 +33,28 @@ pub(crate) struct MergeTreeWriter {
 
 impl MergeTreeWriter {
     pub(crate) fn new(setup: WriterSetup, restored: RestoredBucket) -> Result<Self> {
-        let RestoredBucket { bucket, files, next_sequence_number } = restored;
         Ok(Self {
-            numbers: SequenceNumbers::starting_at(next_sequence_number),
+            numbers: SequenceNumbers::starting_at(restored.next_sequence_number),
             is_stale: false,
             buffer: WriteBuffer::default(),
-            compactor: setup
-                .compacts
-                .then(|| Compactor::new(&setup, &bucket, &files))
-                .transpose()?,
-            increment: Increment::new(&setup.store, &bucket),
+            compactor: setup.compacts.then(|| Compactor::new(&setup, &restored)).transpose()?,
+            increment: Increment::new(&setup.store, &restored.bucket),
+            bucket: restored.bucket,
             setup,
-            bucket,
         })
+    }
+
+    /// Merges the rows in memory with some spills. The `input` changelog gets those rows first.
+    fn merge_buffer(&mut self, spills: Vec<SpilledRun>) -> Result<MergedRows> {
+        let (store, mut sorted) = (&self.setup.store, self.buffer.sort(&self.setup.merger)?);
+        if store.options().changelog.producer == ChangelogProducer::Input
+            && !self.setup.is_overwrite
+        {
+            let mut writer = RollingWriter::for_changelog(store, &self.bucket, 0);
+            sorted.for_each_unmerged(|rows| writer.write(rows))?;
+            self.increment.add_changelog(writer.finish()?.keep());
+        }
+        self.setup.merger.merge_buffer(sorted, spills)
     }
 
     fn collect(&mut self, wait: bool) -> Result<()> {
@@ -62,12 +73,13 @@ impl MergeTreeWriter {
         if first == end {
             return Ok(Vec::new());
         }
-        let label = || self.setup.store.bucket_label(&self.bucket);
+        let (store, bucket) = (self.setup.store.clone(), self.bucket.clone());
+        let label = || store.bucket_label(&bucket);
         tracing::info!("sequence range: {} buffered {first} to {}", label(), end - 1);
-        let _permit = self.setup.store.context().flush_permit();
-        let spill_count = self.buffer.spill_count();
-        let mut merged = self.buffer.drain(&self.setup.merger)?;
-        let mut writer = RollingWriter::new(&self.setup.store, &self.bucket, 0, FileSource::Append);
+        let _permit = store.context().flush_permit();
+        let spills = self.buffer.take_spills();
+        let (spill_count, mut merged) = (spills.len(), self.merge_buffer(spills)?);
+        let mut writer = RollingWriter::new(&store, &bucket, 0, FileSource::Append);
         while let Some(rows) = merged.next_rows()? {
             self.setup.cancellation.check()?;
             writer.write(&rows)?;
@@ -121,7 +133,9 @@ impl BucketWriter for MergeTreeWriter {
         }
         tracing::debug!("spill: {} releases {memory_size} bytes", store.bucket_label(&self.bucket));
         let _permit = store.context().flush_permit();
-        self.buffer.spill(&self.setup.merger, &self.setup.spill_space)
+        let merged = self.merge_buffer(Vec::new())?;
+        self.buffer.add_spill(self.setup.spill_space.write(merged)?);
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -154,8 +168,21 @@ impl BucketWriter for MergeTreeWriter {
         self.compactor.as_ref().is_some_and(Compactor::is_running)
     }
 
-    fn take_message(&mut self) -> CommitMessage {
-        self.increment.take(self.compactor.iter().flat_map(Compactor::files))
+    fn owes_compaction(&self) -> bool {
+        let options = self.setup.store.options();
+        match &self.compactor {
+            Some(compactor) => compactor.files().any(|file| options.owes_compaction(file.level)),
+            None => self.setup.compacts && options.owes_compaction(0),
+        }
+    }
+
+    fn take_message(&mut self) -> Result<CommitMessage> {
+        if self.setup.is_overwrite {
+            self.increment.merge_compaction_into_new_files();
+        }
+        self.increment.take(|message| {
+            self.compactor.iter_mut().try_for_each(|compactor| compactor.complete(message))
+        })
     }
 
     fn mark_stale(&mut self) {
@@ -174,9 +201,8 @@ impl BucketWriter for MergeTreeWriter {
         self.is_stale = false;
         if self.setup.compacts {
             // Without the uncommitted files, which may be renumbered and so lose the compaction again.
-            let compactor =
-                self.compactor.insert(Compactor::new(&self.setup, &self.bucket, &restored.files)?);
-            compactor.start(CompactionScope::AsNeeded);
+            let compactor = self.compactor.insert(Compactor::new(&self.setup, &restored)?);
+            compactor.start(CompactionScope::Owed);
             compactor.add_level0(&uncommitted)?;
         }
         Ok(())

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use alluvium_core::cast::first_null;
 use alluvium_core::{Error, Result, RowKind, excerpt};
 use alluvium_format::{OrcValueRules, TableStore};
+use alluvium_mergetree::check_mergeable;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, UInt32Array};
 use arrow::compute::{filter, take};
 
@@ -82,7 +83,11 @@ impl RowRules {
         } else {
             (rows.clone(), kinds)
         };
-        self.check_retracts(&rows, &kinds).map(|()| (rows, kinds))
+        if !changes.is_accepted {
+            self.check_retracts(&rows, &kinds)?;
+            check_mergeable(&self.store, values, rows.values(), kinds.values())?;
+        }
+        Ok((rows, kinds))
     }
 
     pub(crate) fn without_ignored(

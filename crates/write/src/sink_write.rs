@@ -6,7 +6,7 @@ use alluvium_format::TableStore;
 
 use crate::file_store_write::FileStoreWrite;
 use crate::table_write::TableWrite;
-use crate::{BucketRows, Changes, CompactionScope, WriteJob};
+use crate::{BucketRows, Changes, CompactionScope, Purpose, WriteJob};
 
 /// A point in the input at which everything before it is to be committed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +24,7 @@ pub struct Checkpoint {
 pub struct SinkWrite {
     store: Arc<TableStore>,
     commit_user: String,
+    purpose: Purpose,
     write: TableWrite,
     prepared_id: Option<i64>,
 }
@@ -37,6 +38,7 @@ impl SinkWrite {
             write: TableWrite::new(store, FileStoreWrite::new(store, memory, job)?)?,
             store: store.clone(),
             commit_user: job.commit_user.clone(),
+            purpose: job.purpose,
             prepared_id: None,
         })
     }
@@ -59,10 +61,8 @@ impl SinkWrite {
                 checkpoint.id
             )));
         }
-        let wait_for_compaction =
-            checkpoint.is_last || self.store.options().compaction.wait_at_every_commit;
-        let buckets = self.write.buckets();
-        buckets.flush(wait_for_compaction)?;
+        let (awaited, buckets) = (self.awaited_compaction(checkpoint), self.write.buckets());
+        buckets.flush(awaited)?;
         let messages = buckets.take_messages(checkpoint.id)?;
         self.prepared_id = Some(checkpoint.id);
         for message in &messages {
@@ -77,6 +77,22 @@ impl SinkWrite {
             );
         }
         Ok(messages)
+    }
+
+    fn awaited_compaction(&self, checkpoint: Checkpoint) -> Option<CompactionScope> {
+        let options = &self.store.options().compaction;
+        let is_full = match self.purpose {
+            Purpose::Write => options
+                .full_interval_count
+                .is_some_and(|count| checkpoint.is_last || checkpoint.id % count == 0),
+            Purpose::Overwrite => true,
+            Purpose::Compact => false,
+        };
+        match (is_full, checkpoint.is_last) {
+            (true, _) => Some(CompactionScope::Full),
+            (false, true) => Some(CompactionScope::Owed),
+            (false, false) => options.wait_at_every_commit.then_some(CompactionScope::AsNeeded),
+        }
     }
 
     /// Notes that a checkpoint is in the table, so that its idle writers can close and those that

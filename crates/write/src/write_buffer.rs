@@ -1,6 +1,6 @@
 use alluvium_core::Result;
 use alluvium_format::TableStore;
-use alluvium_mergetree::{MergedRows, Merger, SpillSpace, SpilledRun};
+use alluvium_mergetree::{Merger, SortedBuffer, SpilledRun};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
@@ -62,17 +62,17 @@ impl WriteBuffer {
         self.spills.iter().map(SpilledRun::size_bytes).sum()
     }
 
-    /// Moves what is in memory to disk, as one sorted run.
-    pub(crate) fn spill(&mut self, merger: &Merger, space: &SpillSpace) -> Result<()> {
-        let spills = std::mem::take(&mut self.spills);
-        let run = space.write(self.drain(merger)?)?;
-        self.spills = spills.into_iter().chain([run]).collect();
-        Ok(())
+    /// Empties the memory, in key order.
+    pub(crate) fn sort(&mut self, merger: &Merger) -> Result<SortedBuffer> {
+        (self.memory_size_bytes, self.small_count) = (0, 0);
+        merger.sort(std::mem::take(&mut self.batches).into_iter().map(|(batch, _)| batch))
     }
 
-    /// Empties the buffer into one record per key, in key order.
-    pub(crate) fn drain(&mut self, merger: &Merger) -> Result<MergedRows> {
-        let Self { batches, spills, .. } = std::mem::take(self);
-        merger.merge_buffer(batches.into_iter().map(|(batch, _)| batch).collect(), spills)
+    pub(crate) fn add_spill(&mut self, run: SpilledRun) {
+        self.spills.push(run);
+    }
+
+    pub(crate) fn take_spills(&mut self) -> Vec<SpilledRun> {
+        std::mem::take(&mut self.spills)
     }
 }

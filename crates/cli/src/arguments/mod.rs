@@ -58,6 +58,9 @@ pub(crate) enum Command {
         after_help = "Example:\n  alluvium read orders --columns order_id,status --output jsonl"
     )]
     Read(ReadCommand),
+    /// Print a table's changelog, each row after its kind
+    #[command(after_help = "Example:\n  alluvium tail orders --from-snapshot 1 --until-end")]
+    Tail(TailCommand),
     /// Merge a table's files so that it reads faster
     #[command(after_help = "Example:\n  alluvium compact orders --full --partition dt=2024-02-29")]
     Compact(CompactCommand),
@@ -89,6 +92,7 @@ impl Command {
         match self {
             Self::Ingest(command) => &mut command.target,
             Self::Read(ReadCommand { target, .. })
+            | Self::Tail(TailCommand { target, .. })
             | Self::Compact(CompactCommand { target, .. })
             | Self::Alter(AlterCommand { target, .. })
             | Self::Describe(DescribeCommand { target, .. })
@@ -227,6 +231,24 @@ pub(crate) struct ReadCommand {
     /// The table as this tag keeps it
     #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
     pub tag: Option<String>,
+
+    /// The format [default: table on a terminal, csv in a pipe]
+    #[arg(long)]
+    pub output: Option<Output>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct TailCommand {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// Start with the changes of this snapshot
+    #[arg(long, value_name = "N")]
+    pub from_snapshot: i64,
+
+    /// Stop after the latest snapshot
+    #[arg(long, required = true)]
+    pub until_end: bool,
 
     /// The format [default: table on a terminal, csv in a pipe]
     #[arg(long)]

@@ -27,7 +27,7 @@ fn wrong_requests_are_refused_by_name() {
         ("ingest t a.csv -o write-onyl=true", 2, "did you mean 'write-only'"),
         ("ingest t a.csv --memory 1mb", 2, "64mb"),
         ("ingest t a.csv --commit-interval 10", 2, "unit"),
-        ("ingest t a.csv -o changelog-producer=input", 1, "'changelog-producer'"),
+        ("ingest t a.csv -o changelog-producer=input", 2, "'changelog-producer'"),
         ("ingest t missing.csv", 1, "missing.csv"),
         ("ingest new a.csv", 1, "--create"),
         (

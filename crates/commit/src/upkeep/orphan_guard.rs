@@ -31,13 +31,18 @@ pub(crate) fn check(
 ) -> Result<()> {
     let (is_compaction, recheck_age) =
         (kind == CommitKind::Compact, store.options().commit.recheck_age);
-    let index_files = if is_compaction { &[][..] } else { &commit.index_files };
+    let vector_files =
+        commit.messages.iter().flat_map(|message| message.new_vector_files.iter().flatten());
+    let index_files: Vec<_> = match is_compaction {
+        true => vector_files.map(|file| &file.file_name).collect(),
+        false => commit.index_files.iter().map(|file| &file.file_name).collect(),
+    };
     let mut data_files = Vec::new();
     for message in &commit.messages {
         let files: Vec<_> = if is_compaction {
             message.rewritten_files().collect()
         } else {
-            message.new_files.iter().collect()
+            message.flushed_files().collect()
         };
         data_files.extend(files.into_iter().map(|file| (&message.bucket, file)));
     }
@@ -58,8 +63,8 @@ pub(crate) fn check(
     let data_paths = data_files
         .iter()
         .map(|(bucket, file)| Ok(store.bucket_directory(bucket)? + &file.file_name));
-    for path in data_paths
-        .chain(index_files.iter().map(|file| Ok::<_, Error>(format!("index/{}", file.file_name))))
+    for path in
+        data_paths.chain(index_files.iter().map(|name| Ok::<_, Error>(format!("index/{name}"))))
     {
         let path = path?;
         if store

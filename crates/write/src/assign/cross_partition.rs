@@ -9,16 +9,20 @@
 //!
 //! Each delete stands where the row that caused it does. Sending a batch's deletes first or last
 //! would leave the key in both partitions, or in neither.
+//!
+//! Only `deduplicate` moves a key. `first-row` drops the later row, and the other engines merge it
+//! into the partition that has the key.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use alluvium_core::options::MergeEngine;
 use alluvium_core::{
     BinaryRow, BucketId, DataFileMeta, Datum, Error, Precondition, Result, RowKind,
     SnapshotIdentity, TypeKind, hash_rows,
 };
 use alluvium_format::{RecordLayout, Snapshot, TableStore};
-use alluvium_mergetree::{KeyedFile, Merger, Retracts, split_into_sections};
+use alluvium_mergetree::{BucketSource, KeyedFile, Merger, Retracts, split_into_sections};
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{interleave, take};
 use arrow::row::{RowConverter, SortField};
@@ -118,7 +122,7 @@ impl CrossPartitionAssigner {
         rows: &UInt32Array,
         kinds: &[i8],
     ) -> Result<Vec<Placed>> {
-        let options = &self.store.options().bucket;
+        let (options, engine) = (&self.store.options().bucket, &self.store.options().merge.engine);
         let keys = options.key_columns.iter().map(|&column| take(&values[column], rows, None));
         let keys = self.key_converter.convert_columns(&keys.collect::<Result<Vec<_>, _>>()?)?;
         let (partitions, partition_of_row) = self.router.partitions(changes)?;
@@ -136,7 +140,8 @@ impl CrossPartitionAssigner {
             let (row, key) = (rows.value(pick), keys.row(pick).data());
             let partition = numbers[partition_of_row[row as usize] as usize];
             let place = match index.get(key)? {
-                Some(known) if known.partition == partition => known,
+                Some(known) if known.partition == partition || engine.rules().is_some() => known,
+                Some(_) if matches!(engine, MergeEngine::FirstRow) => continue,
                 old => {
                     if let Some(old) = old {
                         placed.push(Placed { row, kind: RowKind::Delete as i8, place: old });
@@ -212,14 +217,14 @@ impl CrossPartitionAssigner {
             partitions: IndexMap::new(),
         };
         let Some(snapshot) = snapshot else { return Ok(state) };
-        let buckets: Vec<(BucketId, Vec<_>)> = store.with_live_files(Some(&snapshot), |live| {
-            Ok(live
-                .buckets()
-                .map(|bucket| {
-                    (bucket.clone(), live.files(bucket).map(|f| f.meta.clone()).collect())
-                })
-                .collect())
-        })?;
+        let buckets: Vec<(BucketId, Vec<_>, _)> =
+            store.with_live_files(Some(&snapshot), |live| {
+                let content = |bucket: &BucketId| {
+                    let files = live.files(bucket).map(|file| file.meta.clone()).collect();
+                    (bucket.clone(), files, live.vector_files(bucket).to_vec())
+                };
+                Ok(live.buckets().map(content).collect())
+            })?;
         let now_millis = DataFileMeta::wall_clock_millis();
         let is_recent =
             |file: &Arc<DataFileMeta>| match options.index_ttl.zip(file.creation_time_millis) {
@@ -228,9 +233,11 @@ impl CrossPartitionAssigner {
                 }
                 None => true,
             };
-        for (bucket, files) in buckets.into_iter().filter(|(_, files)| files.iter().any(is_recent))
-        {
-            self.load_bucket(&mut state, &bucket, files)?;
+        for (bucket, files, vector_files) in buckets {
+            if files.iter().any(is_recent) {
+                let source = BucketSource::stored(store, bucket, &vector_files)?;
+                self.load_bucket(&mut state, &source, files)?;
+            }
         }
         Ok(state)
     }
@@ -238,10 +245,10 @@ impl CrossPartitionAssigner {
     fn load_bucket(
         &self,
         state: &mut State,
-        bucket: &BucketId,
+        source: &Arc<BucketSource>,
         files: Vec<Arc<DataFileMeta>>,
     ) -> Result<()> {
-        let (store, options) = (&self.store, self.store.options());
+        let (store, options, bucket) = (&self.store, self.store.options(), &source.bucket);
         let merger = Merger::new(
             store,
             RecordLayout::new(store.schema(), &options.merge, Some(&options.bucket.key_columns))?,
@@ -254,7 +261,7 @@ impl CrossPartitionAssigner {
         let files = files.into_iter().map(|file| KeyedFile::new(file, &sort_key_types));
         let mut index = state.index.open()?;
         for section in split_into_sections(files.collect::<Result<_>>()?) {
-            let mut merged = merger.merge_section(bucket, &section, Retracts::Drop)?;
+            let mut merged = merger.merge_section(source, &section, Retracts::Drop)?;
             while let Some(rows) = merged.next_rows()? {
                 self.job.cancellation.check()?;
                 let columns = (RecordLayout::FIRST_VALUE..).take(self.key_types.len());

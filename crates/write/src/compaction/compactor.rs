@@ -1,43 +1,52 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use alluvium_core::{BucketId, DataFileMeta, Result};
-use alluvium_format::BackgroundTask;
-use alluvium_mergetree::{KeyedFile, Levels, Retracts};
+use alluvium_core::{BucketId, CommitMessage, DataFileMeta, Result};
+use alluvium_format::{BackgroundTask, DeletionVectors, NewFiles};
+use alluvium_mergetree::{BucketSource, Destination, KeyCache, KeyedFile, Levels, RecordExpiry};
 
 use super::task::{CompactionTask, TaskOutput};
-use super::universal::{self, Pick, RunShape};
+use super::universal::{self, Due, Pick, RunShape};
 use super::{CompactionResult, CompactionScope};
-use crate::bucket_writer::WriterSetup;
+use crate::bucket_writer::{RestoredBucket, WriterSetup};
 
-/// One bucket's levels and its running compaction.
+/// One bucket's levels, its deletion vectors and its running compaction.
 #[derive(Debug)]
 pub(crate) struct Compactor {
     setup: WriterSetup,
     bucket: BucketId,
     levels: Levels,
+    vectors: DeletionVectors,
+    /// As of the last report, with the names of their files.
+    reported_vectors: (DeletionVectors, Vec<String>),
+    key_cache: KeyCache,
     running: Option<BackgroundTask<TaskOutput>>,
     last_full_start: Option<Instant>,
+    /// Since the last compaction.
+    flush_count: usize,
 }
 
 impl Compactor {
-    pub(crate) fn new(
-        setup: &WriterSetup,
-        bucket: &BucketId,
-        files: &[Arc<DataFileMeta>],
-    ) -> Result<Self> {
+    pub(crate) fn new(setup: &WriterSetup, restored: &RestoredBucket) -> Result<Self> {
+        let names = restored.vector_files.iter().map(|file| file.file_name.clone()).collect();
         let mut compactor = Self {
             setup: WriterSetup { cancellation: setup.cancellation.child(), ..setup.clone() },
-            bucket: bucket.clone(),
+            bucket: restored.bucket.clone(),
             levels: Levels::new(setup.store.options().compaction.level_count),
+            vectors: restored.vectors.clone(),
+            reported_vectors: (restored.vectors.clone(), names),
+            key_cache: KeyCache::default(),
             running: None,
             last_full_start: None,
+            flush_count: 0,
         };
-        compactor.replace_files(&[], files)?;
+        compactor.replace_files(&[], &restored.files)?;
         Ok(compactor)
     }
 
+    /// Takes in one flush, which may have written nothing.
     pub(crate) fn add_level0(&mut self, files: &[Arc<DataFileMeta>]) -> Result<()> {
+        self.flush_count += 1;
         self.replace_files(&[], files)
     }
 
@@ -59,20 +68,29 @@ impl Compactor {
             return;
         }
         let Some(pick) = self.pick(scope) else { return };
-        let is_everything = pick.run_count == self.levels.run_count();
-        if is_everything {
+        if pick.run_count == self.levels.run_count() {
             self.last_full_start = Some(Instant::now());
         }
-        let runs = self.levels.runs().take(pick.run_count);
+        self.flush_count = 0;
+        let (store, runs) = (&self.setup.store, || self.levels.runs().map(|run| run.run));
         let task = CompactionTask {
             setup: self.setup.clone(),
-            bucket: self.bucket.clone(),
-            files: runs.flat_map(|run| run.run.files()).cloned().collect(),
-            output_level: pick.output_level,
-            // An older run that stays behind may hold a key that a retraction hides.
-            retracts: if is_everything { Retracts::Drop } else { Retracts::Keep },
+            source: BucketSource {
+                bucket: self.bucket.clone(),
+                vectors: self.vectors.clone(),
+                expiry: RecordExpiry::now(store),
+            },
+            key_cache: self.key_cache.clone(),
+            files: runs().take(pick.run_count).flat_map(|run| run.files()).cloned().collect(),
+            scope,
         };
-        self.running = Some(self.setup.store.context().spawn_background(|| task.run()));
+        let destination = Destination {
+            level: pick.output_level,
+            is_top_level: pick.output_level == self.levels.top_level(),
+            deeper: runs().skip(pick.run_count).cloned().collect(),
+            writes_changelog: !self.setup.is_overwrite,
+        };
+        self.running = Some(store.context().spawn_background(|| task.run(destination)));
     }
 
     /// Applies the running compaction's result to the levels, if it has ended or `wait` is set.
@@ -80,10 +98,28 @@ impl Compactor {
         let Some(task) = self.running.take_if(|task| wait || task.is_done()) else {
             return Ok(CompactionResult::default());
         };
-        let TaskOutput { before, mut upgraded, rewritten } = task.wait()?;
-        upgraded.extend(rewritten.keep());
-        self.replace_files(&before, &upgraded)?;
-        Ok(CompactionResult { before, after: upgraded })
+        let TaskOutput { before, upgraded: mut after, rewritten } = task.wait()?;
+        after.extend(rewritten.data.keep());
+        self.replace_files(&before, &after)?;
+        self.vectors = rewritten.vectors;
+        Ok(CompactionResult {
+            before,
+            after,
+            changelog: rewritten.changelog.map(NewFiles::keep).unwrap_or_default(),
+        })
+    }
+
+    /// Adds what a reported compaction relies on, and writes the deletion vectors that it leaves.
+    pub(crate) fn complete(&mut self, message: &mut CommitMessage) -> Result<()> {
+        message.known_files = self.files().cloned().collect();
+        message.known_vector_files.clone_from(&self.reported_vectors.1);
+        if self.vectors != self.reported_vectors.0 {
+            let file = self.vectors.write(&self.setup.store, &self.bucket)?;
+            self.reported_vectors =
+                (self.vectors.clone(), file.iter().map(|file| file.file_name.clone()).collect());
+            message.new_vector_files = Some(file.into_iter().map(Arc::new).collect());
+        }
+        Ok(())
     }
 
     fn pick(&self, scope: CompactionScope) -> Option<Pick> {
@@ -96,9 +132,20 @@ impl Compactor {
         let is_full_due = (options.full_interval).is_some_and(|interval| {
             self.last_full_start.is_none_or(|start| start.elapsed() > interval)
         });
+        let are_lookups_due = options
+            .lookup_interval_count
+            .is_some_and(|count| scope == CompactionScope::Owed || self.flush_count >= count);
         match scope {
-            CompactionScope::AsNeeded => universal::pick(&runs, top_level, options, is_full_due),
-            CompactionScope::Full => universal::pick_full(&runs, top_level, options),
+            // Even a lone run at the top may have rows to drop, which the task finds out.
+            CompactionScope::Full => Some(Pick { run_count: runs.len(), output_level: top_level })
+                .filter(|_| !runs.is_empty()),
+            _ if self.setup.is_overwrite => None,
+            _ => universal::pick(
+                &runs,
+                top_level,
+                options,
+                Due { full: is_full_due, level0: are_lookups_due },
+            ),
         }
     }
 

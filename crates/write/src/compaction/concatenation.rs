@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_core::options::TableOptions;
-use alluvium_core::{BucketId, Cancellation, DataFileMeta, FileSource, Result};
+use alluvium_core::{BucketId, Cancellation, DataFileMeta, FileSource, Result, VectorFileMeta};
 use alluvium_format::{
     BackgroundTask, DataFileReader, NewFiles, PickedRows, RollingWriter, TableStore,
 };
@@ -20,8 +20,14 @@ pub(super) struct Concatenation {
     task: Option<BackgroundTask<NewFiles>>,
 }
 
-pub(super) fn is_small(file: &DataFileMeta, options: &TableOptions) -> bool {
-    file.row_count < options.file.target_row_count
+/// A file with a deletion vector is left alone, as only Java updates the vectors of such tables.
+pub(super) fn is_worth_joining(
+    file: &DataFileMeta,
+    vector_files: &[Arc<VectorFileMeta>],
+    options: &TableOptions,
+) -> bool {
+    !vector_files.iter().any(|vectors| vectors.covers(file))
+        && file.row_count < options.file.target_row_count
         && (file.file_size_bytes as f64)
             < options.file.target_size_bytes as f64 * options.compaction.small_file_ratio
 }
@@ -86,6 +92,7 @@ impl Concatenation {
         Ok(CompactionResult {
             before: std::mem::take(&mut self.inputs),
             after: after.unwrap_or_default(),
+            changelog: Vec::new(),
         })
     }
 }

@@ -5,7 +5,7 @@ use alluvium_core::{BucketId, Cancellation, CommitMessage, ErrorKind, Result};
 use alluvium_format::TableStore;
 
 use super::CompactionScope;
-use super::concatenation::{Concatenation, is_small, packs};
+use super::concatenation::{Concatenation, is_worth_joining, packs};
 
 /// Compacts an append table, whose many writers share each partition and so cannot.
 ///
@@ -49,7 +49,10 @@ impl AppendCoordinator {
                 // A newer schema's file has columns that this job would drop.
                 let files = live.files(&bucket).map(|file| file.meta.clone());
                 let mut files: Vec<_> = files
-                    .filter(|f| is_small(f, options) && f.schema_id <= store.schema().id)
+                    .filter(|f| {
+                        is_worth_joining(f, live.vector_files(&bucket), options)
+                            && f.schema_id <= store.schema().id
+                    })
                     .collect();
                 files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number));
                 let started = Concatenation::start(

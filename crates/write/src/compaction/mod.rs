@@ -25,6 +25,8 @@ pub(crate) use queue::QueueCompactor;
 pub enum CompactionScope {
     /// What the table's compaction options call for, which may be nothing.
     AsNeeded,
+    /// That, and all of level 0 if the table has lookups, whatever `lookup-compact` says.
+    Owed,
     /// Everything, into one sorted run at the top level; without a key, all small files.
     Full,
 }
@@ -34,4 +36,5 @@ pub enum CompactionScope {
 pub(crate) struct CompactionResult {
     pub before: Vec<Arc<DataFileMeta>>,
     pub after: Vec<Arc<DataFileMeta>>,
+    pub changelog: Vec<Arc<DataFileMeta>>,
 }

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, Result};
+use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
 
-use super::concatenation::{Concatenation, Files, is_small, packs};
+use super::concatenation::{Concatenation, Files, is_worth_joining, packs};
 use super::{CompactionResult, CompactionScope};
-use crate::bucket_writer::WriterSetup;
+use crate::bucket_writer::{RestoredBucket, WriterSetup};
 
 /// Compacts a queue's bucket. Only neighbours in write order are joined, so the order survives.
 #[derive(Debug)]
@@ -12,12 +12,14 @@ pub(crate) struct QueueCompactor {
     setup: WriterSetup,
     bucket: BucketId,
     files: Files,
+    vector_files: Vec<Arc<VectorFileMeta>>,
     running: Option<Concatenation>,
 }
 
 impl QueueCompactor {
-    pub(crate) fn new(setup: &WriterSetup, bucket: &BucketId, files: Files) -> Self {
-        Self { setup: setup.clone(), bucket: bucket.clone(), files, running: None }
+    pub(crate) fn new(setup: &WriterSetup, restored: RestoredBucket) -> Self {
+        let RestoredBucket { bucket, files, vector_files, .. } = restored;
+        Self { setup: setup.clone(), bucket, files, vector_files, running: None }
     }
 
     pub(crate) fn add(&mut self, files: &[Arc<DataFileMeta>]) {
@@ -38,7 +40,8 @@ impl QueueCompactor {
         }
         let (store, options) = (&self.setup.store, self.setup.store.options());
         self.files.sort_by_key(|file| file.min_sequence_number);
-        let small_neighbours = self.files.split(|file| !is_small(file, options));
+        let small_neighbours =
+            self.files.split(|file| !is_worth_joining(file, &self.vector_files, options));
         let packs = small_neighbours.flat_map(|files| packs(files, options, scope)).collect();
         self.running = Concatenation::start(store, &self.bucket, packs, &self.setup.cancellation);
     }

@@ -8,64 +8,73 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, FileSource, Result};
-use alluvium_format::{NewFiles, RollingWriter};
-use alluvium_mergetree::{KeyedFile, Retracts, Section, split_into_sections};
+use alluvium_core::{DataFileMeta, Result};
+use alluvium_mergetree::{
+    BucketSource, Destination, KeyCache, KeyedFile, Rewriter, Rewritten, Section,
+    split_into_sections,
+};
 
+use super::CompactionScope;
 use crate::bucket_writer::WriterSetup;
 
 pub(super) struct CompactionTask {
     pub setup: WriterSetup,
-    pub bucket: BucketId,
+    pub source: BucketSource,
+    pub key_cache: KeyCache,
+    pub scope: CompactionScope,
     pub files: Vec<KeyedFile>,
-    pub output_level: u32,
-    pub retracts: Retracts,
 }
 
 #[derive(Debug)]
 pub(super) struct TaskOutput {
     pub before: Vec<Arc<DataFileMeta>>,
     pub upgraded: Vec<Arc<DataFileMeta>>,
-    pub rewritten: NewFiles,
+    pub rewritten: Rewritten,
 }
 
 impl CompactionTask {
-    pub(super) fn run(mut self) -> Result<TaskOutput> {
-        let sections = split_into_sections(std::mem::take(&mut self.files));
-        let store = &self.setup.store;
-        let mut writer =
-            RollingWriter::new(store, &self.bucket, self.output_level, FileSource::Compact);
+    pub(super) fn run(mut self, destination: Destination) -> Result<TaskOutput> {
+        let (sections, level) =
+            (split_into_sections(std::mem::take(&mut self.files)), destination.level);
+        let WriterSetup { store, merger, cancellation, .. } = &self.setup;
+        let mut rewriter =
+            Rewriter::new(merger, self.source.clone(), destination, &self.key_cache, cancellation)?;
         let (mut before, mut upgraded) = (Vec::new(), Vec::new());
         for group in
             sections.chunk_by(|left, right| !self.stands_alone(left) && !self.stands_alone(right))
         {
-            let only_file =
-                group[0].only_file().filter(|_| group.len() == 1).map(|file| &file.meta);
-            match only_file.filter(|file| !self.must_rewrite(file)) {
-                Some(file) if file.level == self.output_level => {}
-                Some(file) => {
-                    before.push(file.clone());
-                    upgraded.push(Arc::new(DataFileMeta {
-                        level: self.output_level,
-                        ..(**file).clone()
-                    }));
+            cancellation.check()?;
+            match group[0].only_file() {
+                Some(file)
+                    if group.len() == 1
+                        && self.may_move(&file.meta, level)
+                        && rewriter.may_upgrade(file)? =>
+                {
+                    if file.meta.level != level {
+                        rewriter.upgrade(&group[0])?;
+                        before.push(file.meta.clone());
+                        upgraded.push(Arc::new(DataFileMeta {
+                            level,
+                            ..DataFileMeta::clone(&file.meta)
+                        }));
+                    }
                 }
-                None => {
+                _ => {
                     before.extend(
                         group.iter().flat_map(Section::files).map(|file| file.meta.clone()),
                     );
-                    self.rewrite(group, &mut writer)?;
+                    group.iter().try_for_each(|section| rewriter.rewrite(section))?;
+                    rewriter.roll()?;
                 }
             }
         }
         tracing::info!(
-            "compaction: {} to level {} rewrote {} files and upgraded {}",
-            store.bucket_label(&self.bucket),
-            self.output_level,
+            "compaction: {} to level {level} rewrote {} files and upgraded {}",
+            store.bucket_label(&self.source.bucket),
             before.len() - upgraded.len(),
             upgraded.len(),
         );
-        Ok(TaskOutput { before, upgraded, rewritten: writer.finish()? })
+        Ok(TaskOutput { before, upgraded, rewritten: rewriter.finish()? })
     }
 
     fn stands_alone(&self, section: &Section) -> bool {
@@ -75,24 +84,12 @@ impl CompactionTask {
         section.only_file().is_some_and(|file| file.meta.file_size_bytes as f64 >= min_size_bytes)
     }
 
-    /// Readers trust the top level to hold no retractions, and a level may have a format of its own.
-    fn must_rewrite(&self, file: &DataFileMeta) -> bool {
+    /// A level may have a format of its own, and a full compaction leaves no deleted row behind.
+    fn may_move(&self, file: &DataFileMeta, level: u32) -> bool {
         let options = self.setup.store.options();
-        self.retracts == Retracts::Drop && file.delete_row_count != Some(0)
-            || options.compaction.force_rewrite_all_files
-            || !options.file.may_move(&file.file_name, self.output_level)
-    }
-
-    fn rewrite(&self, sections: &[Section], writer: &mut RollingWriter) -> Result<()> {
-        for section in sections {
-            self.setup.cancellation.check()?;
-            let mut merged =
-                self.setup.merger.merge_section(&self.bucket, section, self.retracts)?;
-            while let Some(rows) = merged.next_rows()? {
-                self.setup.cancellation.check()?;
-                writer.write(&rows)?;
-            }
-        }
-        writer.roll()
+        options.file.may_move(&file.file_name, level)
+            && !options.compaction.force_rewrite_all_files
+            && (self.scope != CompactionScope::Full
+                || self.source.vectors.of(&file.file_name).is_none())
     }
 }

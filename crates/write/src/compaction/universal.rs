@@ -18,11 +18,18 @@ pub(super) struct Pick {
     pub output_level: u32,
 }
 
+/// What is to be compacted for other reasons than the runs' sizes.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Due {
+    pub full: bool,
+    pub level0: bool,
+}
+
 pub(super) fn pick(
     runs: &[RunShape],
     top_level: u32,
     options: &CompactionOptions,
-    is_full_due: bool,
+    due: Due,
 ) -> Option<Pick> {
     let (oldest, newer) = runs.split_last()?;
     let trigger = options.trigger_run_count;
@@ -33,7 +40,7 @@ pub(super) fn pick(
         |first_count| extend_by_size_ratio(runs, first_count, options.size_ratio_percent);
     let level0_count = runs.iter().take_while(|run| run.level == 0).count();
 
-    let run_count = if runs.len() > 1 && (is_full_due || is_early_full(runs, top_level, options))
+    let run_count = if runs.len() > 1 && (due.full || is_early_full(runs, top_level, options))
         || is_triggered && is_amplified
     {
         runs.len()
@@ -41,24 +48,12 @@ pub(super) fn pick(
         similar_to(1)
     } else if runs.len() > trigger {
         similar_to(runs.len() - trigger + 1)
-    } else if options.force_up_level0 && level0_count > 0 {
+    } else if (due.level0 || options.force_up_level0) && level0_count > 0 {
         similar_to(level0_count)
     } else {
         return None;
     };
     Some(with_output_level(runs, run_count, top_level))
-}
-
-pub(super) fn pick_full(
-    runs: &[RunShape],
-    top_level: u32,
-    options: &CompactionOptions,
-) -> Option<Pick> {
-    match runs {
-        [] => None,
-        [only] if only.level == top_level && !options.force_rewrite_all_files => None,
-        _ => Some(Pick { run_count: runs.len(), output_level: top_level }),
-    }
 }
 
 fn total_size<'a>(runs: impl IntoIterator<Item = &'a RunShape>) -> u128 {
@@ -116,7 +111,7 @@ mod tests {
             TableDefinition::from_columns([("k", "INT")]).unwrap().into_schema(0).unwrap();
         schema.options.extend(option.map(|(key, value)| (key.into(), value.into())));
         let options = TableOptions::parse(&schema, &schema.options).unwrap().compaction;
-        pick(&runs, 5, &options, false)
+        pick(&runs, 5, &options, Due::default())
             .map_or("none".into(), |p| format!("{}@{}", p.run_count, p.output_level))
     }
 
