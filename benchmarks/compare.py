@@ -22,14 +22,22 @@ class Case:
     workload: str
     options: dict[str, str] = field(default_factory=dict)
     primary_key: list[str] | None = None  # in place of the workload's
+    sums: str = "sums"  # which of the generator's sums the table must have
 
 
 NO_BUCKETS = {"bucket": "-1"}
+SUMMING = {"merge-engine": "aggregation"} | {
+    f"fields.{name}.aggregate-function": "sum" for name in ("customer_id", "quantity", "amount")
+}
 CASES = {
     "upsert": Case("upsert"),
     "load": Case("load"),
     "upsert-write-only": Case("upsert", {"write-only": "true"}),
     "upsert-string-key": Case("upsert-string-key"),
+    "partial-update": Case("upsert", {"merge-engine": "partial-update"}),
+    "aggregation": Case("upsert", SUMMING, sums="input_sums"),
+    "lookup-changelog": Case("upsert", {"changelog-producer": "lookup"}),
+    "deletion-vectors": Case("upsert", {"deletion-vectors.enabled": "true"}),
     "trickle": Case("trickle"),
     "append": Case("append", NO_BUCKETS),
     "upsert-dynamic": Case("upsert", NO_BUCKETS),
@@ -71,7 +79,7 @@ def run_once(engine: Engine, java: Java, case: Case, inputs: Path, table: Path) 
     # Java does not fsync, and the next run must not pay for its dirty pages.
     os.sync()
     usage = engine.ingest(job, table)
-    found, wanted = java.sums(table), {"rows": expected["rows"], **expected["sums"]}
+    found, wanted = java.sums(table), {"rows": expected["rows"], **expected[case.sums]}
     if found != wanted:
         raise SystemExit(f"{engine.name} left {found} in {table}, not {wanted}")
     written_bytes = sum(path.stat().st_size for path in table.rglob("*") if path.is_file())

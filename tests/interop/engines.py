@@ -142,6 +142,12 @@ class Alluvium:
         lines = self.on(table, "read", "--output=jsonl", *flags).split("\n")
         return [json.loads(line, parse_float=str) for line in lines[:-1]]
 
+    def changelog(self, table):
+        flags = ["--from-snapshot=1", "--until-end", "--output=jsonl"]
+        lines = self.on(table, "tail", *flags).split("\n")
+        rows = [json.loads(line, parse_float=str) for line in lines[:-1]]
+        return [(row.pop("rowkind"), row) for row in rows]
+
 
 class Java:
     """One JVM, fed a scenario step by step."""
@@ -197,6 +203,9 @@ class Java:
     def read(self, table, **details):
         """Also checks that each row is in the partition and bucket where Java would put it."""
         return self.step("dump", table, **details)
+
+    def changelog(self, table):
+        return self.step("changelog", table)
 
 
 def write(engine, table, commits, **details):

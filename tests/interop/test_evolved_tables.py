@@ -63,11 +63,8 @@ def test_a_changed_bucket_count_blocks_writes_only(alluvium, java, path, rng):
 @pytest.mark.parametrize(
     ("key", "value", "is_readable"),
     [
-        ("merge-engine", "partial-update", False),
-        ("deletion-vectors.enabled", "true", False),
-        ("changelog-producer", "lookup", False),
-        ("changelog-producer", "input", True),
-        ("full-compaction.delta-commits", "2", True),
+        ("index-file-in-data-file-dir", "true", False),
+        ("changelog.num-retained.max", "20", True),
     ],
 )
 def test_missing_features_are_refused_by_name(alluvium, java, path, key, value, is_readable):

@@ -28,7 +28,7 @@ fn a_name_cannot_leave_the_warehouse() {
 fn a_table_that_could_not_be_served_is_not_created() {
     let warehouse = Warehouse::new();
     for (key, value) in [
-        ("merge-engine", "aggregation"),
+        ("row-tracking.enabled", "true"),
         ("bucket", "-2"),
         ("file.format", "lance"),
         ("changelog.time-retained", "1 h"),

@@ -141,14 +141,18 @@ pub(crate) fn files_under(directory: impl AsRef<Path>) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(path) } else { vec![path] }).collect()
 }
 
-/// The data and index files on disk are exactly those that some snapshot names.
+/// The data, changelog and index files on disk are exactly those that some snapshot names.
 pub(crate) fn assert_no_file_is_lost_or_orphaned(table: &Table) {
     let all_files =
         snapshots(table).into_iter().flat_map(|snapshot| files_of(table, Some(&snapshot)));
     let mut named: BTreeSet<_> = all_files.map(|file| file.file_name.clone()).collect();
-    for manifest in snapshots(table).into_iter().filter_map(|snapshot| snapshot.index_manifest) {
-        let index = table.store().manifests().index(&manifest).unwrap();
-        named.extend(index.hash_files.into_iter().map(|file| file.file_name));
+    for snapshot in snapshots(table) {
+        let manifests = table.store().manifests();
+        let changelog = manifests.changelog_entries(&snapshot).unwrap();
+        named.extend(changelog.iter().map(|entry| entry.file.file_name.clone()));
+        if let Some(name) = &snapshot.index_manifest {
+            named.extend(manifests.index(name).unwrap().file_names().cloned());
+        }
     }
     let stored = files_under(table.location()).into_iter().filter(|path| {
         ["/bucket-", "/index/"].iter().any(|part| path.to_string_lossy().contains(part))

@@ -2,6 +2,7 @@
 //!
 //! `ALLUVIUM_SEEDS=0..2000` runs other or more seeds, and every fault at every operation.
 
+mod changelog;
 mod history;
 mod state;
 mod world;
@@ -54,8 +55,10 @@ fn jobs_on_a_store_that_fails() {
 /// a user would. By default the kinds of table share the operations and the faults among them.
 fn sweep(steps: &[Step]) {
     let is_complete = asked_seeds().is_some();
-    for (kind_index, kind) in KINDS.into_iter().enumerate() {
-        let mut start = World::new(Shape::plain(kind));
+    for (kind_index, shape) in
+        KINDS.map(Shape::plain).into_iter().chain([Shape::with_lookups()]).enumerate()
+    {
+        let (kind, mut start) = (shape.kind, World::new(shape));
         Step::some_history().iter().for_each(|step| _ = start.take(step, None));
         let fails = |step: &Step, fault: Fault, operation: usize| {
             println!("{kind:?}: {fault:?} at operation {operation} of {step:?}");

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use alluvium::arrow::array::{AsArray, RecordBatch};
-use alluvium::arrow::compute::concat_batches;
 use alluvium::arrow::datatypes::Int64Type;
 use alluvium::{RowKind, Scan, TableDefinition, TableKind};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::batch_in;
+use crate::support::{Options, batch_in};
 
 pub(super) const KINDS: [TableKind; 5] = [
     TableKind::FixedBucket,
@@ -30,6 +29,30 @@ const CHOICES: [(&str, &[&str]); 9] = [
     ("snapshot.num-retained.max", &["1", "3", "1000", "1000"]),
     ("write.sequence-number-init-mode", &["scan", "snapshot"]),
     ("file.format", &["parquet", "avro", "orc"]),
+];
+
+const LOOKUP: (&str, &str) = ("changelog-producer", "lookup");
+const FULL: (&str, &str) = ("changelog-producer", "full-compaction");
+const VECTORS: (&str, &str) = ("deletion-vectors.enabled", "true");
+/// The model has a commit's rows before they are compacted.
+const ALL_LEVELS: (&str, &str) = ("deletion-vectors.merge-on-read", "true");
+
+const ENGINES: [Options; 3] = [
+    &[],
+    &[("merge-engine", "partial-update"), ("partial-update.remove-record-on-delete", "true")],
+    // A list shows each row that is lost, doubled or out of order.
+    &[("merge-engine", "aggregation"), ("fields.v.aggregate-function", "listagg")],
+];
+const CHANGELOGS: [Options; 9] = [
+    &[],
+    &[],
+    &[("changelog-producer", "input")],
+    &[LOOKUP],
+    &[LOOKUP, ("lookup-wait", "false")],
+    &[FULL, ("full-compaction.delta-commits", "3")],
+    &[FULL],
+    &[VECTORS, ALL_LEVELS],
+    &[LOOKUP, VECTORS, ALL_LEVELS],
 ];
 
 pub(super) struct Shape {
@@ -68,15 +91,28 @@ impl Shape {
         }
     }
 
+    pub(super) fn with_lookups() -> Self {
+        Self::plain(TableKind::FixedBucket).with(&[LOOKUP, VECTORS, ALL_LEVELS])
+    }
+
     pub(super) fn random(kind: TableKind, rng: &mut StdRng) -> Self {
-        let options = CHOICES.map(|(key, values)| (key, *values.choose(rng).unwrap()));
-        println!("{kind:?} {options:?}");
-        Self {
-            kind,
-            definition: options
-                .into_iter()
-                .fold(Self::plain(kind).definition, |all, (key, value)| all.option(key, value)),
+        let mut options = CHOICES.map(|(key, values)| (key, *values.choose(rng).unwrap())).to_vec();
+        if kind.has_key() {
+            options
+                .extend([*ENGINES.choose(rng).unwrap(), *CHANGELOGS.choose(rng).unwrap()].concat());
         }
+        // There a partial update stays in the partition that had its key, even a deleted one, until a restart.
+        options.retain(|(key, value)| {
+            kind != TableKind::CrossPartition || !format!("{key}{value}").contains("partial-update")
+        });
+        println!("{kind:?} {options:?}");
+        Self::plain(kind).with(&options)
+    }
+
+    fn with(self, options: Options) -> Self {
+        let definition =
+            options.iter().fold(self.definition, |all, (key, value)| all.option(*key, *value));
+        Self { definition, ..self }
     }
 }
 
@@ -89,6 +125,8 @@ pub(super) struct State {
     rows: Vec<Row>,
     /// By job name.
     pub positions: BTreeMap<String, String>,
+    /// A key's values are joined, not replaced.
+    pub is_listing: bool,
 }
 
 /// The rows of one commit, all in one partition. The last is an insert, so that each commit shows.
@@ -102,11 +140,10 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub(super) fn new(kind: TableKind, seed: u64, serial: usize) -> Self {
+    pub(super) fn new(may_delete: bool, seed: u64, serial: usize) -> Self {
         let rng = &mut StdRng::seed_from_u64(seed);
         let (start, count) = (rng.random_range(0..3) * 5, rng.random_range(1..8));
-        let is_delete =
-            |rng: &mut StdRng, row| kind.has_key() && row < count && rng.random_bool(0.3);
+        let is_delete = |rng: &mut StdRng, row| may_delete && row < count && rng.random_bool(0.3);
         Self {
             partition: i64::from(rng.random_bool(0.25)),
             keys: (0..count).map(|_| start + rng.random_range(0..8)).collect(),
@@ -128,6 +165,14 @@ impl State {
             |partition: i64| partition == change.partition || kind == TableKind::CrossPartition;
         self.rows.retain(|row| !(overwrites && is_in_reach(row.0)));
         for (&key, &row_kind) in change.keys.iter().zip(&change.kinds) {
+            if let Some(row) = self
+                .rows
+                .iter_mut()
+                .find(|row| self.is_listing && row.1 == key && is_in_reach(row.0))
+            {
+                row.2 += &format!(",{}", change.value);
+                continue;
+            }
             self.rows.retain(|row| !(kind.has_key() && row.1 == key && is_in_reach(row.0)));
             self.rows.extend(
                 (row_kind == RowKind::Insert)
@@ -142,14 +187,15 @@ impl State {
 }
 
 pub(super) fn read(kind: TableKind, scan: Scan) -> Vec<Row> {
-    let batches = scan.read().unwrap();
-    let all = concat_batches(&batches.schema(), &batches.map(Result::unwrap).collect::<Vec<_>>())
-        .unwrap();
-    let number = |column: usize, row| all.column(column).as_primitive::<Int64Type>().value(row);
+    comparable(kind, scan.read().unwrap().flat_map(|batch| rows_of(&batch.unwrap())).collect())
+}
+
+pub(super) fn rows_of(batch: &RecordBatch) -> Vec<Row> {
+    let number = |column: usize, row| batch.column(column).as_primitive::<Int64Type>().value(row);
     let row = |row| {
-        (number(2, row), number(0, row), all.column(1).as_string::<i32>().value(row).to_owned())
+        (number(2, row), number(0, row), batch.column(1).as_string::<i32>().value(row).to_owned())
     };
-    comparable(kind, (0..all.num_rows()).map(row).collect())
+    (0..batch.num_rows()).map(row).collect()
 }
 
 /// Only a queue promises an order.

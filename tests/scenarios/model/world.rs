@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use alluvium::object_store::memory::InMemory;
 use alluvium::*;
 
+use super::changelog::{Replay, settled_rows};
 use super::history::{JOB_COUNT, Step};
 use super::state::{Change, Shape, State, read};
 use crate::faulty_store::{Fault, Faults, process};
@@ -31,6 +32,7 @@ struct Model {
     state: State,
     by_snapshot: BTreeMap<i64, State>,
     by_tag: BTreeMap<String, State>,
+    replay: Replay,
     serial: usize,
     /// A job that can no longer resume goes on under its next name.
     generations: [usize; JOB_COUNT],
@@ -76,8 +78,10 @@ fn now_millis() -> i64 {
 impl World {
     pub(super) fn new(shape: Shape) -> Self {
         let store = Arc::new(InMemory::new());
-        process(&store).0.create_table("t", shape.definition).unwrap();
-        Self::over(store, shape.kind, Model::default())
+        let (table, mut model) =
+            (process(&store).0.create_table("t", shape.definition).unwrap(), Model::default());
+        model.state.is_listing = table.schema().options.values().any(|value| value == "listagg");
+        Self::over(store, shape.kind, model)
     }
 
     /// A copy in which no job is running.
@@ -126,6 +130,7 @@ impl World {
             self.take(&Step::Restart { job }, None);
         }
         self.jobs = Default::default();
+        self.check_nothing_stays_owed();
         self.check_all();
         std::thread::sleep(Duration::from_millis(2));
         self.take(&Step::Clean, None);
@@ -155,6 +160,20 @@ impl World {
         assert_eq!(self.observer.verify(None).unwrap().problems, [""; 0]);
     }
 
+    /// The next job that compacts makes up for every compaction that was lost or never made.
+    fn check_nothing_stays_owed(&mut self) {
+        let table = self.observer.with_options([("write-only", "false")]).unwrap();
+        table.writer().unwrap().finish().unwrap();
+        self.check_latest();
+        if let Some(id) = self.snapshot_ids().pop().filter(|_| self.kind.has_key()) {
+            assert_eq!(settled_rows(&table, id).unwrap(), self.model.state.rows(self.kind));
+        }
+    }
+
+    fn may_delete(&self) -> bool {
+        self.kind.has_key() && !self.model.state.is_listing
+    }
+
     fn snapshot_ids(&self) -> Vec<i64> {
         self.observer.store().snapshots().ids().unwrap()
     }
@@ -162,7 +181,9 @@ impl World {
     fn check_latest(&mut self) {
         assert_eq!(read(self.kind, self.observer.scan()), self.model.state.rows(self.kind));
         let known_id = self.model.by_snapshot.last_key_value().map_or(0, |(id, _)| *id);
-        for id in known_id + 1..=self.snapshot_ids().pop().unwrap_or(0) {
+        let latest_id = self.snapshot_ids().pop().unwrap_or(0);
+        for id in known_id + 1..=latest_id {
+            self.model.replay.check(&self.observer, id, id == latest_id);
             self.model.by_snapshot.insert(id, self.model.state.clone());
         }
     }
@@ -225,8 +246,10 @@ impl World {
         if self.jobs[index].is_none() {
             self.start(index, None);
         }
-        let (mut job, change) =
-            (self.jobs[index].take().unwrap(), Change::new(self.kind, seed, self.model.serial));
+        let (mut job, change) = (
+            self.jobs[index].take().unwrap(),
+            Change::new(self.may_delete(), seed, self.model.serial),
+        );
         let effect = Effect {
             change: change.clone(),
             job: Some((job.name.clone(), job.position.replace(change.value.clone()))),
@@ -272,7 +295,10 @@ impl World {
         let call: Box<dyn FnOnce() -> Result<()> + Send> = match *step {
             Step::Overwrite { seed } => {
                 let change = effect
-                    .insert(Effect { change: Change::new(self.kind, seed, serial), job: None })
+                    .insert(Effect {
+                        change: Change::new(self.may_delete(), seed, serial),
+                        job: None,
+                    })
                     .change
                     .clone();
                 Box::new(move || {
@@ -355,6 +381,7 @@ impl World {
     fn adopt_latest(&mut self) {
         let latest_id = self.snapshot_ids().pop().unwrap();
         self.model.by_snapshot.split_off(&(latest_id + 1));
+        self.model.replay.forget_after(latest_id);
         self.model.state = self.model.by_snapshot.values().next_back().unwrap().clone();
     }
 
@@ -416,7 +443,10 @@ impl World {
 
     /// Applies a commit to the model if the table shows it.
     fn notice(&mut self, Effect { change, job }: &Effect) -> bool {
-        if read(self.kind, self.observer.scan()).iter().all(|row| row.2 != change.value) {
+        if read(self.kind, self.observer.scan())
+            .iter()
+            .all(|row| row.2.split(',').all(|value| value != change.value))
+        {
             return false;
         }
         self.model.state.apply(self.kind, change, job.is_none());

@@ -8,11 +8,19 @@ import org.apache.paimon.append.AppendCompactCoordinator;
 import org.apache.paimon.append.AppendCompactTask;
 import org.apache.paimon.catalog.CatalogContext;
 import org.apache.paimon.consumer.Consumer;
+import org.apache.paimon.data.BinaryRow;
+import org.apache.paimon.deletionvectors.Bitmap64DeletionVector;
+import org.apache.paimon.deletionvectors.BitmapDeletionVector;
+import org.apache.paimon.deletionvectors.DeletionVector;
+import org.apache.paimon.deletionvectors.append.BaseAppendDeleteFileMaintainer;
 import org.apache.paimon.disk.IOManager;
 import org.apache.paimon.fs.FileIO;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
+import org.apache.paimon.io.CompactIncrement;
+import org.apache.paimon.io.DataIncrement;
 import org.apache.paimon.manifest.BucketEntry;
+import org.apache.paimon.manifest.IndexManifestEntry;
 import org.apache.paimon.operation.BaseAppendFileStoreWrite;
 import org.apache.paimon.options.ExpireConfig;
 import org.apache.paimon.options.Options;
@@ -26,6 +34,7 @@ import org.apache.paimon.table.sink.BatchTableCommit;
 import org.apache.paimon.table.sink.BatchTableWrite;
 import org.apache.paimon.table.sink.BatchWriteBuilder;
 import org.apache.paimon.table.sink.CommitMessage;
+import org.apache.paimon.table.sink.CommitMessageImpl;
 import org.apache.paimon.table.sink.StreamTableCommit;
 import org.apache.paimon.table.sink.StreamTableWrite;
 import org.apache.paimon.table.sink.StreamWriteBuilder;
@@ -141,6 +150,30 @@ final class Changes {
         write.close();
         try (BatchTableCommit commit = table.newBatchWriteBuilder().newCommit()) {
             commit.commit(messages);
+        }
+    }
+
+    /** Marks {@code positions} in each file of a table with one bucket and no key, as Spark's DELETE does. */
+    static void deletePositions(JsonNode step) throws Exception {
+        FileStoreTable table = open(step);
+        var index = table.store().newIndexFileHandler();
+        var snapshot = table.snapshotManager().latestSnapshot();
+        BinaryRow partition = BinaryRow.EMPTY_ROW;
+        BaseAppendDeleteFileMaintainer vectors =
+                table.bucketMode() == BucketMode.BUCKET_UNAWARE
+                        ? BaseAppendDeleteFileMaintainer.forUnawareAppend(index, snapshot, partition)
+                        : BaseAppendDeleteFileMaintainer.forBucketedAppend(index, snapshot, partition, 0);
+        for (var entry : table.store().newScan().plan().files()) {
+            boolean isWide = table.coreOptions().deletionVectorBitmap64();
+            DeletionVector vector = isWide ? new Bitmap64DeletionVector() : new BitmapDeletionVector();
+            step.get("positions").forEach(position -> vector.delete(position.asLong()));
+            vectors.notifyNewDeletionVector(entry.fileName(), vector);
+        }
+        var files = vectors.persist().stream().map(IndexManifestEntry::indexFile).toList();
+        var added = DataIncrement.indexIncrement(files);
+        try (BatchTableCommit commit = table.newBatchWriteBuilder().newCommit()) {
+            commit.commit(
+                    List.of(new CommitMessageImpl(partition, 0, null, added, CompactIncrement.emptyIncrement())));
         }
     }
 

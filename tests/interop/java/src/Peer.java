@@ -14,6 +14,7 @@ public final class Peer {
             case "write" -> Changes.write(step);
             case "overwrite" -> Changes.overwrite(step);
             case "compact" -> Changes.compact(step);
+            case "deletePositions" -> Changes.deletePositions(step);
             case "expire" -> Changes.expire(step);
             case "tag" -> Changes.tag(step);
             case "branch" -> Changes.branch(step);
@@ -23,6 +24,9 @@ public final class Peer {
             default -> {
                 return switch (op) {
                     case "dump" -> Inspections.dump(step);
+                    case "changelog" -> Inspections.changelog(step);
+                    case "bitmap" -> Bitmaps.encode(step);
+                    case "members" -> Bitmaps.decode(step);
                     case "files" -> Inspections.files(step);
                     case "tags" -> Inspections.tags(step);
                     case "options" -> Inspections.options();

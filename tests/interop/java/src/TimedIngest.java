@@ -29,7 +29,7 @@ import org.apache.paimon.table.sink.StreamWriteBuilder;
 /**
  * The benchmark's Java side, shaped like a Flink job without Flink's costs: this thread reads
  * Parquet and places rows, {@code writers} threads write them, and another commits after each file.
- * The last commit waits for compaction.
+ * The last commit waits for compaction, and so does each where Flink's would.
  */
 final class TimedIngest {
     private static final int CHUNK_ROW_COUNT = 2048;
@@ -144,6 +144,7 @@ final class TimedIngest {
         try (IOManager spills = Scenario.spillDirectory();
                 StreamTableWrite write = builder.newWrite()) {
             write.withIOManager(spills);
+            boolean waits = table.coreOptions().prepareCommitWaitCompaction();
             for (long identifier = 1; identifier <= inputs.size(); ) {
                 Chunk chunk = channels.get(writer).take();
                 for (int index = 0; index < chunk.count; index++) {
@@ -151,7 +152,7 @@ final class TimedIngest {
                 }
                 if (chunk.endsFile) {
                     boolean isLast = identifier == inputs.size();
-                    prepared.get(writer).put(write.prepareCommit(isLast, identifier++));
+                    prepared.get(writer).put(write.prepareCommit(isLast || waits, identifier++));
                 }
             }
         }
