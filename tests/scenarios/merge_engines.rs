@@ -110,6 +110,8 @@ fn results_where_java_fails_or_depends_on_timing() {
     let (sum, product) = ([AGGREGATION, (FUNCTION, "sum")], [AGGREGATION, (FUNCTION, "product")]);
     let removing = [sum[0], sum[1], ("aggregation.remove-record-on-delete", "true")];
     let looking_up = [PARTIAL, ("fields.g.sequence-group", "v"), ("changelog-producer", "lookup")];
+    let removing_by_group =
+        [PARTIAL, looking_up[1], ("partial-update.remove-record-on-sequence-group", "g")];
     for (v_type, options, commits, expected) in [
         ("DECIMAL(4, 2)", &product[..], &["+I 1 _ 2; -U 1 _ 3"][..], &["0.67"][..]),
         ("DECIMAL(4, 2)", &sum, &["+I 1 _ 99; +I 1 _ 1"], &[""]),
@@ -117,6 +119,8 @@ fn results_where_java_fails_or_depends_on_timing() {
         ("INT", &sum, &["-U 1 _ 5"], &[]),
         ("INT", &sum, &["-U 1 _ 5; -U 1 _ 1"], &["-6"]),
         ("INT", &removing, &["+I 1 _ 9; -D 1 _ 5; +I 1 _ 1"], &["6"]),
+        ("INT", &removing_by_group, &["+I 1 1 1; -D 1 5 1; -U 1 6 1; +I 1 4 2"], &[]),
+        ("INT", &removing_by_group, &["+I 1 1 1; -D 1 5 1; +I 1 5 2"], &["2"]),
         ("INT", &looking_up[..2], &["+I 1 _ 5"], &["5"]),
         ("INT", &looking_up, &["+I 1 _ 5"], &[""]),
     ] {

@@ -135,9 +135,10 @@ impl ScriptWriter<'_> {
         self.orders.iter_mut().for_each(|order| order.current = None);
         for (number, &record) in (first_number..).zip(records) {
             if self.source.is_add(record) {
+                is_removed &= !self.decides_removal(number);
                 self.scripts.ungrouped.push(Step::Add, record);
                 self.push_to_groups([Step::Add, Step::AddStale], record, number);
-                (has_add, is_removed, last) = (true, false, record);
+                (has_add, last) = (true, record);
                 continue;
             }
             if number == first_number {
@@ -147,8 +148,9 @@ impl ScriptWriter<'_> {
                 continue;
             }
             options.merge.engine.check_retraction()?;
-            (is_removed, last) = (self.is_delete(record) && self.may_remove(number), record);
-            match is_removed {
+            let removes = self.is_delete(record) && self.decides_removal(number);
+            (is_removed, last) = (is_removed || removes, record);
+            match removes {
                 true => self.seed(record, number),
                 false => self.push_to_groups([Step::Retract, Step::RetractStale], record, number),
             }
@@ -160,7 +162,8 @@ impl ScriptWriter<'_> {
         self.source.kinds[batch][row] == RowKind::Delete as i8
     }
 
-    fn may_remove(&self, number: usize) -> bool {
+    /// Whether a record has a say in removing the row, or in bringing it back.
+    fn decides_removal(&self, number: usize) -> bool {
         let mut groups = self.rules.groups.iter().zip(&self.orders);
         self.rules.removes_on_delete
             || groups.any(|(group, order)| {

@@ -182,15 +182,18 @@ impl<'a> Function for Collection<'a> {
         earlier: Option<Elements<'a>>,
         later: Option<Elements<'a>>,
     ) -> Result<Option<Elements<'a>>> {
-        Ok(match later {
-            Some(later) => Some(self.extended(
-                self.tidied(earlier.unwrap_or_default()),
-                later.order,
-                self.max_count,
-            )),
-            None if self.is_bag => earlier.map(|earlier| self.tidied(earlier)),
-            None => earlier,
-        })
+        let Some(later) = later else {
+            return Ok(earlier.map(|only| if self.is_bag { self.tidied(only) } else { only }));
+        };
+        let earlier = earlier.unwrap_or_default();
+        // As in Java, null rows use up the limit of a list without keys, until it is tidied.
+        let room = (!self.is_keyed).then(|| self.max_count.saturating_sub(earlier.order.len()));
+        if room == Some(0) {
+            return Ok(Some(earlier));
+        }
+        let earlier = self.tidied(earlier);
+        let max_count = room.map_or(self.max_count, |room| earlier.order.len() + room);
+        Ok(Some(self.extended(earlier, later.order, max_count)))
     }
 
     fn retract(
