@@ -16,9 +16,9 @@ def test_turns_at_a_table_with_vectors(first, second, java, path, rng, wide, fil
     options |= {"bucket": "-1", "changelog-producer": "lookup"}
     table = Table(path, {"id": STRING, "n": INT, "v": BIGINT}, ["id", "n"], options=options)
     first.create(table)
-    write(first, table, [table.random_rows(rng, 3000, n=lambda: rng.randrange(300))])
+    write(first, table, [table.random_rows(rng, 9000, n=lambda: rng.randrange(900))])
     for writer in (first, second, first, second):
-        write(writer, table, [table.random_rows(rng, 90, n=lambda: rng.randrange(300))])
+        write(writer, table, [table.random_rows(rng, 90, n=lambda: rng.randrange(900))])
         assert sum(file["rows"] for file in java.step("files", table)) > len(table.expected)
         table.check(first, second)
     first.compact(table, full=True)
@@ -36,13 +36,18 @@ def test_level_0_is_out_of_sight_unless_merged_on_read(first, second, alluvium, 
     table.check(first, second)
     table.apply([late])
     merged = {"deletion-vectors.merge-on-read": "true"}
-    for rows in (java.read(table, options=merged), alluvium.read(table, f"-o{next(iter(merged))}=true")):
+    for rows in (
+        java.read(table, options=merged),
+        alluvium.read(table, f"-o{next(iter(merged))}=true"),
+    ):
         assert table.by_key(rows) == table.by_key(table.expected.values())
 
 
 @pytest.mark.parametrize("wide", ["false", "true"])
 @pytest.mark.parametrize("buckets", [{"bucket": "-1"}, {"bucket": "1", "bucket-key": "id"}])
-def test_rows_that_java_deleted_from_a_table_without_a_key(alluvium, java, path, rng, wide, buckets):
+def test_rows_that_java_deleted_from_a_table_without_a_key(
+    alluvium, java, path, rng, wide, buckets
+):
     options = VECTORS | buckets | {"deletion-vectors.bitmap64": wide, "rowkind.field": None}
     table = Table(path, {"id": INT, "v": STRING}, [], options=options)
     java.create(table)

@@ -91,7 +91,7 @@ PLAIN = {"a": STRING, "b": INT, "c": Array(INT)}
 ENGINES = {
     "deduplicate": engine("deduplicate", PLAIN, ALL_KINDS, {}),
     "sequence-field": engine("deduplicate", {"v": SMALL, **PLAIN}, ADDS, {"sequence.field": "v"}),
-    "first-row": engine("first-row", PLAIN, ALL_KINDS, {"ignore-delete": "true"}),
+    "first-row": engine("first-row", PLAIN, ["+I", "+I", "-U", "-D"], {"ignore-delete": "true"}),
     "partial": engine("partial-update", PLAIN, ADDS, {}),
     "partial-remove": engine(
         "partial-update", PLAIN, ALL_KINDS, {"partial-update.remove-record-on-delete": "true"}
@@ -132,18 +132,18 @@ def settings():
 
 
 def history(table, rng, kinds, commit_count):
-    """The first commit has each key twice, as Java may move a lone record up unmerged."""
+    """The first commit has each key twice and in order, as Java may move it up unmerged."""
 
     def rows(count, **draws):
         drawn = table.random_rows(rng, count, **{"op": lambda: rng.choice(kinds), **draws})
         for row in drawn:
-            # Java fails on a quotient without an end, and on a retraction of nothing but nulls.
+            # Java fails on a quotient without an end.
             if row["op"] not in ADDS and "rate" in row:
                 row["rate"] = "0.50"
         return drawn
 
     keys = iter([*range(0, 30, 2), 29] * 2)
-    first = rows(32, id=lambda: next(keys), op=lambda: "+I")
+    first = rows(32, id=lambda: next(keys), op=lambda: "+I", g=lambda: -3)
     return [first] + [rows(32, id=lambda: rng.randrange(30)) for _ in range(commit_count - 1)]
 
 
@@ -172,7 +172,9 @@ def assert_same_changelog(mixed, reference, alluvium, java):
 
 
 def twins(table, creator, java):
-    mixed, reference = (replace(table, path=table.path.with_name(name)) for name in ("mixed", "java"))
+    mixed, reference = (
+        replace(table, path=table.path.with_name(name)) for name in ("mixed", "java")
+    )
     creator.create(mixed)
     java.create(reference)
     return mixed, reference
@@ -182,7 +184,9 @@ def twins(table, creator, java):
 def test_random_histories(alluvium, java, path, rng, name, producer, vectors):
     """Results may depend on when records are merged, so both tables compact at the same commits."""
     columns, kinds, options = ENGINES[name]
-    options = options | {"changelog-producer": producer, "bucket": "1"} | (VECTORS if vectors else {})
+    options = (
+        options | {"changelog-producer": producer, "bucket": "1"} | (VECTORS if vectors else {})
+    )
     looks_up = vectors or producer == "lookup" or name == "first-row"
     options["write-only"] = "false" if looks_up and rng.random() < 0.6 else "true"
     options["file.format"] = rng.choice(["parquet", "parquet", "avro"])
@@ -194,7 +198,9 @@ def test_random_histories(alluvium, java, path, rng, name, producer, vectors):
     mixed, reference = twins(table, rng.choice([alluvium, java]), java)
     writers = [alluvium, java] * 3
     rng.shuffle(writers)
-    for number, (writer, rows) in enumerate(zip(writers, history(table, rng, kinds, 6), strict=True)):
+    for number, (writer, rows) in enumerate(
+        zip(writers, history(table, rng, kinds, 6), strict=True)
+    ):
         writer.write(mixed, [rows])
         java.write(reference, [rows])
         if options["write-only"] == "true" and number in (0, 3, 5):
@@ -207,7 +213,7 @@ def test_random_histories(alluvium, java, path, rng, name, producer, vectors):
     alluvium.succeed("verify", mixed.path)
 
 
-@pytest.mark.parametrize("name", ["first-row", "partial", "groups-aggregate", "aggregation"])
+@pytest.mark.parametrize("name", ["first-row", "partial", "groups", "aggregation"])
 def test_cross_partition_tables(alluvium, java, path, rng, name):
     columns, _, options = ENGINES[name]
     options = options | {"bucket": "-1", "changelog-producer": "lookup"}
@@ -256,7 +262,9 @@ def test_bitmaps(alluvium, java, path, rng, function):
     values = [java.step("bitmap", table, wide=wide, members=list(one)) for one in member_sets]
     members = cache(lambda value: tuple(java.step("members", table, wide=wide, bytes=value)))
     options = {"merge-engine": "aggregation", "write-only": "true", **functions(seen=function)}
-    table = Table(path, {"id": INT, "seen": Flat("BYTES", values, members)}, ["id"], options=options)
+    table = Table(
+        path, {"id": INT, "seen": Flat("BYTES", values, members)}, ["id"], options=options
+    )
     mixed, reference = twins(table, alluvium, java)
     for writer, rows in zip([alluvium, java, alluvium], history(table, rng, ADDS, 3), strict=True):
         writer.write(mixed, [rows])
