@@ -1,5 +1,6 @@
-"""Random histories under each engine, changelog producer and setting of deletion vectors. Java alone
-writes one table, the engines take turns at its twin, and both must read the same from both."""
+"""Random histories under each engine, changelog producer and setting of deletion vectors. Java
+alone writes one table, the engines take turns at its twin, and both must read the same from both.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -122,13 +123,13 @@ VECTORS = {"deletion-vectors.enabled": "true"}
 
 
 def settings():
+    """Every combination that Paimon allows."""
     for name in ENGINES:
-        for producer in ["none", "input", "lookup", "full-compaction"]:
-            for vectors in [False, True]:
-                is_first_row_clash = vectors or producer in ("input", "full-compaction")
-                if not (name == "first-row" and is_first_row_clash):
-                    if not (vectors and producer == "full-compaction"):
-                        yield name, producer, vectors
+        is_first_row = name == "first-row"
+        for producer in ["none", "lookup"] + ([] if is_first_row else ["input", "full-compaction"]):
+            yield name, producer, False
+            if not is_first_row and producer != "full-compaction":
+                yield name, producer, True
 
 
 def history(table, rng, kinds, commit_count):
