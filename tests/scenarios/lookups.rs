@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use alluvium::arrow::array::AsArray;
 use alluvium::arrow::datatypes::Int64Type;
-use alluvium::{CommitKind, DeletionMode, ErrorKind, Expiry, OverwriteScope, Table};
+use alluvium::{
+    CommitKind, DeletionMode, ErrorKind, Expiry, OverwriteScope, RollbackTarget, Table,
+};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -197,4 +199,20 @@ fn a_changelog_with_a_gap_and_a_damaged_vector_are_errors() {
         "{error}"
     );
     assert_eq!(table.verify(None).unwrap().problems.len(), 1);
+}
+
+#[test]
+fn a_snapshot_that_comes_back_from_a_tag_without_its_changelog_can_be_cleaned() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[LOOKUP]);
+    put(&table, [1], "a");
+    table.create_tag("first", None, None).unwrap();
+    put(&table, [1], "b");
+    table.expire(Expiry::default().retain(1), DeletionMode::Delete).unwrap();
+    table.rollback(&RollbackTarget::Tag("first".into()), DeletionMode::Delete).unwrap();
+    put(&table, [1], "c");
+    table.force_clean(std::time::Duration::ZERO, DeletionMode::Delete).unwrap();
+    assert_eq!(changelog(&table, 3), ["-U 1 a", "+U 1 c"]);
+    let error = table.changelog(2..).unwrap().next().unwrap().unwrap_err();
+    assert!(error.to_string().contains("the changelog of snapshot 2"), "{error}");
 }

@@ -71,7 +71,9 @@ impl ChangelogRead {
                 self.store.manifests().delta_entries(snapshot)?
             }
             (ChangelogProducer::None, _) => Vec::new(),
-            _ => self.store.manifests().changelog_entries(snapshot)?,
+            _ => self.store.manifests().changelog_entries(snapshot).map_err(|error| {
+                error.context(format!("the changelog of snapshot {}", snapshot.id))
+            })?,
         };
         entries.retain(|entry| entry.kind == EntryKind::Add);
         Ok(entries)

@@ -136,13 +136,16 @@ impl References {
     /// Goes from the newest back: a snapshot has its child's files, and those that the child
     /// deleted. Says no if the newest expired meanwhile, as then its successors are unknown.
     fn add_snapshots(&mut self, store: &TableStore, snapshots: &SnapshotStore) -> Result<bool> {
-        let mut child: Option<Snapshot> = None;
-        for (depth, id) in snapshots.ids()?.into_iter().rev().enumerate() {
+        let (mut child, ids) = (None::<Snapshot>, snapshots.ids()?);
+        for (depth, &id) in ids.iter().rev().enumerate() {
             // The newest may be a stray, which is not its predecessor's child.
             let known_child = child.take().filter(|child| child.id == id + 1 && depth > 1);
             child = match snapshots.find(id)? {
                 None => None,
-                Some(snapshot) => match self.add_before(store, &snapshot, known_child.as_ref()) {
+                Some(snapshot) => match self
+                    .add_changelog(store, &snapshot, id == ids[0])
+                    .and_then(|()| self.add_before(store, &snapshot, known_child.as_ref()))
+                {
                     Err(error)
                         if error.kind() == ErrorKind::NotFound
                             && !snapshots.has(&snapshot.identity())? =>
@@ -159,13 +162,26 @@ impl References {
         Ok(true)
     }
 
+    /// The earliest snapshot may have come from a tag, by a rollback or as the start of a branch,
+    /// after its changelog had expired.
+    fn add_changelog(
+        &mut self,
+        store: &TableStore,
+        snapshot: &Snapshot,
+        is_earliest: bool,
+    ) -> Result<()> {
+        match changelog_paths(store, snapshot) {
+            Err(error) if is_earliest && error.kind() == ErrorKind::NotFound => Ok(()),
+            paths => paths.map(|paths| self.add_paths(paths)),
+        }
+    }
+
     fn add_before(
         &mut self,
         store: &TableStore,
         snapshot: &Snapshot,
         child: Option<&Snapshot>,
     ) -> Result<()> {
-        self.add_paths(changelog_paths(store, snapshot)?);
         let changes = child
             .map(|child| unless(ErrorKind::NotFound, store.manifests().delta_entries(child)))
             .transpose()?;
