@@ -79,6 +79,15 @@ impl TableStore {
         Self::open(self.schemas.clone(), self.schemas.get(schema_id)?, OptionMap::new())
     }
 
+    /// The table as it is to the partitions that are still in this many buckets.
+    pub fn with_bucket_count(&self, count: i32) -> Result<Arc<Self>> {
+        let mut schema = TableSchema::clone(&self.schema);
+        schema.options.insert("bucket".into(), count.to_string());
+        let mut overrides = self.overrides.clone();
+        overrides.shift_remove("bucket");
+        Self::open(self.schemas.clone(), schema.into(), overrides)
+    }
+
     /// Fails, naming the option, if the table needs a feature that Alluvium lacks.
     pub fn check_support(&self, access: Access) -> Result<()> {
         check_support(&self.option_map, access)?;

@@ -136,6 +136,7 @@ impl Compaction {
     /// `bucket`, as one OVERWRITE snapshot.
     pub fn rescale(self) -> Result<CompactionReport> {
         self.table.check_support(Access::Write)?;
+        rescale::deliver_changelog(&self.table, &self.existing_splits()?, &self.cancellation)?;
         let (snapshot_id, changes) =
             rescale::run(&self.table, self.existing_splits()?, &self.cancellation)?;
         Ok(CompactionReport { snapshot_id, ..CompactionReport::of(&changes) })

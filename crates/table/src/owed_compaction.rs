@@ -25,11 +25,11 @@ pub(crate) fn compact_buckets(
     sink.prepare_commit(Checkpoint { id: 1, is_last: true })
 }
 
-/// Settles all buckets but those that `has_writer`, and notes them in `outcome`.
+/// Settles all buckets but those that are left out, and notes them in `outcome`.
 pub(crate) fn settle(
     store: &Arc<TableStore>,
     committer: &mut Committer,
-    has_writer: impl Fn(&BucketId) -> bool,
+    is_left_out: impl Fn(&BucketId) -> bool,
     cancellation: &Cancellation,
     outcome: &mut CommitOutcome,
 ) -> Result<()> {
@@ -39,7 +39,7 @@ pub(crate) fn settle(
     } else {
         CompactionScope::Owed
     };
-    let mut buckets = owing_buckets(store, |bucket| !has_writer(bucket))?;
+    let mut buckets = owing_buckets(store, |bucket| !is_left_out(bucket))?;
     for _ in 0..MAX_ATTEMPT_COUNT {
         if buckets.is_empty() {
             return Ok(());

@@ -3,11 +3,40 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use alluvium_commit::Overwrite;
-use alluvium_core::{BucketId, Cancellation, CommitMessage, Precondition, Result};
+use alluvium_commit::{Committer, Overwrite};
+use alluvium_core::options::ChangelogProducer;
+use alluvium_core::{BucketId, Cancellation, CommitMessage, CommitOutcome, Precondition, Result};
 use alluvium_read::{Split, TableRead, plan};
 
+use crate::owed_compaction::settle;
 use crate::{Table, TableWriter};
+
+/// An overwrite has no changelog, so what the splits still owe is written first.
+pub(crate) fn deliver_changelog(
+    table: &Table,
+    splits: &[Split],
+    cancellation: &Cancellation,
+) -> Result<()> {
+    let options = table.store().options();
+    if options.changelog.producer == ChangelogProducer::None {
+        return Ok(());
+    }
+    let mut by_count: BTreeMap<_, HashSet<_>> = BTreeMap::new();
+    for split in splits.iter().filter(|split| needs_rescale(split, options.bucket.count)) {
+        by_count.entry(split.total_buckets).or_default().insert(&split.bucket);
+    }
+    for (count, buckets) in by_count {
+        let store = table.store().with_bucket_count(count)?;
+        let (mut committer, mut outcome) = (Committer::new(&store, None)?, CommitOutcome::new(0));
+        let is_left_out = |bucket: &BucketId| !buckets.contains(bucket);
+        settle(&store, &mut committer, is_left_out, cancellation, &mut outcome)?;
+    }
+    Ok(())
+}
+
+fn needs_rescale(split: &Split, bucket_count: i32) -> bool {
+    bucket_count > 0 && split.total_buckets != bucket_count
+}
 
 /// Rewrites those of the splits that need it. Returns the snapshot, and each bucket's files before
 /// and after.
@@ -17,7 +46,7 @@ pub(crate) fn run(
     cancellation: &Cancellation,
 ) -> Result<(Option<i64>, Vec<CommitMessage>)> {
     let (store, bucket_count) = (table.store(), table.store().options().bucket.count);
-    splits.retain(|split| bucket_count > 0 && split.total_buckets != bucket_count);
+    splits.retain(|split| needs_rescale(split, bucket_count));
     if splits.is_empty() {
         return Ok((None, Vec::new()));
     }
