@@ -2,11 +2,11 @@
 
 use std::time::SystemTime;
 
-use alluvium_core::{DataFileMeta, Datum, Result, TypeKind};
+use alluvium_core::{DataFileMeta, Datum, Result, RowKind, TypeKind};
 use alluvium_format::{RecordLayout, TableStore};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType, Int8Type, Int64Type, TimeUnit};
 
 /// From here up, Java takes a BIGINT for milliseconds.
 const MIN_MILLIS: i64 = 1_000_000_000_000;
@@ -16,6 +16,9 @@ const MIN_MILLIS: i64 = 1_000_000_000_000;
 pub struct RecordExpiry {
     time_column: usize,
     oldest_second: i64,
+    /// Where a retraction hides older records, which would come back without it. Under an engine
+    /// that folds, it must expire with the value that it takes back.
+    keeps_retracts: bool,
 }
 
 impl RecordExpiry {
@@ -25,6 +28,7 @@ impl RecordExpiry {
         Some(Self {
             time_column: options.time_column,
             oldest_second: now.saturating_sub_unsigned(options.lifetime.as_secs()),
+            keeps_retracts: store.options().merge.engine.rules().is_none(),
         })
     }
 
@@ -38,9 +42,12 @@ impl RecordExpiry {
             _ => second_of_number(ticks),
         };
         let ticks = cast(times, &DataType::Int64)?;
-        let is_alive =
-            |ticks: Option<i64>| ticks.is_none_or(|ticks| second(ticks) >= self.oldest_second);
-        Ok(ticks.as_primitive::<Int64Type>().iter().map(is_alive).collect())
+        let kinds = records.column(RecordLayout::KIND).as_primitive::<Int8Type>().values();
+        let is_alive = |(ticks, &kind): (Option<i64>, &i8)| {
+            ticks.is_none_or(|ticks| second(ticks) >= self.oldest_second)
+                || self.keeps_retracts && RowKind::is_retract_code(kind)
+        };
+        Ok(ticks.as_primitive::<Int64Type>().iter().zip(kinds).map(is_alive).collect())
     }
 
     /// By the file's statistics; without them, it may.
