@@ -28,7 +28,9 @@ const LOOKUP_BATCH_COUNT: usize = 8;
 #[derive(Debug)]
 pub struct Destination {
     pub level: u32,
-    pub is_top_level: bool,
+    /// If all runs take part: the level that the last such compaction wrote. Options may have
+    /// raised the top since.
+    pub old_top_level: Option<u32>,
     /// The older runs that stay behind, newest first.
     pub deeper: Vec<SortedRun>,
     /// An overwrite has no changelog.
@@ -68,12 +70,13 @@ impl Rewriter {
         cancellation: &Cancellation,
     ) -> Result<Self> {
         let (store, options, source) = (merger.store(), merger.store().options(), Arc::new(source));
-        let Destination { level, is_top_level, deeper, writes_changelog } = destination;
+        let Destination { level, old_top_level, deeper, writes_changelog } = destination;
         let key_merger =
             Merger::new(store, RecordLayout::new(store.schema(), &options.merge, Some(&[]))?)?;
-        let (has_changelog, settled_level) = match options.changelog.producer {
-            ChangelogProducer::FullCompaction if is_top_level && writes_changelog => (true, level),
-            producer => (
+        let producer = options.changelog.producer;
+        let (has_changelog, settled_level) = match old_top_level.filter(|_| writes_changelog) {
+            Some(level) if producer == ChangelogProducer::FullCompaction => (true, level),
+            _ => (
                 producer == ChangelogProducer::Lookup && writes_changelog,
                 options.merge.uses_lookups.into(),
             ),

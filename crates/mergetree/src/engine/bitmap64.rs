@@ -22,6 +22,9 @@ const MAX_ARRAY_COUNT: usize = 4096;
 const BITS_SIZE_BYTES: usize = 8192;
 const UNTRIMMED_SHELF: u8 = 0xfe;
 
+/// Its type and its bytes.
+type Container<'a> = (u8, &'a [u8]);
+
 struct Input<'a>(&'a [u8]);
 
 impl<'a> Input<'a> {
@@ -93,8 +96,7 @@ fn read_leaves(input: &mut Input) -> Option<Vec<(u64, usize, usize)>> {
     Some(leaves)
 }
 
-/// Each slot's type of container and its content.
-fn read_shelf<'a>(input: &mut Input<'a>) -> Option<Vec<Option<(u8, &'a [u8])>>> {
+fn read_shelf<'a>(input: &mut Input<'a>) -> Option<Vec<Option<Container<'a>>>> {
     input.bytes(1)?;
     let slot_count = input.number(4)?;
     let read_slot = |_| {

@@ -68,7 +68,8 @@ impl Compactor {
             return;
         }
         let Some(pick) = self.pick(scope) else { return };
-        if pick.run_count == self.levels.run_count() {
+        let is_full = pick.run_count == self.levels.run_count();
+        if is_full {
             self.last_full_start = Some(Instant::now());
         }
         self.flush_count = 0;
@@ -84,9 +85,11 @@ impl Compactor {
             files: runs().take(pick.run_count).flat_map(|run| run.files()).cloned().collect(),
             scope,
         };
+        let deepest_level =
+            self.levels.runs().map(|run| run.level).max().filter(|&level| level > 0);
         let destination = Destination {
             level: pick.output_level,
-            is_top_level: pick.output_level == self.levels.top_level(),
+            old_top_level: is_full.then(|| deepest_level.unwrap_or(pick.output_level)),
             deeper: runs().skip(pick.run_count).cloned().collect(),
             writes_changelog: !self.setup.is_overwrite,
         };
