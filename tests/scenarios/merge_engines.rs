@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use alluvium::arrow::util::display::array_value_to_string;
-use alluvium::{ErrorKind, RowKind, Table, TableDefinition};
+use alluvium::{Alteration, ErrorKind, RowKind, Table, TableDefinition};
 
 use crate::support::*;
 
@@ -86,13 +86,54 @@ fn a_row_that_would_fail_a_later_merge_is_refused_at_once() {
 }
 
 #[test]
-fn an_unknown_function_is_refused_by_name() {
-    let error = Warehouse::new()
-        .catalog
-        .create_table("t", definition(&[AGGREGATION, (FUNCTION, "hll_sketch")]))
-        .unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unsupported);
-    assert!(error.to_string().contains("hll_sketch"), "{error}");
+fn an_option_that_would_do_nothing_is_refused_by_name() {
+    for (main, wrong, kind) in [
+        (AGGREGATION, (FUNCTION, "hll_sketch"), ErrorKind::Unsupported),
+        (AGGREGATION, ("fields.k.aggregate-function", "nonsense"), ErrorKind::Unsupported),
+        (
+            AGGREGATION,
+            ("partial-update.remove-record-on-delete", "true"),
+            ErrorKind::InvalidArgument,
+        ),
+        (
+            ("changelog-producer", "input"),
+            ("changelog-producer.row-deduplicate", "true"),
+            ErrorKind::InvalidArgument,
+        ),
+    ] {
+        let error =
+            Warehouse::new().catalog.create_table("t", definition(&[main, wrong])).unwrap_err();
+        assert_eq!(error.kind(), kind, "{error}");
+        assert!([wrong.0, wrong.1].iter().all(|word| error.to_string().contains(word)), "{error}");
+    }
+}
+
+#[test]
+fn a_function_changes_only_once_the_old_one_has_merged_its_rows() {
+    let warehouse = Warehouse::new();
+    let table = table(&warehouse, "INT", &[AGGREGATION, (FUNCTION, "sum")]);
+    ["+I 1 _ 9", "-U 1 _ 2"].into_iter().for_each(|rows| apply(&table, rows).unwrap());
+    let alter = || warehouse.catalog.alter_table("t", &Alteration::default().set(FUNCTION, "max"));
+    assert!(alter().unwrap_err().to_string().contains("compact --full"));
+    table.compaction().full().run().unwrap();
+    let table = alter().unwrap();
+    apply(&table, "+I 1 _ 3").unwrap();
+    assert_eq!(column(&table, "v"), ["7"]);
+}
+
+#[test]
+fn a_delete_that_is_older_than_the_records_lifetime_still_deletes() {
+    let expiring = [("record-level.expire-time", "1 d"), ("record-level.time-field", "g")];
+    for producer in ["none", "lookup"] {
+        let warehouse = Warehouse::new();
+        let table =
+            table(&warehouse, "INT", &[expiring[0], expiring[1], ("changelog-producer", producer)]);
+        ["+I 1 _ 1; +I 2 _ 2; +I 3 0 3", "-D 1 0 _"]
+            .into_iter()
+            .for_each(|rows| apply(&table, rows).unwrap());
+        table.compaction().full().run().unwrap();
+        assert_eq!(column(&table, "k"), ["2"]);
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use alluvium_core::options::{Access, FileFormat, OptionMap, TableKind, is_known};
 use alluvium_core::{Error, ErrorKind, Result, TableContent, TableDefinition, TableSchema};
 use alluvium_format::{
-    LiveFile, SchemaStore, SnapshotStore, Storage, TableStore, is_storage_option,
+    LiveFile, LiveFiles, SchemaStore, SnapshotStore, Storage, TableStore, is_storage_option,
 };
 use alluvium_write::BucketRouter;
 
@@ -95,16 +95,17 @@ impl TableLocation {
 
     fn content(&self) -> Result<TableContent> {
         if SnapshotStore::new(self.storage.clone()).latest()?.is_none() {
-            return Ok(TableContent::Nothing);
+            return Ok(TableContent::default());
         }
-        let is_orc = |file: &LiveFile| {
-            FileFormat::of_file(&file.meta.file_name).is_ok_and(|format| format == FileFormat::Orc)
-        };
-        let has_orc = self.open().and_then(|table| {
-            table.store().with_latest_files(|_, live| Ok(live.all_files().any(is_orc)))
+        let found = self.open().and_then(|table| {
+            table.store().with_latest_files(|_, live| Ok(content_of(live, table.kind())))
         });
-        // A table that cannot be opened may have any files.
-        Ok(if matches!(has_orc, Ok(false)) { TableContent::Files } else { TableContent::OrcFiles })
+        // A table that cannot be opened may have any files, and only an alteration can open it.
+        Ok(found.unwrap_or(TableContent {
+            has_data: true,
+            has_orc_files: true,
+            has_unmerged_records: false,
+        }))
     }
 
     fn not_found(&self) -> Error {
@@ -136,5 +137,21 @@ fn refuse_storage_options(options: &OptionMap) -> Result<()> {
             "option '{}' belongs to the catalog, and is not stored with a table",
             key.escape_debug()
         ))),
+    }
+}
+
+fn content_of(live: &LiveFiles, kind: TableKind) -> TableContent {
+    let is_orc = |file: &LiveFile| {
+        FileFormat::of_file(&file.meta.file_name).is_ok_and(|format| format == FileFormat::Orc)
+    };
+    let is_unmerged = |bucket| {
+        let level = live.files(bucket).map(|file| file.meta.level).max().filter(|&level| level > 0);
+        live.files(bucket)
+            .any(|file| Some(file.meta.level) != level || file.meta.delete_row_count > Some(0))
+    };
+    TableContent {
+        has_data: true,
+        has_orc_files: live.all_files().any(is_orc),
+        has_unmerged_records: kind.has_key() && live.buckets().any(is_unmerged),
     }
 }

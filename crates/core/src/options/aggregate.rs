@@ -7,6 +7,7 @@ use crate::{Error, Field, Result, TypeKind, excerpt};
 const NAMES: &str = "sum, product, min, max, first_value, first_non_null_value, last_value, \
                      last_non_null_value, listagg, bool_and, bool_or, collect, merge_map, \
                      nested_update, rbm32 and rbm64";
+const OLD_FIRST_NON_NULL: &str = "first_not_null_value";
 
 /// `fields.NAME.aggregate-function`, with the options that go with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -136,7 +137,7 @@ fn function(options: &OptionReader, field: &Field, name: &str) -> Result<Aggrega
         "bool_and" => needs(*kind == Boolean, "BOOLEAN", Function::Min),
         "bool_or" => needs(*kind == Boolean, "BOOLEAN", Function::Max),
         "first_value" => Ok(Function::FirstValue),
-        "first_non_null_value" | "first_not_null_value" => Ok(Function::FirstNonNullValue),
+        "first_non_null_value" | OLD_FIRST_NON_NULL => Ok(Function::FirstNonNullValue),
         "last_value" => Ok(Function::LastValue),
         "last_non_null_value" => Ok(Function::LastNonNullValue),
         "listagg" => {
@@ -154,8 +155,18 @@ fn function(options: &OptionReader, field: &Field, name: &str) -> Result<Aggrega
             }
             _ => needs(false, "an ARRAY of ROW", Function::MergeMap),
         },
-        _ => Err(Error::unsupported(format!("the function is not supported; there are {NAMES}"))),
+        _ => Err(unknown_function()),
     }
+}
+
+/// Java checks the name even for a column that never uses it, such as a key.
+pub(super) fn check_function_name(name: &str) -> Result<()> {
+    let is_known = NAMES.replace(" and ", ", ").split(", ").any(|known| known == name);
+    if is_known || name == OLD_FIRST_NON_NULL { Ok(()) } else { Err(unknown_function()) }
+}
+
+fn unknown_function() -> Error {
+    Error::unsupported(format!("the function is not supported; there are {NAMES}"))
 }
 
 impl NestedUpdate {

@@ -1,6 +1,7 @@
 //! Java's rules for options that are wrong together, or wrong for the table's keys and columns.
 //! It checks them whenever it opens a table.
 
+use super::aggregate::check_function_name;
 use super::reader::{OptionReader, describe};
 use crate::{Error, Result, TableSchema};
 
@@ -16,10 +17,27 @@ const SCAN_PARAMETERS: &[(&str, &[&str])] = &[
     ),
 ];
 
+const DIFFING: &[&str] = &["lookup", "full-compaction"];
+/// Options that apply only while another has one of some values.
+const DETAILS: &[(&str, &str, &[&str])] = &[
+    ("aggregation.remove-record-on-delete", "merge-engine", &["aggregation"]),
+    ("partial-update.remove-record-on-delete", "merge-engine", &["partial-update"]),
+    ("partial-update.remove-record-on-sequence-group", "merge-engine", &["partial-update"]),
+    ("changelog-producer.row-deduplicate", "changelog-producer", DIFFING),
+    ("changelog-producer.ignore-delete", "changelog-producer", DIFFING),
+    ("changelog-producer.ignore-update-before", "changelog-producer", DIFFING),
+    (
+        "changelog-producer.row-deduplicate-ignore-fields",
+        "changelog-producer.row-deduplicate",
+        &["true"],
+    ),
+];
+
 pub(super) fn check(schema: &TableSchema, options: &OptionReader) -> Result<()> {
     check_keys(schema, options)?;
     check_retention(options)?;
     check_engine(schema, options)?;
+    check_details(options)?;
     check_scan_mode(options)
 }
 
@@ -91,7 +109,10 @@ fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
     );
     for key in options.keys().filter(|key| key.starts_with("fields.")) {
         // Java would store it and overwrite the column, which nobody who sets it wants.
-        refuse_if(options, !folds && key.ends_with("aggregate-function"), key, engine_needed)?;
+        if key.ends_with("aggregate-function") {
+            refuse_if(options, !folds, key, engine_needed)?;
+            options.parsed(key, check_function_name)?;
+        }
         refuse_if(
             options,
             !is("merge-engine", "partial-update") && key.ends_with(".sequence-group"),
@@ -102,6 +123,22 @@ fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
         for name in names.iter().flat_map(|names| names.split(',')) {
             options.parsed(key, |_| schema.column_index(name))?;
         }
+    }
+    Ok(())
+}
+
+/// Java stores an option that does nothing without another, and its user is left to wonder.
+fn check_details(options: &OptionReader) -> Result<()> {
+    for &(key, main_key, values) in DETAILS {
+        let is_in_use = options
+            .text(main_key)
+            .is_some_and(|text| values.iter().any(|value| text.eq_ignore_ascii_case(value)));
+        refuse_if(
+            options,
+            !is_in_use,
+            key,
+            &format!("it needs '{main_key}' = {}", values.join(" or ")),
+        )?;
     }
     Ok(())
 }

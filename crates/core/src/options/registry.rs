@@ -173,7 +173,7 @@ const INERT: &str = "
     disable-explicit-type-casting add-column-before-partition alter-column-null-to-not-null.disabled
     sort-* local-sort.* local-kv-db.* lookup.* source.* sink.* scan.* streaming-read-* streaming.*
     continuous* consumer.* incremental-* compaction.* manifest.* manifest-sort.* snapshot.* tag.*
-    partition.* commit.* metastore.* metadata.iceberg.* changelog-producer.*
+    partition.* commit.* metastore.* metadata.iceberg.*
     changelog.* data-file.external-paths.* dynamic-bucket.* cross-partition-upsert.* postpone.*
     deletion-vectors.* deletion-vector.* file-index.* parquet.* orc.* avro.* zorder.* clustering.*
     row-tracking.* data-evolution.* chain-table.* variant.* blob* vector* global-index.*

@@ -15,11 +15,12 @@ const FROZEN: &str = "
 const FROZEN_WITH_PARTITIONS: [&str; 2] = ["partition.default-name", "partition.legacy-name"];
 
 /// What a table holds, which limits the changes to its options.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TableContent {
-    Nothing,
-    Files,
-    OrcFiles,
+#[derive(Debug, Clone, Copy, Default)]
+pub struct TableContent {
+    pub has_data: bool,
+    pub has_orc_files: bool,
+    /// Some bucket is not what a full compaction leaves: one run above level 0, with no retraction.
+    pub has_unmerged_records: bool,
 }
 
 impl TableSchema {
@@ -32,7 +33,7 @@ impl TableSchema {
         content: TableContent,
         time_millis: i64,
     ) -> Result<Self> {
-        let has_data = content > TableContent::Nothing;
+        let has_data = content.has_data;
         let mut next =
             Self { version: CURRENT_VERSION, id: self.id + 1, time_millis, ..self.clone() };
         for key in set.keys().chain(reset) {
@@ -46,7 +47,7 @@ impl TableSchema {
         if !has_data {
             next.settle_bucket_key();
         }
-        if content < TableContent::OrcFiles {
+        if !content.has_orc_files {
             next.free_orc_instants_of_time_zones();
         } else if options::effective_value(&self.options, ORC_LEGACY_INSTANTS)
             != options::effective_value(&next.options, ORC_LEGACY_INSTANTS)
@@ -56,7 +57,7 @@ impl TableSchema {
             )));
         }
         if has_data {
-            set.keys().chain(reset).try_for_each(|key| self.check_change(&next, key))?;
+            set.keys().chain(reset).try_for_each(|key| self.check_change(&next, key, content))?;
         }
         // What was there already does not block the change: it may be the one that removes it.
         let mut switched_on = set.clone();
@@ -82,7 +83,7 @@ impl TableSchema {
         Ok(next)
     }
 
-    fn check_change(&self, next: &Self, key: &str) -> Result<()> {
+    fn check_change(&self, next: &Self, key: &str, content: TableContent) -> Result<()> {
         let [before, after] =
             [self, next].map(|schema| options::effective_value(&schema.options, key));
         let is = |value: Option<&str>, wanted: &str| {
@@ -102,6 +103,12 @@ impl TableSchema {
             && !is(after, "true")
         {
             "be switched off"
+        } else if content.has_unmerged_records && options::shapes_merges(key) {
+            return Err(Error::invalid_argument(format!(
+                "option '{}' would apply to rows that are written already; stop the writers and run \
+                 `alluvium compact --full` first",
+                key.escape_debug()
+            )));
         } else {
             return Ok(());
         };
@@ -113,7 +120,7 @@ impl TableSchema {
 
 #[cfg(test)]
 mod tests {
-    use super::TableContent::{Files, Nothing};
+    use super::TableContent;
     use crate::TableDefinition;
 
     #[test]
@@ -124,6 +131,7 @@ mod tests {
             .option("bucket", "2")
             .option("deduplicate.ignore-delete", "true");
         let schema = definition.into_schema(0).unwrap();
+        let files = TableContent { has_data: true, ..TableContent::default() };
         for (key, value, is_allowed_later) in [
             ("bucket", "4", true),
             ("bucket", "-1", false),
@@ -133,9 +141,9 @@ mod tests {
         ] {
             let alter =
                 |content| schema.altered(&[(key.into(), value.into())].into(), &[], content, 0);
-            assert_eq!(alter(Nothing).unwrap().options[key], value);
-            assert_eq!(alter(Files).is_ok(), is_allowed_later, "{key}");
+            assert_eq!(alter(TableContent::default()).unwrap().options[key], value);
+            assert_eq!(alter(files).is_ok(), is_allowed_later, "{key}");
         }
-        assert!(schema.altered(&Default::default(), &["bucket".into()], Files, 0).is_err());
+        assert!(schema.altered(&Default::default(), &["bucket".into()], files, 0).is_err());
     }
 }
