@@ -125,3 +125,18 @@ def test_the_first_row_changelog_has_only_inserts(first, java, path):
     first.create(table)
     first.write(table, [[{"id": 1, "op": "+U", "g": 1, "v": 1}]])
     assert [kind for kind, _ in java.changelog(table)] == ["+U" if first is java else "+I"]
+
+
+def test_a_delete_that_has_expired(alluvium, java, path):
+    options = {"record-level.expire-time": "1 d", "record-level.time-field": "g"}
+    table, steps = table_of(path, INT, options), [[add(1)], [delete(1, 0)], "compact"]
+    assert (outcome(alluvium, table, steps), outcome(java, table, steps)) == ([], [1])
+
+
+def test_the_full_compaction_changelog_after_adding_levels(first, alluvium, java, path):
+    table = table_of(path, INT, {"changelog-producer": "full-compaction"})
+    alluvium.create(table)
+    alluvium.write(table, [[{"id": 1, "op": "+I", "g": 1, "v": 1}]])
+    alluvium.on(table, "alter", "-onum-levels=8")
+    first.compact(table, full=True)
+    assert len(java.changelog(table)) == (2 if first is java else 1)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use alluvium::arrow::array::AsArray;
 use alluvium::arrow::datatypes::Int64Type;
 use alluvium::{
-    CommitKind, DeletionMode, ErrorKind, Expiry, OverwriteScope, RollbackTarget, Table,
+    Alteration, CommitKind, DeletionMode, ErrorKind, Expiry, OverwriteScope, RollbackTarget, Table,
 };
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -215,4 +215,65 @@ fn a_snapshot_that_comes_back_from_a_tag_without_its_changelog_can_be_cleaned() 
     assert_eq!(changelog(&table, 3), ["-U 1 a", "+U 1 c"]);
     let error = table.changelog(2..).unwrap().next().unwrap().unwrap_err();
     assert!(error.to_string().contains("the changelog of snapshot 2"), "{error}");
+}
+
+#[test]
+fn a_rescale_first_delivers_what_was_owed() {
+    for producer in [LOOKUP, FULL] {
+        let warehouse = Warehouse::new();
+        let table = warehouse.table("t", &[producer, ("write-only", "true")]);
+        put(&table, [1], "a");
+        let table =
+            warehouse.catalog.alter_table("t", &Alteration::default().set("bucket", "3")).unwrap();
+        table.compaction().rescale().unwrap();
+        put(&table, [1], "b");
+        table.compaction().run().unwrap();
+        assert_eq!(changelog(&table, 1), ["+I 1 a", "-U 1 a", "+U 1 b"]);
+    }
+}
+
+#[test]
+fn more_levels_do_not_repeat_the_full_compaction_changelog() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[FULL]);
+    put(&table, [1, 2], "a");
+    table.with_options([("num-levels", "8")]).unwrap().compaction().run().unwrap();
+    put(&table.with_options([("num-levels", "11")]).unwrap(), [1], "b");
+    put(&table, [2], "c");
+    assert_eq!(changelog(&table, 3), ["-U 1 a", "+U 1 b", "-U 2 a", "+U 2 c"]);
+}
+
+#[test]
+fn the_producer_changes_only_after_a_full_compaction() {
+    let warehouse = Warehouse::new();
+    let (table, alteration) =
+        (warehouse.table("t", &[]), Alteration::default().set(LOOKUP.0, LOOKUP.1));
+    put(&table, [1], "a");
+    let error = warehouse.catalog.alter_table("t", &alteration).unwrap_err();
+    assert!(error.to_string().contains("compact --full"), "{error}");
+    table.compaction().full().run().unwrap();
+    let table = warehouse.catalog.alter_table("t", &alteration).unwrap();
+    put(&table, [1], "b");
+    assert_eq!(changelog(&table, 1), ["+I 1 a", "-U 1 a", "+U 1 b"]);
+    assert_eq!(table.changelog(6..).unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_missing_changelog_file_fails_verification() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[LOOKUP]);
+    put(&table, [1], "a");
+    let files = files_under(table.location());
+    let path = files.iter().find(|path| path.to_str().unwrap().contains("/changelog-")).unwrap();
+    std::fs::remove_file(path).unwrap();
+    assert!(table.verify(None).unwrap().problems[0].contains("/changelog-"));
+}
+
+#[test]
+fn the_changes_of_an_overwrite_are_refused_by_the_options_name() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[("streaming-read-overwrite", "true")]);
+    commit(table.overwriter(&OverwriteScope::ByOption).unwrap(), &batch([(1, "a")])).unwrap();
+    let error = table.changelog(..).unwrap().next().unwrap().unwrap_err();
+    assert!(error.to_string().contains("'streaming-read-overwrite'"), "{error}");
 }

@@ -64,9 +64,18 @@ impl ChangelogRead {
         }
     }
 
-    /// Without a producer, the new data files stand in for a changelog.
+    /// If the table had no producer then, the new data files stand in for a changelog.
     fn files_of(&self, snapshot: &Snapshot) -> Result<Vec<ManifestEntry>> {
-        let mut entries = match (self.store.options().changelog.producer, snapshot.commit_kind) {
+        if snapshot.commit_kind == CommitKind::Overwrite
+            && let Some(key) = self.store.options().changelog.overwrite_option
+        {
+            return Err(Error::unsupported(format!(
+                "snapshot {} is an overwrite, and option '{key}' is not supported",
+                snapshot.id
+            )));
+        }
+        let producer = self.store.at_schema(snapshot.schema_id)?.options().changelog.producer;
+        let mut entries = match (producer, snapshot.commit_kind) {
             (ChangelogProducer::None, CommitKind::Append) => {
                 self.store.manifests().delta_entries(snapshot)?
             }

@@ -1,7 +1,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use alluvium_core::options::Access;
-use alluvium_core::{Result, arrow_schema};
+use alluvium_core::{Error, Result, arrow_schema};
 use alluvium_read::{ChangeBatch, ChangelogRead};
 use arrow::datatypes::SchemaRef;
 
@@ -19,7 +19,7 @@ impl Table {
     /// rows that they added. An overwrite has no changes.
     ///
     /// An open start is the earliest snapshot that has not expired, and an open end is the latest.
-    /// Any other snapshot that is missing is an error.
+    /// A range may start right after the latest. Any other snapshot that is missing is an error.
     pub fn changelog(&self, snapshot_ids: impl RangeBounds<i64>) -> Result<Changelog> {
         self.check_support(Access::Read)?;
         let existing = self.store().snapshots().ids()?;
@@ -33,6 +33,12 @@ impl Table {
             Bound::Excluded(id) => id.saturating_sub(1),
             Bound::Unbounded => existing.last().copied().unwrap_or(0),
         };
+        let latest = existing.last().copied().unwrap_or(0);
+        if first > latest + 1 {
+            return Err(Error::not_found(format!(
+                "there is no snapshot {first}; the latest is {latest}"
+            )));
+        }
         Ok(Changelog {
             read: ChangelogRead::new(self.store(), first..=last),
             schema: arrow_schema(&self.schema().fields),

@@ -80,7 +80,13 @@ impl Scan {
         let mut splits =
             if earlier.is_some() { plan(&store, earlier.as_ref()) } else { plan_latest(&store) }?;
         if store.options().reads_without_level0() {
-            splits.iter_mut().for_each(|split| split.files.retain(|file| file.level > 0));
+            let hidden = splits
+                .iter_mut()
+                .flat_map(|split| split.files.extract_if(.., |file| file.level == 0));
+            let hidden_count: u64 = hidden.map(|file| file.row_count).sum();
+            if hidden_count > 0 {
+                tracing::warn!("{hidden_count} rows are out of sight until the table is compacted");
+            }
         }
         TableRead::new(&store, splits, &columns, self.limit).map(Batches)
     }

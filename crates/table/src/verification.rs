@@ -8,10 +8,11 @@ use alluvium_core::{
     BucketId, DataFileMeta, Datum, Error, ErrorKind, IndexFileMeta, Result, RowKind, hash_rows,
 };
 use alluvium_format::{
-    DataFileReader, DeletionVector, DeletionVectors, LiveFiles, RecordLayout, TableStore,
+    DataFileReader, DeletionVector, DeletionVectors, LiveFiles, RecordLayout, Snapshot, TableStore,
+    unless,
 };
 use alluvium_mergetree::{KeyedFile, Levels};
-use alluvium_read::{Split, plan};
+use alluvium_read::{ChangelogRead, Split, plan};
 use alluvium_write::{BucketRouter, Changes};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Int8Type, Int64Type};
@@ -63,6 +64,7 @@ impl Table {
                 snapshot.id, found.record_count
             ));
         }
+        found.note(check_changelog(&store, &snapshot))?;
         let splits = plan(&store, Some(&snapshot))?;
         for splits in splits.chunk_by(|left, right| left.bucket.partition == right.bucket.partition)
         {
@@ -124,6 +126,17 @@ fn check_shape(store: &TableStore, live: &LiveFiles, split: &Split) -> Result<()
         .collect::<Result<_>>()
         .and_then(|files| Levels::new(store.options().compaction.level_count).replace(&[], files));
     levels.map_err(|error| fault(store, &split.bucket, error))
+}
+
+fn check_changelog(store: &Arc<TableStore>, snapshot: &Snapshot) -> Result<()> {
+    // The earliest snapshot may have come back from a tag, which keeps no changelog.
+    if snapshot.changelog_manifest_list.is_none()
+        || unless(ErrorKind::NotFound, store.manifests().changelog_entries(snapshot))?.is_none()
+            && store.snapshots().ids()?.first() == Some(&snapshot.id)
+    {
+        return Ok(());
+    }
+    ChangelogRead::new(store, snapshot.id..=snapshot.id).try_for_each(|changes| changes.map(drop))
 }
 
 fn check_vectors(store: &TableStore, split: &Split) -> Result<()> {
