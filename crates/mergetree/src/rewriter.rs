@@ -226,11 +226,10 @@ impl Rewriter {
             };
             groups.groups().map(before).collect::<Vec<_>>()
         });
-        if options.merge.uses_lookups && !options.merge.is_last_write() {
-            groups.drop_superseded();
-        }
+        let engine = merger.engine();
+        engine.drop_superseded(&mut groups);
         let is_final = |record| !options.merge.uses_lookups || groups.level(record) > 0;
-        let results = merger.engine().results(&groups, is_final)?;
+        let results = engine.results(&groups, is_final)?;
         if let Some((writer, befores)) = self.changelog.as_mut().zip(befores) {
             let changes = befores
                 .into_iter()

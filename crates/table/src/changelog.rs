@@ -1,7 +1,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use alluvium_core::options::Access;
-use alluvium_core::{Error, Result, arrow_schema};
+use alluvium_core::{Error, Result};
 use alluvium_read::{ChangeBatch, ChangelogRead};
 use arrow::datatypes::SchemaRef;
 
@@ -23,6 +23,7 @@ impl Table {
     pub fn changelog(&self, snapshot_ids: impl RangeBounds<i64>) -> Result<Changelog> {
         self.check_support(Access::Read)?;
         let existing = self.store().snapshots().ids()?;
+        let latest = existing.last().copied().unwrap_or(0);
         let first = match snapshot_ids.start_bound() {
             Bound::Included(&id) => id,
             Bound::Excluded(id) => id.saturating_add(1),
@@ -31,9 +32,8 @@ impl Table {
         let last = match snapshot_ids.end_bound() {
             Bound::Included(&id) => id,
             Bound::Excluded(id) => id.saturating_sub(1),
-            Bound::Unbounded => existing.last().copied().unwrap_or(0),
+            Bound::Unbounded => latest,
         };
-        let latest = existing.last().copied().unwrap_or(0);
         if first > latest + 1 {
             return Err(Error::not_found(format!(
                 "there is no snapshot {first}; the latest is {latest}"
@@ -41,7 +41,7 @@ impl Table {
         }
         Ok(Changelog {
             read: ChangelogRead::new(self.store(), first..=last),
-            schema: arrow_schema(&self.schema().fields),
+            schema: self.arrow_schema(),
         })
     }
 }

@@ -209,7 +209,7 @@ impl BucketCheck<'_> {
             )?;
             let kinds = records.column(RecordLayout::KIND).as_primitive::<Int8Type>().values();
             require(
-                kinds.iter().all(|kind| (0..=RowKind::Delete as i8).contains(kind)),
+                kinds.iter().all(|&code| RowKind::from_code(code).is_some()),
                 "it has an unknown row kind",
             )?;
             delete_count +=

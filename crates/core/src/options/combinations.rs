@@ -77,11 +77,9 @@ fn check_keys(schema: &TableSchema, options: &OptionReader) -> Result<()> {
 }
 
 fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
-    let is =
-        |key, value: &str| options.text(key).is_some_and(|text| text.eq_ignore_ascii_case(value));
     let (is_first_row, is_lookup) =
-        (is("merge-engine", "first-row"), is("changelog-producer", "lookup"));
-    let is_full = is("changelog-producer", "full-compaction");
+        (options.is("merge-engine", "first-row"), options.is("changelog-producer", "lookup"));
+    let is_full = options.is("changelog-producer", "full-compaction");
     for key in ["sequence.field", "deletion-vectors.enabled"] {
         refuse_if(options, is_first_row, key, "it does not go with the 'merge-engine' first-row")?;
     }
@@ -105,7 +103,7 @@ fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
     }
     let (engine_needed, folds) = (
         "it needs the 'merge-engine' partial-update or aggregation",
-        is("merge-engine", "partial-update") || is("merge-engine", "aggregation"),
+        options.is("merge-engine", "partial-update") || options.is("merge-engine", "aggregation"),
     );
     for key in options.keys().filter(|key| key.starts_with("fields.")) {
         // Java would store it and overwrite the column, which nobody who sets it wants.
@@ -115,7 +113,7 @@ fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
         }
         refuse_if(
             options,
-            !is("merge-engine", "partial-update") && key.ends_with(".sequence-group"),
+            !options.is("merge-engine", "partial-update") && key.ends_with(".sequence-group"),
             key,
             "it needs the 'merge-engine' partial-update",
         )?;
@@ -130,9 +128,7 @@ fn check_engine(schema: &TableSchema, options: &OptionReader) -> Result<()> {
 /// Java stores an option that does nothing without another, and its user is left to wonder.
 fn check_details(options: &OptionReader) -> Result<()> {
     for &(key, main_key, values) in DETAILS {
-        let is_in_use = options
-            .text(main_key)
-            .is_some_and(|text| values.iter().any(|value| text.eq_ignore_ascii_case(value)));
+        let is_in_use = values.iter().any(|value| options.is(main_key, value));
         refuse_if(
             options,
             !is_in_use,

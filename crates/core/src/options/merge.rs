@@ -71,9 +71,7 @@ impl MergeOptions {
             sequence_from_snapshot: from_snapshot.unwrap_or(false),
         })
     }
-}
 
-impl MergeOptions {
     /// Whether a key's newest record is its result, whatever came before.
     pub fn is_last_write(&self) -> bool {
         matches!(self.engine, MergeEngine::Deduplicate) && self.sequence_columns.is_empty()

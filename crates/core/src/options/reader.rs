@@ -38,6 +38,11 @@ impl<'a> OptionReader<'a> {
         self.text(key).map(parse).transpose()
     }
 
+    /// Whether the option is set to this choice, in any letter case.
+    pub(super) fn is(&self, key: &str, choice: &str) -> bool {
+        self.text(key).is_some_and(|text| text.eq_ignore_ascii_case(choice))
+    }
+
     pub(super) fn flag(&self, key: &str, default: bool) -> Result<bool> {
         Ok(self.choice(key, &[("true", true), ("false", false)])?.unwrap_or(default))
     }

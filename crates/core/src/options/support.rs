@@ -39,15 +39,13 @@ pub fn check_support(options: &OptionMap, access: Access) -> Result<()> {
             _ => {}
         }
     }
-    let is =
-        |key, value: &str| reader.text(key).is_some_and(|text| text.eq_ignore_ascii_case(value));
     if access == Access::Read
-        && is("scan.mode", "from-snapshot")
+        && reader.is("scan.mode", "from-snapshot")
         && reader.text("scan.snapshot-id").is_none()
     {
         return refuse("scan.mode", "from-snapshot", " without 'scan.snapshot-id'");
     }
-    if is("bucket", "-2") { refuse("bucket", "-2", "") } else { Ok(()) }
+    if reader.is("bucket", "-2") { refuse("bucket", "-2", "") } else { Ok(()) }
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use alluvium_core::options::MergeEngine;
 use alluvium_core::{Result, RowKind};
 use alluvium_format::{PickedRows, RecordLayout, TableStore};
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::Int8Type;
@@ -61,12 +61,17 @@ impl Engine {
             }
             KeyGroups::Stretch(batch) => without_retracts(batch.records).map(PickedRows::all),
             KeyGroups::Interleaved(mut groups) => {
-                let options = &self.store.options().merge;
-                if options.uses_lookups && !options.is_last_write() {
-                    groups.drop_superseded();
-                }
+                self.drop_superseded(&mut groups);
                 Ok(self.results(&groups, |_| true)?.into_rows(retracts))
             }
+        }
+    }
+
+    /// Leaves only the records that count. Where the last write wins, the others do no harm.
+    pub(crate) fn drop_superseded(&self, groups: &mut Interleaved) {
+        let options = &self.store.options().merge;
+        if options.uses_lookups && !options.is_last_write() {
+            groups.drop_superseded();
         }
     }
 
@@ -144,9 +149,12 @@ impl Results {
 
     /// One column of some records.
     pub(crate) fn gather(&self, column: usize, positions: &[Position]) -> Result<ArrayRef> {
-        let sources: Vec<_> =
-            self.batches.iter().map(|batch| batch.column(column).as_ref()).collect();
-        Ok(interleave(&sources, positions)?)
+        Ok(interleave(&self.sources(column), positions)?)
+    }
+
+    /// One column of every batch.
+    fn sources(&self, column: usize) -> Vec<&dyn Array> {
+        self.batches.iter().map(|batch| batch.column(column).as_ref()).collect()
     }
 }
 

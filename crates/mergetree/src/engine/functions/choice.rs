@@ -31,8 +31,7 @@ pub(super) struct ByOrder<'a> {
 
 impl<'a> ByOrder<'a> {
     pub(super) fn new(fold: &ColumnFold<'a>, wanted: Wanted) -> Self {
-        let sources: Vec<_> =
-            fold.source.batches.iter().map(|batch| batch.column(fold.column).as_ref()).collect();
+        let sources = fold.source.sources(fold.column);
         let nulls = sources.iter().map(|&source| source.nulls()).collect();
         Self { wanted, sources, nulls, records: &fold.script.records, has_first: false }
     }
