@@ -4,7 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 import pytest
-from column_types import INT, Array, Flat
+from column_types import INT, Array, Flat, Row
 from engines import Table
 
 FAILS = "fails"
@@ -140,3 +140,16 @@ def test_the_full_compaction_changelog_after_adding_levels(first, alluvium, java
     alluvium.on(table, "alter", "-onum-levels=8")
     first.compact(table, full=True)
     assert len(java.changelog(table)) == (2 if first is java else 1)
+
+
+def test_a_stale_collection_above_an_older_level(alluvium, java, path):
+    options = GROUP | {"changelog-producer": "lookup", "bucket": "1"}
+    options |= {"fields.v.aggregate-function": "nested_update", "fields.v.nested-key": "n"}
+    table = table_of(path, Array(Row(n=INT)), options)
+    java.create(table)
+    java.write(table, [[{"id": key, "op": "+I", "g": key + 5, "v": None} for key in range(5000)]])
+    java.write(table, [[{"id": 1, "op": "+I", "g": 1, "v": [{"n": 1}, {"n": 1}]}]])
+    found = [
+        [len(row["v"]) for row in reader.read(table) if row["v"]] for reader in (alluvium, java)
+    ]
+    assert found == [[2], [1]]
