@@ -184,9 +184,7 @@ fn a_changelog_with_a_gap_and_a_damaged_vector_are_errors() {
     put(&table, 0..5_000, "a");
     put(&table, [1], "b");
     table.expire(Expiry::default().retain(1), DeletionMode::Delete).unwrap();
-    let results: Vec<_> =
-        table.changelog(2..).unwrap().map(|changes| changes.unwrap_err().kind()).collect();
-    assert_eq!(results, [ErrorKind::NotFound]);
+    assert_eq!(table.changelog(2..).unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(table.changelog(..).unwrap().count(), 1);
 
     let path = files_under(format!("{}/index", table.location())).pop().unwrap();
@@ -267,13 +265,4 @@ fn a_missing_changelog_file_fails_verification() {
     let path = files.iter().find(|path| path.to_str().unwrap().contains("/changelog-")).unwrap();
     std::fs::remove_file(path).unwrap();
     assert!(table.verify(None).unwrap().problems[0].contains("/changelog-"));
-}
-
-#[test]
-fn the_changes_of_an_overwrite_are_refused_by_the_options_name() {
-    let warehouse = Warehouse::new();
-    let table = warehouse.table("t", &[("streaming-read-overwrite", "true")]);
-    commit(table.overwriter(&OverwriteScope::ByOption).unwrap(), &batch([(1, "a")])).unwrap();
-    let error = table.changelog(..).unwrap().next().unwrap().unwrap_err();
-    assert!(error.to_string().contains("'streaming-read-overwrite'"), "{error}");
 }

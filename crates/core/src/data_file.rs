@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BinaryRow, BucketId};
+use crate::{BinaryRow, BucketId, ColumnFacts, Field, TableSchema, TypeKind};
 
 /// Bounds and null counts of some columns. A null bound or count means unknown.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,6 +11,18 @@ pub struct SimpleStats {
     pub min_values: BinaryRow,
     pub max_values: BinaryRow,
     pub null_counts: Vec<Option<i64>>,
+}
+
+impl SimpleStats {
+    /// What they say of each column, if they are for columns of these types.
+    pub fn facts(&self, types: &[TypeKind], row_count: u64) -> Option<Vec<ColumnFacts>> {
+        let (mins, maxes) =
+            (self.min_values.decode(types).ok()?, self.max_values.decode(types).ok()?);
+        let facts =
+            |(bounds, &null_count)| ColumnFacts::of_statistics(Some(bounds), null_count, row_count);
+        (self.null_counts.len() == types.len())
+            .then(|| mins.into_iter().zip(maxes).zip(&self.null_counts).map(facts).collect())
+    }
 }
 
 /// What wrote a file.
@@ -111,6 +123,13 @@ impl DataFileMeta {
     /// Now, as `creation_time_millis` counts it.
     pub fn wall_clock_millis() -> i64 {
         chrono::Local::now().naive_local().and_utc().timestamp_millis()
+    }
+
+    /// The columns of `value_stats`, given the schema that wrote the file.
+    pub fn counted_fields(&self, schema: &TableSchema) -> Vec<Field> {
+        self.value_stats_columns
+            .as_deref()
+            .map_or_else(|| schema.fields.clone(), |names| schema.fields_named(names))
     }
 
     /// The file's identity within its bucket.

@@ -75,32 +75,67 @@ impl Datum {
         })
     }
 
+    /// Every value of such a column.
+    pub fn all_of(array: &dyn Array) -> Result<Vec<Self>> {
+        (0..array.len()).map(|row| Self::from_array(array, row)).collect()
+    }
+
     /// A column of this one value, which is of type `kind`.
     pub fn to_array(&self, kind: &TypeKind) -> Result<ArrayRef> {
+        Self::column(std::slice::from_ref(self), kind)
+    }
+
+    /// A column of these values, which are of type `kind`.
+    pub fn column(values: &[Self], kind: &TypeKind) -> Result<ArrayRef> {
+        macro_rules! each {
+            ($variant:ident) => {
+                values.iter().map(|value| match value {
+                    Self::$variant(value) => Some(value),
+                    _ => None,
+                })
+            };
+        }
         let arrow_type = kind.to_arrow();
-        let array: ArrayRef = match *self {
-            Self::Null => new_null_array(&arrow_type, 1),
-            Self::Boolean(value) => Arc::new(BooleanArray::from(vec![value])),
-            Self::Integer(value) => match i32::try_from(value) {
-                Ok(narrow) => Arc::new(Int32Array::from(vec![narrow])),
-                Err(_) => Arc::new(Int64Array::from(vec![value])),
-            },
-            Self::Float(value) => Arc::new(Float32Array::from(vec![value])),
-            Self::Double(value) => Arc::new(Float64Array::from(vec![value])),
-            Self::Bytes(ref bytes) => Arc::new(BinaryArray::from_iter_values([bytes])),
-            Self::Decimal(value) => {
-                Arc::new(Decimal128Array::from(vec![value]).with_data_type(arrow_type.clone()))
+        let integers = || each!(Integer).map(Option::<&i64>::copied);
+        let array: ArrayRef = match arrow_type {
+            ArrowType::Boolean => {
+                Arc::new(BooleanArray::from_iter(each!(Boolean).map(|v| v.copied())))
             }
-            Self::Timestamp { millis, nanos } => {
-                let digit_count = kind.timestamp_precision().unwrap_or(3).div_ceil(3).max(1) * 3;
-                let total_nanos = i128::from(millis) * 1_000_000 + i128::from(nanos);
-                let ticks = i64::try_from(total_nanos / 10i128.pow(9 - u32::from(digit_count)));
-                let ticks =
-                    ticks.map_err(|_| Error::unsupported("Arrow's nanoseconds end in 2262"))?;
-                Arc::new(Int64Array::from(vec![ticks]))
+            ArrowType::Float32 => {
+                Arc::new(Float32Array::from_iter(each!(Float).map(|v| v.copied())))
             }
+            ArrowType::Float64 => {
+                Arc::new(Float64Array::from_iter(each!(Double).map(|v| v.copied())))
+            }
+            ArrowType::Utf8 | ArrowType::Binary => Arc::new(BinaryArray::from_iter(each!(Bytes))),
+            ArrowType::Decimal128(..) => {
+                let unscaled = Decimal128Array::from_iter(each!(Decimal).map(|v| v.copied()));
+                Arc::new(unscaled.with_data_type(arrow_type.clone()))
+            }
+            ArrowType::Timestamp(unit, _) => {
+                let ticks = values.iter().enumerate();
+                let ticks = ticks.map(|(row, value)| value.ticks(unit).map_err(|e| e.at_row(row)));
+                Arc::new(ticks.collect::<Result<Int64Array>>()?)
+            }
+            ArrowType::Date32 | ArrowType::Time32(_) => {
+                Arc::new(Int32Array::from_iter(integers().map(|value| Some(value? as i32))))
+            }
+            _ if kind.is_nested() => return Ok(new_null_array(&arrow_type, values.len())),
+            _ => Arc::new(Int64Array::from_iter(integers())),
         };
         Ok(cast(&array, &arrow_type)?)
+    }
+
+    pub fn is_nan(&self) -> bool {
+        matches!(self, Self::Float(value) if value.is_nan())
+            || matches!(self, Self::Double(value) if value.is_nan())
+    }
+
+    fn ticks(&self, unit: TimeUnit) -> Result<Option<i64>> {
+        let &Self::Timestamp { millis, nanos } = self else { return Ok(None) };
+        let total_nanos = i128::from(millis) * 1_000_000 + i128::from(nanos);
+        let ticks = i64::try_from(total_nanos / crate::cast::text::nanos_per_tick(unit));
+        ticks.map(Some).map_err(|_| Error::unsupported("Arrow's nanoseconds end in 2262"))
     }
 
     /// A timestamp from a count of ticks since the epoch.
@@ -113,6 +148,23 @@ impl Datum {
 pub(crate) fn split_ticks(ticks: i64, ticks_per_milli: i64) -> (i64, u32) {
     let nanos = ticks.rem_euclid(ticks_per_milli) * (1_000_000 / ticks_per_milli);
     (ticks.div_euclid(ticks_per_milli), nanos as u32)
+}
+
+/// Java holds all NaNs equal and largest, where their bits would sort to both ends.
+pub fn with_one_nan(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        ArrowType::Float32 => {
+            Arc::new((column.as_primitive::<Float32Type>()).unary::<_, Float32Type>(|value| {
+                if value.is_nan() { f32::from_bits(0x7fc0 << 16) } else { value }
+            }))
+        }
+        ArrowType::Float64 => {
+            Arc::new((column.as_primitive::<Float64Type>()).unary::<_, Float64Type>(|value| {
+                if value.is_nan() { f64::from_bits(0x7ff8 << 48) } else { value }
+            }))
+        }
+        _ => column.clone(),
+    }
 }
 
 /// Java's order: -0.0 is below 0.0, and all NaNs are equal and largest.

@@ -9,6 +9,8 @@ mod commit_message;
 mod data_file;
 mod datum;
 mod error;
+mod filter;
+pub mod java_text;
 pub mod options;
 mod partition_filter;
 mod partition_name;
@@ -19,6 +21,8 @@ mod schema;
 mod types;
 #[cfg(test)]
 mod vectors;
+mod version;
+pub mod wall_clock;
 
 pub use binary_row::BinaryRow;
 pub use bucket::{BucketFunction, BucketId, writer_channel};
@@ -27,12 +31,16 @@ pub use commit_message::{CommitMessage, CommitOutcome};
 pub use data_file::{
     DataFileMeta, FileIdentity, FileSource, IndexFileMeta, SimpleStats, VectorFileMeta, VectorRange,
 };
-pub use datum::Datum;
+pub use datum::{Datum, with_one_nan};
 pub use error::{Error, ErrorKind, Result, catch_panic, excerpt};
+pub use filter::{ColumnFacts, ColumnTest, Comparison, Filter, Literal, Predicate};
 pub use partition_filter::PartitionFilter;
 pub use partition_name::PartitionNamer;
 pub use precondition::{Precondition, SnapshotIdentity};
 pub use row_hash::hash_rows;
 pub use row_kind::RowKind;
-pub use schema::{TableContent, TableDefinition, TableSchema};
+pub use schema::{
+    Alteration, ColumnPosition, TableContent, TableDefinition, TableSchema, field_index,
+};
 pub use types::{DataType, Field, TypeKind, arrow_schema};
+pub use version::Version;

@@ -1,17 +1,15 @@
 //! Partition directory names. Readers recompute them, so they must equal Java's to the letter.
 
-use std::fmt::{LowerExp, Write};
+use std::fmt::Write;
 
 use arrow::array::timezone::Tz;
-use arrow::datatypes::{Decimal128Type, DecimalType};
-use chrono::{DateTime, Local, NaiveDateTime, Timelike};
 
+use crate::java_text::{self, date_time, iso_timestamp, sql_timestamp};
 use crate::options::PartitionOptions;
 use crate::{BinaryRow, Datum, Error, Field, Result, TypeKind, excerpt};
 
 /// The limit of common local filesystems.
 const MAX_NAME_SIZE_BYTES: usize = 255;
-const MILLIS_PER_DAY: i64 = 86_400_000;
 
 /// Turns a partition's values into its directory.
 #[derive(Debug, Clone)]
@@ -84,82 +82,18 @@ impl PartitionNamer {
     }
 
     fn text(&self, kind: &TypeKind, value: Datum, legacy: bool) -> Result<String> {
-        Ok(match (value, kind) {
-            (Datum::Null, _) => String::new(),
-            (Datum::Boolean(value), _) => value.to_string(),
-            (Datum::Float(value), _) => java_float(value),
-            (Datum::Double(value), _) => java_float(value),
-            (Datum::Bytes(bytes), _) => String::from_utf8_lossy(&bytes).into_owned(),
-            (Datum::Decimal(unscaled), TypeKind::Decimal { precision, scale }) => {
-                Decimal128Type::format_decimal(unscaled, *precision, *scale as i8)
-            }
-            (Datum::Decimal(unscaled), _) => unscaled.to_string(),
-            (Datum::Integer(days), TypeKind::Date) if !legacy => {
-                date_time(days * MILLIS_PER_DAY, 0)?.format("%Y-%m-%d").to_string()
-            }
-            (Datum::Integer(millis), TypeKind::Time(precision)) if !legacy => {
-                sql_time(date_time(millis, 0)?, *precision)
-            }
-            (Datum::Integer(value), _) => value.to_string(),
-            (Datum::Timestamp { millis, nanos }, _) if legacy => {
+        Ok(match (value, kind, &self.zone) {
+            (Datum::Null, ..) => String::new(),
+            (Datum::Integer(value), ..) if legacy => value.to_string(),
+            (Datum::Timestamp { millis, nanos }, ..) if legacy => {
                 iso_timestamp(date_time(millis, nanos)?)
             }
-            (Datum::Timestamp { millis, nanos }, _) => {
-                let utc = date_time(millis, nanos)?;
-                let shown = match (kind, &self.zone) {
-                    (TypeKind::Timestamp(_), _) => utc,
-                    (_, Some(zone)) => utc.and_utc().with_timezone(zone).naive_local(),
-                    (_, None) => utc.and_utc().with_timezone(&Local).naive_local(),
-                };
-                sql_timestamp(shown, kind.timestamp_precision().unwrap_or_default())
+            (Datum::Timestamp { millis, nanos }, TypeKind::TimestampLtz(precision), Some(zone)) => {
+                let shown = date_time(millis, nanos)?.and_utc().with_timezone(zone);
+                sql_timestamp(shown.naive_local(), *precision)
             }
+            (value, ..) => java_text::of_value(kind, &value)?,
         })
-    }
-}
-
-fn date_time(millis: i64, nanos: u32) -> Result<NaiveDateTime> {
-    DateTime::from_timestamp_millis(millis)
-        .and_then(|time| time.checked_add_signed(chrono::Duration::nanoseconds(nanos.into())))
-        .map(|time| time.naive_utc())
-        .ok_or_else(|| Error::invalid_input("a partition's date is out of range"))
-}
-
-/// As `LocalDateTime.toString`: only the parts that are not zero.
-fn iso_timestamp(time: NaiveDateTime) -> String {
-    let on_the_minute = time.second() == 0 && time.nanosecond() == 0;
-    time.format(if on_the_minute { "%Y-%m-%dT%H:%M" } else { "%Y-%m-%dT%H:%M:%S%.f" }).to_string()
-}
-
-fn sql_timestamp(time: NaiveDateTime, precision: u8) -> String {
-    let fraction = format!(".{:09}", time.nanosecond());
-    let fraction = if precision == 0 { "" } else { &fraction[..=precision.into()] };
-    format!("{}{fraction}", time.format("%Y-%m-%d %H:%M:%S"))
-}
-
-fn sql_time(time: NaiveDateTime, precision: u8) -> String {
-    let fraction = format!(".{:09}", time.nanosecond());
-    let needed_digits = (fraction.trim_end_matches('0').len() - 1).max(1);
-    let fraction = match precision {
-        0 => "",
-        _ => &fraction[..=needed_digits.min(precision.into())],
-    };
-    format!("{}{fraction}", time.format("%H:%M:%S"))
-}
-
-fn java_float<F: Into<f64> + LowerExp + ToString + Copy>(value: F) -> String {
-    let with_point =
-        |digits: &str| format!("{digits}{}", if digits.contains('.') { "" } else { ".0" });
-    let wide: f64 = value.into();
-    if wide.is_nan() {
-        "NaN".into()
-    } else if wide.is_infinite() {
-        if wide > 0.0 { "Infinity".into() } else { "-Infinity".into() }
-    } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
-        with_point(&value.to_string())
-    } else {
-        let scientific = format!("{value:e}");
-        let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
-        format!("{}E{exponent}", with_point(digits))
     }
 }
 

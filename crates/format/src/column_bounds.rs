@@ -33,14 +33,9 @@ impl BoundsCollector {
 
     /// Readers disagree on where NaN sorts, so a column with one keeps no range.
     pub(crate) fn bounds(&self) -> ColumnBounds {
-        let range = self.range.clone().filter(|(_, max)| !is_nan(max));
+        let range = self.range.clone().filter(|(_, max)| !max.is_nan());
         ColumnBounds { range, null_count: Some(self.null_count) }
     }
-}
-
-fn is_nan(value: &Datum) -> bool {
-    matches!(value, Datum::Float(value) if value.is_nan())
-        || matches!(value, Datum::Double(value) if value.is_nan())
 }
 
 fn range_of(values: &dyn Array) -> Result<Option<(Datum, Datum)>> {

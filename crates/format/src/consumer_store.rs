@@ -2,6 +2,7 @@ use alluvium_core::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::Storage;
+use crate::tag_store::check_name;
 
 const PREFIX: &str = "consumer-";
 
@@ -49,6 +50,12 @@ impl ConsumerStore {
             }
         }
         Ok(consumers)
+    }
+
+    /// The next snapshot that a consumer is to read, if it is known. It also checks the id.
+    pub fn next_snapshot_id(&self, id: &str) -> Result<Option<i64>> {
+        check_name(id, "consumer")?;
+        Ok(self.storage.read_json::<Progress>(&path_of(id))?.map(|progress| progress.next_snapshot))
     }
 
     pub fn set(&self, id: &str, next_snapshot: i64) -> Result<()> {

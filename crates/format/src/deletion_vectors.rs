@@ -6,11 +6,12 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, Error, Result, VectorFileMeta, VectorRange};
-use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::TableStore;
@@ -36,16 +37,19 @@ impl DeletionVector {
         self.0.max()
     }
 
-    /// The rows that remain of a batch that starts at `first_position`.
-    pub(crate) fn apply(&self, batch: &RecordBatch, first_position: u64) -> Result<RecordBatch> {
-        let mut is_kept = BooleanBufferBuilder::new(batch.num_rows());
-        is_kept.append_n(batch.num_rows(), true);
-        let mut positions = self.0.iter();
-        positions.advance_to(first_position);
-        (positions.map(|position| (position - first_position) as usize))
-            .take_while(|&row| row < batch.num_rows())
-            .for_each(|row| is_kept.set_bit(row, false));
-        Ok(filter_record_batch(batch, &BooleanArray::new(is_kept.finish(), None))?)
+    /// For each of these positions, whether its row remains.
+    pub(crate) fn survivors(&self, positions: &[Range<u64>]) -> BooleanBuffer {
+        let mut is_kept = BooleanBufferBuilder::new(0);
+        for range in positions {
+            let first_row = is_kept.len();
+            is_kept.append_n((range.end - range.start) as usize, true);
+            let mut deleted = self.0.iter();
+            deleted.advance_to(range.start);
+            (deleted.take_while(|&position| position < range.end)).for_each(|position| {
+                is_kept.set_bit(first_row + (position - range.start) as usize, false)
+            });
+        }
+        is_kept.finish()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {

@@ -13,8 +13,9 @@ use crate::column_bounds::ColumnBounds;
 #[cfg(feature = "orc")]
 use crate::orc_file::{OrcBatches, OrcWriter};
 use crate::parquet_file::ParquetWriter;
+use crate::skipping::Skipping;
 use crate::storage::Upload;
-use crate::{Context, ParquetFile, PickedRows, ReadableFile, TableStore};
+use crate::{Context, ParquetFile, PickedRows, ReadableFile, RowRanges, TableStore};
 
 pub(crate) const MAX_BATCH_ROW_COUNT: usize = 64 << 10;
 
@@ -58,11 +59,15 @@ pub(crate) trait FileWriter: Send {
 /// Some columns of one file, under their names.
 pub(crate) trait FileBatches: Debug + Send {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>>;
+}
 
-    /// Makes the rows at these rising positions the only ones to come, if the format can skip.
-    fn select(&mut self, _positions: &[u64]) -> Result<bool> {
-        Ok(false)
-    }
+/// Batches that can be cut down to some rows, and decoded by several threads.
+pub(crate) trait SelectableBatches: FileBatches {
+    /// Makes the rows at these positions the only ones to come. They rise, from call to call too.
+    fn select(&mut self, rows: RowRanges);
+
+    /// Up to `count` readers of the same rows in the same batches, each with some of the columns.
+    fn into_lanes(self: Box<Self>, count: usize) -> Vec<Box<dyn FileBatches>>;
 }
 
 /// Parquet shortens bounds that are longer than `max_bound_size_bytes`.
@@ -81,31 +86,68 @@ pub(crate) fn create(
     })
 }
 
-/// Reads the columns that the file stores as `wanted`.
-pub(crate) fn open(
-    format: FileFormat,
-    store: &TableStore,
-    file: ReadableFile,
-    wanted: &[&Field],
-) -> Result<Box<dyn FileBatches>> {
-    let batch_size_bytes = store.context().memory_plan().run_batch_size_bytes;
-    Ok(match format {
-        FileFormat::Parquet => {
-            let file = ParquetFile::open(file)?;
-            let names: Vec<_> =
-                file.schema().fields().iter().map(|field| field.name().as_str()).collect();
-            let columns: Vec<_> =
-                in_file_order(wanted, &names)?.into_iter().map(|(position, _)| position).collect();
-            Box::new(file.batches(columns, batch_size_bytes)?)
+/// A data file, with as much of it read as all its readers can share.
+#[derive(Debug, Clone)]
+pub(crate) enum EncodedFile {
+    Parquet(ParquetFile),
+    Avro(ReadableFile),
+    #[cfg(feature = "orc")]
+    Orc(ReadableFile),
+}
+
+impl EncodedFile {
+    /// Statistics and page indexes are of use only to readers of some of the rows.
+    pub(crate) fn open(format: FileFormat, file: ReadableFile, with_indexes: bool) -> Result<Self> {
+        Ok(match format {
+            FileFormat::Parquet if with_indexes => {
+                Self::Parquet(ParquetFile::open_with_indexes(file)?)
+            }
+            FileFormat::Parquet => Self::Parquet(ParquetFile::open(file)?),
+            FileFormat::Avro => Self::Avro(file),
+            #[cfg(feature = "orc")]
+            FileFormat::Orc => Self::Orc(file),
+            #[cfg(not(feature = "orc"))]
+            FileFormat::Orc => return Err(built_without_orc()),
+        })
+    }
+
+    pub(crate) fn as_parquet(&self) -> Option<&ParquetFile> {
+        match self {
+            Self::Parquet(file) => Some(file),
+            _ => None,
         }
-        FileFormat::Avro => Box::new(AvroBatches::open(file, wanted, batch_size_bytes)?),
-        #[cfg(feature = "orc")]
-        FileFormat::Orc => {
-            Box::new(OrcBatches::open(file, wanted, &store.options().file, batch_size_bytes)?)
-        }
-        #[cfg(not(feature = "orc"))]
-        FileFormat::Orc => return Err(built_without_orc()),
-    })
+    }
+
+    /// Reads the columns that the file stores as `wanted`. Only Parquet heeds `max_row_count`.
+    pub(crate) fn batches(
+        &self,
+        store: &TableStore,
+        wanted: &[&Field],
+        max_row_count: usize,
+    ) -> Result<Box<dyn SelectableBatches>> {
+        let batch_size_bytes = store.context().memory_plan().run_batch_size_bytes;
+        Ok(match self.clone() {
+            Self::Parquet(file) => {
+                let names: Vec<_> =
+                    file.schema().fields().iter().map(|field| field.name().as_str()).collect();
+                let columns: Vec<_> = in_file_order(wanted, &names)?
+                    .into_iter()
+                    .map(|(position, _)| position)
+                    .collect();
+                Box::new(file.batches(columns, batch_size_bytes)?.of_at_most(max_row_count))
+            }
+            Self::Avro(file) => {
+                Box::new(Skipping::new(AvroBatches::open(file, wanted, batch_size_bytes)?))
+            }
+            #[cfg(feature = "orc")]
+            Self::Orc(file) => Box::new(Skipping::new(OrcBatches::open(
+                file,
+                wanted,
+                &store.options().file,
+                batch_size_bytes,
+            )?)),
+        })
+    }
 }
 
 /// Each wanted field with its position among the file's `names`.

@@ -11,6 +11,7 @@ mod context;
 mod data_file;
 mod deletion_vectors;
 mod file_codec;
+mod file_index;
 mod hash_index;
 mod manifest;
 mod member_ids;
@@ -19,7 +20,9 @@ mod orc_file;
 mod orc_values;
 mod parquet_file;
 mod picked_rows;
+mod row_ranges;
 mod schema_store;
+mod skipping;
 mod snapshot;
 mod snapshot_store;
 mod storage;
@@ -29,11 +32,14 @@ mod varint;
 
 pub use consumer_store::{Consumer, ConsumerStore};
 pub use context::{
-    BackgroundTask, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan, MemoryPool,
-    Permit,
+    BackgroundTask, CacheShare, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan,
+    MemoryPool, Permit,
 };
-pub use data_file::{DataFileReader, NewFiles, RecordLayout, RollingWriter};
+pub use data_file::{
+    DataFile, DataFileReader, FileFacts, NewFiles, Pushdown, RecordLayout, RollingWriter,
+};
 pub use deletion_vectors::{DeletionVector, DeletionVectors};
+pub use file_index::FileIndex;
 pub use hash_index::HashIndexFiles;
 pub use manifest::{
     EntryKind, IndexFiles, LiveFile, LiveFiles, ManifestEntry, ManifestListRef, ManifestMeta,
@@ -42,9 +48,10 @@ pub use manifest::{
 pub use orc_values::OrcValueRules;
 pub use parquet_file::{ParquetBatches, ParquetFile};
 pub use picked_rows::{PickedRows, batch_size_bytes};
+pub use row_ranges::RowRanges;
 pub use schema_store::SchemaStore;
 pub use snapshot::{CommitKind, Snapshot};
 pub use snapshot_store::SnapshotStore;
-pub use storage::{ReadableFile, Storage, StoredFile, is_storage_option, unless};
+pub use storage::{DirectoryWatch, ReadableFile, Storage, StoredFile, is_storage_option, unless};
 pub use table_store::TableStore;
 pub use tag_store::{Tag, TagStore};

@@ -1,8 +1,9 @@
 use std::ops::Range;
 
 use alluvium_core::Result;
-use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::interleave;
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter, filter_record_batch, interleave};
 
 /// Gathering this many rows at a time keeps a column in cache until it is encoded.
 const PIECE_ROW_COUNT: usize = 4096;
@@ -53,8 +54,32 @@ impl PickedRows {
         Self { replaced: Some((column, values)), ..self }
     }
 
+    /// Only the picks that are marked.
+    pub fn filtered(self, is_kept: BooleanBuffer) -> Result<Self> {
+        let positions =
+            self.positions.map(|all| is_kept.set_indices().map(|pick| all[pick]).collect());
+        let is_kept = BooleanArray::new(is_kept, None);
+        Ok(Self {
+            batches: match positions {
+                Some(_) => self.batches,
+                None => vec![filter_record_batch(&self.batches[0], &is_kept)?],
+            },
+            replaced: self
+                .replaced
+                .map(|(column, values)| filter(&values, &is_kept).map(|kept| (column, kept)))
+                .transpose()?,
+            row_size_bytes: self.row_size_bytes,
+            positions,
+        })
+    }
+
     pub fn row_count(&self) -> usize {
         self.positions.as_ref().map_or_else(|| self.batches[0].num_rows(), Vec::len)
+    }
+
+    /// Whether taking a column costs nothing.
+    pub fn is_whole_batch(&self) -> bool {
+        self.positions.is_none()
     }
 
     /// The average size of a row in memory.

@@ -52,7 +52,12 @@ impl SchemaStore {
 
     /// The newest schema's id, or `None` if there is no table here.
     pub fn latest_id(&self) -> Result<Option<i64>> {
-        Ok(self.storage.list_numbered("schema", "schema-")?.pop())
+        Ok(self.ids()?.pop())
+    }
+
+    /// The ids of all versions, ascending.
+    pub fn ids(&self) -> Result<Vec<i64>> {
+        self.storage.list_numbered("schema", "schema-")
     }
 
     /// Writes the staged schema, if one is waiting. Another job may have created the very same

@@ -1,6 +1,6 @@
 use alluvium_core::{Error, Result, SnapshotIdentity};
 
-use crate::{Snapshot, Storage};
+use crate::{DirectoryWatch, Snapshot, Storage};
 
 const LATEST_HINT: &str = "snapshot/LATEST";
 const EARLIEST_HINT: &str = "snapshot/EARLIEST";
@@ -89,6 +89,40 @@ impl SnapshotStore {
             }
         }
         Ok(None)
+    }
+
+    /// The oldest snapshot that has not expired.
+    pub fn earliest(&self) -> Result<Option<Snapshot>> {
+        self.ids()?.into_iter().find_map(|id| self.find(id).transpose()).transpose()
+    }
+
+    /// The last snapshot that passes a test, and the first that fails it. All that pass must come
+    /// before all that fail.
+    pub fn around(
+        &self,
+        passes: impl Fn(&Snapshot) -> bool,
+    ) -> Result<(Option<Snapshot>, Option<Snapshot>)> {
+        let ids = self.ids()?;
+        let (mut rest, mut found) = (&ids[..], (None, None));
+        while let (before, [middle, after @ ..]) = rest.split_at(rest.len() / 2) {
+            rest = match self.find(*middle)? {
+                Some(snapshot) if !passes(&snapshot) => {
+                    found.1 = Some(snapshot);
+                    before
+                }
+                // If it has expired meanwhile, so have those before it.
+                passing => {
+                    found.0 = passing;
+                    after
+                }
+            };
+        }
+        Ok(found)
+    }
+
+    /// Calls `wake` whenever there may be a new snapshot, if the store can tell.
+    pub fn watch(&self, wake: impl Fn() + Send + 'static) -> Option<DirectoryWatch> {
+        self.storage.watch("snapshot", wake)
     }
 
     /// The newest snapshot of a commit user, looking back from `latest`.

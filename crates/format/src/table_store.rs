@@ -2,10 +2,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium_core::options::{
-    Access, FileFormat, OptionMap, TableOptions, check_support, stored_difference, with_overrides,
+    Access, FileFormat, OptionMap, ScanOptions, TableOptions, check_support, stored_difference,
+    with_overrides,
 };
 use alluvium_core::{
     BucketId, CommitMessage, DataFileMeta, Error, ErrorKind, PartitionNamer, Result, TableSchema,
+    excerpt,
 };
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -71,7 +73,16 @@ impl TableStore {
         }
     }
 
-    /// The table with the columns of an earlier schema, for reading a snapshot of that time.
+    /// The table with the columns of another schema and today's options, as time travel reads it.
+    pub fn with_columns_of(self: &Arc<Self>, schema_id: i64) -> Result<Arc<Self>> {
+        if schema_id == self.schema.id {
+            return Ok(self.clone());
+        }
+        let schema = self.schemas.get(schema_id)?.under_options(&self.option_map);
+        Self::open(self.schemas.clone(), schema.into(), OptionMap::new())
+    }
+
+    /// The table as it was under an earlier schema, options too.
     pub fn at_schema(self: &Arc<Self>, schema_id: i64) -> Result<Arc<Self>> {
         if schema_id == self.schema.id {
             return Ok(self.clone());
@@ -113,7 +124,14 @@ impl TableStore {
                 changed()
             )));
         }
-        Ok(())
+        match newer.narrowed_since(&self.schema).next() {
+            Some((_, field)) => Err(Error::conflict(format!(
+                "{}, and changes the type of column {}; write again",
+                changed(),
+                excerpt(&field.name)
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub fn context(&self) -> &Context {
@@ -134,6 +152,10 @@ impl TableStore {
 
     pub fn options(&self) -> &TableOptions {
         &self.options
+    }
+
+    pub fn scan_options(&self) -> Result<ScanOptions> {
+        ScanOptions::parse(&self.option_map, self.layout.has_key())
     }
 
     /// The layout of records with every column.
@@ -217,8 +239,10 @@ impl TableStore {
     ) {
         // Without a directory name, no file can have been written.
         let Ok(directory) = self.bucket_directory(bucket) else { return };
-        for file in files {
-            self.storage().discard(&format!("{directory}{}", file.file_name));
+        for name in
+            files.into_iter().flat_map(|file| file.extra_files.iter().chain([&file.file_name]))
+        {
+            self.storage().discard(&format!("{directory}{name}"));
         }
     }
 

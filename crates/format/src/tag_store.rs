@@ -15,8 +15,16 @@ const MAX_NAME_SIZE_BYTES: usize = 200;
 pub struct Tag {
     pub name: String,
     pub snapshot: Snapshot,
+    /// In local time; recorded only with a retention.
+    pub creation_time: Option<NaiveDateTime>,
+    pub retention: Option<Duration>,
+}
+
+impl Tag {
     /// When it is to be deleted, in local time.
-    pub expiry_time: Option<NaiveDateTime>,
+    pub fn expiry_time(&self) -> Option<NaiveDateTime> {
+        self.creation_time?.checked_add_signed(chrono::TimeDelta::from_std(self.retention?).ok()?)
+    }
 }
 
 /// A table's or a branch's tag files.
@@ -26,16 +34,21 @@ pub struct TagStore {
 }
 
 fn path_of(name: &str) -> Result<String> {
+    check_name(name, "tag").map(|()| format!("tag/tag-{name}"))
+}
+
+/// For the names that users give, which end a file's name.
+pub(crate) fn check_name(name: &str, subject: &str) -> Result<()> {
     if name.trim().is_empty()
         || name.len() > MAX_NAME_SIZE_BYTES
         || name.contains(|c: char| c.is_control() || "/\\#".contains(c))
     {
         return Err(Error::invalid_argument(format!(
-            "{} cannot name a tag: it is empty or long, or has one of / \\ # or a control character",
+            "{} cannot name a {subject}: it is empty or long, or has one of / \\ # or a control character",
             excerpt(name)
         )));
     }
-    Ok(format!("tag/tag-{name}"))
+    Ok(())
 }
 
 impl TagStore {
@@ -103,20 +116,21 @@ impl TagStore {
         Ok(Some(Tag {
             name: name.to_owned(),
             snapshot,
-            expiry_time: expiry_time(&created, &retained),
+            creation_time: time_of(&created),
+            retention: retained
+                .as_f64()
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
         }))
     }
 }
 
 /// Java drops the zeros at the end of a time's parts.
-fn expiry_time(created: &Value, retained_seconds: &Value) -> Option<NaiveDateTime> {
-    let part = |index: usize| created[index].as_u64().unwrap_or(0) as u32;
-    let created = NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
+fn time_of(parts: &Value) -> Option<NaiveDateTime> {
+    let part = |index: usize| parts[index].as_u64().unwrap_or(0) as u32;
+    NaiveDate::from_ymd_opt(part(0) as i32, part(1), part(2))?.and_hms_nano_opt(
         part(3),
         part(4),
         part(5),
         part(6),
-    )?;
-    let retained = Duration::try_from_secs_f64(retained_seconds.as_f64()?).ok()?;
-    created.checked_add_signed(chrono::TimeDelta::from_std(retained).ok()?)
+    )
 }

@@ -21,7 +21,10 @@ pub(crate) fn changelog_rows(
 ) -> Result<PickedRows> {
     let value = |record: Option<Position>| record.filter(|&record| results.is_add(record));
     let changes: Vec<_> = changes.map(|(before, after)| (value(before), value(after))).collect();
-    let mut is_unchanged = unchanged_updates(options, results, &changes)?.into_iter();
+    let compared = options.compared_columns.as_deref();
+    let is_unchanged =
+        compared.map(|columns| unchanged_updates(columns, results, &changes)).transpose()?;
+    let mut is_unchanged = is_unchanged.into_iter().flatten();
     let (mut records, mut kinds) =
         (Vec::with_capacity(2 * changes.len()), Vec::with_capacity(2 * changes.len()));
     let mut emit = |kind: RowKind, record| {
@@ -44,13 +47,12 @@ pub(crate) fn changelog_rows(
     Ok(results.pick(records).with_column(RecordLayout::KIND, Arc::new(Int8Array::from(kinds))))
 }
 
-/// Under `row-deduplicate`, a verdict for each change that has both records.
-fn unchanged_updates(
-    options: &ChangelogOptions,
+/// For each change that has both records, whether they are equal in these value columns.
+pub(crate) fn unchanged_updates(
+    columns: &[usize],
     results: &Results,
     changes: &[Change],
 ) -> Result<Vec<bool>> {
-    let Some(columns) = &options.compared_columns else { return Ok(Vec::new()) };
     let (befores, afters): (Vec<_>, Vec<_>) =
         changes.iter().filter_map(|&(before, after)| before.zip(after)).unzip();
     let mut is_unchanged = vec![true; befores.len()];

@@ -5,15 +5,14 @@
 //! bytes, which settle ties.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
 
 use alluvium_core::options::MergeOptions;
-use alluvium_core::{Datum, Result};
+use alluvium_core::{Datum, Result, with_one_nan};
 use alluvium_format::{RecordLayout, batch_size_bytes};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SortOptions;
-use arrow::datatypes::{ArrowNativeType, DataType, Float32Type, Float64Type, Int8Type, Int64Type};
+use arrow::datatypes::{ArrowNativeType, Int8Type, Int64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 
 use crate::run_reader::RunBatch;
@@ -103,7 +102,7 @@ impl KeyEncoder {
         self.keys_of_columns(columns.collect::<Result<Vec<_>>>()?.iter(), 1)
     }
 
-    fn keys_of_columns<'a>(
+    pub(crate) fn keys_of_columns<'a>(
         &self,
         columns: impl Iterator<Item = &'a ArrayRef>,
         row_count: usize,
@@ -233,22 +232,5 @@ fn append_integers(words: &mut [u64], column: &ArrayRef) {
         Some(2) => append::<u16>(words, column),
         Some(4) => append::<u32>(words, column),
         _ => append::<u64>(words, column),
-    }
-}
-
-/// Java holds all NaNs equal and largest, where their bits would sort to both ends.
-pub(crate) fn with_one_nan(column: &ArrayRef) -> ArrayRef {
-    match column.data_type() {
-        DataType::Float32 => {
-            Arc::new((column.as_primitive::<Float32Type>()).unary::<_, Float32Type>(|value| {
-                if value.is_nan() { f32::from_bits(0x7fc0 << 16) } else { value }
-            }))
-        }
-        DataType::Float64 => {
-            Arc::new((column.as_primitive::<Float64Type>()).unary::<_, Float64Type>(|value| {
-                if value.is_nan() { f64::from_bits(0x7ff8 << 48) } else { value }
-            }))
-        }
-        _ => column.clone(),
     }
 }

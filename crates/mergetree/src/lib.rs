@@ -13,6 +13,7 @@
 //! [`PickedRows`]: alluvium_format::PickedRows
 
 mod changelog;
+mod diff;
 mod engine;
 mod key_groups;
 mod keys;
@@ -22,6 +23,7 @@ mod loser_tree;
 mod merge;
 mod merger;
 mod mixed_run;
+mod point_lookup;
 mod record_expiry;
 mod rewriter;
 mod run_reader;
@@ -32,10 +34,12 @@ mod spill;
 #[cfg(test)]
 mod tests;
 
+pub use diff::DiffRows;
 pub use engine::{Retracts, check_mergeable};
 pub use levels::{LevelRun, Levels};
 pub use lookup::KeyCache;
 pub use merger::{MergedRows, Merger};
+pub use point_lookup::{Matches, PointLookup, SearchableBucket, SoughtKeys};
 pub use record_expiry::RecordExpiry;
 pub use rewriter::{Destination, Rewriter, Rewritten};
 pub use run_reader::BucketSource;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use alluvium_core::Result;
-use alluvium_format::{PickedRows, RecordLayout, TableStore};
+use alluvium_core::{DataFileMeta, Result};
+use alluvium_format::{DataFileReader, PickedRows, Pushdown, RecordLayout, TableStore};
 use arrow::array::RecordBatch;
 
 use crate::engine::{Engine, Retracts};
@@ -22,6 +22,7 @@ use crate::{BucketSource, Section, SpillSpace, SpilledRun};
 pub struct Merger {
     store: Arc<TableStore>,
     encoder: Arc<KeyEncoder>,
+    pushdown: Pushdown,
 }
 
 /// The results of a merge, in key order.
@@ -41,7 +42,24 @@ enum Input {
 impl Merger {
     pub fn new(store: &Arc<TableStore>, layout: RecordLayout) -> Result<Self> {
         let encoder = KeyEncoder::new(layout, &store.options().merge)?;
-        Ok(Self { store: store.clone(), encoder: Arc::new(encoder) })
+        Ok(Self { store: store.clone(), encoder: Arc::new(encoder), pushdown: Pushdown::default() })
+    }
+
+    /// The predicate must keep or drop all records of a key alike, unless each key has only one.
+    #[must_use]
+    pub fn with_pushdown(&self, pushdown: Pushdown) -> Self {
+        Self { pushdown, ..self.clone() }
+    }
+
+    /// A file's records that count, unless there can be none.
+    pub fn open_file(
+        &self,
+        source: &BucketSource,
+        file: &DataFileMeta,
+    ) -> Result<Option<DataFileReader>> {
+        let reader =
+            self.pushdown.open(&self.store, &source.bucket, file, self.encoder.layout())?;
+        Ok(reader.map(|reader| reader.without_deleted(&source.vectors, file)))
     }
 
     pub(crate) fn store(&self) -> &Arc<TableStore> {
@@ -74,8 +92,7 @@ impl Merger {
         }
         let mut runs: Vec<Box<dyn RunReader>> =
             spills.into_iter().map(|run| Box::new(run) as _).collect();
-        let batch_size_bytes = self.store.context().memory_plan().run_batch_size_bytes;
-        runs.push(Box::new(GatheredRun { rows: buffer, pending: None, batch_size_bytes }));
+        runs.push(Box::new(self.gathered(buffer)));
         self.merge_runs(runs, Retracts::Keep)
     }
 
@@ -87,9 +104,7 @@ impl Merger {
         section: &Section,
         retracts: Retracts,
     ) -> Result<MergedRows> {
-        let open = |run| {
-            Box::new(FileRunReader::new(&self.store, source, self.encoder.layout(), run)) as _
-        };
+        let open = |run| Box::new(FileRunReader::new(self, source, run)) as _;
         let mut runs: VecDeque<Box<dyn RunReader>> = section.runs().iter().map(open).collect();
         let max_run_count = self
             .store
@@ -115,6 +130,11 @@ impl Merger {
             _ => Input::Runs(Merge::new(self.encoder.clone(), runs)?),
         };
         Ok(self.merged(input, retracts))
+    }
+
+    pub(crate) fn gathered(&self, rows: MergedRows) -> GatheredRun {
+        let batch_size_bytes = self.store.context().memory_plan().run_batch_size_bytes;
+        GatheredRun { rows, pending: None, batch_size_bytes }
     }
 
     fn merged(&self, input: Input, retracts: Retracts) -> MergedRows {
@@ -151,7 +171,7 @@ impl fmt::Debug for MergedRows {
 }
 
 /// One merge's results as a run of another.
-struct GatheredRun {
+pub(crate) struct GatheredRun {
     rows: MergedRows,
     /// Picks that are gathered up to an index.
     pending: Option<(PickedRows, usize)>,

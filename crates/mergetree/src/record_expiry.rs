@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use alluvium_core::{DataFileMeta, Datum, Result, RowKind, TypeKind};
-use alluvium_format::{RecordLayout, TableStore};
+use alluvium_core::{BucketId, DataFileMeta, Datum, Result, RowKind};
+use alluvium_format::{FileFacts, RecordLayout, TableStore};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int8Type, Int64Type, TimeUnit};
@@ -51,23 +51,18 @@ impl RecordExpiry {
     }
 
     /// By the file's statistics; without them, it may.
-    pub fn may_apply(&self, store: &TableStore, file: &DataFileMeta) -> Result<bool> {
-        let (schema, time_id) =
-            (store.schemas().get(file.schema_id)?, store.schema().fields[self.time_column].id);
-        if schema.fields.iter().all(|field| field.id != time_id) {
-            return Ok(false);
-        }
-        let counted = match &file.value_stats_columns {
-            Some(names) => schema.project(&schema.column_indices(names)?),
-            None => schema.fields.to_vec(),
+    pub fn may_apply(
+        &self,
+        store: &TableStore,
+        bucket: &BucketId,
+        file: &DataFileMeta,
+    ) -> Result<bool> {
+        let facts =
+            FileFacts::of(store, bucket, file)?.column(&store.schema().fields[self.time_column]);
+        let Some((least, most)) = facts.bounds().filter(|_| facts.may_have_values()) else {
+            return Ok(facts.may_have_values());
         };
-        let Some(index) = counted.iter().position(|field| field.id == time_id) else {
-            return Ok(true);
-        };
-        let types: Vec<TypeKind> = counted.into_iter().map(|field| field.data_type.kind).collect();
-        let stats = &file.value_stats;
-        let [least, most] = [stats.min_values.decode(&types)?, stats.max_values.decode(&types)?];
-        Ok(match (&least[index], &most[index]) {
+        Ok(match (least, most) {
             // Seconds and milliseconds are mixed, so the least number need not be the oldest.
             (&Datum::Integer(least), &Datum::Integer(most))
                 if least < MIN_MILLIS && most >= MIN_MILLIS =>
@@ -76,7 +71,7 @@ impl RecordExpiry {
             }
             (&Datum::Integer(least), _) => second_of_number(least) < self.oldest_second,
             (Datum::Timestamp { millis, .. }, _) => millis / 1_000 < self.oldest_second,
-            _ => stats.null_counts.get(index) != Some(&Some(file.row_count as i64)),
+            _ => true,
         })
     }
 }

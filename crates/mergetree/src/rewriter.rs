@@ -113,8 +113,10 @@ impl Rewriter {
         let is_changed_by_lookups = merge.uses_lookups
             && file.level == 0
             && (merge.engine.rules().is_some() || self.has_deeper && !merge.is_last_write());
-        let may_expire =
-            self.source.expiry.map_or(Ok(false), |expiry| expiry.may_apply(store, file))?;
+        let may_expire = self
+            .source
+            .expiry
+            .map_or(Ok(false), |expiry| expiry.may_apply(store, &self.source.bucket, file))?;
         Ok(!(has_retracts_to_drop || is_changed_by_lookups || may_expire))
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
-use alluvium_format::{DataFileReader, DeletionVectors, RecordLayout, TableStore};
+use alluvium_format::{DataFileReader, DeletionVectors, TableStore};
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
 
-use crate::{RecordExpiry, SortedRun};
+use crate::{Merger, RecordExpiry, SortedRun};
 
 /// The bucket that a merge reads, and which of its stored records no longer count.
 #[derive(Debug, Clone)]
@@ -69,34 +69,38 @@ pub(crate) trait RunReader: Send {
 
 /// Reads a run's files in turn, with one open at a time.
 pub(crate) struct FileRunReader {
-    store: Arc<TableStore>,
+    merger: Merger,
     source: Arc<BucketSource>,
-    layout: RecordLayout,
     unopened: std::vec::IntoIter<Arc<DataFileMeta>>,
     open: Option<(DataFileReader, u32)>,
 }
 
 impl FileRunReader {
-    pub(crate) fn new(
-        store: &Arc<TableStore>,
-        source: &Arc<BucketSource>,
-        layout: &RecordLayout,
-        run: &SortedRun,
-    ) -> Self {
+    pub(crate) fn new(merger: &Merger, source: &Arc<BucketSource>, run: &SortedRun) -> Self {
         let files: Vec<_> = run.files().iter().map(|file| file.meta.clone()).collect();
-        let (store, source, layout) = (store.clone(), source.clone(), layout.clone());
-        Self { store, source, layout, unopened: files.into_iter(), open: None }
+        Self {
+            merger: merger.clone(),
+            source: source.clone(),
+            unopened: files.into_iter(),
+            open: None,
+        }
+    }
+}
+
+/// Records that are in memory already.
+impl RunReader for std::vec::IntoIter<RunBatch> {
+    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        Ok(self.next())
     }
 }
 
 impl RunReader for FileRunReader {
     fn next_batch(&mut self) -> Result<Option<RunBatch>> {
-        let BucketSource { bucket, vectors, expiry } = &*self.source;
         loop {
             while let Some((reader, level)) = &mut self.open
                 && let Some(mut records) = reader.next_batch()?
             {
-                if let Some(expiry) = expiry {
+                if let Some(expiry) = &self.source.expiry {
                     records = filter_record_batch(&records, &expiry.is_alive(&records)?)?;
                 }
                 if records.num_rows() > 0 {
@@ -105,8 +109,8 @@ impl RunReader for FileRunReader {
             }
             self.open = None;
             let Some(file) = self.unopened.next() else { return Ok(None) };
-            let reader = DataFileReader::open(&self.store, bucket, &file, &self.layout)?;
-            self.open = Some((reader.without_deleted(vectors, &file), file.level));
+            self.open =
+                self.merger.open_file(&self.source, &file)?.map(|reader| (reader, file.level));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alluvium_core::cast::cast_input;
-use alluvium_core::{Datum, Result, RowKind, TableDefinition};
+use alluvium_core::{Datum, RowKind, TableDefinition};
 use alluvium_format::{Context, RecordLayout, SchemaStore, Storage, TableStore};
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
@@ -12,7 +12,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::key_groups::KeyGroups;
-use crate::run_reader::{RunBatch, RunReader};
+use crate::run_reader::RunBatch;
 use crate::{MergedRows, Merger, Retracts, SpillSpace};
 
 /// A table, never written to disk, keyed by `a` and `b`, with a column `version`.
@@ -124,12 +124,6 @@ fn the_newest_record_of_each_key_survives() {
             live,
             "seed {seed}"
         );
-    }
-}
-
-impl RunReader for std::vec::IntoIter<RunBatch> {
-    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
-        Ok(self.next())
     }
 }
 

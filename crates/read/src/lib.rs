@@ -1,12 +1,32 @@
-//! Reads a snapshot: plans it as one split per bucket, and merges each split's files.
+//! Everything that reads a table.
+//!
+//! ```text
+//! scan options ── history ── snapshot ── pruning ── splits ── pieces ── TableRead ── batches
+//!                    └────── snapshots ── changes ───────────────┘          └── ChangeStream
+//! ```
+//!
+//! A [`Split`] is one bucket's files, and a piece is as much of it as must be read together.
 
-mod changelog_read;
+mod changes;
+mod findings;
+mod history;
+mod lookup;
+mod piece;
+mod pruning;
+mod read_queue;
+mod scan_plan;
 mod split;
-mod split_reader;
+mod stream;
 mod summary;
+mod system;
 mod table_read;
 
-pub use changelog_read::{ChangeBatch, ChangelogRead};
+pub use findings::{Finding, FindingKind};
+pub use lookup::{Found, TableLookup};
+pub use pruning::{Pruned, Pruning};
+pub use scan_plan::ScanRequest;
 pub use split::{Split, plan, plan_latest};
+pub use stream::{ChangeBatch, ChangeStream, Stopper, StreamEnd};
 pub use summary::{BucketSummary, LevelSummary, SnapshotSummary};
+pub use system::SystemTable;
 pub use table_read::TableRead;

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
+use alluvium_core::{BucketId, DataFileMeta, Datum, Result, VectorFileMeta};
 use alluvium_format::{LiveFiles, Snapshot, TableStore};
+use alluvium_mergetree::KeyedFile;
 
 /// One bucket's files. With a key they must be merged; without, they are in reading order.
 #[derive(Debug, Clone)]
@@ -12,6 +13,21 @@ pub struct Split {
     pub total_buckets: i32,
     pub files: Vec<Arc<DataFileMeta>>,
     pub vector_files: Vec<Arc<VectorFileMeta>>,
+}
+
+impl Split {
+    /// Leaves out level 0 where batch reads do, and says how many records that hides.
+    pub(crate) fn hide_uncompacted(&mut self, store: &TableStore) -> u64 {
+        let is_hidden = |file: &mut Arc<DataFileMeta>| {
+            file.level == 0 && store.options().reads_without_level0()
+        };
+        self.files.extract_if(.., is_hidden).map(|file| file.row_count).sum()
+    }
+
+    pub(crate) fn keyed_files(&self, store: &TableStore) -> Result<Vec<KeyedFile>> {
+        let key_types = store.layout().key_types();
+        self.files.iter().map(|file| KeyedFile::new(file.clone(), &key_types)).collect()
+    }
 }
 
 /// A snapshot's splits, by partition value and then bucket.
@@ -24,9 +40,14 @@ pub fn plan_latest(store: &TableStore) -> Result<Vec<Split>> {
     store.with_latest_files(|_, live| splits_of(store, live))
 }
 
-fn splits_of(store: &TableStore, live: &LiveFiles) -> Result<Vec<Split>> {
+/// Partitions always come by value, which is what `scan.plan-sort-partition` asks for.
+pub(crate) fn reading_order(store: &TableStore, bucket: &BucketId) -> Result<(Vec<Datum>, i32)> {
+    Ok((bucket.partition.decode(store.partitions().types())?, bucket.bucket))
+}
+
+pub(crate) fn splits_of(store: &TableStore, live: &LiveFiles) -> Result<Vec<Split>> {
     let split = |bucket: &BucketId| {
-        let order = (bucket.partition.decode(store.partitions().types())?, bucket.bucket);
+        let order = reading_order(store, bucket)?;
         let mut files: Vec<_> = live.files(bucket).map(|file| file.meta.clone()).collect();
         match store.options().bucket.kind {
             TableKind::Queue => files.sort_by_key(|file| file.min_sequence_number),

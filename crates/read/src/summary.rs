@@ -4,7 +4,7 @@ use alluvium_core::Result;
 use alluvium_format::{CommitKind, Snapshot, TableStore};
 use serde::Serialize;
 
-use crate::{Split, plan};
+use crate::{Finding, Split, findings, plan};
 
 /// A snapshot and the shape of its files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -18,6 +18,8 @@ pub struct SnapshotSummary {
     pub time_millis: i64,
     /// The buckets that have files.
     pub buckets: Vec<BucketSummary>,
+    /// Skew, small files and compaction backlog.
+    pub findings: Vec<Finding>,
 }
 
 /// The files of one bucket.
@@ -49,13 +51,14 @@ pub struct LevelSummary {
 impl SnapshotSummary {
     #[doc(hidden)]
     pub fn of(store: &TableStore, snapshot: &Snapshot) -> Result<Self> {
-        let buckets =
-            plan(store, Some(snapshot))?.into_iter().map(|split| BucketSummary::of(store, &split));
+        let splits = plan(store, Some(snapshot))?;
+        let buckets = splits.iter().map(|split| BucketSummary::of(store, split));
         Ok(Self {
             id: snapshot.id,
             commit_kind: snapshot.commit_kind,
             time_millis: snapshot.time_millis,
             buckets: buckets.collect::<Result<_>>()?,
+            findings: findings::of(store, &splits),
         })
     }
 

@@ -74,7 +74,7 @@ impl Catalog {
         self.location(name)?.create(definition)
     }
 
-    /// Changes a table's stored options, and opens it with them.
+    /// Changes a table's columns or stored options, and opens it with them.
     pub fn alter_table(&self, name: &str, alteration: &Alteration) -> Result<Table> {
         let location = self.location(name)?;
         location.alter(alteration)?;
@@ -85,8 +85,8 @@ impl Catalog {
     pub fn location(&self, name: &str) -> Result<TableLocation> {
         let (database, table) = name.split_once('.').unwrap_or((DEFAULT_DATABASE, name));
         if table.contains('$') {
-            return Err(Error::unsupported(format!(
-                "system tables such as {} are not supported",
+            return Err(Error::invalid_argument(format!(
+                "{} would be a system table, which only a scan of its table can read",
                 excerpt(name)
             )));
         }

@@ -1,55 +1,124 @@
 use std::ops::{Bound, RangeBounds};
 
-use alluvium_core::options::Access;
-use alluvium_core::{Error, Result};
-use alluvium_read::{ChangeBatch, ChangelogRead};
+use alluvium_core::options::{Access, ScanMode};
+use alluvium_core::{Result, Version};
+use alluvium_read::{ChangeBatch, ChangeStream, Stopper, StreamEnd};
 use arrow::datatypes::SchemaRef;
 
 use crate::Table;
 
-/// A table's changes, snapshot by snapshot. One key's changes in one partition come in order.
-#[derive(Debug)]
-pub struct Changelog {
-    read: ChangelogRead,
-    schema: SchemaRef,
+/// How to follow a table: by default its latest state as inserts and then its changes, for ever; or
+/// as its `scan.*` and `consumer*` options say.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Tail {
+    table: Table,
+    columns: Option<Vec<String>>,
+    mode: Option<ScanMode>,
+    consumer_id: Option<String>,
+    end: StreamEnd,
 }
 
+/// A table's changes, snapshot by snapshot: what its `changelog-producer` wrote, or without one the
+/// rows that were added. One key's changes in one partition come in order, and so do the rows of a
+/// queue's bucket. Taking the next batch waits until there is one.
+///
+/// A snapshot that has expired or been rolled back is an error, and the last item.
+#[derive(Debug)]
+pub struct Changelog(ChangeStream);
+
 impl Table {
-    /// Reads what the table's `changelog-producer` wrote in a range of snapshots; without one, the
-    /// rows that they added. An overwrite has no changes.
+    /// Starts describing a stream of changes.
+    pub fn tail(&self) -> Tail {
+        Tail {
+            table: self.clone(),
+            columns: None,
+            mode: None,
+            consumer_id: None,
+            end: StreamEnd::Never,
+        }
+    }
+
+    /// The changes of a range of snapshots, whatever the scan options say, and for no consumer.
     ///
     /// An open start is the earliest snapshot that has not expired, and an open end is the latest.
-    /// A range may start right after the latest. Any other snapshot that is missing is an error.
+    /// A range may start right after the latest.
     pub fn changelog(&self, snapshot_ids: impl RangeBounds<i64>) -> Result<Changelog> {
         self.check_support(Access::Read)?;
-        let existing = self.store().snapshots().ids()?;
-        let latest = existing.last().copied().unwrap_or(0);
-        let first = match snapshot_ids.start_bound() {
+        let first_id = match snapshot_ids.start_bound() {
             Bound::Included(&id) => id,
             Bound::Excluded(id) => id.saturating_add(1),
-            Bound::Unbounded => existing.first().copied().unwrap_or(1),
+            Bound::Unbounded => {
+                self.store().snapshots().earliest()?.map_or(1, |earliest| earliest.id)
+            }
         };
-        let last = match snapshot_ids.end_bound() {
-            Bound::Included(&id) => id,
-            Bound::Excluded(id) => id.saturating_sub(1),
-            Bound::Unbounded => latest,
+        let end = match snapshot_ids.end_bound() {
+            Bound::Included(&id) => StreamEnd::Snapshot(id),
+            Bound::Excluded(id) => StreamEnd::Snapshot(id.saturating_sub(1)),
+            Bound::Unbounded => StreamEnd::Latest,
         };
-        if first > latest + 1 {
-            return Err(Error::not_found(format!(
-                "there is no snapshot {first}; the latest is {latest}"
-            )));
-        }
-        Ok(Changelog {
-            read: ChangelogRead::new(self.store(), first..=last),
-            schema: self.arrow_schema(),
-        })
+        let mut options = self.store().scan_options()?;
+        (options.mode, options.consumer_id) = (ScanMode::From(Version::Snapshot(first_id)), None);
+        ChangeStream::start(self.store(), options, None, end).map(Changelog)
+    }
+}
+
+impl Tail {
+    /// Reads only these columns, in this order.
+    pub fn columns(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.columns = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Starts with the changes of this snapshot.
+    pub fn starting_at_snapshot(self, snapshot_id: i64) -> Self {
+        Self { mode: Some(ScanMode::From(Version::Snapshot(snapshot_id))), ..self }
+    }
+
+    /// Starts with the changes of the first snapshot at or after this instant, in epoch milliseconds.
+    pub fn starting_at_time(self, millis: i64) -> Self {
+        Self { mode: Some(ScanMode::From(Version::Time(millis))), ..self }
+    }
+
+    /// Starts with the changes that are committed after [`Self::start`].
+    pub fn starting_now(self) -> Self {
+        Self { mode: Some(ScanMode::Latest), ..self }
+    }
+
+    /// Keeps the stream's place in the table under this id. A stream goes on from its consumer's
+    /// place, wherever else it was told to start, and no snapshot from there on expires.
+    ///
+    /// A snapshot counts as read once the batch after its last is asked for. So after a crash, the
+    /// snapshot that was being read comes again.
+    pub fn consumer(self, id: impl Into<String>) -> Self {
+        Self { consumer_id: Some(id.into()), ..self }
+    }
+
+    /// Ends after the snapshot that is the latest at the start.
+    pub fn until_end(self) -> Self {
+        Self { end: StreamEnd::Latest, ..self }
+    }
+
+    /// Finds the start, and registers the consumer.
+    pub fn start(self) -> Result<Changelog> {
+        self.table.check_support(Access::Read)?;
+        let mut options = self.table.store().scan_options()?;
+        options.mode = self.mode.unwrap_or(options.mode);
+        options.consumer_id = self.consumer_id.or(options.consumer_id);
+        ChangeStream::start(self.table.store(), options, self.columns.as_deref(), self.end)
+            .map(Changelog)
     }
 }
 
 impl Changelog {
-    /// The schema of every batch's rows: the table's columns as they are now.
+    /// The schema of every batch's rows: the table's columns as they were when it was opened.
     pub fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.0.schema()
+    }
+
+    /// A handle for another thread to end the stream with.
+    pub fn stopper(&self) -> Stopper {
+        self.0.stopper()
     }
 }
 
@@ -57,6 +126,6 @@ impl Iterator for Changelog {
     type Item = Result<ChangeBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read.next()
+        self.0.next()
     }
 }

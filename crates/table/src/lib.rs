@@ -1,7 +1,8 @@
 //! Write, compact and read [Apache Paimon](https://paimon.apache.org) tables without a JVM.
 //!
 //! A [`Catalog`] finds tables in a warehouse directory. A [`Table`] gives a [`TableWriter`] for
-//! Arrow batches and a [`Scan`] that returns them merged.
+//! Arrow batches, a [`Scan`] that returns them merged, a [`Tail`] that follows their changes, and a
+//! [`Lookup`] that finds them by key.
 //!
 //! ```
 //! use alluvium::arrow::array::record_batch;
@@ -28,12 +29,13 @@
 
 #![warn(missing_docs)]
 
-mod alteration;
 mod catalog;
 mod changelog;
 mod committer;
 mod compaction;
 mod location;
+mod lookup;
+mod narrowing;
 mod overwrite;
 mod owed_compaction;
 mod prepared_commit;
@@ -46,20 +48,24 @@ mod writer;
 
 pub use alluvium_commit::JobCommit;
 pub use alluvium_commit::upkeep::{DeletionMode, Deletions, RollbackTarget};
-pub use alluvium_core::options::TableKind;
+pub use alluvium_core::options::{IncrementalMode, TableKind};
 pub use alluvium_core::{
-    Cancellation, CommitOutcome, DataType, Error, ErrorKind, Field, Result, RowKind,
-    TableDefinition, TableSchema, TypeKind,
+    Alteration, Cancellation, ColumnPosition, CommitOutcome, Comparison, DataType, Error,
+    ErrorKind, Field, Filter, Literal, Result, RowKind, TableDefinition, TableSchema, TypeKind,
+    Version,
 };
 pub use alluvium_format::{CommitKind, Context, ContextBuilder, is_storage_option};
-pub use alluvium_read::{BucketSummary, ChangeBatch, LevelSummary, SnapshotSummary};
-pub use alteration::Alteration;
+pub use alluvium_read::{
+    BucketSummary, ChangeBatch, Finding, FindingKind, Found, LevelSummary, Pruned, Pruning,
+    SnapshotSummary, Stopper, SystemTable,
+};
 pub use arrow;
 pub use catalog::Catalog;
-pub use changelog::Changelog;
+pub use changelog::{Changelog, Tail};
 pub use committer::TableCommitter;
 pub use compaction::{Compaction, CompactionReport};
 pub use location::TableLocation;
+pub use lookup::{KeyReader, Lookup};
 pub use object_store;
 pub use overwrite::OverwriteScope;
 pub use prepared_commit::PreparedCommit;

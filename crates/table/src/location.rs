@@ -7,6 +7,7 @@ use alluvium_format::{
 };
 use alluvium_write::BucketRouter;
 
+use crate::narrowing::TypeCheck;
 use crate::{Alteration, Table};
 
 /// A directory that holds a table, or could.
@@ -68,24 +69,40 @@ impl TableLocation {
         Ok(table)
     }
 
-    /// Stores changed options as the table's next schema. Open [`Table`]s keep the old one.
+    /// Stores changed columns and options as the table's next schema. Open [`Table`]s keep the old
+    /// one. A change of type that a stored value would not survive is refused.
     pub fn alter(&self, alteration: &Alteration) -> Result<TableSchema> {
         let schemas = SchemaStore::new(self.storage.clone());
-        refuse_storage_options(&alteration.set)?;
+        refuse_storage_options(alteration.new_options())?;
         let current = schemas.latest()?.ok_or_else(|| self.not_found())?;
         let (content, time_millis) = (self.content()?, chrono::Utc::now().timestamp_millis());
-        let next = current.altered(&alteration.set, &alteration.reset, content, time_millis)?;
-        if next.options == current.options {
+        let next = current.altered(alteration, content, time_millis)?;
+        if (&next.options, &next.fields) == (&current.options, &current.fields) {
             return Ok(TableSchema::clone(&current));
         }
-        if !schemas.create(&next)? {
-            return Err(Error::conflict(format!(
-                "another job altered table {} meanwhile; try again",
-                self.name
-            )));
+        let mut type_check = None;
+        if next.fields != current.fields {
+            let at = |schema| self.table(SchemaStore::new(self.storage.clone()), schema);
+            // Refuses column defaults that do not parse.
+            BucketRouter::new(at(next.clone().into())?.store(), 1)?;
+            type_check = TypeCheck::new(at(current.clone())?, &next);
         }
-        warn_of_unknown_options(&alteration.set);
+        type_check.iter_mut().try_for_each(TypeCheck::run)?;
+        self.publish(&schemas, &next)?;
+        // From now on writers of the old schema are refused, but some may have committed meanwhile.
+        if let Err(error) = type_check.iter_mut().try_for_each(TypeCheck::run) {
+            self.publish(&schemas, &next.undone(&current))?;
+            return Err(error);
+        }
+        warn_of_unknown_options(alteration.new_options());
         Ok(next)
+    }
+
+    fn publish(&self, schemas: &SchemaStore, schema: &TableSchema) -> Result<()> {
+        let conflict = || {
+            Error::conflict(format!("another job altered table {} meanwhile; try again", self.name))
+        };
+        schemas.create(schema)?.then_some(()).ok_or_else(conflict)
     }
 
     /// `database.table`, or the directory if it was given as a path.

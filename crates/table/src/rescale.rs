@@ -53,8 +53,7 @@ pub(crate) fn run(
     let partitions: HashSet<_> =
         splits.iter().map(|split| split.bucket.partition.clone()).collect();
     let mut writer = TableWriter::new(table, None, Some(Overwrite::Listed(partitions.clone())))?;
-    let columns: Vec<_> = (0..table.schema().fields.len()).collect();
-    for batch in TableRead::new(store, splits.clone(), &columns, None)? {
+    for batch in TableRead::of_splits(store, splits.clone())? {
         cancellation.check()?;
         writer.write_stored(batch?)?;
     }

@@ -1,36 +1,55 @@
-use alluvium_core::options::Access;
-use alluvium_core::{Error, Result, excerpt};
-use alluvium_read::{TableRead, plan, plan_latest};
+use alluvium_core::options::{Access, IncrementalMode, ScanMode};
+use alluvium_core::{Filter, Result, Version};
+use alluvium_read::{Pruning, ScanRequest, SystemTable, TableRead};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use crate::Table;
 
-/// What to read of a table: by default every row and column of the latest snapshot.
+/// What to read of a table: by default every row and column of the latest snapshot, or what its
+/// `scan.*` and `incremental-*` options say.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Scan {
     table: Table,
     columns: Option<Vec<String>>,
+    filter: Option<Filter>,
     limit: Option<usize>,
-    snapshot_id: Option<i64>,
-    tag: Option<String>,
+    mode: Option<ScanMode>,
+    incremental_mode: Option<IncrementalMode>,
+    system_table: Option<SystemTable>,
 }
 
-/// A table's rows, merged as they are read. They come bucket by bucket: for a queue in the order
-/// written, and in key order unless deletion vectors or `first-row` make a merge needless.
+/// A table's rows, merged as they are read, by several threads and in bounded memory.
+///
+/// They come by partition and bucket: for a queue in the order written, and in key order unless
+/// deletion vectors or `first-row` make a merge needless.
 #[derive(Debug)]
 pub struct Batches(TableRead);
 
 impl Scan {
     pub(crate) fn new(table: Table) -> Self {
-        let snapshot_id = table.store().options().scan_snapshot_id;
-        Self { table, columns: None, limit: None, tag: None, snapshot_id }
+        Self {
+            table,
+            columns: None,
+            filter: None,
+            limit: None,
+            mode: None,
+            incremental_mode: None,
+            system_table: None,
+        }
     }
 
     /// Reads only these columns, in this order.
     pub fn columns(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.columns = Some(columns.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Returns exactly the rows that pass this and any earlier filter, and reads as little else as
+    /// it safely can.
+    pub fn filter(mut self, filter: Filter) -> Self {
+        self.filter = self.filter.into_iter().chain([filter]).reduce(Filter::and);
         self
     }
 
@@ -40,55 +59,54 @@ impl Scan {
         self
     }
 
-    /// Reads an earlier snapshot, with the columns that the table had then.
-    pub fn snapshot(mut self, snapshot_id: i64) -> Self {
-        (self.snapshot_id, self.tag) = (Some(snapshot_id), None);
+    /// Reads an earlier state, with the columns that the table had then.
+    pub fn version(mut self, version: Version) -> Self {
+        self.mode = Some(ScanMode::From(version));
         self
     }
 
+    /// Reads an earlier snapshot.
+    pub fn snapshot(self, snapshot_id: i64) -> Self {
+        self.version(Version::Snapshot(snapshot_id))
+    }
+
     /// Reads the snapshot that a tag keeps.
-    pub fn tag(mut self, name: impl Into<String>) -> Self {
-        self.tag = Some(name.into());
+    pub fn tag(self, name: impl Into<String>) -> Self {
+        self.version(Version::Tag(name.into()))
+    }
+
+    /// Reads what changed after `start`, up to and with `end`, with today's columns. Rows that
+    /// retract their key come only from [`SystemTable::AuditLog`].
+    ///
+    /// Between two tags that is their diff. Otherwise it is the changelog if the table has a
+    /// producer, and else the delta.
+    pub fn between(mut self, start: Version, end: Version) -> Self {
+        self.mode = Some(ScanMode::Between(start, end));
+        self
+    }
+
+    /// Chooses what [`Self::between`] returns.
+    pub fn incremental_mode(mut self, mode: IncrementalMode) -> Self {
+        self.incremental_mode = Some(mode);
+        self
+    }
+
+    /// Reads one of the table's system tables in its place.
+    pub fn system_table(mut self, system_table: SystemTable) -> Self {
+        self.system_table = Some(system_table);
         self
     }
 
     /// Plans the read. Data files are opened as the batches are taken.
     pub fn read(self) -> Result<Batches> {
-        self.table.check_support(Access::Read)?;
-        let current = self.table.store();
-        let earlier = match (&self.tag, self.snapshot_id) {
-            (Some(name), _) => Some(current.tags().get(name)?.snapshot),
-            (None, id) => id.map(|id| current.snapshots().get(id)).transpose()?,
-        };
-        let store = current.at_schema(
-            earlier.as_ref().map_or(current.schema().id, |snapshot| snapshot.schema_id),
-        )?;
-        let columns = match &self.columns {
-            None => (0..store.schema().fields.len()).collect(),
-            Some(names) => {
-                if let Some((_, name)) =
-                    names.iter().enumerate().find(|(at, name)| names[..*at].contains(name))
-                {
-                    return Err(Error::invalid_argument(format!(
-                        "column {} is repeated",
-                        excerpt(name)
-                    )));
-                }
-                store.schema().column_indices(names)?
-            }
-        };
-        let mut splits =
-            if earlier.is_some() { plan(&store, earlier.as_ref()) } else { plan_latest(&store) }?;
-        if store.options().reads_without_level0() {
-            let hidden = splits
-                .iter_mut()
-                .flat_map(|split| split.files.extract_if(.., |file| file.level == 0));
-            let hidden_count: u64 = hidden.map(|file| file.row_count).sum();
-            if hidden_count > 0 {
-                tracing::warn!("{hidden_count} rows are out of sight until the table is compacted");
-            }
-        }
-        TableRead::new(&store, splits, &columns, self.limit).map(Batches)
+        let Self { table, columns, filter, limit, mode, incremental_mode, system_table } = self;
+        table.check_support(Access::Read)?;
+        let mut options = table.store().scan_options()?;
+        options.mode = mode.unwrap_or(options.mode);
+        options.incremental_mode = incremental_mode.or(options.incremental_mode);
+        ScanRequest { options, system_table, columns, filter, limit }
+            .read(table.store())
+            .map(Batches)
     }
 }
 
@@ -96,6 +114,11 @@ impl Batches {
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.0.schema()
+    }
+
+    /// What the read has passed over so far.
+    pub fn pruning(&self) -> Pruning {
+        self.0.pruning()
     }
 }
 

@@ -48,7 +48,7 @@ pub struct TagSummary {
 
 impl TagSummary {
     fn of(tag: alluvium_format::Tag) -> Self {
-        let expiry_time = tag.expiry_time.map(|time| time.format("%F %T").to_string());
+        let expiry_time = tag.expiry_time().map(|time| time.format("%F %T").to_string());
         Self {
             name: tag.name,
             snapshot_id: tag.snapshot.id,

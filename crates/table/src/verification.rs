@@ -8,11 +8,11 @@ use alluvium_core::{
     BucketId, DataFileMeta, Datum, Error, ErrorKind, IndexFileMeta, Result, RowKind, hash_rows,
 };
 use alluvium_format::{
-    DataFileReader, DeletionVector, DeletionVectors, LiveFiles, RecordLayout, Snapshot, TableStore,
-    unless,
+    DataFileReader, DeletionVector, DeletionVectors, FileIndex, LiveFiles, RecordLayout, Snapshot,
+    TableStore,
 };
 use alluvium_mergetree::{KeyedFile, Levels};
-use alluvium_read::{ChangelogRead, Split, plan};
+use alluvium_read::{Split, plan};
 use alluvium_write::{BucketRouter, Changes};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Int8Type, Int64Type};
@@ -128,15 +128,22 @@ fn check_shape(store: &TableStore, live: &LiveFiles, split: &Split) -> Result<()
     levels.map_err(|error| fault(store, &split.bucket, error))
 }
 
-fn check_changelog(store: &Arc<TableStore>, snapshot: &Snapshot) -> Result<()> {
+fn check_changelog(store: &TableStore, snapshot: &Snapshot) -> Result<()> {
     // The earliest snapshot may have come back from a tag, which keeps no changelog.
-    if snapshot.changelog_manifest_list.is_none()
-        || unless(ErrorKind::NotFound, store.manifests().changelog_entries(snapshot))?.is_none()
-            && store.snapshots().ids()?.first() == Some(&snapshot.id)
-    {
-        return Ok(());
+    let entries = match store.manifests().changelog_entries(snapshot) {
+        Err(error)
+            if error.kind() == ErrorKind::NotFound
+                && store.snapshots().ids()?.first() == Some(&snapshot.id) =>
+        {
+            Vec::new()
+        }
+        entries => entries?,
+    };
+    for entry in entries {
+        let mut reader = DataFileReader::open(store, &entry.bucket, &entry.file, store.layout())?;
+        while reader.next_batch()?.is_some() {}
     }
-    ChangelogRead::new(store, snapshot.id..=snapshot.id).try_for_each(|changes| changes.map(drop))
+    Ok(())
 }
 
 fn check_vectors(store: &TableStore, split: &Split) -> Result<()> {
@@ -192,6 +199,7 @@ impl BucketCheck<'_> {
                 .then_some(())
                 .ok_or_else(|| fault(store, bucket, format!("{}: {cause}", file.file_name)))
         };
+        FileIndex::read(store, bucket, file)?;
         let (mut reader, key_types) =
             (DataFileReader::open(store, bucket, file, layout)?, layout.key_types());
         let (mut last_key, mut delete_count) = (None, 0);

@@ -23,7 +23,7 @@ pub(super) fn settled_rows(table: &Table, snapshot_id: i64) -> Result<Vec<Row>> 
     for split in &mut splits {
         split.files.retain(|file| !store.options().owes_compaction(file.level));
     }
-    let batches = TableRead::new(store, splits, &[0, 1, 2], None)?.collect::<Result<Vec<_>>>()?;
+    let batches = TableRead::of_splits(store, splits)?.collect::<Result<Vec<_>>>()?;
     let mut rows: Vec<_> = batches.iter().flat_map(rows_of).collect();
     rows.sort();
     Ok(rows)

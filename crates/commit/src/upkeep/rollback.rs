@@ -55,6 +55,7 @@ pub fn rollback(
     }
     later_tags()?.try_for_each(|tag| store.tags().delete(&tag.name))?;
     deleted.snapshots = cut_after(store, &snapshot)?;
+    rewind_consumers(store, snapshot.id + 1)?;
     for mut record in JobRecord::all(store)? {
         // Such a job is told when it next starts.
         unless(
@@ -64,6 +65,20 @@ pub fn rollback(
     }
     store.consumers().delete(ROLLBACK_CONSUMER)?;
     Ok(deleted)
+}
+
+/// The ids after the target will be used again, and a consumer beyond them would skip those snapshots.
+fn rewind_consumers(store: &TableStore, next_id: i64) -> Result<()> {
+    for consumer in
+        store.consumers().all()?.iter().filter(|consumer| consumer.next_snapshot_id > next_id)
+    {
+        tracing::warn!(
+            "consumer {:?} has read changes that are now undone; it goes on at snapshot {next_id}",
+            consumer.id
+        );
+        store.consumers().set(&consumer.id, next_id)?;
+    }
+    Ok(())
 }
 
 fn later_ids(store: &TableStore, snapshot: &Snapshot) -> Result<Vec<i64>> {

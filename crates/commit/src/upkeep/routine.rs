@@ -140,7 +140,8 @@ impl Upkeep {
             return Ok(());
         }
         let (tags, now) = (self.store.tags().all()?, chrono::Local::now().naive_local());
-        let mut expired = tags.iter().filter(|tag| tag.expiry_time.is_some_and(|time| time < now));
+        let mut expired =
+            tags.iter().filter(|tag| tag.expiry_time().is_some_and(|time| time < now));
         expired.try_for_each(|tag| delete_tag(&self.store, tag, mode, deleted))
     }
 

@@ -2,12 +2,14 @@
 //!
 //! It serves users' batches, text from CSV and JSON, column defaults, and files of an older
 //! schema. A value that would change is an error that blames its row; only FLOAT and DOUBLE,
-//! which are approximate by nature, round.
+//! which are approximate by nature, round. The exception is a column whose type was changed: its
+//! old values must come out as they do in Java, which [`Loss::Accepted`] asks for.
 
 mod flat;
 mod nested;
 mod nested_text;
 mod precision;
+mod retyped;
 pub mod text;
 
 use std::sync::Arc;
@@ -17,6 +19,16 @@ use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema};
 
 use crate::{Error, Field, Result, TypeKind, excerpt};
 
+pub(crate) use retyped::TypeChange;
+pub use retyped::{Loss, is_readable, keeps_values};
+
+/// How a data file stores a column.
+#[derive(Clone, Copy)]
+struct Stored<'a> {
+    kind: &'a TypeKind,
+    loss: Loss,
+}
+
 /// Converts a user's column. Members of a ROW match by name.
 pub fn cast_input(array: &ArrayRef, to: &TypeKind) -> Result<ArrayRef> {
     let converted = cast(array, None, to)?;
@@ -25,8 +37,13 @@ pub fn cast_input(array: &ArrayRef, to: &TypeKind) -> Result<ArrayRef> {
 }
 
 /// Converts a column that a data file stores as `from`. Members of a ROW match by field id.
-pub fn cast_stored(array: &ArrayRef, from: &TypeKind, to: &TypeKind) -> Result<ArrayRef> {
-    cast(array, Some(from), to)
+pub fn cast_stored(
+    array: &ArrayRef,
+    from: &TypeKind,
+    to: &TypeKind,
+    loss: Loss,
+) -> Result<ArrayRef> {
+    cast(array, Some(Stored { kind: from, loss }), to)
 }
 
 /// Converts a user's batch to the table's columns, which it matches by name. A missing column
@@ -110,10 +127,16 @@ pub fn first_null(array: &dyn Array) -> Option<usize> {
     array.nulls().filter(|nulls| nulls.null_count() > 0)?.iter().position(|is_valid| !is_valid)
 }
 
-fn cast(array: &ArrayRef, from: Option<&TypeKind>, to: &TypeKind) -> Result<ArrayRef> {
+fn cast(array: &ArrayRef, from: Option<Stored>, to: &TypeKind) -> Result<ArrayRef> {
+    if let Some(Stored { kind, loss }) = from
+        && !to.is_nested()
+        && !keeps_values(kind, to)
+    {
+        return retyped::convert(&cast(array, from, kind)?, kind, to, loss);
+    }
     let target = to.to_arrow();
     // Equal Arrow types do not imply equal field ids.
-    if *array.data_type() == target && from.is_none_or(|from| !to.is_nested() || from == to) {
+    if *array.data_type() == target && from.is_none_or(|from| !to.is_nested() || from.kind == to) {
         return Ok(array.clone());
     }
     if array.logical_null_count() == array.len() {

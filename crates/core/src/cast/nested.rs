@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, n
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
 
-use super::{cannot_convert, cast, first_null, match_names};
+use super::{Loss, Stored, cannot_convert, cast, first_null, match_names};
 use crate::{DataType, Error, Field, Result, TypeKind, excerpt};
 
 /// The elements of a list column, or the keys and values of a map column.
@@ -37,11 +37,12 @@ impl Entries {
     }
 
     /// Converts each column and assembles a list or map of type `to`.
-    pub(super) fn convert(self, from: Option<&TypeKind>, to: &TypeKind) -> Result<ArrayRef> {
-        let (from_types, to_types) = (from.map(TypeKind::members), to.members());
+    pub(super) fn convert(self, from: Option<Stored>, to: &TypeKind) -> Result<ArrayRef> {
+        let (from_types, to_types) = (from.map(|from| from.kind.members()), to.members());
         let member = |(index, to): (usize, &DataType)| {
-            let from = from_types.as_ref().and_then(|types| types.get(index));
-            let column = cast(&self.columns[index], from.map(|from| &from.kind), &to.kind)?;
+            let from = from.zip(from_types.as_ref().and_then(|types| types.get(index)));
+            let from = from.map(|(outer, member)| Stored { kind: &member.kind, ..outer });
+            let column = cast(&self.columns[index], from, &to.kind)?;
             match first_null(&column).filter(|_| !to.nullable) {
                 Some(row) => Err(null_member(to).at_row(row)),
                 None => Ok(column),
@@ -75,13 +76,15 @@ pub(super) fn in_member(name: &str) -> impl Fn(Error) -> Error {
 
 pub(super) fn cast_members(
     array: &ArrayRef,
-    from: Option<&TypeKind>,
+    from: Option<Stored>,
     to: &TypeKind,
 ) -> Result<ArrayRef> {
     match (array.as_struct_opt(), Entries::of(array), to) {
         (Some(rows), _, TypeKind::Row(fields)) => {
             let members = match from {
-                Some(TypeKind::Row(stored)) => stored_members(rows, stored, fields),
+                Some(Stored { kind: TypeKind::Row(stored), loss }) => {
+                    stored_members(rows, stored, fields, loss)
+                }
                 _ => (match_names(rows.column_names().into_iter(), fields)?.iter())
                     .map(|source| source.map(|index| (rows.column(index).clone(), None)))
                     .collect(),
@@ -98,16 +101,20 @@ pub(super) fn cast_members(
 }
 
 /// A ROW member's values, with the type that a data file stored them as.
-pub(super) type Member<'a> = Option<(ArrayRef, Option<&'a TypeKind>)>;
+pub(super) type Member<'a> = Option<(ArrayRef, Option<Stored<'a>>)>;
 
 fn stored_members<'a>(
     rows: &StructArray,
     stored: &'a [Field],
     fields: &[Field],
+    loss: Loss,
 ) -> Vec<Member<'a>> {
     let member = |field: &Field| {
         let stored = stored.iter().find(|stored| stored.id == field.id)?;
-        Some((rows.column_by_name(&stored.name)?.clone(), Some(&stored.data_type.kind)))
+        Some((
+            rows.column_by_name(&stored.name)?.clone(),
+            Some(Stored { kind: &stored.data_type.kind, loss }),
+        ))
     };
     fields.iter().map(member).collect()
 }

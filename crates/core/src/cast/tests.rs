@@ -115,6 +115,8 @@ fn stored_rows_match_by_field_id() {
     };
     let (stored, current) = (row([(1, "a"), (2, "b")]), row([(2, "a"), (3, "b")]));
     let text: ArrayRef = Arc::new(StringArray::from(vec![r#"{"a": 1, "b": 2}"#]));
-    let converted = cast_stored(&cast_input(&text, &stored).unwrap(), &stored, &current).unwrap();
+    let converted =
+        cast_stored(&cast_input(&text, &stored).unwrap(), &stored, &current, Loss::Refused)
+            .unwrap();
     assert_eq!(array_value_to_string(&converted, 0).unwrap(), "{a: 2, b: }");
 }

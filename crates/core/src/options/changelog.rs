@@ -23,8 +23,6 @@ pub struct ChangelogOptions {
     pub compared_columns: Option<Vec<usize>>,
     pub omits_update_before: bool,
     pub omits_deletes: bool,
-    /// The option that asks readers of the changelog for overwrites too, if it is set.
-    pub overwrite_option: Option<&'static str>,
     pub file: FileOptions,
     pub stats: StatsOptions,
 }
@@ -38,6 +36,11 @@ pub struct DeletionVectorOptions {
 }
 
 impl ChangelogProducer {
+    /// The one that a schema stores.
+    pub fn of(schema: &TableSchema) -> Result<Self> {
+        Self::parse(&OptionReader::new(&schema.options))
+    }
+
     pub(super) fn parse(options: &OptionReader) -> Result<Self> {
         let producers = [
             ("none", Self::None),
@@ -57,12 +60,7 @@ impl ChangelogOptions {
             })?;
         let compared = (0..schema.fields.len())
             .filter(|column| !ignored.iter().flatten().any(|other| other == column));
-        let overwrite_key = match schema.primary_keys.is_empty() {
-            true => "streaming-read-append-overwrite",
-            false => "streaming-read-overwrite",
-        };
         Ok(Self {
-            overwrite_option: options.flag(overwrite_key, false)?.then_some(overwrite_key),
             producer: ChangelogProducer::parse(options)?,
             compared_columns: options
                 .flag("changelog-producer.row-deduplicate", false)?

@@ -8,9 +8,10 @@ use crate::{Error, Result, TableSchema};
 /// Each scan mode that takes a parameter, with the options that can supply it.
 const SCAN_PARAMETERS: &[(&str, &[&str])] = &[
     ("from-timestamp", &["scan.timestamp-millis", "scan.timestamp"]),
-    ("from-snapshot", &["scan.snapshot-id", "scan.tag-name", "scan.watermark"]),
+    ("from-snapshot", &["scan.snapshot-id", "scan.tag-name", "scan.watermark", "scan.version"]),
     ("from-snapshot-full", &["scan.snapshot-id"]),
     ("from-file-creation-time", &["scan.file-creation-time-millis"]),
+    ("from-creation-timestamp", &["scan.creation-time-millis"]),
     (
         "incremental",
         &["incremental-between", "incremental-between-timestamp", "incremental-to-auto-tag"],
@@ -39,6 +40,11 @@ pub(super) fn check(schema: &TableSchema, options: &OptionReader) -> Result<()> 
     check_engine(schema, options)?;
     check_details(options)?;
     check_scan_mode(options)
+}
+
+/// Whether the option pins a read to some point in the table's history.
+pub(super) fn is_scan_parameter(key: &str) -> bool {
+    SCAN_PARAMETERS.iter().any(|(_, keys)| keys.contains(&key))
 }
 
 /// Fails if `key` is switched on although `is_wrong`.
@@ -155,7 +161,7 @@ fn check_retention(options: &OptionReader) -> Result<()> {
     Ok(())
 }
 
-fn check_scan_mode(options: &OptionReader) -> Result<()> {
+pub(super) fn check_scan_mode(options: &OptionReader) -> Result<()> {
     let mode = options.text("scan.mode").unwrap_or("default").to_lowercase();
     let parameters =
         SCAN_PARAMETERS.iter().find(|(name, _)| *name == mode).map_or(&[][..], |(_, keys)| keys);

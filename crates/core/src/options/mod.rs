@@ -11,9 +11,11 @@ mod compaction;
 mod engine;
 mod file;
 mod file_format;
+mod file_index;
 mod merge;
 mod reader;
 mod registry;
+mod scan;
 mod stats;
 mod storable;
 mod support;
@@ -29,10 +31,12 @@ pub use compaction::{CompactionOptions, RecordExpiryOptions};
 pub use engine::{ColumnRule, ColumnRules, MergeEngine, SequenceGroup};
 pub use file::{BufferOptions, FileOptions, PartitionOptions};
 pub use file_format::{Compression, FileFormat};
+pub use file_index::{BloomFilterOptions, FileIndexOptions};
 pub use merge::{MergeOptions, RowOptions};
 pub use reader::{parse_duration, parse_size};
 pub(crate) use registry::check_spelling;
 pub use registry::is_known;
+pub use scan::{IncrementalMode, ScanMode, ScanOptions};
 pub use stats::{StatsMode, StatsOptions};
 pub(crate) use storable::check_storable;
 pub use support::{Access, check_support};
@@ -68,14 +72,13 @@ pub struct TableOptions {
     pub buffer: BufferOptions,
     pub file: FileOptions,
     pub stats: StatsOptions,
+    pub file_index: FileIndexOptions,
     pub compaction: CompactionOptions,
     pub manifest: ManifestOptions,
     pub commit: CommitOptions,
     pub upkeep: UpkeepOptions,
     /// `sink.parallelism`
     pub sink_parallelism: Option<usize>,
-    /// `scan.snapshot-id`
-    pub scan_snapshot_id: Option<i64>,
 }
 
 impl TableOptions {
@@ -92,13 +95,13 @@ impl TableOptions {
             buffer: BufferOptions::parse(&reader)?,
             file: FileOptions::parse(&reader, schema)?,
             stats: StatsOptions::parse(&reader, schema)?,
+            file_index: FileIndexOptions::parse(&reader, schema)?,
             compaction: CompactionOptions::parse(&reader, schema, &merge)?,
             merge,
             manifest: ManifestOptions::parse(&reader)?,
             commit: CommitOptions::parse(&reader)?,
             upkeep: UpkeepOptions::parse(&reader)?,
             sink_parallelism: reader.number("sink.parallelism", 1..=1024)?,
-            scan_snapshot_id: reader.number("scan.snapshot-id", 1..=i64::MAX)?,
         })
     }
 

@@ -98,7 +98,15 @@ const TUNING: &str = "
     sink.watermark-time-zone lookup-wait lookup-compact lookup-compact.max-interval
     full-compaction.delta-commits deletion-vectors.merge-on-read record-level.expire-time
     record-level.time-field changelog-file.prefix changelog-file.format changelog-file.compression
-    changelog-file.stats-mode";
+    changelog-file.stats-mode scan.mode scan.timestamp scan.timestamp-millis scan.watermark
+    scan.file-creation-time-millis scan.creation-time-millis scan.tag-name scan.version
+    scan.plan-sort-partition scan.bounded.watermark incremental-between
+    incremental-between-timestamp incremental-between-scan-mode incremental-between-tag-to-snapshot
+    table-read.sequence-number.enabled consumer-id consumer.ignore-progress
+    streaming-read-overwrite streaming-read-append-overwrite streaming.read.snapshot.delay
+    continuous.discovery-interval file-index.bloom-filter.columns file-index.bloom-filter.*.items
+    file-index.bloom-filter.*.fpp file-index.in-manifest-threshold disable-explicit-type-casting
+    add-column-before-partition alter-column-null-to-not-null.disabled";
 
 const FALSE: &[&str] = &["false"];
 const NONE: &[&str] = &["none"];
@@ -144,21 +152,9 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
         UNSET,
         "changelog.num-retained.min changelog.num-retained.max changelog.time-retained",
     ),
-    (Blocks::Reads, &["default", "latest-full", "full", "latest", "from-snapshot"], "scan.mode"),
-    (Blocks::Reads, NONE, "batch-scan-mode"),
-    (
-        Blocks::Reads,
-        FALSE,
-        "scan.plan-sort-partition table-read.sequence-number.enabled
-         key-value.sequence_number.enabled",
-    ),
-    (
-        Blocks::Reads,
-        UNSET,
-        "scan.timestamp scan.timestamp-millis scan.watermark scan.file-creation-time-millis
-         scan.creation-time-millis scan.tag-name scan.version scan.bucket scan.partitions
-         incremental-between incremental-between-timestamp incremental-to-auto-tag",
-    ),
+    (Blocks::Reads, NONE, "batch-scan-mode stream-scan-mode"),
+    (Blocks::Reads, FALSE, "key-value.sequence_number.enabled"),
+    (Blocks::Reads, UNSET, "scan.bucket scan.partitions incremental-to-auto-tag"),
 ];
 
 /// Resources, layout, pruning aids, other engines' settings, and the details of features whose
@@ -168,9 +164,8 @@ const INERT: &str = "
     write-buffer-for-append write-max-writers-to-spill bucket-append-ordered force-lookup.*
     spill-compression spill-compression.zstd-level
     file.suffix.include.compression file-reader-async-threshold
-    file-operation.thread-num read.batch-size write.batch-size write.batch-memory consumer-id
-    stream-scan-mode delete.force-produce-changelog
-    disable-explicit-type-casting add-column-before-partition alter-column-null-to-not-null.disabled
+    file-operation.thread-num read.batch-size write.batch-size write.batch-memory
+    delete.force-produce-changelog
     sort-* local-sort.* local-kv-db.* lookup.* source.* sink.* scan.* streaming-read-* streaming.*
     continuous* consumer.* incremental-* compaction.* manifest.* manifest-sort.* snapshot.* tag.*
     partition.* commit.* metastore.* metadata.iceberg.*

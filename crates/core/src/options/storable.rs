@@ -2,7 +2,7 @@
 //! bad value would keep it from opening the table.
 
 use super::reader::{OptionReader, describe};
-use super::{FileFormat, combinations, parse_duration, parse_size};
+use super::{FileFormat, FileIndexOptions, combinations, parse_duration, parse_size};
 use crate::{Error, Result, TableSchema};
 
 /// Each line is a key and the kind of its value. The interop suite compares it with Java's.
@@ -27,11 +27,12 @@ pub(crate) fn check_storable(schema: &TableSchema) -> Result<()> {
             "Java needs the option 'write-buffer-size' to hold three pages, or {least_bytes} bytes"
         )));
     }
+    FileIndexOptions::check_new(&reader, schema)?;
     combinations::check(schema, &reader)
 }
 
 fn check_value(schema: &TableSchema, key: &str, value: &str) -> Result<()> {
-    if key == "scan.snapshot-id" {
+    if combinations::is_scan_parameter(key) {
         return Err(Error::invalid_argument(
             "stored, it would hide every later commit; pass it to a read",
         ));

@@ -39,12 +39,6 @@ pub fn check_support(options: &OptionMap, access: Access) -> Result<()> {
             _ => {}
         }
     }
-    if access == Access::Read
-        && reader.is("scan.mode", "from-snapshot")
-        && reader.text("scan.snapshot-id").is_none()
-    {
-        return refuse("scan.mode", "from-snapshot", " without 'scan.snapshot-id'");
-    }
     if reader.is("bucket", "-2") { refuse("bucket", "-2", "") } else { Ok(()) }
 }
 
@@ -72,8 +66,8 @@ mod tests {
             ("bucket", "-2", true, true),
             ("pk-btree.index.columns", "s", false, true),
             ("changelog.time-retained", "1 h", false, true),
-            ("scan.tag-name", "v1", true, false),
-            ("log.scan", "compacted-full", true, false),
+            ("scan.bucket", "1", true, false),
+            ("log.scan", "compacted-full", false, false),
             ("page-size", "32 kb", false, false),
         ] {
             for (access, blocked) in [(Access::Read, blocks_reads), (Access::Write, blocks_writes)]

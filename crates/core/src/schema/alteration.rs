@@ -1,149 +1,147 @@
-//! Changes to a table's stored options.
+use super::column_change::ColumnChange;
+use super::{CURRENT_VERSION, TableContent, TableSchema};
+use crate::options::OptionMap;
+use crate::{DataType, Field, Result, TypeKind, excerpt};
 
-use super::{CURRENT_VERSION, TableSchema};
-use crate::options::{self, Access, ORC_LEGACY_INSTANTS, OptionMap, TableOptions, check_support};
-use crate::{Error, Result};
+/// Changes to a table's columns and stored options, which become one new schema. Changes to columns
+/// apply in the order given, and then those to options.
+///
+/// A column is named by its path: `address.city` for a member of a ROW, `items.element.price`
+/// within an ARRAY, and `prices.value` within a MAP. A name that has a dot goes in backticks.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Alteration {
+    columns: Vec<(String, ColumnChange)>,
+    set: OptionMap,
+    reset: Vec<String>,
+}
 
-/// Existing files were written under these. Java forbids changing them once there are any.
-const FROZEN: &str = "
-    merge-engine bucket-key bucket-function.type rowkind.field force-lookup type
-    aggregation.remove-record-on-delete partial-update.remove-record-on-delete
-    partial-update.remove-record-on-sequence-group dynamic-bucket.initial-buckets
-    sequence.snapshot-ordering data-file.path-directory index-file-in-data-file-dir
-    row-tracking.enabled data-evolution.enabled pk-clustering-override deletion-vectors.enabled";
-/// Java allows changing these, and then cannot find the partitions' files.
-const FROZEN_WITH_PARTITIONS: [&str; 2] = ["partition.default-name", "partition.legacy-name"];
+/// A place among a table's columns, or among a ROW's members.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ColumnPosition {
+    /// Before all others.
+    First,
+    /// After all others.
+    Last,
+    /// Right before the one of this name.
+    Before(String),
+    /// Right after the one of this name.
+    After(String),
+}
 
-/// What a table holds, which limits the changes to its options.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct TableContent {
-    pub has_data: bool,
-    pub has_orc_files: bool,
-    /// Some bucket is not what a full compaction leaves: one run above level 0, with no retraction.
-    pub has_unmerged_records: bool,
+impl Alteration {
+    /// Stores an option.
+    pub fn set(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.set.insert(key.into(), value.into());
+        self
+    }
+
+    /// Removes a stored option, so that its default applies.
+    pub fn reset(mut self, key: impl Into<String>) -> Self {
+        self.reset.push(key.into());
+        self
+    }
+
+    /// Adds a column at the end. It is null in the rows that are written already.
+    pub fn add_column(self, path: impl Into<String>, data_type: DataType) -> Self {
+        self.change(path, ColumnChange::Add(data_type))
+    }
+
+    /// Drops a column. One that is added under its name later does not get its values.
+    pub fn drop_column(self, path: impl Into<String>) -> Self {
+        self.change(path, ColumnChange::Drop)
+    }
+
+    /// Renames a column, in the primary key and in options too.
+    pub fn rename_column(self, path: impl Into<String>, name: impl Into<String>) -> Self {
+        self.change(path, ColumnChange::Rename(name.into()))
+    }
+
+    /// Changes a column's type. Unless every value fits the new one, the stored values are checked.
+    pub fn retype_column(self, path: impl Into<String>, kind: TypeKind) -> Self {
+        self.change(path, ColumnChange::Retype(kind))
+    }
+
+    /// Moves a column.
+    pub fn move_column(self, path: impl Into<String>, position: ColumnPosition) -> Self {
+        self.change(path, ColumnChange::Move(position))
+    }
+
+    /// Lets a column take nulls, or makes it NOT NULL, which needs the option
+    /// `alter-column-null-to-not-null.disabled` = `false`.
+    pub fn set_nullable(self, path: impl Into<String>, is_nullable: bool) -> Self {
+        self.change(path, ColumnChange::Nullable(is_nullable))
+    }
+
+    /// Sets or removes a column's comment.
+    pub fn set_comment(self, path: impl Into<String>, comment: Option<String>) -> Self {
+        self.change(path, ColumnChange::Comment(comment))
+    }
+
+    /// Sets or removes the text of the value that replaces a written null.
+    pub fn set_default(self, path: impl Into<String>, value: Option<String>) -> Self {
+        self.change(path, ColumnChange::Default(value))
+    }
+
+    /// Whether it asks for nothing.
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty() && self.set.is_empty() && self.reset.is_empty()
+    }
+
+    #[doc(hidden)]
+    pub fn new_options(&self) -> &OptionMap {
+        &self.set
+    }
+
+    fn change(mut self, path: impl Into<String>, change: ColumnChange) -> Self {
+        self.columns.push((path.into(), change));
+        self
+    }
 }
 
 impl TableSchema {
-    /// The next schema, with some options set and others removed.
+    /// The next schema. Whether the stored values fit it is for the caller to check.
     #[doc(hidden)]
     pub fn altered(
         &self,
-        set: &OptionMap,
-        reset: &[String],
+        alteration: &Alteration,
         content: TableContent,
         time_millis: i64,
     ) -> Result<Self> {
-        let has_data = content.has_data;
         let mut next =
             Self { version: CURRENT_VERSION, id: self.id + 1, time_millis, ..self.clone() };
-        for key in set.keys().chain(reset) {
-            options::check_spelling(key)?;
-            if ["primary-key", "partition"].contains(&key.as_str()) {
-                return Err(Error::invalid_argument(format!("option '{key}' cannot be changed")));
-            }
-            next.options.retain(|stored, _| !options::is_same_option(stored, key));
+        let mut rules = self.options.clone();
+        rules.retain(|key, _| !alteration.reset.contains(key));
+        rules.extend(alteration.set.clone());
+        for (path, change) in &alteration.columns {
+            next.change_column(path, change, &rules)
+                .map_err(|error| error.context(format!("column {}", excerpt(path))))?;
         }
-        next.options.extend(set.clone());
-        if !has_data {
-            next.settle_bucket_key();
+        if next.fields != self.fields {
+            next.validate_columns()?;
         }
-        if !content.has_orc_files {
-            next.free_orc_instants_of_time_zones();
-        } else if options::effective_value(&self.options, ORC_LEGACY_INSTANTS)
-            != options::effective_value(&next.options, ORC_LEGACY_INSTANTS)
-        {
-            return Err(Error::invalid_argument(format!(
-                "option '{ORC_LEGACY_INSTANTS}' cannot change while the table has ORC files"
-            )));
-        }
-        if has_data {
-            set.keys().chain(reset).try_for_each(|key| self.check_change(&next, key, content))?;
-        }
-        // What was there already does not block the change: it may be the one that removes it.
-        let mut switched_on = set.clone();
-        switched_on
-            .extend(next.options.get_key_value("write-only").map(|(k, v)| (k.clone(), v.clone())));
-        [Access::Read, Access::Write]
-            .into_iter()
-            .try_for_each(|access| check_support(&switched_on, access))?;
-        let parsed = TableOptions::parse(&next, &next.options)?;
-        if set.keys().chain(reset).any(|key| key.contains("file.")) {
-            parsed.file.check_new(&next)?;
-            parsed.changelog.file.check_new(&next)?;
-        }
-        // With lookups a level holds whole values, and without them parts that add up.
-        let flips_lookups = TableOptions::parse(self, &self.options)
-            .is_ok_and(|old| old.merge.uses_lookups != parsed.merge.uses_lookups);
-        if has_data && flips_lookups && !parsed.merge.is_last_write() {
-            return Err(Error::invalid_argument(
-                "with this merge engine or a 'sequence.field', option 'changelog-producer' cannot change to or from lookup once the table has data",
-            ));
-        }
-        options::check_storable(&next)?;
-        Ok(next)
+        self.with_option_changes(next, &alteration.set, &alteration.reset, content)
     }
 
-    fn check_change(&self, next: &Self, key: &str, content: TableContent) -> Result<()> {
-        let [before, after] =
-            [self, next].map(|schema| options::effective_value(&schema.options, key));
-        let is = |value: Option<&str>, wanted: &str| {
-            value.is_some_and(|v| v.trim().eq_ignore_ascii_case(wanted))
-        };
-        let is_named = |name: &str| options::is_same_option(name, key);
-        let rule = if before == after {
-            return Ok(());
-        } else if FROZEN.split_whitespace().any(is_named)
-            || !self.partition_keys.is_empty() && FROZEN_WITH_PARTITIONS.into_iter().any(is_named)
-        {
-            "change"
-        } else if is_named("bucket") && (is(before, "-1") || is(after, "-1")) {
-            "change to or from -1"
-        } else if (is_named("ignore-delete") || is_named("ignore-update-before"))
-            && is(before, "true")
-            && !is(after, "true")
-        {
-            "be switched off"
-        } else if content.has_unmerged_records && options::shapes_merges(key) {
-            return Err(Error::invalid_argument(format!(
-                "option '{}' would apply to rows that are written already; stop the writers and run \
-                 `alluvium compact --full` first",
-                key.escape_debug()
-            )));
-        } else {
-            return Ok(());
-        };
-        Err(Error::invalid_argument(format!(
-            "option '{key}' cannot {rule} once the table has data"
-        )))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::TableContent;
-    use crate::TableDefinition;
-
-    #[test]
-    fn what_files_depend_on_is_frozen_by_the_first_commit() {
-        let definition = TableDefinition::from_columns([("k", "INT"), ("op", "STRING")]).unwrap();
-        let definition = definition
-            .primary_key(["k"])
-            .option("bucket", "2")
-            .option("deduplicate.ignore-delete", "true");
-        let schema = definition.into_schema(0).unwrap();
-        let files = TableContent { has_data: true, ..TableContent::default() };
-        for (key, value, is_allowed_later) in [
-            ("bucket", "4", true),
-            ("bucket", "-1", false),
-            ("rowkind.field", "op", false),
-            ("ignore-delete", "false", false),
-            ("bucket-function.type", "default", true),
-        ] {
-            let alter =
-                |content| schema.altered(&[(key.into(), value.into())].into(), &[], content, 0);
-            assert_eq!(alter(TableContent::default()).unwrap().options[key], value);
-            assert_eq!(alter(files).is_ok(), is_allowed_later, "{key}");
+    /// The schema after this one that is the same as an earlier one. Field ids stay used up.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn undone(&self, earlier: &Self) -> Self {
+        Self {
+            id: self.id + 1,
+            highest_field_id: self.highest_field_id,
+            time_millis: self.time_millis,
+            ..earlier.clone()
         }
-        assert!(schema.altered(&Default::default(), &["bucket".into()], files, 0).is_err());
+    }
+
+    /// The columns that cannot hold all that they could under an earlier schema, as they were and are.
+    #[doc(hidden)]
+    pub fn narrowed_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (&'a Field, &'a Field)> {
+        let pairs = self.fields.iter().filter_map(|now| Some((earlier.field_by_id(now.id)?, now)));
+        pairs.filter(|(before, now)| !before.data_type.fits_in(&now.data_type))
     }
 }

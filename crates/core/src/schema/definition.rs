@@ -153,7 +153,7 @@ fn take_keys_from_option(
     Ok(())
 }
 
-fn assign_ids(fields: &mut [Field], next_id: &mut i32) {
+pub(super) fn assign_ids(fields: &mut [Field], next_id: &mut i32) {
     fn assign_within(data_type: &mut DataType, next_id: &mut i32) {
         match &mut data_type.kind {
             TypeKind::Array(element) | TypeKind::Multiset(element) => {

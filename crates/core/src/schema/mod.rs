@@ -1,14 +1,18 @@
 //! A table's schema file.
 
 mod alteration;
+mod column_change;
+mod column_options;
 mod definition;
+mod option_change;
 mod validation;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use alteration::TableContent;
+pub use alteration::{Alteration, ColumnPosition};
 pub use definition::TableDefinition;
+pub use option_change::TableContent;
 
 use crate::{Error, Field, Result, excerpt};
 
@@ -66,14 +70,12 @@ impl TableSchema {
 
     /// The position of a column.
     pub fn column_index(&self, name: &str) -> Result<usize> {
-        self.fields.iter().position(|field| field.name == name).ok_or_else(|| {
-            let names: Vec<_> = self.fields.iter().map(|field| excerpt(&field.name)).collect();
-            Error::invalid_argument(format!(
-                "there is no column {}; the columns are {}",
-                excerpt(name),
-                names.join(", ")
-            ))
-        })
+        field_index(&self.fields, name)
+    }
+
+    /// The column that has this id, whatever it is called now.
+    pub fn field_by_id(&self, id: i32) -> Option<&Field> {
+        self.fields.iter().find(|field| field.id == id)
     }
 
     /// The positions of several columns, in the order given.
@@ -94,10 +96,31 @@ impl TableSchema {
         indices.iter().map(|&index| self.fields[index].clone()).collect()
     }
 
+    /// The columns that have these names, in the order given.
+    pub fn fields_named(&self, names: &[String]) -> Vec<Field> {
+        names
+            .iter()
+            .filter_map(|name| self.fields.iter().find(|field| field.name == *name))
+            .cloned()
+            .collect()
+    }
+
     /// The primary key without the partition columns: what files are sorted by.
     pub fn trimmed_primary_keys(&self) -> Vec<String> {
         self.primary_keys.iter().filter(|key| !self.partition_keys.contains(key)).cloned().collect()
     }
+}
+
+/// The position of the field with this name, or an error that lists them.
+pub fn field_index(fields: &[Field], name: &str) -> Result<usize> {
+    fields.iter().position(|field| field.name == name).ok_or_else(|| {
+        let names: Vec<_> = fields.iter().map(|field| excerpt(&field.name)).collect();
+        Error::invalid_argument(format!(
+            "there is no column {}; the columns are {}",
+            excerpt(name),
+            names.join(", ")
+        ))
+    })
 }
 
 #[cfg(test)]

@@ -1,14 +1,19 @@
-//! A fixed number of threads for compactions, which bounds the memory that they take together.
+//! A fixed number of threads, which bounds the memory that their jobs take together.
+
+use std::sync::OnceLock;
 
 use alluvium_core::{Error, ErrorKind, Result, catch_panic};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// The threads end when this is dropped. The queue holds at most one job per open bucket.
+/// The threads start with the first job, and end when this is dropped. The queue holds at most one
+/// job per open bucket, or a few per open file.
 #[derive(Debug)]
 pub(super) struct BackgroundThreads {
-    queue: Sender<Job>,
+    name: &'static str,
+    thread_count: usize,
+    queue: OnceLock<Result<Sender<Job>>>,
 }
 
 /// The result of background work, once it has one.
@@ -18,16 +23,20 @@ pub struct BackgroundTask<T> {
 }
 
 impl BackgroundThreads {
-    pub(super) fn start(thread_count: usize) -> Result<Self> {
+    pub(super) fn new(name: &'static str, thread_count: usize) -> Self {
+        Self { name, thread_count, queue: OnceLock::new() }
+    }
+
+    fn start(&self) -> Result<Sender<Job>> {
         let (queue, jobs) = unbounded::<Job>();
-        for index in 0..thread_count {
+        for index in 0..self.thread_count {
             let jobs = jobs.clone();
             std::thread::Builder::new()
-                .name(format!("compact-{index}"))
+                .name(format!("{}-{index}", self.name))
                 .spawn(move || jobs.iter().for_each(|job| job()))
                 .map_err(Error::io)?;
         }
-        Ok(Self { queue })
+        Ok(queue)
     }
 
     pub(super) fn spawn<T: Send + 'static>(
@@ -35,9 +44,15 @@ impl BackgroundThreads {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> BackgroundTask<T> {
         let (sender, result) = bounded(1);
-        let job = move || drop(sender.send(catch_panic(ErrorKind::Internal, work)));
-        // A failed send drops the job's sender, which `wait` reports.
-        let _ = self.queue.send(Box::new(job));
+        match self.queue.get_or_init(|| self.start()) {
+            // A failed send drops the job's sender, which `wait` reports.
+            Ok(queue) => {
+                drop(queue.send(Box::new(move || {
+                    drop(sender.send(catch_panic(ErrorKind::Internal, work)))
+                })))
+            }
+            Err(error) => drop(sender.send(Err(error.clone()))),
+        }
         BackgroundTask { result }
     }
 }

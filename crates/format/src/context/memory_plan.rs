@@ -19,7 +19,7 @@ const COLUMN_READER_SIZE_BYTES: usize = 128 << 10;
 ///
 /// | Share | Use |
 /// |---|---|
-/// | 3/8 | write buffers |
+/// | 3/8 | write buffers; or rows that are read ahead, and the cache of point lookups |
 /// | 1/4 | sorted runs being merged, or the open files of a table without a key |
 /// | 1/8 | row groups being encoded |
 /// | 1/4 | batches in queues, sorting, metadata, caches of keys and the allocator's slack |
@@ -40,6 +40,10 @@ pub struct MemoryPlan {
     pub key_index_size_bytes: usize,
     /// The keys that lookups keep from one compaction to the next.
     pub key_cache_size_bytes: usize,
+    /// The files and blocks that point lookups keep.
+    pub lookup_cache_size_bytes: usize,
+    /// The rows of one split that wait for their turn.
+    pub split_queue_size_bytes: usize,
     merge_size_bytes: usize,
 }
 
@@ -59,6 +63,8 @@ impl MemoryPlan {
             open_file_count: budget / 4 / (row_group_size_bytes + OPEN_FILE_SIZE_BYTES),
             key_index_size_bytes: budget / 8,
             key_cache_size_bytes: budget / 8,
+            lookup_cache_size_bytes: budget / 4,
+            split_queue_size_bytes: budget / 16 / task_count,
             write_buffer_size_bytes: budget / 8 * 3,
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,

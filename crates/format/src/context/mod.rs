@@ -1,18 +1,20 @@
 //! The memory and threads that all tables of a program share.
 
 mod background;
+mod cache;
 mod io_runtime;
 mod memory_plan;
 mod memory_pool;
 mod permits;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use alluvium_core::{Error, Result};
 use rayon::prelude::*;
 
 pub use background::BackgroundTask;
+pub use cache::CacheShare;
 pub(crate) use io_runtime::{IoRuntime, IoTask};
 pub use memory_plan::MemoryPlan;
 pub use memory_pool::{MemoryAccount, MemoryHolder, MemoryPool};
@@ -38,10 +40,14 @@ struct Resources {
     flush_permits: Arc<Permits>,
     stream_permits: Arc<Permits>,
     cache_permits: Arc<Permits>,
+    split_permits: Arc<Permits>,
+    cache: OnceLock<Arc<cache::Cache>>,
     temp_dir: PathBuf,
     /// Never waits for I/O or a channel.
     compute: rayon::ThreadPool,
     background: BackgroundThreads,
+    /// Wait for I/O, but never for each other.
+    readers: BackgroundThreads,
     io: IoRuntime,
 }
 
@@ -93,7 +99,10 @@ impl ContextBuilder {
             cache_permits: Permits::new(plan.key_cache_size_bytes),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             compute,
-            background: BackgroundThreads::start(plan.task_count)?,
+            background: BackgroundThreads::new("compact", plan.task_count),
+            readers: BackgroundThreads::new("read", thread_count),
+            split_permits: Permits::new(plan.task_count),
+            cache: OnceLock::new(),
             io: IoRuntime::start(thread_count)?,
             plan,
         })))
@@ -162,6 +171,34 @@ impl Context {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> BackgroundTask<T> {
         self.0.background.spawn(work)
+    }
+
+    /// Queues a short piece of reading, which must not wait for another.
+    #[doc(hidden)]
+    pub fn spawn_read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> BackgroundTask<T> {
+        self.0.readers.spawn(work)
+    }
+
+    /// Room for a thread that reads splits ahead of their use, if any is left.
+    #[doc(hidden)]
+    pub fn try_split_permit(&self) -> Option<Permit> {
+        self.0.split_permits.try_acquire(1)
+    }
+
+    /// A new user of the cache of point lookups.
+    #[doc(hidden)]
+    pub fn cache_share(&self) -> CacheShare {
+        CacheShare::new(
+            self.0.cache.get_or_init(|| cache::new(self.0.plan.lookup_cache_size_bytes)),
+        )
+    }
+
+    #[doc(hidden)]
+    pub fn thread_count(&self) -> usize {
+        self.0.compute.current_num_threads()
     }
 
     pub(crate) fn io(&self) -> &IoRuntime {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use alluvium_core::options::MergeOptions;
-use alluvium_core::{Field, Result, TableSchema, TypeKind, arrow_schema};
+use alluvium_core::{Error, Field, Result, TableSchema, TypeKind, arrow_schema};
 use arrow::datatypes::SchemaRef;
 
 /// The columns of a batch of records in memory: sequence number, row kind, then table columns.
@@ -86,6 +86,12 @@ impl RecordLayout {
     /// The position of one of the table's columns, if the layout has it.
     pub fn position_of(&self, table_column: usize) -> Option<usize> {
         Some(Self::FIRST_VALUE + self.table_columns.iter().position(|&own| own == table_column)?)
+    }
+
+    /// The position of a field that the layout was made to have.
+    pub fn position_of_field(&self, field: &Field) -> Result<usize> {
+        let position = self.fields.iter().position(|own| own.id == field.id);
+        position.ok_or_else(|| Error::internal(format!("column {:?} was not read", field.name)))
     }
 
     /// The positions of `sequence.field`.

@@ -1,10 +1,15 @@
 //! A table's data files, in any format.
 
+mod facts;
 mod layout;
+mod open_file;
+mod read_ahead;
 mod reader;
 mod stats;
 mod writer;
 
+pub use facts::FileFacts;
 pub use layout::RecordLayout;
+pub use open_file::{DataFile, Pushdown};
 pub use reader::DataFileReader;
 pub use writer::{NewFiles, RollingWriter};

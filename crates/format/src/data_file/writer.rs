@@ -2,7 +2,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::options::{Compression, FileFormat, FileOptions, StatsMode, StatsOptions};
+use alluvium_core::options::{
+    Compression, FileFormat, FileIndexOptions, FileOptions, StatsMode, StatsOptions,
+};
 use alluvium_core::{
     BinaryRow, BucketId, DataFileMeta, Datum, Error, Field, FileSource, Result, RowKind,
     SimpleStats,
@@ -13,6 +15,7 @@ use arrow::datatypes::{Int8Type, Int64Type};
 use super::stats::{self, KEY_STATS_MODE};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{self, FileColumn, FileWriter, NewFile};
+use crate::file_index::{self, BloomFilter, FileIndex};
 use crate::storage::Upload;
 use crate::{OrcValueRules, PickedRows, RecordLayout, TableStore};
 
@@ -52,6 +55,7 @@ pub struct RollingWriter {
     format: FileFormat,
     orc_rules: OrcValueRules,
     source: FileSource,
+    index: FileIndexOptions,
     columns: Arc<[FileColumn]>,
     open: Option<OpenFile>,
     finished: NewFiles,
@@ -65,17 +69,16 @@ struct OpenFile {
     min_key: BinaryRow,
     max_key: BinaryRow,
     first_sequence_number: i64,
+    /// Each with its column of the table.
+    bloom_filters: Vec<(usize, BloomFilter<Vec<u8>>)>,
 }
 
 impl RollingWriter {
     pub fn new(store: &Arc<TableStore>, bucket: &BucketId, level: u32, source: FileSource) -> Self {
-        Self::with_options(
-            store,
-            bucket,
-            level,
-            source,
-            (&store.options().file, &store.options().stats),
-        )
+        let options = store.options();
+        let plain =
+            Self::with_options(store, bucket, level, source, (&options.file, &options.stats));
+        Self { index: options.file_index.clone(), ..plain }
     }
 
     /// For the changelog of rows that go to this level.
@@ -106,6 +109,7 @@ impl RollingWriter {
             options: options.clone(),
             stats: stats.clone(),
             orc_rules: OrcValueRules::new(store),
+            index: FileIndexOptions::default(),
             columns: file_columns(store),
             open: None,
             finished,
@@ -121,6 +125,10 @@ impl RollingWriter {
             let end =
                 rows.row_count().min(start + self.step_row_count(&file, rows.row_size_bytes()));
             file.writer.write(rows, start..end)?;
+            for (column, filter) in &mut file.bloom_filters {
+                rows.pieces(RecordLayout::FIRST_VALUE + *column, start..end)
+                    .try_for_each(|piece| filter.add(&piece?))?;
+            }
             file.row_count += (end - start) as u64;
             file.delete_row_count += count_retracts(rows, start..end)?;
             file.max_key = self.key_at(rows, end - 1)?;
@@ -139,16 +147,39 @@ impl RollingWriter {
 
     /// Finishes the open file, if any, so that later records start another.
     pub fn roll(&mut self) -> Result<()> {
-        if let Some(file) = self.open.take() {
-            let meta = self.describe(file)?;
-            self.finished.files.push(Arc::new(meta));
-        }
-        Ok(())
+        let Some(mut file) = self.open.take() else { return Ok(()) };
+        let filters = std::mem::take(&mut file.bloom_filters);
+        let mut meta = self.describe(file)?;
+        let indexed = self.store_index(&mut meta, &filters);
+        self.finished.files.push(Arc::new(meta));
+        indexed
     }
 
     pub fn finish(mut self) -> Result<NewFiles> {
         self.roll()?;
         Ok(self.finished)
+    }
+
+    fn store_index(
+        &self,
+        file: &mut DataFileMeta,
+        filters: &[(usize, BloomFilter<Vec<u8>>)],
+    ) -> Result<()> {
+        if filters.is_empty() {
+            return Ok(());
+        }
+        let name_of = |column: &usize| self.store.schema().fields[*column].name.as_str();
+        let bytes = FileIndex::encode(&Vec::from_iter(
+            filters.iter().map(|(column, filter)| (name_of(column), filter.to_bytes())),
+        ));
+        if bytes.len() as u64 <= self.index.max_embedded_size_bytes {
+            file.embedded_index = Some(bytes);
+            return Ok(());
+        }
+        let name = format!("{}{}", file.file_name, file_index::SUFFIX);
+        let path = format!("{}{name}", self.store.bucket_directory(&self.finished.bucket)?);
+        file.extra_files.push(name);
+        self.store.storage().write(&path, bytes)
     }
 
     /// Rows from files of another format have not passed ORC's rules. Failing would stop every
@@ -191,6 +222,12 @@ impl RollingWriter {
             rows.column(RecordLayout::SEQUENCE_NUMBER, first_pick..first_pick + 1)?;
         Ok(OpenFile {
             first_sequence_number: first_number.as_primitive::<Int64Type>().value(0),
+            bloom_filters: self
+                .index
+                .bloom_filters
+                .iter()
+                .map(|options| (options.column, BloomFilter::new(options)))
+                .collect(),
             name,
             writer,
             row_count: 0,

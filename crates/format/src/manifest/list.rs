@@ -22,11 +22,11 @@ pub struct ManifestMeta {
     pub file_size_bytes: u64,
     pub added_file_count: u64,
     pub deleted_file_count: u64,
-    partition_stats: SimpleStats,
-    schema_id: i64,
+    pub partition_stats: SimpleStats,
+    pub schema_id: i64,
     buckets: [Option<i32>; 2],
     levels: [Option<i32>; 2],
-    row_ids: [Option<i64>; 2],
+    pub row_ids: [Option<i64>; 2],
 }
 
 impl ManifestMeta {

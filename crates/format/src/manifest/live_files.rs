@@ -95,6 +95,16 @@ impl LiveFiles {
         Self::default().extended(source, manifests)
     }
 
+    /// A snapshot's files, as far as these of its manifests tell. They are complete for each
+    /// partition that the other manifests have no entry for.
+    pub fn of_part(
+        source: Manifests,
+        snapshot: &Snapshot,
+        manifests: Vec<ManifestMeta>,
+    ) -> Result<Self> {
+        Self { index: index_of(source, snapshot)?, ..Self::default() }.extended(source, manifests)
+    }
+
     /// How many files are deleted without ever having been added.
     pub fn unmatched_delete_count(&self) -> usize {
         self.early_deletes.len()
@@ -107,8 +117,7 @@ impl LiveFiles {
             return Ok(self);
         }
         if self.index_manifest != snapshot.index_manifest {
-            let index = snapshot.index_manifest.as_ref().map(|name| source.index(name));
-            self.index = index.transpose()?.unwrap_or_default();
+            self.index = index_of(source, snapshot)?;
         }
         let mut next = self.extended(source, source.of_snapshot(snapshot)?)?;
         next.delta_manifest_list = Some(snapshot.delta_manifest_list.clone());
@@ -147,4 +156,11 @@ impl LiveFiles {
             }
         }
     }
+}
+
+fn index_of(source: Manifests, snapshot: &Snapshot) -> Result<IndexFiles> {
+    snapshot
+        .index_manifest
+        .as_ref()
+        .map_or_else(|| Ok(IndexFiles::default()), |name| source.index(name))
 }

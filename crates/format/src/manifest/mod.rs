@@ -91,7 +91,8 @@ impl<'a> Manifests<'a> {
         self.read(file_name, None, ManifestEntry::from_avro)
     }
 
-    fn delta(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
+    /// The manifests of what a snapshot itself added and deleted.
+    pub fn delta(&self, snapshot: &Snapshot) -> Result<Vec<ManifestMeta>> {
         self.list(
             &snapshot.delta_manifest_list,
             snapshot.delta_manifest_list_size,

@@ -4,6 +4,7 @@ mod bounds;
 mod checksums;
 mod encodings;
 mod int96;
+mod pruning;
 mod reader;
 mod schema;
 mod writer;

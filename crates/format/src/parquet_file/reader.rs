@@ -12,45 +12,63 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::PageReader;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy, RowGroupMetaData};
+use parquet::file::metadata::{
+    ColumnChunkMask, ColumnChunkMetaData, PageIndexPolicy, ParquetStatisticsPolicy,
+    RowGroupMetaData,
+};
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::int96;
-use crate::ReadableFile;
-use crate::file_codec::{FileBatches, MAX_BATCH_ROW_COUNT, decoding};
+use crate::file_codec::{FileBatches, MAX_BATCH_ROW_COUNT, SelectableBatches, decoding};
+use crate::{ReadableFile, RowRanges};
 
 /// A Parquet file whose footer has been read. Its errors are of kind `Corrupt`.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ParquetFile {
     file: ReadableFile,
     schema: SchemaRef,
-    metadata: ArrowReaderMetadata,
+    pub(super) metadata: ArrowReaderMetadata,
 }
 
 /// The batches of a [`ParquetFile`]. INT96 columns hold their twelve bytes, for the cast to read.
 #[derive(Debug)]
 pub struct ParquetBatches {
-    source: BatchSource,
-    reader: ParquetRecordBatchReader,
-    remaining_row_count: u64,
-}
-
-#[derive(Debug)]
-struct BatchSource {
     file: ParquetFile,
-    mask: ProjectionMask,
+    columns: Vec<usize>,
     batch_row_count: usize,
+    selection: Option<RowRanges>,
+    /// Made for the first batch.
+    reader: Option<ParquetRecordBatchReader>,
+    remaining_row_count: u64,
 }
 
 impl ParquetFile {
     pub fn open(file: ReadableFile) -> Result<Self> {
-        let options =
-            ArrowReaderOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        Self::load(
+            file,
+            ArrowReaderOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll),
+        )
+    }
+
+    /// With its statistics and page indexes.
+    pub(crate) fn open_with_indexes(file: ReadableFile) -> Result<Self> {
+        Self::load(
+            file,
+            ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional),
+        )
+    }
+
+    fn load(file: ReadableFile, options: ArrowReaderOptions) -> Result<Self> {
         let mut metadata = decoding(|| ArrowReaderMetadata::load(&file, options.clone()))?;
         let (schema, columns) = (metadata.schema().clone(), metadata.parquet_schema());
         if columns.columns().iter().any(|column| column.physical_type() == Physical::INT96) {
             let root = columns.root_schema_ptr();
+            let options = options
+                .with_column_stats_policy(ParquetStatisticsPolicy::skip_except(&leaves_but_int96(
+                    columns,
+                )))
+                .with_column_index_mask(ColumnChunkMask::columns(leaves_but_int96(columns)));
             metadata = decoding(|| {
                 let disguised = Arc::new(SchemaDescriptor::new(int96::disguise_schema(&root)?));
                 ArrowReaderMetadata::load(&file, options.with_parquet_schema(disguised))
@@ -68,54 +86,72 @@ impl ParquetFile {
         self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
     }
 
+    /// The memory that the footer takes.
+    pub(crate) fn footer_size_bytes(&self) -> usize {
+        self.metadata.metadata().memory_size()
+    }
+
+    /// About the size of a decoded row in the row group where that is largest.
+    pub(crate) fn row_size_bytes(&self, mask: &ProjectionMask) -> Result<usize> {
+        decoding(|| {
+            let row_groups = self.metadata.metadata().row_groups().iter();
+            Ok::<_, Error>(
+                row_groups.map(|group| row_size_bytes(&self.file, group, mask)).fold(1, usize::max),
+            )
+        })
+    }
+
     /// Reads these columns, in the file's order, in batches of about `batch_size_bytes`.
     pub fn batches(
         self,
         columns: impl IntoIterator<Item = usize>,
         batch_size_bytes: usize,
     ) -> Result<ParquetBatches> {
-        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns);
-        let remaining_row_count = self.row_count();
-        let row_size_bytes = decoding(|| {
-            let row_groups = self.metadata.metadata().row_groups().iter();
-            Ok::<_, Error>(row_groups.map(|group| row_size_bytes(&self.file, group, &mask)).max())
-        })?;
-        let batch_row_count =
-            (batch_size_bytes / row_size_bytes.unwrap_or(1).max(1)).clamp(1, MAX_BATCH_ROW_COUNT);
-        let source = BatchSource { file: self, mask, batch_row_count };
-        let reader = decoding(|| source.builder().build())?;
-        Ok(ParquetBatches { source, reader, remaining_row_count })
-    }
-}
-
-impl BatchSource {
-    fn builder(&self) -> ParquetRecordBatchReaderBuilder<ReadableFile> {
-        ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.file.file.clone(),
-            self.file.metadata.clone(),
-        )
-        .with_projection(self.mask.clone())
-        .with_batch_size(self.batch_row_count)
+        let columns: Vec<_> = columns.into_iter().collect();
+        let batch_row_count = batch_size_bytes / self.row_size_bytes(&self.mask(&columns))?;
+        Ok(ParquetBatches {
+            batch_row_count: batch_row_count.clamp(1, MAX_BATCH_ROW_COUNT),
+            remaining_row_count: self.row_count(),
+            selection: None,
+            reader: None,
+            file: self,
+            columns,
+        })
     }
 
-    /// The row groups that hold some of the positions, and those rows within them.
-    fn locate(&self, mut positions: &[u64]) -> (Vec<usize>, RowSelection) {
-        let (mut row_groups, mut rows) = (Vec::new(), Vec::with_capacity(positions.len()));
+    fn mask(&self, columns: &[usize]) -> ProjectionMask {
+        ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied())
+    }
+
+    /// The row groups that hold some of the rows, and those rows within them.
+    fn locate(&self, mut rows: RowRanges) -> (Vec<usize>, RowSelection) {
+        let (mut row_groups, mut ranges) = (Vec::new(), Vec::new());
         let (mut end, mut omitted_count) = (0, 0);
-        for (index, group) in self.file.metadata.metadata().row_groups().iter().enumerate() {
+        for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
             end += group.num_rows() as u64;
-            let within;
-            (within, positions) =
-                positions.split_at(positions.partition_point(|&position| position < end));
-            match within {
+            let within = rows.take_before(end);
+            match within[..] {
                 [] => omitted_count += group.num_rows() as u64,
                 _ => row_groups.push(index),
             }
-            rows.extend(within.iter().map(|position| (position - omitted_count) as usize));
+            let shifted = |position| (position - omitted_count) as usize;
+            ranges.extend(within.iter().map(|range| shifted(range.start)..shifted(range.end)));
         }
-        let ranges = rows.into_iter().map(|row| row..row + 1);
-        (row_groups, RowSelection::from_consecutive_ranges(ranges, (end - omitted_count) as usize))
+        (
+            row_groups,
+            RowSelection::from_consecutive_ranges(
+                ranges.into_iter(),
+                (end - omitted_count) as usize,
+            ),
+        )
     }
+}
+
+/// An INT96's bounds mean nothing, and are not those of its disguise.
+fn leaves_but_int96(schema: &SchemaDescriptor) -> Vec<usize> {
+    (0..schema.num_columns())
+        .filter(|&leaf| schema.column(leaf).physical_type() != Physical::INT96)
+        .collect()
 }
 
 /// About the size of a decoded row.
@@ -149,7 +185,12 @@ fn dictionary_value_size_bytes(file: &ReadableFile, chunk: &ColumnChunkMetaData)
 impl ParquetBatches {
     /// The next batch, or `None` once every row that the footer promises has come.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let batch = decoding(|| self.reader.next().transpose())?;
+        let reader = match self.reader.take() {
+            Some(reader) => reader,
+            None => self.start()?,
+        };
+        let reader = self.reader.insert(reader);
+        let batch = decoding(|| reader.next().transpose())?;
         let row_count = batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
         match self.remaining_row_count.checked_sub(row_count) {
             Some(remaining) if remaining == 0 || batch.is_some() => {
@@ -159,20 +200,50 @@ impl ParquetBatches {
         }
         Ok(batch)
     }
+
+    pub(crate) fn of_at_most(self, row_count: usize) -> Self {
+        Self { batch_row_count: self.batch_row_count.min(row_count), ..self }
+    }
+
+    fn start(&self) -> Result<ParquetRecordBatchReader> {
+        let ParquetFile { file, metadata, .. } = self.file.clone();
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
+            .with_projection(self.file.mask(&self.columns))
+            .with_batch_size(self.batch_row_count);
+        if let Some(rows) = self.selection.clone() {
+            let (row_groups, rows) = self.file.locate(rows);
+            builder = builder.with_row_groups(row_groups).with_row_selection(rows);
+        }
+        decoding(|| builder.build())
+    }
 }
 
 impl FileBatches for ParquetBatches {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         Self::next_batch(self)
     }
+}
 
-    fn select(&mut self, positions: &[u64]) -> Result<bool> {
-        let (row_groups, rows) = self.source.locate(positions);
-        self.reader = decoding(|| {
-            self.source.builder().with_row_groups(row_groups).with_row_selection(rows).build()
-        })?;
-        self.remaining_row_count = positions.len() as u64;
-        Ok(true)
+impl SelectableBatches for ParquetBatches {
+    fn select(&mut self, rows: RowRanges) {
+        self.remaining_row_count = rows.row_count();
+        (self.selection, self.reader) = (Some(rows), None);
+    }
+
+    fn into_lanes(self: Box<Self>, count: usize) -> Vec<Box<dyn FileBatches>> {
+        // Where pages are skipped, the batches of different columns may end at different rows.
+        let count = if self.selection.is_some() { 1 } else { count.min(self.columns.len()).max(1) };
+        let lane = |first: usize| -> Box<dyn FileBatches> {
+            let columns = self.columns.iter().copied().skip(first).step_by(count).collect();
+            Box::new(Self {
+                file: self.file.clone(),
+                columns,
+                selection: self.selection.clone(),
+                reader: None,
+                ..*self
+            })
+        };
+        (0..count).map(lane).collect()
     }
 }
 

@@ -8,6 +8,7 @@ mod listing;
 mod location;
 mod readable_file;
 mod upload;
+mod watch;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub use listing::StoredFile;
 pub use location::is_storage_option;
 pub use readable_file::ReadableFile;
 pub(crate) use upload::Upload;
+pub use watch::DirectoryWatch;
 
 use crate::Context;
 use location::{Backend, Medium};

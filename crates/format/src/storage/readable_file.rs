@@ -47,6 +47,10 @@ impl ReadableFile {
         self.size_bytes
     }
 
+    pub(crate) fn memory_size_bytes(&self) -> usize {
+        if let Content::InMemory(bytes) = &self.content { bytes.len() } else { 0 }
+    }
+
     /// Another reader of the same file.
     #[must_use]
     pub fn starting_at(&self, position: u64) -> Self {

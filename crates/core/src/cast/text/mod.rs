@@ -18,8 +18,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 pub use json::{JsonObject, json_text};
+pub(super) use number::round_decimal;
+pub(crate) use temporal::nanos_per_tick;
+pub(super) use temporal::to_ticks;
 pub use temporal::{DateTimeText, parse_date_time};
-pub(super) use temporal::{nanos_per_tick, to_ticks};
 
 use crate::{Error, Result, TypeKind, excerpt};
 

@@ -19,6 +19,18 @@ pub(super) fn parse_float<T: FromStr + Into<f64> + Copy>(text: &str) -> Parsed<T
 
 /// The unscaled value. Arrow's parser would round surplus digits away.
 pub(super) fn parse_decimal(text: &str, precision: u8, scale: i8) -> Parsed<i128> {
+    match round_decimal(text, precision, scale)? {
+        (_, false) => Err("it has too many decimal places"),
+        (unscaled, true) => unscaled.ok_or(OUT_OF_RANGE),
+    }
+}
+
+/// The unscaled value, rounded half up, unless it is out of range; and whether no digit was lost.
+pub(in crate::cast) fn round_decimal(
+    text: &str,
+    precision: u8,
+    scale: i8,
+) -> Parsed<(Option<i128>, bool)> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => {
@@ -34,15 +46,17 @@ pub(super) fn parse_decimal(text: &str, precision: u8, scale: i8) -> Parsed<i128
     let trailing_zero_count = digits().rev().take_while(|&byte| byte == b'0').count();
     let significant_count = whole.len() + fraction.len() - trailing_zero_count;
     if significant_count == 0 {
-        return Ok(0);
+        return Ok((Some(0), true));
     }
     let shift =
         i64::from(exponent) + i64::from(scale) + whole.len() as i64 - significant_count as i64;
-    let shift = u32::try_from(shift).map_err(|_| "it has too many decimal places")?;
+    let kept_count = significant_count as i64 + shift.min(0);
+    let rounds_up = shift < 0 && kept_count >= 0 && digits().nth(kept_count as usize) >= Some(b'5');
     let push = |value: i128, byte: u8| value.checked_mul(10)?.checked_add((byte - b'0').into());
-    (digits().take(significant_count).try_fold(0, push))
-        .and_then(|value| value.checked_mul(10i128.checked_pow(shift)?))
+    let unscaled = (digits().take(kept_count.max(0) as usize).try_fold(0, push))
+        .and_then(|value| value.checked_mul(10i128.checked_pow(shift.max(0).try_into().ok()?)?))
+        .and_then(|value| value.checked_add(rounds_up.into()))
         .filter(|value| *value < 10i128.pow(precision.into()))
-        .map(|value| if text.starts_with('-') { -value } else { value })
-        .ok_or(OUT_OF_RANGE)
+        .map(|value| if text.starts_with('-') { -value } else { value });
+    Ok((unscaled, shift >= 0))
 }

@@ -121,7 +121,7 @@ pub(super) fn parse_timestamp(text: &str, unit: TimeUnit, is_instant: bool) -> P
     )
 }
 
-pub(in crate::cast) fn nanos_per_tick(unit: TimeUnit) -> i128 {
+pub(crate) fn nanos_per_tick(unit: TimeUnit) -> i128 {
     match unit {
         TimeUnit::Second => 1_000_000_000,
         TimeUnit::Millisecond => 1_000_000,

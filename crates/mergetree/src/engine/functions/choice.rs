@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use alluvium_core::Result;
+use alluvium_core::{Result, with_one_nan};
 use arrow::array::{Array, ArrayRef, DynComparator, UInt32Array, make_comparator, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{SortOptions, interleave, take};
@@ -10,7 +10,6 @@ use arrow::compute::{SortOptions, interleave, take};
 use super::skipping_nulls;
 use crate::engine::fold::{ColumnFold, Function};
 use crate::key_groups::Position;
-use crate::keys::with_one_nan;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {

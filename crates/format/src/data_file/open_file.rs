@@ -1,0 +1,157 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use alluvium_core::options::FileFormat;
+use alluvium_core::{BucketId, DataFileMeta, Error, Predicate, Result};
+use parquet::arrow::ProjectionMask;
+
+use crate::file_codec::{EncodedFile, MAX_BATCH_ROW_COUNT};
+use crate::{
+    DataFileReader, FileFacts, FileIndex, ReadableFile, RecordLayout, RowRanges, TableStore,
+};
+
+/// About how much larger a record is decoded than stored, where the file does not say.
+const EXPANSION_FACTOR: u64 = 4;
+/// A smaller file is decoded in less time than other threads take to wake.
+const MIN_READ_AHEAD_SIZE_BYTES: u64 = 128 << 10;
+
+/// An open data file, which any number of readers can share.
+#[derive(Debug, Clone)]
+pub struct DataFile {
+    location: Arc<str>,
+    readable: ReadableFile,
+    pub(super) encoded: EncodedFile,
+    pub(super) schema_id: i64,
+    /// What the manifest says.
+    pub(super) row_count: u64,
+    pub(super) first_sequence_number: i64,
+}
+
+/// What a read hands down to each of its files.
+#[derive(Debug, Clone, Default)]
+pub struct Pushdown {
+    /// Records that do not pass are left out.
+    pub predicate: Predicate,
+    /// How many reader threads decode one file ahead of its use.
+    pub lane_count: usize,
+    /// Counts the records that were never decoded.
+    pub skipped_row_count: Arc<AtomicU64>,
+}
+
+impl DataFile {
+    /// Only `with_indexes` can [`Self::rows_that_may_pass`] leave any out.
+    pub fn open(
+        store: &TableStore,
+        bucket: &BucketId,
+        file: &DataFileMeta,
+        with_indexes: bool,
+    ) -> Result<Self> {
+        let path = format!("{}{}", store.bucket_directory(bucket)?, file.file_name);
+        let location: Arc<str> = store.storage().location_of(&path).into();
+        let format = format_of(file).map_err(|error| error.context(&location))?;
+        let readable = store.storage().open_file(&path, file.file_size_bytes)?;
+        let encoded =
+            EncodedFile::open(format, readable.clone(), with_indexes).and_then(|encoded| {
+                let found =
+                    encoded.as_parquet().map_or(file.row_count, |parquet| parquet.row_count());
+                check_row_count(found, file.row_count).map(|()| encoded)
+            });
+        Ok(Self {
+            encoded: encoded.map_err(|error| explain(&readable, &location, error))?,
+            schema_id: file.schema_id,
+            row_count: file.row_count,
+            first_sequence_number: file.min_sequence_number,
+            location,
+            readable,
+        })
+    }
+
+    /// By the statistics of row groups and pages, which only Parquet's reader knows.
+    pub fn rows_that_may_pass(&self, predicate: &Predicate, facts: &FileFacts) -> RowRanges {
+        let Some(parquet) = self.encoded.as_parquet() else { return (0..self.row_count).into() };
+        let tests = predicate.tests().into_iter();
+        let columns: HashMap<_, _> = tests
+            .filter_map(|test| Some((test.field.id, facts.comparable(&test.field)?)))
+            .collect();
+        parquet.rows_that_may_pass(predicate, &columns, |field| facts.column(field))
+    }
+
+    /// About the size of a decoded record with every column.
+    pub fn row_size_bytes(&self) -> Result<usize> {
+        match self.encoded.as_parquet() {
+            Some(parquet) => {
+                parquet.row_size_bytes(&ProjectionMask::all()).map_err(|error| self.explain(error))
+            }
+            None => Ok((EXPANSION_FACTOR * self.readable.size_bytes() / self.row_count.max(1))
+                .max(1) as usize),
+        }
+    }
+
+    /// What keeping it open takes.
+    pub fn memory_size_bytes(&self) -> usize {
+        self.readable.memory_size_bytes()
+            + self.encoded.as_parquet().map_or(0, |parquet| parquet.footer_size_bytes())
+    }
+
+    pub(super) fn explain(&self, error: Error) -> Error {
+        explain(&self.readable, &self.location, error)
+    }
+}
+
+impl Pushdown {
+    /// A reader of the file's records that pass, unless its index shows that none does.
+    pub fn open(
+        &self,
+        store: &TableStore,
+        bucket: &BucketId,
+        file: &DataFileMeta,
+        layout: &RecordLayout,
+    ) -> Result<Option<DataFileReader>> {
+        let is_filtered = !self.predicate.passes_all();
+        let facts = is_filtered.then(|| FileFacts::of(store, bucket, file)).transpose()?;
+        if let Some(facts) = &facts
+            && self.predicate.tests().iter().any(|test| test.listed_values().is_some())
+            && !facts.may_pass(&self.predicate, &FileIndex::read(store, bucket, file)?)
+        {
+            self.skipped_row_count.fetch_add(file.row_count, Relaxed);
+            return Ok(None);
+        }
+        let opened = DataFile::open(store, bucket, file, is_filtered)?;
+        let mut reader = DataFileReader::new(store, &opened, layout, MAX_BATCH_ROW_COUNT)?;
+        if let Some(facts) = &facts {
+            let rows = opened.rows_that_may_pass(&self.predicate, facts);
+            self.skipped_row_count.fetch_add(file.row_count - rows.row_count(), Relaxed);
+            if rows.row_count() < file.row_count {
+                reader.select(rows);
+            }
+            reader.predicate = Some(self.predicate.clone());
+        }
+        Ok(Some(match self.lane_count > 0 && file.file_size_bytes >= MIN_READ_AHEAD_SIZE_BYTES {
+            true => reader.reading_ahead(store.context(), self.lane_count),
+            false => reader,
+        }))
+    }
+}
+
+fn explain(readable: &ReadableFile, location: &str, error: Error) -> Error {
+    readable.storage_failure().unwrap_or_else(|| error.context(location))
+}
+
+fn format_of(file: &DataFileMeta) -> Result<FileFormat> {
+    if file.external_path.is_some() {
+        return Err(Error::unsupported(
+            "files placed by 'data-file.external-paths' are not supported",
+        ));
+    }
+    FileFormat::of_file(&file.file_name)
+}
+
+pub(super) fn check_row_count(found: u64, recorded: u64) -> Result<()> {
+    match found == recorded {
+        true => Ok(()),
+        false => {
+            Err(Error::corrupt(format!("it has {found} rows, but its manifest says {recorded}")))
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The pieces that say what changed: in one snapshot, or between two.
+
+use std::collections::{BTreeMap, HashSet};
+
+use alluvium_core::options::{ChangelogProducer, IncrementalMode, ScanOptions, TableKind};
+use alluvium_core::{Error, Result, Version};
+use alluvium_format::{CommitKind, EntryKind, ManifestMeta, Snapshot, TableStore};
+
+use crate::piece::{Piece, pieces_of};
+use crate::pruning::Pruner;
+use crate::split::reading_order;
+use crate::{Split, history};
+
+/// A snapshot's changes, unmerged. Unless a mode is given, they are its changelog if the table had a
+/// producer then, and else its new files. An overwrite has none.
+pub(crate) fn of_snapshot(
+    pruner: &mut Pruner,
+    snapshot: &Snapshot,
+    mode: Option<IncrementalMode>,
+) -> Result<Vec<Piece>> {
+    let store = pruner.store().clone();
+    let reads_changelog = match mode {
+        Some(mode) => mode == IncrementalMode::Changelog,
+        None => {
+            ChangelogProducer::of(&*store.schemas().get(snapshot.schema_id)?)?
+                != ChangelogProducer::None
+        }
+    };
+    let splits = match snapshot.commit_kind {
+        CommitKind::Overwrite => {
+            tracing::warn!(
+                "snapshot {} is an overwrite, which has no changes to read",
+                snapshot.id
+            );
+            Vec::new()
+        }
+        _ if reads_changelog => (store.manifests().changelog(snapshot))
+            .and_then(|manifests| splits_in(pruner, manifests, EntryKind::Add))
+            .map_err(|error| error.context(format!("the changelog of snapshot {}", snapshot.id)))?,
+        CommitKind::Append => {
+            splits_in(pruner, store.manifests().delta(snapshot)?, EntryKind::Add)?
+        }
+        _ => Vec::new(),
+    };
+    pieces_of(splits, |split| pruner.unmerged(split))
+}
+
+/// With a key, the rows that an overwrite replaced as `-D`; then its new rows.
+pub(crate) fn of_overwrite(pruner: &mut Pruner, snapshot: &Snapshot) -> Result<Vec<Piece>> {
+    let store = pruner.store().clone();
+    let (manifests, mut pieces) = (store.manifests().delta(snapshot)?, Vec::new());
+    let mut removed = splits_in(pruner, manifests.clone(), EntryKind::Delete)?;
+    if store.layout().has_key() && !removed.is_empty() {
+        store.with_live_files(Some(&store.snapshots().get(snapshot.id - 1)?), |live| {
+            removed
+                .iter_mut()
+                .for_each(|split| split.vector_files = live.vector_files(&split.bucket).to_vec());
+            Ok(())
+        })?;
+        pieces = pieces_of(removed, |split| pruner.merged(split))?;
+        pieces.iter_mut().for_each(|piece| piece.is_removed = true);
+    }
+    let added = splits_in(pruner, manifests, EntryKind::Add)?;
+    pieces.extend(pieces_of(added, |split| pruner.merged(split))?);
+    Ok(pieces)
+}
+
+/// The changes after one state, up to and with another.
+pub(crate) fn between(
+    pruner: &mut Pruner,
+    [start, end]: [&Version; 2],
+    options: &ScanOptions,
+) -> Result<Vec<Piece>> {
+    let store = pruner.store().clone();
+    let [start, end] = [history::resolved(&store, start)?, history::resolved(&store, end)?];
+    let are_tags = matches!((&start, &end), (Version::Tag(_), Version::Tag(_)))
+        && !options.takes_tags_as_snapshots;
+    let mode = options.incremental_mode.or(are_tags.then_some(IncrementalMode::Diff));
+    let (start_id, end_id) = (id_of(&store, &start)?, id_of(&store, &end)?);
+    if start_id > end_id
+        || matches!((&start, &end), (Version::Time(start), Version::Time(end)) if start > end)
+    {
+        return Err(Error::invalid_argument(format!(
+            "the start, {start}, is after the end, {end}"
+        )));
+    }
+    if mode == Some(IncrementalMode::Diff) {
+        let state =
+            |version, id| (id > 0).then(|| history::snapshot_of(&store, version)).transpose();
+        return diff(pruner, [state(&start, start_id)?, state(&end, end_id)?]);
+    }
+    if mode == Some(IncrementalMode::Changelog)
+        && store.options().changelog.producer == ChangelogProducer::None
+    {
+        return Err(Error::invalid_argument(
+            "the table has no 'changelog-producer', so read its delta or a diff",
+        ));
+    }
+    pieces_of(start_id + 1..=end_id, |id| of_snapshot(pruner, &store.snapshots().get(id)?, mode))
+}
+
+/// The empty table before the first snapshot is 0.
+fn id_of(store: &TableStore, version: &Version) -> Result<i64> {
+    match *version {
+        Version::Snapshot(id) if (0..i64::MAX).contains(&id) => Ok(id),
+        Version::Time(millis)
+            if store.snapshots().find(1)?.is_some_and(|first| first.time_millis > millis) =>
+        {
+            Ok(0)
+        }
+        _ => Ok(history::snapshot_of(store, version)?.id),
+    }
+}
+
+fn diff(pruner: &mut Pruner, snapshots: [Option<Snapshot>; 2]) -> Result<Vec<Piece>> {
+    let store = pruner.store().clone();
+    let (mut buckets, mut bucket_counts) = (BTreeMap::new(), BTreeMap::new());
+    for (side, snapshot) in snapshots.iter().enumerate() {
+        for mut split in pruner.splits(snapshot.as_ref())? {
+            split.hide_uncompacted(&store);
+            let count =
+                *bucket_counts.entry(split.bucket.partition.clone()).or_insert(split.total_buckets);
+            if count != split.total_buckets && store.layout().has_key() {
+                return Err(Error::unsupported(format!(
+                    "{} was rescaled between the two states, so they cannot be compared",
+                    store.bucket_label(&split.bucket)
+                )));
+            }
+            let empty = Split { files: Vec::new(), vector_files: Vec::new(), ..split.clone() };
+            let order = reading_order(&store, &split.bucket)?;
+            buckets.entry(order).or_insert_with(|| [empty.clone(), empty])[side] = split;
+        }
+    }
+    let changed = buckets.into_values().filter(|[before, after]| {
+        before.files != after.files || before.vector_files != after.vector_files
+    });
+    pieces_of(changed, |states| match store.layout().has_key() {
+        true => pruner.diff(states),
+        false => pruner.unmerged(new_files(&store, states)?),
+    })
+}
+
+/// Without a key, nothing tells a row that was rewritten from one that is new.
+fn new_files(store: &TableStore, [before, mut after]: [Split; 2]) -> Result<Split> {
+    let (old_names, file_count): (HashSet<_>, _) =
+        (before.files.iter().map(|file| &file.file_name).collect(), after.files.len());
+    after.files.retain(|file| !old_names.contains(&file.file_name));
+    match file_count - after.files.len() == old_names.len()
+        && before.vector_files == after.vector_files
+    {
+        true => Ok(after),
+        false => Err(Error::unsupported(format!(
+            "{} was rewritten between the two states, and has no key to compare rows by; set 'incremental-between-scan-mode' = 'delta'",
+            store.bucket_label(&after.bucket)
+        ))),
+    }
+}
+
+/// The files of one kind of entry, by partition value and bucket, and within those as written.
+fn splits_in(
+    pruner: &mut Pruner,
+    manifests: Vec<ManifestMeta>,
+    kind: EntryKind,
+) -> Result<Vec<Split>> {
+    let (store, mut splits) = (pruner.store().clone(), BTreeMap::new());
+    for manifest in pruner.manifests(manifests) {
+        for entry in
+            store.manifests().entries(&manifest)?.into_iter().filter(|entry| entry.kind == kind)
+        {
+            let order = reading_order(&store, &entry.bucket)?;
+            let empty = Split {
+                bucket: entry.bucket,
+                total_buckets: entry.total_buckets,
+                files: Vec::new(),
+                vector_files: Vec::new(),
+            };
+            splits.entry(order).or_insert(empty).files.push(entry.file);
+        }
+    }
+    if store.options().bucket.kind == TableKind::Queue {
+        splits
+            .values_mut()
+            .for_each(|split| split.files.sort_by_key(|file| file.min_sequence_number));
+    }
+    pruner.buckets(splits.into_values().collect())
+}

@@ -1,0 +1,183 @@
+//! Point lookups in a table: sends each key to the buckets that may have it.
+
+mod view;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium_core::cast::cast_input;
+use alluvium_core::options::ScanMode;
+use alluvium_core::{Error, ErrorKind, Field, Result, arrow_schema, excerpt};
+use alluvium_format::{RecordLayout, Snapshot, TableStore};
+use alluvium_mergetree::{Matches, PointLookup};
+use arrow::array::{Array, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::compute::interleave;
+use arrow::datatypes::SchemaRef;
+use parking_lot::Mutex;
+
+use crate::history::State;
+use crate::table_read::{chosen_fields, layout_for};
+use view::{KeyColumns, Route, View};
+
+/// About how much larger a record is decoded than stored.
+const EXPANSION_FACTOR: u64 = 4;
+
+/// The rows of some keys.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Found {
+    /// In the order of their keys. A key that is not in the table has none.
+    pub rows: RecordBatch,
+    /// For each row, the index of its key among those asked for.
+    pub key_indices: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct TableLookup {
+    store: Arc<TableStore>,
+    fields: Vec<Field>,
+    layout: RecordLayout,
+    search: Arc<PointLookup>,
+    state: State,
+    refresh_interval: Duration,
+    /// And when it was last known to be current.
+    view: Mutex<Option<(Arc<View>, Instant)>>,
+}
+
+impl TableLookup {
+    pub fn new(
+        store: &Arc<TableStore>,
+        mode: &ScanMode,
+        columns: Option<&[String]>,
+        refresh_interval: Duration,
+    ) -> Result<Self> {
+        if !store.layout().has_key() {
+            return Err(Error::invalid_argument(
+                "the table has no primary key to look up; read it with a filter",
+            ));
+        }
+        let state = State::of(store, mode)?;
+        let store = state.store(store)?;
+        let fields = chosen_fields(&store.schema().fields, columns)?;
+        let layout = layout_for(&store, fields.iter())?;
+        let search = PointLookup::new(&store, layout.clone())?.into();
+        Ok(Self { store, fields, layout, search, state, refresh_interval, view: Mutex::default() })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        arrow_schema(&self.fields)
+    }
+
+    /// The columns of the primary key.
+    pub fn key_fields(&self) -> Vec<Field> {
+        self.store.schema().fields_named(&self.store.schema().primary_keys)
+    }
+
+    /// About how many keys' rows fit in the memory budget at once.
+    pub fn batch_key_count(&self) -> Result<usize> {
+        let view = self.view(self.refresh_interval)?;
+        let row_size_bytes = view
+            .files()
+            .map(|file| EXPANSION_FACTOR * file.file_size_bytes / file.row_count.max(1))
+            .max();
+        let size_bytes = self.store.context().memory_plan().lookup_cache_size_bytes / 4;
+        Ok((size_bytes / row_size_bytes.unwrap_or(1).max(64) as usize).max(1))
+    }
+
+    pub fn get(&self, keys: &RecordBatch) -> Result<Found> {
+        let keys = self.key_columns(keys)?;
+        let mut view = self.view(self.refresh_interval)?;
+        loop {
+            match self.find(&view, &keys) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    // Its files may have expired with their snapshot.
+                    let newer = self.view(Duration::ZERO)?;
+                    view =
+                        Some(newer).filter(|newer| newer.snapshot != view.snapshot).ok_or(error)?;
+                }
+                found => return self.in_order_of_keys(&found?),
+            }
+        }
+    }
+
+    /// By name, as the table's types.
+    fn key_columns(&self, keys: &RecordBatch) -> Result<KeyColumns> {
+        let column = |field: Field| {
+            let name = excerpt(&field.name);
+            let given = keys
+                .column_by_name(&field.name)
+                .ok_or_else(|| Error::invalid_input(format!("the keys lack column {name}")))?;
+            let column = cast_input(given, &field.data_type.kind)
+                .map_err(|error| error.context(format!("column {name}")))?;
+            Ok((field.name, column))
+        };
+        self.key_fields().into_iter().map(column).collect()
+    }
+
+    fn view(&self, max_age: Duration) -> Result<Arc<View>> {
+        let (mut known, now) = (self.view.lock(), Instant::now());
+        if let Some((view, _)) = known.as_ref().filter(|(_, time)| now - *time < max_age) {
+            return Ok(view.clone());
+        }
+        let view = loop {
+            let snapshot = self.state.snapshot(&self.store)?;
+            let identity = snapshot.as_ref().map(Snapshot::identity);
+            if let Some((view, _)) = known.as_ref().filter(|(view, _)| view.snapshot == identity) {
+                break view.clone();
+            }
+            match View::of(&self.store, &self.state, snapshot.as_ref()) {
+                Err(_) if self.state.snapshot(&self.store)? != snapshot => {}
+                view => break Arc::new(view?),
+            }
+        };
+        Ok(known.insert((view, now)).0.clone())
+    }
+
+    fn find(&self, view: &View, keys: &KeyColumns) -> Result<Vec<Matches>> {
+        let trimmed = self.store.schema().trimmed_primary_keys();
+        let sought =
+            Arc::new(self.search.sought(trimmed.iter().map(|name| keys[name].clone()).collect())?);
+        let job = |(bucket, probes): Route| {
+            let (store, search, sought) = (self.store.clone(), self.search.clone(), sought.clone());
+            move || bucket.find(&store, &search, &sought, probes.to_vec())
+        };
+        let routes = view.routes(&self.store, keys)?;
+        if let [only] = &routes[..] {
+            return job(only.clone())();
+        }
+        let (context, mut routes) = (self.store.context(), routes.into_iter());
+        let (mut running, mut matches) = (VecDeque::new(), Vec::new());
+        loop {
+            let room = 2 * context.thread_count() - running.len();
+            running.extend(routes.by_ref().take(room).map(|route| context.spawn_read(job(route))));
+            let Some(task) = running.pop_front() else { return Ok(matches) };
+            matches.extend(task.wait()?);
+        }
+    }
+
+    fn in_order_of_keys(&self, matches: &[Matches]) -> Result<Found> {
+        let located = |(batch, found): (usize, &Matches)| {
+            Vec::from_iter(found.pairs.iter().map(|&(probe, row)| (probe, (batch, row))))
+        };
+        let mut pairs: Vec<_> = matches.iter().enumerate().flat_map(located).collect();
+        pairs.sort_unstable();
+        let (key_indices, positions): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let column = |field: &Field| {
+            let position = self.layout.position_of_field(field)?;
+            let sources: Vec<&dyn Array> =
+                matches.iter().map(|found| found.records.column(position).as_ref()).collect();
+            Ok(if sources.is_empty() {
+                new_empty_array(&field.data_type.kind.to_arrow())
+            } else {
+                interleave(&sources, &positions)?
+            })
+        };
+        let columns = self.fields.iter().map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(positions.len()));
+        Ok(Found {
+            rows: RecordBatch::try_new_with_options(self.schema(), columns, &options)?,
+            key_indices,
+        })
+    }
+}

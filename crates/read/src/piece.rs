@@ -1,0 +1,145 @@
+use std::sync::{Arc, OnceLock};
+
+use alluvium_core::{BucketId, DataFileMeta, Predicate, Result, RowKind, VectorFileMeta};
+use alluvium_format::{PickedRows, Pushdown, RecordLayout, TableStore};
+use alluvium_mergetree::{
+    BucketSource, DiffRows, KeyedFile, MergedRows, Merger, Retracts, Section,
+};
+use arrow::array::Int8Array;
+
+use crate::Split;
+
+/// One state of a bucket. The first piece that needs its deletion vectors reads them.
+#[derive(Debug)]
+pub(crate) struct Bucket {
+    pub id: BucketId,
+    vector_files: Vec<Arc<VectorFileMeta>>,
+    source: OnceLock<Result<Arc<BucketSource>>>,
+}
+
+/// Files that must be read together, and can be read apart from all others.
+#[derive(Debug)]
+pub(crate) struct Piece {
+    work: Work,
+    /// As much of the read's as is safe below the merge.
+    predicate: Predicate,
+    /// Its rows are gone, and come as `-D`.
+    pub is_removed: bool,
+}
+
+#[derive(Debug)]
+enum Work {
+    Merge(Arc<Bucket>, Section),
+    Diff([(Arc<Bucket>, Vec<KeyedFile>); 2]),
+}
+
+pub(crate) struct PieceRows {
+    input: Input,
+    is_removed: bool,
+}
+
+enum Input {
+    Merged(MergedRows),
+    Diff(DiffRows),
+}
+
+impl Bucket {
+    pub(crate) fn of(split: &Split) -> Arc<Self> {
+        Arc::new(Self {
+            id: split.bucket.clone(),
+            vector_files: split.vector_files.clone(),
+            source: OnceLock::new(),
+        })
+    }
+
+    fn source(&self, store: &TableStore) -> Result<Arc<BucketSource>> {
+        self.source
+            .get_or_init(|| BucketSource::stored(store, self.id.clone(), &self.vector_files))
+            .clone()
+    }
+}
+
+impl Piece {
+    pub(crate) fn merge(bucket: &Arc<Bucket>, section: Section, predicate: &Predicate) -> Self {
+        Self {
+            work: Work::Merge(bucket.clone(), section),
+            predicate: predicate.clone(),
+            is_removed: false,
+        }
+    }
+
+    pub(crate) fn diff(states: [(Arc<Bucket>, Vec<KeyedFile>); 2], predicate: &Predicate) -> Self {
+        Self { work: Work::Diff(states), predicate: predicate.clone(), is_removed: false }
+    }
+
+    pub(crate) fn is_diff(&self) -> bool {
+        matches!(self.work, Work::Diff(_))
+    }
+
+    pub(crate) fn files(&self) -> Vec<&DataFileMeta> {
+        match &self.work {
+            Work::Merge(_, section) => section.files().map(|file| &*file.meta).collect(),
+            Work::Diff(states) => {
+                states.iter().flat_map(|(_, files)| files).map(|file| &*file.meta).collect()
+            }
+        }
+    }
+
+    /// The pushdown's lanes are for all of the piece's runs together.
+    pub(crate) fn open(
+        self,
+        store: &TableStore,
+        merger: &Merger,
+        pushdown: &Pushdown,
+        retracts: Retracts,
+    ) -> Result<PieceRows> {
+        let run_count = match &self.work {
+            Work::Merge(_, section) => section.runs().len(),
+            Work::Diff(_) => usize::MAX,
+        };
+        let lane_count = pushdown.lane_count.div_ceil(run_count);
+        let merger = merger.with_pushdown(Pushdown {
+            predicate: self.predicate,
+            lane_count,
+            ..pushdown.clone()
+        });
+        let retracts = if self.is_removed { Retracts::Drop } else { retracts };
+        let input = match self.work {
+            Work::Merge(bucket, section) => {
+                Input::Merged(merger.merge_section(&bucket.source(store)?, &section, retracts)?)
+            }
+            Work::Diff([before, after]) => {
+                let states =
+                    [(before.0.source(store)?, before.1), (after.0.source(store)?, after.1)];
+                Input::Diff(DiffRows::new(&merger, states, retracts)?)
+            }
+        };
+        Ok(PieceRows { input, is_removed: self.is_removed })
+    }
+}
+
+impl PieceRows {
+    pub(crate) fn next_rows(&mut self) -> Result<Option<PickedRows>> {
+        let rows = match &mut self.input {
+            Input::Merged(merged) => merged.next_rows()?,
+            Input::Diff(diff) => diff.next_rows()?,
+        };
+        Ok(rows.map(|rows| match self.is_removed {
+            true => {
+                let kinds = Int8Array::from_value(RowKind::Delete as i8, rows.row_count());
+                rows.with_column(RecordLayout::KIND, Arc::new(kinds))
+            }
+            false => rows,
+        }))
+    }
+}
+
+pub(crate) fn pieces_of<T>(
+    all: impl IntoIterator<Item = T>,
+    mut pieces: impl FnMut(T) -> Result<Vec<Piece>>,
+) -> Result<Vec<Piece>> {
+    all.into_iter().try_fold(Vec::new(), |mut so_far, next| {
+        so_far.extend(pieces(next)?);
+        Ok(so_far)
+    })
+}

@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use alluvium_core::options::{ScanMode, ScanOptions};
+use alluvium_core::{Error, ErrorKind, Field, Filter, Predicate, Result};
+use alluvium_format::{RecordLayout, Snapshot, TableStore};
+use alluvium_mergetree::Retracts;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+
+use crate::history::State;
+use crate::piece::{Piece, pieces_of};
+use crate::pruning::Pruner;
+use crate::table_read::{Output, chosen_fields, row_kind_field};
+use crate::{SystemTable, TableRead, changes, system};
+
+/// A batch read.
+#[derive(Debug, Clone)]
+pub struct ScanRequest {
+    pub options: ScanOptions,
+    pub system_table: Option<SystemTable>,
+    pub columns: Option<Vec<String>>,
+    pub filter: Option<Filter>,
+    pub limit: Option<usize>,
+}
+
+impl ScanRequest {
+    /// Plans the read. Data files are opened as the batches are taken.
+    pub fn read(&self, store: &Arc<TableStore>) -> Result<TableRead> {
+        if let (ScanMode::Between(start, end), None | Some(SystemTable::AuditLog)) =
+            (&self.options.mode, self.system_table)
+        {
+            return self.read_pieces(store, |pruner| {
+                changes::between(pruner, [start, end], &self.options)
+            });
+        }
+        let state = State::of(store, &self.options.mode)?;
+        let store = &state.store(store)?;
+        loop {
+            let snapshot = state.snapshot(store)?;
+            let read = match self.system_table.filter(|table| !table.has_rows_of_table()) {
+                Some(table) => system::rows(table, store, snapshot.as_ref())
+                    .and_then(|(fields, rows)| self.read_metadata(&fields, &rows)),
+                None => {
+                    self.read_pieces(store, |pruner| self.pieces(pruner, &state, snapshot.as_ref()))
+                }
+            };
+            match (read, &state, snapshot) {
+                // It was the latest, and has expired already.
+                (Err(error), State::Latest { .. }, Some(snapshot))
+                    if error.kind() == ErrorKind::NotFound
+                        && !store.snapshots().has(&snapshot.identity())? => {}
+                (read, ..) => return read,
+            }
+        }
+    }
+
+    fn read_pieces(
+        &self,
+        store: &Arc<TableStore>,
+        plan: impl FnOnce(&mut Pruner) -> Result<Vec<Piece>>,
+    ) -> Result<TableRead> {
+        let (mut fields, mut retracts) = (store.schema().fields.clone(), Retracts::Drop);
+        if self.system_table == Some(SystemTable::AuditLog) {
+            let number = store.layout().fields()[RecordLayout::SEQUENCE_NUMBER].clone();
+            fields.splice(
+                ..0,
+                [row_kind_field()]
+                    .into_iter()
+                    .chain(self.options.shows_sequence_numbers.then_some(number)),
+            );
+            retracts = Retracts::Keep;
+        }
+        let (predicate, fields) =
+            (self.predicate(&fields)?, chosen_fields(&fields, self.columns.as_deref())?);
+        let mut pruner = Pruner::new(store, &predicate)?;
+        let pieces = plan(&mut pruner)?;
+        TableRead::new(&pruner, pieces, Output { fields, predicate, retracts, limit: self.limit })
+    }
+
+    fn pieces(
+        &self,
+        pruner: &mut Pruner,
+        state: &State,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Vec<Piece>> {
+        let (store, mut hidden_count) = (pruner.store().clone(), 0);
+        let is_optimized =
+            self.system_table == Some(SystemTable::ReadOptimized) && store.layout().has_key();
+        let least_level = if is_optimized { store.options().compaction.level_count - 1 } else { 0 };
+        let pieces = pieces_of(pruner.splits(snapshot)?, |mut split| {
+            split.files.retain(|file| file.level >= least_level && state.shows(file));
+            hidden_count += split.hide_uncompacted(&store);
+            pruner.merged(split)
+        });
+        if hidden_count > 0 {
+            tracing::warn!("{hidden_count} rows are out of sight until the table is compacted");
+        }
+        pieces
+    }
+
+    fn read_metadata(&self, fields: &[Field], rows: &RecordBatch) -> Result<TableRead> {
+        let position = |field: &Field| field.id as usize;
+        let passes = self.predicate(fields)?.evaluate(rows.num_rows(), &|field| {
+            Ok::<_, Error>(rows.column(position(field)).clone())
+        })?;
+        let columns: Vec<_> =
+            chosen_fields(fields, self.columns.as_deref())?.iter().map(position).collect();
+        Ok(TableRead::of_batch(
+            filter_record_batch(&rows.project(&columns)?, &BooleanArray::new(passes, None))?,
+            self.limit,
+        ))
+    }
+
+    fn predicate(&self, fields: &[Field]) -> Result<Predicate> {
+        self.filter.as_ref().map_or_else(|| Ok(Predicate::default()), |filter| filter.bind(fields))
+    }
+}

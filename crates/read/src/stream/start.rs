@@ -1,0 +1,78 @@
+use alluvium_core::options::{ChangelogProducer, ScanMode};
+use alluvium_core::{Error, Result, Version};
+use alluvium_format::{Snapshot, TableStore};
+
+use crate::history::{self, State};
+use crate::piece::{Piece, pieces_of};
+use crate::pruning::Pruner;
+
+/// Where a stream begins.
+pub(super) enum Start {
+    /// With the changes of the snapshot of this id.
+    Changes(i64),
+    /// With the whole state at a snapshot, and then the changes after it.
+    Whole(Box<(Snapshot, State)>),
+}
+
+impl Start {
+    pub(super) fn of(store: &TableStore, mode: &ScanMode) -> Result<Self> {
+        let snapshots = store.snapshots();
+        let around = |millis| snapshots.around(|snapshot| snapshot.time_millis < millis);
+        match mode {
+            ScanMode::Latest => {
+                return Ok(Self::Changes(snapshots.latest()?.map_or(1, |latest| latest.id + 1)));
+            }
+            &ScanMode::From(Version::Snapshot(id)) => return Ok(Self::Changes(id)),
+            &ScanMode::From(Version::Time(millis)) => {
+                return match around(millis)? {
+                    // Those that have expired may be from after that time too.
+                    (None, Some(earliest)) if earliest.id > 1 => {
+                        Err(history::too_early(millis, Some(&earliest)))
+                    }
+                    (last, _) => Ok(Self::Changes(last.map_or(1, |last| last.id + 1))),
+                };
+            }
+            ScanMode::From(version) => {
+                return Err(Error::invalid_argument(format!(
+                    "a stream starts from a snapshot's id or a time, not from {version}"
+                )));
+            }
+            ScanMode::Between(..) => {
+                return Err(Error::invalid_argument(
+                    "option 'incremental-between' is for batch reads",
+                ));
+            }
+            &ScanMode::CreationTime(millis) => {
+                if let (Some(_), Some(first)) = around(millis)? {
+                    return Ok(Self::Changes(first.id));
+                }
+            }
+            _ => {}
+        }
+        let state = State::of(store, mode)?;
+        Ok(state
+            .snapshot(store)?
+            .map_or(Self::Changes(1), |snapshot| Self::Whole((snapshot, state).into())))
+    }
+}
+
+/// The files whose changelog is still to come are left out, or their rows would come twice.
+pub(super) fn whole_state(
+    pruner: &mut Pruner,
+    snapshot: &Snapshot,
+    state: &State,
+) -> Result<Vec<Piece>> {
+    let producer = pruner.store().options().changelog.producer;
+    pieces_of(pruner.splits(Some(snapshot))?, |mut split| {
+        let least_level = match producer {
+            ChangelogProducer::None | ChangelogProducer::Input => 0,
+            ChangelogProducer::Lookup => 1,
+            // That is the top, unless options have raised it since the last full compaction.
+            ChangelogProducer::FullCompaction => {
+                split.files.iter().map(|file| file.level).fold(1, u32::max)
+            }
+        };
+        split.files.retain(|file| state.shows(file) && file.level >= least_level);
+        pruner.merged(split)
+    })
+}

@@ -1,0 +1,56 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use alluvium_format::{DirectoryWatch, SnapshotStore};
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+/// Ends a stream from another thread, also while it waits.
+#[derive(Debug, Clone)]
+pub struct Stopper {
+    is_stopped: Arc<AtomicBool>,
+    wake: Sender<()>,
+}
+
+/// Sleeps until there may be a new snapshot, or the stream is stopped.
+#[derive(Debug)]
+pub(super) struct Waiter {
+    pub stopper: Stopper,
+    woken: Receiver<()>,
+    watch: Option<DirectoryWatch>,
+}
+
+impl Stopper {
+    /// The stream ends soon. One with a consumer first gives the rest of the snapshot that it is in,
+    /// so that the next start repeats nothing.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
+        _ = self.wake.try_send(());
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+}
+
+impl Waiter {
+    /// A stream that has an end needs no watch.
+    pub(super) fn new(watched: Option<&SnapshotStore>) -> Self {
+        let (wake, woken) = bounded(1);
+        let stopper = Stopper { is_stopped: Arc::default(), wake: wake.clone() };
+        Self {
+            stopper,
+            woken,
+            watch: watched.and_then(|snapshots| snapshots.watch(move || _ = wake.try_send(()))),
+        }
+    }
+
+    /// Whatever happens from now on ends the next wait.
+    pub(super) fn arm(&mut self) {
+        self.watch.iter_mut().for_each(DirectoryWatch::arm);
+    }
+
+    pub(super) fn wait(&self, at_most: Duration) {
+        _ = self.woken.recv_timeout(at_most);
+    }
+}
