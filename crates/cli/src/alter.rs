@@ -9,17 +9,19 @@ pub(crate) fn run(
     location: &TableLocation,
     options: Vec<(String, String)>,
 ) -> Result<()> {
-    if options.is_empty() && command.reset.is_empty() {
-        return Err(Error::invalid_argument("nothing to change; pass -o KEY=VALUE or --reset KEY"));
-    }
     let bucket_before =
         location.open().ok().and_then(|table| table.schema().options.get("bucket").cloned());
-    let alteration = command.reset.into_iter().fold(Alteration::default(), Alteration::reset);
-    let alteration = options.into_iter().fold(alteration, |all, (key, value)| all.set(key, value));
+    let alteration =
+        options.into_iter().fold(alteration(&command), |all, (key, value)| all.set(key, value));
+    if alteration.is_empty() {
+        return Err(Error::invalid_argument(
+            "nothing to change; `alluvium alter --help` lists the flags",
+        ));
+    }
     let (schema, name) = (location.alter(&alteration)?, location.name());
     if command.json {
         return terminal::print(
-            &json!({"table": name, "schema": schema.id, "options": schema.options}).to_string(),
+            &json!({"table": name, "schema": schema.id, "columns": schema.fields, "options": schema.options}).to_string(),
         );
     }
     terminal::note(&format!("{name} is now at schema {}", schema.id));
@@ -29,4 +31,37 @@ pub(crate) fn run(
         );
     }
     Ok(())
+}
+
+fn alteration(command: &AlterCommand) -> Alteration {
+    let unless_empty = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let mut all = command.drop_column.iter().fold(Alteration::default(), Alteration::drop_column);
+    all = command
+        .rename_column
+        .iter()
+        .fold(all, |all, (name, new_name)| all.rename_column(name, new_name));
+    all = command
+        .add_column
+        .iter()
+        .fold(all, |all, (name, data_type)| all.add_column(name, data_type.clone()));
+    for (name, data_type) in &command.retype_column {
+        all = all.retype_column(name, data_type.kind.clone());
+        if !data_type.nullable {
+            all = all.set_nullable(name, false);
+        }
+    }
+    all = command.allow_null.iter().fold(all, |all, name| all.set_nullable(name, true));
+    all = command
+        .move_column
+        .iter()
+        .fold(all, |all, (name, position)| all.move_column(name, position.clone()));
+    all = command
+        .comment
+        .iter()
+        .fold(all, |all, (name, text)| all.set_comment(name, unless_empty(text)));
+    all = command
+        .default
+        .iter()
+        .fold(all, |all, (name, text)| all.set_default(name, unless_empty(text)));
+    command.reset.iter().fold(all, Alteration::reset)
 }

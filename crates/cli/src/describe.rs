@@ -1,4 +1,6 @@
-use alluvium::{BucketSummary, Field, LevelSummary, Result, SnapshotSummary, Table};
+use alluvium::{
+    BucketSummary, Field, Finding, FindingKind, LevelSummary, Result, SnapshotSummary, Table,
+};
 use alluvium_connectors::printable;
 use comfy_table::presets;
 use indicatif::{BinaryBytes, HumanCount};
@@ -6,6 +8,8 @@ use serde_json::json;
 
 use crate::arguments::DescribeCommand;
 use crate::terminal::{self, counted};
+
+const BAR_WIDTH: u64 = 30;
 
 pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
     let summary = table.summary()?;
@@ -21,8 +25,8 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
         grid(&["Column", "Type", "Default", "Comment"], schema.fields.iter().map(column_row)),
         grid(&["Option", "Value"], options),
     ];
-    let header = ["Partition", "Bucket", "Runs", "Records", "Size", "Files by level"];
-    parts.extend(summary.map(|summary| grid(&header, summary.buckets.iter().map(bucket_row))));
+    parts.extend(summary.as_ref().map(levels));
+    parts.extend(summary.iter().flat_map(|summary| &summary.findings).map(finding));
     terminal::print(&parts.join("\n\n"))
 }
 
@@ -39,7 +43,7 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
     match summary {
         None => facts.push(("Snapshot", "none yet".into())),
         Some(summary) => {
-            let kind = format!("{:?}", summary.commit_kind).to_uppercase();
+            let kind = summary.commit_kind;
             facts.push((
                 "Snapshot",
                 format!("{} ({kind}, {})", summary.id, utc_time(summary.time_millis)),
@@ -71,19 +75,47 @@ fn column_row(field: &Field) -> Vec<String> {
     vec![field.name.clone(), field.data_type.to_string(), default, comment]
 }
 
-fn bucket_row(bucket: &BucketSummary) -> Vec<String> {
-    let total = |figure: fn(&LevelSummary) -> u64| bucket.levels.iter().map(figure).sum();
-    let level = |level: &LevelSummary| {
-        format!("L{}: {} ({})", level.level, level.file_count, BinaryBytes(level.size_bytes))
+/// A line for each level of each bucket. All bars are to one scale, and level 0, whose files overlap,
+/// is lighter.
+fn levels(summary: &SnapshotSummary) -> String {
+    let all_levels = summary.buckets.iter().flat_map(|bucket| &bucket.levels);
+    let largest_bytes = all_levels.map(|level| level.size_bytes).fold(1, u64::max);
+    let level_cells = |level: &LevelSummary| {
+        let width = (BAR_WIDTH * level.size_bytes).div_ceil(largest_bytes);
+        let bar = if level.level == 0 { "▒" } else { "█" }.repeat(width as usize);
+        vec![
+            format!("L{} {bar}", level.level),
+            level.file_count.to_string(),
+            BinaryBytes(level.size_bytes).to_string(),
+        ]
     };
-    vec![
-        bucket.partition.clone(),
-        bucket.bucket.to_string(),
-        bucket.sorted_run_count().to_string(),
-        HumanCount(total(|level| level.record_count)).to_string(),
-        BinaryBytes(total(|level| level.size_bytes)).to_string(),
-        bucket.levels.iter().map(level).collect::<Vec<_>>().join("  "),
-    ]
+    let lines = |bucket: &BucketSummary| {
+        let record_count = bucket.levels.iter().map(|level| level.record_count).sum();
+        let first = vec![
+            bucket.partition.clone(),
+            bucket.bucket.to_string(),
+            bucket.sorted_run_count().to_string(),
+            HumanCount(record_count).to_string(),
+        ];
+        let starts = [first].into_iter().chain(std::iter::repeat(vec![String::new(); 4]));
+        Vec::from_iter(
+            starts.zip(&bucket.levels).map(|(start, level)| [start, level_cells(level)].concat()),
+        )
+    };
+    grid(
+        &["Partition", "Bucket", "Runs", "Records", "Level", "Files", "Size"],
+        summary.buckets.iter().flat_map(lines),
+    )
+}
+
+fn finding(finding: &Finding) -> String {
+    let subject = match finding.kind {
+        FindingKind::Skew => "Skew",
+        FindingKind::SmallFiles => "Small files",
+        FindingKind::Backlog => "Compaction backlog",
+        _ => "Note",
+    };
+    format!("{subject}: {}.", printable(&finding.message))
 }
 
 /// Columns that are empty in every row are left out.

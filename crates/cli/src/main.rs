@@ -5,6 +5,7 @@ mod arguments;
 mod compact;
 mod describe;
 mod ingest;
+mod lookup;
 mod read;
 mod signals;
 mod tail;
@@ -13,7 +14,7 @@ mod upkeep;
 
 use std::process::ExitCode;
 
-use alluvium::{Catalog, Context, ErrorKind, Result, is_storage_option};
+use alluvium::{Catalog, Context, ErrorKind, Result, SystemTable, is_storage_option};
 use alluvium_core::catch_panic;
 use clap::Parser;
 
@@ -47,19 +48,26 @@ fn run(mut arguments: Arguments) -> Result<()> {
         builder = builder.temp_dir(directory);
     }
     let context = builder.build()?;
+    let is_read = matches!(arguments.command, Command::Read(_));
     let target = arguments.command.target();
+    let (name, system_table) = if is_read {
+        SystemTable::split_name(&target.table)?
+    } else {
+        (target.table.as_str(), None)
+    };
     let (storage_options, options): (Vec<_>, Vec<_>) =
         target.options.drain(..).partition(|(key, _)| is_storage_option(key));
-    let location = Catalog::with_options(&context, arguments.warehouse, storage_options)?
-        .resolve(&target.table)?;
+    let location =
+        Catalog::with_options(&context, arguments.warehouse, storage_options)?.resolve(name)?;
     let table = || location.open()?.with_options(options.clone());
     let shows_progress = arguments.verbose == 0;
     match arguments.command {
         Command::Ingest(command) => {
             ingest::run(*command, location, options, &context, shows_progress)
         }
-        Command::Read(command) => read::run(command, &table()?),
-        Command::Tail(command) => tail::run(&command, &table()?),
+        Command::Read(command) => read::run(command, &table()?, system_table),
+        Command::Tail(command) => tail::run(command, &table()?),
+        Command::Lookup(command) => lookup::run(command, &table()?, &context),
         Command::Compact(command) => compact::run(command, &table()?, shows_progress),
         Command::Alter(command) => alter::run(command, &location, options),
         Command::Describe(command) => describe::run(&command, &table()?),

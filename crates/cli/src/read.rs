@@ -1,31 +1,46 @@
 use std::io::{self, IsTerminal};
 
-use alluvium::{Error, Result, Scan, Table};
+use alluvium::{Error, IncrementalMode, Pruning, Result, Scan, SystemTable, Table};
 use alluvium_connectors::{OutputError, OutputFormat, write_rows};
 
-use crate::arguments::{Output, ReadCommand};
+use crate::arguments::{Changes, Output, ReadCommand};
 use crate::terminal;
 
 const TERMINAL_ROW_COUNT: usize = 100;
 const PREVIEW_ROW_COUNT: usize = 20;
 
-pub(crate) fn run(command: ReadCommand, table: &Table) -> Result<()> {
-    let mut scan = table.scan();
-    if !command.columns.is_empty() {
-        scan = scan.columns(command.columns);
+pub(crate) fn run(
+    command: ReadCommand,
+    table: &Table,
+    system_table: Option<SystemTable>,
+) -> Result<()> {
+    let mut scan = command.filters.into_iter().fold(table.scan(), Scan::filter);
+    scan = command.printing.columns.into_iter().fold(scan, Scan::columns);
+    scan = system_table.into_iter().fold(scan, Scan::system_table);
+    scan = command.travel.version().into_iter().fold(scan, Scan::version);
+    if let Some((start, end)) = command.between {
+        scan = scan.between(start, end);
     }
-    if let Some(id) = command.snapshot {
-        scan = scan.snapshot(id);
+    if let Some(changes) = command.changes {
+        scan = scan.incremental_mode(match changes {
+            Changes::Delta => IncrementalMode::Delta,
+            Changes::Changelog => IncrementalMode::Changelog,
+            Changes::Diff => IncrementalMode::Diff,
+        });
     }
-    if let Some(name) = command.tag {
-        scan = scan.tag(name);
-    }
-    let format = output_format(command.output)?;
+    let format = output_format(command.printing.output)?;
     if format == OutputFormat::Table && io::stdout().is_terminal() && command.limit.is_none() {
         return print_first(scan, TERMINAL_ROW_COUNT, "pass --limit or --output csv for more");
     }
-    let batches = scan.limit(command.limit.unwrap_or(usize::MAX)).read()?;
-    quiet_if_closed(write_rows(io::stdout(), format, &batches.schema(), batches))
+    let mut batches = scan.limit(command.limit.unwrap_or(usize::MAX)).read()?;
+    quiet_if_closed(write_rows(io::stdout(), format, &batches.schema(), &mut batches))?;
+    let Pruning { manifests, buckets, files, records, .. } = batches.pruning();
+    let [manifests, buckets, files, records] = [manifests, buckets, files, records]
+        .map(|part| format!("{} of {}", part.skipped, part.total));
+    tracing::info!(
+        "skipped {manifests} manifests, then {buckets} buckets, {files} files and {records} records"
+    );
+    Ok(())
 }
 
 pub(crate) fn output_format(asked: Option<Output>) -> Result<OutputFormat> {

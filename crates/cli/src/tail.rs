@@ -3,14 +3,38 @@ use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use alluvium::arrow::datatypes::{DataType, Field, Schema};
-use alluvium::{ChangeBatch, Result, Table};
-use alluvium_connectors::write_rows;
+use alluvium::{ChangeBatch, Error, Result, Table, Tail};
+use alluvium_connectors::{OutputFormat, write_rows};
 
 use crate::arguments::TailCommand;
 use crate::read::{output_format, quiet_if_closed};
+use crate::signals::on_interrupt;
 
-pub(crate) fn run(command: &TailCommand, table: &Table) -> Result<()> {
-    let changelog = table.changelog(command.from_snapshot..)?;
+pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
+    let has_consumer =
+        command.consumer.is_some() || table.store().scan_options()?.consumer_id.is_some();
+    let format = match output_format(command.printing.output)? {
+        // A consumer's place is saved as rows are printed, so none may wait in a buffer.
+        format if command.until_end && !has_consumer => format,
+        OutputFormat::Table => OutputFormat::LiveTable,
+        OutputFormat::Parquet => {
+            return Err(Error::invalid_argument(
+                "Parquet is readable only once it ends, so it needs --until-end and no consumer; use --output arrow",
+            ));
+        }
+        format => format,
+    };
+    let mut tail = command.printing.columns.into_iter().fold(table.tail(), Tail::columns);
+    tail = command.from_snapshot.into_iter().fold(tail, Tail::starting_at_snapshot);
+    tail = command.from_time.into_iter().fold(tail, Tail::starting_at_time);
+    tail = command.consumer.into_iter().fold(tail, Tail::consumer);
+    tail = if command.from_now { tail.starting_now() } else { tail };
+    let changelog = if command.until_end { tail.until_end() } else { tail }.start()?;
+    // Without a consumer, an end that is cut short must not look like success.
+    if has_consumer || !command.until_end {
+        let stopper = changelog.stopper();
+        on_interrupt(move || stopper.stop())?;
+    }
     let kind = Arc::new(Field::new("rowkind", DataType::Utf8, false));
     let schema = Arc::new(Schema::new([&[kind], &changelog.schema().fields()[..]].concat()));
     let with_kinds = |changes: ChangeBatch| {
@@ -20,5 +44,5 @@ pub(crate) fn run(command: &TailCommand, table: &Table) -> Result<()> {
         Ok(RecordBatch::try_new(schema.clone(), [&[kinds], changes.rows.columns()].concat())?)
     };
     let batches = changelog.map(|changes| changes.and_then(with_kinds));
-    quiet_if_closed(write_rows(io::stdout(), output_format(command.output)?, &schema, batches))
+    quiet_if_closed(write_rows(io::stdout(), format, &schema, batches))
 }

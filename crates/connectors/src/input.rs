@@ -96,7 +96,7 @@ impl Inputs {
 }
 
 impl Input {
-    fn new(path: PathBuf, format: Option<Format>, context: &Context) -> Result<Self> {
+    pub(crate) fn new(path: PathBuf, format: Option<Format>, context: &Context) -> Result<Self> {
         let is_stdin = path.as_os_str() == "-";
         let name: Arc<str> =
             if is_stdin { "standard input".into() } else { path.to_string_lossy().into() };
@@ -188,7 +188,7 @@ fn extension_of(path: &Path) -> Option<String> {
     Some(name.rsplit_once('.')?.1.to_owned())
 }
 
-fn format_of(path: &Path) -> Option<Format> {
+pub(crate) fn format_of(path: &Path) -> Option<Format> {
     match extension_of(path)?.as_str() {
         "parquet" | "pq" => Some(Format::Parquet),
         "csv" | "tsv" => Some(Format::Csv),

@@ -1,3 +1,5 @@
+mod alter;
+mod reading;
 mod upkeep;
 mod values;
 
@@ -9,6 +11,8 @@ use alluvium_core::options::parse_size;
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
+pub(crate) use alter::AlterCommand;
+pub(crate) use reading::{Changes, LookupCommand, Output, ReadCommand, TailCommand};
 pub(crate) use upkeep::{
     CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand, VerifyCommand,
 };
@@ -53,21 +57,26 @@ pub(crate) enum Command {
         after_help = "Example:\n  alluvium ingest orders orders.csv --create --primary-key order_id -o bucket=4"
     )]
     Ingest(Box<IngestCommand>),
-    /// Print a table's rows
+    /// Print a table's rows, or those of a system table such as 'orders$files'
     #[command(
-        after_help = "Example:\n  alluvium read orders --columns order_id,status --output jsonl"
+        after_help = "Example:\n  alluvium read orders --columns order_id,status --where 'amount >= 100' --output jsonl"
     )]
     Read(ReadCommand),
-    /// Print a table's changelog, each row after its kind
-    #[command(after_help = "Example:\n  alluvium tail orders --from-snapshot 1 --until-end")]
+    /// Follow a table: print its rows and then their changes, each after its kind
+    #[command(after_help = "Example:\n  alluvium tail orders --consumer audit --output jsonl")]
     Tail(TailCommand),
+    /// Print the rows that have these primary keys
+    #[command(after_help = "Example:\n  alluvium lookup orders 1001 1002")]
+    Lookup(LookupCommand),
     /// Merge a table's files so that it reads faster
     #[command(after_help = "Example:\n  alluvium compact orders --full --partition dt=2024-02-29")]
     Compact(CompactCommand),
-    /// Change a table's stored options
-    #[command(after_help = "Example:\n  alluvium alter orders -o bucket=8 --reset write-only")]
+    /// Change a table's columns or stored options
+    #[command(
+        after_help = "Example:\n  alluvium alter orders --add-column note=STRING -o bucket=8 --reset write-only"
+    )]
     Alter(AlterCommand),
-    /// Show a table's schema, options, size and levels
+    /// Show a table's schema, options and levels, and what needs attention
     #[command(after_help = "Example:\n  alluvium describe shop.orders")]
     Describe(DescribeCommand),
     /// Read every file of a snapshot, and check it against its manifests
@@ -93,6 +102,7 @@ impl Command {
             Self::Ingest(command) => &mut command.target,
             Self::Read(ReadCommand { target, .. })
             | Self::Tail(TailCommand { target, .. })
+            | Self::Lookup(LookupCommand { target, .. })
             | Self::Compact(CompactCommand { target, .. })
             | Self::Alter(AlterCommand { target, .. })
             | Self::Describe(DescribeCommand { target, .. })
@@ -212,50 +222,6 @@ pub(crate) struct IngestCommand {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct ReadCommand {
-    #[command(flatten)]
-    pub target: Target,
-
-    /// Only these columns, in this order
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub columns: Vec<String>,
-
-    /// At most N rows [default: 100 in a table on a terminal, otherwise all]
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-
-    /// The table as it was at this snapshot
-    #[arg(long, value_name = "N")]
-    pub snapshot: Option<i64>,
-
-    /// The table as this tag keeps it
-    #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
-    pub tag: Option<String>,
-
-    /// The format [default: table on a terminal, csv in a pipe]
-    #[arg(long)]
-    pub output: Option<Output>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct TailCommand {
-    #[command(flatten)]
-    pub target: Target,
-
-    /// Start with the changes of this snapshot
-    #[arg(long, value_name = "N")]
-    pub from_snapshot: i64,
-
-    /// Stop after the latest snapshot
-    #[arg(long, required = true)]
-    pub until_end: bool,
-
-    /// The format [default: table on a terminal, csv in a pipe]
-    #[arg(long)]
-    pub output: Option<Output>,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct CompactCommand {
     #[command(flatten)]
     pub target: Target,
@@ -286,20 +252,6 @@ pub(crate) struct CompactCommand {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct AlterCommand {
-    #[command(flatten)]
-    pub target: Target,
-
-    /// Remove a stored option, so that its default applies
-    #[arg(long, value_name = "KEY")]
-    pub reset: Vec<String>,
-
-    /// Print the new schema's id and options as JSON on standard output
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct DescribeCommand {
     #[command(flatten)]
     pub target: Target,
@@ -317,13 +269,4 @@ pub(crate) enum InputFormat {
     Parquet,
     Csv,
     Jsonl,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Output {
-    Table,
-    Csv,
-    Jsonl,
-    Parquet,
-    Arrow,
 }

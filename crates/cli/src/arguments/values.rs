@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use alluvium::{DataType, Error};
+use alluvium::{ColumnPosition, DataType, Error, Version};
 use alluvium_core::options::parse_duration;
+use alluvium_core::wall_clock::parse_instant;
 
 use super::Partition;
 
@@ -16,6 +17,39 @@ pub(super) fn pair(text: &str) -> Result<(String, String), Error> {
 pub(super) fn column_type(text: &str) -> Result<(String, DataType), Error> {
     let (name, type_name) = pair(text)?;
     Ok((name, type_name.parse()?))
+}
+
+pub(super) fn column_position(text: &str) -> Result<(String, ColumnPosition), Error> {
+    let (name, place) = pair(text)?;
+    let (word, other) = place.split_once(':').unwrap_or((&place, ""));
+    let position = match (word.to_lowercase().as_str(), other) {
+        ("first", "") => ColumnPosition::First,
+        ("last", "") => ColumnPosition::Last,
+        ("before", _) => ColumnPosition::Before(other.into()),
+        ("after", _) => ColumnPosition::After(other.into()),
+        _ => {
+            return Err(Error::invalid_argument(
+                "expected first, last, before:OTHER or after:OTHER",
+            ));
+        }
+    };
+    Ok((name, position))
+}
+
+/// Smaller numbers are from before 1973, and more likely seconds or a date without dashes.
+pub(super) fn instant(text: &str) -> Result<i64, Error> {
+    const MIN_MILLIS: i64 = 100_000_000_000;
+    text.parse()
+        .ok()
+        .filter(|&millis| millis >= MIN_MILLIS || millis == 0)
+        .map_or_else(|| parse_instant(text), Ok)
+}
+
+pub(super) fn versions(text: &str) -> Result<(Version, Version), Error> {
+    let (start, end) = text.split_once(',').ok_or_else(|| {
+        Error::invalid_argument("expected a start and an end, with a comma between")
+    })?;
+    Ok((Version::Named(start.trim().into()), Version::Named(end.trim().into())))
 }
 
 pub(super) fn partition(text: &str) -> Result<Partition, Error> {

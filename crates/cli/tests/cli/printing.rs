@@ -58,7 +58,7 @@ fn describe_shows_what_compact_did() {
     shell.save("a.csv", "id,dt\n1,2024-02-29\n1,2024-02-29\n");
     shell.ok("ingest shop.t a.csv --create --primary-key id,dt --partition-by dt -o bucket=1 --commit-rows 1");
     let description = shell.ok("describe shop.t");
-    for part in ["shop.t", "BIGINT NOT NULL", "dt=2024-02-29", "L0: 2", "2 (APPEND"] {
+    for part in ["shop.t", "BIGINT NOT NULL", "dt=2024-02-29", "L0 ▒▒▒", "2 (APPEND"] {
         assert!(description.contains(part), "{part} is not in {description}");
     }
     assert!(shell.json("compact shop.t --json")["snapshot"].is_null());

@@ -48,8 +48,9 @@ fn wrong_requests_are_refused_by_name() {
         ("alter new -o bucket=2", 1, "no table"),
         ("ingest new a.csv --create --primary-key idd -o bucket=1", 2, "\"idd\""),
         ("read t --columns w", 2, "no column \"w\""),
-        ("read t -o scan.tag-name=v1", 1, "'scan.tag-name'"),
-        ("read t$files", 1, "system tables"),
+        ("read t -o scan.bucket=1", 1, "'scan.bucket'"),
+        ("read t$file", 1, "only snapshots, files,"),
+        ("compact t$files", 2, "system table"),
         ("compact t --partition dt=1", 2, "partition columns"),
     ] {
         shell.exits(arguments, exit_code, &[part]);

@@ -24,6 +24,8 @@ const PARQUET_ROW_GROUP_SIZE_BYTES: usize = 32 << 20;
 pub enum OutputFormat {
     /// A grid for people.
     Table,
+    /// A grid for each batch, so that no row waits for later ones.
+    LiveTable,
     Csv,
     JsonLines,
     Parquet,
@@ -62,7 +64,8 @@ impl<W: Write> Write for Watched<W> {
     }
 }
 
-/// Prints batches as they come.
+/// Prints batches as they come. Except in a [`OutputFormat::Table`] and in Parquet, each is flushed
+/// before the next is asked for.
 pub fn write_rows(
     output: impl Write + Send,
     format: OutputFormat,
@@ -72,6 +75,10 @@ pub fn write_rows(
     let mut output = Watched { output, error: None };
     let result = match format {
         OutputFormat::Table => grid::write(&mut output, schema, batches),
+        OutputFormat::LiveTable => batches.into_iter().try_for_each(|batch| {
+            grid::write(&mut output, schema, [Ok(batch?)].into_iter())?;
+            output.flush().map_err(Error::io)
+        }),
         OutputFormat::Csv => text::write_csv(&mut output, schema, batches),
         OutputFormat::JsonLines => text::write_json_lines(&mut output, batches),
         OutputFormat::Parquet => write_parquet(&mut output, schema, batches),
@@ -106,6 +113,8 @@ fn write_arrow(
     mut batches: impl Iterator<Item = Result<RecordBatch>>,
 ) -> Result<()> {
     let mut writer = StreamWriter::try_new_buffered(output, schema)?;
-    batches.try_for_each(|batch| writer.write(&batch?).map_err(Error::io))?;
+    batches.try_for_each(|batch| {
+        writer.write(&batch?).and_then(|()| writer.flush()).map_err(Error::io)
+    })?;
     Ok(writer.finish()?)
 }

@@ -61,6 +61,7 @@ fn write_lines(
                 text.clear();
             }
         }
+        output.flush().map_err(Error::io)?;
     }
     Ok(())
 }

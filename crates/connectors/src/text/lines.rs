@@ -11,14 +11,14 @@ use crate::InputOptions;
 pub(super) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
 const BUFFER_SIZE_BYTES: usize = 256 << 10;
 
-pub(super) enum Next<T> {
+pub(crate) enum Next<T> {
     Line(T),
     /// A pipe has nothing for now.
     Idle,
     End,
 }
 
-pub(super) struct LineReader {
+pub(crate) struct LineReader {
     reader: BufReader<Utf8Reader<Box<dyn Read + Send>>>,
     /// The line being read, which a pause may interrupt.
     line: Vec<u8>,
@@ -28,7 +28,7 @@ pub(super) struct LineReader {
 }
 
 impl LineReader {
-    pub(super) fn new(bytes: impl Read + Send + 'static, options: &InputOptions) -> Result<Self> {
+    pub(crate) fn new(bytes: impl Read + Send + 'static, options: &InputOptions) -> Result<Self> {
         let encoding = options.encoding.as_deref().map(|label| {
             Encoding::for_label(label.as_bytes()).ok_or_else(|| {
                 Error::invalid_argument(format!("{} is not an encoding", excerpt(label)))
@@ -53,7 +53,7 @@ impl LineReader {
 
     /// The next line with its ending, and its number. CRLF comes as a line and a lone LF with one
     /// number, so that a line is complete without waiting for another byte.
-    pub(super) fn next_line(&mut self) -> Result<Next<(&str, u64)>> {
+    pub(crate) fn next_line(&mut self) -> Result<Next<(&str, u64)>> {
         loop {
             match self.fill_line() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Next::Idle),

@@ -16,9 +16,9 @@ use crate::{Format, InputOptions};
 use columns::TextColumns;
 use csv::CsvParser;
 use json_lines::JsonLinesParser;
-use lines::{LineReader, Next};
 
 pub(crate) use json_lines::JsonValues;
+pub(crate) use lines::{LineReader, Next};
 
 /// Rows as text, and the line on which each starts.
 pub(crate) struct TextBatch {
