@@ -12,6 +12,7 @@ use alluvium_core::{
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::manifest::AvroDecoder;
 use crate::{
     ConsumerStore, Context, HashIndexFiles, LiveFiles, Manifests, RecordLayout, SchemaStore,
     Snapshot, SnapshotStore, Storage, TagStore, file_codec,
@@ -29,6 +30,7 @@ pub struct TableStore {
     partitions: PartitionNamer,
     snapshots: SnapshotStore,
     live_files: Mutex<LiveFiles>,
+    manifest_decoder: AvroDecoder,
     name_uuid: Uuid,
     name_counter: AtomicU64,
 }
@@ -49,6 +51,7 @@ impl TableStore {
             partitions: PartitionNamer::new(&partition_fields, &options.partition)?,
             snapshots: SnapshotStore::new(schemas.storage().clone()),
             live_files: Mutex::default(),
+            manifest_decoder: AvroDecoder::default(),
             name_uuid: Uuid::new_v4(),
             name_counter: 0.into(),
             schemas,
@@ -180,7 +183,7 @@ impl TableStore {
     }
 
     pub fn manifests(&self) -> Manifests<'_> {
-        Manifests::new(self)
+        Manifests::new(self, &self.manifest_decoder)
     }
 
     pub fn hash_index_files(&self) -> HashIndexFiles<'_> {

@@ -43,8 +43,10 @@ impl Interleaved {
     pub(crate) fn close_group(&mut self, arrival_order: bool) {
         let start = self.group_ends.last().map_or(0, |&end| end as usize);
         let group = &mut self.records[start..];
-        if group.len() > 1 && (!arrival_order || self.batches[0].has_sequence_fields()) {
+        if group.len() > 1 && self.batches[0].has_sequence_fields() {
             group.sort_unstable_by_key(|&(batch, row)| self.batches[batch].age(row));
+        } else if group.len() > 1 && !arrival_order {
+            group.sort_unstable_by_key(|&(batch, row)| self.batches[batch].sequence_numbers[row]);
         }
         self.group_ends.push(self.records.len() as u32);
     }

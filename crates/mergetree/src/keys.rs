@@ -41,7 +41,7 @@ pub(crate) struct KeyedBatch {
     pub keys: Keys,
     pub kinds: ScalarBuffer<i8>,
     sequence_fields: Option<Rows>,
-    sequence_numbers: ScalarBuffer<i64>,
+    pub sequence_numbers: ScalarBuffer<i64>,
 }
 
 impl KeyEncoder {

@@ -3,8 +3,12 @@
 use std::io::{self, BufRead, Read};
 
 use alluvium_core::options::Compression;
+use alluvium_core::{Error, Result};
 use apache_avro::{Codec, DeflateSettings, ZstandardSettings};
+use arrow_avro::compression::CompressionCodec;
+use arrow_avro::reader::read_header_info;
 
+use crate::file_codec::decoding;
 use crate::{checked_zstd, varint};
 
 pub(crate) type SyncMarker = [u8; 16];
@@ -13,6 +17,32 @@ pub(crate) type SyncMarker = [u8; 16];
 pub(crate) struct Block {
     pub row_count: usize,
     pub bytes: Vec<u8>,
+}
+
+pub(crate) struct Header {
+    pub schema_json: String,
+    pub codec: Codec,
+    pub marker: SyncMarker,
+    pub size_bytes: u64,
+}
+
+impl Header {
+    pub(crate) fn read(input: impl BufRead) -> Result<Self> {
+        let header = decoding(|| read_header_info(input))?;
+        let codec = match header.compression().map_err(Error::corrupt)? {
+            None => Codec::Null,
+            Some(CompressionCodec::Snappy) => Codec::Snappy,
+            Some(CompressionCodec::Deflate) => Codec::Deflate(DeflateSettings::default()),
+            Some(CompressionCodec::ZStandard) => Codec::Zstandard(ZstandardSettings::default()),
+            Some(other) => {
+                return Err(Error::unsupported(format!(
+                    "the compression {other:?} is not supported"
+                )));
+            }
+        };
+        let schema_json = header.writer_schema().map_err(Error::corrupt)?.json_string;
+        Ok(Self { schema_json, codec, marker: header.sync(), size_bytes: header.header_len() })
+    }
 }
 
 pub(crate) fn codec(compression: Compression, zstd_level: i32) -> Codec {
@@ -60,7 +90,7 @@ impl Block {
     }
 
     /// `None` at the end of the file.
-    pub(super) fn read(input: &mut impl BufRead, marker: &SyncMarker) -> io::Result<Option<Self>> {
+    pub(crate) fn read(input: &mut impl BufRead, marker: &SyncMarker) -> io::Result<Option<Self>> {
         if input.fill_buf()?.is_empty() {
             return Ok(None);
         }

@@ -1,14 +1,13 @@
 use std::io::BufReader;
 
 use alluvium_core::{Error, Field, Result, excerpt};
-use apache_avro::{Codec, DeflateSettings, ZstandardSettings};
+use apache_avro::Codec;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use arrow_avro::compression::CompressionCodec;
-use arrow_avro::reader::{ReaderBuilder, read_header_info};
+use arrow_avro::reader::ReaderBuilder;
 use serde_json::{Value, json};
 
-use super::container::{self, Block, SyncMarker};
+use super::container::{self, Block, Header, SyncMarker};
 use super::relabel::relabel;
 use crate::ReadableFile;
 use crate::file_codec::{FileBatches, decoding, in_file_order};
@@ -34,29 +33,18 @@ impl AvroBatches {
         wanted: &[&Field],
         batch_size_bytes: usize,
     ) -> Result<Self> {
-        let header = decoding(|| read_header_info(BufReader::new(file.clone())))?;
-        let codec = match header.compression().map_err(Error::corrupt)? {
-            None => Codec::Null,
-            Some(CompressionCodec::Snappy) => Codec::Snappy,
-            Some(CompressionCodec::Deflate) => Codec::Deflate(DeflateSettings::default()),
-            Some(CompressionCodec::ZStandard) => Codec::Zstandard(ZstandardSettings::default()),
-            Some(other) => {
-                return Err(Error::unsupported(format!(
-                    "the 'file.compression' {other:?} is not supported"
-                )));
-            }
-        };
-        let json = header.writer_schema().map_err(Error::corrupt)?.json_string;
-        let record = root_record(serde_json::from_str(&json).map_err(Error::corrupt)?)?;
+        let Header { schema_json, codec, marker, size_bytes } =
+            Header::read(BufReader::new(file.clone()))?;
+        let record = root_record(serde_json::from_str(&schema_json).map_err(Error::corrupt)?)?;
         let fields = record["fields"].as_array().into_iter().flatten();
         let names: Vec<_> =
             fields.map(|field| field["name"].as_str().unwrap_or_default()).collect();
         let (projection, fields): (Vec<_>, Vec<_>) =
             in_file_order(wanted, &names)?.into_iter().unzip();
         Ok(Self {
-            input: BufReader::new(file.starting_at(header.header_len())),
-            marker: header.sync(),
-            plain_header: container::header(&record.to_string(), Codec::Null, &header.sync()),
+            input: BufReader::new(file.starting_at(size_bytes)),
+            marker,
+            plain_header: container::header(&record.to_string(), Codec::Null, &marker),
             schema: alluvium_core::arrow_schema(&fields),
             max_batch_row_count: batch_size_bytes / (8 * fields.len().max(1)),
             codec,

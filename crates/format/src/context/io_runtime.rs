@@ -1,6 +1,6 @@
 //! Hides the async object store behind blocking calls.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use alluvium_core::{Error, Result};
 use crossbeam_channel::Receiver;
@@ -14,7 +14,9 @@ const MAX_TRANSFER_COUNT: usize = 12;
 /// their own tokio runtime.
 #[derive(Debug)]
 pub(crate) struct IoRuntime {
-    runtime: Option<Runtime>,
+    thread_count: usize,
+    /// Starts with the first task; a read from local disk has none.
+    runtime: OnceLock<Option<Runtime>>,
     transfers: Arc<Semaphore>,
 }
 
@@ -29,16 +31,23 @@ impl<T> IoTask<T> {
 }
 
 impl IoRuntime {
-    pub(super) fn start(thread_count: usize) -> Result<Self> {
+    pub(super) fn new(thread_count: usize) -> Self {
+        Self {
+            thread_count,
+            runtime: OnceLock::new(),
+            transfers: Semaphore::new(MAX_TRANSFER_COUNT).into(),
+        }
+    }
+
+    fn start(&self) -> Option<Runtime> {
         let runtime = Builder::new_multi_thread()
-            .worker_threads(thread_count.div_ceil(4))
+            .worker_threads(self.thread_count.div_ceil(4))
             .thread_name("io")
             .enable_all()
             .build();
-        Ok(Self {
-            runtime: Some(runtime.map_err(Error::io)?),
-            transfers: Semaphore::new(MAX_TRANSFER_COUNT).into(),
-        })
+        runtime
+            .inspect_err(|error| tracing::error!("the threads for I/O cannot start: {error}"))
+            .ok()
     }
 
     pub(crate) fn wait<T: Send + 'static>(
@@ -53,7 +62,7 @@ impl IoRuntime {
         future: impl Future<Output = T> + Send + 'static,
     ) -> IoTask<T> {
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        if let Some(runtime) = &self.runtime {
+        if let Some(runtime) = self.runtime.get_or_init(|| self.start()) {
             runtime.spawn(async move { drop(sender.send(future.await)) });
         }
         IoTask(receiver)
@@ -75,7 +84,7 @@ impl IoRuntime {
 impl Drop for IoRuntime {
     fn drop(&mut self) {
         // A plain drop blocks, which panics in async code.
-        if let Some(runtime) = self.runtime.take() {
+        if let Some(runtime) = self.runtime.take().flatten() {
             runtime.shutdown_background();
         }
     }

@@ -44,7 +44,8 @@ struct Resources {
     cache: OnceLock<Arc<cache::Cache>>,
     temp_dir: PathBuf,
     /// Never waits for I/O or a channel.
-    compute: rayon::ThreadPool,
+    compute: OnceLock<Result<rayon::ThreadPool>>,
+    thread_count: usize,
     background: BackgroundThreads,
     /// Wait for I/O, but never for each other.
     readers: BackgroundThreads,
@@ -81,29 +82,25 @@ impl ContextBuilder {
         self
     }
 
-    /// Starts the threads.
+    /// Checks the settings. Threads start when they first have work.
     pub fn build(self) -> Result<Context> {
         let core_count = || std::thread::available_parallelism().map_or(1, usize::from);
         let thread_count = self.thread_count.unwrap_or_else(core_count);
         let plan =
             MemoryPlan::new(self.memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES), thread_count)?;
-        let compute = rayon::ThreadPoolBuilder::new()
-            .num_threads(thread_count)
-            .thread_name(|index| format!("compute-{index}"))
-            .build()
-            .map_err(Error::io)?;
         Ok(Context(Arc::new(Resources {
             write_buffers: MemoryPool::new(plan.write_buffer_size_bytes),
             flush_permits: Permits::new(plan.task_count),
             stream_permits: Permits::new(plan.open_file_count),
             cache_permits: Permits::new(plan.key_cache_size_bytes),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
-            compute,
+            thread_count,
+            compute: OnceLock::new(),
             background: BackgroundThreads::new("compact", plan.task_count),
             readers: BackgroundThreads::new("read", thread_count),
             split_permits: Permits::new(plan.task_count),
             cache: OnceLock::new(),
-            io: IoRuntime::start(thread_count)?,
+            io: IoRuntime::new(thread_count),
             plan,
         })))
     }
@@ -161,7 +158,12 @@ impl Context {
         if size_bytes < MIN_PARALLEL_SIZE_BYTES {
             return items.into_iter().map(work).collect();
         }
-        self.0.compute.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+        let start = || {
+            let threads = rayon::ThreadPoolBuilder::new().num_threads(self.0.thread_count);
+            threads.thread_name(|index| format!("compute-{index}")).build().map_err(Error::io)
+        };
+        let compute = self.0.compute.get_or_init(start).as_ref().map_err(Error::clone)?;
+        compute.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
     }
 
     /// Queues long work that may wait for I/O.
@@ -198,7 +200,7 @@ impl Context {
 
     #[doc(hidden)]
     pub fn thread_count(&self) -> usize {
-        self.0.compute.current_num_threads()
+        self.0.thread_count
     }
 
     pub(crate) fn io(&self) -> &IoRuntime {

@@ -1,13 +1,19 @@
 //! Avro records by field name. Each file is decoded with its own schema, because one table can
 //! mix the manifests of several Paimon releases.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
 use alluvium_core::options::Compression;
 use alluvium_core::{BinaryRow, Error, ErrorKind, Result, SimpleStats, catch_panic};
+use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
-use apache_avro::{Codec, Reader, Schema};
+use apache_avro::{Codec, Schema};
+use parking_lot::Mutex;
 
-use crate::avro_file::container::{self, Block, SyncMarker};
+use crate::avro_file::container::{self, Block, Header, SyncMarker};
 
 const BLOCK_SIZE_BYTES: usize = 64 << 10;
 
@@ -51,17 +57,50 @@ impl<'a> AvroWriter<'a> {
     }
 }
 
-pub(super) fn read_records<T>(
-    bytes: &[u8],
-    decode: impl Fn(Record) -> Result<T>,
-) -> Result<Vec<T>> {
-    let decode = |value: apache_avro::AvroResult<Value>| {
-        let record = Record::from_avro(without_union(value.map_err(Error::corrupt)?));
-        decode(record.ok_or_else(|| Error::corrupt("it holds something other than records"))?)
-    };
-    catch_panic(ErrorKind::Corrupt, || {
-        Reader::new(bytes).map_err(Error::corrupt)?.map(decode).collect()
-    })
+/// Parsing a file's schema costs more than decoding a small manifest, and a table has only a few.
+#[derive(Debug, Default)]
+pub(crate) struct AvroDecoder {
+    schemas: Mutex<HashMap<String, Arc<Schema>>>,
+}
+
+impl AvroDecoder {
+    pub(super) fn read_records<T>(
+        &self,
+        bytes: &[u8],
+        decode: impl Fn(Record) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        catch_panic(ErrorKind::Corrupt, || {
+            let header = Header::read(bytes)?;
+            let schema = self.schema(header.schema_json)?;
+            let reader = GenericDatumReader::builder(&schema).build().map_err(Error::corrupt)?;
+            let (mut blocks, mut records) = (&bytes[header.size_bytes as usize..], Vec::new());
+            while let Some(mut block) =
+                Block::read(&mut blocks, &header.marker).map_err(Error::corrupt)?
+            {
+                header.codec.decompress(&mut block.bytes).map_err(Error::corrupt)?;
+                let mut rest = &block.bytes[..];
+                for _ in 0..block.row_count {
+                    let record = Record::from_avro(without_union(
+                        reader.read_value(&mut rest).map_err(Error::corrupt)?,
+                    ));
+                    records.push(decode(record.ok_or_else(|| {
+                        Error::corrupt("it holds something other than records")
+                    })?)?);
+                }
+            }
+            Ok(records)
+        })
+    }
+
+    fn schema(&self, json: String) -> Result<Arc<Schema>> {
+        Ok(match self.schemas.lock().entry(json) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let schema = Schema::parse_str(new.key()).map_err(Error::corrupt)?;
+                new.insert(schema.into()).clone()
+            }
+        })
+    }
 }
 
 /// A decoded record whose fields are taken out one by one.

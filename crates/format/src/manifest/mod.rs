@@ -9,6 +9,7 @@ mod schemas;
 
 use alluvium_core::{Error, Result};
 
+pub(crate) use avro::AvroDecoder;
 pub use entry::{EntryKind, ManifestEntry};
 pub use index::IndexFiles;
 pub use list::{ManifestListRef, ManifestMeta};
@@ -22,6 +23,7 @@ use index::IndexEntry;
 #[derive(Debug, Clone, Copy)]
 pub struct Manifests<'a> {
     store: &'a TableStore,
+    decoder: &'a AvroDecoder,
 }
 
 fn path_of(file_name: &str) -> String {
@@ -29,8 +31,8 @@ fn path_of(file_name: &str) -> String {
 }
 
 impl<'a> Manifests<'a> {
-    pub(crate) fn new(store: &'a TableStore) -> Self {
-        Self { store }
+    pub(crate) fn new(store: &'a TableStore, decoder: &'a AvroDecoder) -> Self {
+        Self { store, decoder }
     }
 
     /// All of a snapshot's manifests, oldest first.
@@ -206,7 +208,7 @@ impl<'a> Manifests<'a> {
         // Avro cut at a block's end still parses, so only the size shows the loss.
         match recorded_size_bytes.filter(|&size| size != bytes.len() as u64) {
             Some(size) => Err(Error::corrupt(format!("it has {} bytes, not {size}", bytes.len()))),
-            None => avro::read_records(&bytes, decode),
+            None => self.decoder.read_records(&bytes, decode),
         }
         .map_err(|error| error.context(storage.location_of(&path)))
     }

@@ -16,7 +16,7 @@ use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use object_store::path::Path;
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use listing::StoredFile;
 pub use location::is_storage_option;
@@ -87,6 +87,9 @@ impl Storage {
 
     /// A whole small file.
     pub fn read(&self, path: &str) -> Result<Bytes> {
+        if self.backend.medium == Medium::Local {
+            return self.on_local_file(path, std::fs::read).map(Bytes::from);
+        }
         self.call(path, |store, path| async move { store.get(&path).await?.bytes().await })
     }
 
@@ -107,14 +110,10 @@ impl Storage {
     /// Opens a file for reading in pieces. It fails unless the file has the size that was recorded.
     pub fn open_file(&self, path: &str, recorded_size_bytes: u64) -> Result<ReadableFile> {
         let file = match self.backend.medium {
-            Medium::Local => {
-                let result =
-                    self.call(path, |store, path| async move { store.get(&path).await })?;
-                let GetResultPayload::File(file, _) = result.payload else {
-                    return Err(Error::internal("the store is not local"));
-                };
-                ReadableFile::new(file, result.meta.size)
-            }
+            Medium::Local => self.on_local_file(path, |path| {
+                let file = std::fs::File::open(path)?;
+                file.metadata().map(|metadata| ReadableFile::new(file, metadata.len()))
+            })?,
             _ => download::open(self, path, recorded_size_bytes)?,
         };
         match file.size_bytes() {
@@ -128,8 +127,16 @@ impl Storage {
 
     /// When the file was last written, by the store's clock, if there is one.
     pub fn modified_millis(&self, path: &str) -> Result<Option<i64>> {
-        let head = self.call(path, |store, path| async move { store.head(&path).await });
-        Ok(unless(ErrorKind::NotFound, head)?.map(|head| head.last_modified.timestamp_millis()))
+        let time =
+            match self.backend.medium {
+                Medium::Local => self
+                    .on_local_file(path, |path| std::fs::metadata(path)?.modified())
+                    .map(Into::into),
+                _ => self.call(path, |store, path| async move {
+                    Ok(store.head(&path).await?.last_modified)
+                }),
+            };
+        Ok(unless(ErrorKind::NotFound, time)?.map(|time| time.timestamp_millis()))
     }
 
     /// Whether there is a file at this path.
@@ -182,6 +189,16 @@ impl Storage {
     fn object_path(&self, path: &str) -> Result<Path> {
         // `Path::from` would encode the `%` of escaped partition directories a second time.
         Path::parse(format!("{}/{path}", self.root)).map_err(Error::invalid_argument)
+    }
+
+    /// Going through the store would wake two other threads, which takes longer than a small read.
+    fn on_local_file<T>(
+        &self,
+        path: &str,
+        operation: impl FnOnce(String) -> std::io::Result<T>,
+    ) -> Result<T> {
+        self.object_path(path)?;
+        operation(self.location_of(path)).map_err(|error| self.local_error(path, &error))
     }
 
     fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
