@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use alluvium::arrow::array::AsArray;
-use alluvium::arrow::datatypes::Int64Type;
 use alluvium::{
     Alteration, CommitKind, DeletionMode, ErrorKind, Expiry, OverwriteScope, RollbackTarget, Table,
 };
@@ -16,20 +14,8 @@ const LOOKUP: (&str, &str) = ("changelog-producer", "lookup");
 const FULL: (&str, &str) = ("changelog-producer", "full-compaction");
 const VECTORS: (&str, &str) = ("deletion-vectors.enabled", "true");
 
-/// Such as `-U 1 a`.
 fn changelog(table: &Table, first_id: i64) -> Vec<String> {
-    let mut lines = Vec::new();
-    for changes in table.changelog(first_id..).unwrap().map(Result::unwrap) {
-        let (keys, values) = (
-            changes.rows.column(0).as_primitive::<Int64Type>(),
-            changes.rows.column(1).as_string::<i32>(),
-        );
-        let line = |(row, kind): (usize, &alluvium::RowKind)| {
-            format!("{} {} {}", kind.short_name(), keys.value(row), values.value(row))
-        };
-        lines.extend(changes.kinds.iter().enumerate().map(line));
-    }
-    lines
+    change_lines(table.changelog(first_id..).unwrap())
 }
 
 fn commit_kinds(table: &Table) -> String {

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use alluvium::arrow::datatypes::Int64Type;
-use alluvium::{Catalog, CommitOutcome, Context, Result, Table, TableDefinition, TableWriter};
+use alluvium::arrow::util::display::{ArrayFormatter, FormatOptions};
+use alluvium::{
+    Catalog, ChangeBatch, CommitOutcome, Context, Result, RowKind, Scan, Table, TableDefinition,
+    TableWriter,
+};
 use alluvium_core::DataFileMeta;
 use alluvium_format::Snapshot;
 
@@ -160,4 +164,52 @@ pub(crate) fn assert_no_file_is_lost_or_orphaned(table: &Table) {
     let stored: BTreeSet<_> =
         stored.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
     assert_eq!(stored, named);
+}
+
+/// Each row's values as text, with a space between.
+pub(crate) fn lines_of(batch: &RecordBatch) -> Vec<String> {
+    let options = FormatOptions::new().with_null("null");
+    let columns: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+        .collect();
+    let line =
+        |row| Vec::from_iter(columns.iter().map(|column| column.value(row).to_string())).join(" ");
+    (0..batch.num_rows()).map(line).collect()
+}
+
+pub(crate) fn lines(scan: Scan) -> Vec<String> {
+    scan.read().unwrap().flat_map(|batch| lines_of(&batch.unwrap())).collect()
+}
+
+/// Such as `-U 1 a`.
+pub(crate) fn change_lines(changes: impl IntoIterator<Item = Result<ChangeBatch>>) -> Vec<String> {
+    let with_kinds = |changes: ChangeBatch| {
+        Vec::from_iter(
+            changes
+                .kinds
+                .iter()
+                .zip(lines_of(&changes.rows))
+                .map(|(kind, line)| format!("{} {line}", kind.short_name())),
+        )
+    };
+    changes.into_iter().flat_map(|changes| with_kinds(changes.unwrap())).collect()
+}
+
+/// Columns of text, which a table converts. Each row has its values with `|` between; none is null.
+pub(crate) fn text_batch(names: &str, rows: &[impl AsRef<str>]) -> RecordBatch {
+    let column = |(at, name)| -> (_, ArrayRef) {
+        let values = rows
+            .iter()
+            .map(|row| row.as_ref().split('|').nth(at).filter(|value| !value.is_empty()));
+        (name, Arc::new(StringArray::from_iter(values)))
+    };
+    RecordBatch::try_from_iter(names.split('|').enumerate().map(column)).unwrap()
+}
+
+pub(crate) fn delete(table: &Table, key: i64) {
+    let mut writer = table.writer().unwrap();
+    writer.write_changes(&batch([(key, "gone")]), &[RowKind::Delete]).unwrap();
+    writer.finish().unwrap();
 }

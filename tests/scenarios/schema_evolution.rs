@@ -1,0 +1,278 @@
+//! Changes of columns, and the old files under them.
+
+use alluvium::{
+    Alteration, ColumnPosition, DataType, ErrorKind, Result, Table, TableDefinition, TypeKind,
+};
+
+use crate::support::*;
+
+fn parsed(name: &str) -> DataType {
+    name.parse().unwrap()
+}
+
+fn create(warehouse: &Warehouse, columns: &[(&str, &str)], options: Options) -> Table {
+    let columns = [&[("k", "INT")], columns].concat();
+    let definition =
+        TableDefinition::from_columns(columns).unwrap().primary_key(["k"]).option("bucket", "1");
+    warehouse
+        .catalog
+        .create_table(
+            "t",
+            options.iter().fold(definition, |all, (key, value)| all.option(*key, *value)),
+        )
+        .unwrap()
+}
+
+fn write(table: &Table, names: &str, rows: &[&str]) {
+    commit(table.writer().unwrap(), &text_batch(names, rows)).unwrap();
+}
+
+fn alter(warehouse: &Warehouse, changes: impl FnOnce(Alteration) -> Alteration) -> Result<Table> {
+    warehouse.catalog.alter_table("t", &changes(Alteration::default()))
+}
+
+fn retype(warehouse: &Warehouse, type_name: &str) -> Result<Table> {
+    alter(warehouse, |all| all.retype_column("v", parsed(type_name).kind))
+}
+
+#[test]
+fn old_files_follow_every_kind_of_change_through_a_compaction() {
+    for format in FILE_FORMATS {
+        let warehouse = Warehouse::new();
+        let columns = [
+            ("a", "INT"),
+            ("b", "STRING"),
+            ("r", "ARRAY<ROW<x INT, y STRING>>"),
+            ("m", "MAP<STRING, BIGINT>"),
+        ];
+        write(
+            &create(&warehouse, &columns, &[("file.format", format)]),
+            "k|a|b|r|m",
+            &[r#"1|7|b|[{"x": 1, "y": "y"}]|{"e": 5}"#],
+        );
+        let table = alter(&warehouse, |all| {
+            all.drop_column("b")
+                .rename_column("a", "b")
+                .add_column("`a.b`", parsed("ROW<z INT>"))
+                .rename_column("`a.b`", "a")
+                .retype_column("b", TypeKind::STRING)
+                .move_column("m", ColumnPosition::First)
+                .retype_column("m.value", TypeKind::TinyInt)
+                .rename_column("k", "key")
+                .drop_column("r.element.y")
+                .add_column("r.element.y", parsed("INT"))
+                .move_column("r.element.x", ColumnPosition::After("y".into()))
+        })
+        .unwrap();
+        write(&table, "key|b|a", &[r#"0|new|{"z": 1}"#]);
+        let expected = ["null 0 new null {z: 1}", "{e: 5} 1 7 [{y: null, x: 1}] null"];
+        assert_eq!(lines(table.scan()), expected);
+        table
+            .with_options([("compaction.force-rewrite-all-files", "true")])
+            .unwrap()
+            .compaction()
+            .full()
+            .run()
+            .unwrap();
+        assert_eq!(
+            (lines(table.scan()), live_files(&table)[0].schema_id),
+            (expected.map(String::from).to_vec(), 1)
+        );
+    }
+}
+
+#[test]
+fn a_narrowing_change_needs_every_value_to_fit() {
+    for (from, to, fitting, result, unfit) in [
+        ("BIGINT", "INT", "-2147483648", "-2147483648", "2147483648"),
+        ("BIGINT", "DOUBLE", "5", "5.0", "9007199254740993"),
+        ("DOUBLE", "FLOAT", "0.1", "0.1", "1e300"),
+        ("DOUBLE", "SMALLINT", "3", "3", "NaN"),
+        ("FLOAT", "DECIMAL(4, 2)", "0.1", "0.10", "0.125"),
+        ("DECIMAL(9, 3)", "DECIMAL(4, 2)", "99.990", "99.99", "100"),
+        ("INT", "BOOLEAN", "1", "true", "2"),
+        ("STRING", "VARCHAR(2)", "äö", "äö", "abc"),
+        ("STRING", "INT", "-7.0", "-7", " 7"),
+        ("STRING", "DATE", "2024-02-29", "2024-02-29", "20240229"),
+        (
+            "STRING",
+            "TIMESTAMP(3)",
+            "2024-02-29 01:02:03.4",
+            "2024-02-29T01:02:03.400",
+            "2024-02-29 01:02:03.0004",
+        ),
+        (
+            "TIMESTAMP(6)",
+            "TIMESTAMP(0)",
+            "2024-02-29 01:02:03",
+            "2024-02-29T01:02:03",
+            "2024-02-29 01:02:03.5",
+        ),
+        ("TIMESTAMP(3)", "DATE", "1969-12-31 00:00:00", "1969-12-31", "2024-02-29 01:00:00"),
+        ("ARRAY<INT>", "ARRAY<TINYINT>", "[1, null]", "[1, null]", "[1, 300]"),
+    ] {
+        let warehouse = Warehouse::new();
+        let table = create(&warehouse, &[("v", from)], &[]);
+        write(&table, "k|v", &[&format!("1|{unfit}"), "2|"]);
+        write(&table, "k|v", &[&format!("1|{fitting}")]);
+        let error = retype(&warehouse, to).unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::InvalidInput
+                && error.to_string().starts_with("column \"v\": the stored value"),
+            "{error}"
+        );
+        table.compaction().full().run().unwrap();
+        assert_eq!(
+            lines(retype(&warehouse, to).unwrap().scan().columns(["v"])),
+            [result, "null"],
+            "{from} to {to}"
+        );
+    }
+}
+
+#[test]
+fn nanoseconds_must_reach_every_stored_year() {
+    let warehouse = Warehouse::new();
+    write(&create(&warehouse, &[("v", "TIMESTAMP(3)")], &[]), "k|v", &["1|9999-12-31"]);
+    assert!(retype(&warehouse, "TIMESTAMP(9)").unwrap_err().to_string().contains("2262"));
+}
+
+#[test]
+fn a_sum_must_fit_too() {
+    let warehouse = Warehouse::new();
+    let table = create(
+        &warehouse,
+        &[("v", "INT")],
+        &[("merge-engine", "aggregation"), ("fields.v.aggregate-function", "sum")],
+    );
+    (0..2).for_each(|_| write(&table, "k|v", &["1|100"]));
+    assert!(
+        retype(&warehouse, "TINYINT").unwrap_err().to_string().contains("\"200\" does not fit")
+    );
+}
+
+#[test]
+fn two_changes_must_equal_the_one_step_that_reads_take() {
+    for (first, value, second, third) in
+        [("FLOAT", "0.1", "DOUBLE", "STRING"), ("BOOLEAN", "true", "INT", "TIMESTAMP(3)")]
+    {
+        let warehouse = Warehouse::new();
+        write(&create(&warehouse, &[("v", first)], &[]), "k|v", &[&format!("1|{value}")]);
+        let table = retype(&warehouse, second).unwrap();
+        assert!(
+            retype(&warehouse, third).unwrap_err().to_string().contains("force-rewrite-all-files")
+        );
+        table
+            .with_options([("compaction.force-rewrite-all-files", "true")])
+            .unwrap()
+            .compaction()
+            .full()
+            .run()
+            .unwrap();
+        assert_eq!(lines(retype(&warehouse, third).unwrap().scan()).len(), 1);
+    }
+}
+
+#[test]
+fn a_job_from_before_a_change_neither_slips_a_value_past_it_nor_misreads_one() {
+    let warehouse = Warehouse::new();
+    let old = create(&warehouse, &[("v", "INT")], &[]);
+    retype(&warehouse, "TINYINT").unwrap();
+    assert_eq!(
+        commit(old.writer().unwrap(), &text_batch("k|v", &["1|300"])).unwrap_err().kind(),
+        ErrorKind::Conflict
+    );
+    write(&retype(&warehouse, "BIGINT").unwrap(), "k|v", &["1|5000000000"]);
+    assert!(
+        old.scan()
+            .read()
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap_err()
+            .to_string()
+            .contains("does not fit INT")
+    );
+}
+
+#[test]
+fn options_follow_their_columns() {
+    let warehouse = Warehouse::new();
+    let options = [
+        ("merge-engine", "partial-update"),
+        ("bucket-key", "k"),
+        ("fields.g.sequence-group", "a,b"),
+        ("fields.a.aggregate-function", "sum"),
+        ("fields.b.stats-mode", "none"),
+        ("file-index.bloom-filter.columns", "b, k"),
+        ("file-index.bloom-filter.k.items", "9"),
+    ];
+    let table = create(&warehouse, &[("g", "INT"), ("a", "INT"), ("b", "INT")], &options);
+    write(&table, "k|g|a", &["1|1|5"]);
+    let table = alter(&warehouse, |all| {
+        let all = all
+            .rename_column("k", "key")
+            .rename_column("g", "order")
+            .rename_column("a", "total")
+            .drop_column("b");
+        all.add_column("n", parsed("INT"))
+            .set("fields.order.sequence-group", "total,n")
+            .set("fields.n.aggregate-function", "sum")
+    })
+    .unwrap();
+    (0..2).for_each(|_| write(&table, "key|order|total|n", &["1|2|1|1"]));
+    assert_eq!(lines(table.scan()), ["1 2 7 2"]);
+    let stored = &table.schema().options;
+    assert_eq!(
+        [
+            &stored["bucket-key"],
+            &stored["file-index.bloom-filter.columns"],
+            &stored["file-index.bloom-filter.key.items"]
+        ],
+        ["key", " key", "9"]
+    );
+    assert!(!stored.contains_key("fields.b.stats-mode"));
+}
+
+#[test]
+fn changes_that_would_break_the_table_are_refused() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.partitioned(&["k", "p"], &[("bucket", "1"), ("sequence.field", "v")]);
+    commit(table.writer().unwrap(), &text_batch("k|p", &["1|1"])).unwrap();
+    let none = Alteration::default;
+    let with_row = || none().add_column("r", parsed("ROW<x INT>"));
+    for (alteration, expected) in [
+        (none().drop_column("k"), "cannot be dropped"),
+        (none().drop_column("v"), "'sequence.field'"),
+        (none().rename_column("p", "q"), "keeps its name"),
+        (none().rename_column("v", "k"), "already"),
+        (none().rename_column("v", "_KEY_v"), "reserves"),
+        (none().retype_column("k", TypeKind::STRING), "keeps its type"),
+        (none().retype_column("v", TypeKind::Int), "'sequence.field' has placed or ordered"),
+        (none().add_column("n", parsed("INT NOT NULL")), "cannot be NOT NULL"),
+        (none().add_column("v.x", parsed("INT")), "a path leads only"),
+        (none().set_nullable("k", true), "stays NOT NULL"),
+        (none().set_nullable("v", false), "'alter-column-null-to-not-null.disabled'"),
+        (
+            none().set_nullable("v", false).set("alter-column-null-to-not-null.disabled", "false"),
+            "null does not fit",
+        ),
+        (with_row().drop_column("r.x"), "at least one column"),
+        (with_row().retype_column("r.x", TypeKind::Date), "cannot change INT to DATE"),
+        (
+            with_row()
+                .retype_column("r.x", TypeKind::TinyInt)
+                .set("disable-explicit-type-casting", "true"),
+            "forbids",
+        ),
+        (none().add_column("n", parsed("INT")).set_default("n", Some("x".into())), "does not fit"),
+        (
+            none().set("file-index.bloom-filter.v.items", "9"),
+            "is not in 'file-index.bloom-filter.columns'",
+        ),
+    ] {
+        let error = warehouse.catalog.alter_table("t", &alteration).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+    assert_eq!(warehouse.catalog.table("t").unwrap().schema().id, 0);
+}
