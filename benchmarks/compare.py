@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import index_memory
+import reads
+import tail_latency
 from engines import Alluvium, Engine, Java, Job, Usage
 
 MIB = 1 << 20
@@ -46,7 +48,7 @@ CASES = {
     "partitions-dynamic": Case("partitions", NO_BUCKETS, ["order_id", "region"]),
     "partitions-append": Case("partitions", NO_BUCKETS, []),
 }
-INDEX_CASE = "index-memory"
+OTHER_CASES = ["index-memory", "reads", "tail"]
 DEFAULT_CASES = ["upsert", "load"]
 
 
@@ -104,23 +106,25 @@ def report_line(case: str, engine: str, runs: list[Run], java_seconds: float) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}, {INDEX_CASE}")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join([*CASES, *OTHER_CASES])}")
     parser.add_argument("--rows", type=int, help="input rows (default: the workload's own)")
     parser.add_argument("--repeat", type=int, default=3, help="runs of each engine (default: 3)")
     parser.add_argument("--alluvium", type=Path, required=True, help="the release binary")
     parser.add_argument("--peers", type=Path, required=True, help="from tests/interop/install")
     parser.add_argument("--scratch", type=Path, required=True, help="for inputs and tables")
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - {*CASES, INDEX_CASE}:
+    if unknown := set(arguments.cases) - {*CASES, *OTHER_CASES}:
         parser.error(f"unknown cases: {', '.join(sorted(unknown))}")
 
     scratch = arguments.scratch.resolve()
     java = Java(arguments.peers)
     alluvium = Alluvium(arguments.alluvium)
     engines: list[Engine] = [alluvium, java]
-    print("| Case | Engine | Seconds, median | Speed | Peak MiB | Live MiB | On disk MiB |")
-    print("|---|---|---|---|---|---|---|")
-    for name in (name for name in arguments.cases or DEFAULT_CASES if name in CASES):
+    names = [name for name in arguments.cases or DEFAULT_CASES if name in CASES]
+    if names:
+        print("| Case | Engine | Seconds, median | Speed | Peak MiB | Live MiB | On disk MiB |")
+        print("|---|---|---|---|---|---|---|")
+    for name in names:
         case = CASES[name]
         inputs = inputs_of(case.workload, arguments.rows, scratch)
         runs: dict[str, list[Run]] = {engine.name: [] for engine in engines}
@@ -130,9 +134,14 @@ def main() -> None:
         java_seconds = statistics.median(run.usage.seconds for run in runs[java.name])
         for engine in engines:
             print(report_line(name, engine.name, runs[engine.name], java_seconds), flush=True)
-    if INDEX_CASE in arguments.cases:
+    if "index-memory" in arguments.cases:
         inputs = inputs_of("keys", arguments.rows, scratch)
         print(index_memory.report(alluvium, java, inputs, scratch / "table"))
+    if "reads" in arguments.cases:
+        inputs = inputs_of("upsert", arguments.rows, scratch)
+        reads.report(alluvium, java, inputs, scratch, arguments.repeat)
+    if "tail" in arguments.cases:
+        print(tail_latency.report(alluvium, scratch / "table"))
 
 
 if __name__ == "__main__":

@@ -43,11 +43,16 @@ class Engine(Protocol):
     def ingest(self, job: Job, table: Path) -> Usage: ...
 
 
-def measure(command: list[str]) -> tuple[Usage, str]:
-    """Run a whole process, and return its wall time, its peak resident memory and its output."""
+def measure(command: list[str], keeps_log: bool = False) -> tuple[Usage, str]:
+    """Run a whole process, and return its wall time, its peak resident memory and its output; or
+    its standard error, with the output thrown away."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output)
+        process = subprocess.Popen(
+            command,
+            stdout=subprocess.DEVNULL if keeps_log else output,
+            stderr=output if keeps_log else None,
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -21,16 +21,18 @@ pub(crate) fn run(command: LookupCommand, table: &Table, context: &Context) -> R
     let listed = command
         .key_file
         .map(|path| KeyFile::open(&path, reader.key_fields(), reader.batch_key_count()?, context));
-    let mut missing_count = 0;
+    let (mut key_count, mut missing_count) = (0, 0);
     let rows_of = |keys: Result<RecordBatch>| {
         let keys = keys?;
         let found = reader.get(&keys)?;
+        key_count += keys.num_rows();
         missing_count += keys.num_rows() - found.key_indices.chunk_by(usize::eq).count();
         Ok(found.rows)
     };
     let batches =
         given.map(Ok).into_iter().chain(listed.transpose()?.into_iter().flatten()).map(rows_of);
     quiet_if_closed(write_rows(io::stdout(), format, &reader.schema(), batches))?;
+    tracing::info!("found {} of {key_count} keys", key_count - missing_count);
     if missing_count > 0 {
         terminal::note(&format!("Found no row for {}.", counted(missing_count as u64, "key")));
     }

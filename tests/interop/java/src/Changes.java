@@ -75,6 +75,8 @@ final class Changes {
                         case "rename" -> SchemaChange.renameColumn(field, to);
                         case "retype" ->
                                 SchemaChange.updateColumnType(field, Scenario.type(change), true);
+                        case "after" ->
+                                SchemaChange.updateColumnPosition(SchemaChange.Move.after(name, to));
                         case "default" -> SchemaChange.updateColumnDefaultValue(field, to);
                         case "option" -> SchemaChange.setOption(name, to);
                         default -> throw new IllegalArgumentException("unknown " + change);

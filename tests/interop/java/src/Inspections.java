@@ -33,7 +33,6 @@ import org.apache.paimon.table.sink.RowPartitionKeyExtractor;
 import org.apache.paimon.table.source.DataSplit;
 import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.table.source.Split;
-import org.apache.paimon.table.source.StreamTableScan;
 import org.apache.paimon.table.source.TableRead;
 import org.apache.paimon.table.source.snapshot.TimeTravelUtil;
 import org.apache.paimon.types.RowType;
@@ -70,25 +69,6 @@ final class Inspections {
                             });
         }
         return rows;
-    }
-
-    /** Each change's kind and row, as a stream from the first snapshot gets them. */
-    static List<Object> changelog(JsonNode step) throws Exception {
-        FileStoreTable table =
-                Changes.open(step).copy(Map.of("scan.mode", "from-snapshot", "scan.snapshot-id", "1"));
-        ReadBuilder builder = table.newReadBuilder();
-        StreamTableScan scan = builder.newStreamScan();
-        List<Object> changes = new ArrayList<>();
-        do {
-            builder.newRead()
-                    .createReader(scan.plan())
-                    .forEachRemaining(
-                            row -> {
-                                String kind = row.getRowKind().shortString();
-                                changes.add(List.of(kind, Values.toJson(table.rowType(), row)));
-                            });
-        } while (scan.checkpoint() <= table.snapshotManager().latestSnapshotId());
-        return changes;
     }
 
     /** A dynamic bucket's index must know the key, or a writer would place it a second time. */

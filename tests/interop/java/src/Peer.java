@@ -24,7 +24,9 @@ public final class Peer {
             default -> {
                 return switch (op) {
                     case "dump" -> Inspections.dump(step);
-                    case "changelog" -> Inspections.changelog(step);
+                    case "batch" -> Reads.batch(step);
+                    case "stream" -> Reads.stream(step);
+                    case "indexes" -> Reads.indexes(step);
                     case "bitmap" -> Bitmaps.encode(step);
                     case "members" -> Bitmaps.decode(step);
                     case "files" -> Inspections.files(step);
@@ -33,6 +35,8 @@ public final class Peer {
                     case "sums" -> Inspections.sums(step);
                     case "indexHeapBytes" -> Inspections.indexHeapBytes(step);
                     case "ingest" -> TimedIngest.run(step);
+                    case "scan" -> TimedReads.scan(step);
+                    case "lookup" -> TimedReads.lookup(step);
                     default -> throw new IllegalArgumentException("unknown op " + op);
                 };
             }
