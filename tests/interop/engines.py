@@ -106,6 +106,9 @@ class Alluvium:
     def tag(self, table, name, retain=None):
         self.succeed("tag", "create", table.path, name, *([f"--retain={retain}"] if retain else []))
 
+    def set_option(self, table, key, value):
+        self.on(table, "alter", f"-o{key}={value}")
+
     def expire(self, table):
         self.on(table, "expire", "--retain=1")
 
@@ -138,15 +141,20 @@ class Alluvium:
     def compact(self, table, full):
         self.on(table, "compact", *(["--full"] if full else []))
 
-    def read(self, table, *flags):
-        lines = self.on(table, "read", "--output=jsonl", *flags).split("\n")
+    def rows(self, table, command, *flags, suffix=""):
+        words = [command, f"{table.path}{suffix}", "--output=jsonl", *flags]
+        lines = self.succeed(*words, *as_flags(table.storage)).split("\n")
         return [json.loads(line, parse_float=str) for line in lines[:-1]]
 
-    def changelog(self, table):
-        flags = ["--from-snapshot=1", "--until-end", "--output=jsonl"]
-        lines = self.on(table, "tail", *flags).split("\n")
-        rows = [json.loads(line, parse_float=str) for line in lines[:-1]]
+    def read(self, table, *flags):
+        return self.rows(table, "read", *flags)
+
+    def stream(self, table, *flags):
+        rows = self.rows(table, "tail", "--until-end", *flags)
         return [(row.pop("rowkind"), row) for row in rows]
+
+    def changelog(self, table):
+        return self.stream(table, "--from-snapshot=1")
 
 
 class Java:
@@ -188,6 +196,9 @@ class Java:
     def tag(self, table, name, retain=None):
         self.step("tag", table, name=name, retain=retain)
 
+    def set_option(self, table, key, value):
+        self.step("alter", table, changes=[{"change": "option", "name": key, "to": value}])
+
     def expire(self, table):
         self.step("expire", table)
 
@@ -205,7 +216,7 @@ class Java:
         return self.step("dump", table, **details)
 
     def changelog(self, table):
-        return self.step("changelog", table)
+        return self.step("stream", table, options={"scan.snapshot-id": "1"})
 
 
 def write(engine, table, commits, **details):

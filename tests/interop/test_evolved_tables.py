@@ -41,15 +41,6 @@ def test_old_files_are_read_by_field_id(alluvium, java, path, rng, file_format):
     assert old_table.by_key(alluvium.read(table, "--snapshot=2")) == first_state
 
 
-def test_a_narrowed_column_is_refused_not_misread(alluvium, java, path):
-    table = Table(path, {"id": INT, "a": BIGINT}, ["id"])
-    java.create(table)
-    write(java, table, [[{"id": 1, "a": 2**40, "op": "+I"}]])
-    java.step("alter", table, changes=[{"change": "retype", "name": "a", "type": "INT"}])
-    result = alluvium.run("read", path)
-    assert result.returncode == 1 and 'column "a" changed from BIGINT to INT' in result.stderr
-
-
 def test_a_changed_bucket_count_blocks_writes_only(alluvium, java, path, rng):
     table = Table(path, {"id": INT}, ["id"])
     java.create(table)

@@ -4,7 +4,8 @@ use std::sync::mpsc::channel;
 use std::time::Duration;
 
 use alluvium::{
-    DeletionMode, ErrorKind, Expiry, OverwriteScope, RollbackTarget, SystemTable, Table, Tail,
+    DeletionMode, ErrorKind, Expiry, OverwriteScope, RollbackTarget, RowKind, SystemTable, Table,
+    Tail,
 };
 
 use crate::support::*;
@@ -72,6 +73,18 @@ fn the_first_state_and_the_later_changelog_have_each_change_once() {
         table.compaction().full().run().unwrap();
         assert_eq!(so_far(table.tail().consumer("c")), ["-U 1 a", "+U 1 b"]);
     }
+}
+
+#[test]
+fn the_first_state_is_its_live_rows_as_inserts() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[]);
+    let mut writer = table.writer().unwrap();
+    writer
+        .write_changes(&batch([(1, "a"), (2, "a")]), &[RowKind::UpdateAfter, RowKind::Delete])
+        .unwrap();
+    writer.finish().unwrap();
+    assert_eq!(so_far(table.tail()), ["+I 1 a"]);
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use alluvium_core::options::{ChangelogProducer, IncrementalMode, ScanOptions, TableKind};
-use alluvium_core::{Error, Result, Version};
+use alluvium_core::{Error, Result, RowKind, Version};
 use alluvium_format::{CommitKind, EntryKind, ManifestMeta, Snapshot, TableStore};
 
-use crate::piece::{Piece, pieces_of};
+use crate::piece::{Piece, as_changes, pieces_of};
 use crate::pruning::Pruner;
 use crate::split::reading_order;
 use crate::{Split, history};
@@ -57,11 +57,10 @@ pub(crate) fn of_overwrite(pruner: &mut Pruner, snapshot: &Snapshot) -> Result<V
                 .for_each(|split| split.vector_files = live.vector_files(&split.bucket).to_vec());
             Ok(())
         })?;
-        pieces = pieces_of(removed, |split| pruner.merged(split))?;
-        pieces.iter_mut().for_each(|piece| piece.is_removed = true);
+        pieces = as_changes(RowKind::Delete, pieces_of(removed, |split| pruner.merged(split))?);
     }
     let added = splits_in(pruner, manifests, EntryKind::Add)?;
-    pieces.extend(pieces_of(added, |split| pruner.merged(split))?);
+    pieces.extend(as_changes(RowKind::Insert, pieces_of(added, |split| pruner.merged(split))?));
     Ok(pieces)
 }
 
@@ -112,12 +111,12 @@ fn id_of(store: &TableStore, version: &Version) -> Result<i64> {
     }
 }
 
+/// As in Java, level 0 counts even where batch reads leave it out.
 fn diff(pruner: &mut Pruner, snapshots: [Option<Snapshot>; 2]) -> Result<Vec<Piece>> {
     let store = pruner.store().clone();
     let (mut buckets, mut bucket_counts) = (BTreeMap::new(), BTreeMap::new());
     for (side, snapshot) in snapshots.iter().enumerate() {
-        for mut split in pruner.splits(snapshot.as_ref())? {
-            split.hide_uncompacted(&store);
+        for split in pruner.splits(snapshot.as_ref())? {
             let count =
                 *bucket_counts.entry(split.bucket.partition.clone()).or_insert(split.total_buckets);
             if count != split.total_buckets && store.layout().has_key() {

@@ -23,8 +23,8 @@ pub(crate) struct Piece {
     work: Work,
     /// As much of the read's as is safe below the merge.
     predicate: Predicate,
-    /// Its rows are gone, and come as `-D`.
-    pub is_removed: bool,
+    /// If its rows are a state that appears or goes as a whole: the kind that they all come as.
+    kind: Option<RowKind>,
 }
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ enum Work {
 
 pub(crate) struct PieceRows {
     input: Input,
-    is_removed: bool,
+    kind: Option<RowKind>,
 }
 
 enum Input {
@@ -64,12 +64,12 @@ impl Piece {
         Self {
             work: Work::Merge(bucket.clone(), section),
             predicate: predicate.clone(),
-            is_removed: false,
+            kind: None,
         }
     }
 
     pub(crate) fn diff(states: [(Arc<Bucket>, Vec<KeyedFile>); 2], predicate: &Predicate) -> Self {
-        Self { work: Work::Diff(states), predicate: predicate.clone(), is_removed: false }
+        Self { work: Work::Diff(states), predicate: predicate.clone(), kind: None }
     }
 
     pub(crate) fn is_diff(&self) -> bool {
@@ -103,7 +103,7 @@ impl Piece {
             lane_count,
             ..pushdown.clone()
         });
-        let retracts = if self.is_removed { Retracts::Drop } else { retracts };
+        let retracts = if self.kind.is_some() { Retracts::Drop } else { retracts };
         let input = match self.work {
             Work::Merge(bucket, section) => {
                 Input::Merged(merger.merge_section(&bucket.source(store)?, &section, retracts)?)
@@ -114,7 +114,7 @@ impl Piece {
                 Input::Diff(DiffRows::new(&merger, states, retracts)?)
             }
         };
-        Ok(PieceRows { input, is_removed: self.is_removed })
+        Ok(PieceRows { input, kind: self.kind })
     }
 }
 
@@ -124,14 +124,19 @@ impl PieceRows {
             Input::Merged(merged) => merged.next_rows()?,
             Input::Diff(diff) => diff.next_rows()?,
         };
-        Ok(rows.map(|rows| match self.is_removed {
-            true => {
-                let kinds = Int8Array::from_value(RowKind::Delete as i8, rows.row_count());
+        Ok(rows.map(|rows| match self.kind {
+            Some(kind) => {
+                let kinds = Int8Array::from_value(kind as i8, rows.row_count());
                 rows.with_column(RecordLayout::KIND, Arc::new(kinds))
             }
-            false => rows,
+            None => rows,
         }))
     }
+}
+
+/// Merged pieces, with their live rows as changes of one kind.
+pub(crate) fn as_changes(kind: RowKind, pieces: Vec<Piece>) -> Vec<Piece> {
+    pieces.into_iter().map(|piece| Piece { kind: Some(kind), ..piece }).collect()
 }
 
 pub(crate) fn pieces_of<T>(

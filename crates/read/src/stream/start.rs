@@ -1,9 +1,9 @@
 use alluvium_core::options::{ChangelogProducer, ScanMode};
-use alluvium_core::{Error, Result, Version};
+use alluvium_core::{Error, Result, RowKind, Version};
 use alluvium_format::{Snapshot, TableStore};
 
 use crate::history::{self, State};
-use crate::piece::{Piece, pieces_of};
+use crate::piece::{Piece, as_changes, pieces_of};
 use crate::pruning::Pruner;
 
 /// Where a stream begins.
@@ -73,6 +73,6 @@ pub(super) fn whole_state(
             }
         };
         split.files.retain(|file| state.shows(file) && file.level >= least_level);
-        pruner.merged(split)
+        Ok(as_changes(RowKind::Insert, pruner.merged(split)?))
     })
 }

@@ -8,7 +8,7 @@ mod numbers;
 mod rules;
 mod times;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 
 pub(crate) use rules::TypeChange;
 pub use rules::{is_readable, keeps_values};
@@ -39,11 +39,21 @@ pub(super) fn convert(
         }
         let text = || java_text::of_row(column, row, from);
         let converted = match to {
+            &(TypeKind::Char(length) | TypeKind::VarChar(length)) => {
+                let (text, pads) = (text()?, matches!(to, TypeKind::Char(_)));
+                let is_text =
+                    !from.is_binary() || text.as_bytes() == column.as_binary::<i32>().value(row);
+                let is_exact = is_text && text.chars().count() <= length as usize;
+                // Java neither cuts nor pads the text of these.
+                let text = if from.is_binary() || from.is_nested() {
+                    text
+                } else {
+                    fitted(text, length as usize, pads)
+                };
+                Some((Datum::Bytes(text.into()), is_exact))
+            }
             _ if TypeChange::between(from, to) == TypeChange::Impossible => {
                 return Err(Error::invalid_input(format!("{from} values cannot become {to}")));
-            }
-            TypeKind::Char(length) | TypeKind::VarChar(length) if !from.is_binary() => {
-                Some(fit_text(text()?, *length as usize, matches!(to, TypeKind::Char(_))))
             }
             _ => convert_flat(Datum::from_array(column, row)?, from, to),
         };
@@ -65,12 +75,6 @@ fn convert_flat(value: Datum, from: &TypeKind, to: &TypeKind) -> Converted {
             }
             Some((Datum::Bytes(bytes), is_exact))
         }
-        // Java neither cuts nor pads these.
-        (Datum::Bytes(bytes), &(TypeKind::Char(length) | TypeKind::VarChar(length))) => {
-            let text = String::from_utf8_lossy(&bytes);
-            let is_exact = text.as_bytes() == bytes && text.chars().count() <= length as usize;
-            Some((Datum::Bytes(text.as_bytes().into()), is_exact))
-        }
         (value, TypeKind::Boolean) => to_boolean(&value),
         (value, TypeKind::Date) => times::to_date(&value, from),
         (value, TypeKind::Time(precision)) => times::to_time(&value, from, *precision),
@@ -84,14 +88,13 @@ fn convert_flat(value: Datum, from: &TypeKind, to: &TypeKind) -> Converted {
     }
 }
 
-fn fit_text(mut text: String, length: usize, pads: bool) -> (Datum, bool) {
-    let end = text.char_indices().nth(length).map(|(end, _)| end);
-    match end {
-        Some(end) => text.truncate(end),
+fn fitted(mut text: String, length: usize, pads: bool) -> String {
+    match text.char_indices().nth(length) {
+        Some((end, _)) => text.truncate(end),
         None if pads => text.push_str(&" ".repeat(length - text.chars().count())),
         None => {}
     }
-    (Datum::Bytes(text.into()), end.is_none())
+    text
 }
 
 fn to_boolean(value: &Datum) -> Converted {

@@ -37,7 +37,7 @@ fn to_integer(value: &Datum, from: &TypeKind, to: &TypeKind) -> Converted {
             (unscaled / one, unscaled % one == 0)
         }
         (&Datum::Timestamp { millis, nanos }, _) => {
-            ((millis / 1_000).into(), millis % 1_000 == 0 && nanos == 0)
+            (millis.div_euclid(1_000).into(), millis % 1_000 == 0 && nanos == 0)
         }
         _ => {
             let text = text_of(value)?;

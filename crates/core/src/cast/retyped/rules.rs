@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use crate::{DataType, TypeKind};
 
-/// Whether Java Paimon can read a column's old files after a change of its type.
+/// Whether Java Paimon 2.0 can read a column's old files after a change of its type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TypeChange {
     Implicit,

@@ -11,11 +11,7 @@ pub(super) fn to_date(value: &Datum, from: &TypeKind) -> Converted {
     let (days, is_exact) = match *value {
         Datum::Timestamp { millis, nanos } => {
             let wall = wall_millis(millis, from);
-            let days = match from {
-                TypeKind::Timestamp(_) => wall / MILLIS_PER_DAY,
-                _ => wall.div_euclid(MILLIS_PER_DAY),
-            };
-            (days, wall % MILLIS_PER_DAY == 0 && nanos == 0)
+            (wall.div_euclid(MILLIS_PER_DAY), wall % MILLIS_PER_DAY == 0 && nanos == 0)
         }
         _ => parse_date(text_of(value)?)?,
     };
@@ -30,8 +26,7 @@ pub(super) fn to_time(value: &Datum, from: &TypeKind, precision: u8) -> Converte
         }
         _ => parse_time(text_of(value)?)?,
     };
-    let step = 10i64.pow(3 - u32::from(precision.min(3)));
-    Some((Datum::Integer(millis), is_exact && millis % step == 0))
+    Some((Datum::Integer(millis), is_exact && millis % step_millis(precision) == 0))
 }
 
 pub(super) fn to_timestamp(value: &Datum, from: &TypeKind, to: &TypeKind) -> Converted {
@@ -46,7 +41,13 @@ pub(super) fn to_timestamp(value: &Datum, from: &TypeKind, to: &TypeKind) -> Con
             ((of_wall(wall_millis(millis, from)), nanos), true)
         }
         (Datum::Integer(days), TypeKind::Date) => ((of_wall(days * MILLIS_PER_DAY), 0), true),
-        (&Datum::Integer(millis), TypeKind::Time(_)) => ((of_wall(millis), 0), true),
+        // Java neither shifts nor truncates it.
+        (&Datum::Integer(millis), TypeKind::Time(_)) => {
+            return Some((
+                Datum::Timestamp { millis, nanos: 0 },
+                millis % step_millis(precision) == 0,
+            ));
+        }
         // Java takes what the wall clock shows then for the instant.
         (Datum::Integer(seconds), _) => {
             let (millis, overflowed) = seconds.overflowing_mul(1_000);
@@ -59,11 +60,15 @@ pub(super) fn to_timestamp(value: &Datum, from: &TypeKind, to: &TypeKind) -> Con
         }
     };
     let truncated = match u32::from(precision) {
-        digits @ ..=3 => (millis - millis % 10i64.pow(3 - digits), 0),
+        ..=3 => (millis - millis.rem_euclid(step_millis(precision)), 0),
         digits => (millis, nanos - nanos % 10u32.pow(9 - digits)),
     };
     let is_exact = is_exact && truncated == (millis, nanos);
     Some((Datum::Timestamp { millis: truncated.0, nanos: truncated.1 }, is_exact))
+}
+
+fn step_millis(precision: u8) -> i64 {
+    10i64.pow(3 - u32::from(precision.min(3)))
 }
 
 fn wall_millis(millis: i64, kind: &TypeKind) -> i64 {
