@@ -43,7 +43,7 @@ def reading(peak_mib: float, result: dict[str, Any]) -> Reading:
 
 
 def with_alluvium(binary: Path, request: Request, is_whole_process: bool) -> Reading:
-    """The timed run prints to the null device, and a second one to a child that adds the rows up."""
+    """The timed run prints to the null device, and a second to a child that adds it up."""
     words = ["read"] if request.key is None and request.key_file is None else ["lookup"]
     words.append(str(request.table))
     words += [] if request.key is None else [str(request.key)]

@@ -14,7 +14,7 @@ const QUEUED_CHUNK_COUNT: usize = 4;
 const PAUSE_INTERVAL: Duration = Duration::from_millis(50);
 const PREVIEW_SIZE_BYTES: usize = 8 << 20;
 const PREVIEW_IDLE_AFTER: Duration = Duration::from_secs(1);
-/// The look for a magic number cannot be interrupted.
+/// A pause would cut the look for a magic number short, so it waits for this much or a line.
 const SIGNATURE_SIZE_BYTES: usize = 4;
 
 /// Reading pauses regularly by failing with `WouldBlock`, and can then be tried again.
@@ -24,6 +24,7 @@ pub(crate) struct PipeReader {
     chunks: Receiver<io::Result<Vec<u8>>>,
     buffered: VecDeque<u8>,
     received_size_bytes: usize,
+    may_pause: bool,
     has_ended: bool,
     last_pause: Instant,
     stop: Cancellation,
@@ -51,6 +52,7 @@ impl PipeReader {
             chunks,
             buffered: VecDeque::new(),
             received_size_bytes: 0,
+            may_pause: false,
             has_ended: false,
             last_pause: Instant::now(),
             stop,
@@ -76,6 +78,7 @@ impl PipeReader {
             chunks: bounded(0).1,
             buffered: self.buffered.clone(),
             received_size_bytes: self.received_size_bytes,
+            may_pause: self.may_pause,
             has_ended: self.has_ended,
             last_pause: self.last_pause,
             stop: Cancellation::default(),
@@ -91,6 +94,8 @@ impl PipeReader {
         };
         self.has_ended = chunk.is_empty();
         self.received_size_bytes += chunk.len();
+        self.may_pause |=
+            self.received_size_bytes >= SIGNATURE_SIZE_BYTES || chunk.ends_with(b"\n");
         self.buffered.extend(chunk);
         Ok(true)
     }
@@ -99,17 +104,16 @@ impl PipeReader {
 impl Read for PipeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.buffered.is_empty() && !self.has_ended {
-            let may_pause = self.received_size_bytes >= SIGNATURE_SIZE_BYTES;
             let patience = PAUSE_INTERVAL.saturating_sub(self.last_pause.elapsed());
             // A stopped pipe is drained first: its reader takes a pause for the end.
-            if may_pause
+            if self.may_pause
                 && patience.is_zero()
                 && (self.stop.check().is_ok() || self.chunks.is_empty())
             {
                 self.last_pause = Instant::now();
                 return Err(io::ErrorKind::WouldBlock.into());
             }
-            self.receive(if may_pause { patience } else { PAUSE_INTERVAL })?;
+            self.receive(if self.may_pause { patience } else { PAUSE_INTERVAL })?;
         }
         self.buffered.read(buffer)
     }

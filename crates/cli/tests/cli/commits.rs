@@ -1,9 +1,9 @@
 //! When a run commits, and what a signal or a kill leaves.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command};
+use std::process::Child;
 
-use crate::support::{CREATE, Shell};
+use crate::support::{CREATE, Shell, signal};
 
 #[test]
 fn flags_choose_the_commits() {
@@ -55,19 +55,6 @@ fn ingest_until(shell: &Shell, flags: &str, input: &str, awaited: &str) -> Child
     let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(log.any(|line| line.unwrap().contains(awaited)));
     child
-}
-
-/// Keeps the pipe open, so that only the signal can end the process.
-fn signal(mut child: Child, name: &str) -> Option<i32> {
-    let _pipe = child.stdin.take();
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -s {name} {}", child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
-    child.wait().unwrap().code()
 }
 
 #[test]

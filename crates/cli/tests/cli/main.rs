@@ -7,6 +7,7 @@ mod input_files;
 mod jobs;
 mod kinds;
 mod printing;
+mod reading;
 mod readme;
 mod reference_case;
 mod support;

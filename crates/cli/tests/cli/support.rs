@@ -1,6 +1,6 @@
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 /// Creates table `t`, keyed by `id`, with one bucket.
 pub(crate) const CREATE: &str = "--create --primary-key id -o bucket=1";
@@ -72,4 +72,17 @@ impl Shell {
     pub(crate) fn table(&self, name: &str) -> alluvium::Table {
         alluvium::Catalog::open(self.path("warehouse")).unwrap().table(name).unwrap()
     }
+}
+
+/// Keeps the pipe open, so that only the signal can end the process.
+pub(crate) fn signal(mut child: Child, name: &str) -> Option<i32> {
+    let _pipe = child.stdin.take();
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -s {name} {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
+    child.wait().unwrap().code()
 }

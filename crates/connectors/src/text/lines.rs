@@ -106,7 +106,11 @@ impl LineReader {
 
 fn decompressed(mut bytes: impl Read + Send + 'static) -> Result<Box<dyn Read + Send>> {
     let mut magic = Vec::new();
-    (&mut bytes).take(4).read_to_end(&mut magic).map_err(Error::io)?;
+    match (&mut bytes).take(4).read_to_end(&mut magic) {
+        // A pipe's first line may be shorter.
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(Error::io(error)),
+        _ => {}
+    }
     let whole = Cursor::new(magic.clone()).chain(bytes);
     match magic[..] {
         [0x1f, 0x8b, ..] => Ok(Box::new(flate2::read::MultiGzDecoder::new(whole))),
