@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use alluvium::{
-    Alteration, DeletionMode, ErrorKind, Expiry, IncrementalMode, SystemTable, Table, TypeKind,
-    Version,
+    Alteration, DeletionMode, ErrorKind, Expiry, IncrementalMode, OverwriteScope, SystemTable,
+    Table, TypeKind, Version,
 };
 
 use crate::support::*;
@@ -43,16 +43,16 @@ fn a_time_means_the_last_snapshot_at_or_before_it() {
 }
 
 #[test]
-fn the_past_has_its_own_columns_and_todays_options() {
+fn the_past_has_its_own_columns_and_merge_options() {
     let warehouse = Warehouse::new();
-    three_commits(&warehouse, &[]);
+    three_commits(&warehouse, &[]).compaction().full().run().unwrap();
     let alteration = Alteration::default()
         .drop_column("v")
         .add_column("w", TypeKind::Int.nullable())
         .set("fields.w.stats-mode", "none");
     let table =
         warehouse.catalog.alter_table("t", &alteration.set("ignore-delete", "true")).unwrap();
-    assert_eq!(lines(table.scan().tag("three")), ["1 b", "2 a", "3 a", "4 b"]);
+    assert_eq!(lines(table.scan().tag("three")), ["1 b", "3 a", "4 b"]);
     assert_eq!(lines(table.scan().between(named("1"), named("2"))), ["1 null", "3 null", "4 null"]);
 }
 
@@ -67,7 +67,7 @@ fn deltas_are_unmerged_and_only_the_audit_log_shows_deletes() {
     assert_eq!(lines(between("2", "2")), [""; 0]);
     let error = |scan: alluvium::Scan| scan.read().unwrap_err().to_string();
     assert!(error(between("3", "1")).contains("is after the end"));
-    assert!(error(between("1", "9")).contains("no snapshot 5"));
+    assert!(error(between("1", "9")).contains("no snapshot 9"));
     assert!(error(between("1", "last")).contains("no tag \"last\""));
     assert!(
         error(between("1", "2").incremental_mode(IncrementalMode::Changelog))
@@ -93,6 +93,28 @@ fn a_diff_of_two_tags_outlives_their_snapshots() {
             ErrorKind::NotFound
         );
     }
+}
+
+#[test]
+fn a_key_that_moves_between_dynamic_buckets_goes_before_it_comes() {
+    let warehouse = Warehouse::new();
+    let options = [
+        ("bucket", "-1"),
+        ("dynamic-bucket.target-row-num", "1"),
+        ("dynamic-bucket.initial-buckets", "1"),
+    ];
+    let table = warehouse.table("t", &options);
+    commit(table.writer().unwrap(), &batch([(1, "a"), (2, "a")])).unwrap();
+    commit(table.overwriter(&OverwriteScope::ByOption).unwrap(), &batch([(2, "a"), (1, "a")]))
+        .unwrap();
+    let between =
+        |start, end| table.scan().between(Version::Snapshot(start), Version::Snapshot(end));
+    let diff = between(1, 2).incremental_mode(IncrementalMode::Diff);
+    assert_eq!(
+        lines(diff.system_table(SystemTable::AuditLog)),
+        ["-D 1 a", "-D 2 a", "+I 2 a", "+I 1 a"]
+    );
+    assert_eq!(between(9, 9).read().unwrap_err().kind(), ErrorKind::NotFound);
 }
 
 #[test]

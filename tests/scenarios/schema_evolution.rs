@@ -1,7 +1,8 @@
 //! Changes of columns, and the old files under them.
 
 use alluvium::{
-    Alteration, ColumnPosition, DataType, ErrorKind, Result, Table, TableDefinition, TypeKind,
+    Alteration, ColumnPosition, DataType, DeletionMode, ErrorKind, Result, RollbackTarget, RowKind,
+    Table, TableDefinition, TypeKind, Version,
 };
 
 use crate::support::*;
@@ -137,18 +138,104 @@ fn nanoseconds_must_reach_every_stored_year() {
     assert!(retype(&warehouse, "TIMESTAMP(9)").unwrap_err().to_string().contains("2262"));
 }
 
+fn refusal<T>(result: Result<T>) -> String {
+    result.map(drop).unwrap_err().to_string()
+}
+
+fn roll_back(table: &Table, id: i64) -> Result<()> {
+    table.rollback(&RollbackTarget::Snapshot(id), DeletionMode::Delete).map(drop)
+}
+
 #[test]
-fn a_sum_must_fit_too() {
+fn an_aggregate_is_merged_before_it_is_converted() {
     let warehouse = Warehouse::new();
-    let table = create(
-        &warehouse,
-        &[("v", "INT")],
-        &[("merge-engine", "aggregation"), ("fields.v.aggregate-function", "sum")],
-    );
+    let options = [("merge-engine", "aggregation"), ("fields.v.aggregate-function", "sum")];
+    let table = create(&warehouse, &[("v", "INT")], &options);
     (0..2).for_each(|_| write(&table, "k|v", &["1|100"]));
+    assert!(refusal(retype(&warehouse, "TINYINT")).contains("compact --full"));
+    table.compaction().full().run().unwrap();
+    assert!(refusal(retype(&warehouse, "TINYINT")).contains("\"200\" does not fit"));
+}
+
+#[test]
+fn narrowing_spares_consumers_and_rollbacks() {
+    let warehouse = Warehouse::new();
+    let table = create(&warehouse, &[("v", "INT")], &[]);
+    let catch_up = || change_lines(table.tail().consumer("c").until_end().start().unwrap());
+    catch_up();
+    ["1|300", "1|3"].iter().for_each(|row| write(&table, "k|v", &[row]));
+    table.compaction().full().run().unwrap();
+    assert!(refusal(retype(&warehouse, "TINYINT")).contains("consumer \"c\" has yet to read"));
+    assert_eq!(catch_up(), ["+I 1 300", "+I 1 3"]);
+    let narrow = retype(&warehouse, "TINYINT").unwrap();
+    assert!(refusal(roll_back(&narrow, 1)).contains("\"300\" does not fit TINYINT"));
+    let wide = retype(&warehouse, "INT").unwrap();
+    roll_back(&wide, 1).unwrap();
+    assert_eq!(lines(wide.scan()), ["1 300"]);
+}
+
+#[test]
+fn records_merge_under_the_options_of_their_time_or_not_at_all() {
+    let warehouse = Warehouse::new();
+    let options = [("merge-engine", "aggregation"), ("fields.default-aggregate-function", "sum")];
+    let old = create(&warehouse, &[("v", "INT")], &options);
+    ["1|5", "1|7"].iter().for_each(|row| write(&old, "k|v", &[row]));
+    old.compaction().full().run().unwrap();
+    let (reader, key) = (old.lookup().open().unwrap(), text_batch("k", &["1"]));
+    let table =
+        alter(&warehouse, |all| all.set("fields.default-aggregate-function", "max")).unwrap();
+    write(&table, "k|v", &["1|9"]);
+    assert_eq!(lines(table.scan().version(Version::Snapshot(2))), ["1 12"]);
+    assert!(refusal(roll_back(&table, 2)).contains("under other options"));
+    assert!(refusal(reader.get(&key)).contains("start again"));
+    assert!(refusal(old.scan().read()).contains("start again"));
+    roll_back(&table, 3).unwrap();
+    assert_eq!(lines(table.scan()), ["1 12"]);
+}
+
+#[test]
+fn a_lookup_outlives_a_rename_but_not_the_loss_of_its_column() {
+    let warehouse = Warehouse::new();
+    let table = create(&warehouse, &[("s", "INT"), ("v", "INT")], &[("sequence.field", "s")]);
+    let (reader, key) = (table.lookup().open().unwrap(), text_batch("k", &["1"]));
+    write(&alter(&warehouse, |all| all.rename_column("s", "t")).unwrap(), "k|t", &["1|1"]);
+    assert_eq!(reader.get(&key).unwrap().key_indices, [0]);
+    write(&alter(&warehouse, |all| all.drop_column("v")).unwrap(), "k|t", &["1|2"]);
+    assert!(refusal(reader.get(&key)).contains("column \"v\" has changed"));
+}
+
+#[test]
+fn new_options_neither_erase_values_nor_revive_rows() {
+    let warehouse = Warehouse::new();
+    let table = create(&warehouse, &[("v", "INT")], &[("merge-engine", "partial-update")]);
+    write(&table, "k|v", &["1|1"]);
+    table.compaction().full().run().unwrap();
+    let grouped = alter(&warehouse, |all| {
+        all.add_column("g", parsed("INT")).set("fields.g.sequence-group", "v")
+    });
+    assert!(refusal(grouped).contains("no sequence"));
+    let warehouse = Warehouse::new();
+    let mut writer = warehouse.table("t", &[]).writer().unwrap();
+    writer.write_changes(&batch([(1, "a")]), &[RowKind::Delete]).unwrap();
+    writer.finish().unwrap();
     assert!(
-        retype(&warehouse, "TINYINT").unwrap_err().to_string().contains("\"200\" does not fit")
+        refusal(alter(&warehouse, |all| all.set("ignore-delete", "true")))
+            .contains("compact --full")
     );
+}
+
+#[test]
+fn a_nested_key_follows_its_member() {
+    let warehouse = Warehouse::new();
+    let options = [
+        ("merge-engine", "aggregation"),
+        ("fields.l.aggregate-function", "nested_update"),
+        ("fields.l.nested-key", "id"),
+    ];
+    create(&warehouse, &[("l", "ARRAY<ROW<id INT, q INT>>")], &options);
+    assert!(refusal(alter(&warehouse, |all| all.drop_column("l.element.id"))).contains("needs it"));
+    let table = alter(&warehouse, |all| all.rename_column("l.element.id", "n")).unwrap();
+    assert_eq!(table.schema().options["fields.l.nested-key"], "n");
 }
 
 #[test]
@@ -244,6 +331,7 @@ fn changes_that_would_break_the_table_are_refused() {
     for (alteration, expected) in [
         (none().drop_column("k"), "cannot be dropped"),
         (none().drop_column("v"), "'sequence.field'"),
+        (none().drop_column("v").add_column("v", parsed("INT")), "cannot stand in"),
         (none().rename_column("p", "q"), "keeps its name"),
         (none().rename_column("v", "k"), "already"),
         (none().rename_column("v", "_KEY_v"), "reserves"),

@@ -188,6 +188,33 @@ fn an_overwrite_is_streamed_only_on_request() {
 }
 
 #[test]
+fn a_consumer_keeps_the_rows_that_an_overwrite_retracts() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[("streaming-read-overwrite", "true")]);
+    put(&table, [1], "a");
+    so_far(table.tail().consumer("c"));
+    commit(table.overwriter(&OverwriteScope::ByOption).unwrap(), &batch([(2, "b")])).unwrap();
+    assert_eq!(expire(&table), [0; 0]);
+    assert_eq!(so_far(table.tail().consumer("c")), ["-D 1 a", "+I 2 b"]);
+}
+
+#[test]
+fn a_slow_consumer_renews_its_hold_and_an_abandoned_start_gives_it_up() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[("bucket", "2"), ("bucket-function.type", "mod")]);
+    put(&table, [0, 1], "a");
+    let brief = table.with_options([("consumer.expiration-time", "4 ms")]).unwrap();
+    let mut stream = brief.tail().consumer("c").start().unwrap();
+    table.store().consumers().delete("c.starting").unwrap();
+    std::thread::sleep(Duration::from_millis(2));
+    stream.next().unwrap().unwrap();
+    assert_eq!(consumers(&table), ["c.starting 1"]);
+    assert!(table.tail().consumer("c.starting").start().is_err());
+    drop(stream);
+    assert_eq!(consumers(&table), [""; 0]);
+}
+
+#[test]
 fn a_queue_comes_in_the_order_written_and_partitions_by_value() {
     let warehouse = Warehouse::new();
     let options = [

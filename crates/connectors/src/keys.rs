@@ -180,6 +180,12 @@ fn read_list(
         }
     }
     let origin = RowOrigin::Lines { input, lines };
+    if let [only] = fields
+        && only.data_type.kind.is_string()
+    {
+        // A line is the key itself, also if it starts with the column's name and `=`.
+        texts.iter_mut().for_each(|text| text.insert_str(0, &format!("{}=", only.name)));
+    }
     Ok(Next::Line((split_keys(&texts, fields).map_err(|error| origin.locate(error))?, origin)))
 }
 
@@ -244,7 +250,7 @@ fn find_key_columns<'a>(
     match (0..fields.len()).find(|at| found.iter().all(|(_, field)| field != at)) {
         None => Ok(found.into_iter().map(|(position, _)| position).collect()),
         Some(at) => Err(Error::invalid_input(format!(
-            "there is no column {}; a CSV file must start with its header, and a plain list of keys needs another extension",
+            "there is no column {} of the key; CSV needs a header, and a plain list of keys another extension",
             excerpt(&fields[at].name)
         ))),
     }

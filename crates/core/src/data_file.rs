@@ -120,6 +120,14 @@ pub struct FileIdentity {
 }
 
 impl DataFileMeta {
+    /// About how much larger records are decoded than stored.
+    pub const EXPANSION_FACTOR: u64 = 4;
+
+    /// A guess at the size of a decoded record, without opening the file.
+    pub fn row_size_bytes(&self) -> usize {
+        (Self::EXPANSION_FACTOR * self.file_size_bytes / self.row_count.max(1)).max(1) as usize
+    }
+
     /// Now, as `creation_time_millis` counts it.
     pub fn wall_clock_millis() -> i64 {
         chrono::Local::now().naive_local().and_utc().timestamp_millis()

@@ -137,6 +137,26 @@ impl TableStore {
         }
     }
 
+    /// Fails unless this store's options merge a snapshot's records as those of its own schema do.
+    pub fn check_merges_alike(&self, snapshot: &Snapshot) -> Result<()> {
+        let is_unmerged =
+            |live: &LiveFiles| Ok(live.content(self.options.bucket.kind).has_unmerged_records);
+        if snapshot.schema_id == self.schema.id
+            || !self.schema.merges_unlike(&*self.schemas.get(snapshot.schema_id)?)
+            || !self.with_live_files(Some(snapshot), is_unmerged)?
+        {
+            return Ok(());
+        }
+        Err(Error::conflict(if snapshot.schema_id > self.schema.id {
+            "the table's merge options have changed since it was opened; start again".into()
+        } else {
+            format!(
+                "snapshot {} has records that were to be merged under other options than today's; only time travel reads it rightly",
+                snapshot.id
+            )
+        }))
+    }
+
     pub fn context(&self) -> &Context {
         self.storage().context()
     }

@@ -23,7 +23,14 @@ const AFTER: u32 = 0;
 pub struct DiffRows {
     merger: Merger,
     states: MergedRows,
-    retracts: Retracts,
+    shown: Differences,
+}
+
+/// Which rows a diff has.
+#[derive(Debug, Clone, Copy)]
+pub struct Differences {
+    pub gone: bool,
+    pub new_or_changed: bool,
 }
 
 struct StateRun {
@@ -39,18 +46,14 @@ impl DiffRows {
     pub fn new(
         merger: &Merger,
         states: [(Arc<BucketSource>, Vec<KeyedFile>); 2],
-        retracts: Retracts,
+        shown: Differences,
     ) -> Result<Self> {
         let run = |((source, files), level)| -> Box<dyn RunReader> {
             let sections = split_into_sections(files).into_iter();
             Box::new(StateRun { merger: merger.clone(), source, sections, open: None, level })
         };
         let runs = states.into_iter().zip([BEFORE, AFTER]).map(run).collect();
-        Ok(Self {
-            states: merger.merge_runs(runs, Retracts::Keep)?,
-            merger: merger.clone(),
-            retracts,
-        })
+        Ok(Self { states: merger.merge_runs(runs, Retracts::Keep)?, merger: merger.clone(), shown })
     }
 
     /// The next rows, which may be none.
@@ -74,10 +77,10 @@ impl DiffRows {
         let mut is_unchanged = unchanged_updates(&columns, &results, &changes)?.into_iter();
         let shown = changes.into_iter().filter_map(|change| match change {
             (Some(_), Some(_)) if is_unchanged.next() == Some(true) => None,
-            (_, Some((batch, row))) => Some(((batch, row), groups.batches[batch].kinds[row])),
-            (before, None) => {
-                before.filter(|_| self.retracts == Retracts::Keep).zip(Some(RowKind::Delete as i8))
+            (_, Some((batch, row))) => {
+                self.shown.new_or_changed.then(|| ((batch, row), groups.batches[batch].kinds[row]))
             }
+            (before, None) => before.filter(|_| self.shown.gone).zip(Some(RowKind::Delete as i8)),
         });
         let (records, kinds): (Vec<_>, Vec<_>) = shown.unzip();
         Ok(Some(

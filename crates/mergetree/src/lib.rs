@@ -34,7 +34,7 @@ mod spill;
 #[cfg(test)]
 mod tests;
 
-pub use diff::DiffRows;
+pub use diff::{DiffRows, Differences};
 pub use engine::{Retracts, check_mergeable};
 pub use levels::{LevelRun, Levels};
 pub use lookup::KeyCache;

@@ -1,10 +1,12 @@
 //! The pieces that say what changed: in one snapshot, or between two.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use alluvium_core::options::{ChangelogProducer, IncrementalMode, ScanOptions, TableKind};
-use alluvium_core::{Error, Result, RowKind, Version};
+use alluvium_core::{Error, Predicate, Result, RowKind, Version};
 use alluvium_format::{CommitKind, EntryKind, ManifestMeta, Snapshot, TableStore};
+use alluvium_mergetree::Differences;
 
 use crate::piece::{Piece, as_changes, pieces_of};
 use crate::pruning::Pruner;
@@ -18,22 +20,34 @@ pub(crate) fn of_snapshot(
     snapshot: &Snapshot,
     mode: Option<IncrementalMode>,
 ) -> Result<Vec<Piece>> {
+    if snapshot.commit_kind == CommitKind::Overwrite {
+        tracing::warn!("snapshot {} is an overwrite, which has no changes to read", snapshot.id);
+    }
+    pieces_of(changed_splits(pruner, snapshot, mode)?, |split| pruner.unmerged(split))
+}
+
+/// The files that a stream reads for a snapshot, if it is no overwrite.
+pub fn files_of_changes(store: &Arc<TableStore>, snapshot: &Snapshot) -> Result<Vec<Split>> {
+    changed_splits(&mut Pruner::new(store, &Predicate::default())?, snapshot, None)
+}
+
+fn changed_splits(
+    pruner: &mut Pruner,
+    snapshot: &Snapshot,
+    mode: Option<IncrementalMode>,
+) -> Result<Vec<Split>> {
     let store = pruner.store().clone();
-    let reads_changelog = match mode {
-        Some(mode) => mode == IncrementalMode::Changelog,
-        None => {
-            ChangelogProducer::of(&*store.schemas().get(snapshot.schema_id)?)?
-                != ChangelogProducer::None
-        }
-    };
-    let splits = match snapshot.commit_kind {
-        CommitKind::Overwrite => {
-            tracing::warn!(
-                "snapshot {} is an overwrite, which has no changes to read",
-                snapshot.id
-            );
-            Vec::new()
-        }
+    let had_producer = ChangelogProducer::of(&*store.schemas().get(snapshot.schema_id)?)?
+        != ChangelogProducer::None;
+    let reads_changelog = mode.map_or(had_producer, |mode| mode == IncrementalMode::Changelog);
+    if reads_changelog && !had_producer && store.manifests().changelog(snapshot)?.is_empty() {
+        return Err(Error::invalid_argument(format!(
+            "the table has no 'changelog-producer' at snapshot {}, so read its delta or a diff",
+            snapshot.id
+        )));
+    }
+    Ok(match snapshot.commit_kind {
+        CommitKind::Overwrite => Vec::new(),
         _ if reads_changelog => (store.manifests().changelog(snapshot))
             .and_then(|manifests| splits_in(pruner, manifests, EntryKind::Add))
             .map_err(|error| error.context(format!("the changelog of snapshot {}", snapshot.id)))?,
@@ -41,8 +55,7 @@ pub(crate) fn of_snapshot(
             splits_in(pruner, store.manifests().delta(snapshot)?, EntryKind::Add)?
         }
         _ => Vec::new(),
-    };
-    pieces_of(splits, |split| pruner.unmerged(split))
+    })
 }
 
 /// With a key, the rows that an overwrite replaced as `-D`; then its new rows.
@@ -88,20 +101,23 @@ pub(crate) fn between(
             |version, id| (id > 0).then(|| history::snapshot_of(&store, version)).transpose();
         return diff(pruner, [state(&start, start_id)?, state(&end, end_id)?]);
     }
-    if mode == Some(IncrementalMode::Changelog)
-        && store.options().changelog.producer == ChangelogProducer::None
-    {
-        return Err(Error::invalid_argument(
-            "the table has no 'changelog-producer', so read its delta or a diff",
-        ));
-    }
-    pieces_of(start_id + 1..=end_id, |id| of_snapshot(pruner, &store.snapshots().get(id)?, mode))
+    let mut types = history::NarrowingWatch::default();
+    pieces_of(start_id + 1..=end_id, |id| {
+        let snapshot = store.snapshots().get(id)?;
+        types.look(&store, &snapshot)?;
+        of_snapshot(pruner, &snapshot, mode)
+    })
 }
 
 /// The empty table before the first snapshot is 0.
 fn id_of(store: &TableStore, version: &Version) -> Result<i64> {
     match *version {
-        Version::Snapshot(id) if (0..i64::MAX).contains(&id) => Ok(id),
+        // The start itself is not read, and may have expired.
+        Version::Snapshot(id)
+            if (0..=store.snapshots().latest()?.map_or(0, |latest| latest.id)).contains(&id) =>
+        {
+            Ok(id)
+        }
         Version::Time(millis)
             if store.snapshots().find(1)?.is_some_and(|first| first.time_millis > millis) =>
         {
@@ -115,7 +131,12 @@ fn id_of(store: &TableStore, version: &Version) -> Result<i64> {
 fn diff(pruner: &mut Pruner, snapshots: [Option<Snapshot>; 2]) -> Result<Vec<Piece>> {
     let store = pruner.store().clone();
     let (mut buckets, mut bucket_counts) = (BTreeMap::new(), BTreeMap::new());
+    let mut types = history::NarrowingWatch::default();
     for (side, snapshot) in snapshots.iter().enumerate() {
+        if let Some(snapshot) = snapshot {
+            store.check_merges_alike(snapshot)?;
+            types.look(&store, snapshot)?;
+        }
         for split in pruner.splits(snapshot.as_ref())? {
             let count =
                 *bucket_counts.entry(split.bucket.partition.clone()).or_insert(split.total_buckets);
@@ -133,9 +154,17 @@ fn diff(pruner: &mut Pruner, snapshots: [Option<Snapshot>; 2]) -> Result<Vec<Pie
     let changed = buckets.into_values().filter(|[before, after]| {
         before.files != after.files || before.vector_files != after.vector_files
     });
-    pieces_of(changed, |states| match store.layout().has_key() {
-        true => pruner.diff(states),
-        false => pruner.unmerged(new_files(&store, states)?),
+    if !store.layout().has_key() {
+        return pieces_of(changed, |states| pruner.unmerged(new_files(&store, states)?));
+    }
+    // A key that has moved must leave its old bucket before it comes in the new one.
+    let passes: &[_] = match store.options().bucket.kind {
+        TableKind::FixedBucket => &[(true, true)],
+        _ => &[(true, false), (false, true)],
+    };
+    let changed: Vec<_> = changed.collect();
+    pieces_of(passes, |&(gone, new_or_changed)| {
+        pieces_of(&changed, |states| pruner.diff(states, Differences { gone, new_or_changed }))
     })
 }
 

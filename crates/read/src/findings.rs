@@ -130,7 +130,8 @@ fn owed(options: &TableOptions, splits: &[Split]) -> Option<String> {
     let matters =
         options.reads_without_level0() || options.changelog.producer != ChangelogProducer::None;
     (count > 0 && matters).then(|| {
-        format!("{count} records are {effect} until they are compacted; run `alluvium compact`")
+        let records = if count == 1 { "record is" } else { "records are" };
+        format!("{count} {records} {effect} until compacted; run `alluvium compact`")
     })
 }
 

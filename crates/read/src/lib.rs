@@ -7,6 +7,7 @@
 //!
 //! A [`Split`] is one bucket's files, and a piece is as much of it as must be read together.
 
+mod bucket_keys;
 mod changes;
 mod findings;
 mod history;
@@ -21,6 +22,7 @@ mod summary;
 mod system;
 mod table_read;
 
+pub use changes::files_of_changes;
 pub use findings::{Finding, FindingKind};
 pub use lookup::{Found, TableLookup};
 pub use pruning::{Pruned, Pruning};

@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use alluvium_core::{BucketId, DataFileMeta, Predicate, Result, RowKind, VectorFileMeta};
 use alluvium_format::{PickedRows, Pushdown, RecordLayout, TableStore};
 use alluvium_mergetree::{
-    BucketSource, DiffRows, KeyedFile, MergedRows, Merger, Retracts, Section,
+    BucketSource, DiffRows, Differences, KeyedFile, MergedRows, Merger, Retracts, Section,
 };
 use arrow::array::Int8Array;
 
@@ -30,7 +30,7 @@ pub(crate) struct Piece {
 #[derive(Debug)]
 enum Work {
     Merge(Arc<Bucket>, Section),
-    Diff([(Arc<Bucket>, Vec<KeyedFile>); 2]),
+    Diff([(Arc<Bucket>, Vec<KeyedFile>); 2], Differences),
 }
 
 pub(crate) struct PieceRows {
@@ -68,18 +68,22 @@ impl Piece {
         }
     }
 
-    pub(crate) fn diff(states: [(Arc<Bucket>, Vec<KeyedFile>); 2], predicate: &Predicate) -> Self {
-        Self { work: Work::Diff(states), predicate: predicate.clone(), kind: None }
+    pub(crate) fn diff(
+        states: [(Arc<Bucket>, Vec<KeyedFile>); 2],
+        shown: Differences,
+        predicate: &Predicate,
+    ) -> Self {
+        Self { work: Work::Diff(states, shown), predicate: predicate.clone(), kind: None }
     }
 
     pub(crate) fn is_diff(&self) -> bool {
-        matches!(self.work, Work::Diff(_))
+        matches!(self.work, Work::Diff(..))
     }
 
     pub(crate) fn files(&self) -> Vec<&DataFileMeta> {
         match &self.work {
             Work::Merge(_, section) => section.files().map(|file| &*file.meta).collect(),
-            Work::Diff(states) => {
+            Work::Diff(states, _) => {
                 states.iter().flat_map(|(_, files)| files).map(|file| &*file.meta).collect()
             }
         }
@@ -95,7 +99,7 @@ impl Piece {
     ) -> Result<PieceRows> {
         let run_count = match &self.work {
             Work::Merge(_, section) => section.runs().len(),
-            Work::Diff(_) => usize::MAX,
+            Work::Diff(..) => usize::MAX,
         };
         let lane_count = pushdown.lane_count.div_ceil(run_count);
         let merger = merger.with_pushdown(Pushdown {
@@ -108,10 +112,11 @@ impl Piece {
             Work::Merge(bucket, section) => {
                 Input::Merged(merger.merge_section(&bucket.source(store)?, &section, retracts)?)
             }
-            Work::Diff([before, after]) => {
+            Work::Diff([before, after], shown) => {
+                let shown = Differences { gone: shown.gone && retracts == Retracts::Keep, ..shown };
                 let states =
                     [(before.0.source(store)?, before.1), (after.0.source(store)?, after.1)];
-                Input::Diff(DiffRows::new(&merger, states, retracts)?)
+                Input::Diff(DiffRows::new(&merger, states, shown)?)
             }
         };
         Ok(PieceRows { input, kind: self.kind })

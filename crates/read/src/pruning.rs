@@ -14,21 +14,18 @@
 //! - it prunes files that overlap only all together, and only if the engine picks one record. An
 //!   aggregate may pass where none of its parts does.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_core::options::TableKind;
-use alluvium_core::{BucketId, ColumnFacts, DataFileMeta, Datum, Error, Field, Predicate, Result};
+use alluvium_core::{BucketId, ColumnFacts, DataFileMeta, Error, Field, Predicate, Result};
 use alluvium_format::{FileFacts, FileIndex, LiveFiles, ManifestMeta, Snapshot, TableStore};
-use alluvium_mergetree::{KeyedFile, Section, split_into_sections};
+use alluvium_mergetree::{Differences, KeyedFile, Section, split_into_sections};
 use serde::Serialize;
 
 use crate::Split;
+use crate::bucket_keys::BucketKeys;
 use crate::piece::{Bucket, Piece};
 use crate::split::splits_of;
-
-/// With more combinations of bucket-key values, most buckets have one anyway.
-const MAX_BUCKET_KEY_COUNT: usize = 10_000;
 
 /// How much of a table a read passed over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -66,10 +63,7 @@ pub(crate) struct Pruner {
     predicate: Predicate,
     key_predicate: Predicate,
     partition_fields: Vec<Field>,
-    /// The only bucket keys that pass, as columns, if they are a list.
-    bucket_keys: Option<Vec<Vec<Datum>>>,
-    /// Their buckets, for each number of buckets that has come up.
-    bucket_numbers: HashMap<i32, HashSet<u32>>,
+    bucket_keys: Option<BucketKeys>,
     pub report: Pruning,
 }
 
@@ -83,8 +77,7 @@ impl Pruner {
         Ok(Self {
             key_predicate: predicate.weakened_to(&is_in_key),
             partition_fields: schema.fields_named(&schema.partition_keys),
-            bucket_keys: bucket_keys(store, &predicate)?,
-            bucket_numbers: HashMap::new(),
+            bucket_keys: BucketKeys::listed_by(&predicate, store)?,
             report: Pruning::default(),
             store: store.clone(),
             predicate,
@@ -170,13 +163,30 @@ impl Pruner {
         Ok(self.noted(split.files.len(), pieces))
     }
 
-    /// The rows that differ between two states of one bucket.
-    pub(crate) fn diff(&mut self, states: [Split; 2]) -> Result<Vec<Piece>> {
-        let state = |split: &Split| {
-            self.passing(split, &self.key_predicate).map(|files| (Bucket::of(split), files))
-        };
-        let piece = Piece::diff([state(&states[0])?, state(&states[1])?], &self.key_predicate);
-        Ok(self.noted(states.iter().map(|split| split.files.len()).sum(), vec![piece]))
+    /// The rows that differ between two states of one bucket, in a piece for each range of keys.
+    pub(crate) fn diff(&mut self, states: &[Split; 2], shown: Differences) -> Result<Vec<Piece>> {
+        let identities = states
+            .each_ref()
+            .map(|split| split.files.iter().map(|file| file.identity()).collect::<HashSet<_>>());
+        let has = |side: usize, file: &KeyedFile| identities[side].contains(&file.meta.identity());
+        let mut files = self.passing(&states[1], &self.key_predicate)?;
+        let earlier = self.passing(&states[0], &self.key_predicate)?;
+        files.extend(earlier.into_iter().filter(|file| !has(1, file)));
+        let (buckets, mut pieces) = (states.each_ref().map(Bucket::of), Vec::new());
+        for section in split_into_sections(files) {
+            if states[0].vector_files != states[1].vector_files
+                || !section.files().all(|file| has(0, file) && has(1, file))
+            {
+                let state = |side: usize| {
+                    (
+                        buckets[side].clone(),
+                        section.files().filter(|file| has(side, file)).cloned().collect(),
+                    )
+                };
+                pieces.push(Piece::diff([0, 1].map(state), shown, &self.key_predicate));
+            }
+        }
+        Ok(self.noted(states.iter().map(|split| split.files.len()).sum(), pieces))
     }
 
     fn alone(&self, bucket: &Arc<Bucket>, files: Vec<KeyedFile>) -> Result<Vec<Piece>> {
@@ -232,71 +242,6 @@ impl Pruner {
         {
             return Ok(false);
         }
-        let Some(keys) = self.bucket_keys.as_ref().filter(|_| bucket_count > 1) else {
-            return Ok(true);
-        };
-        if !self.bucket_numbers.contains_key(&bucket_count) {
-            let options = &self.store.options().bucket;
-            let types: Vec<_> = self
-                .store
-                .schema()
-                .project(&options.key_columns)
-                .into_iter()
-                .map(|field| field.data_type.kind)
-                .collect();
-            let columns = keys
-                .iter()
-                .zip(&types)
-                .map(|(values, kind)| Datum::column(values, kind))
-                .collect::<Result<Vec<_>>>()?;
-            let numbers =
-                options.function.buckets(&types, &columns, keys[0].len(), bucket_count as u32);
-            self.bucket_numbers.insert(bucket_count, numbers.into_iter().collect());
-        }
-        Ok(self.bucket_numbers[&bucket_count].contains(&(bucket.bucket as u32)))
+        self.bucket_keys.as_mut().map_or(Ok(true), |keys| keys.reach(bucket.bucket, bucket_count))
     }
-}
-
-/// Every combination of the listed values of the bucket key's columns.
-fn bucket_keys(store: &TableStore, predicate: &Predicate) -> Result<Option<Vec<Vec<Datum>>>> {
-    let (options, schema) = (&store.options().bucket, store.schema());
-    let fields = schema.project(&options.key_columns);
-    // NaN has many hashes.
-    let listed = |field: &Field| {
-        predicate.listed_values(field.id).filter(|values| !values.iter().any(Datum::is_nan))
-    };
-    let Some(lists) = fields.iter().map(listed).collect::<Option<Vec<_>>>() else {
-        return Ok(None);
-    };
-    let count = lists.iter().map(Vec::len).fold(1, usize::saturating_mul);
-    let is_hashed = match options.kind {
-        TableKind::FixedBucket => true,
-        TableKind::Queue => {
-            schema.options.contains_key("bucket-key") && always_had_types(store, &fields)?
-        }
-        _ => false,
-    };
-    let mut stride = 1;
-    let column = |values: Vec<Datum>| {
-        let column = (0..count).map(|row| values[row / stride % values.len()].clone()).collect();
-        stride *= values.len();
-        column
-    };
-    Ok((is_hashed && count <= MAX_BUCKET_KEY_COUNT)
-        .then(|| lists.into_iter().map(column).collect()))
-}
-
-/// Java lets a queue's bucket key change its type, and with that its hash.
-fn always_had_types(store: &TableStore, fields: &[Field]) -> Result<bool> {
-    for id in store.schemas().ids()? {
-        let schema = store.schemas().get(id)?;
-        if fields.iter().any(|field| {
-            schema
-                .field_by_id(field.id)
-                .is_none_or(|then| then.data_type.kind != field.data_type.kind)
-        }) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

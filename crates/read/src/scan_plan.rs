@@ -10,6 +10,7 @@ use arrow::compute::filter_record_batch;
 use crate::history::State;
 use crate::piece::{Piece, pieces_of};
 use crate::pruning::Pruner;
+use crate::split::warn_of_hidden;
 use crate::table_read::{Output, chosen_fields, row_kind_field};
 use crate::{SystemTable, TableRead, changes, system};
 
@@ -84,6 +85,8 @@ impl ScanRequest {
         snapshot: Option<&Snapshot>,
     ) -> Result<Vec<Piece>> {
         let (store, mut hidden_count) = (pruner.store().clone(), 0);
+        let newer = snapshot.filter(|snapshot| snapshot.schema_id > store.schema().id);
+        newer.map_or(Ok(()), |snapshot| store.check_merges_alike(snapshot))?;
         let is_optimized =
             self.system_table == Some(SystemTable::ReadOptimized) && store.layout().has_key();
         let least_level = if is_optimized { store.options().compaction.level_count - 1 } else { 0 };
@@ -92,9 +95,7 @@ impl ScanRequest {
             hidden_count += split.hide_uncompacted(&store);
             pruner.merged(split)
         });
-        if hidden_count > 0 {
-            tracing::warn!("{hidden_count} rows are out of sight until the table is compacted");
-        }
+        warn_of_hidden(hidden_count);
         pieces
     }
 

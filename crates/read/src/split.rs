@@ -30,6 +30,14 @@ impl Split {
     }
 }
 
+pub(crate) fn warn_of_hidden(record_count: u64) {
+    match record_count {
+        0 => {}
+        1 => tracing::warn!("1 row is out of sight until the table is compacted"),
+        _ => tracing::warn!("{record_count} rows are out of sight until the table is compacted"),
+    }
+}
+
 /// A snapshot's splits, by partition value and then bucket.
 pub fn plan(store: &TableStore, snapshot: Option<&Snapshot>) -> Result<Vec<Split>> {
     store.with_live_files(snapshot, |live| splits_of(store, live))

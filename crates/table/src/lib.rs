@@ -29,6 +29,7 @@
 
 #![warn(missing_docs)]
 
+mod alter;
 mod catalog;
 mod changelog;
 mod committer;

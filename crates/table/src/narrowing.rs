@@ -5,21 +5,20 @@
 //! step as it would out of the two.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use alluvium_core::cast::{Loss, cast_stored, first_null, is_readable};
 use alluvium_core::{
     BucketId, DataFileMeta, Error, ErrorKind, Field, Result, TableSchema, excerpt,
 };
-use alluvium_format::{DataFileReader, RecordLayout};
-use alluvium_read::plan_latest;
+use alluvium_format::{DataFileReader, RecordLayout, Snapshot, TableStore};
+use alluvium_read::{Split, files_of_changes, plan, plan_latest};
 use arrow::array::{ArrayRef, new_null_array};
-
-use crate::Table;
 
 const REWRITE: &str = "`alluvium compact --full -o compaction.force-rewrite-all-files=true`";
 
 pub(crate) struct TypeCheck {
-    table: Table,
+    store: Arc<TableStore>,
     /// Each column whose type changes, as it is and as it will be.
     changes: Vec<(Field, Field)>,
     checked_files: HashSet<String>,
@@ -27,55 +26,110 @@ pub(crate) struct TypeCheck {
 
 impl TypeCheck {
     /// `None` if no type changes.
-    pub(crate) fn new(table: Table, next: &TableSchema) -> Option<Self> {
+    pub(crate) fn new(store: &Arc<TableStore>, next: &TableSchema) -> Option<Self> {
         let pairs = next
             .fields
             .iter()
-            .filter_map(|to| Some((table.schema().field_by_id(to.id)?.clone(), to.clone())));
+            .filter_map(|to| Some((store.schema().field_by_id(to.id)?.clone(), to.clone())));
         let changes: Vec<_> = pairs.filter(|(from, to)| from.data_type != to.data_type).collect();
-        (!changes.is_empty()).then_some(Self { table, changes, checked_files: HashSet::new() })
+        (!changes.is_empty()).then_some(Self {
+            store: store.clone(),
+            changes,
+            checked_files: HashSet::new(),
+        })
     }
 
-    /// Checks the latest snapshot, but no file twice. Records that are superseded or deleted count
-    /// too, as reads convert them before they merge.
-    pub(crate) fn run(&mut self) -> Result<()> {
-        let checked_count = self.checked_files.len();
-        for split in plan_latest(self.table.store())? {
-            for file in &split.files {
+    /// Checks the latest snapshot and what consumers have yet to read, but no file twice.
+    pub(crate) fn of_latest(&mut self) -> Result<()> {
+        let (store, checked_count) = (self.store.clone(), self.checked_files.len());
+        self.check(
+            plan_latest(&store)?,
+            "replace or delete it, and run `alluvium compact --full`",
+        )?;
+        if self.checked_files.len() > checked_count {
+            store.with_latest_files(|_, live| {
+                self.check_aggregates(
+                    live.content(store.options().bucket.kind).has_unmerged_records,
+                )
+            })?;
+        }
+        let consumers = store.consumers().all()?;
+        let Some(slowest) = consumers.iter().min_by_key(|consumer| consumer.next_snapshot_id)
+        else {
+            return Ok(());
+        };
+        let remedy =
+            format!("consumer {} has yet to read it; let that catch up", excerpt(&slowest.id));
+        for id in store.snapshots().ids()?.into_iter().filter(|&id| id >= slowest.next_snapshot_id)
+        {
+            if let Some(snapshot) = store.snapshots().find(id)? {
+                self.check(files_of_changes(&store, &snapshot)?, &remedy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks a snapshot that is to become the latest again.
+    pub(crate) fn of_rollback(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.check(
+            plan(&self.store, Some(snapshot))?,
+            "first change it back to its type of that time",
+        )?;
+        let kind = self.store.options().bucket.kind;
+        self.store.with_live_files(Some(snapshot), |live| {
+            self.check_aggregates(live.content(kind).has_unmerged_records)
+        })
+    }
+
+    /// Records that are superseded or deleted count too, as reads convert them before they merge.
+    fn check(&mut self, splits: Vec<Split>, remedy: &str) -> Result<()> {
+        for split in splits {
+            for file in split.files.iter().filter(|file| file.schema_id <= self.store.schema().id) {
                 if self.checked_files.insert(file.file_name.clone()) {
                     self.changes.iter().try_for_each(|(from, to)| {
-                        self.check_file(&split.bucket, file, from, to).map_err(refusal(to))
+                        self.check_file(&split.bucket, file, [from, to], remedy)
+                            .map_err(refusal(to))
                     })?;
                 }
             }
         }
-        let folds = self.table.store().options().merge.engine.rules().is_some();
-        let narrowed =
-            self.changes.iter().filter(|(from, to)| !from.data_type.fits_in(&to.data_type));
-        // A sum may not fit where its parts do.
-        for (from, to) in narrowed.filter(|_| folds && self.checked_files.len() > checked_count) {
-            let mut batches = self.table.scan().columns([&from.name]).read()?;
-            batches
-                .try_for_each(|batch| converted(batch?.column(0), from, to).map(drop))
-                .map_err(refusal(to))?;
-        }
         Ok(())
+    }
+
+    /// A sum may not fit where its parts do, and the largest number is not the largest text.
+    fn check_aggregates(&self, has_unmerged_records: bool) -> Result<()> {
+        let is_set = |name: &str| {
+            self.store.schema().options.contains_key(&format!("fields.{name}aggregate-function"))
+        };
+        let is_changed_aggregate = |(from, to): &&(Field, Field)| {
+            !from.data_type.fits_in(&to.data_type)
+                && (is_set(&format!("{}.", from.name)) || is_set("default-"))
+        };
+        match self.changes.iter().find(is_changed_aggregate).filter(|_| has_unmerged_records) {
+            Some((_, to)) => Err(refusal(to)(Error::invalid_input(format!(
+                "its stored parts would aggregate differently as {}; it can change only right after `alluvium compact --full`",
+                to.data_type
+            )))),
+            None => Ok(()),
+        }
     }
 
     fn check_file(
         &self,
         bucket: &BucketId,
         file: &DataFileMeta,
-        from: &Field,
-        to: &Field,
+        [from, to]: [&Field; 2],
+        remedy: &str,
     ) -> Result<()> {
-        if file.schema_id > self.table.schema().id {
-            return Ok(());
-        }
-        let schema = self.table.store().schemas().get(file.schema_id)?;
+        let schema = self.store.schemas().get(file.schema_id)?;
         let Some(stored) = schema.field_by_id(from.id) else {
-            return converted(&new_null_array(&from.data_type.kind.to_arrow(), 1), from, to)
-                .map(drop);
+            return converted(
+                &new_null_array(&from.data_type.kind.to_arrow(), 1),
+                from,
+                to,
+                remedy,
+            )
+            .map(drop);
         };
         let (stored_kind, to_kind) = (&stored.data_type.kind, &to.data_type.kind);
         let outdated = || {
@@ -86,10 +140,13 @@ impl TypeCheck {
         if !is_readable(stored_kind, to_kind) {
             return Err(outdated());
         }
-        if stored.data_type.fits_in(&from.data_type) && from.data_type.fits_in(&to.data_type) {
+        // Going back to the file's own type is the way out of a narrowing that Java has let through.
+        if stored.data_type == to.data_type
+            || stored.data_type.fits_in(&from.data_type) && from.data_type.fits_in(&to.data_type)
+        {
             return Ok(());
         }
-        let store = self.table.store().at_schema(file.schema_id)?;
+        let store = self.store.at_schema(file.schema_id)?;
         let layout = RecordLayout::new(
             &schema,
             &store.options().merge,
@@ -105,7 +162,7 @@ impl TypeCheck {
                     Loss::Accepted,
                 )
             };
-            let expected = converted(&read_as(&from.data_type.kind)?, from, to)?;
+            let expected = converted(&read_as(&from.data_type.kind)?, from, to, remedy)?;
             if *stored_kind != from.data_type.kind && read_as(to_kind).ok() != Some(expected) {
                 return Err(outdated());
             }
@@ -114,16 +171,12 @@ impl TypeCheck {
     }
 }
 
-fn converted(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
+fn converted(values: &ArrayRef, from: &Field, to: &Field, remedy: &str) -> Result<ArrayRef> {
     let converted = match first_null(values).filter(|_| !to.data_type.nullable) {
         Some(_) => Err(Error::invalid_input(format!("null does not fit {}", to.data_type))),
         None => cast_stored(values, &from.data_type.kind, &to.data_type.kind, Loss::Refused),
     };
-    converted.map_err(|error| {
-        Error::invalid_input(format!(
-            "the stored value {error}; replace or delete it, and run `alluvium compact --full`"
-        ))
-    })
+    converted.map_err(|error| Error::invalid_input(format!("the stored value {error}; {remedy}")))
 }
 
 fn refusal(field: &Field) -> impl Fn(Error) -> Error {

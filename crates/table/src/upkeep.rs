@@ -8,6 +8,7 @@ use alluvium_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use crate::Table;
+use crate::narrowing::TypeCheck;
 
 /// A younger file may belong to a commit that is being prepared.
 const LEAST_ORPHAN_AGE: Duration = Duration::from_secs(3_600);
@@ -136,6 +137,12 @@ impl Table {
     /// Deletes the snapshots and tags after the target, and rewinds the jobs that committed them.
     pub fn rollback(&self, target: &RollbackTarget, mode: DeletionMode) -> Result<Deletions> {
         self.check_support(Access::Upkeep)?;
+        // The schema stays, so the old records must read rightly under it.
+        let (store, snapshot) = (self.store().at_latest_schema()?, target.snapshot(self.store())?);
+        store.check_merges_alike(&snapshot)?;
+        let type_check =
+            TypeCheck::new(&store.with_columns_of(snapshot.schema_id)?, store.schema());
+        type_check.map_or(Ok(()), |mut check| check.of_rollback(&snapshot))?;
         upkeep::rollback(self.store(), target, mode)
     }
 }

@@ -113,11 +113,7 @@ fn lookup_takes_keys_as_people_have_them() {
         1,
         &["bad.txt, line 3: column \"id\""],
     );
-    shell.save("bare.csv", "1\n").exits(
-        "lookup t --keys bare.csv",
-        1,
-        &["must start with its header"],
-    );
+    shell.save("bare.csv", "1\n").exits("lookup t --keys bare.csv", 1, &["CSV needs a header"]);
 
     shell
         .save("b.csv", "a,b,v\n1,\"x,y=z\",found\n")

@@ -126,7 +126,12 @@ impl SnapshotExpiry {
             .all()?
             .into_iter()
             .filter(|consumer| !deleted.consumers.contains(&consumer.id));
-        Ok(consumers.map(|consumer| consumer.next_snapshot_id).min().unwrap_or(i64::MAX))
+        let Some(id) = consumers.map(|consumer| consumer.next_snapshot_id).min() else {
+            return Ok(i64::MAX);
+        };
+        // The rows that an overwrite retracts are in the files of the snapshot before it.
+        let next = self.store.snapshots().find(id)?;
+        Ok(id - i64::from(next.is_some_and(|next| next.commit_kind == CommitKind::Overwrite)))
     }
 
     /// The paths that may go, unless `kept` has them.

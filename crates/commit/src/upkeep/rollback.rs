@@ -22,16 +22,23 @@ pub enum RollbackTarget {
     Tag(String),
 }
 
+impl RollbackTarget {
+    #[doc(hidden)]
+    pub fn snapshot(&self, store: &TableStore) -> Result<Snapshot> {
+        match self {
+            Self::Snapshot(id) => store.snapshots().get(*id),
+            Self::Tag(name) => Ok(store.tags().get(name)?.snapshot),
+        }
+    }
+}
+
 /// If it is interrupted, the table is at some snapshot between the two, and running it again ends it.
 pub fn rollback(
     store: &Arc<TableStore>,
     target: &RollbackTarget,
     mode: DeletionMode,
 ) -> Result<Deletions> {
-    let snapshot = match target {
-        RollbackTarget::Snapshot(id) => store.snapshots().get(*id)?,
-        RollbackTarget::Tag(name) => store.tags().get(name)?.snapshot,
-    };
+    let snapshot = target.snapshot(store)?;
     // Nothing is given up for a state that cannot be read.
     References::default().add_snapshot(store, &snapshot)?;
     let later_tags = || {

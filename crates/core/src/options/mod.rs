@@ -197,11 +197,10 @@ pub fn stored_difference<'a>(left: &'a OptionMap, right: &'a OptionMap) -> Optio
     stored.map(String::as_str).find(|key| effective_value(left, key) != effective_value(right, key))
 }
 
-/// Whether the option decides what a merge makes of stored records, or which changelog they owe.
+/// Whether the option decides what a merge makes of stored records.
 pub(crate) fn shapes_merges(key: &str) -> bool {
     let is_stored = matches!(registry::role_of(key), Some(Role::Stored { .. }));
-    key == "changelog-producer"
-        || is_stored && (key.starts_with("fields.") || key.starts_with("sequence.field"))
+    is_stored && (key.starts_with("fields.") || key.starts_with("sequence.field"))
 }
 
 /// Whether two keys are one option's names, old or new.

@@ -35,7 +35,10 @@ impl TableSchema {
         let path = split_path(path)?;
         let (name, parents) = path.split_last().ok_or_else(|| refusal("it has no name"))?;
         if parents.is_empty() {
+            self.check_name_is_released(name, change)?;
             self.prepare_top_level(name, change)?;
+        } else if let [column, _element] = parents {
+            self.prepare_element_member(column, name, change)?;
         }
         match change {
             ColumnChange::Retype(to) => retype(
@@ -59,6 +62,47 @@ impl TableSchema {
             }
             _ => change_field(members_at(&mut self.fields, parents)?, name, change),
         }
+    }
+
+    /// A dropped column's role in an option must not pass to another that takes its name.
+    fn check_name_is_released(&self, name: &str, change: &ColumnChange) -> Result<()> {
+        let name = match change {
+            ColumnChange::Add(_) => name,
+            ColumnChange::Rename(to) => to,
+            _ => return Ok(()),
+        };
+        match self.option_needing(name).filter(|_| self.column_index(name).is_err()) {
+            Some(key) => Err(refusal(format!(
+                "option '{}' needs the dropped column {}, and another cannot stand in for it",
+                key.escape_debug(),
+                excerpt(name)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The same for the members by which `nested_update` matches and orders an ARRAY's elements.
+    fn prepare_element_member(
+        &mut self,
+        column: &str,
+        name: &str,
+        change: &ColumnChange,
+    ) -> Result<()> {
+        for option in ["nested-key", "nested-sequence-field"] {
+            let key = format!("fields.{column}.{option}");
+            let Some(list) = self.options.get_mut(&key) else { continue };
+            let mut members: Vec<_> = list.split(',').map(str::trim).collect();
+            let Some(member) = members.iter_mut().find(|member| **member == name) else { continue };
+            match change {
+                ColumnChange::Drop => {
+                    return Err(refusal(format!("option '{}' needs it", key.escape_debug())));
+                }
+                ColumnChange::Rename(to) => *member = to,
+                _ => continue,
+            }
+            *list = members.join(",");
+        }
+        Ok(())
     }
 
     /// Checks the column's roles, and carries the change into keys and options.

@@ -1,7 +1,7 @@
 //! The options that name columns, in their keys or values, and so must follow them.
 
 use super::TableSchema;
-use crate::options::OptionMap;
+use crate::options::{OptionMap, is_same_option, shapes_merges, stored_difference};
 
 /// Their values list columns.
 const LISTS: &str = "
@@ -46,19 +46,68 @@ fn column_of(entry: &str) -> &str {
 }
 
 impl TableSchema {
-    /// These columns, under `current` options as far as those do not name columns.
+    /// These columns, under `current` options as far as those neither name columns nor decide merges.
     #[doc(hidden)]
     #[must_use]
     pub fn under_options(&self, current: &OptionMap) -> Self {
-        let names_columns = |(key, value): &(&String, &String)| Mentions::of(key, value).is_any();
+        let is_of_its_time = |(key, value): &(&String, &String)| {
+            Mentions::of(key, value).is_any()
+                || shapes_merges(key)
+                || is_same_option(key, "ignore-delete")
+        };
         let options = current
             .iter()
-            .filter(|option| !names_columns(option))
-            .chain(self.options.iter().filter(names_columns));
+            .filter(|option| !is_of_its_time(option))
+            .chain(self.options.iter().filter(is_of_its_time));
         Self {
             options: options.map(|(key, value)| (key.clone(), value.clone())).collect(),
             ..self.clone()
         }
+    }
+
+    /// Whether the same records would merge differently in the columns that both schemas have.
+    #[doc(hidden)]
+    pub fn merges_unlike(&self, other: &Self) -> bool {
+        let [own, others] = [self.merge_rules_by_id(other), other.merge_rules_by_id(self)];
+        stored_difference(&own, &others).is_some()
+    }
+
+    fn merge_rules_by_id(&self, other: &Self) -> OptionMap {
+        let mut rules = self.clone();
+        rules.options.retain(|key, _| shapes_merges(key));
+        for field in &self.fields {
+            if other.field_by_id(field.id).is_none() {
+                rules.forget_in_options(&field.name);
+            }
+            rules.rename_in_options(&field.name, &format!("\0{}", field.id));
+        }
+        rules.options
+    }
+
+    /// Each sequence group's option, with the columns that order it and those that it covers.
+    #[doc(hidden)]
+    pub fn sequence_groups(&self) -> Vec<(&String, [Vec<&str>; 2])> {
+        let groups = self.options.iter().filter(|(key, _)| key.ends_with(".sequence-group"));
+        let columns = groups.map(|(key, value)| {
+            let Mentions { in_key, in_value, .. } = Mentions::of(key, value);
+            (
+                key,
+                [in_key, in_value.unwrap_or_default()]
+                    .map(|list| list.into_iter().map(column_of).collect()),
+            )
+        });
+        columns.collect()
+    }
+
+    /// An option that cannot do without the column of this name.
+    pub(super) fn option_needing(&self, name: &str) -> Option<String> {
+        let mut rest = self.clone();
+        rest.forget_in_options(name);
+        let names_it = |(key, value): &(String, String)| {
+            let Mentions { in_key, in_value, .. } = Mentions::of(key, value);
+            in_key.iter().chain(in_value.iter().flatten()).any(|entry| column_of(entry) == name)
+        };
+        rest.options.into_iter().find(names_it).map(|(key, _)| key)
     }
 
     pub(super) fn rename_in_options(&mut self, from: &str, to: &str) {

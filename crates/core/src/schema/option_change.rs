@@ -21,6 +21,8 @@ pub struct TableContent {
     pub has_orc_files: bool,
     /// Some bucket is not what a full compaction leaves: one run above level 0, with no retraction.
     pub has_unmerged_records: bool,
+    /// Some record deletes or retracts a row.
+    pub has_retractions: bool,
 }
 
 impl TableSchema {
@@ -95,6 +97,13 @@ impl TableSchema {
             value.is_some_and(|v| v.trim().eq_ignore_ascii_case(wanted))
         };
         let is_named = |name: &str| options::is_same_option(name, key);
+        // Under the other engines a stored retraction is an error, which this option cures.
+        let revives_rows = is_named("ignore-delete")
+            && content.has_retractions
+            && !["first-row", "partial-update"]
+                .iter()
+                .any(|engine| is(options::effective_value(&self.options, "merge-engine"), engine));
+        let reshapes = options::shapes_merges(key) || key == "changelog-producer";
         let rule = if before == after {
             return Ok(());
         } else if FROZEN.split_whitespace().any(is_named)
@@ -108,7 +117,7 @@ impl TableSchema {
             && !is(after, "true")
         {
             "be switched off"
-        } else if content.has_unmerged_records && options::shapes_merges(key) {
+        } else if content.has_unmerged_records && reshapes || revives_rows {
             return Err(Error::invalid_argument(format!(
                 "option '{}' would apply to rows that are written already; stop the writers and run \
                  `alluvium compact --full` first",

@@ -11,8 +11,6 @@ use crate::{
     DataFileReader, FileFacts, FileIndex, ReadableFile, RecordLayout, RowRanges, TableStore,
 };
 
-/// About how much larger a record is decoded than stored, where the file does not say.
-const EXPANSION_FACTOR: u64 = 4;
 /// A smaller file is decoded in less time than other threads take to wake.
 const MIN_READ_AHEAD_SIZE_BYTES: u64 = 128 << 10;
 
@@ -83,8 +81,9 @@ impl DataFile {
             Some(parquet) => {
                 parquet.row_size_bytes(&ProjectionMask::all()).map_err(|error| self.explain(error))
             }
-            None => Ok((EXPANSION_FACTOR * self.readable.size_bytes() / self.row_count.max(1))
-                .max(1) as usize),
+            None => Ok((DataFileMeta::EXPANSION_FACTOR * self.readable.size_bytes()
+                / self.row_count.max(1))
+            .max(1) as usize),
         }
     }
 

@@ -1,7 +1,8 @@
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::cast::{Loss, cast_stored};
+use alluvium_core::cast::{Loss, cast_stored, first_null};
 use alluvium_core::{
     BucketId, DataFileMeta, Error, ErrorKind, Field, Predicate, Result, RowKind, excerpt,
 };
@@ -27,7 +28,8 @@ pub struct DataFileReader {
     layout: RecordLayout,
     /// For each column of the layout, its name and type in the file, unless it was added later.
     stored: Vec<Option<Field>>,
-    loss: Loss,
+    /// How the file's schema relates to the reader's.
+    schema_age: Ordering,
     deleted: Option<DeletionVector>,
     pub(super) predicate: Option<Predicate>,
 }
@@ -73,8 +75,7 @@ impl DataFileReader {
             expected_row_count: file.row_count,
             layout: layout.clone(),
             stored,
-            // Nobody has asked for a newer file's values to be wrapped into an older type.
-            loss: if file.schema_id < store.schema().id { Loss::Accepted } else { Loss::Refused },
+            schema_age: file.schema_id.cmp(&store.schema().id),
             deleted: None,
             predicate: None,
             file: file.clone(),
@@ -146,20 +147,6 @@ impl DataFileReader {
     }
 
     fn records_of(&self, batch: &RecordBatch, positions: &[Range<u64>]) -> Result<RecordBatch> {
-        let column = |(field, stored): (&Field, &Option<Field>)| {
-            let kind = &field.data_type.kind;
-            match stored
-                .as_ref()
-                .and_then(|stored| Some((stored, batch.column_by_name(&stored.name)?)))
-            {
-                None => Ok(new_null_array(&kind.to_arrow(), batch.num_rows())),
-                Some((stored, values)) => {
-                    cast_stored(values, &stored.data_type.kind, kind, self.loss)
-                        .map_err(|error| error.with_kind(ErrorKind::Unsupported))
-                        .map_err(|error| error.context(format!("column {}", excerpt(&field.name))))
-                }
-            }
-        };
         let mut columns: Vec<ArrayRef> = Vec::with_capacity(self.stored.len());
         if !self.layout.has_key() {
             let mut numbers = Vec::with_capacity(batch.num_rows());
@@ -171,9 +158,41 @@ impl DataFileReader {
             columns.push(Arc::new(Int64Array::from(numbers)));
             columns.push(Arc::new(Int8Array::from_value(RowKind::Insert as i8, batch.num_rows())));
         }
-        for pair in self.layout.fields().iter().zip(&self.stored).skip(columns.len()) {
-            columns.push(column(pair)?);
+        for (field, stored) in self.layout.fields().iter().zip(&self.stored).skip(columns.len()) {
+            let values = self.column_of(batch, field, stored.as_ref());
+            columns.push(
+                values
+                    .map_err(|error| error.context(format!("column {}", excerpt(&field.name))))?,
+            );
         }
         RecordBatch::try_new(self.layout.schema().clone(), columns).map_err(Error::corrupt)
+    }
+
+    fn column_of(
+        &self,
+        batch: &RecordBatch,
+        field: &Field,
+        stored: Option<&Field>,
+    ) -> Result<ArrayRef> {
+        let (data_type, kind) = (&field.data_type, &field.data_type.kind);
+        // Nobody has asked for a newer file's values to be wrapped into an older type.
+        let loss = if self.schema_age.is_lt() { Loss::Accepted } else { Loss::Refused };
+        let values =
+            match stored.and_then(|stored| Some((stored, batch.column_by_name(&stored.name)?))) {
+                None => Ok(new_null_array(&kind.to_arrow(), batch.num_rows())),
+                Some((stored, values)) => cast_stored(values, &stored.data_type.kind, kind, loss),
+            };
+        let forbids_nulls = self.schema_age.is_ne() && !data_type.nullable;
+        let values =
+            values.and_then(|values| match forbids_nulls && first_null(&values).is_some() {
+                true => Err(Error::invalid_input(format!("null does not fit {data_type}"))),
+                false => Ok(values),
+            });
+        values.map_err(|error| match self.schema_age {
+            Ordering::Greater => Error::conflict(format!(
+                "{error}, as it has changed since the table was opened; start again"
+            )),
+            _ => error.with_kind(ErrorKind::Unsupported),
+        })
     }
 }

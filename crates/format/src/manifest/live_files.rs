@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use alluvium_core::options::{FileFormat, TableKind};
 use alluvium_core::{
-    BinaryRow, BucketId, DataFileMeta, FileIdentity, IndexFileMeta, Result, VectorFileMeta,
+    BinaryRow, BucketId, DataFileMeta, FileIdentity, IndexFileMeta, Result, TableContent,
+    VectorFileMeta,
 };
 
 use super::{EntryKind, IndexFiles, ManifestEntry, ManifestMeta, Manifests};
@@ -33,6 +35,26 @@ pub struct LiveFiles {
 }
 
 impl LiveFiles {
+    /// What limits the changes to the table's schema.
+    pub fn content(&self, kind: TableKind) -> TableContent {
+        let is_orc = |file: &LiveFile| {
+            FileFormat::of_file(&file.meta.file_name).is_ok_and(|format| format == FileFormat::Orc)
+        };
+        let is_unmerged = |bucket| {
+            let level =
+                self.files(bucket).map(|file| file.meta.level).max().filter(|&level| level > 0);
+            self.files(bucket).any(|file| Some(file.meta.level) != level)
+        };
+        let has_retractions = self.all_files().any(|file| file.meta.delete_row_count > Some(0));
+        TableContent {
+            has_data: true,
+            has_orc_files: self.all_files().any(is_orc),
+            has_unmerged_records: kind.has_key()
+                && (has_retractions || self.buckets().any(is_unmerged)),
+            has_retractions,
+        }
+    }
+
     /// The snapshot's manifests, oldest first.
     pub fn manifests(&self) -> &[ManifestMeta] {
         &self.manifests

@@ -24,6 +24,9 @@ use crate::run_reader::{RunBatch, RunReader};
 use crate::{BucketSource, KeyedFile, Levels, Merger, Retracts};
 use file_search::FileSearch;
 
+/// Rows that compress well are this much larger than their files suggest.
+const GUESS_MARGIN: usize = 8;
+
 /// What the lookups in all of a table's buckets share.
 #[derive(Debug)]
 pub struct PointLookup {
@@ -114,16 +117,45 @@ impl PointLookup {
     ) -> Result<Vec<Matches>> {
         let compare = |left: usize, right: usize| sought.keys.compare(left, &sought.keys, right);
         probes.sort_unstable_by(|&left, &right| compare(left, right));
-        let distinct = probes.chunk_by(|&left, &right| compare(left, right).is_eq());
-        let mut searches: Vec<_> =
-            distinct.map(|equal| Search { probe: equal[0], settled_above: i64::MIN }).collect();
-        let mut runs: Vec<Box<dyn RunReader>> = Vec::new();
-        for files in &bucket.runs {
-            runs.push(Box::new(
-                self.search_run(&bucket.source, files, sought, &mut searches)?.into_iter(),
-            ));
+        let mut distinct = probes.chunk_by(|&left, &right| compare(left, right).is_eq()).peekable();
+        let context = self.merger.store().context();
+        let budget_bytes =
+            context.memory_plan().lookup_cache_size_bytes / 4 / context.thread_count();
+        let widest =
+            |files: &Vec<RangedFile>| files.iter().map(|file| file.meta.row_size_bytes()).max();
+        // Every run may have a record of every key, and all of them are held until the merge. So keys go
+        // in rounds, the first as small as a wary guess says, and each sized by the one before.
+        let mut key_size_bytes =
+            GUESS_MARGIN * bucket.runs.iter().filter_map(widest).sum::<usize>();
+        let mut all_matches = Vec::new();
+        while distinct.peek().is_some() {
+            let round: Vec<_> =
+                distinct.by_ref().take((budget_bytes / key_size_bytes.max(1)).max(1)).collect();
+            let mut searches: Vec<_> = round
+                .iter()
+                .map(|equal| Search { probe: equal[0], settled_above: i64::MIN })
+                .collect();
+            let search =
+                |files: &Vec<_>| self.search_run(&bucket.source, files, sought, &mut searches);
+            let runs = bucket.runs.iter().map(search).collect::<Result<Vec<_>>>()?;
+            let held_bytes: usize =
+                runs.iter().flatten().map(|found| found.records.get_array_memory_size()).sum();
+            key_size_bytes = (held_bytes / round.len()).max(key_size_bytes / GUESS_MARGIN);
+            all_matches.extend(self.merge(runs, sought, round.concat())?);
         }
-        let mut merged = self.merger.merge_runs(runs, Retracts::Drop)?;
+        Ok(all_matches)
+    }
+
+    /// The probes are in key order.
+    fn merge(
+        &self,
+        runs: Vec<Vec<RunBatch>>,
+        sought: &SoughtKeys,
+        probes: Vec<usize>,
+    ) -> Result<Vec<Matches>> {
+        let reader = |run: Vec<_>| -> Box<dyn RunReader> { Box::new(run.into_iter()) };
+        let mut merged =
+            self.merger.merge_runs(runs.into_iter().map(reader).collect(), Retracts::Drop)?;
         let (mut all_matches, mut probes) = (Vec::new(), probes.into_iter().peekable());
         while let Some(rows) = merged.next_rows()? {
             let records = rows.batch(0..rows.row_count())?;

@@ -17,11 +17,9 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
 use crate::history::State;
+use crate::split::warn_of_hidden;
 use crate::table_read::{chosen_fields, layout_for};
 use view::{KeyColumns, Route, View};
-
-/// About how much larger a record is decoded than stored.
-const EXPANSION_FACTOR: u64 = 4;
 
 /// The rows of some keys.
 #[derive(Debug, Clone)]
@@ -77,12 +75,9 @@ impl TableLookup {
     /// About how many keys' rows fit in the memory budget at once.
     pub fn batch_key_count(&self) -> Result<usize> {
         let view = self.view(self.refresh_interval)?;
-        let row_size_bytes = view
-            .files()
-            .map(|file| EXPANSION_FACTOR * file.file_size_bytes / file.row_count.max(1))
-            .max();
+        let row_size_bytes = view.files().map(|file| file.row_size_bytes()).max();
         let size_bytes = self.store.context().memory_plan().lookup_cache_size_bytes / 4;
-        Ok((size_bytes / row_size_bytes.unwrap_or(1).max(64) as usize).max(1))
+        Ok((size_bytes / row_size_bytes.unwrap_or(1).max(64)).max(1))
     }
 
     pub fn get(&self, keys: &RecordBatch) -> Result<Found> {
@@ -126,12 +121,34 @@ impl TableLookup {
             if let Some((view, _)) = known.as_ref().filter(|(view, _)| view.snapshot == identity) {
                 break view.clone();
             }
-            match View::of(&self.store, &self.state, snapshot.as_ref()) {
+            let checked = snapshot.iter().try_for_each(|snapshot| self.check_schema_of(snapshot));
+            match checked.and_then(|()| View::of(&self.store, &self.state, snapshot.as_ref())) {
                 Err(_) if self.state.snapshot(&self.store)? != snapshot => {}
                 view => break Arc::new(view?),
             }
         };
+        if known.is_none() {
+            warn_of_hidden(view.hidden_count);
+        }
         Ok(known.insert((view, now)).0.clone())
+    }
+
+    /// Answers keep the columns of the start, so a change to one of those cannot be followed.
+    fn check_schema_of(&self, snapshot: &Snapshot) -> Result<()> {
+        if snapshot.schema_id <= self.store.schema().id {
+            return Ok(());
+        }
+        let newer = self.store.schemas().get(snapshot.schema_id)?;
+        let has_changed = |field: &&Field| {
+            newer.field_by_id(field.id).is_none_or(|now| now.data_type != field.data_type)
+        };
+        match self.fields.iter().find(has_changed) {
+            Some(field) => Err(Error::conflict(format!(
+                "column {} has changed since the table was opened; start again",
+                excerpt(&field.name)
+            ))),
+            None => self.store.check_merges_alike(snapshot),
+        }
     }
 
     fn find(&self, view: &View, keys: &KeyColumns) -> Result<Vec<Matches>> {

@@ -19,6 +19,8 @@ pub(super) type Route = (Arc<Bucket>, Arc<[usize]>);
 #[derive(Debug)]
 pub(super) struct View {
     pub snapshot: Option<SnapshotIdentity>,
+    /// The records that batch reads leave out.
+    pub hidden_count: u64,
     buckets: BTreeMap<Vec<Datum>, Vec<Arc<Bucket>>>,
 }
 
@@ -35,9 +37,10 @@ impl View {
         snapshot: Option<&Snapshot>,
     ) -> Result<Self> {
         let (schema, mut buckets) = (store.schema(), BTreeMap::<_, Vec<_>>::new());
+        let mut hidden_count = 0;
         for mut split in plan(store, snapshot)? {
             split.files.retain(|file| state.shows(file));
-            split.hide_uncompacted(store);
+            hidden_count += split.hide_uncompacted(store);
             let values = split
                 .bucket
                 .partition
@@ -52,7 +55,7 @@ impl View {
                 .or_default()
                 .push(Arc::new(Bucket { split, searchable: OnceLock::new() }));
         }
-        Ok(Self { snapshot: snapshot.map(Snapshot::identity), buckets })
+        Ok(Self { snapshot: snapshot.map(Snapshot::identity), hidden_count, buckets })
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = &Arc<DataFileMeta>> {

@@ -8,7 +8,7 @@ mod waiting;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use alluvium_core::options::{ChangelogProducer, MergeEngine, ScanOptions};
+use alluvium_core::options::{ChangelogProducer, ScanOptions};
 use alluvium_core::{Error, ErrorKind, Predicate, Result, RowKind, SnapshotIdentity, arrow_schema};
 use alluvium_format::{CommitKind, RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::Retracts;
@@ -17,6 +17,7 @@ use arrow::datatypes::SchemaRef;
 
 pub use waiting::Stopper;
 
+use crate::history::{NarrowingWatch, State};
 use crate::piece::Piece;
 use crate::pruning::Pruner;
 use crate::table_read::{Output, chosen_fields, row_kinds};
@@ -60,6 +61,7 @@ pub struct ChangeStream {
     progress: Option<Progress>,
     waiter: Waiter,
     known_schema_id: i64,
+    types: NarrowingWatch,
     has_ended: bool,
 }
 
@@ -92,6 +94,7 @@ impl ChangeStream {
             },
             waiter: Waiter::new((end == StreamEnd::Never).then(|| store.snapshots())),
             known_schema_id: store.schema().id,
+            types: NarrowingWatch::default(),
             previous: None,
             next_id: 1,
             reading: None,
@@ -113,6 +116,12 @@ impl ChangeStream {
     }
 
     fn begin(&mut self, start: Start) -> Result<()> {
+        let options = self.store.options();
+        if options.changelog.producer == ChangelogProducer::None && !options.merge.is_last_write() {
+            tracing::warn!(
+                "without a 'changelog-producer', changes come as written, not as merged"
+            );
+        }
         let (snapshot, state) = match start {
             Start::Whole(whole) => *whole,
             Start::Changes(id) => {
@@ -125,15 +134,10 @@ impl ChangeStream {
                 return self.find_next().and_then(|_| self.save_progress());
             }
         };
-        let options = self.store.options();
-        if options.changelog.producer == ChangelogProducer::None
-            && !matches!(options.merge.engine, MergeEngine::Deduplicate)
-        {
-            tracing::warn!(
-                "without a 'changelog-producer', later rows come as written, not as merged"
-            );
+        if matches!(state, State::Travelled(_)) {
+            self.store.check_merges_alike(&snapshot)?;
         }
-        self.progress.as_ref().map_or(Ok(()), |progress| progress.hold(snapshot.id))?;
+        self.progress.as_mut().map_or(Ok(()), |progress| progress.hold(snapshot.id))?;
         self.read(&snapshot, |pruner| start::whole_state(pruner, &snapshot, &state))
     }
 
@@ -149,6 +153,7 @@ impl ChangeStream {
                     .map_err(|error| self.explain(self.next_id - 1, error))?
                 {
                     Some(mut rows) => {
+                        self.progress.as_mut().map_or(Ok(()), Progress::renew)?;
                         let kinds = row_kinds(&rows.remove_column(rows.num_columns() - 1))?;
                         return Ok(Some(ChangeBatch {
                             snapshot_id: self.next_id - 1,
@@ -209,6 +214,7 @@ impl ChangeStream {
                 );
             }
         }
+        self.types.look(&self.store, snapshot)?;
         let mut pruner = Pruner::new(&self.store, &self.output.predicate)?;
         let pieces = plan(&mut pruner).map_err(|error| self.explain(snapshot.id, error))?;
         self.reading = (!pieces.is_empty())
@@ -259,6 +265,7 @@ impl ChangeStream {
             && matches!(self.store.snapshots().find(snapshot_id), Ok(None))
         {
             true => self.expired(snapshot_id),
+            false if error.kind() == ErrorKind::NotFound => self.for_consumer(error),
             false => error,
         }
     }

@@ -1,7 +1,9 @@
 use std::time::{Duration, Instant};
 
-use alluvium_core::Result;
+use alluvium_core::{Error, Result};
 use alluvium_format::{ConsumerStore, TableStore};
+
+const HOLDER_SUFFIX: &str = ".starting";
 
 /// A consumer's place in the table, which also keeps the snapshots from there on.
 #[derive(Debug)]
@@ -10,6 +12,8 @@ pub(super) struct Progress {
     id: String,
     /// Whether this process has saved a place yet, which, and when.
     saved: Option<(i64, Instant)>,
+    /// The snapshot that the holder keeps, and when that was written.
+    held: Option<(i64, Instant)>,
     /// A consumer that is not written for `consumer.expiration-time` is deleted.
     renewal_interval: Duration,
 }
@@ -18,10 +22,21 @@ impl Progress {
     pub(super) fn new(store: &TableStore, id: &str) -> Self {
         let renewal_interval =
             store.options().upkeep.consumer_lifetime.map_or(Duration::MAX, |lifetime| lifetime / 4);
-        Self { consumers: store.consumers(), id: id.into(), saved: None, renewal_interval }
+        Self {
+            consumers: store.consumers(),
+            id: id.into(),
+            saved: None,
+            held: None,
+            renewal_interval,
+        }
     }
 
     pub(super) fn stored(&self) -> Result<Option<i64>> {
+        if self.id.ends_with(HOLDER_SUFFIX) {
+            return Err(Error::invalid_argument(format!(
+                "a consumer's id cannot end in {HOLDER_SUFFIX}"
+            )));
+        }
         self.consumers.next_snapshot_id(&self.id)
     }
 
@@ -31,9 +46,19 @@ impl Progress {
 
     /// Keeps a snapshot whose whole state is being read. Under the consumer's own id, that would make
     /// a restart skip the rest of the state.
-    pub(super) fn hold(&self, snapshot_id: i64) -> Result<()> {
+    pub(super) fn hold(&mut self, snapshot_id: i64) -> Result<()> {
         self.consumers.delete(&self.id)?;
+        self.held = Some((snapshot_id, Instant::now()));
         self.consumers.set(&self.holder_id(), snapshot_id)
+    }
+
+    /// Keeps the place from expiring while one snapshot takes long to read.
+    pub(super) fn renew(&mut self) -> Result<()> {
+        match (self.saved, self.held) {
+            (Some((id, _)), _) => self.save(id),
+            (None, Some((id, time))) if time.elapsed() >= self.renewal_interval => self.hold(id),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn save(&mut self, next_snapshot_id: i64) -> Result<()> {
@@ -50,6 +75,18 @@ impl Progress {
     }
 
     fn holder_id(&self) -> String {
-        format!("{}.starting", self.id)
+        format!("{}{HOLDER_SUFFIX}", self.id)
+    }
+}
+
+impl Drop for Progress {
+    /// A restart reads the state anew, so an abandoned holder would only block expiry.
+    fn drop(&mut self) {
+        if self.held.is_some()
+            && self.saved.is_none()
+            && let Err(error) = self.consumers.delete(&self.holder_id())
+        {
+            tracing::warn!("{error}");
+        }
     }
 }
