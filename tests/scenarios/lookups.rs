@@ -68,7 +68,7 @@ fn an_idle_bucket_is_in_the_next_full_compaction() {
         writer.write(&batch_in(partition, [partition], "a")).unwrap();
         writer.commit().unwrap();
     }
-    assert_eq!(changelog(&table, 1), ["+I 1 a", "+I 2 a"]);
+    assert_eq!(changelog(&table, 1), ["+I 1 a 1", "+I 2 a 2"]);
 }
 
 /// A `write-only` run leaves what a crash between a commit's two snapshots does.
