@@ -135,6 +135,9 @@ impl Committer {
         if draft.commit.overwrite.is_some() {
             overwrite::upgrade(&self.store, &mut draft.commit.messages)?;
             kind = CommitKind::Overwrite;
+        } else if !draft.commit.removals().is_empty() {
+            // As in Java: readers of an APPEND expect nothing but new files.
+            kind = CommitKind::Overwrite;
         }
         let (store, user, history, mut record) =
             (&self.store, &self.user, &mut self.history, self.record.as_mut());
@@ -146,7 +149,7 @@ impl Committer {
             draft.commit.preconditions.clear();
             draft.discard_superseded();
         }
-        draft.commit.is_forced = false;
+        (draft.commit.is_forced, draft.commit.revision) = (false, None);
         // Without an APPEND before it, a conflict may be the fence or a broken precondition.
         match (Publication { store, user, kind: CommitKind::Compact, draft, history, record })
             .publish()
@@ -165,6 +168,7 @@ impl Committer {
         let Committable { messages, index_files, position, overwrite, is_forced, .. } =
             &draft.commit;
         let has_files = !index_files.is_empty()
+            || !draft.commit.removals().is_empty()
             || messages.iter().any(|message| message.flushed_files().next().is_some());
         // A position can move past rows that were all ignored, and must still be stored.
         let has_moved = position.is_some() && *position != self.position;

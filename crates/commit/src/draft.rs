@@ -1,8 +1,12 @@
 //! A commit on its way into the table, and the duty to delete the files that it ends up not using.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, CommitMessage, DataFileMeta, IndexFileMeta, Precondition};
+use alluvium_core::{
+    BucketId, CommitMessage, DataFileMeta, IndexFileMeta, Precondition, Removal, Revision,
+    VectorFileMeta,
+};
 use alluvium_format::{CommitKind, EntryKind, ManifestEntry, TableStore};
 
 use crate::Overwrite;
@@ -20,10 +24,35 @@ pub struct Committable {
     pub position: Option<String>,
     /// Checked on every attempt to publish the commit's first snapshot.
     pub preconditions: Vec<Precondition>,
+    /// It replaces rows that were read first, unless another job has changed them.
+    pub revision: Option<Revision>,
     /// Publish a snapshot even without any change.
     pub is_forced: bool,
     /// A copy of it is stored elsewhere and may be committed from there, so its files must stay.
     pub is_saved: bool,
+}
+
+impl Committable {
+    pub(crate) fn removals(&self) -> &[Removal] {
+        self.revision.as_ref().map_or(&[], |revision| &revision.removals)
+    }
+
+    /// The buckets whose deletion vectors the snapshot of this kind replaces, with the new ones.
+    pub(crate) fn new_vectors(
+        &self,
+        kind: CommitKind,
+    ) -> BTreeMap<&BucketId, &Vec<Arc<VectorFileMeta>>> {
+        let of_compactions =
+            self.messages.iter().map(|message| (&message.bucket, &message.new_vector_files));
+        let of_removals =
+            self.removals().iter().map(|removal| (&removal.bucket, &removal.new_vector_files));
+        let all: Vec<_> = if kind == CommitKind::Compact {
+            of_compactions.collect()
+        } else {
+            of_removals.collect()
+        };
+        all.into_iter().filter_map(|(bucket, files)| Some((bucket, files.as_ref()?))).collect()
+    }
 }
 
 pub(crate) struct Draft<'a> {
@@ -126,6 +155,9 @@ impl<'a> Draft<'a> {
                 .index_files
                 .iter()
                 .for_each(|file| self.store.hash_index_files().discard(file));
+            let vector_files =
+                self.commit.new_vectors(CommitKind::Overwrite).into_values().flatten();
+            vector_files.for_each(|file| self.store.storage().discard(&file.path()));
         }
     }
 }

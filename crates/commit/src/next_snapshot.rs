@@ -20,7 +20,7 @@ pub(crate) struct NextSnapshot {
     manifests: Vec<ManifestMeta>,
     record_count: i64,
     max_sequence_number: Option<i64>,
-    /// The files that an overwrite removes.
+    /// The files that an overwrite or a revision removes.
     deletions: Vec<ManifestEntry>,
     /// The whole index after the commit, if that changes it.
     index_files: Option<IndexFiles>,
@@ -50,7 +50,8 @@ impl NextSnapshot {
                 .and_then(|latest| latest.total_record_count)
                 .unwrap_or_else(count_records),
             max_sequence_number: max_sequence_number(store, latest, live, &entries),
-            deletions: overwrite::deletions(live, &replaced),
+            deletions: [overwrite::deletions(live, &replaced), removed_entries(commit, kind)]
+                .concat(),
             index_files: next_index(live, kind, commit, &replaced)?,
             changelog: draft.changelog_entries(kind),
             entries,
@@ -130,20 +131,28 @@ impl NextSnapshot {
     }
 }
 
+fn removed_entries(commit: &Committable, kind: CommitKind) -> Vec<ManifestEntry> {
+    let removals = commit.removals().iter().filter(|_| kind == CommitKind::Overwrite);
+    let files =
+        removals.flat_map(|removal| removal.removed_files.iter().map(move |file| (removal, file)));
+    files
+        .map(|(removal, file)| ManifestEntry {
+            kind: EntryKind::Delete,
+            bucket: removal.bucket.clone(),
+            total_buckets: removal.total_buckets,
+            file: file.clone(),
+        })
+        .collect()
+}
+
 fn next_index(
     live: &LiveFiles,
     kind: CommitKind,
     commit: &Committable,
     replaced: &HashSet<BinaryRow>,
 ) -> Result<Option<IndexFiles>> {
-    let (hash_files, compactions) = match kind {
-        CommitKind::Compact => (&[][..], &commit.messages[..]),
-        _ => (&commit.index_files[..], &[][..]),
-    };
-    let vector_files: BTreeMap<_, _> = compactions
-        .iter()
-        .filter_map(|message| Some((&message.bucket, message.new_vector_files.as_ref()?)))
-        .collect();
+    let hash_files = if kind == CommitKind::Compact { &[][..] } else { &commit.index_files[..] };
+    let vector_files = commit.new_vectors(kind);
     if hash_files.is_empty() && vector_files.is_empty() && replaced.is_empty() {
         return Ok(None);
     }

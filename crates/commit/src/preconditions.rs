@@ -80,7 +80,7 @@ impl TableState<'_> {
         }
     }
 
-    fn was_rolled_back(&self, snapshot: Option<&SnapshotIdentity>) -> Result<bool> {
+    pub(crate) fn was_rolled_back(&self, snapshot: Option<&SnapshotIdentity>) -> Result<bool> {
         let older = snapshot
             .filter(|&snapshot| self.latest.is_none_or(|latest| latest.identity() != *snapshot));
         older.map_or(Ok(false), |snapshot| self.store.snapshots().was_rolled_back(snapshot))

@@ -23,6 +23,7 @@ use crate::job::JobRecord;
 use crate::next_snapshot::NextSnapshot;
 use crate::preconditions::{self, History, TableState};
 use crate::renumbering::{self, Renumbering};
+use crate::revision;
 use crate::upkeep::orphan_guard;
 
 const MAX_REVISION_COUNT: u32 = 64;
@@ -117,6 +118,9 @@ impl Publication<'_, '_> {
             state.check_not_rolled_back()?;
         }
         preconditions::check(&state, &commit.preconditions)?;
+        if let Some(revision) = &commit.revision {
+            revision::check(&state, revision, &commit.messages)?;
+        }
         let entries = self.draft.entries(self.kind);
         conflicts::check_not_committed(store, live, &entries, self.kind)?;
         match self.kind {
@@ -126,7 +130,7 @@ impl Publication<'_, '_> {
                     return Ok(Verdict::Drop(lost));
                 }
             }
-            CommitKind::Append => {
+            _ if commit.overwrite.is_none() => {
                 conflicts::check_bucket_counts(store, live, &commit.messages)?;
                 let renumberings = renumbering::plan(store, live, &commit.messages)?;
                 if !renumberings.is_empty() {

@@ -2,9 +2,9 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use alluvium::Table;
+use alluvium::{Context, Table};
 use alluvium_core::cast::{find_field, match_names};
-use alluvium_core::{Cancellation, Error, Result};
+use alluvium_core::{Cancellation, Error, Field, Result};
 use alluvium_format::ParquetBatches;
 use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
 use arrow::array::RecordBatch;
@@ -16,7 +16,7 @@ use crate::{Format, InputOptions, Inputs, printable};
 
 /// Reads inputs one after another, for one table.
 pub struct FileSource {
-    table: Table,
+    target: Target,
     options: InputOptions,
     unopened: std::vec::IntoIter<Input>,
     open: Option<(Arc<str>, OpenInput)>,
@@ -28,6 +28,14 @@ pub struct FileSource {
     /// Rows at the start of the open input that the job has committed already.
     skip_row_count: u64,
     progress: InputProgress,
+}
+
+/// What the rows are read for.
+pub(crate) struct Target {
+    pub table: Arc<str>,
+    pub schema_id: i64,
+    pub fields: Vec<Field>,
+    pub context: Context,
 }
 
 enum OpenInput {
@@ -75,9 +83,20 @@ impl<R: Read> Read for Counted<R> {
 
 impl FileSource {
     pub fn new(table: &Table, inputs: Inputs) -> Self {
+        let (schema, context) = (table.schema(), table.store().context().clone());
+        let target = Target {
+            table: table.name().into(),
+            schema_id: schema.id,
+            fields: schema.fields.clone(),
+            context,
+        };
+        Self::of_target(target, inputs)
+    }
+
+    pub(crate) fn of_target(target: Target, inputs: Inputs) -> Self {
         let total_bytes = inputs.list.iter().map(Input::size_bytes).sum();
         Self {
-            table: table.clone(),
+            target,
             options: inputs.options,
             unopened: inputs.list.into_iter(),
             open: None,
@@ -94,7 +113,7 @@ impl FileSource {
     }
 
     fn batch_size_bytes(&self) -> usize {
-        self.table.store().context().memory_plan().input_batch_size_bytes
+        self.target.context.memory_plan().input_batch_size_bytes
     }
 
     fn open(&mut self, input: Input) -> Result<OpenInput> {
@@ -132,7 +151,7 @@ impl FileSource {
     }
 
     fn rows(&self, rows: RecordBatch, origin: RowOrigin) -> SourceEvent {
-        let (table, schema_id) = (self.table.name().into(), self.table.schema().id);
+        let (table, schema_id) = (self.target.table.clone(), self.target.schema_id);
         SourceEvent::Rows(SourceBatch { table, schema_id, rows, kinds: None, origin })
     }
 
@@ -144,7 +163,7 @@ impl FileSource {
         place: &str,
         advice: &str,
     ) -> Result<()> {
-        let fields = &self.table.schema().fields;
+        let fields = &self.target.fields;
         let advice =
             if names.clone().any(|name| find_field(name, fields).is_ok()) { "" } else { advice };
         let sources = match_names(names, fields)
@@ -197,7 +216,7 @@ impl FileSource {
             )?;
         }
         for (name, place) in columns {
-            find_field(&name, &self.table.schema().fields).map_err(|error| error.context(place))?;
+            find_field(&name, &self.target.fields).map_err(|error| error.context(place))?;
         }
         Ok(match event? {
             TextEvent::Rows(batch) => {
@@ -278,6 +297,6 @@ impl Source for FileSource {
 
 impl std::fmt::Debug for FileSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("FileSource").field("table", &self.table.name()).finish_non_exhaustive()
+        f.debug_struct("FileSource").field("table", &self.target.table).finish_non_exhaustive()
     }
 }

@@ -61,6 +61,19 @@ pub(crate) enum Content {
     Spooled(ReadableFile),
 }
 
+impl InputOptions {
+    /// One character, or `tab`.
+    pub fn parse_delimiter(text: &str) -> Result<u8> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(b'\t'),
+            &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+            _ => Err(Error::invalid_argument(
+                "a delimiter is one ASCII character other than a quote",
+            )),
+        }
+    }
+}
+
 impl Inputs {
     /// Each argument is a file, a directory of files, a pipe, or `-` for standard input.
     pub fn resolve(

@@ -3,6 +3,7 @@
 
 mod file_mark;
 mod file_source;
+mod file_table;
 mod infer;
 mod ingest;
 mod input;
@@ -13,7 +14,9 @@ mod pipe;
 mod text;
 
 pub use file_source::{FileSource, InputProgress};
+pub use file_table::FileTable;
 pub use ingest::{Ingest, IngestJob, TableSpec};
 pub use input::{Format, InputOptions, Inputs};
 pub use keys::{KeyFile, parse_keys};
 pub use output::{OutputError, OutputFormat, printable, write_rows};
+pub use text::decode_text;

@@ -15,6 +15,7 @@ pub mod options;
 mod partition_filter;
 mod partition_name;
 mod precondition;
+mod revision;
 mod row_hash;
 mod row_kind;
 mod schema;
@@ -37,6 +38,7 @@ pub use filter::{ColumnFacts, ColumnTest, Comparison, Filter, Literal, Predicate
 pub use partition_filter::PartitionFilter;
 pub use partition_name::PartitionNamer;
 pub use precondition::{Precondition, SnapshotIdentity};
+pub use revision::{Removal, Revision};
 pub use row_hash::hash_rows;
 pub use row_kind::RowKind;
 pub use schema::{

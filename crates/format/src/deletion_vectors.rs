@@ -33,6 +33,10 @@ impl DeletionVector {
         self.0.contains(position)
     }
 
+    pub fn row_count(&self) -> u64 {
+        self.0.len()
+    }
+
     pub fn last(&self) -> Option<u64> {
         self.0.max()
     }

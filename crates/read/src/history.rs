@@ -22,6 +22,9 @@ impl State {
         Ok(match mode {
             ScanMode::LatestFull | ScanMode::Latest => Self::Latest { files_since_millis: None },
             ScanMode::CompactedFull => Self::Chosen(last_compaction(store)?),
+            ScanMode::Pinned(id) => {
+                Self::Chosen(id.map(|id| store.snapshots().get(id)).transpose()?)
+            }
             ScanMode::From(version) => Self::Travelled(snapshot_of(store, version)?),
             ScanMode::SnapshotFull(id) => Self::Travelled(store.snapshots().get(*id)?),
             &ScanMode::FileCreationTime(millis) => {

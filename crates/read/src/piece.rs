@@ -18,7 +18,7 @@ pub(crate) struct Bucket {
 }
 
 /// Files that must be read together, and can be read apart from all others.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Piece {
     work: Work,
     /// As much of the read's as is safe below the merge.
@@ -27,7 +27,7 @@ pub(crate) struct Piece {
     kind: Option<RowKind>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Work {
     Merge(Arc<Bucket>, Section),
     Diff([(Arc<Bucket>, Vec<KeyedFile>); 2], Differences),
@@ -78,6 +78,21 @@ impl Piece {
 
     pub(crate) fn is_diff(&self) -> bool {
         matches!(self.work, Work::Diff(..))
+    }
+
+    pub(crate) fn bucket(&self) -> &BucketId {
+        match &self.work {
+            Work::Merge(bucket, _) | Work::Diff([(bucket, _), _], _) => &bucket.id,
+        }
+    }
+
+    /// Whether each of its records is a row, as far as the metadata tells.
+    pub(crate) fn keeps_every_record(&self, store: &TableStore) -> bool {
+        let (Work::Merge(bucket, _), [file]) = (&self.work, &self.files()[..]) else {
+            return false;
+        };
+        (!store.layout().has_key() || file.level > 0 && file.delete_row_count == Some(0))
+            && !bucket.vector_files.iter().any(|vectors| vectors.covers(file))
     }
 
     pub(crate) fn files(&self) -> Vec<&DataFileMeta> {

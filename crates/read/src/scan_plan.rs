@@ -1,118 +1,101 @@
+use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::options::{ScanMode, ScanOptions};
-use alluvium_core::{Error, ErrorKind, Field, Filter, Predicate, Result};
-use alluvium_format::{RecordLayout, Snapshot, TableStore};
-use alluvium_mergetree::Retracts;
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use alluvium_core::{BucketId, DataFileMeta, Result, arrow_schema};
+use alluvium_format::TableStore;
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
-use crate::history::State;
-use crate::piece::{Piece, pieces_of};
+use crate::piece::Piece;
 use crate::pruning::Pruner;
-use crate::split::warn_of_hidden;
-use crate::table_read::{Output, chosen_fields, row_kind_field};
-use crate::{SystemTable, TableRead, changes, system};
+use crate::table_read::{Output, Threads};
+use crate::{Pruning, TableRead};
 
-/// A batch read.
-#[derive(Debug, Clone)]
-pub struct ScanRequest {
-    pub options: ScanOptions,
-    pub system_table: Option<SystemTable>,
-    pub columns: Option<Vec<String>>,
-    pub filter: Option<Filter>,
-    pub limit: Option<usize>,
+/// A batch read that is planned. It can be read more than once, and in parts.
+#[derive(Debug)]
+pub struct ScanPlan {
+    content: Content,
+    pruning: Pruning,
 }
 
-impl ScanRequest {
-    /// Plans the read. Data files are opened as the batches are taken.
-    pub fn read(&self, store: &Arc<TableStore>) -> Result<TableRead> {
-        if let (ScanMode::Between(start, end), None | Some(SystemTable::AuditLog)) =
-            (&self.options.mode, self.system_table)
-        {
-            return self.read_pieces(store, |pruner| {
-                changes::between(pruner, [start, end], &self.options)
-            });
+#[derive(Debug)]
+enum Content {
+    Pieces(Arc<TableStore>, Vec<Piece>, Output),
+    Metadata(RecordBatch),
+}
+
+/// Files that can be read apart from all others. Without a key, one file.
+#[derive(Debug)]
+pub struct Part<'a> {
+    pub bucket: &'a BucketId,
+    pub files: Vec<&'a DataFileMeta>,
+}
+
+impl ScanPlan {
+    pub(crate) fn of_pieces(pruner: &Pruner, pieces: Vec<Piece>, output: Output) -> Self {
+        Self {
+            content: Content::Pieces(pruner.store().clone(), pieces, output),
+            pruning: pruner.report,
         }
-        let state = State::of(store, &self.options.mode)?;
-        let store = &state.store(store)?;
-        loop {
-            let snapshot = state.snapshot(store)?;
-            let read = match self.system_table.filter(|table| !table.has_rows_of_table()) {
-                Some(table) => system::rows(table, store, snapshot.as_ref())
-                    .and_then(|(fields, rows)| self.read_metadata(&fields, &rows)),
-                None => {
-                    self.read_pieces(store, |pruner| self.pieces(pruner, &state, snapshot.as_ref()))
-                }
-            };
-            match (read, &state, snapshot) {
-                // It was the latest, and has expired already.
-                (Err(error), State::Latest { .. }, Some(snapshot))
-                    if error.kind() == ErrorKind::NotFound
-                        && !store.snapshots().has(&snapshot.identity())? => {}
-                (read, ..) => return read,
+    }
+
+    pub(crate) fn of_rows(rows: RecordBatch) -> Self {
+        Self { content: Content::Metadata(rows), pruning: Pruning::default() }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        match &self.content {
+            Content::Pieces(_, _, output) => arrow_schema(&output.fields),
+            Content::Metadata(rows) => rows.schema(),
+        }
+    }
+
+    pub fn pruning(&self) -> Pruning {
+        self.pruning
+    }
+
+    /// In reading order. A table of metadata has none.
+    pub fn parts(&self) -> Vec<Part<'_>> {
+        match &self.content {
+            Content::Pieces(_, pieces, _) => pieces
+                .iter()
+                .map(|piece| Part { bucket: piece.bucket(), files: piece.files() })
+                .collect(),
+            Content::Metadata(_) => Vec::new(),
+        }
+    }
+
+    /// The most rows that it can have, and whether it has exactly those.
+    pub fn row_count(&self) -> (usize, bool) {
+        match &self.content {
+            Content::Pieces(store, pieces, output) => {
+                let is_exact = output.predicate.passes_all()
+                    && pieces.iter().all(|piece| piece.keeps_every_record(store));
+                (
+                    (self.pruning.records.total as usize).min(output.limit.unwrap_or(usize::MAX)),
+                    is_exact,
+                )
             }
+            Content::Metadata(rows) => (rows.num_rows(), true),
         }
     }
 
-    fn read_pieces(
-        &self,
-        store: &Arc<TableStore>,
-        plan: impl FnOnce(&mut Pruner) -> Result<Vec<Piece>>,
-    ) -> Result<TableRead> {
-        let (mut fields, mut retracts) = (store.schema().fields.clone(), Retracts::Drop);
-        if self.system_table == Some(SystemTable::AuditLog) {
-            let number = store.layout().fields()[RecordLayout::SEQUENCE_NUMBER].clone();
-            fields.splice(
-                ..0,
-                [row_kind_field()]
-                    .into_iter()
-                    .chain(self.options.shows_sequence_numbers.then_some(number)),
-            );
-            retracts = Retracts::Keep;
+    /// Data files are opened as the batches are taken.
+    pub fn read(&self) -> Result<TableRead> {
+        self.read_parts(0..self.parts().len(), Threads::Shared)
+    }
+
+    /// The limit applies to each such read.
+    pub fn read_parts(&self, parts: Range<usize>, threads: Threads) -> Result<TableRead> {
+        match &self.content {
+            Content::Pieces(store, pieces, output) => TableRead::start(
+                store,
+                self.pruning,
+                pieces[parts].to_vec(),
+                output.clone(),
+                threads,
+            ),
+            Content::Metadata(rows) => Ok(TableRead::of_batch(rows.clone())),
         }
-        let (predicate, fields) =
-            (self.predicate(&fields)?, chosen_fields(&fields, self.columns.as_deref())?);
-        let mut pruner = Pruner::new(store, &predicate)?;
-        let pieces = plan(&mut pruner)?;
-        TableRead::new(&pruner, pieces, Output { fields, predicate, retracts, limit: self.limit })
-    }
-
-    fn pieces(
-        &self,
-        pruner: &mut Pruner,
-        state: &State,
-        snapshot: Option<&Snapshot>,
-    ) -> Result<Vec<Piece>> {
-        let (store, mut hidden_count) = (pruner.store().clone(), 0);
-        let newer = snapshot.filter(|snapshot| snapshot.schema_id > store.schema().id);
-        newer.map_or(Ok(()), |snapshot| store.check_merges_alike(snapshot))?;
-        let is_optimized =
-            self.system_table == Some(SystemTable::ReadOptimized) && store.layout().has_key();
-        let least_level = if is_optimized { store.options().compaction.level_count - 1 } else { 0 };
-        let pieces = pieces_of(pruner.splits(snapshot)?, |mut split| {
-            split.files.retain(|file| file.level >= least_level && state.shows(file));
-            hidden_count += split.hide_uncompacted(&store);
-            pruner.merged(split)
-        });
-        warn_of_hidden(hidden_count);
-        pieces
-    }
-
-    fn read_metadata(&self, fields: &[Field], rows: &RecordBatch) -> Result<TableRead> {
-        let position = |field: &Field| field.id as usize;
-        let passes = self.predicate(fields)?.evaluate(rows.num_rows(), &|field| {
-            Ok::<_, Error>(rows.column(position(field)).clone())
-        })?;
-        let columns: Vec<_> =
-            chosen_fields(fields, self.columns.as_deref())?.iter().map(position).collect();
-        Ok(TableRead::of_batch(
-            filter_record_batch(&rows.project(&columns)?, &BooleanArray::new(passes, None))?,
-            self.limit,
-        ))
-    }
-
-    fn predicate(&self, fields: &[Field]) -> Result<Predicate> {
-        self.filter.as_ref().map_or_else(|| Ok(Predicate::default()), |filter| filter.bind(fields))
     }
 }

@@ -34,6 +34,15 @@ pub(crate) struct Output {
     pub limit: Option<usize>,
 }
 
+/// Who does a read's work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Threads {
+    /// The context's threads, if there is enough of it.
+    Shared,
+    /// The caller, who runs other reads beside it.
+    Caller,
+}
+
 /// Batches in the order of their splits, which are read in parallel. It holds a few at a time.
 pub struct TableRead {
     schema: SchemaRef,
@@ -109,7 +118,17 @@ impl TableRead {
     }
 
     pub(crate) fn new(pruner: &Pruner, pieces: Vec<Piece>, output: Output) -> Result<Self> {
-        let store = pruner.store().clone();
+        Self::start(pruner.store(), pruner.report, pieces, output, Threads::Shared)
+    }
+
+    pub(crate) fn start(
+        store: &Arc<TableStore>,
+        pruning: Pruning,
+        pieces: Vec<Piece>,
+        output: Output,
+        threads: Threads,
+    ) -> Result<Self> {
+        let store = store.clone();
         let tested = output.predicate.tests().into_iter().map(|test| &test.field);
         let layout = match pieces.iter().any(Piece::is_diff) {
             true => store.layout().clone(),
@@ -119,8 +138,10 @@ impl TableRead {
             pieces.iter().flat_map(Piece::files).map(|file| file.file_size_bytes).sum();
         let is_short = output.predicate.passes_all()
             && output.limit.is_some_and(|limit| limit < MIN_PARALLEL_ROW_COUNT);
-        let (context, is_parallel) =
-            (store.context().clone(), size_bytes >= MIN_PARALLEL_SIZE_BYTES && !is_short);
+        let (context, is_parallel) = (
+            store.context().clone(),
+            threads == Threads::Shared && size_bytes >= MIN_PARALLEL_SIZE_BYTES && !is_short,
+        );
         let lane_count = if is_parallel { LANES_PER_THREAD * context.thread_count() } else { 0 };
         let (schema, pushdown) =
             (arrow_schema(&output.fields), Pushdown { lane_count, ..Pushdown::default() });
@@ -142,14 +163,14 @@ impl TableRead {
         } else {
             Box::new(readers.flatten())
         };
-        Ok(Self { schema, batches, remaining_row_count, pruning: pruner.report, skipped_row_count })
+        Ok(Self { schema, batches, remaining_row_count, pruning, skipped_row_count })
     }
 
-    pub(crate) fn of_batch(batch: RecordBatch, limit: Option<usize>) -> Self {
+    pub(crate) fn of_batch(batch: RecordBatch) -> Self {
         Self {
             schema: batch.schema(),
             batches: Box::new((batch.num_rows() > 0).then_some(Ok(batch)).into_iter()),
-            remaining_row_count: limit.unwrap_or(usize::MAX),
+            remaining_row_count: usize::MAX,
             pruning: Pruning::default(),
             skipped_row_count: Arc::default(),
         }

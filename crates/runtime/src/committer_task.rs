@@ -49,7 +49,9 @@ impl<'a> CommitterTask<'a> {
             let at_position = |part: PreparedCommit| {
                 barrier.position.iter().fold(part, PreparedCommit::at_position)
             };
-            let outcome = committer.commit(prepared.map(at_position));
+            let mut revision = barrier.revision.as_deref().cloned();
+            let revising = |part| revision.take().into_iter().fold(part, PreparedCommit::revising);
+            let outcome = committer.commit(prepared.map(at_position).map(revising));
             let outcome =
                 outcome.inspect_err(|error| self.count_partial_commit(error, barrier.row_count))?;
             self.control.update_progress(|progress| {

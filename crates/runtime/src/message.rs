@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium::PreparedCommit;
-use alluvium_core::{CommitOutcome, Error, Result};
+use alluvium_core::{CommitOutcome, Error, Result, Revision};
 use alluvium_write::{BucketRows, Changes, Checkpoint};
 use crossbeam_channel::{Receiver, Sender};
 
@@ -21,6 +21,7 @@ pub(crate) enum SourceMessage {
     },
     End {
         position: Option<String>,
+        revision: Option<Revision>,
     },
 }
 
@@ -45,6 +46,7 @@ pub(crate) struct Barrier {
     pub checkpoint: Checkpoint,
     /// The source's, which only it can read.
     pub position: Option<String>,
+    pub revision: Option<Arc<Revision>>,
     /// How many rows the job has read before this barrier.
     pub row_count: u64,
 }

@@ -33,6 +33,7 @@ pub struct Pipeline {
     parallelism: Option<usize>,
     policy: CommitPolicy,
     overwrite: Option<OverwriteScope>,
+    is_revising: bool,
     job: Option<Job>,
     control: JobControl,
 }
@@ -46,6 +47,7 @@ impl Pipeline {
             parallelism: None,
             policy: CommitPolicy::default(),
             overwrite: None,
+            is_revising: false,
             job: None,
             control: JobControl::new(),
         }
@@ -73,6 +75,15 @@ impl Pipeline {
         self
     }
 
+    /// Writes new versions of rows that were read from the one table, in one commit, unless another
+    /// job changes them first. They have all the table's columns and types, and get no defaults.
+    #[must_use]
+    pub fn revising(mut self) -> Self {
+        self.is_revising = true;
+        self.control.require_all_input();
+        self
+    }
+
     /// Goes on from where this job last committed.
     #[must_use]
     pub fn job(mut self, job: Option<Job>) -> Self {
@@ -88,7 +99,9 @@ impl Pipeline {
     /// checkpoints that were complete before it stay committed.
     pub fn run(self, mut source: impl Source) -> Result<Progress> {
         let CommitPolicy { per_file, row_count, interval } = self.policy;
-        if self.overwrite.is_some() && (per_file || row_count.is_some() || interval.is_some()) {
+        if (self.overwrite.is_some() || self.is_revising)
+            && (per_file || row_count.is_some() || interval.is_some())
+        {
             return Err(Error::invalid_argument(
                 "an overwrite is one commit at the end of input, and takes no commit policy",
             ));
@@ -100,6 +113,7 @@ impl Pipeline {
             assigner_count,
             interval,
             overwrite: self.overwrite.as_ref(),
+            is_revising: self.is_revising,
             job: self.job.as_ref(),
         };
         let Topology { mut router, assigners, writers, committer, prepared, last_commit } =

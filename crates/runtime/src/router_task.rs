@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use alluvium::{Table, TableKind};
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, Result, Revision};
 use alluvium_write::{BucketRouter, Changes, Checkpoint};
 use crossbeam_channel::{Receiver, at, never, select_biased};
 
 use crate::message::{Barrier, RoutedBatch, SourceMessage};
 use crate::outputs::Outputs;
+use crate::topology::JobShape;
 use crate::{JobControl, SourceBatch};
 
 /// How long a stopped job waits for a silent source before it commits without it.
@@ -27,6 +28,8 @@ pub(crate) struct RouterTask<'a> {
     next_checkpoint_id: i64,
     /// The source's position after the rows routed so far.
     position: Option<String>,
+    is_revising: bool,
+    revision: Option<Arc<Revision>>,
 }
 
 impl<'a> RouterTask<'a> {
@@ -34,7 +37,7 @@ impl<'a> RouterTask<'a> {
         tables: &'a [Table],
         routers: Vec<BucketRouter>,
         [assigners, writers]: [Outputs; 2],
-        interval: Option<Duration>,
+        shape: &JobShape,
         control: &'a JobControl,
     ) -> Self {
         let last_barrier_time = Instant::now();
@@ -44,10 +47,12 @@ impl<'a> RouterTask<'a> {
             assigners,
             writers,
             control,
-            interval,
+            interval: shape.interval,
             last_barrier_time,
             next_checkpoint_id: 1,
             position: None,
+            is_revising: shape.is_revising,
+            revision: None,
         }
     }
 
@@ -78,8 +83,8 @@ impl<'a> RouterTask<'a> {
                         self.position = position;
                         self.send_barrier(false)?;
                     }
-                    SourceMessage::End { position } => {
-                        self.position = position;
+                    SourceMessage::End { position, revision } => {
+                        (self.position, self.revision) = (position, revision.map(Arc::new));
                         return self.send_barrier(true);
                     }
                 },
@@ -96,7 +101,10 @@ impl<'a> RouterTask<'a> {
             let (name, id) = (&batch.table, batch.schema_id);
             Error::invalid_argument(format!("the job does not write table {name} at schema {id}"))
         })?;
-        let changes = Changes::new(self.tables[table].store(), &batch.rows, batch.kinds.as_deref());
+        let changes = match self.is_revising {
+            true => Ok(Changes::verbatim(batch.rows.clone(), batch.kinds.as_deref())),
+            false => Changes::new(self.tables[table].store(), &batch.rows, batch.kinds.as_deref()),
+        };
         let mut changes = changes.map_err(|error| batch.origin.locate(error))?;
         let routes =
             self.routers[table].route(&mut changes).map_err(|error| batch.origin.locate(error))?;
@@ -115,6 +123,7 @@ impl<'a> RouterTask<'a> {
         let barrier = Barrier {
             checkpoint: Checkpoint { id: self.next_checkpoint_id, is_last },
             position: self.position.clone(),
+            revision: self.revision.take(),
             row_count: self.control.progress().read_row_count,
         };
         self.next_checkpoint_id += 1;

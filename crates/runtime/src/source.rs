@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use alluvium_core::{Error, Result, RowKind};
+use alluvium_core::{Error, Result, Revision, RowKind};
 use arrow::array::RecordBatch;
 
 /// Where a job's rows come from.
@@ -18,6 +18,12 @@ pub trait Source: Send + 'static {
     /// Called first in a named job, with the position that it committed last, if it ever has.
     fn resume(&mut self, _position: Option<&str>) -> Result<()> {
         Err(Error::invalid_argument("this source cannot be read again, so no job can resume it"))
+    }
+
+    /// Called after the last event of a [revising](crate::Pipeline::revising) job: what its rows
+    /// were made from, and which stored rows they replace.
+    fn revision(&mut self) -> Option<Revision> {
+        None
     }
 
     /// Takes no more input. Returns true if input that cannot be read again is still buffered;
@@ -60,6 +66,8 @@ pub enum RowOrigin {
     Lines { input: Arc<str>, lines: Vec<u64> },
     /// Consecutive rows of a binary file, counted from 1.
     Rows { input: Arc<str>, first_row: u64 },
+    /// Rows that a statement made, which their number would not help to find.
+    Computed,
 }
 
 impl RowOrigin {
@@ -71,6 +79,7 @@ impl RowOrigin {
     /// Names the place of the row that an error blames.
     pub fn locate(&self, error: Error) -> Error {
         let place = match (self, error.row_index()) {
+            (Self::Computed, _) => return error,
             (Self::Lines { input, lines }, Some(row)) => format!("{input}, line {}", lines[row]),
             (Self::Rows { input, first_row }, Some(row)) => {
                 format!("{input}, row {}", first_row + row as u64)

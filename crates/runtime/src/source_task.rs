@@ -16,7 +16,7 @@ pub(crate) fn run(
     let send = |message| output.send(Ok(message)).is_ok();
     let last = catch_panic(ErrorKind::Internal, || {
         pull(&mut source, policy, send, control)?;
-        Ok(SourceMessage::End { position: source.position() })
+        Ok(SourceMessage::End { position: source.position(), revision: source.revision() })
     });
     // The router is gone only if the job has ended already.
     let _ = output.send(last);

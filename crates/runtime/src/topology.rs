@@ -23,6 +23,7 @@ pub(crate) struct JobShape<'a> {
     pub assigner_count: usize,
     pub interval: Option<Duration>,
     pub overwrite: Option<&'a OverwriteScope>,
+    pub is_revising: bool,
     pub job: Option<&'a Job>,
 }
 
@@ -109,13 +110,7 @@ impl<'a> Topology<'a> {
             });
         }
         Ok(Self {
-            router: RouterTask::new(
-                tables,
-                routers,
-                [to_assigners, to_writers],
-                shape.interval,
-                control,
-            ),
+            router: RouterTask::new(tables, routers, [to_assigners, to_writers], shape, control),
             committer: CommitterTask::new(committers, outcome_senders, control),
             assigners,
             writers,

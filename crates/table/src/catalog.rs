@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use alluvium_core::options::OptionMap;
-use alluvium_core::{Error, Result, TableDefinition, excerpt};
+use alluvium_core::{Error, ErrorKind, Result, TableDefinition, excerpt};
 use alluvium_format::{Context, SchemaStore, Storage};
 use object_store::ObjectStore;
 
@@ -83,15 +83,69 @@ impl Catalog {
 
     /// Where a table of this name is or would be. A name cannot lead out of the warehouse.
     pub fn location(&self, name: &str) -> Result<TableLocation> {
-        let (database, table) = name.split_once('.').unwrap_or((DEFAULT_DATABASE, name));
-        if table.contains('$') {
-            return Err(Error::invalid_argument(format!(
-                "{} would be a system table, which only a scan of its table can read",
-                excerpt(name)
-            )));
+        let (database, table) = split(name);
+        Ok(TableLocation::new(
+            format!("{database}.{table}"),
+            self.storage.child(&table_directory(name)?),
+        ))
+    }
+
+    /// Deletes a table with all its files and history. Stop the jobs that write it first.
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        self.location(name)?.check_exists()?;
+        self.storage.delete_directory(&table_directory(name)?)
+    }
+
+    /// Gives a table on local disk another name, in a database that exists.
+    pub fn rename_table(&self, name: &str, new_name: &str) -> Result<()> {
+        self.location(name)?.check_exists()?;
+        self.check_database(split(new_name).0)?;
+        self.location(new_name)?.check_absent()?;
+        self.storage.create_directory(&database_directory(split(new_name).0)?)?;
+        self.storage.rename_directory(&table_directory(name)?, &table_directory(new_name)?)
+    }
+
+    /// Creates an empty database, or fails with [`ErrorKind::AlreadyExists`].
+    pub fn create_database(&self, name: &str) -> Result<()> {
+        match self.has_database(name)? {
+            true => {
+                Err(Error::new(ErrorKind::AlreadyExists, format!("database {name} exists already")))
+            }
+            false => self.storage.create_directory(&database_directory(name)?),
         }
-        let directory = format!("{}{DATABASE_SUFFIX}/{}", checked(database)?, checked(table)?);
-        Ok(TableLocation::new(format!("{database}.{table}"), self.storage.child(&directory)))
+    }
+
+    /// Deletes a database that has no tables.
+    pub fn drop_database(&self, name: &str) -> Result<()> {
+        self.check_database(name)?;
+        match self.tables(name)?.first() {
+            Some(table) => Err(Error::invalid_argument(format!(
+                "database {name} still has tables, such as {table}"
+            ))),
+            None if name == DEFAULT_DATABASE => {
+                Err(Error::invalid_argument("the database default always exists"))
+            }
+            None => self.storage.delete_directory(&database_directory(name)?),
+        }
+    }
+
+    /// Whether [`Self::databases`] lists this name.
+    pub fn has_database(&self, name: &str) -> Result<bool> {
+        checked(name)?;
+        Ok(self.databases()?.iter().any(|database| database == name))
+    }
+
+    /// The memory and threads that its tables use.
+    pub fn context(&self) -> &Context {
+        self.storage.context()
+    }
+
+    #[doc(hidden)]
+    pub fn check_database(&self, name: &str) -> Result<()> {
+        let missing = || {
+            Error::not_found(format!("there is no database {name} at {}", self.storage.location()))
+        };
+        self.has_database(name)?.then_some(()).ok_or_else(missing)
     }
 
     /// Like [`Self::location`], but text with a `/` is the path or URL of a table's directory.
@@ -113,7 +167,7 @@ impl Catalog {
 
     /// The names of a database's tables, sorted.
     pub fn tables(&self, database: &str) -> Result<Vec<String>> {
-        let directory = self.storage.child(&format!("{}{DATABASE_SUFFIX}", checked(database)?));
+        let directory = self.storage.child(&database_directory(database)?);
         let mut names = Vec::new();
         for name in directory.list_directories("")? {
             if SchemaStore::new(directory.child(&name)).latest_id()?.is_some() {
@@ -123,6 +177,25 @@ impl Catalog {
         names.sort();
         Ok(names)
     }
+}
+
+fn split(name: &str) -> (&str, &str) {
+    name.split_once('.').unwrap_or((DEFAULT_DATABASE, name))
+}
+
+fn database_directory(name: &str) -> Result<String> {
+    Ok(format!("{}{DATABASE_SUFFIX}", checked(name)?))
+}
+
+fn table_directory(name: &str) -> Result<String> {
+    let (database, table) = split(name);
+    if table.contains('$') {
+        return Err(Error::invalid_argument(format!(
+            "{} would be a system table, which only a scan of its table can read",
+            excerpt(name)
+        )));
+    }
+    Ok(format!("{}/{}", database_directory(database)?, checked(table)?))
 }
 
 fn checked(part: &str) -> Result<&str> {

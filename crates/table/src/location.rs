@@ -43,9 +43,7 @@ impl TableLocation {
     /// Prepares a table that appears with its first commit, so that a failed first write leaves
     /// no table behind.
     pub fn stage(&self, definition: TableDefinition) -> Result<Table> {
-        if SchemaStore::new(self.storage.clone()).latest_id()?.is_some() {
-            return Err(self.already_exists());
-        }
+        self.check_absent()?;
         let schema = Arc::new(definition.into_schema(chrono::Utc::now().timestamp_millis())?);
         refuse_storage_options(&schema.options)?;
         let table =
@@ -69,6 +67,19 @@ impl TableLocation {
     /// `database.table`, or the directory if it was given as a path.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether there is a table, even one that Alluvium cannot open.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(SchemaStore::new(self.storage.clone()).latest_id()?.is_some())
+    }
+
+    pub(crate) fn check_exists(&self) -> Result<()> {
+        if self.exists()? { Ok(()) } else { Err(self.not_found()) }
+    }
+
+    pub(crate) fn check_absent(&self) -> Result<()> {
+        if self.exists()? { Err(self.already_exists()) } else { Ok(()) }
     }
 
     pub(crate) fn not_found(&self) -> Error {

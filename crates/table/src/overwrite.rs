@@ -1,8 +1,11 @@
+use std::collections::HashSet;
+
 use alluvium_commit::Overwrite;
 use alluvium_core::options::TableKind;
-use alluvium_core::{Error, PartitionFilter, Result};
+use alluvium_core::{BinaryRow, CommitOutcome, Error, PartitionFilter, Result};
+use alluvium_read::{Split, plan_latest};
 
-use crate::Table;
+use crate::{Table, TableWriter};
 
 /// Which rows an overwrite replaces.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,5 +37,51 @@ impl OverwriteScope {
             ));
         }
         Ok(overwrite)
+    }
+}
+
+impl Table {
+    /// Removes every row, in one commit. Earlier snapshots keep theirs until they expire.
+    pub fn truncate(&self) -> Result<CommitOutcome> {
+        self.overwriter(&OverwriteScope::Partitions(Vec::new()))?.finish()
+    }
+
+    /// The partitions that have files and whose columns have these values, as in `dt=2024-02-29`.
+    pub fn partitions(&self, values: &[(String, String)]) -> Result<Vec<String>> {
+        self.selected(values)?
+            .iter()
+            .map(|partition| self.store().partitions().label(partition))
+            .collect()
+    }
+
+    /// Removes, in one commit, the partitions that any of these lists of values selects.
+    pub fn drop_partitions(&self, selections: &[Vec<(String, String)>]) -> Result<CommitOutcome> {
+        let mut partitions = HashSet::new();
+        for values in selections {
+            if values.is_empty() {
+                return Err(Error::invalid_argument("a partition to drop needs a column's value"));
+            }
+            partitions.extend(self.selected(values)?);
+        }
+        match partitions.is_empty() {
+            true => Ok(CommitOutcome::new(0)),
+            false => TableWriter::new(self, None, Some(Overwrite::Listed(partitions)))?.finish(),
+        }
+    }
+
+    fn selected(&self, values: &[(String, String)]) -> Result<Vec<BinaryRow>> {
+        if self.schema().partition_keys.is_empty() {
+            return Err(Error::invalid_argument(format!(
+                "table {} has no partitions",
+                self.name()
+            )));
+        }
+        let (filter, mut partitions) = (self.partition_filter(values)?, Vec::new());
+        for Split { bucket, .. } in plan_latest(self.store())? {
+            if partitions.last() != Some(&bucket.partition) && filter.selects(&bucket.partition)? {
+                partitions.push(bucket.partition);
+            }
+        }
+        Ok(partitions)
     }
 }

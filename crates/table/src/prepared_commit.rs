@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use alluvium_commit::Committable;
-use alluvium_core::{CommitMessage, Error, IndexFileMeta, Precondition, Result};
+use alluvium_core::{CommitMessage, Error, IndexFileMeta, Precondition, Result, Revision};
 use alluvium_format::TableStore;
 use alluvium_write::{Checkpoint, IndexIncrement};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,7 @@ struct Content {
     messages: Vec<CommitMessage>,
     index_files: Vec<IndexFileMeta>,
     preconditions: Vec<Precondition>,
+    revision: Option<Revision>,
 }
 
 impl PreparedCommit {
@@ -46,6 +47,7 @@ impl PreparedCommit {
             messages,
             index_files: index.files,
             preconditions: index.preconditions,
+            revision: None,
         };
         Self { content, is_saved: false.into() }
     }
@@ -78,6 +80,12 @@ impl PreparedCommit {
         }
     }
 
+    #[doc(hidden)]
+    pub fn revising(mut self, revision: Revision) -> Self {
+        self.content.revision = Some(revision);
+        self
+    }
+
     pub(crate) fn requiring(mut self, preconditions: Vec<Precondition>) -> Self {
         self.content.preconditions.extend(preconditions);
         self
@@ -105,6 +113,7 @@ impl PreparedCommit {
             joined.index_files.extend(content.index_files);
             joined.preconditions.extend(content.preconditions);
             joined.position = content.position.or(joined.position);
+            joined.revision = content.revision.or(joined.revision);
             joined.is_saved |= is_saved.into_inner();
         }
         let (identifier, is_last) =

@@ -104,9 +104,9 @@ impl Scan {
         let mut options = table.store().scan_options()?;
         options.mode = mode.unwrap_or(options.mode);
         options.incremental_mode = incremental_mode.or(options.incremental_mode);
-        ScanRequest { options, system_table, columns, filter, limit }
-            .read(table.store())
-            .map(Batches)
+        let request =
+            ScanRequest { system_table, columns, filter, limit, ..ScanRequest::new(options) };
+        request.plan(table.store())?.read().map(Batches)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use alluvium_commit::upkeep::{self, DeletionMode, Deletions, RollbackTarget, Upkeep};
-use alluvium_core::options::Access;
+use alluvium_core::options::{Access, Retention};
 use alluvium_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
@@ -63,8 +63,8 @@ impl Table {
     /// Expires old snapshots, and the tags, consumers and partitions whose time has passed. What a
     /// tag, a consumer or a branch needs stays.
     pub fn expire(&self, expiry: Expiry, mode: DeletionMode) -> Result<Deletions> {
-        self.check_support(Access::Upkeep)?;
-        let mut retention = self.store().options().upkeep.snapshots;
+        let mut retention =
+            Retention { step_count: usize::MAX, ..self.store().options().upkeep.snapshots };
         if expiry.retained_count.is_some() || expiry.age.is_some() {
             retention.min_count =
                 expiry.retained_count.unwrap_or(retention.min_count).min(i32::MAX as usize);
@@ -72,6 +72,12 @@ impl Table {
                 if expiry.age.is_some() { i32::MAX as usize } else { retention.min_count };
             retention.time = expiry.age.unwrap_or_default();
         }
+        self.expire_by(retention, mode)
+    }
+
+    #[doc(hidden)]
+    pub fn expire_by(&self, retention: Retention, mode: DeletionMode) -> Result<Deletions> {
+        self.check_support(Access::Upkeep)?;
         Upkeep::new(self.store()).expire(retention, mode)
     }
 

@@ -8,14 +8,14 @@ use arrow::compute::kernels::zip::zip;
 
 /// The values that replace written nulls, by column.
 #[derive(Debug)]
-pub(crate) struct ColumnDefaults(Vec<Option<Scalar<ArrayRef>>>);
+pub struct ColumnDefaults(Vec<Option<Scalar<ArrayRef>>>);
 
 impl ColumnDefaults {
-    pub(crate) fn new(fields: &[Field]) -> Result<Self> {
+    pub fn new(fields: &[Field]) -> Result<Self> {
         fields.iter().map(parse_default).collect::<Result<_>>().map(Self)
     }
 
-    pub(crate) fn fill(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
+    pub fn fill(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
         match &self.0[column] {
             Some(default) if values.null_count() > 0 => {
                 Ok(zip(&is_null(&values)?, default, &values)?)

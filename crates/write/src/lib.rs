@@ -30,6 +30,7 @@ mod table_write;
 mod write_buffer;
 
 pub use assign::{Assigner, IndexIncrement};
+pub use column_defaults::ColumnDefaults;
 pub use compaction::{AppendCoordinator, CompactionScope};
 pub use job::{Purpose, WriteJob};
 pub use router::{BucketRouter, BucketRows, Changes};

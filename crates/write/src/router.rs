@@ -23,6 +23,8 @@ pub struct Changes {
     pub(crate) key_hashes: ScalarBuffer<i32>,
     /// The table's rules have been applied, by an assigner or when the rows were first written.
     pub(crate) is_accepted: bool,
+    /// A null stays one in spite of a default, and `kinds` outrank `rowkind.field`.
+    pub(crate) is_verbatim: bool,
 }
 
 /// The rows of a batch that belong to one bucket, in their order.
@@ -55,20 +57,30 @@ impl Changes {
             return Err(Error::invalid_argument(message));
         }
         Ok(Self {
-            rows: cast_batch(batch, &store.schema().fields)?,
-            kinds: kinds.map(|kinds| kinds.iter().map(|&kind| kind as i8).collect()),
+            is_verbatim: false,
+            ..Self::verbatim(cast_batch(batch, &store.schema().fields)?, kinds)
+        })
+    }
+
+    /// New versions of stored rows, in the table's types. They are checked, but stay as they are.
+    pub fn verbatim(rows: RecordBatch, kinds: Option<&[RowKind]>) -> Self {
+        let kinds = kinds.map(|kinds| kinds.iter().map(|&kind| kind as i8).collect());
+        Self {
+            rows,
+            kinds,
             key_hashes: ScalarBuffer::default(),
             is_accepted: false,
-        })
+            is_verbatim: true,
+        }
     }
 
     /// Rows that were read from the table.
     pub fn stored(rows: RecordBatch) -> Self {
-        Self { rows, kinds: None, key_hashes: ScalarBuffer::default(), is_accepted: true }
+        Self { is_accepted: true, ..Self::verbatim(rows, None) }
     }
 
     pub(crate) fn accepted(rows: RecordBatch, kinds: Int8Array) -> Self {
-        Self { rows, kinds: Some(kinds), key_hashes: ScalarBuffer::default(), is_accepted: true }
+        Self { kinds: Some(kinds), ..Self::stored(rows) }
     }
 }
 
@@ -144,7 +156,7 @@ impl BucketRouter {
 
     fn filled(&self, changes: &Changes, columns: &[usize]) -> Result<Vec<ArrayRef>> {
         let fill = |&column: &usize| match changes.rows.column(column).clone() {
-            values if changes.is_accepted => Ok(values),
+            values if changes.is_verbatim => Ok(values),
             values => self.defaults.fill(column, values),
         };
         columns.iter().map(fill).collect()

@@ -34,6 +34,9 @@ impl RowRules {
         }
         self.check_not_null(changes)?;
         self.orc.check(|column| Ok(changes.rows.column(column).clone()))?;
+        if changes.is_verbatim {
+            return Ok(changes.rows.columns().to_vec());
+        }
         let fill =
             |(column, values): (usize, &ArrayRef)| self.defaults.fill(column, values.clone());
         changes.rows.columns().iter().enumerate().map(fill).collect()
@@ -61,7 +64,7 @@ impl RowRules {
         rows: &UInt32Array,
     ) -> Result<(UInt32Array, Int8Array)> {
         let options = &self.store.options().rows;
-        let kinds = match (options.kind_column.filter(|_| !changes.is_accepted), &changes.kinds) {
+        let kinds = match (options.kind_column.filter(|_| !changes.is_verbatim), &changes.kinds) {
             (Some(column), _) => parse_kinds(&values[column], rows).map_err(|error| {
                 error.context(format!(
                     "column {}",

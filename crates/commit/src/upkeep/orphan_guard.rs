@@ -31,12 +31,10 @@ pub(crate) fn check(
 ) -> Result<()> {
     let (is_compaction, recheck_age) =
         (kind == CommitKind::Compact, store.options().commit.recheck_age);
-    let vector_files =
-        commit.messages.iter().flat_map(|message| message.new_vector_files.iter().flatten());
-    let index_files: Vec<_> = match is_compaction {
-        true => vector_files.map(|file| &file.file_name).collect(),
-        false => commit.index_files.iter().map(|file| &file.file_name).collect(),
-    };
+    let vector_files = commit.new_vectors(kind).into_values().flatten().map(|file| &file.file_name);
+    let hash_files =
+        commit.index_files.iter().filter(|_| !is_compaction).map(|file| &file.file_name);
+    let index_files: Vec<_> = vector_files.chain(hash_files).collect();
     let mut data_files = Vec::new();
     for message in &commit.messages {
         let files: Vec<_> = if is_compaction {

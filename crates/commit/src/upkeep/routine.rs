@@ -105,7 +105,7 @@ impl Upkeep {
             )?;
         }
         self.expire_consumers(mode, &mut deleted)?;
-        self.expiry.run(Retention { step_count: usize::MAX, ..retention }, mode, &mut deleted)?;
+        self.expiry.run(retention, mode, &mut deleted)?;
         self.tell_of_consumers(retention)?;
         Ok(deleted)
     }

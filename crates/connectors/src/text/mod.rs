@@ -6,6 +6,8 @@ mod json_lines;
 mod lines;
 mod utf8_reader;
 
+pub use utf8_reader::decode_text;
+
 use std::io::Read;
 use std::sync::Arc;
 

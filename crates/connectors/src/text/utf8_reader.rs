@@ -1,5 +1,6 @@
 use std::io::{self, BufRead, BufReader, Read};
 
+use alluvium_core::{Error, Result};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 const BUFFER_SIZE_BYTES: usize = 64 << 10;
@@ -12,6 +13,22 @@ pub(super) struct Utf8Reader<R> {
     source: BufReader<R>,
     /// `None` after the end.
     decoder: Option<Decoder>,
+}
+
+/// A whole text in UTF-8, or in the encoding that its byte-order mark names.
+pub fn decode_text(bytes: &[u8]) -> Result<String> {
+    let mut decoded = Vec::new();
+    let mut reader = BufReader::new(Utf8Reader::new(bytes, encoding_rs::UTF_8));
+    while let chunk @ [_, ..] = reader.fill_buf().map_err(Error::io)? {
+        decoded.extend_from_slice(chunk);
+        let size_bytes = chunk.len();
+        reader.consume(size_bytes);
+    }
+    String::from_utf8(decoded).map_err(|error| {
+        let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = memchr::memchr_iter(b'\n', before).count() + 1;
+        Error::invalid_input(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
 }
 
 impl<R: Read> Utf8Reader<R> {

@@ -27,6 +27,8 @@ pub enum ScanMode {
     CreationTime(i64),
     /// The changes after one state, up to another.
     Between(Version, Version),
+    /// What was the latest snapshot when a statement began, with today's columns. No option means it.
+    Pinned(Option<i64>),
 }
 
 /// What a read between two states returns.

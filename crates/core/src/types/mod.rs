@@ -162,10 +162,19 @@ impl Display for TypeKind {
             Self::Multiset(element) => write!(f, "MULTISET<{element}>"),
             Self::Map(key, value) => write!(f, "MAP<{key}, {value}>"),
             Self::Row(fields) => {
-                let members: Vec<_> = fields
-                    .iter()
-                    .map(|field| format!("`{}` {}", field.name.replace('`', "``"), field.data_type))
-                    .collect();
+                let member = |field: &Field| {
+                    let comment = field
+                        .description
+                        .as_ref()
+                        .map(|text| format!(" '{}'", text.replace('\'', "''")));
+                    format!(
+                        "`{}` {}{}",
+                        field.name.replace('`', "``"),
+                        field.data_type,
+                        comment.unwrap_or_default()
+                    )
+                };
+                let members: Vec<_> = fields.iter().map(member).collect();
                 write!(f, "ROW<{}>", members.join(", "))
             }
         }

@@ -31,11 +31,31 @@ impl<'a> Parser<'a> {
             return Err(Error::invalid_argument("nested too deeply"));
         }
         let kind = self.kind(depth)?;
+        let mut parsed = self.with_nullability(kind);
+        // Flink also has `INT ARRAY`.
+        for _ in depth..MAX_NESTING_DEPTH {
+            let kind = match () {
+                () if self.keywords("ARRAY") => TypeKind::Array(parsed.into()),
+                () if self.keywords("MULTISET") => TypeKind::Multiset(parsed.into()),
+                () => break,
+            };
+            parsed = self.with_nullability(kind);
+        }
+        Ok(parsed)
+    }
+
+    fn with_nullability(&mut self, kind: TypeKind) -> DataType {
         let nullable = !self.keywords("NOT NULL");
         if nullable {
             self.keywords("NULL");
         }
-        Ok(DataType { kind, nullable })
+        DataType { kind, nullable }
+    }
+
+    /// Passes over words that add nothing to a type.
+    fn ignoring(&mut self, phrase: &str, kind: TypeKind) -> TypeKind {
+        self.keywords(phrase);
+        kind
     }
 
     fn kind(&mut self, depth: usize) -> Result<TypeKind> {
@@ -46,7 +66,7 @@ impl<'a> Parser<'a> {
             "INT" | "INTEGER" => TypeKind::Int,
             "BIGINT" => TypeKind::BigInt,
             "FLOAT" => TypeKind::Float,
-            "DOUBLE" => TypeKind::Double,
+            "DOUBLE" => self.ignoring("PRECISION", TypeKind::Double),
             "STRING" => TypeKind::STRING,
             "BYTES" => TypeKind::BYTES,
             "DATE" => TypeKind::Date,
@@ -54,14 +74,17 @@ impl<'a> Parser<'a> {
             "VARCHAR" => TypeKind::VarChar(self.argument(1..=MAX_LENGTH, 1)?),
             "BINARY" => TypeKind::Binary(self.argument(1..=MAX_LENGTH, 1)?),
             "VARBINARY" => TypeKind::VarBinary(self.argument(1..=MAX_LENGTH, 1)?),
-            "DECIMAL" | "NUMERIC" => self.decimal()?,
-            "TIME" => TypeKind::Time(self.argument(0..=9, 0)? as u8),
+            "DECIMAL" | "DEC" | "NUMERIC" => self.decimal()?,
+            "TIME" => {
+                let precision = self.argument(0..=9, 0)? as u8;
+                self.ignoring("WITHOUT TIME ZONE", TypeKind::Time(precision))
+            }
             "TIMESTAMP_LTZ" => TypeKind::TimestampLtz(self.argument(0..=9, 6)? as u8),
             "TIMESTAMP" => match self.argument(0..=9, 6)? as u8 {
                 precision if self.keywords("WITH LOCAL TIME ZONE") => {
                     TypeKind::TimestampLtz(precision)
                 }
-                precision => TypeKind::Timestamp(precision),
+                precision => self.ignoring("WITHOUT TIME ZONE", TypeKind::Timestamp(precision)),
             },
             "ARRAY" => TypeKind::Array(self.member('<', depth).and_then(|t| self.close(t))?),
             "MULTISET" => TypeKind::Multiset(self.member('<', depth).and_then(|t| self.close(t))?),
@@ -93,12 +116,16 @@ impl<'a> Parser<'a> {
     }
 
     fn row(&mut self, depth: usize) -> Result<TypeKind> {
-        self.expect('<')?;
+        let closer = if self.symbol('(') { ')' } else { self.expect('<').map(|()| '>')? };
         let mut fields = Vec::new();
         while fields.is_empty() || self.symbol(',') {
-            fields.push(Field::new(fields.len() as i32, self.name()?, self.data_type(depth + 1)?));
+            let name = self.quoted('`')?.unwrap_or_else(|| self.word().to_owned());
+            let mut field = Field::new(fields.len() as i32, name, self.data_type(depth + 1)?);
+            self.keywords("COMMENT");
+            field.description = self.quoted('\'')?;
+            fields.push(field);
         }
-        self.close(TypeKind::Row(fields))
+        self.expect(closer).map(|()| TypeKind::Row(fields))
     }
 
     fn member(&mut self, opener: char, depth: usize) -> Result<Box<DataType>> {
@@ -110,20 +137,20 @@ impl<'a> Parser<'a> {
         self.expect('>').map(|()| parsed)
     }
 
-    fn name(&mut self) -> Result<String> {
-        if !self.symbol('`') {
-            return Ok(self.word().to_owned());
+    fn quoted(&mut self, quote: char) -> Result<Option<String>> {
+        if !self.symbol(quote) {
+            return Ok(None);
         }
-        let mut name = String::new();
+        let mut text = String::new();
         loop {
-            let (part, rest) = (self.rest.split_once('`'))
-                .ok_or_else(|| Error::invalid_argument("a ` is not closed"))?;
-            name.push_str(part);
-            self.rest = rest.strip_prefix('`').unwrap_or(rest);
+            let (part, rest) = (self.rest.split_once(quote))
+                .ok_or_else(|| Error::invalid_argument(format!("a {quote} is not closed")))?;
+            text.push_str(part);
+            self.rest = rest.strip_prefix(quote).unwrap_or(rest);
             if self.rest.len() == rest.len() {
-                return Ok(name);
+                return Ok(Some(text));
             }
-            name.push('`');
+            text.push(quote);
         }
     }
 
@@ -183,6 +210,12 @@ mod tests {
             ("decimal(10,2)", "DECIMAL(10, 2)"),
             ("VARCHAR(2147483647)", "STRING"),
             ("TIMESTAMP", "TIMESTAMP(6)"),
+            ("TIMESTAMP(3) WITHOUT TIME ZONE", "TIMESTAMP(3)"),
+            ("DOUBLE PRECISION NOT NULL ARRAY", "ARRAY<DOUBLE NOT NULL>"),
+            (
+                "ROW(a INT 'it''s', b DEC COMMENT 'x')",
+                "ROW<`a` INT 'it''s', `b` DECIMAL(10, 0) 'x'>",
+            ),
             ("timestamp_ltz(3)", "TIMESTAMP(3) WITH LOCAL TIME ZONE"),
             ("MAP<STRING,ARRAY<INT NOT NULL>>", "MAP<STRING, ARRAY<INT NOT NULL>>"),
             ("ROW<a INT, `b``c` TIME>", "ROW<`a` INT, `b``c` TIME(0)>"),

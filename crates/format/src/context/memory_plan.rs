@@ -44,6 +44,8 @@ pub struct MemoryPlan {
     pub lookup_cache_size_bytes: usize,
     /// The rows of one split that wait for their turn.
     pub split_queue_size_bytes: usize,
+    /// The sorts, joins and aggregates of a SQL query, which seldom runs beside a full write.
+    pub query_size_bytes: usize,
     merge_size_bytes: usize,
 }
 
@@ -69,6 +71,7 @@ impl MemoryPlan {
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,
             row_group_size_bytes,
+            query_size_bytes: budget / 2,
             merge_size_bytes: budget / 4 / task_count,
         })
     }

@@ -3,6 +3,7 @@
 #[cfg(feature = "cloud")]
 mod cloud;
 mod creation;
+mod directory;
 mod download;
 mod listing;
 mod location;

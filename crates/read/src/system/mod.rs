@@ -87,31 +87,40 @@ impl fmt::Display for SystemTable {
     }
 }
 
-/// A table of metadata. Each field's id is its position.
+type Source = fn(&TableStore, Option<&Snapshot>) -> Result<Rows>;
+
+fn definition(table: SystemTable) -> Result<(&'static str, Source)> {
+    Ok(match table {
+        SystemTable::Snapshots => (history::SNAPSHOTS, |store, _| history::snapshots(store)),
+        SystemTable::Schemas => (history::SCHEMAS, |store, _| history::schemas(store)),
+        SystemTable::Options => (history::OPTIONS, |store, _| history::options(store)),
+        SystemTable::Tags => (history::TAGS, |store, _| history::tags(store)),
+        SystemTable::Consumers => (history::CONSUMERS, |store, _| history::consumers(store)),
+        SystemTable::Files => (files::FILES, files::files),
+        SystemTable::Partitions => (files::PARTITIONS, files::partitions),
+        SystemTable::Buckets => (files::BUCKETS, files::buckets),
+        SystemTable::Manifests => (files::MANIFESTS, files::manifests),
+        SystemTable::AuditLog | SystemTable::ReadOptimized => {
+            return Err(Error::internal(format!("${table} is not metadata")));
+        }
+    })
+}
+
+/// The columns of a table of metadata. Each one's id is its position.
+pub(crate) fn fields(table: SystemTable) -> Result<Vec<Field>> {
+    let field = |(id, column): (i32, &str)| {
+        let (name, type_name) = column.trim().split_once(' ').unwrap_or_default();
+        Ok(Field::new(id, name, type_name.parse()?))
+    };
+    (0..).zip(definition(table)?.0.split(',')).map(field).collect()
+}
+
 pub(crate) fn rows(
     table: SystemTable,
     store: &TableStore,
     snapshot: Option<&Snapshot>,
 ) -> Result<(Vec<Field>, RecordBatch)> {
-    let (columns, rows) = match table {
-        SystemTable::Snapshots => (history::SNAPSHOTS, history::snapshots(store)?),
-        SystemTable::Schemas => (history::SCHEMAS, history::schemas(store)?),
-        SystemTable::Options => (history::OPTIONS, history::options(store)?),
-        SystemTable::Tags => (history::TAGS, history::tags(store)?),
-        SystemTable::Consumers => (history::CONSUMERS, history::consumers(store)?),
-        SystemTable::Files => (files::FILES, files::files(store, snapshot)?),
-        SystemTable::Partitions => (files::PARTITIONS, files::partitions(store, snapshot)?),
-        SystemTable::Buckets => (files::BUCKETS, files::buckets(store, snapshot)?),
-        SystemTable::Manifests => (files::MANIFESTS, files::manifests(store, snapshot)?),
-        SystemTable::AuditLog | SystemTable::ReadOptimized => {
-            return Err(Error::internal(format!("${table} is not metadata")));
-        }
-    };
-    let field = |(id, column): (i32, &str)| {
-        let (name, type_name) = column.trim().split_once(' ').unwrap_or_default();
-        Ok(Field::new(id, name, type_name.parse()?))
-    };
-    let fields = (0..).zip(columns.split(',')).map(field).collect::<Result<Vec<_>>>()?;
+    let (fields, rows) = (fields(table)?, definition(table)?.1(store, snapshot)?);
     let column = |(at, field): (usize, &Field)| {
         Datum::column(
             &Vec::from_iter(rows.iter().map(|row| row[at].clone())),

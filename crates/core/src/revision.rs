@@ -1,0 +1,32 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BucketId, DataFileMeta, SnapshotIdentity, VectorFileMeta};
+
+/// What makes a commit a change to rows that were read first, as by UPDATE. It fails if another
+/// job has changed those rows since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// The snapshot that was read; `None` for the empty table.
+    pub read: Option<SnapshotIdentity>,
+    /// Only without a key. With one, the new records replace the old.
+    pub removals: Vec<Removal>,
+}
+
+/// The rows that a commit takes out of one bucket.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub bucket: BucketId,
+    pub total_buckets: i32,
+    /// They leave the table.
+    pub removed_files: Vec<Arc<DataFileMeta>>,
+    /// They stay, with more of their rows in deletion vectors.
+    pub marked_files: Vec<Arc<DataFileMeta>>,
+    /// The bucket's deletion vectors as they were read.
+    pub known_vector_files: Vec<Arc<VectorFileMeta>>,
+    /// And afterwards, if they change.
+    pub new_vector_files: Option<Vec<Arc<VectorFileMeta>>>,
+}

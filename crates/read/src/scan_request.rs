@@ -1,0 +1,155 @@
+use std::sync::Arc;
+
+use alluvium_core::options::{ScanMode, ScanOptions};
+use alluvium_core::{Error, ErrorKind, Field, Filter, Predicate, Result};
+use alluvium_format::{RecordLayout, Snapshot, TableStore};
+use alluvium_mergetree::Retracts;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+
+use crate::history::State;
+use crate::piece::{Piece, pieces_of};
+use crate::pruning::Pruner;
+use crate::split::warn_of_hidden;
+use crate::table_read::{Output, chosen_fields, row_kind_field};
+use crate::{ScanPlan, SystemTable, changes, system};
+
+/// A batch read.
+#[derive(Debug, Clone)]
+pub struct ScanRequest {
+    pub options: ScanOptions,
+    pub system_table: Option<SystemTable>,
+    pub columns: Option<Vec<String>>,
+    pub filter: Option<Filter>,
+    pub limit: Option<usize>,
+    /// The rows are about to be changed, so none stays out of sight for want of a compaction.
+    /// Without a key, their sequence numbers tell their places in their files.
+    pub is_for_revision: bool,
+}
+
+impl ScanRequest {
+    /// Every row and column.
+    pub fn new(options: ScanOptions) -> Self {
+        Self {
+            options,
+            system_table: None,
+            columns: None,
+            filter: None,
+            limit: None,
+            is_for_revision: false,
+        }
+    }
+
+    /// The columns that it can choose from.
+    pub fn fields(&self, store: &Arc<TableStore>) -> Result<Vec<Field>> {
+        match (self.system_table.filter(|table| !table.has_rows_of_table()), &self.options.mode) {
+            (Some(table), _) => system::fields(table),
+            (None, ScanMode::Between(..)) => Ok(self.row_fields(store)),
+            (None, mode) => Ok(self.row_fields(&*State::of(store, mode)?.store(store)?)),
+        }
+    }
+
+    /// Opens no data file.
+    pub fn plan(&self, store: &Arc<TableStore>) -> Result<ScanPlan> {
+        if let (ScanMode::Between(start, end), None | Some(SystemTable::AuditLog)) =
+            (&self.options.mode, self.system_table)
+        {
+            return self.plan_pieces(store, |pruner| {
+                changes::between(pruner, [start, end], &self.options)
+            });
+        }
+        let state = State::of(store, &self.options.mode)?;
+        let store = &state.store(store)?;
+        loop {
+            let snapshot = state.snapshot(store)?;
+            let read = match self.system_table.filter(|table| !table.has_rows_of_table()) {
+                Some(table) => system::rows(table, store, snapshot.as_ref())
+                    .and_then(|(fields, rows)| self.plan_metadata(&fields, &rows)),
+                None => {
+                    self.plan_pieces(store, |pruner| self.pieces(pruner, &state, snapshot.as_ref()))
+                }
+            };
+            match (read, &state, snapshot) {
+                // It was the latest, and has expired already.
+                (Err(error), State::Latest { .. }, Some(snapshot))
+                    if error.kind() == ErrorKind::NotFound
+                        && !store.snapshots().has(&snapshot.identity())? => {}
+                (read, ..) => return read,
+            }
+        }
+    }
+
+    fn row_fields(&self, store: &TableStore) -> Vec<Field> {
+        let (columns, number) = (
+            store.schema().fields.iter().cloned(),
+            store.layout().fields()[RecordLayout::SEQUENCE_NUMBER].clone(),
+        );
+        if self.system_table == Some(SystemTable::AuditLog) {
+            let number = self.options.shows_sequence_numbers.then_some(number);
+            return [row_kind_field()].into_iter().chain(number).chain(columns).collect();
+        }
+        columns
+            .chain((self.is_for_revision && !store.layout().has_key()).then_some(number))
+            .collect()
+    }
+
+    fn plan_pieces(
+        &self,
+        store: &Arc<TableStore>,
+        plan: impl FnOnce(&mut Pruner) -> Result<Vec<Piece>>,
+    ) -> Result<ScanPlan> {
+        let fields = self.row_fields(store);
+        let retracts = if self.system_table == Some(SystemTable::AuditLog) {
+            Retracts::Keep
+        } else {
+            Retracts::Drop
+        };
+        let (predicate, fields) =
+            (self.predicate(&fields)?, chosen_fields(&fields, self.columns.as_deref())?);
+        let mut pruner = Pruner::new(store, &predicate)?;
+        let pieces = plan(&mut pruner)?;
+        Ok(ScanPlan::of_pieces(
+            &pruner,
+            pieces,
+            Output { fields, predicate, retracts, limit: self.limit },
+        ))
+    }
+
+    fn pieces(
+        &self,
+        pruner: &mut Pruner,
+        state: &State,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Vec<Piece>> {
+        let (store, mut hidden_count) = (pruner.store().clone(), 0);
+        let newer = snapshot.filter(|snapshot| snapshot.schema_id > store.schema().id);
+        newer.map_or(Ok(()), |snapshot| store.check_merges_alike(snapshot))?;
+        let is_optimized =
+            self.system_table == Some(SystemTable::ReadOptimized) && store.layout().has_key();
+        let least_level = if is_optimized { store.options().compaction.level_count - 1 } else { 0 };
+        let pieces = pieces_of(pruner.splits(snapshot)?, |mut split| {
+            split.files.retain(|file| file.level >= least_level && state.shows(file));
+            if !self.is_for_revision {
+                hidden_count += split.hide_uncompacted(&store);
+            }
+            pruner.merged(split)
+        });
+        warn_of_hidden(hidden_count);
+        pieces
+    }
+
+    fn plan_metadata(&self, fields: &[Field], rows: &RecordBatch) -> Result<ScanPlan> {
+        let position = |field: &Field| field.id as usize;
+        let passes = self.predicate(fields)?.evaluate(rows.num_rows(), &|field| {
+            Ok::<_, Error>(rows.column(position(field)).clone())
+        })?;
+        let columns: Vec<_> =
+            chosen_fields(fields, self.columns.as_deref())?.iter().map(position).collect();
+        let rows = filter_record_batch(&rows.project(&columns)?, &BooleanArray::new(passes, None))?;
+        Ok(ScanPlan::of_rows(rows.slice(0, rows.num_rows().min(self.limit.unwrap_or(usize::MAX)))))
+    }
+
+    fn predicate(&self, fields: &[Field]) -> Result<Predicate> {
+        self.filter.as_ref().map_or_else(|| Ok(Predicate::default()), |filter| filter.bind(fields))
+    }
+}
