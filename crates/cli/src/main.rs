@@ -7,18 +7,23 @@ mod describe;
 mod ingest;
 mod lookup;
 mod read;
+#[cfg(feature = "sql")]
+mod shell;
 mod signals;
+#[cfg(feature = "sql")]
+mod sql;
 mod tail;
 mod terminal;
 mod upkeep;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use alluvium::{Catalog, Context, ErrorKind, Result, SystemTable, is_storage_option};
 use alluvium_core::catch_panic;
 use clap::Parser;
 
-use arguments::{Arguments, Command};
+use arguments::{AnyCommand, Arguments, Command};
 
 // Batches are allocated on one thread and freed on another, which glibc's arenas turn into
 // resident memory and page faults.
@@ -33,8 +38,7 @@ fn main() -> ExitCode {
     let Err(error) = catch_panic(ErrorKind::Internal, || run(arguments)) else {
         return ExitCode::SUCCESS;
     };
-    let label = if error.kind() == ErrorKind::Internal { "internal error" } else { "error" };
-    terminal::note(&format!("{label}: {error}"));
+    terminal::note_error(&error);
     ExitCode::from(match error.kind() {
         ErrorKind::InvalidArgument => 2,
         ErrorKind::Conflict => 3,
@@ -42,14 +46,33 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(mut arguments: Arguments) -> Result<()> {
+fn run(arguments: Arguments) -> Result<()> {
     let mut builder = Context::builder().memory_bytes(arguments.memory);
     if let Some(directory) = arguments.temp_dir {
         builder = builder.temp_dir(directory);
     }
     let context = builder.build()?;
-    let is_read = matches!(arguments.command, Command::Read(_));
-    let target = arguments.command.target();
+    match arguments.command {
+        AnyCommand::OfTable(command) => {
+            run_on_table(*command, &arguments.warehouse, &context, arguments.verbose == 0)
+        }
+        #[cfg(feature = "sql")]
+        AnyCommand::Sql(command) => {
+            let warehouse =
+                Catalog::with_options(&context, arguments.warehouse, command.options.clone())?;
+            sql::run(command, warehouse)
+        }
+    }
+}
+
+fn run_on_table(
+    mut command: Command,
+    warehouse: &Path,
+    context: &Context,
+    shows_progress: bool,
+) -> Result<()> {
+    let is_read = matches!(command, Command::Read(_));
+    let target = command.target();
     let (name, system_table) = if is_read {
         SystemTable::split_name(&target.table)?
     } else {
@@ -57,17 +80,15 @@ fn run(mut arguments: Arguments) -> Result<()> {
     };
     let (storage_options, options): (Vec<_>, Vec<_>) =
         target.options.drain(..).partition(|(key, _)| is_storage_option(key));
-    let location =
-        Catalog::with_options(&context, arguments.warehouse, storage_options)?.resolve(name)?;
+    let location = Catalog::with_options(context, warehouse, storage_options)?.resolve(name)?;
     let table = || location.open()?.with_options(options.clone());
-    let shows_progress = arguments.verbose == 0;
-    match arguments.command {
+    match command {
         Command::Ingest(command) => {
-            ingest::run(*command, location, options, &context, shows_progress)
+            ingest::run(*command, location, options, context, shows_progress)
         }
         Command::Read(command) => read::run(command, &table()?, system_table),
         Command::Tail(command) => tail::run(command, &table()?),
-        Command::Lookup(command) => lookup::run(command, &table()?, &context),
+        Command::Lookup(command) => lookup::run(command, &table()?, context),
         Command::Compact(command) => compact::run(command, &table()?, shows_progress),
         Command::Alter(command) => alter::run(command, &location, options),
         Command::Describe(command) => describe::run(&command, &table()?),

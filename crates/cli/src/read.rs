@@ -1,5 +1,7 @@
 use std::io::{self, IsTerminal};
 
+use alluvium::arrow::array::RecordBatch;
+use alluvium::arrow::datatypes::SchemaRef;
 use alluvium::{Error, IncrementalMode, Pruning, Result, Scan, SystemTable, Table};
 use alluvium_connectors::{OutputError, OutputFormat, write_rows};
 
@@ -30,7 +32,7 @@ pub(crate) fn run(
     }
     let format = output_format(command.printing.output)?;
     if format == OutputFormat::Table && io::stdout().is_terminal() && command.limit.is_none() {
-        return print_first(scan, TERMINAL_ROW_COUNT, "pass --limit or --output csv for more");
+        return print_start(scan, TERMINAL_ROW_COUNT, "pass --limit or --output csv for more");
     }
     let mut batches = scan.limit(command.limit.unwrap_or(usize::MAX)).read()?;
     quiet_if_closed(write_rows(io::stdout(), format, &batches.schema(), &mut batches))?;
@@ -60,20 +62,28 @@ pub(crate) fn output_format(asked: Option<Output>) -> Result<OutputFormat> {
 }
 
 pub(crate) fn preview(table: &Table) -> Result<()> {
-    print_first(table.scan(), PREVIEW_ROW_COUNT, "`alluvium read` prints more")
+    print_start(table.scan(), PREVIEW_ROW_COUNT, "`alluvium read` prints more")
 }
 
-fn print_first(scan: Scan, row_count: usize, advice: &str) -> Result<()> {
+fn print_start(scan: Scan, row_count: usize, advice: &str) -> Result<()> {
     // One row more tells whether the output is cut short.
     let batches = scan.limit(row_count + 1).read()?;
-    let (schema, mut seen_count) = (batches.schema(), 0);
-    let shown = batches.map(|batch| {
-        let batch = batch?;
-        let shown_count = batch.num_rows().min(row_count - seen_count);
-        seen_count += batch.num_rows();
-        Ok(batch.slice(0, shown_count))
+    print_first(&batches.schema(), batches, row_count, advice)
+}
+
+pub(crate) fn print_first(
+    schema: &SchemaRef,
+    mut batches: impl Iterator<Item = Result<RecordBatch>>,
+    row_count: usize,
+    advice: &str,
+) -> Result<()> {
+    let mut seen_count = 0;
+    let shown = std::iter::from_fn(|| {
+        let room = row_count.checked_sub(seen_count)?;
+        let batch = batches.next()?.inspect(|batch| seen_count += batch.num_rows());
+        Some(batch.map(|batch| batch.slice(0, batch.num_rows().min(room))))
     });
-    quiet_if_closed(write_rows(io::stdout(), OutputFormat::Table, &schema, shown))?;
+    quiet_if_closed(write_rows(io::stdout(), OutputFormat::Table, schema, shown))?;
     if seen_count > row_count {
         terminal::note(&format!("These are the first {row_count} rows; {advice}."));
     }

@@ -5,12 +5,19 @@ use signal_hook::iterator::Signals;
 /// Calls `wind_down` at the first SIGINT or SIGTERM. A second one ends the process at once,
 /// which is safe for the table and at worst leaves files that no snapshot names.
 pub(crate) fn on_interrupt(wind_down: impl FnOnce() + Send + 'static) -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(Error::io)?;
+    let mut wind_down = Some(wind_down);
+    on_each_interrupt(false, move || wind_down.take().map(|wind_down| wind_down()).is_some())
+}
+
+/// Ends the process when `wind_down` returns false, and in a shell at SIGTERM.
+pub(crate) fn on_each_interrupt(
+    is_shell: bool,
+    mut wind_down: impl FnMut() -> bool + Send + 'static,
+) -> Result<()> {
+    let mut signals = Signals::new([SIGINT].into_iter().chain((!is_shell).then_some(SIGTERM)))
+        .map_err(Error::io)?;
     let wait = move || {
-        let mut arrivals = signals.forever();
-        arrivals.next();
-        wind_down();
-        arrivals.next();
+        signals.forever().find(|_| !wind_down());
         std::process::exit(1);
     };
     std::thread::Builder::new().name("signals".into()).spawn(wait).map(drop).map_err(Error::io)

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use alluvium::{Error, Result};
+use alluvium::{Error, ErrorKind, Result};
 use alluvium_connectors::printable;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tracing::Level;
@@ -36,6 +36,11 @@ pub(crate) fn print(text: &str) -> Result<()> {
 pub(crate) fn note(text: &str) {
     // There is nowhere left to report that standard error has failed.
     let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+pub(crate) fn note_error(error: &Error) {
+    let label = if error.kind() == ErrorKind::Internal { "internal error" } else { "error" };
+    note(&format!("{label}: {error}"));
 }
 
 pub(crate) fn counted(count: u64, noun: &str) -> String {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use alluvium::DataType;
+use alluvium_connectors::InputOptions;
 use alluvium_core::options::parse_size;
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
@@ -16,14 +17,14 @@ pub(crate) use reading::{Changes, LookupCommand, Output, ReadCommand, TailComman
 pub(crate) use upkeep::{
     CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand, VerifyCommand,
 };
-use values::{column_type, delimiter, interval, pair, partition};
+use values::{column_type, interval, pair, partition};
 
 /// Write, compact and read Apache Paimon tables without a JVM.
 #[derive(Debug, Parser)]
 #[command(name = "alluvium", version, max_term_width = 100)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: AnyCommand,
 
     /// The directory that holds the databases: a path, or an s3, oss, gs, abfs or hdfs URL
     #[arg(
@@ -48,6 +49,38 @@ pub(crate) struct Arguments {
     /// Log each station of a write; twice for spills and closed writers too
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Global options")]
     pub verbose: u8,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum AnyCommand {
+    #[command(flatten)]
+    OfTable(Box<Command>),
+    /// Run Paimon's SQL: from arguments, files, standard input or a shell
+    #[cfg(feature = "sql")]
+    #[command(
+        after_help = "Example:\n  alluvium sql -e 'SELECT status, count(*) FROM orders GROUP BY status'"
+    )]
+    Sql(SqlCommand),
+}
+
+#[cfg(feature = "sql")]
+#[derive(Debug, Args)]
+pub(crate) struct SqlCommand {
+    /// Statements to run, after those of any files
+    #[arg(short = 'e', long = "execute", value_name = "SQL", allow_hyphen_values = true)]
+    pub statements: Vec<String>,
+
+    /// A script to run, or - for standard input
+    #[arg(short, long = "file", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// An option of the warehouse's store, such as s3.endpoint
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
+    pub options: Vec<(String, String)>,
+
+    /// How to print rows [default: table on a terminal, otherwise csv]
+    #[arg(long, value_name = "FORMAT")]
+    pub output: Option<Output>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -161,7 +194,7 @@ pub(crate) struct IngestCommand {
     pub format: Option<InputFormat>,
 
     /// The character between CSV fields, or 'tab' [default: from the header]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "Input")]
+    #[arg(long, value_name = "CHAR", value_parser = InputOptions::parse_delimiter, help_heading = "Input")]
     pub delimiter: Option<u8>,
 
     /// Lines to pass over at the start of each text file

@@ -56,14 +56,6 @@ pub(super) fn partition(text: &str) -> Result<Partition, Error> {
     text.split(',').map(pair).collect::<Result<_, _>>().map(Partition)
 }
 
-pub(super) fn delimiter(text: &str) -> Result<u8, Error> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err(Error::invalid_argument("expected one ASCII character other than a quote")),
-    }
-}
-
 pub(super) fn age(text: &str) -> Result<Duration, Error> {
     // Paimon reads a bare number as milliseconds, which nobody means here.
     if text != "0" && text.ends_with(|c: char| c.is_ascii_digit()) {

@@ -1,0 +1,148 @@
+//! ALTER TABLE.
+
+use alluvium_core::{Alteration, DataType, Error, Field, Result, TableSchema, TypeKind};
+
+use crate::Session;
+use crate::namespace::FullName;
+use crate::syntax::{Name, PartitionSpec, TableChange, quoted_name};
+use crate::write::partition_values;
+
+pub(super) fn table(
+    session: &Session,
+    name: &FullName,
+    change: TableChange,
+    is_lenient: bool,
+) -> Result<()> {
+    let (location, mut alteration) = (session.namespace.location(name)?, Alteration::default());
+    if is_lenient && !location.exists()? {
+        return Ok(());
+    }
+    let path = |name: &Name| Vec::from_iter(name.iter().map(|part| quoted_name(part))).join(".");
+    match change {
+        TableChange::RenameTable(new_name) => return rename(session, name, &new_name),
+        TableChange::DropPartitions { partitions, is_lenient } => {
+            return drop_partitions(session, name, &partitions, is_lenient);
+        }
+        TableChange::Add(columns) => {
+            for (field, position) in columns {
+                let path = quoted_name(&field.name);
+                alteration = with_notes(
+                    alteration.add_column(&path, field.data_type.clone()),
+                    &path,
+                    &field,
+                );
+                alteration = position.into_iter().fold(alteration, |alteration, position| {
+                    alteration.move_column(&path, position)
+                });
+            }
+        }
+        TableChange::Modify(columns) => {
+            let table = location.open()?;
+            for (field, position) in columns {
+                alteration = modified(alteration, table.schema(), field.clone())?;
+                alteration = position.into_iter().fold(alteration, |alteration, position| {
+                    alteration.move_column(quoted_name(&field.name), position)
+                });
+            }
+        }
+        TableChange::Drop(columns) => {
+            alteration = columns.iter().map(path).fold(alteration, Alteration::drop_column)
+        }
+        TableChange::RenameColumn(column, new_name) => {
+            alteration = alteration.rename_column(path(&column), new_name)
+        }
+        TableChange::Set(options) => {
+            alteration = options
+                .into_iter()
+                .fold(alteration, |alteration, (key, value)| alteration.set(key, value))
+        }
+        TableChange::Reset(keys) => {
+            alteration = keys.into_iter().fold(alteration, Alteration::reset)
+        }
+    }
+    location.alter(&alteration).map(drop)
+}
+
+fn rename(session: &Session, name: &FullName, new_name: &Name) -> Result<()> {
+    let place =
+        crate::namespace::Place { catalog: name.catalog.clone(), database: name.database.clone() };
+    let new_name = place.table(new_name)?;
+    if new_name.catalog != name.catalog {
+        return Err(Error::unsupported("a table cannot move to another catalog"));
+    }
+    session
+        .namespace
+        .warehouse(&name.catalog)?
+        .catalog
+        .rename_table(&name.in_catalog()?, &new_name.in_catalog()?)
+}
+
+fn drop_partitions(
+    session: &Session,
+    name: &FullName,
+    partitions: &[PartitionSpec],
+    is_lenient: bool,
+) -> Result<()> {
+    let table = session.open(name, Vec::new())?;
+    let selections: Vec<_> =
+        partitions.iter().map(|partition| partition_values(&table, partition)).collect();
+    for values in selections.iter().filter(|_| !is_lenient) {
+        if table.partitions(values)?.is_empty() {
+            return Err(Error::not_found(format!(
+                "table {} has no partition with {values:?}",
+                table.name()
+            )));
+        }
+    }
+    table.drop_partitions(&selections).map(drop)
+}
+
+/// A comment or default that is not given stays.
+fn with_notes(mut alteration: Alteration, path: &str, field: &Field) -> Alteration {
+    if field.description.is_some() {
+        alteration = alteration.set_comment(path, field.description.clone());
+    }
+    if field.default_value.is_some() {
+        alteration.set_default(path, field.default_value.clone())
+    } else {
+        alteration
+    }
+}
+
+fn modified(alteration: Alteration, schema: &TableSchema, mut field: Field) -> Result<Alteration> {
+    let (old, path) = (&schema.fields[schema.column_index(&field.name)?], quoted_name(&field.name));
+    field.data_type.nullable &= !schema.primary_keys.contains(&field.name);
+    Ok(with_notes(retyped(alteration, &path, &old.data_type, &field.data_type), &path, &field))
+}
+
+/// A ROW's members are matched by name, so one with a new name is dropped and added.
+fn retyped(mut alteration: Alteration, path: &str, old: &DataType, new: &DataType) -> Alteration {
+    if old.nullable != new.nullable {
+        alteration = alteration.set_nullable(path, new.nullable);
+    }
+    match (&old.kind, &new.kind) {
+        (TypeKind::Row(old), TypeKind::Row(new)) => {
+            let path_of = |member: &Field| format!("{path}.{}", quoted_name(&member.name));
+            for member in new {
+                let path = path_of(member);
+                alteration = match old.iter().find(|old| old.name == member.name) {
+                    Some(old) => retyped(alteration, &path, &old.data_type, &member.data_type),
+                    None => alteration.add_column(&path, member.data_type.clone()),
+                };
+                alteration = with_notes(alteration, &path, member)
+                    .move_column(&path, alluvium_core::ColumnPosition::Last);
+            }
+            let dropped = old.iter().filter(|old| new.iter().all(|member| member.name != old.name));
+            dropped.map(path_of).fold(alteration, Alteration::drop_column)
+        }
+        (TypeKind::Array(old), TypeKind::Array(new)) => {
+            retyped(alteration, &format!("{path}.element"), old, new)
+        }
+        (TypeKind::Map(old_key, old), TypeKind::Map(new_key, new))
+            if old_key.kind == new_key.kind =>
+        {
+            retyped(alteration, &format!("{path}.value"), old, new)
+        }
+        _ => alteration.retype_column(path, new.kind.clone()),
+    }
+}

@@ -1,0 +1,112 @@
+//! Catalogs and databases.
+
+use alluvium::{Catalog, is_storage_option};
+use alluvium_core::{Error, Result, excerpt};
+
+use crate::Session;
+use crate::error::already_exists;
+use crate::namespace::{MEMORY, Place, Warehouse};
+use crate::syntax::Options;
+
+pub(super) fn create(
+    session: &mut Session,
+    name: String,
+    options: Options,
+    is_lenient: bool,
+) -> Result<()> {
+    if name == MEMORY[0] || session.namespace.warehouses.contains_key(&name) && name != "paimon" {
+        return if is_lenient {
+            Ok(())
+        } else {
+            Err(already_exists(format!("catalog {}", excerpt(&name))))
+        };
+    }
+    let (mut location, mut default_database) = (None, "default".to_owned());
+    let (mut storage_options, mut table_defaults) = (Vec::new(), Vec::new());
+    // A metastore's own options would be refused too, but explain less.
+    for (key, value) in options.iter().filter(|(key, _)| key == "type" || key == "metastore") {
+        let supported = if key == "type" { "paimon" } else { "filesystem" };
+        if !value.eq_ignore_ascii_case(supported) {
+            return Err(Error::unsupported(format!(
+                "the {key} {} is not supported for a catalog, only '{supported}'",
+                excerpt(value)
+            )));
+        }
+    }
+    for (key, value) in options {
+        match (key.as_str(), key.strip_prefix("table-default.")) {
+            ("type" | "metastore" | "cache-enabled", _) => {}
+            ("warehouse", _) => location = Some(value),
+            ("default-database", _) => default_database = value,
+            (_, Some(option)) => table_defaults.push((option.to_owned(), value)),
+            _ if is_storage_option(&key) => storage_options.push((key, value)),
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "option {} is not supported for a catalog",
+                    excerpt(&key)
+                )));
+            }
+        }
+    }
+    let location = location
+        .ok_or_else(|| Error::invalid_argument("a catalog needs the option 'warehouse'"))?;
+    let catalog = Catalog::with_options(&session.context, location, storage_options)?;
+    if !catalog.has_database(&default_database)? {
+        catalog.create_database(&default_database)?;
+    }
+    if session.namespace.current.catalog == name {
+        session.namespace.current.database.clone_from(&default_database);
+    }
+    session
+        .namespace
+        .warehouses
+        .insert(name, Warehouse { catalog, default_database, table_defaults });
+    Ok(())
+}
+
+/// Its tables stay in their warehouse.
+pub(super) fn drop(session: &mut Session, name: &str, is_lenient: bool) -> Result<()> {
+    let namespace = &mut session.namespace;
+    if namespace.current.catalog == name {
+        return Err(Error::invalid_argument(format!("catalog {} is in use", excerpt(name))));
+    }
+    match namespace.warehouses.remove(name) {
+        None if !is_lenient => namespace.warehouse(name).map(|_| ()),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn create_database(session: &Session, place: &Place, is_lenient: bool) -> Result<()> {
+    let catalog = &session.namespace.warehouse(&place.catalog)?.catalog;
+    if is_lenient && catalog.has_database(&place.database)? {
+        Ok(())
+    } else {
+        catalog.create_database(&place.database)
+    }
+}
+
+pub(super) fn drop_database(
+    session: &Session,
+    place: &Place,
+    is_lenient: bool,
+    cascades: bool,
+) -> Result<()> {
+    let (catalog, name) = (&session.namespace.warehouse(&place.catalog)?.catalog, &place.database);
+    if is_lenient && !catalog.has_database(name)? {
+        return Ok(());
+    }
+    if *place == session.namespace.current || name == "default" {
+        return Err(Error::invalid_argument(format!(
+            "database {name} is in use or is the default, and cannot be dropped"
+        )));
+    }
+    let tables = catalog.tables(name)?;
+    if !tables.is_empty() && !cascades {
+        return Err(Error::invalid_argument(format!(
+            "database {name} still has tables, such as {}; CASCADE drops them too",
+            tables[0]
+        )));
+    }
+    tables.iter().try_for_each(|table| catalog.drop_table(&format!("{name}.{table}")))?;
+    catalog.drop_database(name)
+}

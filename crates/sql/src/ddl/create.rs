@@ -1,0 +1,135 @@
+//! CREATE TABLE.
+
+use std::sync::Arc;
+
+use alluvium::TableLocation;
+use alluvium_core::{Error, ErrorKind, Field, Result, TableDefinition, excerpt};
+use arrow::datatypes::Schema;
+
+use super::add_temporary;
+use crate::namespace::Temporary;
+use crate::sources::Datagen;
+use crate::syntax::{Column, CreateTable, Like};
+use crate::write::create_from_query;
+use crate::{Outcome, Session};
+
+pub(super) fn table(session: &mut Session, mut table: CreateTable) -> Result<Outcome> {
+    let (name, is_lenient) = (session.namespace.current.table(&table.name)?, table.is_lenient);
+    if let Some(like) = table.like.take() {
+        copy_from(session, &like, &mut table)?;
+    }
+    let connector = table
+        .options
+        .iter()
+        .rfind(|(key, _)| key == "connector")
+        .map(|(_, connector)| connector.as_str());
+    match connector {
+        Some("datagen") if table.query.is_none() => {
+            let datagen = Temporary::Datagen(Arc::new(Datagen::new(table)?));
+            return add_temporary(session, name, datagen, is_lenient).map(|()| Outcome::Done);
+        }
+        None | Some("paimon") if !table.is_temporary && !name.is_in_memory() => {}
+        None | Some("paimon") => {
+            return Err(Error::unsupported(
+                "a Paimon table cannot be temporary or in default_catalog; only 'connector' = 'datagen' can",
+            ));
+        }
+        Some(other) => {
+            let advice = if other == "filesystem" {
+                "; a query reads a file as FROM 'orders.csv'"
+            } else {
+                ""
+            };
+            return Err(Error::unsupported(format!(
+                "the connector {} is not supported, only 'datagen'{advice}",
+                excerpt(other)
+            )));
+        }
+    }
+    let warehouse = session.namespace.warehouse(&name.catalog)?;
+    let location: TableLocation = warehouse.catalog.location(&name.in_catalog()?)?;
+    warehouse.catalog.check_database(&name.database)?;
+    if is_lenient && location.exists()? {
+        return Ok(Outcome::Done);
+    }
+    table.options.splice(..0, warehouse.table_defaults.clone());
+    match table.query.take() {
+        Some(query) => {
+            create_from_query(session, query, |schema| location.stage(definition(table, schema)?))
+                .map(Outcome::Written)
+        }
+        None => match location.create(definition(table, &Schema::empty())?) {
+            Err(error) if !is_lenient || error.kind() != ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(Outcome::Done),
+        },
+    }
+}
+
+fn copy_from(session: &Session, like: &Like, table: &mut CreateTable) -> Result<()> {
+    let name = session.namespace.current.table(&like.table)?;
+    let model = match session.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
+        Some(Temporary::Datagen(datagen)) => datagen.definition.clone(),
+        _ => CreateTable::of_schema(session.namespace.location(&name)?.open()?.schema()),
+    };
+    table.columns.splice(
+        ..0,
+        model
+            .columns
+            .into_iter()
+            .filter(|column| like.generated || matches!(column, Column::Stored(_))),
+    );
+    table
+        .options
+        .splice(..0, model.options.into_iter().filter(|(key, _)| like.options && key != "path"));
+    for (is_copied, own, copied) in [
+        (like.primary_key, &mut table.primary_key, model.primary_key),
+        (like.partitions, &mut table.partition_keys, model.partition_keys),
+    ] {
+        if is_copied && own.is_empty() {
+            *own = copied;
+        }
+    }
+    Ok(())
+}
+
+/// Declared columns come first, or take the place of the query's column of their name.
+fn definition(table: CreateTable, queried: &Schema) -> Result<TableDefinition> {
+    if table.has_watermark {
+        return Err(Error::unsupported("a WATERMARK in a Paimon table is not supported"));
+    }
+    let mut fields = queried
+        .fields()
+        .iter()
+        .map(|field| Field::from_arrow(field))
+        .collect::<Result<Vec<_>>>()?;
+    let mut extra_count = 0;
+    for column in table.columns {
+        let field = match column {
+            Column::Stored(field) => field,
+            Column::Computed(name, _) => {
+                return Err(Error::unsupported(format!(
+                    "column {}: a computed column in a Paimon table is not supported",
+                    excerpt(&name)
+                )));
+            }
+        };
+        match queried.index_of(&field.name) {
+            Ok(index) => fields[extra_count + index] = field,
+            Err(_) => {
+                fields.insert(extra_count, field);
+                extra_count += 1;
+            }
+        }
+    }
+    if table.options.iter().any(|(key, _)| key == "path") {
+        return Err(Error::unsupported(
+            "option 'path' is not supported: a table's place follows from its name",
+        ));
+    }
+    let definition = TableDefinition::new(fields)
+        .primary_key(table.primary_key)
+        .partition_by(table.partition_keys);
+    let definition = table.comment.into_iter().fold(definition, TableDefinition::comment);
+    let options = table.options.into_iter().filter(|(key, _)| key != "connector");
+    Ok(options.fold(definition, |definition, (key, value)| definition.option(key, value)))
+}

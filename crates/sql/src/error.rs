@@ -1,0 +1,50 @@
+//! Between Alluvium's errors and DataFusion's, so that a kind survives the way through a plan.
+
+use alluvium_core::{Error, ErrorKind};
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+
+pub(crate) fn external(error: Error) -> DataFusionError {
+    DataFusionError::External(error.into())
+}
+
+pub(crate) fn own(error: DataFusionError) -> Error {
+    let root = error.find_root();
+    if let DataFusionError::External(cause) = root
+        && let Some(own) = cause.downcast_ref::<Error>()
+    {
+        return own.clone();
+    }
+    let message = root.message();
+    match root {
+        DataFusionError::NotImplemented(_) => {
+            Error::unsupported(format!("not supported: {message}"))
+        }
+        DataFusionError::ResourcesExhausted(_) => Error::invalid_argument(format!(
+            "the query needs more memory than its half of the budget; raise --memory ({})",
+            message.lines().last().unwrap_or_default()
+        )),
+        DataFusionError::ArrowError(cause, _) if !matches!(**cause, ArrowError::IoError(..)) => {
+            Error::invalid_input(cause)
+        }
+        DataFusionError::Execution(_) | DataFusionError::ParquetError(_) => {
+            Error::invalid_input(message)
+        }
+        DataFusionError::IoError(_)
+        | DataFusionError::ObjectStore(_)
+        | DataFusionError::ArrowError(..) => Error::io(message),
+        DataFusionError::SQL(cause, _) => Error::invalid_argument(cause),
+        // DataFusion calls some mistakes in a query internal.
+        _ => Error::invalid_argument(
+            message
+                .lines()
+                .filter(|line| !line.contains("bug in DataFusion"))
+                .collect::<Vec<_>>()
+                .join(" "),
+        ),
+    }
+}
+
+pub(crate) fn already_exists(what: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::AlreadyExists, format!("{what} exists already"))
+}

@@ -1,0 +1,106 @@
+//! Plans one statement's query with DataFusion.
+
+mod dialect;
+mod relations;
+
+use std::sync::Arc;
+
+use alluvium_core::{Error, Result};
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Query};
+use futures_util::FutureExt;
+
+use crate::error::own;
+use crate::provider::with_lookup_joins;
+use crate::sources::RunningAggregateRule;
+use crate::{Rows, Session};
+pub(crate) use relations::Relations;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Query,
+    /// The rows keep their order, as of two with one key the later wins. The writers use the other
+    /// cores.
+    Write,
+}
+
+pub(crate) struct Planner<'a> {
+    session: &'a Session,
+    state: SessionState,
+    pub relations: Arc<Relations>,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(session: &'a Session, purpose: Purpose) -> Result<Self> {
+        let partition_count =
+            if purpose == Purpose::Write { 1 } else { session.context.thread_count() };
+        let zone = session.settings.time_zone()?;
+        let mut builder = SessionStateBuilder::new()
+            .with_config(session.settings.datafusion(partition_count)?)
+            .with_runtime_env(session.resources.clone())
+            .with_default_features()
+            .with_type_planner(Arc::new(dialect::FlinkTypes(zone.clone())));
+        builder = with_lookup_joins(builder);
+        builder
+            .physical_optimizers()
+            .iter_mut()
+            .for_each(|all| all.rules.insert(1, Arc::new(RunningAggregateRule)));
+        let mut state = builder.build();
+        state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
+        state.mark_start_execution();
+        let relations = Arc::new(Relations::new(session.clone(), state.clone(), zone));
+        state.register_relation_planner(relations.clone()).map_err(own)?;
+        Ok(Self { session, state, relations })
+    }
+
+    pub(crate) fn add_function(&mut self, function: ScalarUDF) -> Result<()> {
+        self.state.register_udf(function.into()).map(drop).map_err(own)
+    }
+
+    pub(crate) fn plan_query(&self, query: Box<Query>) -> Result<Arc<dyn ExecutionPlan>> {
+        self.plan(&ast::Statement::Query(query))
+    }
+
+    pub(crate) fn columns_of(&self, query: Box<Query>) -> Result<SchemaRef> {
+        Ok(logical_plan(&self.state, &ast::Statement::Query(query))?.schema().inner().clone())
+    }
+
+    pub(crate) fn plan(&self, statement: &ast::Statement) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut state = self.state.clone();
+        let mut plan = logical_plan(&state, statement)?;
+        if self.relations.has_endless_source() {
+            state
+                .register_udf(dialect::running_clock(self.relations.zone()).into())
+                .map_err(own)?;
+            plan = logical_plan(&state, statement)?;
+        }
+        self.session.executor.wait(async {
+            state.create_physical_plan(&plan).await.map_err(|error| match own(error) {
+                error if error.to_string().contains("pipeline breaking") => Error::unsupported(
+                    "this sort, join or aggregate would wait for the end of an endless table; give that 'number-of-rows'",
+                ),
+                error => error,
+            })
+        })
+    }
+
+    pub(crate) fn rows(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Rows> {
+        Rows::start(
+            &self.session.executor,
+            plan,
+            self.state.task_ctx(),
+            self.session.interrupter.query_token(),
+        )
+    }
+}
+
+/// It has nothing to wait for, as [`Relations`] finds the tables by blocking calls.
+fn logical_plan(state: &SessionState, statement: &ast::Statement) -> Result<LogicalPlan> {
+    let planned =
+        state.statement_to_plan(Statement::Statement(statement.clone().into())).now_or_never();
+    planned.ok_or_else(|| Error::internal("planning has stalled"))?.map_err(own)
+}

@@ -1,0 +1,293 @@
+//! Finds what the names after FROM mean. Within a statement, a table stays at one snapshot.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use alluvium::{SystemTable, Table};
+use alluvium_core::options::ScanMode;
+use alluvium_core::{Error, Result, TypeKind, excerpt};
+use alluvium_read::ScanRequest;
+use arrow::array::AsArray;
+use arrow::datatypes::TimestampMillisecondType;
+use datafusion::catalog::TableProvider;
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result as PlanResult;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{
+    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, TableFactor};
+use parking_lot::Mutex;
+
+use crate::error::{external, own};
+use crate::namespace::{FullName, Place, Temporary};
+use crate::sources::{Datagen, FileSpec};
+use crate::syntax::{Column, Options, TableHints, name_of};
+use crate::time_zone::TimeZone;
+use crate::write::assign;
+use crate::{PaimonTable, Session};
+
+const MAX_VIEW_DEPTH: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Relations {
+    session: Session,
+    state: SessionState,
+    zone: TimeZone,
+    /// Those of the views that are being planned.
+    places: Mutex<Vec<Place>>,
+    /// By each table's directory.
+    snapshot_ids: Mutex<HashMap<String, Option<i64>>>,
+    /// The table whose rows the statement changes.
+    target: OnceLock<Arc<PaimonTable>>,
+    has_endless_source: AtomicBool,
+}
+
+impl Relations {
+    pub(super) fn new(session: Session, state: SessionState, zone: TimeZone) -> Self {
+        Self {
+            session,
+            state,
+            zone,
+            places: Mutex::default(),
+            snapshot_ids: Mutex::default(),
+            target: OnceLock::new(),
+            has_endless_source: false.into(),
+        }
+    }
+
+    pub(crate) fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
+    pub(crate) fn has_endless_source(&self) -> bool {
+        self.has_endless_source.load(Relaxed)
+    }
+
+    pub(crate) fn set_target(&self, target: PaimonTable) {
+        self.target.get_or_init(|| target.in_zone(&self.zone).into());
+    }
+
+    /// The snapshot that was the latest when the statement first asked.
+    pub(crate) fn snapshot_id(&self, table: &Table) -> Result<Option<i64>> {
+        let mut known = self.snapshot_ids.lock();
+        match known.get(table.location()) {
+            Some(&id) => Ok(id),
+            None => {
+                let id = table.store().snapshots().latest()?.map(|latest| latest.id);
+                Ok(*known.entry(table.location().into()).or_insert(id))
+            }
+        }
+    }
+
+    pub(crate) fn paimon_table(&self, name: &FullName, options: Options) -> Result<PaimonTable> {
+        let (own_name, system_table) = SystemTable::split_name(&name.table)?;
+        let table =
+            self.session.open(&FullName { table: own_name.into(), ..name.clone() }, options)?;
+        let mut request =
+            ScanRequest { system_table, ..ScanRequest::new(table.store().scan_options()?) };
+        if self.session.settings.is_streaming() {
+            if request.options.mode != ScanMode::LatestFull {
+                return Err(Error::unsupported(
+                    "with 'execution.runtime-mode' = 'streaming', a 'scan.mode' means a stream of changes, which `alluvium tail` prints; SET it to 'batch' to read a snapshot",
+                ));
+            }
+            tracing::warn!(
+                "{} is read as it is now, in spite of 'execution.runtime-mode'; `alluvium tail` follows its changes",
+                table.name()
+            );
+        }
+        if request.options.mode == ScanMode::LatestFull {
+            request.options.mode = ScanMode::Pinned(self.snapshot_id(&table)?);
+        }
+        Ok(PaimonTable::of_request(request, table)?.in_zone(&self.zone))
+    }
+
+    pub(crate) fn file(&self, file: &FileSpec) -> Result<Arc<dyn TableProvider>> {
+        file.open(&self.session, &self.state)
+    }
+
+    fn plan_table(
+        &self,
+        written: &ObjectName,
+        mut hints: TableHints,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan> {
+        let (name, reference) = (
+            name_of(written)?,
+            context.object_name_to_table_reference(written.clone()).map_err(own)?,
+        );
+        let scan = |provider| scan(reference.clone(), provider);
+        if let Some(target) = self.target.get().filter(|_| hints.is_target) {
+            return scan(target.clone());
+        }
+        if let Some(time) = hints.as_of.take().filter(|time| !self.is_processing_time(time)) {
+            hints.options.push((
+                "scan.timestamp-millis".into(),
+                self.instant_millis(time, context)?.to_string(),
+            ));
+        }
+        if is_path(written, &hints) {
+            return scan(self.file(&FileSpec { path: name.concat(), options: hints.options })?);
+        }
+        let place = self.places.lock().last().cloned();
+        let name = place.as_ref().unwrap_or(&self.session.namespace.current).table(&name)?;
+        match self.session.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
+            None => scan(Arc::new(self.paimon_table(&name, hints.options)?)),
+            Some(Temporary::File(FileSpec { path, options })) => {
+                let file = FileSpec {
+                    path: path.clone(),
+                    options: [options.clone(), hints.options].concat(),
+                };
+                scan(self.file(&file)?)
+            }
+            Some(Temporary::Datagen(datagen)) => {
+                self.plan_datagen(datagen.with_options(hints.options)?, reference, context)
+            }
+            Some(Temporary::View(query, place)) if hints.options.is_empty() => {
+                self.plan_view(query, place, reference, context)
+            }
+            Some(Temporary::View(..)) => {
+                Err(Error::invalid_argument(format!("the view {name} takes no OPTIONS or AS OF")))
+            }
+        }
+    }
+
+    fn plan_datagen(
+        &self,
+        datagen: Datagen,
+        name: TableReference,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan> {
+        self.has_endless_source.fetch_or(datagen.is_endless(), Relaxed);
+        let columns = datagen.definition.columns.clone();
+        let stored = scan(name.clone(), datagen.provider(&self.zone)?)?;
+        let expression = |column| match column {
+            Column::Stored(field) => Ok(ident(field.name)),
+            Column::Computed(name, value) => {
+                Ok(context.sql_to_expr(*value, stored.schema())?.alias(name))
+            }
+        };
+        let columns =
+            columns.into_iter().map(expression).collect::<PlanResult<Vec<_>>>().map_err(own)?;
+        LogicalPlanBuilder::new(stored)
+            .project(columns)
+            .and_then(|plan| plan.alias(name)?.build())
+            .map_err(own)
+    }
+
+    fn plan_view(
+        &self,
+        query: &Query,
+        place: &Place,
+        name: TableReference,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan> {
+        if self.places.lock().len() == MAX_VIEW_DEPTH {
+            return Err(Error::invalid_argument(format!(
+                "the view {name} reads itself, or too many others"
+            )));
+        }
+        self.places.lock().push(place.clone());
+        let plan = context.plan(TableFactor::Derived {
+            lateral: false,
+            subquery: query.clone().into(),
+            alias: None,
+            sample: None,
+        });
+        self.places.lock().pop();
+        plan.and_then(|plan| LogicalPlanBuilder::new(plan).alias(name)?.build()).map_err(own)
+    }
+
+    /// Flink spells a lookup join `FOR SYSTEM_TIME AS OF` a column that is `PROCTIME()`.
+    fn is_processing_time(&self, time: &ast::Expr) -> bool {
+        let name = match time {
+            ast::Expr::Identifier(name) => Some(name),
+            ast::Expr::CompoundIdentifier(parts) => parts.last(),
+            _ => None,
+        };
+        let declares = |temporary: &Arc<Temporary>, name: &str| {
+            let Temporary::Datagen(datagen) = &**temporary else { return false };
+            let mut columns = datagen.definition.columns.iter();
+            columns.any(|column| matches!(column, Column::Computed(own, value) if own == name && value.to_string() == "now()"))
+        };
+        name.is_some_and(|name| {
+            self.session
+                .namespace
+                .temporary
+                .values()
+                .any(|temporary| declares(temporary, &name.value))
+        })
+    }
+
+    fn instant_millis(
+        &self,
+        time: ast::Expr,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<i64> {
+        let (text, schema) = (time.to_string(), DFSchema::empty());
+        let refusal = || {
+            Error::unsupported(format!(
+                "AS OF takes a constant time or a PROCTIME() column, not {}",
+                excerpt(&text)
+            ))
+        };
+        let present = SimplifyContext::builder()
+            .with_config_options(self.state.config_options().clone())
+            .with_current_time();
+        let simplifier = ExprSimplifier::new(present.build());
+        let time = context.sql_to_expr(time, &schema).map_err(|_| refusal())?;
+        let time = simplifier
+            .coerce(time, &schema)
+            .and_then(|time| simplifier.simplify(time))
+            .map_err(own)?;
+        let time = time
+            .as_literal()
+            .filter(|time| !time.is_null())
+            .ok_or_else(refusal)?
+            .to_array()
+            .map_err(own)?;
+        Ok(assign(&time, &TypeKind::TimestampLtz(3), &self.zone)?
+            .as_primitive::<TimestampMillisecondType>()
+            .value(0))
+    }
+}
+
+fn is_path(name: &ObjectName, hints: &TableHints) -> bool {
+    matches!(&name.0[..], [only] if hints.is_file || only.as_ident().is_some_and(|only| only.quote_style == Some('\'')))
+}
+
+fn scan(name: TableReference, provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+    LogicalPlanBuilder::scan(name, provider_as_source(provider), None)
+        .and_then(LogicalPlanBuilder::build)
+        .map_err(own)
+}
+
+impl RelationPlanner for Relations {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> PlanResult<RelationPlanning> {
+        let TableFactor::Table { name, alias, args: None, with_hints, sample, .. } = &relation
+        else {
+            return Ok(RelationPlanning::Original(relation.into()));
+        };
+        if sample.is_some() {
+            return Err(external(Error::unsupported("TABLESAMPLE is not supported")));
+        }
+        if with_hints.is_empty()
+            && context.get_cte(&context.object_name_to_table_reference(name.clone())?).is_some()
+        {
+            return Ok(RelationPlanning::Original(relation.into()));
+        }
+        let plan =
+            self.plan_table(name, TableHints::decode(with_hints), context).map_err(external)?;
+        Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias.clone()).into()))
+    }
+}

@@ -1,0 +1,258 @@
+//! `CALL sys.*`, with the arguments and results that Paimon's procedures have in Flink.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium::{Compaction, DeletionMode, RollbackTarget, Table};
+use alluvium_core::options::{Retention, parse_duration};
+use alluvium_core::{Error, Result, TypeKind, excerpt};
+use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::datatypes::TimestampMillisecondType;
+
+use crate::syntax::Options;
+use crate::write::assign;
+use crate::{Rows, Session};
+
+type Procedure = fn(&mut Call) -> Result<Rows>;
+
+/// Each with its arguments after `table`, in order.
+const PROCEDURES: [(&str, &str, Procedure); 6] = [
+    (
+        "compact",
+        "partitions order_strategy order_by options where partition_idle_time compact_strategy",
+        compact,
+    ),
+    ("create_tag", "tag snapshot_id time_retained", create_tag),
+    ("delete_tag", "tag", delete_tag),
+    ("expire_snapshots", "retain_max retain_min older_than max_deletes options", expire_snapshots),
+    ("remove_orphan_files", "older_than dry_run parallelism mode", remove_orphan_files),
+    ("rollback_to", "tag snapshot_id", rollback_to),
+];
+
+const DEFAULT_ORPHAN_AGE: Duration = Duration::from_secs(86_400);
+
+struct Call<'a> {
+    session: &'a Session,
+    table: Table,
+    /// Those that are given, and not read yet.
+    arguments: HashMap<&'static str, String>,
+}
+
+pub(crate) fn names() -> Vec<String> {
+    PROCEDURES.iter().map(|(name, ..)| name.to_string()).collect()
+}
+
+pub(crate) fn call(
+    session: &Session,
+    name: &[String],
+    given: Vec<(Option<String>, Option<String>)>,
+) -> Result<Rows> {
+    let name = session.namespace.current.table(name)?;
+    let found = PROCEDURES
+        .iter()
+        .find(|(own, ..)| name.database == "sys" && own.eq_ignore_ascii_case(&name.table));
+    let Some((own_name, parameters, procedure)) = found else {
+        let written = excerpt(&format!("{}.{}", name.database, name.table));
+        return Err(Error::unsupported(format!(
+            "the procedure {written} is not supported, only sys.{}",
+            names().join(", sys.")
+        )));
+    };
+    let parameters: Vec<_> = ["table"].into_iter().chain(parameters.split(' ')).collect();
+    let run = || {
+        let mut arguments = named(&parameters, given)?;
+        let table = arguments.remove("table").ok_or_else(|| missing("table"))?;
+        let options =
+            arguments.remove("options").map(|text| pairs(&text)).transpose()?.unwrap_or_default();
+        let place = crate::namespace::Place {
+            catalog: name.catalog.clone(),
+            ..session.namespace.current.clone()
+        };
+        let parts: Vec<_> =
+            table.split('.').map(|part| part.trim_matches('`').to_owned()).collect();
+        procedure(&mut Call {
+            session,
+            table: session.open(&place.table(&parts)?, options)?,
+            arguments,
+        })
+    };
+    run().map_err(|error| error.context(format!("sys.{own_name}")))
+}
+
+/// As in Flink, NULL and empty text stand for an argument that is left out.
+fn named(
+    parameters: &[&'static str],
+    given: Vec<(Option<String>, Option<String>)>,
+) -> Result<HashMap<&'static str, String>> {
+    let mut arguments = HashMap::new();
+    for (position, (name, mut value)) in given.into_iter().enumerate() {
+        let parameter = match &name {
+            Some(name) => parameters.iter().find(|own| own.eq_ignore_ascii_case(name)),
+            None => parameters.get(position),
+        };
+        let parameter = parameter.ok_or_else(|| {
+            let name = name.map_or(format!("number {}", position + 1), |name| excerpt(&name));
+            Error::invalid_argument(format!(
+                "there is no argument {name}, only {}",
+                parameters.join(", ")
+            ))
+        })?;
+        if value
+            .take_if(|value| !value.is_empty())
+            .is_some_and(|value| arguments.insert(*parameter, value).is_some())
+        {
+            return Err(Error::invalid_argument(format!(
+                "the argument {parameter} is given twice"
+            )));
+        }
+    }
+    Ok(arguments)
+}
+
+fn missing(name: &str) -> Error {
+    Error::invalid_argument(format!("the argument {name} is missing"))
+}
+
+/// `a=1,b=2`
+fn pairs(text: &str) -> Result<Options> {
+    let pair = |pair: &str| {
+        let (key, value) = pair.split_once('=').ok_or_else(|| {
+            Error::invalid_argument(format!("{} is not key=value", excerpt(pair)))
+        })?;
+        Ok((key.trim().to_owned(), value.trim().to_owned()))
+    };
+    text.split(',').map(pair).collect()
+}
+
+impl Call<'_> {
+    fn take<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
+        let parse = |text: String| {
+            text.parse().map_err(|_| {
+                Error::invalid_argument(format!("the argument {name} cannot be {}", excerpt(&text)))
+            })
+        };
+        self.arguments.remove(name).map(parse).transpose()
+    }
+
+    /// How long ago the time in `older_than` was.
+    fn take_age(&mut self) -> Result<Option<Duration>> {
+        let Some(text) = self.take::<String>("older_than")? else { return Ok(None) };
+        let (text, zone): (ArrayRef, _) =
+            (Arc::new(StringArray::from(vec![text])), self.session.settings.time_zone()?);
+        let time = assign(&text, &TypeKind::TimestampLtz(3), &zone)
+            .map_err(|error| error.context("the argument older_than"))?;
+        let age_millis = chrono::Utc::now().timestamp_millis()
+            - time.as_primitive::<TimestampMillisecondType>().value(0);
+        Ok(Some(Duration::from_millis(age_millis.try_into().unwrap_or(0))))
+    }
+
+    /// The table, once every argument has been understood.
+    fn table(&self) -> Result<&Table> {
+        match self.arguments.keys().min() {
+            Some(name) => Err(Error::unsupported(format!("the argument {name} is not supported"))),
+            None => Ok(&self.table),
+        }
+    }
+}
+
+fn success() -> Result<Rows> {
+    Rows::of_columns([("result", Arc::new(StringArray::from(vec!["Success"])) as _)])
+}
+
+fn numbers<const N: usize>(columns: [(&str, i64); N]) -> Result<Rows> {
+    Rows::of_columns(
+        columns.map(|(name, value)| (name, Arc::new(Int64Array::from(vec![value])) as _)),
+    )
+}
+
+fn compact(call: &mut Call) -> Result<Rows> {
+    let (partitions, strategy) =
+        (call.take::<String>("partitions")?, call.take::<String>("compact_strategy")?);
+    let compaction =
+        call.table()?.compaction().cancellation(call.session.interrupter.cancellation());
+    let compaction = match strategy.map(|strategy| strategy.to_lowercase()).as_deref() {
+        None | Some("full") => compaction.full(),
+        Some("minor") => compaction,
+        Some(_) => {
+            return Err(Error::invalid_argument("the argument compact_strategy is full or minor"));
+        }
+    };
+    let partitions = partitions
+        .iter()
+        .flat_map(|text| text.split(';'))
+        .map(pairs)
+        .collect::<Result<Vec<_>>>()?;
+    partitions.into_iter().fold(compaction, Compaction::partition).run().and_then(|_| success())
+}
+
+fn create_tag(call: &mut Call) -> Result<Rows> {
+    let (name, snapshot_id) =
+        (call.take::<String>("tag")?.ok_or_else(|| missing("tag"))?, call.take("snapshot_id")?);
+    let retention =
+        call.take::<String>("time_retained")?.map(|text| parse_duration(&text)).transpose()?;
+    call.table()?.create_tag(&name, snapshot_id, retention).and_then(|_| success())
+}
+
+fn delete_tag(call: &mut Call) -> Result<Rows> {
+    let names = call.take::<String>("tag")?.ok_or_else(|| missing("tag"))?;
+    names.split(',').try_for_each(|name| {
+        call.table()?.delete_tag(name.trim(), DeletionMode::Delete).map(drop)
+    })?;
+    success()
+}
+
+fn expire_snapshots(call: &mut Call) -> Result<Rows> {
+    let stored = call.table.store().options().upkeep.snapshots;
+    let max_count =
+        call.take::<std::num::NonZeroUsize>("retain_max")?.map_or(stored.max_count, usize::from);
+    let retention = Retention {
+        min_count: call
+            .take::<std::num::NonZeroUsize>("retain_min")?
+            .map_or(stored.min_count.min(max_count), usize::from),
+        max_count,
+        time: call.take_age()?.unwrap_or(stored.time),
+        step_count: call.take("max_deletes")?.unwrap_or(stored.step_count),
+    };
+    if retention.min_count > retention.max_count {
+        return Err(Error::invalid_argument("the argument retain_min is above retain_max"));
+    }
+    numbers([(
+        "result",
+        call.table()?.expire_by(retention, DeletionMode::Delete)?.snapshots.len() as i64,
+    )])
+}
+
+fn remove_orphan_files(call: &mut Call) -> Result<Rows> {
+    let age = call.take_age()?.unwrap_or(DEFAULT_ORPHAN_AGE);
+    if age.is_zero() {
+        return Err(Error::invalid_argument(
+            "the argument older_than must be in the past, as a running job's files look like orphans",
+        ));
+    }
+    let mode = if call.take("dry_run")? == Some(true) {
+        DeletionMode::DryRun
+    } else {
+        DeletionMode::Delete
+    };
+    // They say where the work is done.
+    (call.take::<usize>("parallelism")?, call.take::<String>("mode")?);
+    numbers([("result", call.table()?.force_clean(age, mode)?.files.len() as i64)])
+}
+
+fn rollback_to(call: &mut Call) -> Result<Rows> {
+    let target = match (call.take::<String>("tag")?, call.take("snapshot_id")?) {
+        (Some(tag), None) => RollbackTarget::Tag(tag),
+        (None, Some(id)) => RollbackTarget::Snapshot(id),
+        _ => {
+            return Err(Error::invalid_argument("it takes either the argument tag or snapshot_id"));
+        }
+    };
+    let table = call.table()?;
+    let latest_id =
+        || Ok::<_, Error>(table.store().snapshots().latest()?.map_or(0, |latest| latest.id));
+    let previous_id = latest_id()?;
+    table.rollback(&target, DeletionMode::Delete)?;
+    numbers([("previous_snapshot_id", previous_id), ("current_snapshot_id", latest_id()?)])
+}

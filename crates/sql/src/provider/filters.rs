@@ -1,0 +1,67 @@
+//! The conditions that a scan can test itself, with exactly DataFusion's result.
+
+use alluvium_core::{Comparison, Filter, Literal};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
+use datafusion::scalar::ScalarValue;
+
+pub(super) fn translate(expression: &Expr) -> Option<Filter> {
+    let negated_if = |is_negated: bool, filter: Filter| if is_negated { !filter } else { filter };
+    Some(match expression {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
+            translate(left)?.and(translate(right)?)
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => {
+            translate(left)?.or(translate(right)?)
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match column(left) {
+            Some(name) => Filter::compare(name, comparison(*op)?, literal(right)?),
+            None => Filter::compare(column(right)?, comparison(op.swap()?)?, literal(left)?),
+        },
+        Expr::Not(inner) => !translate(inner)?,
+        Expr::IsNull(inner) => Filter::is_null(column(inner)?),
+        Expr::IsNotNull(inner) => !Filter::is_null(column(inner)?),
+        Expr::Column(flag) => Filter::equals(&flag.name, true),
+        Expr::InList(list) if !list.list.is_empty() => {
+            let values: Vec<_> = list.list.iter().map(literal).collect::<Option<_>>()?;
+            negated_if(list.negated, Filter::is_in(column(&list.expr)?, values))
+        }
+        Expr::Like(Like { negated, expr, pattern, escape_char: None, case_insensitive: false }) => {
+            let prefix = pattern
+                .as_literal()?
+                .try_as_str()??
+                .strip_suffix('%')
+                .filter(|prefix| !prefix.contains(['%', '_', '\\']))?;
+            negated_if(*negated, Filter::starts_with(column(expr)?, prefix))
+        }
+        _ => return None,
+    })
+}
+
+fn column(expression: &Expr) -> Option<&str> {
+    expression.try_as_col().map(|column| column.name.as_str())
+}
+
+/// A scan tells the two zeros apart, and has only one NaN.
+fn literal(expression: &Expr) -> Option<Literal> {
+    let value = expression.as_literal().filter(|value| !value.is_null())?;
+    if value.data_type().is_floating()
+        && let Ok(ScalarValue::Float64(Some(number))) = value.cast_to(&DataType::Float64)
+        && (number == 0.0 || number.is_nan())
+    {
+        return None;
+    }
+    value.to_array().ok().map(Literal::from)
+}
+
+fn comparison(operator: Operator) -> Option<Comparison> {
+    Some(match operator {
+        Operator::Eq => Comparison::Equal,
+        Operator::NotEq => Comparison::NotEqual,
+        Operator::Lt => Comparison::Less,
+        Operator::LtEq => Comparison::LessOrEqual,
+        Operator::Gt => Comparison::Greater,
+        Operator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}

@@ -1,0 +1,150 @@
+//! A Paimon table as DataFusion sees it.
+
+mod filters;
+mod lookup_join;
+mod lookup_rule;
+mod row_numbers;
+mod scan;
+
+use std::sync::Arc;
+
+use alluvium::{SystemTable, Table};
+use alluvium_core::options::{Access, ScanMode};
+use alluvium_core::{Field, Filter, Result, arrow_schema};
+use alluvium_read::ScanRequest;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::error::{DataFusionError, Result as PlanResult};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use crate::error::external;
+use crate::time_zone::TimeZone;
+pub use lookup_rule::with_lookup_joins;
+pub(crate) use row_numbers::RowNumbers;
+use scan::PaimonScan;
+
+/// A [`TableProvider`] with the columns that its table had when it was made. Each scan reads the
+/// latest snapshot, or what the table's `scan.*` options say.
+///
+/// ```
+/// use alluvium_sql::PaimonTable;
+/// use alluvium_sql::datafusion::prelude::SessionContext;
+///
+/// # let warehouse = tempfile::tempdir()?;
+/// # let definition = alluvium::TableDefinition::from_columns([("id", "BIGINT")])?;
+/// # let table = alluvium::Catalog::open(warehouse.path())?.create_table("orders", definition)?;
+/// let context = SessionContext::new();
+/// context.register_table("orders", std::sync::Arc::new(PaimonTable::new(table)?))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct PaimonTable {
+    table: Table,
+    request: ScanRequest,
+    fields: Arc<[Field]>,
+    schema: SchemaRef,
+    /// If so, the last column has them.
+    row_numbers: Option<Arc<RowNumbers>>,
+}
+
+impl PaimonTable {
+    /// The table's rows.
+    pub fn new(table: Table) -> Result<Self> {
+        Self::of_request(ScanRequest::new(table.store().scan_options()?), table)
+    }
+
+    /// One of its system tables.
+    pub fn system_table(table: Table, system_table: SystemTable) -> Result<Self> {
+        let request = ScanRequest::new(table.store().scan_options()?);
+        Self::of_request(ScanRequest { system_table: Some(system_table), ..request }, table)
+    }
+
+    pub(crate) fn of_request(request: ScanRequest, table: Table) -> Result<Self> {
+        table.check_support(Access::Read)?;
+        let fields = request.fields(table.store())?;
+        Ok(Self {
+            schema: arrow_schema(&fields),
+            fields: fields.into(),
+            table,
+            request,
+            row_numbers: None,
+        })
+    }
+
+    pub(crate) fn in_zone(self, zone: &TimeZone) -> Self {
+        Self { schema: zone.label(&self.schema), ..self }
+    }
+
+    pub(crate) fn numbered(self, row_numbers: Option<Arc<RowNumbers>>) -> Self {
+        Self { row_numbers, ..self }
+    }
+
+    pub(crate) fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn filter(&self, expression: &Expr) -> Option<Filter> {
+        let stored = &self.fields[..self.fields.len() - usize::from(self.row_numbers.is_some())];
+        filters::translate(expression).filter(|filter| filter.bind(stored).is_ok())
+    }
+
+    /// Whether point lookups find the rows that a scan would.
+    fn has_lookups(&self) -> bool {
+        let (request, store) = (&self.request, self.table.store());
+        store.layout().has_key()
+            && request.system_table.is_none()
+            && !matches!(request.options.mode, ScanMode::Between(..))
+            && !(request.is_for_revision && store.options().reads_without_level0())
+    }
+}
+
+#[async_trait]
+impl TableProvider for PaimonTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> PlanResult<Vec<TableProviderFilterPushDown>> {
+        let support = |expression: &&Expr| match self.filter(expression) {
+            Some(_) => TableProviderFilterPushDown::Exact,
+            None => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let plan = self.request.plan(self.table.store()).ok()?;
+        Some(scan::statistics(&plan, &self.schema, false))
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> PlanResult<Arc<dyn ExecutionPlan>> {
+        let columns = projection.map_or_else(|| (0..self.fields.len()).collect(), <[_]>::to_vec);
+        let (source, filters, partition_count) =
+            (self.clone(), filters.to_vec(), state.config().target_partitions());
+        let planning = SpawnedTask::spawn_blocking(move || {
+            PaimonScan::new(source, &columns, &filters, limit, partition_count)
+        });
+        let scan = planning
+            .join_unwind()
+            .await
+            .map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
+        Ok(Arc::new(scan.map_err(external)?))
+    }
+}

@@ -1,0 +1,72 @@
+//! Without a key, a row is known by its number among all the records of a snapshot's files.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, DataFileMeta, Error, Result};
+use alluvium_read::{Part, Split};
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+
+#[derive(Debug)]
+pub(crate) struct RowNumbers {
+    /// In reading order.
+    pub files: Vec<NumberedFile>,
+    by_name: HashMap<(BucketId, String), usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct NumberedFile {
+    pub split: Arc<Split>,
+    pub meta: Arc<DataFileMeta>,
+    pub first_number: i64,
+}
+
+impl NumberedFile {
+    pub(crate) fn end_number(&self) -> i64 {
+        self.first_number + self.meta.row_count as i64
+    }
+}
+
+impl RowNumbers {
+    pub(crate) fn new(splits: Vec<Split>) -> Self {
+        let mut files = Vec::<NumberedFile>::new();
+        for split in splits.into_iter().map(Arc::new) {
+            for meta in &split.files {
+                let first_number = files.last().map_or(0, NumberedFile::end_number);
+                files.push(NumberedFile { split: split.clone(), meta: meta.clone(), first_number });
+            }
+        }
+        let name = |(index, file): (usize, &NumberedFile)| {
+            ((file.split.bucket.clone(), file.meta.file_name.clone()), index)
+        };
+        Self { by_name: files.iter().enumerate().map(name).collect(), files }
+    }
+
+    /// The index of the file that has a row.
+    pub(crate) fn file_of(&self, number: i64) -> usize {
+        self.files.partition_point(|file| file.end_number() <= number)
+    }
+
+    pub(crate) fn index_of(&self, part: &Part) -> Result<usize> {
+        let index = part
+            .files
+            .first()
+            .and_then(|file| self.by_name.get(&(part.bucket.clone(), file.file_name.clone())));
+        index
+            .copied()
+            .ok_or_else(|| Error::conflict("another job replaced the snapshot that was being read"))
+    }
+
+    /// Turns a file's sequence numbers, in the last column, into row numbers.
+    pub(crate) fn apply(&self, file: usize, batch: RecordBatch) -> Result<RecordBatch> {
+        let shift = self.files[file].first_number - self.files[file].meta.min_sequence_number;
+        let (schema, mut columns, _) = batch.into_parts();
+        if let Some(last) = columns.last_mut() {
+            *last = Arc::new(
+                last.as_primitive::<Int64Type>().unary::<_, Int64Type>(|number| number + shift),
+            );
+        }
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+}

@@ -1,0 +1,145 @@
+//! Parquet, CSV and JSON Lines files as tables. Text is read as `ingest` reads it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use alluvium_connectors::{FileTable, Format, InputOptions};
+use alluvium_core::{Error, Result, arrow_schema, excerpt};
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{
+    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
+};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::physical_plan::streaming::PartitionStream;
+use url::Url;
+
+use super::blocking_stream;
+use crate::Session;
+use crate::error::own;
+use crate::syntax::Options;
+
+/// The readers give advice in the terms of `ingest`.
+const ADVICE: [(&str, &str); 6] = [
+    ("--column sets", "a CAST gives"),
+    ("--format", "the hint OPTIONS('format' = ...):"),
+    ("--delimiter", "the hint OPTIONS('delimiter' = ...)"),
+    ("--skip-lines", "the hint OPTIONS('skip-lines' = ...)"),
+    ("--encoding", "the hint OPTIONS('encoding' = ...)"),
+    ("--null", "the hint OPTIONS('null' = ...)"),
+];
+
+#[derive(Debug, Clone)]
+pub(crate) struct FileSpec {
+    pub path: String,
+    pub options: Options,
+}
+
+#[derive(Debug)]
+struct TextFiles(Arc<FileTable>, SchemaRef);
+
+impl FileSpec {
+    pub(crate) fn open(
+        &self,
+        session: &Session,
+        state: &SessionState,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let path = self
+            .path
+            .strip_prefix("file://")
+            .or(self.path.strip_prefix("file:"))
+            .unwrap_or(&self.path);
+        let (path, options) = (PathBuf::from(path), self.input_options()?);
+        if let Some(paths) = FileTable::parquet_paths(&path, &options, &session.context)? {
+            return session
+                .executor
+                .wait(parquet_table(paths, state))
+                .map_err(|error| error.context(excerpt(&self.path)));
+        }
+        let files = FileTable::open(path, options, &session.context).map_err(with_sql_advice)?;
+        let schema = arrow_schema(files.fields());
+        let partition = Arc::new(TextFiles(files.into(), schema.clone()));
+        Ok(Arc::new(StreamingTable::try_new(schema, vec![partition]).map_err(own)?))
+    }
+
+    fn input_options(&self) -> Result<InputOptions> {
+        let mut options = InputOptions::default();
+        for (key, value) in &self.options {
+            let bad = |expected: &str| {
+                Error::invalid_argument(format!("option {} must be {expected}", excerpt(key)))
+            };
+            match (key.as_str(), value.as_str()) {
+                ("format", "parquet") => options.format = Some(Format::Parquet),
+                ("format", "csv") => options.format = Some(Format::Csv),
+                ("format", "json" | "jsonl") => options.format = Some(Format::JsonLines),
+                ("format", _) => return Err(bad("parquet, csv or jsonl")),
+                ("delimiter" | "format.delimiter", _) => {
+                    options.delimiter = Some(InputOptions::parse_delimiter(value)?)
+                }
+                ("skip-lines", _) => {
+                    options.skip_line_count = value.parse().map_err(|_| bad("a number"))?
+                }
+                ("null", _) => options.null_text = Some(value.clone()),
+                ("encoding", _) => options.encoding = Some(value.clone()),
+                ("has_header" | "format.has_header", "true") => {}
+                _ => {
+                    return Err(Error::unsupported(format!(
+                        "option {} is not supported for a file, only format, delimiter, skip-lines, null and encoding",
+                        excerpt(key)
+                    )));
+                }
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// As URLs, the paths are not taken for patterns.
+async fn parquet_table(
+    paths: Vec<PathBuf>,
+    state: &SessionState,
+) -> Result<Arc<dyn TableProvider>> {
+    let url = |path: &PathBuf| {
+        let url = Url::from_file_path(path.canonicalize().map_err(Error::io)?);
+        ListingTableUrl::try_new(
+            url.map_err(|()| Error::invalid_argument("it is not a file's path"))?,
+            None,
+        )
+        .map_err(own)
+    };
+    let format = ParquetFormat::default().with_options(state.default_table_options().parquet);
+    let options = ListingOptions::new(Arc::new(format)).with_file_extension("");
+    let urls = paths.iter().map(url).collect::<Result<Vec<_>>>()?;
+    // Left to itself, DataFusion would take the first file's columns and pass over the others'.
+    let mut schemas = Vec::new();
+    for url in &urls {
+        schemas.push(Arc::unwrap_or_clone(options.infer_schema(state, url).await.map_err(own)?));
+    }
+    let schema = arrow::datatypes::Schema::try_merge(schemas).map_err(Error::invalid_input)?;
+    let config = ListingTableConfig::new_with_multi_paths(urls)
+        .with_listing_options(options)
+        .with_schema(schema.into());
+    Ok(Arc::new(ListingTable::try_new(config).map_err(own)?))
+}
+
+fn with_sql_advice(error: Error) -> Error {
+    Error::new(
+        error.kind(),
+        ADVICE.iter().fold(error.to_string(), |message, (flag, hint)| message.replace(flag, hint)),
+    )
+}
+
+impl PartitionStream for TextFiles {
+    fn schema(&self) -> &SchemaRef {
+        &self.1
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let files = self.0.clone();
+        blocking_stream(self.1.clone(), move |send| {
+            files.read()?.try_for_each(|batch| send(batch.map_err(with_sql_advice)?))
+        })
+    }
+}

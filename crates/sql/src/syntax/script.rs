@@ -1,0 +1,86 @@
+//! Cuts text into statements.
+
+use alluvium_core::{Error, Result};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::{Command, statement};
+
+/// The statements of a text, in order. One that is malformed fails only when it is run.
+#[derive(Debug)]
+pub struct Script {
+    tokens: std::vec::IntoIter<TokenWithSpan>,
+    /// What stopped the tokenizer, and on which line.
+    failure: Option<(Error, u64)>,
+}
+
+/// One statement of a [`Script`].
+#[derive(Debug, Clone)]
+pub struct Statement {
+    line: u64,
+    tokens: Result<Vec<TokenWithSpan>>,
+}
+
+impl Script {
+    /// Statements are separated by semicolons.
+    pub fn new(text: &str) -> Self {
+        // The tokenizer ends a comment only at a line feed.
+        let text = text.trim_start_matches('\u{feff}');
+        let text = if text.contains('\n') { text.into() } else { text.replace('\r', "\n") };
+        let mut tokens = Vec::new();
+        let failure = Tokenizer::new(&GenericDialect, &text)
+            .tokenize_with_location_into_buf(&mut tokens)
+            .err()
+            .map(|error| (Error::invalid_argument(&error), error.location.line));
+        Self { tokens: tokens.into_iter(), failure }
+    }
+
+    /// Whether the text ends with a semicolon, or has nothing but comments.
+    pub fn is_complete(&self) -> bool {
+        let last = self.tokens.as_slice().iter().rfind(|token| !is_blank(token));
+        match &self.failure {
+            Some((error, _)) => {
+                !["Unterminated", "EOF"].iter().any(|word| error.to_string().contains(word))
+            }
+            None => last.is_none_or(|last| last.token == Token::SemiColon),
+        }
+    }
+}
+
+impl Iterator for Script {
+    type Item = Statement;
+
+    fn next(&mut self) -> Option<Statement> {
+        let mut tokens: Vec<TokenWithSpan> = Vec::new();
+        let mut is_ended = false;
+        for token in self.tokens.by_ref() {
+            is_ended = token.token == Token::SemiColon && !tokens.is_empty();
+            if is_ended {
+                break;
+            }
+            if !tokens.is_empty() || !is_blank(&token) && token.token != Token::SemiColon {
+                tokens.push(token);
+            }
+        }
+        let line = tokens.first().map(|first| first.span.start.line);
+        match self.failure.take_if(|_| !is_ended) {
+            Some((error, at)) => Some(Statement { line: line.unwrap_or(at), tokens: Err(error) }),
+            None => Some(Statement { line: line?, tokens: Ok(tokens) }),
+        }
+    }
+}
+
+impl Statement {
+    /// The line on which it starts, counted from 1.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    pub(crate) fn parse(self) -> Result<Command> {
+        statement::parse(self.tokens?)
+    }
+}
+
+pub(super) fn is_blank(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}

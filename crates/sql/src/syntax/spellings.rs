@@ -1,0 +1,145 @@
+//! Flink's functions and literals, in DataFusion's terms.
+
+use alluvium_core::{Error, Result};
+use datafusion::sql::sqlparser::ast::{
+    CastKind, CharacterLength, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Value,
+};
+
+use super::Template;
+use super::java_pattern::to_strftime;
+
+/// By name and number of arguments.
+const FUNCTIONS: [(&str, usize, &str); 25] = [
+    ("proctime", 0, "now()"),
+    ("current_row_timestamp", 0, "now()"),
+    ("localtimestamp", 0, "CAST(now() AS TIMESTAMP(3))"),
+    ("localtime", 0, "CAST(CAST(now() AS TIMESTAMP(3)) AS TIME)"),
+    ("current_date", 0, "CAST(CAST(now() AS TIMESTAMP(3)) AS DATE)"),
+    ("unix_timestamp", 0, "to_unixtime(now())"),
+    ("unix_timestamp", 1, "to_unixtime(CAST($1 AS `TIMESTAMP_LTZ`))"),
+    (
+        "from_unixtime",
+        1,
+        "to_char(CAST(to_timestamp_seconds($1) AS `TIMESTAMP_LTZ`), '%Y-%m-%d %H:%M:%S')",
+    ),
+    (
+        "to_timestamp_ltz",
+        2,
+        "to_timestamp_millis(CAST(CASE $2 WHEN 0 THEN $1 * 1000 WHEN 3 THEN $1 WHEN 6 THEN $1 / 1000 WHEN 9 THEN $1 / 1000000 END AS BIGINT))",
+    ),
+    ("year", 1, "date_part('year', $1)"),
+    ("quarter", 1, "date_part('quarter', $1)"),
+    ("month", 1, "date_part('month', $1)"),
+    ("week", 1, "date_part('week', $1)"),
+    ("dayofyear", 1, "date_part('doy', $1)"),
+    ("dayofmonth", 1, "date_part('day', $1)"),
+    ("dayofweek", 1, "date_part('dow', $1) + 1"),
+    ("hour", 1, "date_part('hour', $1)"),
+    ("minute", 1, "date_part('minute', $1)"),
+    ("second", 1, "date_part('second', $1)"),
+    ("if", 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
+    ("mod", 2, "$1 % $2"),
+    ("rand_integer", 1, "CAST(floor(random() * $1) AS INT)"),
+    ("split_index", 3, "string_to_array($1, $2)[$3 + 1]"),
+    ("listagg", 1, "string_agg($1, ',')"),
+    ("listagg", 2, "string_agg($1, $2)"),
+];
+
+/// Those whose second argument is a date pattern.
+const PATTERN_FUNCTIONS: [(&str, &str); 5] = [
+    ("date_format", "to_char(CAST($1 AS `TIMESTAMP_LTZ`), $2)"),
+    ("from_unixtime", "to_char(CAST(to_timestamp_seconds($1) AS `TIMESTAMP_LTZ`), $2)"),
+    ("to_timestamp", "CAST(to_timestamp_millis($1, $2) AS TIMESTAMP(3))"),
+    ("to_date", "to_date($1, $2)"),
+    ("unix_timestamp", "to_unixtime(to_timestamp_millis($1, $2))"),
+];
+
+/// What to put in an expression's place, if anything.
+pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
+    match expression {
+        Expr::Function(function) => return respell_call(function),
+        // With an exponent a number is approximate, and otherwise a decimal.
+        Expr::Value(value) => {
+            if let Value::Number(digits, _) = &value.value
+                && digits.contains(['e', 'E'])
+            {
+                return Template::of(vec![text(digits.clone())])
+                    .expression("CAST($1 AS DOUBLE)")
+                    .map(Some);
+            }
+        }
+        Expr::TypedString(typed) => {
+            if let (DataType::Timestamp(precision @ None, _), Value::SingleQuotedString(text)) =
+                (&mut typed.data_type, &typed.value.value)
+            {
+                let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+                let digit_count = fraction.bytes().take_while(u8::is_ascii_digit).count();
+                *precision = Some((digit_count as u64).clamp(3, 9));
+            }
+        }
+        Expr::Cast {
+            data_type: DataType::Varchar(length) | DataType::Char(length), kind, ..
+        } => {
+            if let Some(CharacterLength::IntegerLength { length, .. }) = length.take()
+                && *kind != CastKind::DoubleColon
+            {
+                return Template::of(vec![expression.clone()])
+                    .expression(&format!("left($1, {length})"))
+                    .map(Some);
+            }
+        }
+        _ => {}
+    }
+    Ok(None)
+}
+
+fn respell_call(function: &Function) -> Result<Option<Expr>> {
+    let name = function.name.to_string().to_lowercase();
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) => Some(expression.clone()),
+        _ => None,
+    };
+    let is_known = FUNCTIONS.iter().any(|known| known.0 == name)
+        || PATTERN_FUNCTIONS.iter().any(|known| known.0 == name);
+    let arguments = match &function.args {
+        _ if !is_known
+            || function.over.is_some()
+            || function.filter.is_some()
+            || !function.within_group.is_empty() =>
+        {
+            None
+        }
+        FunctionArguments::None => Some(Vec::new()),
+        FunctionArguments::List(list)
+            if list.duplicate_treatment.is_none() && list.clauses.is_empty() =>
+        {
+            list.args.iter().map(plain).collect()
+        }
+        _ => None,
+    };
+    let Some(mut arguments) = arguments else { return Ok(None) };
+    if let Some((.., body)) =
+        FUNCTIONS.iter().find(|known| (known.0, known.1) == (&name, arguments.len()))
+    {
+        return Template::of(arguments).expression(body).map(Some);
+    }
+    let (Some((_, body)), [_, pattern]) =
+        (PATTERN_FUNCTIONS.iter().find(|known| known.0 == name), &mut arguments[..])
+    else {
+        return Ok(None);
+    };
+    let constant =
+        if let Expr::Value(value) = pattern { value.clone().into_string() } else { None };
+    match constant {
+        // DataFusion's functions of the same names take these.
+        Some(constant) if constant.contains('%') => return Ok(None),
+        Some(constant) => *pattern = text(to_strftime(&constant)?),
+        None => return Err(Error::unsupported(format!("{name} takes only a constant pattern"))),
+    }
+    Template::of(arguments).expression(body).map(Some)
+}
+
+fn text(text: String) -> Expr {
+    Expr::value(Value::SingleQuotedString(text))
+}

@@ -1,0 +1,287 @@
+//! The grammar of statements, apart from those that define things.
+
+use std::ops::ControlFlow;
+
+use alluvium_core::{Error, Result};
+use datafusion::sql::sqlparser::ast::{self, Expr, Query, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::cursor::{Cursor, is_word, malformed};
+use super::spellings::respell;
+use super::tokens::{self, PlacedHints};
+use super::{Command, Insert, Pattern, Revise, Show};
+
+const QUERY_WORDS: [&str; 5] = ["SELECT", "WITH", "VALUES", "FROM", "TABLE"];
+
+pub(super) struct StatementParser {
+    pub cursor: Cursor,
+    /// Those that no table has taken yet.
+    hints: PlacedHints,
+}
+
+pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Command> {
+    let (tokens, hints) = tokens::prepare(tokens)?;
+    let mut parser = StatementParser { cursor: Cursor::new(tokens), hints };
+    let command = parser.command()?;
+    if !parser.cursor.is_at_end() {
+        return Err(parser.cursor.unexpected("the end of the statement"));
+    }
+    match parser.hints.first_key_value() {
+        Some((place, _)) => Err(Error::invalid_argument(format!(
+            "the OPTIONS hint or AS OF{place} must follow the name of a table that is read or written"
+        ))),
+        None => Ok(command),
+    }
+}
+
+impl StatementParser {
+    fn command(&mut self) -> Result<Command> {
+        if let Some(definition) = self.definition()? {
+            return Ok(Command::Define(definition));
+        }
+        if self.sees_query(0) || *self.cursor.token(0) == Token::LParen {
+            return Ok(Command::Query(ast::Statement::Query(self.query()?).into()));
+        }
+        let cursor = &mut self.cursor;
+        Ok(match () {
+            () if cursor.takes("EXPLAIN") => self.explain()?,
+            () if cursor.takes("INSERT") => Command::Insert(self.insert()?),
+            () if cursor.takes("UPDATE") => Command::Revise(self.update()?.into()),
+            () if cursor.takes("DELETE FROM") => {
+                let table = self.tree(Parser::parse_table_factor)?;
+                Command::Revise(
+                    Revise::Delete { table, condition: self.condition("DELETE")? }.into(),
+                )
+            }
+            () if cursor.sees("MERGE") => {
+                let keyword = cursor.0.next_token();
+                Command::Revise(
+                    Revise::Merge(self.tree(|parser| parser.parse_merge(keyword))?.into()).into(),
+                )
+            }
+            () if cursor.takes("SHOW") => Command::Show(self.show()?),
+            () if cursor.takes("DESCRIBE") || cursor.takes("DESC") => {
+                Command::Show(Show::Columns(cursor.name()?))
+            }
+            () if cursor.takes("CALL") => self.call()?,
+            () if cursor.takes("USE CATALOG") => Command::UseCatalog(cursor.identifier()?),
+            () if cursor.takes("USE") => Command::UseDatabase(cursor.name()?),
+            () if cursor.takes("SET") => self.set()?,
+            () if cursor.takes("RESET") => {
+                Command::Reset((!self.cursor.is_at_end()).then(|| self.setting()).transpose()?)
+            }
+            () if cursor.sees("EXECUTE STATEMENT SET") || cursor.sees("BEGIN STATEMENT SET") => {
+                return Err(Error::unsupported(
+                    "STATEMENT SET is not supported; run its statements one by one",
+                ));
+            }
+            () => return Err(cursor.unsupported("the statement")),
+        })
+    }
+
+    fn sees_query(&self, offset: usize) -> bool {
+        QUERY_WORDS.iter().any(|word| is_word(self.cursor.token(offset), word))
+    }
+
+    /// Has DataFusion's parser read a piece, and gives that its hints and its functions' meanings.
+    pub(super) fn tree<T: VisitMut>(
+        &mut self,
+        parse: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+    ) -> Result<T> {
+        let mut tree = parse(&mut self.cursor.0).map_err(malformed)?;
+        tree.visit(self).break_value().map_or(Ok(tree), Err)
+    }
+
+    pub(super) fn query(&mut self) -> Result<Box<Query>> {
+        self.tree(Parser::parse_query)
+    }
+
+    fn explain(&mut self) -> Result<Command> {
+        let cursor = &mut self.cursor;
+        let (analyze, verbose, _) =
+            (cursor.takes("ANALYZE"), cursor.takes("VERBOSE"), cursor.takes("PLAN FOR"));
+        let query = match () {
+            () if !analyze && self.cursor.takes("INSERT") => self.insert()?.query,
+            () if self.sees_query(0) || *self.cursor.token(0) == Token::LParen => self.query()?,
+            () => {
+                return Err(self.cursor.unsupported(if analyze {
+                    "EXPLAIN ANALYZE"
+                } else {
+                    "EXPLAIN"
+                }));
+            }
+        };
+        Ok(Command::Query(Box::new(ast::Statement::Explain {
+            describe_alias: ast::DescribeAlias::Explain,
+            analyze,
+            verbose,
+            query_plan: false,
+            estimate: false,
+            statement: ast::Statement::Query(query).into(),
+            format: None,
+            options: None,
+        })))
+    }
+
+    fn insert(&mut self) -> Result<Insert> {
+        let cursor = &mut self.cursor;
+        let is_overwrite = cursor.takes("OVERWRITE");
+        if !is_overwrite {
+            cursor.expect("INTO")?;
+        }
+        cursor.takes("TABLE");
+        let table = cursor.name()?;
+        let name_end = cursor.0.get_current_token().span.end;
+        let hints = self.hints.remove(&name_end).unwrap_or_default();
+        if hints.as_of.is_some() {
+            return Err(Error::invalid_argument("an earlier state of a table cannot be written"));
+        }
+        let (mut partition, mut columns) = (Vec::new(), None);
+        loop {
+            let starts_query = self.sees_query(1) || *self.cursor.token(1) == Token::LParen;
+            if partition.is_empty() && self.cursor.takes("PARTITION") {
+                partition = self.cursor.partition()?;
+            } else if columns.is_none() && *self.cursor.token(0) == Token::LParen && !starts_query {
+                columns = Some(self.cursor.list(Cursor::identifier)?);
+            } else {
+                let query = self.query()?;
+                return Ok(Insert {
+                    table,
+                    options: hints.options,
+                    is_overwrite,
+                    partition,
+                    columns,
+                    query,
+                });
+            }
+        }
+    }
+
+    fn update(&mut self) -> Result<Revise> {
+        let (table, mut assignments) = (self.tree(Parser::parse_table_factor)?, Vec::new());
+        self.cursor.expect("SET")?;
+        while assignments.is_empty() || self.cursor.takes_symbol(&Token::Comma) {
+            let column = self.cursor.name()?;
+            self.cursor.expect_symbol(&Token::Eq)?;
+            assignments.push((column, self.tree(Parser::parse_expr)?));
+        }
+        Ok(Revise::Update { table, assignments, condition: self.condition("UPDATE")? })
+    }
+
+    fn condition(&mut self, statement: &str) -> Result<Option<Expr>> {
+        let condition =
+            self.cursor.takes("WHERE").then(|| self.tree(Parser::parse_expr)).transpose()?;
+        match self.cursor.token(0) {
+            Token::Word(_) => Err(self.cursor.unsupported(&format!("{statement} with"))),
+            _ => Ok(condition),
+        }
+    }
+
+    fn show(&mut self) -> Result<Show> {
+        let cursor = &mut self.cursor;
+        let has_parent = |cursor: &mut Cursor| cursor.takes("FROM") || cursor.takes("IN");
+        let pattern = |cursor: &mut Cursor| {
+            let is_negated = cursor.takes("NOT LIKE");
+            let has_pattern = is_negated || cursor.takes("LIKE");
+            has_pattern.then(|| cursor.text().map(|text| Pattern { text, is_negated })).transpose()
+        };
+        let only_views = cursor.takes("VIEWS");
+        Ok(match () {
+            () if only_views || cursor.takes("TABLES") => {
+                let database = has_parent(cursor).then(|| cursor.name()).transpose()?;
+                Show::Tables { database, pattern: pattern(cursor)?, only_views }
+            }
+            () if cursor.takes("DATABASES") => {
+                let catalog = has_parent(cursor).then(|| cursor.identifier()).transpose()?;
+                Show::Databases { catalog, pattern: pattern(cursor)? }
+            }
+            () if cursor.takes("CATALOGS") => Show::Catalogs,
+            () if cursor.takes("CURRENT CATALOG") => Show::CurrentCatalog,
+            () if cursor.takes("CURRENT DATABASE") => Show::CurrentDatabase,
+            () if cursor.takes("COLUMNS FROM") || cursor.takes("COLUMNS IN") => {
+                Show::Columns(cursor.name()?)
+            }
+            () if cursor.takes("CREATE TABLE") => Show::CreateTable(cursor.name()?),
+            () if cursor.takes("PARTITIONS") => {
+                let table = cursor.name()?;
+                Show::Partitions(
+                    table,
+                    if cursor.takes("PARTITION") { cursor.partition()? } else { Vec::new() },
+                )
+            }
+            () if cursor.takes("PROCEDURES") => {
+                has_parent(cursor).then(|| cursor.name()).transpose()?;
+                Show::Procedures
+            }
+            () if cursor.takes("CREATE") => return Err(cursor.unsupported("SHOW CREATE")),
+            () => return Err(cursor.unsupported("SHOW")),
+        })
+    }
+
+    fn call(&mut self) -> Result<Command> {
+        let procedure = self.cursor.name()?;
+        let arguments = self.cursor.list(|cursor| {
+            let name =
+                (*cursor.token(1) == Token::RArrow).then(|| cursor.identifier()).transpose()?;
+            cursor.takes_symbol(&Token::RArrow);
+            Ok((name, cursor.literal()?))
+        })?;
+        Ok(Command::Call { procedure, arguments })
+    }
+
+    fn set(&mut self) -> Result<Command> {
+        if self.cursor.is_at_end() {
+            return Ok(Command::Show(Show::Settings));
+        }
+        let key = self.setting()?;
+        self.cursor.expect_symbol(&Token::Eq)?;
+        Ok(Command::Set(key, self.setting()?))
+    }
+
+    /// Flink's client also takes keys and values without quotes.
+    fn setting(&mut self) -> Result<String> {
+        let mut text = String::new();
+        while !matches!(self.cursor.token(0), Token::Eq | Token::EOF) {
+            match self.cursor.token(0) {
+                Token::SingleQuotedString(_) if text.is_empty() => return self.cursor.text(),
+                _ => text += &self.cursor.0.next_token().to_string(),
+            }
+        }
+        if text.is_empty() {
+            Err(self.cursor.unexpected("text in single quotes"))
+        } else {
+            Ok(text)
+        }
+    }
+}
+
+impl VisitorMut for StatementParser {
+    type Break = Error;
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        let TableFactor::Table { name, alias, with_hints, partitions, args: None, .. } = table
+        else {
+            return ControlFlow::Continue(());
+        };
+        if !with_hints.is_empty() || !partitions.is_empty() {
+            return ControlFlow::Break(Error::unsupported(
+                "WITH and PARTITION after a table's name are not supported",
+            ));
+        }
+        let last = name.0.last().and_then(|part| part.as_ident());
+        for identifier in last.into_iter().chain(alias.iter().map(|alias| &alias.name)) {
+            with_hints.extend(self.hints.remove(&identifier.span.end).unwrap_or_default().encode());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
+        match respell(expression) {
+            Ok(Some(respelled)) => *expression = respelled,
+            Ok(None) => {}
+            Err(error) => return ControlFlow::Break(error),
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,93 @@
+//! The source of a statement's pipeline: a thread that turns the query's rows into the table's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium::Table;
+use alluvium_core::{Error, ErrorKind, Result, Revision, RowKind, catch_panic};
+use alluvium_runtime::{Pipeline, Progress, RowOrigin, Source, SourceBatch, SourceEvent};
+use arrow::array::RecordBatch;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+
+use crate::{Rows, Session};
+
+const IDLE_TIME: Duration = Duration::from_millis(100);
+
+enum Message {
+    Rows(RecordBatch, Option<Vec<RowKind>>),
+    End(Result<Option<Revision>>),
+}
+
+pub(super) struct Outlet(Sender<Message>);
+
+struct Feed {
+    table: Arc<str>,
+    schema_id: i64,
+    messages: Receiver<Message>,
+    revision: Option<Revision>,
+}
+
+/// Runs the pipeline on what `convert` sends.
+pub(super) fn run(
+    session: &Session,
+    table: &Table,
+    pipeline: Pipeline,
+    rows: Rows,
+    convert: impl FnOnce(Rows, &Outlet) -> Result<Option<Revision>> + Send + 'static,
+) -> Result<Progress> {
+    session.interrupter.watch_job(pipeline.control(), rows.is_endless())?;
+    let ((sender, messages), _stopper) = (bounded(1), rows.stopper());
+    session.executor.start(move |_| {
+        let outlet = Outlet(sender);
+        let end = catch_panic(ErrorKind::Internal, || convert(rows, &outlet));
+        // The pipeline may have ended first.
+        let _ = outlet.0.send(Message::End(end));
+    })?;
+    pipeline.run(Feed {
+        table: table.name().into(),
+        schema_id: table.schema().id,
+        messages,
+        revision: None,
+    })
+}
+
+impl Outlet {
+    /// Without kinds, the rows are inserts.
+    pub(super) fn send(&self, rows: RecordBatch, kinds: Option<Vec<RowKind>>) -> Result<()> {
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
+        self.0
+            .send(Message::Rows(rows, kinds))
+            .map_err(|_| Error::new(ErrorKind::Cancelled, "the write has ended"))
+    }
+}
+
+impl Source for Feed {
+    /// No statement commits by a number of rows, so a batch is never too long.
+    fn next_event(&mut self, _: usize) -> Result<SourceEvent> {
+        match self.messages.recv_timeout(IDLE_TIME) {
+            Ok(Message::Rows(rows, kinds)) => {
+                let (table, schema_id) = (self.table.clone(), self.schema_id);
+                Ok(SourceEvent::Rows(SourceBatch {
+                    table,
+                    schema_id,
+                    rows,
+                    kinds,
+                    origin: RowOrigin::Computed,
+                }))
+            }
+            Ok(Message::End(end)) => {
+                end.map(|revision| self.revision = revision).map(|()| SourceEvent::End)
+            }
+            Err(RecvTimeoutError::Timeout) => Ok(SourceEvent::Idle),
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(Error::internal("the statement's rows broke off"))
+            }
+        }
+    }
+
+    fn revision(&mut self) -> Option<Revision> {
+        self.revision.take()
+    }
+}

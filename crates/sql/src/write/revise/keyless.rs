@@ -1,0 +1,232 @@
+//! Without a key, a change takes the old row out of its file: by a deletion vector, or by writing
+//! the file's other rows again. The changes come in the order of the rows.
+//!
+//! A queue keeps its order, so there an updated row takes the old one's place, and all later files
+//! of the bucket are written again too.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium::Table;
+use alluvium_core::options::TableKind;
+use alluvium_core::{BucketId, Error, Removal, Result};
+use alluvium_format::DeletionVectors;
+use alluvium_read::{ScanPlan, ScanRequest, TableRead, Threads};
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::interleave;
+use arrow::datatypes::Int64Type;
+
+use super::changes::{Action, Changes};
+use crate::provider::RowNumbers;
+use crate::write::feed::Outlet;
+
+pub(super) struct FileEditor {
+    table: Table,
+    numbers: Arc<RowNumbers>,
+    /// One part for each file. `None` where vectors are used.
+    rewritten: Option<ScanPlan>,
+    open: Option<OpenFile>,
+    buckets: BTreeMap<BucketId, (Removal, DeletionVectors)>,
+}
+
+struct OpenFile {
+    index: usize,
+    batches: TableRead,
+    /// Rows that are read but not yet sent, with their numbers last.
+    rest: Option<RecordBatch>,
+}
+
+impl FileEditor {
+    pub(super) fn new(
+        table: &Table,
+        request: &ScanRequest,
+        numbers: Arc<RowNumbers>,
+    ) -> Result<Self> {
+        let uses_vectors =
+            table.store().options().deletion_vectors.is_enabled && table.kind() != TableKind::Queue;
+        let rewritten = (!uses_vectors).then(|| request.plan(table.store())).transpose()?;
+        for (position, part) in rewritten.iter().flat_map(ScanPlan::parts).enumerate() {
+            if numbers.index_of(&part)? != position {
+                return Err(Error::internal("two plans of one snapshot differ"));
+            }
+        }
+        Ok(Self { table: table.clone(), numbers, rewritten, open: None, buckets: BTreeMap::new() })
+    }
+
+    pub(super) fn apply(&mut self, changes: &Changes, outlet: &Outlet) -> Result<()> {
+        let stored_count =
+            changes.actions.iter().take_while(|action| **action != Action::Insert).count();
+        let row_numbers =
+            &changes.stored.column(0).as_primitive::<Int64Type>().values()[..stored_count];
+        let mut start = 0;
+        while start < stored_count {
+            let index = self.numbers.file_of(row_numbers[start]);
+            let file = &self.numbers.clone().files[index];
+            let end = row_numbers.partition_point(|&number| number < file.end_number());
+            if self.rewritten.is_some() {
+                self.rewrite(index, changes, start..end, outlet)?;
+            } else {
+                let (removal, vectors) = self.bucket_of(index)?;
+                vectors.mark(
+                    &file.meta.file_name,
+                    row_numbers[start..end]
+                        .iter()
+                        .map(|number| (number - file.first_number) as u64),
+                );
+                if removal.marked_files.last() != Some(&file.meta) {
+                    removal.marked_files.push(file.meta.clone());
+                }
+            }
+            start = end;
+        }
+        let Some(new) = &changes.new else { return Ok(()) };
+        if self.rewritten.is_none() {
+            outlet.send(changes.with_action(Action::Update, new)?, None)?;
+        }
+        if stored_count < changes.actions.len() {
+            self.move_to(None, outlet)?;
+        }
+        outlet.send(changes.with_action(Action::Insert, new)?, None)
+    }
+
+    pub(super) fn finish(mut self, outlet: &Outlet) -> Result<Vec<Removal>> {
+        self.move_to(None, outlet)?;
+        let store = self.table.store();
+        let finish = |(mut removal, mut vectors): (Removal, DeletionVectors)| {
+            let is_empty = |file: &mut Arc<alluvium_core::DataFileMeta>| {
+                vectors
+                    .of(&file.file_name)
+                    .is_some_and(|vector| vector.row_count() == file.row_count)
+            };
+            let emptied: Vec<_> = removal.marked_files.extract_if(.., is_empty).collect();
+            removal.removed_files.extend(emptied);
+            removal.removed_files.iter().for_each(|file| vectors.remove(&file.file_name));
+            if !removal.marked_files.is_empty() || !removal.known_vector_files.is_empty() {
+                removal.new_vector_files =
+                    Some(Vec::from_iter(vectors.write(store, &removal.bucket)?.map(Arc::new)));
+            }
+            Ok(removal)
+        };
+        self.buckets.into_values().map(finish).collect()
+    }
+
+    fn bucket_of(&mut self, file: usize) -> Result<&mut (Removal, DeletionVectors)> {
+        use std::collections::btree_map::Entry;
+        let split = &self.numbers.files[file].split;
+        Ok(match self.buckets.entry(split.bucket.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let removal = Removal {
+                    bucket: split.bucket.clone(),
+                    total_buckets: split.total_buckets,
+                    removed_files: Vec::new(),
+                    marked_files: Vec::new(),
+                    known_vector_files: split.vector_files.clone(),
+                    new_vector_files: None,
+                };
+                place.insert((
+                    removal,
+                    DeletionVectors::read(self.table.store(), &split.vector_files)?,
+                ))
+            }
+        })
+    }
+
+    /// Sends a file's rows up to the last of these changes.
+    fn rewrite(
+        &mut self,
+        index: usize,
+        changes: &Changes,
+        mut pending: std::ops::Range<usize>,
+        outlet: &Outlet,
+    ) -> Result<()> {
+        self.move_to(Some(index), outlet)?;
+        let changed_numbers = changes.stored.column(0).as_primitive::<Int64Type>();
+        while !pending.is_empty() {
+            let rows = self
+                .next_rows()?
+                .ok_or_else(|| Error::internal("a changed row is not in its file"))?;
+            let (numbers, mut picks, mut taken_count) =
+                (rows.column(rows.num_columns() - 1).as_primitive::<Int64Type>(), Vec::new(), 0);
+            while taken_count < rows.num_rows() && !pending.is_empty() {
+                if numbers.value(taken_count) != changed_numbers.value(pending.start) {
+                    picks.push((0, taken_count));
+                } else {
+                    picks.extend(
+                        (changes.actions[pending.start] == Action::Update)
+                            .then_some((1, pending.start)),
+                    );
+                    pending.start += 1;
+                }
+                taken_count += 1;
+            }
+            let column = |(column, field): (usize, &alluvium_core::Field)| {
+                let sources: Vec<&dyn Array> = [&rows]
+                    .into_iter()
+                    .chain(&changes.new)
+                    .map(|batch| batch.column(column).as_ref())
+                    .collect();
+                Ok((field.name.clone(), interleave(&sources, &picks)?))
+            };
+            let columns = self
+                .table
+                .schema()
+                .fields
+                .iter()
+                .enumerate()
+                .map(column)
+                .collect::<Result<Vec<_>>>()?;
+            outlet.send(RecordBatch::try_from_iter(columns)?, None)?;
+            self.open.iter_mut().for_each(|open| {
+                open.rest = Some(rows.slice(taken_count, rows.num_rows() - taken_count))
+            });
+        }
+        Ok(())
+    }
+
+    /// Sends what remains before a file, or before the end, and opens that file.
+    fn move_to(&mut self, target: Option<usize>, outlet: &Outlet) -> Result<()> {
+        loop {
+            let current = self.open.as_ref().map(|open| open.index);
+            if current == target {
+                return Ok(());
+            }
+            while let Some(mut rows) = self.next_rows()? {
+                rows.remove_column(rows.num_columns() - 1);
+                outlet.send(rows, None)?;
+            }
+            let files = &self.numbers.files;
+            let follows = |next: &usize| {
+                files
+                    .get(*next)
+                    .is_some_and(|file| file.split.bucket == files[next - 1].split.bucket)
+            };
+            let next_of_queue = current
+                .map(|index| index + 1)
+                .filter(|next| self.table.kind() == TableKind::Queue && follows(next));
+            self.open = next_of_queue.or(target).map(|index| self.open_file(index)).transpose()?;
+        }
+    }
+
+    fn open_file(&mut self, index: usize) -> Result<OpenFile> {
+        let file = self.numbers.files[index].meta.clone();
+        self.bucket_of(index)?.0.removed_files.push(file);
+        let plan =
+            self.rewritten.as_ref().ok_or_else(|| Error::internal("no file is rewritten"))?;
+        Ok(OpenFile {
+            index,
+            batches: plan.read_parts(index..index + 1, Threads::Shared)?,
+            rest: None,
+        })
+    }
+
+    fn next_rows(&mut self) -> Result<Option<RecordBatch>> {
+        let Some(open) = &mut self.open else { return Ok(None) };
+        match open.rest.take().filter(|rest| rest.num_rows() > 0) {
+            Some(rest) => Ok(Some(rest)),
+            None => {
+                open.batches.next().map(|batch| self.numbers.apply(open.index, batch?)).transpose()
+            }
+        }
+    }
+}
