@@ -24,6 +24,7 @@ mod random_histories;
 mod random_tables;
 mod recovery;
 mod schema_evolution;
+mod sql;
 mod streams;
 mod support;
 mod upkeep;

@@ -10,6 +10,8 @@ mod printing;
 mod reading;
 mod readme;
 mod reference_case;
+#[cfg(feature = "sql")]
+mod sql;
 mod support;
 mod upkeep;
 mod usage;

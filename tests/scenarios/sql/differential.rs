@@ -1,0 +1,125 @@
+//! Random statements over several batches and files, beside a model and beside plans without
+//! pushdown or lookups.
+
+use alluvium_sql::Session;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::query;
+use crate::support::Warehouse;
+
+#[test]
+fn a_queue_keeps_its_order_through_changes_and_other_tables_their_rows() {
+    let kinds = [
+        ") WITH ('bucket' = '1', 'bucket-key' = 'k')",
+        ") WITH ('file.format' = 'orc')",
+        ") WITH ('deletion-vectors.enabled' = 'true')",
+        ") WITH ('deletion-vectors.enabled' = 'true', 'file.format' = 'avro')",
+        ", PRIMARY KEY (k) NOT ENFORCED) WITH ('bucket' = '2')",
+    ];
+    for (seed, kind) in (0..).zip(kinds) {
+        let (warehouse, mut rng, mut model) =
+            (Warehouse::new(), StdRng::seed_from_u64(seed), Vec::<(i64, i64)>::new());
+        let mut session = Session::new(warehouse.catalog.clone()).unwrap();
+        session.run(&format!("CREATE TABLE t (k BIGINT, v BIGINT{kind}")).unwrap();
+        let mut next_key = 0;
+        for step in 0..9 {
+            let (divisor, least) = (rng.random_range(1..9), rng.random_range(0..=next_key));
+            let most = least + rng.random_range(0..15_000);
+            let (condition, is_hit) =
+                (format!("k BETWEEN {least} AND {most} AND k % {divisor} = 0"), |k: i64| {
+                    (least..=most).contains(&k) && k % divisor == 0
+                });
+            let statement = match step % 3 {
+                0 => {
+                    let keys = next_key..next_key + rng.random_range(9_000..20_000);
+                    model.extend(keys.clone().map(|k| (k, 0)));
+                    next_key = keys.end;
+                    format!(
+                        "INSERT INTO t SELECT value, 0 FROM range({}, {})",
+                        keys.start, keys.end
+                    )
+                }
+                1 => {
+                    model.retain(|row| !is_hit(row.0));
+                    format!("DELETE FROM t WHERE {condition}")
+                }
+                _ => {
+                    model.iter_mut().filter(|row| is_hit(row.0)).for_each(|row| row.1 += row.0);
+                    format!("UPDATE t SET v = v + k WHERE {condition}")
+                }
+            };
+            session.run(&statement).unwrap();
+        }
+        let rows = query(
+            &mut session,
+            if seed == 0 { "SELECT * FROM t" } else { "SELECT * FROM t ORDER BY k" },
+        );
+        assert!(rows == Vec::from_iter(model.iter().map(|(k, v)| format!("{k} {v}"))), "{kind}");
+        assert_eq!(query(&mut session, "SELECT count(*) FROM t"), [model.len().to_string()]);
+    }
+}
+
+#[test]
+fn pushdown_and_lookups_change_no_result() {
+    let (warehouse, mut rng) = (Warehouse::new(), StdRng::seed_from_u64(7));
+    let mut session = Session::new(warehouse.catalog.clone()).unwrap();
+    let mut pick = |choices: &[&'static str]| choices[rng.random_range(0..choices.len())];
+    let (floats, texts) = (
+        ["NULL", "0e0", "-0e0", "1.5", "-2", "CAST('NaN' AS DOUBLE)"],
+        ["NULL", "''", "'a'", "'ab'", "'a%'", "'b'"],
+    );
+    let keys = ["1", "2", "3", "4", "5", "6", "7", "8"];
+    session.run("CREATE TABLE t (k INT PRIMARY KEY NOT ENFORCED, f DOUBLE, s STRING) WITH ('bucket' = '2', 'write-only' = 'true')").unwrap();
+    for _ in 0..6 {
+        let rows =
+            [(); 3].map(|()| format!("({}, {}, {})", pick(&keys), pick(&floats), pick(&texts)));
+        session.run(&format!("INSERT INTO t VALUES {}", rows.join(", "))).unwrap();
+    }
+    let mut lookup_count = 0;
+    for _ in 0..120 {
+        let tests = [(); 2].map(|()| {
+            let (column, values) =
+                [("t.k", &keys[..]), ("f", &floats), ("s", &texts)][pick(&["", " ", "  "]).len()];
+            match pick(&["=", "<>", "<", ">=", "IN", "NOT IN", "IS NULL", "LIKE"]) {
+                operator @ ("IN" | "NOT IN") => {
+                    format!("{column} {operator} ({})", [(); 4].map(|()| pick(values)).join(", "))
+                }
+                "IS NULL" => format!("{column} IS NULL"),
+                "LIKE" => format!("s LIKE {}", pick(&texts)),
+                operator => format!("{column} {operator} {}", pick(values)),
+            }
+        });
+        let condition =
+            format!("{} ({} {} {})", pick(&["", "NOT"]), tests[0], pick(&["AND", "OR"]), tests[1]);
+        let probes = format!("(VALUES ({}), ({}), (9), (NULL)) p(k)", pick(&keys), pick(&keys));
+        let form = match pick(&[
+            "",
+            "JOIN",
+            "LEFT JOIN",
+            "RIGHT JOIN",
+            "FULL JOIN",
+            "LEFT SEMI JOIN",
+            "LEFT ANTI JOIN",
+        ]) {
+            "" => format!("SELECT * FROM TABLE t WHERE {condition}"),
+            join if pick(&["", " "]).is_empty() => {
+                format!("SELECT * FROM {probes} {join} TABLE t ON p.k = t.k AND {condition}")
+            }
+            join => format!("SELECT * FROM TABLE t {join} {probes} ON p.k = t.k AND {condition}"),
+        };
+        // Nothing is pushed through a limit.
+        let [direct, fenced] =
+            ["t", "(SELECT * FROM t LIMIT 1000)"].map(|table| form.replace("TABLE", table));
+        lookup_count += usize::from(
+            query(&mut session, &format!("EXPLAIN {direct}"))[0].contains("PaimonLookupJoin"),
+        );
+        let [actual, expected] = [&direct, &fenced].map(|text| {
+            let mut rows = query(&mut session, text);
+            rows.sort();
+            rows
+        });
+        assert_eq!(actual, expected, "{direct}");
+    }
+    assert!(lookup_count > 20, "{lookup_count}");
+}
