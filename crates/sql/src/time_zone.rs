@@ -1,5 +1,6 @@
 //! The session's time zone, in which an instant has a date and a time of day.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result, excerpt};
@@ -11,6 +12,20 @@ use chrono::{DateTime, Local, Offset, TimeZone as _};
 pub(crate) struct TimeZone {
     name: Arc<str>,
     rules: Tz,
+}
+
+impl PartialEq for TimeZone {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for TimeZone {}
+
+impl Hash for TimeZone {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
 }
 
 impl TimeZone {

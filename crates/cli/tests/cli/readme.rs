@@ -10,7 +10,10 @@ fn the_first_command_shows_the_samples_final_state() {
     let shell = Shell::new();
     shell.save("samples/orders.csv", SAMPLE);
     let readme = README.replace("\\\n", " ");
-    let command = readme.lines().find_map(|line| line.strip_prefix("cargo run -- ")).unwrap();
+    let command = readme
+        .lines()
+        .find_map(|line| line.strip_prefix("cargo run --no-default-features -- "))
+        .unwrap();
     let shown = shell.ok(command);
     let documented: Vec<_> = README.lines().filter(|line| line.starts_with('│')).collect();
     assert!(documented.len() > 1 && documented.iter().all(|line| shown.contains(line)), "{shown}");

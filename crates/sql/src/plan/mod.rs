@@ -1,7 +1,9 @@
 //! Plans one statement's query with DataFusion.
 
 mod dialect;
+mod floats;
 mod relations;
+mod row_cast;
 
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use alluvium_core::{Error, Result};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
+use datafusion::optimizer::Analyzer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Query};
@@ -39,7 +42,10 @@ impl<'a> Planner<'a> {
         let partition_count =
             if purpose == Purpose::Write { 1 } else { session.context.thread_count() };
         let zone = session.settings.time_zone()?;
+        let mut analyzer_rules = Analyzer::new().rules;
+        analyzer_rules.insert(0, Arc::new(floats::FloatsPrevail));
         let mut builder = SessionStateBuilder::new()
+            .with_analyzer_rules(analyzer_rules)
             .with_config(session.settings.datafusion(partition_count)?)
             .with_runtime_env(session.resources.clone())
             .with_default_features()
@@ -51,6 +57,7 @@ impl<'a> Planner<'a> {
             .for_each(|all| all.rules.insert(1, Arc::new(RunningAggregateRule)));
         let mut state = builder.build();
         state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
+        state.register_udf(Arc::new(row_cast::RowCast::new(zone.clone()).into())).map_err(own)?;
         state.mark_start_execution();
         let relations = Arc::new(Relations::new(session.clone(), state.clone(), zone));
         state.register_relation_planner(relations.clone()).map_err(own)?;
@@ -73,9 +80,7 @@ impl<'a> Planner<'a> {
         let mut state = self.state.clone();
         let mut plan = logical_plan(&state, statement)?;
         if self.relations.has_endless_source() {
-            state
-                .register_udf(dialect::running_clock(self.relations.zone()).into())
-                .map_err(own)?;
+            state = self.endless_state()?;
             plan = logical_plan(&state, statement)?;
         }
         self.session.executor.wait(async {
@@ -86,6 +91,18 @@ impl<'a> Planner<'a> {
                 error => error,
             })
         })
+    }
+
+    fn endless_state(&self) -> Result<SessionState> {
+        // A limit that is pushed into another operator no longer marks the rows as ending.
+        let mut rules = self.state.physical_optimizers().to_vec();
+        rules.retain(|rule| rule.name() != "LimitPushdown");
+        let mut state = SessionStateBuilder::new_from_existing(self.state.clone())
+            .with_physical_optimizer_rules(rules)
+            .build();
+        state.mark_start_execution();
+        state.register_udf(dialect::running_clock(self.relations.zone()).into()).map_err(own)?;
+        Ok(state)
     }
 
     pub(crate) fn rows(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Rows> {

@@ -1,6 +1,7 @@
 //! Flink's statements. Queries and expressions are left to DataFusion's parser; the rest is parsed
 //! here, because that parser has no Flink dialect.
 
+mod column_names;
 mod cursor;
 mod definition;
 mod hints;

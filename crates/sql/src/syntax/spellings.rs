@@ -1,8 +1,8 @@
 //! Flink's functions and literals, in DataFusion's terms.
 
-use alluvium_core::{Error, Result};
+use alluvium_core::{DataType as PaimonType, Error, Result, TypeKind};
 use datafusion::sql::sqlparser::ast::{
-    CastKind, CharacterLength, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    AccessExpr, CastKind, CharacterLength, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArguments, Value,
 };
 
@@ -89,6 +89,22 @@ pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
                     .map(Some);
             }
         }
+        Expr::Cast { data_type: DataType::Custom(name, _), kind: CastKind::Cast, expr, .. } => {
+            let written = name.0[0].as_ident().map_or("", |name| &name.value);
+            if written.parse::<PaimonType>().is_ok_and(|parsed| has_row(&parsed.kind)) {
+                let arguments = vec![(**expr).clone(), text(written.into())];
+                return Template::of(arguments).expression("row_cast($1, $2)").map(Some);
+            }
+        }
+        // After a subscript, DataFusion takes a field's name only as text.
+        Expr::CompoundFieldAccess { access_chain, .. } => {
+            let is_dot = |access: &&mut AccessExpr| matches!(access, AccessExpr::Dot(_));
+            for access in access_chain.iter_mut().skip_while(is_dot) {
+                if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                    *access = AccessExpr::Dot(text(name.value.clone()));
+                }
+            }
+        }
         _ => {}
     }
     Ok(None)
@@ -138,6 +154,10 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
         None => return Err(Error::unsupported(format!("{name} takes only a constant pattern"))),
     }
     Template::of(arguments).expression(body).map(Some)
+}
+
+fn has_row(kind: &TypeKind) -> bool {
+    matches!(kind, TypeKind::Row(_)) || kind.members().iter().any(|member| has_row(&member.kind))
 }
 
 fn text(text: String) -> Expr {

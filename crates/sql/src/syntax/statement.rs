@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{self, Expr, Query, TableFactor, VisitMut, 
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::column_names::name_repeated_items;
 use super::cursor::{Cursor, is_word, malformed};
 use super::spellings::respell;
 use super::tokens::{self, PlacedHints};
@@ -273,6 +274,11 @@ impl VisitorMut for StatementParser {
         for identifier in last.into_iter().chain(alias.iter().map(|alias| &alias.name)) {
             with_hints.extend(self.hints.remove(&identifier.span.end).unwrap_or_default().encode());
         }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        name_repeated_items(select);
         ControlFlow::Continue(())
     }
 
