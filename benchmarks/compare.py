@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import index_memory
+import queries
 import reads
 import tail_latency
 from engines import Alluvium, Engine, Java, Job, Usage
@@ -48,7 +49,7 @@ CASES = {
     "partitions-dynamic": Case("partitions", NO_BUCKETS, ["order_id", "region"]),
     "partitions-append": Case("partitions", NO_BUCKETS, []),
 }
-OTHER_CASES = ["index-memory", "reads", "tail"]
+OTHER_CASES = ["index-memory", "reads", "sql", "tail"]
 DEFAULT_CASES = ["upsert", "load"]
 
 
@@ -140,6 +141,9 @@ def main() -> None:
     if "reads" in arguments.cases:
         inputs = inputs_of("upsert", arguments.rows, scratch)
         reads.report(alluvium, java, inputs, scratch, arguments.repeat)
+    if "sql" in arguments.cases:
+        inputs = inputs_of("upsert", arguments.rows, scratch)
+        queries.report(alluvium, inputs, scratch, arguments.repeat)
     if "tail" in arguments.cases:
         print(tail_latency.report(alluvium, scratch / "table"))
 
