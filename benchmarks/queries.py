@@ -1,5 +1,7 @@
-"""Grouped aggregates over the compacted `upsert` table, beside DataFusion on the same rows as a plain
-Parquet file. Both run in `alluvium sql`, which leaves a Parquet file to DataFusion's own reader."""
+"""Grouped aggregates over the compacted `upsert` table, beside the same rows as plain Parquet.
+
+Both run in `alluvium sql`, which leaves a Parquet file to DataFusion's own reader.
+"""
 
 import json
 import os
