@@ -46,7 +46,7 @@ fn javas_rows(name: &str, table: &Table) -> Inputs {
 /// Java's rows in our spelling. They pass only the text parser, not the table's files.
 fn expected(name: &str, table: &Table) -> Vec<String> {
     use alluvium_runtime::{Source, SourceEvent};
-    let mut source = alluvium_connectors::FileSource::new(table, javas_rows(name, table));
+    let mut source = alluvium_connectors::FileSource::new(table, javas_rows(name, table)).unwrap();
     let Ok(SourceEvent::Rows(batch)) = source.next_event(usize::MAX) else {
         panic!("{name} has rows")
     };

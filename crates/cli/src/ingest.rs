@@ -1,8 +1,8 @@
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use alluvium::{Context, Error, OverwriteScope, Result, Table, TableLocation};
+use alluvium::{Context, Error, OverwriteScope, Result, TableLocation};
 use alluvium_connectors::{Format, Ingest, IngestJob, InputOptions, Inputs, TableSpec};
-use alluvium_runtime::{CommitPolicy, Job, JobControl, Progress};
+use alluvium_runtime::{CommitPolicy, Job, Progress};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -20,6 +20,7 @@ pub(crate) fn run(
     shows_progress: bool,
 ) -> Result<()> {
     let (start, show, prints_json) = (Instant::now(), command.show, command.json);
+    let dead_letter = command.dead_letter.clone();
     let job = request(command, location, options, context)?.plan()?;
     let (table, creates_table, control) = (job.table.clone(), job.creates_table, job.control());
     let (signalled, commits_on_signal) = (job.control(), job.commits_on_signal);
@@ -27,10 +28,26 @@ pub(crate) fn run(
         move || if commits_on_signal { signalled.stop() } else { signalled.cancel() },
     )?;
 
-    let progress = run_with_bar(job, shows_progress)
-        .map_err(|error| with_state(&error, control.progress()))?;
+    let input = job.input_progress();
+    let outcome = run_with_bar(job, shows_progress);
+    let dead_letter_count = input.dead_letter_count();
+    if let Some(path) = dead_letter.filter(|_| dead_letter_count > 0) {
+        let records = counted(dead_letter_count, "bad record");
+        terminal::note(&format!("Set {records} aside in {}", path.display()));
+    }
+    let progress = outcome.map_err(|error| with_state(&error, control.progress()))?;
     if prints_json {
-        return terminal::print(&json_summary(&table, creates_table, &control, start.elapsed()));
+        let summary = json!({
+            "table": table.name(),
+            "created": creates_table,
+            "rows": progress.committed_row_count,
+            "dead_letters": dead_letter_count,
+            "commits": progress.commit_count,
+            "snapshot": progress.snapshot_id,
+            "stopped": control.is_stopping(),
+            "seconds": start.elapsed().as_secs_f64(),
+        });
+        return terminal::print(&summary.to_string());
     }
     if creates_table {
         let fields = &table.schema().fields;
@@ -74,6 +91,10 @@ fn request(
         skip_line_count: command.skip_lines,
         null_text: command.null,
         encoding: command.encoding,
+        decimal_mark: command.decimal_mark,
+        date_order: command.date_order,
+        numeric_dates: command.numeric_dates,
+        dead_letter: command.dead_letter,
         resumes_repaired: command.resume_repaired,
     };
     Ok(Ingest {
@@ -129,18 +150,4 @@ fn with_state(error: &Error, progress: Progress) -> Error {
         (None, _) => String::new(),
     };
     Error::new(error.kind(), format!("{error}{state}"))
-}
-
-fn json_summary(table: &Table, created: bool, control: &JobControl, elapsed: Duration) -> String {
-    let progress = control.progress();
-    json!({
-        "table": table.name(),
-        "created": created,
-        "rows": progress.committed_row_count,
-        "commits": progress.commit_count,
-        "snapshot": progress.snapshot_id,
-        "stopped": control.is_stopping(),
-        "seconds": elapsed.as_secs_f64(),
-    })
-    .to_string()
 }

@@ -1,6 +1,5 @@
-use std::io::{self, Read};
+use std::io::Read;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium::{Context, Table};
 use alluvium_core::cast::{find_field, match_names};
@@ -9,15 +8,19 @@ use alluvium_format::ParquetBatches;
 use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
 use arrow::array::RecordBatch;
 
+use crate::dead_letters::DeadLetters;
 use crate::input::{Content, Input, bad_parquet};
 use crate::ledger::Ledger;
+use crate::spellings::{Conventions, Spellings};
 use crate::text::{JsonValues, TextEvent, TextReader};
-use crate::{Format, InputOptions, Inputs, printable};
+use crate::{Format, InputOptions, InputProgress, Inputs, printable};
 
 /// Reads inputs one after another, for one table.
 pub struct FileSource {
     target: Target,
     options: InputOptions,
+    conventions: Conventions,
+    dead_letters: Option<DeadLetters>,
     unopened: std::vec::IntoIter<Input>,
     open: Option<(Arc<str>, OpenInput)>,
     /// Silences the open input, if it is a pipe.
@@ -40,7 +43,7 @@ pub(crate) struct Target {
 
 enum OpenInput {
     Parquet(ParquetInput),
-    Text(TextReader),
+    Text(Box<TextReader>, Box<Spellings>),
 }
 
 struct ParquetInput {
@@ -51,38 +54,8 @@ struct ParquetInput {
     bytes_per_row: f64,
 }
 
-/// How much of the input has been read. Clones show the same.
-#[derive(Debug, Clone)]
-pub struct InputProgress {
-    read_bytes: Arc<AtomicU64>,
-    total_bytes: Option<u64>,
-}
-
-impl InputProgress {
-    pub fn read_bytes(&self) -> u64 {
-        self.read_bytes.load(Relaxed)
-    }
-
-    /// `None` if an input is a pipe.
-    pub fn total_bytes(&self) -> Option<u64> {
-        self.total_bytes
-    }
-
-    fn add(&self, size_bytes: u64) {
-        self.read_bytes.fetch_add(size_bytes, Relaxed);
-    }
-}
-
-struct Counted<R>(R, InputProgress);
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| self.1.add(count as u64))
-    }
-}
-
 impl FileSource {
-    pub fn new(table: &Table, inputs: Inputs) -> Self {
+    pub fn new(table: &Table, inputs: Inputs) -> Result<Self> {
         let (schema, context) = (table.schema(), table.store().context().clone());
         let target = Target {
             table: table.name().into(),
@@ -90,7 +63,11 @@ impl FileSource {
             fields: schema.fields.clone(),
             context,
         };
-        Self::of_target(target, inputs)
+        let mut source = Self::of_target(target, inputs);
+        if let Some(path) = &source.options.dead_letter {
+            source.dead_letters = Some(DeadLetters::open(path, table, source.progress())?);
+        }
+        Ok(source)
     }
 
     pub(crate) fn of_target(target: Target, inputs: Inputs) -> Self {
@@ -98,13 +75,15 @@ impl FileSource {
         Self {
             target,
             options: inputs.options,
+            conventions: inputs.conventions,
+            dead_letters: None,
             unopened: inputs.list.into_iter(),
             open: None,
             pipe_switch: None,
             is_stopped: false,
             ledger: None,
             skip_row_count: 0,
-            progress: InputProgress { read_bytes: Arc::default(), total_bytes },
+            progress: InputProgress::new(total_bytes),
         }
     }
 
@@ -145,9 +124,11 @@ impl FileSource {
             }
             _ => Box::new(input.open_file()?),
         };
-        let bytes = Counted(bytes, self.progress.clone());
-        TextReader::new(&input.name, input.format, bytes, &self.options, JsonValues::Text)
-            .map(OpenInput::Text)
+        let (bytes, fields) = (self.progress.counting(bytes), &self.target.fields);
+        let reader =
+            TextReader::new(&input.name, input.format, bytes, &self.options, JsonValues::Text)?;
+        let spellings = Spellings::new(&self.options, input.format, fields, &self.conventions);
+        Ok(OpenInput::Text(reader.for_fields(fields).into(), spellings.into()))
     }
 
     fn rows(&self, rows: RecordBatch, origin: RowOrigin) -> SourceEvent {
@@ -199,15 +180,18 @@ impl FileSource {
     }
 
     fn next_text_event(
-        &self,
+        &mut self,
         input: Arc<str>,
         reader: &mut TextReader,
         max_row_count: usize,
     ) -> Result<SourceEvent> {
+        // Bad records among the committed rows were set aside then.
+        let is_skipping = self.skip_row_count > 0;
+        reader.keep_going(is_skipping || self.dead_letters.is_some());
         let event = reader.next_event(max_row_count, self.batch_size_bytes());
         // A header that does not fit the table explains more than the row that failed under it.
         let columns = reader.new_columns();
-        if reader.has_header() && !columns.is_empty() {
+        if reader.delimiter().is_some() && !columns.is_empty() {
             let names = columns.iter().map(|(name, _)| name.as_str());
             self.check_header(
                 names,
@@ -215,8 +199,9 @@ impl FileSource {
                 "; pass --skip-lines if the header is further down",
             )?;
         }
-        for (name, place) in columns {
-            find_field(&name, &self.target.fields).map_err(|error| error.context(place))?;
+        let bad_records = reader.take_bad_records();
+        if let Some(letters) = self.dead_letters.as_mut().filter(|_| !is_skipping) {
+            bad_records.into_iter().try_for_each(|record| letters.add_text(&input, record))?;
         }
         Ok(match event? {
             TextEvent::Rows(batch) => {
@@ -225,6 +210,14 @@ impl FileSource {
             TextEvent::Idle => SourceEvent::Idle,
             TextEvent::End => SourceEvent::EndOfFile,
         })
+    }
+
+    fn finish_rows(&mut self, batch: &mut SourceBatch, open: &mut OpenInput) -> Result<()> {
+        let written = batch.rows.clone();
+        if let OpenInput::Text(_, spellings) = open {
+            batch.rows = spellings.respell(&written).map_err(|error| batch.origin.locate(error))?;
+        }
+        self.dead_letters.iter_mut().try_for_each(|letters| letters.sift(batch, &written))
     }
 
     fn next_parquet_event(
@@ -262,9 +255,15 @@ impl Source for FileSource {
             OpenInput::Parquet(file) => {
                 self.next_parquet_event(name.clone(), file, max_row_count)?
             }
-            OpenInput::Text(reader) => self.next_text_event(name.clone(), reader, max_row_count)?,
+            OpenInput::Text(reader, _) => {
+                self.next_text_event(name.clone(), reader, max_row_count)?
+            }
         };
-        let event = self.account_for(event)?;
+        let mut event = self.account_for(event)?;
+        if let SourceEvent::Rows(batch) = &mut event {
+            self.finish_rows(batch, &mut open)?;
+        }
+        self.dead_letters.iter_mut().try_for_each(DeadLetters::sync)?;
         match event {
             SourceEvent::EndOfFile if self.is_stopped || self.unopened.len() == 0 => {
                 return Ok(SourceEvent::End);
@@ -283,7 +282,7 @@ impl Source for FileSource {
         let mut inputs: Vec<_> = self.unopened.by_ref().collect();
         let (ledger, skip_row_count) = Ledger::resume(position, &mut inputs, &self.options)?;
         let unread_bytes: u64 = inputs.iter().filter_map(Input::size_bytes).sum();
-        self.progress.add(self.progress.total_bytes.unwrap_or(0).saturating_sub(unread_bytes));
+        self.progress.add(self.progress.total_bytes().unwrap_or(0).saturating_sub(unread_bytes));
         (self.ledger, self.skip_row_count, self.unopened) =
             (Some(ledger), skip_row_count, inputs.into_iter());
         Ok(())

@@ -8,6 +8,7 @@ use arrow::array::RecordBatch;
 
 use crate::file_source::Target;
 use crate::infer::infer_fields;
+use crate::spellings::Conventions;
 use crate::{FileSource, Format, InputOptions, Inputs, TableSpec};
 
 /// A file, or a directory of files, as rows of the types that a table made from it would have.
@@ -17,14 +18,21 @@ pub struct FileTable {
     options: InputOptions,
     context: Context,
     fields: Vec<Field>,
+    conventions: Conventions,
 }
 
 impl FileTable {
     /// Reads text to its end, so that the types fit every row.
     pub fn open(path: PathBuf, options: InputOptions, context: &Context) -> Result<Self> {
-        let fields =
-            infer_fields(&mut inputs_at(&path, &options, context)?, &TableSpec::default())?;
-        Ok(Self { path, options, context: context.clone(), fields })
+        let mut inputs = inputs_at(&path, &options, context)?;
+        let fields = infer_fields(&mut inputs, &TableSpec::default())?;
+        Ok(Self {
+            path,
+            options,
+            context: context.clone(),
+            fields,
+            conventions: inputs.conventions,
+        })
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -50,8 +58,9 @@ impl FileTable {
         let (table, fields) = (self.path.to_string_lossy().into(), self.fields.clone());
         let target =
             Target { table, schema_id: 0, fields: fields.clone(), context: self.context.clone() };
-        let mut source =
-            FileSource::of_target(target, inputs_at(&self.path, &self.options, &self.context)?);
+        let inputs = inputs_at(&self.path, &self.options, &self.context)?;
+        let inputs = Inputs { conventions: self.conventions.clone(), ..inputs };
+        let mut source = FileSource::of_target(target, inputs);
         let mut next_batch = move || loop {
             match source.next_event(usize::MAX)? {
                 SourceEvent::Rows(batch) => {

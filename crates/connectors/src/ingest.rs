@@ -47,7 +47,7 @@ pub struct IngestJob {
 }
 
 impl Ingest {
-    /// Changes nothing on disk.
+    /// Changes nothing in the warehouse.
     pub fn plan(mut self) -> Result<IngestJob> {
         if self.job.is_some() {
             self.inputs.list.iter().try_for_each(|input| input.path().map(drop))?;
@@ -76,7 +76,7 @@ impl Ingest {
             commits_on_signal: self.job.is_some()
                 || self.inputs.has_pipe() && self.policy.interval.is_some(),
             pipeline: pipeline.job(self.job),
-            source: FileSource::new(&table, self.inputs),
+            source: FileSource::new(&table, self.inputs)?,
             creates_table,
             table,
         })

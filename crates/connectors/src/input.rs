@@ -9,6 +9,8 @@ use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_format::{Context, ParquetFile, ReadableFile};
 
 use crate::pipe::PipeReader;
+use crate::spellings::Conventions;
+use crate::{DateOrder, DecimalMark, NumericDates};
 
 /// How an input's rows are encoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +35,11 @@ pub struct InputOptions {
     pub null_text: Option<String>,
     /// The encoding of text without a byte-order mark, if not UTF-8.
     pub encoding: Option<String>,
+    pub decimal_mark: Option<DecimalMark>,
+    pub date_order: Option<DateOrder>,
+    pub numeric_dates: Option<NumericDates>,
+    /// A file to which bad records are added, so that the job goes on.
+    pub dead_letter: Option<PathBuf>,
 }
 
 /// The inputs of a job, in order.
@@ -40,6 +47,8 @@ pub struct InputOptions {
 pub struct Inputs {
     pub(crate) list: Vec<Input>,
     pub(crate) options: InputOptions,
+    /// What the inference of types has found.
+    pub(crate) conventions: Conventions,
 }
 
 #[derive(Debug)]
@@ -84,6 +93,7 @@ impl Inputs {
         if arguments.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
             return Err(Error::invalid_argument("standard input (-) can be read only once"));
         }
+        options.dead_letter.iter().try_for_each(|path| check_apart(path, arguments))?;
         let mut list = Vec::new();
         for path in arguments {
             if path.to_str().is_some_and(|text| text.contains("://")) {
@@ -99,7 +109,7 @@ impl Inputs {
                 list.push(Input::new(path, options.format, context)?);
             }
         }
-        Ok(Self { list, options })
+        Ok(Self { list, options, conventions: Conventions::new() })
     }
 
     /// Whether an input is a pipe, which may never end.
@@ -170,6 +180,22 @@ impl Input {
 
     pub(crate) fn open_parquet(&self) -> Result<ParquetFile> {
         ParquetFile::open(self.open_file()?).map_err(|error| bad_parquet(&self.name, error))
+    }
+}
+
+/// Dead letters must not be read as input, by this run or the next.
+fn check_apart(dead_letter: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let path = std::path::absolute(dead_letter).map_err(Error::io)?;
+    let places = [Some(&*path), path.parent()].map(|place| place?.canonicalize().ok());
+    match inputs
+        .iter()
+        .find(|input| input.canonicalize().is_ok_and(|input| places.contains(&Some(input))))
+    {
+        Some(input) => Err(Error::invalid_argument(format!(
+            "--dead-letter must be apart from the input {}",
+            input.display()
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use alluvium::DataType;
-use alluvium_connectors::InputOptions;
+use alluvium_connectors::{DateOrder, DecimalMark, InputOptions, NumericDates};
 use alluvium_core::options::parse_size;
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
@@ -208,6 +208,22 @@ pub(crate) struct IngestCommand {
     /// The encoding of text that is neither UTF-8 nor UTF-16, as in windows-1252
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     pub encoding: Option<String>,
+
+    /// point or comma, for CSV numbers such as 1,234 [default: from the column's other values]
+    #[arg(long, value_name = "MARK", help_heading = "Input")]
+    pub decimal_mark: Option<DecimalMark>,
+
+    /// dmy or mdy, for dates such as 02/03/2026 [default: from the column's other values]
+    #[arg(long, value_name = "ORDER", help_heading = "Input")]
+    pub date_order: Option<DateOrder>,
+
+    /// What a number means in a date column: yyyymmdd, excel, seconds, millis or micros
+    #[arg(long, value_name = "UNIT", help_heading = "Input")]
+    pub numeric_dates: Option<NumericDates>,
+
+    /// Add bad records to this file, with their places and reasons, and go on
+    #[arg(long, value_name = "FILE", help_heading = "Input")]
+    pub dead_letter: Option<PathBuf>,
 
     /// Resume from where this job last committed, so that each row is written exactly once
     #[arg(long, value_name = "ID", help_heading = "Commits")]

@@ -19,7 +19,7 @@ fn gzip(text: &str) -> Vec<u8> {
 #[test]
 fn saved_variants_give_the_clean_result() {
     let json = "\u{feff}{\"amount\": 12.3, \"id\": 1, \"name\": \"Zo\\u00eb, \\\"Z\\\"\"}\r\n\r\n{\"id\": \"2\", \"amount\": 5}";
-    let variants: [(&str, Vec<u8>, &str); 15] = [
+    let variants: [(&str, Vec<u8>, &str); 21] = [
         ("bom.csv", format!("\u{feff}{CLEAN}").into(), ""),
         ("crlf.csv", CLEAN.replace('\n', "\r\n").into(), ""),
         ("cr.csv", CLEAN.replace('\n', "\r").into(), ""),
@@ -41,6 +41,12 @@ fn saved_variants_give_the_clean_result() {
         ),
         ("padded.csv", "id, name, amount\n1, \"Zoë, \"\"Z\"\"\", 12.30\n2, , 5\n".into(), ""),
         ("title.csv", format!("Orders\n{CLEAN}").into(), "--skip-lines 1"),
+        ("found-title.csv", format!("Orders\nMarch,,\n\n{CLEAN}").into(), ""),
+        ("groups.csv", format!("Customer,,\r\n{CLEAN}").into(), ""),
+        ("commas.csv", "id;name;amount\n1;Zoë, \"Z\";12,30\n2;;5\n".into(), ""),
+        ("array.json", format!("[{}]", json[3..].replace("\r\n\r\n", ",")).into(), ""),
+        ("pretty.json", json.replace('{', "{\n  ").into(), ""),
+        ("zipped.jsonl.zst", zstd::encode_all(json.as_bytes(), 1).unwrap(), ""),
         ("nulls.csv", CLEAN.replace(",,", ",NA,").into(), "--null NA"),
         ("latin.csv", CLEAN.chars().map(|c| c as u8).collect(), "--encoding windows-1252"),
         ("lines.jsonl", json.into(), ""),
@@ -58,7 +64,7 @@ fn saved_variants_give_the_clean_result() {
 
 #[test]
 fn bad_input_names_its_place_and_changes_nothing() {
-    let cases: [(&str, Vec<u8>, &[&str]); 17] = [
+    let cases: [(&str, Vec<u8>, &[&str]); 22] = [
         (
             "a.csv",
             "id,name\r\n3,\"two\r\nlines\"\r\nx,y\r\n".into(),
@@ -70,9 +76,18 @@ fn bad_input_names_its_place_and_changes_nothing() {
             "id,amount\n3,1.005\n".into(),
             &["line 2", "column \"amount\"", "decimal places"],
         ),
-        ("a.csv", "id;amount\n3;1,50\n".into(), &["line 2", "decimal mark"]),
+        ("a.csv", "id;amount\n3;1,500\n".into(), &["line 2", "1500 or 1.500", "--decimal-mark"]),
+        ("a.csv", "id;amount\n3;1,5\n4;2.5\n".into(), &["line 3", "\"amount\"", "--decimal-mark"]),
+        ("a.json", "[{\"id\": 3},\n{\"id\": \"x\"}]".into(), &["line 2", "column \"id\""]),
+        ("a.json", "[{\"id\": 3},\n4]".into(), &["line 2", "expected an object"]),
+        ("a.json", "[{\"id\": 3},".into(), &["ends before"]),
+        (
+            "a.jsonl",
+            format!("{{\"name\": {}{}}}", "[".repeat(129), "]".repeat(129)).into(),
+            &["line 1", "128 levels"],
+        ),
         ("a.csv", "id,colour\n3,red\n".into(), &["line 1", "\"colour\" is not among"]),
-        ("a.csv", format!("Orders\n{CLEAN}").into(), &["line 1", "--skip-lines"]),
+        ("a.csv", format!("7,lost,1.00\n{CLEAN}").into(), &["line 1", "--skip-lines"]),
         ("a.csv", "id,id\n3,4\n".into(), &["line 1", "repeated"]),
         ("a.csv", "id,name\n3\n".into(), &["line 2", "1 fields"]),
         ("a.csv", "id,name\n3,a,b\n".into(), &["line 2", "3 fields"]),
@@ -130,9 +145,7 @@ fn inference_sees_every_row_and_changes_no_value() {
 #[test]
 fn what_is_left_as_text_or_null_gets_a_warning() {
     let shell = Shell::new();
-    shell
-        .save("a.csv", "id,day,count\n1,02/03/2026,1\n2,03/03/2026,n/a\n")
-        .save("b.csv", "id,day\n");
+    shell.save("a.csv", "id,day,count\n1,02/03/26,1\n2,03/03/26,n/a\n").save("b.csv", "id,day\n");
     shell.exits(
         &format!("ingest t a.csv {CREATE}"),
         0,

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod commits;
+mod dead_letters;
 mod input_files;
 mod jobs;
 mod kinds;
@@ -10,6 +11,7 @@ mod printing;
 mod reading;
 mod readme;
 mod reference_case;
+mod spellings;
 #[cfg(feature = "sql")]
 mod sql;
 mod support;

@@ -1,5 +1,6 @@
 //! The columns of a table that is created from its input.
 
+mod column;
 mod shape;
 
 use std::io::Read;
@@ -12,6 +13,7 @@ use indexmap::IndexMap;
 use crate::input::{Content, Input, read_error};
 use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
+pub(crate) use column::ObservedColumn;
 use shape::Shape;
 
 const BATCH_SIZE_BYTES: usize = 1 << 20;
@@ -24,10 +26,11 @@ pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<
         let fields = fields.iter().map(|field| Field::from_arrow(field));
         return fields.collect::<Result<_>>().map_err(|error| error.context(&first.name));
     }
-    let mut shapes = IndexMap::new();
+    let mut columns = IndexMap::new();
     for input in inputs.list.iter_mut().filter(|input| input.format != Format::Parquet) {
-        observe(input, &inputs.options, &mut shapes)?;
+        observe(input, &inputs.options, &mut columns)?;
     }
+    let shapes = conclude(&columns, inputs, spec)?;
     if shapes.is_empty() {
         return Err(Error::invalid_input(
             "the input is empty, so it has no columns to create a table from",
@@ -54,10 +57,43 @@ pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<
     Ok(fields)
 }
 
+/// Also tells `inputs` how to read each column.
+fn conclude(
+    columns: &IndexMap<String, ObservedColumn>,
+    inputs: &mut Inputs,
+    spec: &TableSpec,
+) -> Result<IndexMap<String, Shape>> {
+    let has_decimal_commas = columns.values().any(ObservedColumn::has_decimal_commas);
+    let given: Vec<_> =
+        spec.column_types.iter().map(|(name, own)| Field::new(0, name, own.clone())).collect();
+    let mut shapes = IndexMap::new();
+    for (name, column) in columns {
+        let is_given = find_field(name, &given).is_ok();
+        let (shape, convention) = match column.conclude(&inputs.options, has_decimal_commas) {
+            Ok(conclusion) => conclusion,
+            Err(_) if is_given => (Shape::Text, None),
+            Err(error) => {
+                let name = excerpt(name);
+                let message = format!("column {name}: {error}, or give it a type with --column");
+                return Err(Error::invalid_input(message));
+            }
+        };
+        if let (Shape::Text, Some(value), false) = (&shape, &column.spoiler, is_given) {
+            let (name, value) = (excerpt(name), excerpt(value));
+            tracing::warn!(
+                "column {name} is kept as STRING because of {value}; --column sets a type"
+            );
+        }
+        inputs.conventions.extend(convention.map(|convention| (name.clone(), convention)));
+        shapes.insert(name.clone(), shape);
+    }
+    Ok(shapes)
+}
+
 fn observe(
     input: &mut Input,
     options: &InputOptions,
-    shapes: &mut IndexMap<String, Shape>,
+    columns: &mut IndexMap<String, ObservedColumn>,
 ) -> Result<()> {
     let bytes: Box<dyn Read + Send> = match &mut input.content {
         Content::Pipe(pipe) => {
@@ -66,34 +102,27 @@ fn observe(
         _ => Box::new(input.open_file()?),
     };
     let mut reader = TextReader::new(&input.name, input.format, bytes, options, JsonValues::Json)?;
-    let shape_of = if input.format == Format::JsonLines { Shape::of_json } else { Shape::of_csv };
+    reader.keep_going(options.dead_letter.is_some());
     loop {
         let event = reader.next_event(usize::MAX, BATCH_SIZE_BYTES)?;
         for (name, _) in reader.new_columns() {
-            shapes.entry(name).or_default();
+            columns.entry(name).or_default();
         }
-        let TextEvent::Rows(batch) = event else { return Ok(()) };
-        for (field, column) in batch.rows.schema_ref().fields().iter().zip(batch.rows.columns()) {
-            let shape = &mut shapes[field.name()];
-            for value in column.as_string::<i32>().iter().flatten() {
-                if *shape == Shape::Text {
+        // They are set aside when the rows are read.
+        let has_bad_records = !reader.take_bad_records().is_empty();
+        let batch = match event {
+            TextEvent::Rows(batch) => batch.rows,
+            TextEvent::Idle if has_bad_records => continue,
+            _ => return Ok(()),
+        };
+        for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            let column = &mut columns[field.name()];
+            for value in values.as_string::<i32>().iter().flatten() {
+                if column.is_text() {
                     break;
                 }
-                let was_typed = *shape != Shape::Unknown;
-                shape.widen(shape_of(value));
-                if *shape == Shape::Text && (was_typed || looks_typed(value)) {
-                    let (name, value) = (excerpt(field.name()), excerpt(value));
-                    tracing::warn!(
-                        "column {name} is kept as STRING because of {value}; --column sets a type"
-                    );
-                }
+                column.add(value, input.format, reader.delimiter());
             }
         }
     }
-}
-
-/// A date or a number in a local spelling, such as `02/03/2026`, `59,00` or `$59.00`.
-fn looks_typed(value: &str) -> bool {
-    let has_separator = value.contains(['/', '.', ',']);
-    has_separator && value.chars().filter(|c| c.is_numeric()).count() * 2 > value.chars().count()
 }

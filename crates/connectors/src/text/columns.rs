@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result, excerpt};
-use arrow::array::{ArrayBuilder, ArrayRef, RecordBatch, RecordBatchOptions, StringBuilder};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Schema};
 use indexmap::IndexMap;
 
@@ -20,9 +21,39 @@ pub(super) struct TextColumns {
     size_bytes: usize,
 }
 
+/// Unlike Arrow's builder, it can take back the value of a row that turns out bad.
 struct Column {
     first_line: u64,
-    values: StringBuilder,
+    text: String,
+    offsets: Vec<i32>,
+    validity: Vec<bool>,
+}
+
+impl Column {
+    #[inline]
+    fn push(&mut self, value: Option<&str>) {
+        self.text.push_str(value.unwrap_or_default());
+        self.offsets.push(self.text.len() as i32);
+        self.validity.push(value.is_some());
+    }
+
+    fn truncate(&mut self, row_count: usize) {
+        self.text.truncate(self.offsets[row_count] as usize);
+        self.offsets.truncate(row_count + 1);
+        self.validity.truncate(row_count);
+    }
+
+    /// The next batch is likely to be as large.
+    fn take(&mut self) -> Result<ArrayRef> {
+        let (size_bytes, count) = (self.text.len(), self.offsets.len());
+        let text = std::mem::replace(&mut self.text, String::with_capacity(size_bytes * 9 / 8));
+        let offsets = std::mem::replace(&mut self.offsets, Vec::with_capacity(count * 9 / 8));
+        let nulls = self.validity.contains(&false).then(|| NullBuffer::from(&self.validity[..]));
+        self.offsets.push(0);
+        self.validity.clear();
+        let (offsets, text) = (OffsetBuffer::new(offsets.into()), text.into_bytes().into());
+        Ok(Arc::new(StringArray::try_new(offsets, text, nulls)?))
+    }
 }
 
 impl TextColumns {
@@ -43,29 +74,35 @@ impl TextColumns {
         self.columns.iter().map(|(name, column)| (name.as_str(), column.first_line))
     }
 
-    /// The position of a column, which is added if it is new. It is usually `guess`.
-    pub(super) fn position(&mut self, name: &str, guess: usize, line: u64) -> Result<usize> {
-        if self.columns.get_index(guess).is_some_and(|(guessed, _)| guessed == name) {
-            return Ok(guess);
+    /// The position of a column, which is usually `guess`.
+    pub(super) fn position(&self, name: &str, guess: usize) -> Option<usize> {
+        match self.columns.get_index(guess) {
+            Some((guessed, _)) if guessed == name => Some(guess),
+            _ => self.columns.get_index_of(name),
         }
-        if let Some(position) = self.columns.get_index_of(name) {
-            return Ok(position);
+    }
+
+    pub(super) fn add(&mut self, name: &str, first_line: u64) -> Result<usize> {
+        if self.columns.contains_key(name) {
+            return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
         }
         if self.columns.len() == MAX_COLUMN_COUNT {
             return Err(Error::invalid_input(format!("there are over {MAX_COLUMN_COUNT} columns")));
         }
-        let mut values = StringBuilder::new();
-        values.append_nulls(self.lines.len());
-        Ok(self.columns.insert_full(name.to_owned(), Column { first_line: line, values }).0)
+        let (offsets, validity) = (vec![0; self.lines.len() + 1], vec![false; self.lines.len()]);
+        let column = Column { first_line, text: String::new(), offsets, validity };
+        Ok(self.columns.insert_full(name.to_owned(), column).0)
     }
 
     /// Sets a value of the open row.
+    #[inline]
     pub(super) fn push(&mut self, position: usize, value: Option<&str>) -> Result<()> {
-        if self.columns[position].values.len() > self.lines.len() {
+        let column = &mut self.columns[position];
+        if column.validity.len() > self.lines.len() {
             let name = self.columns.keys().nth(position).map_or("", String::as_str);
             return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
         }
-        self.columns[position].values.append_option(value);
+        column.push(value);
         self.size_bytes += value.map_or(0, str::len);
         Ok(())
     }
@@ -75,27 +112,27 @@ impl TextColumns {
         self.lines.push(line);
         self.size_bytes += VALUE_OVERHEAD_BYTES * self.columns.len().max(1);
         for column in
-            self.columns.values_mut().filter(|column| column.values.len() < self.lines.len())
+            self.columns.values_mut().filter(|column| column.validity.len() < self.lines.len())
         {
-            column.values.append_null();
+            column.push(None);
         }
     }
 
+    pub(super) fn discard_open_row(&mut self) {
+        self.columns.values_mut().for_each(|column| column.truncate(self.lines.len()));
+    }
+
     pub(super) fn take_batch(&mut self) -> Result<Option<TextBatch>> {
+        self.size_bytes = 0;
         if self.lines.is_empty() {
             return Ok(None);
         }
         let fields: Vec<_> =
             self.columns.keys().map(|name| Field::new(name, DataType::Utf8, true)).collect();
-        let arrays =
-            self.columns.values_mut().map(|column| Arc::new(column.values.finish()) as ArrayRef);
+        let arrays = self.columns.values_mut().map(Column::take).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.lines.len()));
-        let rows = RecordBatch::try_new_with_options(
-            Arc::new(Schema::new(fields)),
-            arrays.collect(),
-            &options,
-        )?;
-        self.size_bytes = 0;
+        let rows =
+            RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?;
         Ok(Some(TextBatch { rows, lines: std::mem::take(&mut self.lines) }))
     }
 }

@@ -24,6 +24,7 @@ pub(super) struct CsvParser {
 struct Header {
     /// Each field's column; `None` for the unnamed ones that spreadsheets leave at the edge.
     positions: Vec<Option<usize>>,
+    delimiter: u8,
     /// A file that quotes everything has no other way to write null than `""`.
     is_all_quoted: bool,
 }
@@ -37,6 +38,8 @@ struct Record {
     fields: Vec<CsvField>,
     /// The open field as the file has it.
     raw_field: Vec<u8>,
+    /// The lines so far, if there are several.
+    earlier_lines: String,
     /// The header has a space after every delimiter, so such spaces are not part of values.
     is_padded: bool,
 }
@@ -62,6 +65,19 @@ impl CsvParser {
         self.record.first_line
     }
 
+    /// Once there is a header.
+    pub(super) fn delimiter(&self) -> Option<u8> {
+        self.header.as_ref().map(|header| header.delimiter)
+    }
+
+    /// Forgets a record that has failed, and returns its lines before the last.
+    pub(super) fn abandon_record(&mut self) -> String {
+        let lines = std::mem::take(&mut self.record.earlier_lines);
+        self.splitter.reset();
+        self.record.clear();
+        lines
+    }
+
     pub(super) fn check_complete(&self) -> Result<()> {
         match self.record.first_line {
             None => Ok(()),
@@ -80,18 +96,23 @@ impl CsvParser {
             return Ok(());
         }
         if self.header.is_none() && self.record.first_line.is_none() {
-            // Excel's own way to name the delimiter.
-            if let Some(&[delimiter]) =
-                line.trim_end_matches(['\r', '\n']).strip_prefix("sep=").map(str::as_bytes)
-            {
+            if let Some(delimiter) = declared_delimiter(line) {
                 self.delimiter.get_or_insert(delimiter);
                 return Ok(());
             }
-            let delimiter = self.delimiter.unwrap_or_else(|| most_frequent_delimiter(line));
+            let delimiter = *self.delimiter.get_or_insert_with(|| most_frequent_delimiter(line));
             let mut later_names = line.trim_end().split(char::from(delimiter)).skip(1).peekable();
             self.record.is_padded =
                 later_names.peek().is_some() && later_names.all(|name| name.starts_with(' '));
             self.splitter = ReaderBuilder::new().delimiter(delimiter).build();
+        }
+        if let Some(header) = &self.header
+            && self.record.first_line.is_none()
+            && !self.record.is_padded
+            && header.push_plain(line, self.null_text.as_deref(), columns)?
+        {
+            columns.end_row(number);
+            return Ok(());
         }
         let splitter = &mut self.splitter;
         let first_line = *self.record.first_line.get_or_insert(number);
@@ -101,6 +122,8 @@ impl CsvParser {
         {
             self.end_record(first_line, columns)?;
             self.record.clear();
+        } else {
+            self.record.earlier_lines.push_str(line);
         }
         Ok(())
     }
@@ -116,7 +139,8 @@ impl CsvParser {
             return Ok(());
         }
         let Some(header) = &self.header else {
-            self.header = Some(Header::parse(text, fields, line, columns)?);
+            self.header =
+                Some(Header::parse(text, fields, self.delimiter.unwrap_or(b','), line, columns)?);
             return Ok(());
         };
         let wrong_count = || {
@@ -160,25 +184,48 @@ impl Header {
     fn parse(
         text: &str,
         fields: &[CsvField],
+        delimiter: u8,
         line: u64,
         columns: &mut TextColumns,
     ) -> Result<Self> {
-        let mut position = |field: &CsvField| {
-            let (name, next) = (text[field.range.clone()].trim(), columns.column_count());
-            match Some(name)
-                .filter(|name| !name.is_empty())
-                .map(|name| columns.position(name, next, line))
-            {
-                Some(Ok(position)) if position != next => {
-                    Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))))
-                }
-                position => position.transpose(),
-            }
+        let position = |field: &CsvField| {
+            let name = text[field.range.clone()].trim();
+            (!name.is_empty()).then(|| columns.add(name, line)).transpose()
         };
         Ok(Self {
-            positions: fields.iter().map(&mut position).collect::<Result<_>>()?,
+            positions: fields.iter().map(position).collect::<Result<_>>()?,
+            delimiter,
             is_all_quoted: fields.iter().all(|field| field.is_quoted),
         })
+    }
+
+    /// Most lines have no quotes and a field for each column, and need no state machine. Says
+    /// whether this is one; if not, the row is left unset.
+    fn push_plain(
+        &self,
+        line: &str,
+        null_text: Option<&str>,
+        columns: &mut TextColumns,
+    ) -> Result<bool> {
+        let line = line.trim_end_matches(['\r', '\n']);
+        let ends = memchr::memchr2_iter(self.delimiter, b'"', line.as_bytes()).chain([line.len()]);
+        let (mut start, mut is_blank) = (0, true);
+        for (end, position) in ends.zip(&self.positions) {
+            let (Some(position), false) = (position, line.as_bytes().get(end) == Some(&b'"'))
+            else {
+                break;
+            };
+            let value = &line[start..end];
+            is_blank = is_blank && value.trim().is_empty();
+            let is_null = value.is_empty() || Some(value) == null_text;
+            columns.push(*position, Some(value).filter(|_| !is_null))?;
+            if end == line.len() && *position + 1 == self.positions.len() && !is_blank {
+                return Ok(true);
+            }
+            start = end + 1;
+        }
+        columns.discard_open_row();
+        Ok(false)
     }
 }
 
@@ -187,6 +234,8 @@ impl Record {
         self.first_line = None;
         self.text.clear();
         self.fields.clear();
+        self.raw_field.clear();
+        self.earlier_lines.clear();
     }
 
     /// Adds a line, and says whether it ended the record.
@@ -240,8 +289,16 @@ impl Record {
     }
 }
 
+/// Excel's own way to name the delimiter, on a line above the header.
+pub(super) fn declared_delimiter(line: &str) -> Option<u8> {
+    match line.trim_end_matches(['\r', '\n']).strip_prefix("sep=")?.as_bytes() {
+        &[delimiter] => Some(delimiter),
+        _ => None,
+    }
+}
+
 /// The delimiter that a header has most of, outside quotes; a comma if in doubt.
-fn most_frequent_delimiter(header: &str) -> u8 {
+pub(super) fn most_frequent_delimiter(header: &str) -> u8 {
     let unquoted = || header.split('"').step_by(2).flat_map(str::bytes);
     let count = |delimiter: &u8| unquoted().filter(|byte| byte == delimiter).count();
     DELIMITERS.into_iter().rev().max_by_key(count).unwrap_or(b',')

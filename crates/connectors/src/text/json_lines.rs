@@ -1,7 +1,9 @@
+use alluvium_core::cast::find_field;
 use alluvium_core::cast::text::{JsonObject, json_text};
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, Field, Result};
 
 use super::columns::TextColumns;
+use super::json_frames::{MAX_DEPTH, Nesting};
 
 /// The form in which a JSON value is passed on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,7 +14,7 @@ pub(crate) enum JsonValues {
     Json,
 }
 
-/// One object to a line.
+/// Takes one object at a time.
 pub(super) struct JsonLinesParser {
     values: JsonValues,
 }
@@ -26,6 +28,7 @@ impl JsonLinesParser {
         &self,
         line: &str,
         number: u64,
+        fields: Option<&[Field]>,
         columns: &mut TextColumns,
     ) -> Result<()> {
         if line.trim().is_empty() {
@@ -33,7 +36,17 @@ impl JsonLinesParser {
         }
         let JsonObject(members) = serde_json::from_str(line.trim_end()).map_err(not_an_object)?;
         for (index, (name, value)) in members.into_iter().enumerate() {
-            let position = columns.position(&name, index, number)?;
+            let position = match columns.position(&name, index) {
+                Some(position) => position,
+                None => {
+                    fields.map(|fields| find_field(&name, fields)).transpose()?;
+                    columns.add(&name, number)?
+                }
+            };
+            if is_too_deep(value.get()) {
+                let message = format!("column {name:?} is nested over {MAX_DEPTH} levels deep");
+                return Err(Error::invalid_input(message));
+            }
             match self.values {
                 JsonValues::Json => columns.push(position, Some(value.get()))?,
                 JsonValues::Text => {
@@ -46,6 +59,13 @@ impl JsonLinesParser {
         columns.end_row(number);
         Ok(())
     }
+}
+
+fn is_too_deep(json: &str) -> bool {
+    let mut nesting = Nesting::default();
+    json.len() > 2 * MAX_DEPTH
+        && json.starts_with(['[', '{'])
+        && json.bytes().any(|byte| nesting.step(byte) > MAX_DEPTH)
 }
 
 fn not_an_object(error: serde_json::Error) -> Error {

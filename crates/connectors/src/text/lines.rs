@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use alluvium_core::{Error, Result, excerpt};
 use encoding_rs::Encoding;
 
+use super::json_frames::JsonFrames;
 use super::utf8_reader::Utf8Reader;
 use crate::InputOptions;
 
@@ -25,6 +26,14 @@ pub(crate) struct LineReader {
     is_line_complete: bool,
     line_number: u64,
     skip_line_count: u64,
+    framing: Framing,
+}
+
+enum Framing {
+    Lines,
+    /// JSON, up to its first line with text.
+    Undecided,
+    Objects(JsonFrames),
 }
 
 impl LineReader {
@@ -44,7 +53,13 @@ impl LineReader {
             is_line_complete: false,
             line_number: 1,
             skip_line_count: options.skip_line_count,
+            framing: Framing::Lines,
         })
+    }
+
+    /// Where objects are not one to a line, each object then counts as a line.
+    pub(super) fn of_json(self) -> Self {
+        Self { framing: Framing::Undecided, ..self }
     }
 
     pub(super) fn line_number(&self) -> u64 {
@@ -54,27 +69,32 @@ impl LineReader {
     /// The next line with its ending, and its number. CRLF comes as a line and a lone LF with one
     /// number, so that a line is complete without waiting for another byte.
     pub(crate) fn next_line(&mut self) -> Result<Next<(&str, u64)>> {
+        Ok(match self.next_bytes()? {
+            Next::Line((bytes, number)) => Next::Line((as_text(bytes)?, number)),
+            Next::Idle => Next::Idle,
+            Next::End => Next::End,
+        })
+    }
+
+    /// Like [`Self::next_line`], but with any bytes.
+    pub(super) fn next_bytes(&mut self) -> Result<Next<(&[u8], u64)>> {
         loop {
             match self.fill_line() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Next::Idle),
                 Err(error) => return Err(Error::invalid_input(error)),
                 Ok(false) => return Ok(Next::End),
                 Ok(true) if self.line_number <= self.skip_line_count => {}
-                Ok(true) => break,
+                Ok(true) => return Ok(Next::Line((&self.line, self.line_number))),
             }
-        }
-        match str::from_utf8(&self.line) {
-            Ok(text) => Ok(Next::Line((text, self.line_number))),
-            Err(_) => Err(Error::invalid_input(
-                "the text has bytes that its encoding does not allow; name the right one, as in \
-                 --encoding windows-1252",
-            )),
         }
     }
 
     /// Whether there is another line.
     fn fill_line(&mut self) -> io::Result<bool> {
         loop {
+            if let Framing::Objects(frames) = &mut self.framing {
+                return frames.fill(&mut self.reader, &mut self.line, &mut self.line_number);
+            }
             let available = self.reader.fill_buf()?;
             if available.is_empty() {
                 let has_last_line = !self.is_line_complete && !self.line.is_empty();
@@ -88,6 +108,15 @@ impl LineReader {
             }
             let end = memchr::memchr2(b'\n', b'\r', available);
             let count = end.map_or(available.len(), |end| end + 1);
+            let is_undecided = matches!(self.framing, Framing::Undecided)
+                && self.line_number > self.skip_line_count;
+            if is_undecided
+                && self.line.trim_ascii().is_empty()
+                && available[..count].trim_ascii().starts_with(b"[")
+            {
+                self.framing = Framing::Objects(JsonFrames::before_array(self.line_number));
+                continue;
+            }
             self.line.extend_from_slice(&available[..count]);
             self.reader.consume(count);
             if self.line.len() > MAX_RECORD_SIZE_BYTES {
@@ -96,12 +125,27 @@ impl LineReader {
                     MAX_RECORD_SIZE_BYTES >> 20
                 )));
             }
-            if end.is_some() {
+            if end.is_some() && is_undecided && self.line.trim_ascii() == b"{" {
+                let line_number = self.line_number + u64::from(self.line.ends_with(b"\n"));
+                self.framing = Framing::Objects(JsonFrames::within_object(line_number));
+            } else if end.is_some() {
+                if is_undecided && !self.line.trim_ascii().is_empty() {
+                    self.framing = Framing::Lines;
+                }
                 self.is_line_complete = true;
                 return Ok(true);
             }
         }
     }
+}
+
+pub(super) fn as_text(line: &[u8]) -> Result<&str> {
+    str::from_utf8(line).map_err(|_| {
+        Error::invalid_input(
+            "the text has bytes that its encoding does not allow; name the right one, as in \
+             --encoding windows-1252",
+        )
+    })
 }
 
 fn decompressed(mut bytes: impl Read + Send + 'static) -> Result<Box<dyn Read + Send>> {

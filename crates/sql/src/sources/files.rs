@@ -22,7 +22,10 @@ use crate::error::own;
 use crate::syntax::Options;
 
 /// The readers give advice in the terms of `ingest`.
-const ADVICE: [(&str, &str); 6] = [
+const ADVICE: [(&str, &str); 9] = [
+    (", or give it a type with --column", ""),
+    ("--decimal-mark", "the hint OPTIONS('decimal-mark' = ...):"),
+    ("--date-order", "the hint OPTIONS('date-order' = ...):"),
     ("--column sets", "a CAST gives"),
     ("--format", "the hint OPTIONS('format' = ...):"),
     ("--delimiter", "the hint OPTIONS('delimiter' = ...)"),
@@ -71,6 +74,8 @@ impl FileSpec {
                 Error::invalid_argument(format!("option {} must be {expected}", excerpt(key)))
             };
             match (key.as_str(), value.as_str()) {
+                ("decimal-mark", mark) => options.decimal_mark = Some(mark.parse()?),
+                ("date-order", order) => options.date_order = Some(order.parse()?),
                 ("format", "parquet") => options.format = Some(Format::Parquet),
                 ("format", "csv") => options.format = Some(Format::Csv),
                 ("format", "json" | "jsonl") => options.format = Some(Format::JsonLines),
@@ -86,7 +91,7 @@ impl FileSpec {
                 ("has_header" | "format.has_header", "true") => {}
                 _ => {
                     return Err(Error::unsupported(format!(
-                        "option {} is not supported for a file, only format, delimiter, skip-lines, null and encoding",
+                        "option {} is not supported for a file, only format, delimiter, skip-lines, null, encoding, decimal-mark and date-order",
                         excerpt(key)
                     )));
                 }

@@ -1,0 +1,116 @@
+//! What one column's values could be: as they stand, or as local spellings of numbers or dates.
+
+use alluvium_core::{Error, Result, excerpt};
+
+use super::shape::Shape;
+use crate::spellings::{Convention, Subject};
+use crate::{Format, InputOptions};
+
+#[derive(Debug, Default)]
+pub(crate) struct ObservedColumn {
+    plain: Shape,
+    /// In the order of [`Convention::BOTH`].
+    respelled: [Shape; 2],
+    /// The value that made `plain` text, if that may surprise.
+    pub(super) spoiler: Option<String>,
+    /// The first value whose two readings differ.
+    in_doubt: Option<String>,
+    has_comma: bool,
+    has_point: bool,
+    /// A value has both marks, or a comma in a file of semicolons.
+    is_surely_number: bool,
+}
+
+impl ObservedColumn {
+    /// Once it is, no value can change anything.
+    pub(super) fn is_text(&self) -> bool {
+        [&self.plain, &self.respelled[0], &self.respelled[1]].iter().all(|own| **own == Shape::Text)
+    }
+
+    pub(super) fn has_decimal_commas(&self) -> bool {
+        matches!(self.respelled, [Shape::Text, Shape::Number(_)]) && self.is_surely_number
+    }
+
+    pub(crate) fn add(&mut self, value: &str, format: Format, delimiter: Option<u8>) {
+        let is_csv = format == Format::Csv;
+        let shape = if is_csv { Shape::of_csv(value) } else { Shape::of_json(value) };
+        let may_have_groups = is_csv
+            && matches!(shape, Shape::Number(_))
+            && self.respelled[1] != Shape::Text
+            && value.contains('.');
+        match &shape {
+            Shape::Array(_) | Shape::Row(_) => self.respelled = [Shape::Text, Shape::Text],
+            Shape::Text if is_csv => {
+                self.add_local(value, &[Subject::Number, Subject::Date], delimiter)
+            }
+            Shape::Text => self.add_local(value.trim_matches('"'), &[Subject::Date], delimiter),
+            _ if may_have_groups => self.add_local(value, &[Subject::Number], delimiter),
+            _ => self.respelled.iter_mut().for_each(|own| own.widen(shape.clone())),
+        }
+        if self.plain != Shape::Text {
+            let was_typed = self.plain != Shape::Unknown;
+            self.plain.widen(shape);
+            if self.plain == Shape::Text && (was_typed || looks_typed(value)) {
+                self.spoiler = Some(value.into());
+            }
+        }
+    }
+
+    fn add_local(&mut self, value: &str, subjects: &[Subject], delimiter: Option<u8>) {
+        let readings = Convention::BOTH.map(|convention| {
+            subjects.iter().find_map(|subject| subject.respell(value, convention))
+        });
+        if matches!(&readings, [Some(first), Some(second)] if first != second) {
+            self.in_doubt.get_or_insert_with(|| value.into());
+        }
+        for (own, reading) in self.respelled.iter_mut().zip(readings) {
+            own.widen(reading.map_or(Shape::Text, |text| Shape::of_csv(&text)));
+        }
+        let (has_comma, has_point) = (value.contains(','), value.contains('.'));
+        self.is_surely_number |= has_comma && (has_point || delimiter == Some(b';'));
+        self.has_comma |= has_comma;
+        self.has_point |= has_point;
+    }
+
+    /// Its shape, and the convention by which its values are to be read.
+    pub(super) fn conclude(
+        &self,
+        options: &InputOptions,
+        beside_decimal_commas: bool,
+    ) -> Result<(Shape, Option<Convention>)> {
+        let as_it_stands = Ok((self.plain.clone(), None));
+        let subject = match &self.respelled {
+            [Shape::Number(_), _] | [_, Shape::Number(_)] => Subject::Number,
+            [Shape::Date | Shape::Timestamp { .. }, _]
+            | [_, Shape::Date | Shape::Timestamp { .. }] => Subject::Date,
+            _ => return as_it_stands,
+        };
+        let read_by = |convention: Convention| match &self.respelled[convention as usize] {
+            Shape::Text => as_it_stands.clone(),
+            shape => Ok((shape.clone(), Some(convention))),
+        };
+        // Digits in groups, with no other sign of a quantity, are as often phones or addresses.
+        let is_marked = self.has_comma || self.has_point;
+        match (subject, subject.chosen(options), &self.in_doubt) {
+            (Subject::Number, ..) if !is_marked => as_it_stands,
+            (_, Some(chosen), _) => read_by(chosen),
+            (Subject::Number, ..) if !self.has_comma && !beside_decimal_commas => as_it_stands,
+            (_, _, Some(value)) if !self.respelled.contains(&Shape::Text) => {
+                Err(subject.ambiguity(value))
+            }
+            (Subject::Number, ..) if !self.has_comma => as_it_stands,
+            (Subject::Number, ..) if !self.is_surely_number => Err(Error::invalid_input(format!(
+                "{} may be a number or a list; {}",
+                excerpt(self.spoiler.as_deref().unwrap_or_default()),
+                subject.advice()
+            ))),
+            _ => read_by(Convention::BOTH[usize::from(self.respelled[0] == Shape::Text)]),
+        }
+    }
+}
+
+/// A date or a number in a spelling that is not read, such as `02/03/26` or `$59.00`.
+fn looks_typed(value: &str) -> bool {
+    let has_separator = value.contains(['/', '.', ',']);
+    has_separator && value.chars().filter(|c| c.is_numeric()).count() * 2 > value.chars().count()
+}

@@ -1,0 +1,219 @@
+use std::io::Read;
+use std::sync::Arc;
+
+use alluvium_core::{Error, Field, Result};
+use arrow::array::RecordBatch;
+
+use super::JsonValues;
+use super::columns::TextColumns;
+use super::csv::CsvParser;
+use super::json_lines::JsonLinesParser;
+use super::lines::{LineReader, Next, as_text};
+use super::preamble::Preamble;
+use crate::{Format, InputOptions, printable};
+
+/// Rows as text, and the line on which each starts.
+pub(crate) struct TextBatch {
+    pub rows: RecordBatch,
+    pub lines: Vec<u64>,
+}
+
+/// Text that is no row, though the records after it can be read.
+pub(crate) struct BadRecord {
+    pub line: u64,
+    pub text: String,
+    pub error: Error,
+}
+
+pub(crate) enum TextEvent {
+    Rows(TextBatch),
+    Idle,
+    End,
+}
+
+enum Parser {
+    Csv(Box<CsvParser>),
+    JsonLines(JsonLinesParser),
+}
+
+pub(crate) struct TextReader {
+    lines: LineReader,
+    preamble: Option<Preamble>,
+    /// What the preamble has let go.
+    held_lines: std::vec::IntoIter<(Vec<u8>, u64)>,
+    rows: RowBuilder,
+    /// How many of the columns `new_columns` has returned.
+    reported_column_count: usize,
+}
+
+struct RowBuilder {
+    name: Arc<str>,
+    parser: Parser,
+    columns: TextColumns,
+    /// The table's, if there is one.
+    fields: Option<Vec<Field>>,
+    /// `None` if a bad record is an error.
+    bad_records: Option<Vec<BadRecord>>,
+    bad_size_bytes: usize,
+}
+
+impl TextReader {
+    pub(crate) fn new(
+        name: &Arc<str>,
+        format: Format,
+        bytes: impl Read + Send + 'static,
+        options: &InputOptions,
+        json_values: JsonValues,
+    ) -> Result<Self> {
+        let lines = LineReader::new(bytes, options).map_err(|error| error.context(name))?;
+        let (lines, parser) = match format {
+            Format::JsonLines => {
+                (lines.of_json(), Parser::JsonLines(JsonLinesParser::new(json_values)))
+            }
+            _ => (lines, Parser::Csv(Box::new(CsvParser::new(options)))),
+        };
+        Ok(Self {
+            lines,
+            preamble: (format == Format::Csv).then(|| Preamble::new(options.delimiter)),
+            held_lines: Vec::new().into_iter(),
+            rows: RowBuilder {
+                name: name.clone(),
+                parser,
+                columns: TextColumns::default(),
+                fields: None,
+                bad_records: None,
+                bad_size_bytes: 0,
+            },
+            reported_column_count: 0,
+        })
+    }
+
+    /// Their names show where a header is, and any other JSON key makes a record bad.
+    pub(crate) fn for_fields(mut self, fields: &[Field]) -> Self {
+        self.rows.fields = Some(fields.to_vec());
+        self
+    }
+
+    /// Whether bad records go to [`Self::take_bad_records`], and reading goes on.
+    pub(crate) fn keep_going(&mut self, keeps_going: bool) {
+        self.rows.bad_records = keeps_going.then(Vec::new);
+    }
+
+    pub(crate) fn take_bad_records(&mut self) -> Vec<BadRecord> {
+        self.rows.bad_size_bytes = 0;
+        self.rows.bad_records.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Reads until a limit is reached, the input pauses, or it ends.
+    pub(crate) fn next_event(
+        &mut self,
+        max_row_count: usize,
+        max_size_bytes: usize,
+    ) -> Result<TextEvent> {
+        let mut otherwise = TextEvent::Idle;
+        while self.rows.columns.row_count() < max_row_count
+            && self.rows.columns.size_bytes() + self.rows.bad_size_bytes < max_size_bytes
+        {
+            match self.read_line()? {
+                Next::Line(()) => continue,
+                Next::Idle => {}
+                Next::End => otherwise = TextEvent::End,
+            }
+            break;
+        }
+        Ok(self.rows.columns.take_batch()?.map_or(otherwise, TextEvent::Rows))
+    }
+
+    /// That of CSV, once its header has been read.
+    pub(crate) fn delimiter(&self) -> Option<u8> {
+        if let Parser::Csv(parser) = &self.rows.parser { parser.delimiter() } else { None }
+    }
+
+    /// The columns that have appeared since the last call, each with its place.
+    pub(crate) fn new_columns(&mut self) -> Vec<(String, String)> {
+        let columns = &self.rows.columns;
+        let start = std::mem::replace(&mut self.reported_column_count, columns.column_count());
+        let place = |(name, line): (&str, u64)| (name.to_owned(), self.rows.place(line));
+        columns.names().skip(start).map(place).collect()
+    }
+
+    fn read_line(&mut self) -> Result<Next<()>> {
+        if let Some((bytes, number)) = self.held_lines.next() {
+            return self.rows.push(&bytes, number).map(Next::Line);
+        }
+        let fields = self.rows.fields.as_deref();
+        match (self.lines.next_bytes(), &mut self.preamble) {
+            (Err(error), _) => Err(error.context(self.rows.place(self.lines.line_number()))),
+            (Ok(Next::Line((bytes, number))), None) => {
+                self.rows.push(bytes, number).map(Next::Line)
+            }
+            (Ok(Next::Line((bytes, number))), Some(preamble)) => {
+                if preamble.push(bytes, number, fields) {
+                    self.end_preamble();
+                }
+                Ok(Next::Line(()))
+            }
+            // Without a table this is the start of a pipe, which is all that will be seen.
+            (Ok(Next::Idle), preamble) if preamble.is_none() || fields.is_some() => Ok(Next::Idle),
+            (Ok(Next::End), None) => self.rows.check_complete().map(|()| Next::End),
+            (Ok(_), _) => {
+                self.end_preamble();
+                Ok(Next::Line(()))
+            }
+        }
+    }
+
+    fn end_preamble(&mut self) {
+        let Some(preamble) = self.preamble.take() else { return };
+        let (lines, has_title) = preamble.finish(self.rows.fields.as_deref());
+        if let Some((_, number)) = lines.first().filter(|_| has_title && self.rows.fields.is_some())
+        {
+            let place = self.rows.place(*number);
+            tracing::warn!("{} is the header; the lines above are passed over", printable(&place));
+        }
+        self.held_lines = lines.into_iter();
+    }
+}
+
+impl RowBuilder {
+    fn push(&mut self, bytes: &[u8], number: u64) -> Result<()> {
+        let pushed = as_text(bytes).and_then(|text| match &mut self.parser {
+            Parser::Csv(parser) => parser.push_line(text, number, &mut self.columns),
+            Parser::JsonLines(parser) => {
+                parser.push_line(text, number, self.fields.as_deref(), &mut self.columns)
+            }
+        });
+        pushed.or_else(|error| self.set_aside(bytes, number, error))
+    }
+
+    fn set_aside(&mut self, bytes: &[u8], number: u64, error: Error) -> Result<()> {
+        let (line, mut text, is_header) = match &mut self.parser {
+            Parser::Csv(parser) => (
+                parser.open_record_line().unwrap_or(number),
+                parser.abandon_record(),
+                parser.delimiter().is_none(),
+            ),
+            Parser::JsonLines(_) => (number, String::new(), false),
+        };
+        let Some(records) = self.bad_records.as_mut().filter(|_| !is_header) else {
+            return Err(error.context(self.place(line)));
+        };
+        for chunk in bytes.trim_ascii_end().utf8_chunks() {
+            text += &format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+        }
+        self.columns.discard_open_row();
+        self.bad_size_bytes += text.len() + size_of::<BadRecord>();
+        records.push(BadRecord { line, text, error });
+        Ok(())
+    }
+
+    fn check_complete(&self) -> Result<()> {
+        let Parser::Csv(parser) = &self.parser else { return Ok(()) };
+        let place = || self.place(parser.open_record_line().unwrap_or_default());
+        parser.check_complete().map_err(|error| error.context(place()))
+    }
+
+    fn place(&self, line: u64) -> String {
+        format!("{}, line {line}", self.name)
+    }
+}
