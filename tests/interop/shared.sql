@@ -60,4 +60,6 @@ SELECT 'truncated' AS q, count(*) AS c FROM copied;
 SELECT 'functions' AS q, FROM_UNIXTIME(86400) AS a, UNIX_TIMESTAMP('1970-01-02 08:00:00') AS b,
   DATE_FORMAT(TO_TIMESTAMP_LTZ(1500, 3), 'yyyy/MM/dd HH:mm:ss.SSS') AS c,
   CAST(TO_DATE('29.02.2024', 'dd.MM.yyyy') AS STRING) AS d, DAYOFWEEK(DATE '2024-02-29') AS e,
-  SPLIT_INDEX('a,b,c', ',', 1) AS f, 7 / 2 AS g;
+  SPLIT_INDEX('a,b,c', ',', 1) AS f, 7 / 2 AS g, REGEXP_REPLACE('a-a', '(a)', 'b') AS h,
+  CONCAT('a', CAST(NULL AS STRING)) AS i, CONCAT('a', 'b') AS j, GREATEST(1, CAST(NULL AS INT)) AS k,
+  LEAST(2, 1) AS l, LOG(10) > 2 AS m;

@@ -17,6 +17,11 @@ pub(crate) fn own(error: DataFusionError) -> Error {
     }
     let message = root.message();
     match root {
+        DataFusionError::NotImplemented(_) if message.contains("OuterReferenceColumn") => {
+            Error::unsupported(
+                "this subquery or lateral join cannot refer to the outer row; in place of JOIN UNNEST, put unnest(...) in the SELECT list",
+            )
+        }
         DataFusionError::NotImplemented(_) => {
             Error::unsupported(format!("not supported: {message}"))
         }

@@ -35,6 +35,8 @@ pub(crate) struct Warehouse {
     pub default_database: String,
     /// The options that a new table gets unless it has its own.
     pub table_defaults: Options,
+    /// The session began with it, and a script may define its own under the same name.
+    pub is_implicit: bool,
 }
 
 #[derive(Debug)]
@@ -99,8 +101,12 @@ impl fmt::Display for FullName {
 
 impl Namespace {
     pub(crate) fn new(catalog: Catalog) -> Self {
-        let warehouse =
-            Warehouse { catalog, default_database: "default".into(), table_defaults: Vec::new() };
+        let warehouse = Warehouse {
+            catalog,
+            default_database: "default".into(),
+            table_defaults: Vec::new(),
+            is_implicit: true,
+        };
         Self {
             current: Place {
                 catalog: WAREHOUSE_CATALOG.into(),

@@ -64,6 +64,9 @@ pub(crate) fn call(
     let run = || {
         let mut arguments = named(&parameters, given)?;
         let table = arguments.remove("table").ok_or_else(|| missing("table"))?;
+        if table.ends_with('*') {
+            return Err(Error::unsupported("a pattern of tables is not supported; name one"));
+        }
         let options =
             arguments.remove("options").map(|text| pairs(&text)).transpose()?.unwrap_or_default();
         let place = crate::namespace::Place {

@@ -17,7 +17,9 @@ impl TableLocation {
         let current = schemas.latest()?.ok_or_else(|| self.not_found())?;
         let (content, time_millis) = (self.content()?, chrono::Utc::now().timestamp_millis());
         let next = current.altered(alteration, content, time_millis)?;
-        if (&next.options, &next.fields) == (&current.options, &current.fields) {
+        if (&next.options, &next.fields) == (&current.options, &current.fields)
+            && next.comment == current.comment
+        {
             return Ok(TableSchema::clone(&current));
         }
         let at = |schema| self.table(SchemaStore::new(self.storage.clone()), schema);

@@ -115,3 +115,23 @@ fn no_cut_or_shuffled_statement_is_an_internal_error() {
         }
     }
 }
+
+#[test]
+fn an_endless_chain_of_operators_is_refused() {
+    let warehouse = Warehouse::new();
+    let mut session = Session::new(warehouse.catalog.clone()).unwrap();
+    let error = session.run(&format!("SELECT 1{}", " + 1".repeat(20_000))).unwrap_err();
+    assert!(error.to_string().contains("nested too deeply"), "{error}");
+}
+
+#[test]
+fn a_comparison_with_the_present_goes_into_the_scan() {
+    let warehouse = Warehouse::new();
+    let mut session = Session::new(warehouse.catalog.clone()).unwrap();
+    session
+        .run("SET 'table.local-time-zone' = 'Europe/Oslo'; CREATE TABLE t (a TIMESTAMP(3))")
+        .unwrap();
+    session.run("INSERT INTO t VALUES ('2000-01-01')").unwrap();
+    let plan = query(&mut session, "EXPLAIN SELECT a FROM t WHERE a > now() - INTERVAL '1' DAY");
+    assert!(plan[0].contains("files skipped=1 of 1"), "{plan:?}");
+}

@@ -80,9 +80,8 @@ fn conclude(
         };
         if let (Shape::Text, Some(value), false) = (&shape, &column.spoiler, is_given) {
             let (name, value) = (excerpt(name), excerpt(value));
-            tracing::warn!(
-                "column {name} is kept as STRING because of {value}; --column sets a type"
-            );
+            let advice = if spec.create { "; --column sets a type" } else { "" };
+            tracing::warn!("column {name} is kept as STRING because of {value}{advice}");
         }
         inputs.conventions.extend(convention.map(|convention| (name.clone(), convention)));
         shapes.insert(name.clone(), shape);

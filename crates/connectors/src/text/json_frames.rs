@@ -52,7 +52,10 @@ impl JsonFrames {
 
     /// After a line with only an opening brace, as `jq` prints.
     pub(super) fn within_object(line_number: u64) -> Self {
-        Self { nesting: Nesting { depth: 1, ..Nesting::default() }, ..Self::before_array(line_number) }
+        Self {
+            nesting: Nesting { depth: 1, ..Nesting::default() },
+            ..Self::before_array(line_number)
+        }
     }
 
     /// Reads on until `record` is a whole object, which starts on `line_number`. After an error that

@@ -14,6 +14,7 @@ pub struct Alteration {
     columns: Vec<(String, ColumnChange)>,
     set: OptionMap,
     reset: Vec<String>,
+    table_comment: Option<Option<String>>,
 }
 
 /// A place among a table's columns, or among a ROW's members.
@@ -83,9 +84,17 @@ impl Alteration {
         self.change(path, ColumnChange::Default(value))
     }
 
+    /// Sets or removes the table's comment.
+    pub fn set_table_comment(self, comment: Option<String>) -> Self {
+        Self { table_comment: Some(comment), ..self }
+    }
+
     /// Whether it asks for nothing.
     pub fn is_empty(&self) -> bool {
-        self.columns.is_empty() && self.set.is_empty() && self.reset.is_empty()
+        self.columns.is_empty()
+            && self.set.is_empty()
+            && self.reset.is_empty()
+            && self.table_comment.is_none()
     }
 
     #[doc(hidden)]
@@ -110,12 +119,14 @@ impl TableSchema {
     ) -> Result<Self> {
         let mut next =
             Self { version: CURRENT_VERSION, id: self.id + 1, time_millis, ..self.clone() };
+        alteration.table_comment.iter().for_each(|comment| next.comment.clone_from(comment));
         let mut rules = self.options.clone();
         rules.retain(|key, _| !alteration.reset.contains(key));
         rules.extend(alteration.set.clone());
         for (path, change) in &alteration.columns {
-            next.change_column(path, change, &rules)
-                .map_err(|error| error.context(format!("column {}", excerpt(path))))?;
+            next.change_column(path, change, &rules).map_err(|error| {
+                error.context(format!("column {}", excerpt(&path.replace('`', ""))))
+            })?;
         }
         if next.fields != self.fields {
             next.validate_columns()?;

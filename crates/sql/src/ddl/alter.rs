@@ -1,11 +1,14 @@
 //! ALTER TABLE.
 
-use alluvium_core::{Alteration, DataType, Error, Field, Result, TableSchema, TypeKind};
+use alluvium_core::{Alteration, DataType, Error, Field, Result, TableSchema, TypeKind, excerpt};
 
 use crate::Session;
-use crate::namespace::FullName;
+use crate::namespace::{FullName, Place};
 use crate::syntax::{Name, PartitionSpec, TableChange, quoted_name};
 use crate::write::partition_values;
+
+/// Paimon sets a table's comment as if it were this option.
+const COMMENT: &str = "comment";
 
 pub(super) fn table(
     session: &Session,
@@ -52,20 +55,25 @@ pub(super) fn table(
             alteration = alteration.rename_column(path(&column), new_name)
         }
         TableChange::Set(options) => {
-            alteration = options
-                .into_iter()
-                .fold(alteration, |alteration, (key, value)| alteration.set(key, value))
+            alteration = options.into_iter().fold(alteration, |alteration, (key, value)| {
+                match key == COMMENT {
+                    true => alteration.set_table_comment(Some(value)),
+                    false => alteration.set(key, value),
+                }
+            })
         }
         TableChange::Reset(keys) => {
-            alteration = keys.into_iter().fold(alteration, Alteration::reset)
+            alteration = keys.into_iter().fold(alteration, |alteration, key| match key == COMMENT {
+                true => alteration.set_table_comment(None),
+                false => alteration.reset(key),
+            })
         }
     }
     location.alter(&alteration).map(drop)
 }
 
 fn rename(session: &Session, name: &FullName, new_name: &Name) -> Result<()> {
-    let place =
-        crate::namespace::Place { catalog: name.catalog.clone(), database: name.database.clone() };
+    let place = Place { catalog: name.catalog.clone(), database: name.database.clone() };
     let new_name = place.table(new_name)?;
     if new_name.catalog != name.catalog {
         return Err(Error::unsupported("a table cannot move to another catalog"));
@@ -88,9 +96,11 @@ fn drop_partitions(
         partitions.iter().map(|partition| partition_values(&table, partition)).collect();
     for values in selections.iter().filter(|_| !is_lenient) {
         if table.partitions(values)?.is_empty() {
+            let pairs = values.iter().map(|(name, value)| format!("{name} = {}", excerpt(value)));
             return Err(Error::not_found(format!(
-                "table {} has no partition with {values:?}",
-                table.name()
+                "table {} has no partition with {}",
+                table.name(),
+                pairs.collect::<Vec<_>>().join(", ")
             )));
         }
     }

@@ -14,7 +14,9 @@ pub(super) fn create(
     options: Options,
     is_lenient: bool,
 ) -> Result<()> {
-    if name == MEMORY[0] || session.namespace.warehouses.contains_key(&name) && name != "paimon" {
+    if name == MEMORY[0]
+        || session.namespace.warehouses.get(&name).is_some_and(|own| !own.is_implicit)
+    {
         return if is_lenient {
             Ok(())
         } else {
@@ -60,7 +62,7 @@ pub(super) fn create(
     session
         .namespace
         .warehouses
-        .insert(name, Warehouse { catalog, default_database, table_defaults });
+        .insert(name, Warehouse { catalog, default_database, table_defaults, is_implicit: false });
     Ok(())
 }
 

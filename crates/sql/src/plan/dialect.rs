@@ -10,9 +10,12 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result as PlanResult;
 use datafusion::functions::datetime::to_local_time;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawFieldAccessExpr, TypePlanner,
+};
 use datafusion::logical_expr::{
-    Cast, ColumnarValue, Expr, ExprSchemable, ScalarUDF, TryCast, Volatility, create_udf,
+    Between, BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ScalarUDF,
+    TryCast, Volatility, cast, create_udf, try_cast,
 };
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
@@ -25,6 +28,9 @@ pub(super) struct FlinkTypes(pub TimeZone);
 
 #[derive(Debug)]
 pub(super) struct FlinkMeanings;
+
+#[derive(Debug)]
+pub(super) struct MapKeys;
 
 impl TypePlanner for FlinkTypes {
     fn plan_type_field(&self, sql_type: &ast::DataType) -> PlanResult<Option<FieldRef>> {
@@ -72,23 +78,78 @@ impl FunctionRewrite for FlinkMeanings {
             **expr = to_local_time().call(vec![std::mem::take(expr)]);
             return Ok(Transformed::yes(expression));
         }
+        if let Expr::BinaryExpr(BinaryExpr { left, right, op }) = &mut expression
+            && op.swap().is_some()
+            && !op.is_numerical_operators()
+            && (align_times(left, right, schema) || align_times(right, left, schema))
+        {
+            return Ok(Transformed::yes(expression));
+        }
+        if let Expr::Between(Between { expr, low, high, .. }) = &mut expression {
+            let is_aligned = |bound: &mut Expr| {
+                align_times(expr, bound, schema) || align_times(bound, expr, schema)
+            };
+            let are_aligned = [&mut **low, &mut **high].map(is_aligned);
+            return Ok(Transformed::new_transformed(expression, are_aligned.contains(&true)));
+        }
         Ok(Transformed::no(expression))
     }
 }
 
-/// In an endless statement the present moves on, where DataFusion's stays at the start.
-pub(super) fn running_clock(zone: &TimeZone) -> ScalarUDF {
+/// A wall clock or a date beside an instant is compared as it is stored, so that a scan can test it
+/// and a year like 9999 is not turned into nanoseconds.
+fn align_times(stored: &mut Expr, other: &mut Expr, schema: &DFSchema) -> bool {
+    let (Ok(own), Ok(DataType::Timestamp(unit, zone))) =
+        (stored.get_type(schema), other.get_type(schema))
+    else {
+        return false;
+    };
+    let is_date = own == DataType::Date32;
+    let becomes_local = zone.is_some()
+        && (is_date || matches!(own, DataType::Timestamp(_, None)))
+        && !other.any_column_refs();
+    if becomes_local {
+        *other = to_local_time().call(vec![std::mem::take(other)]);
+    }
+    if is_date {
+        *stored = cast(
+            std::mem::take(stored),
+            DataType::Timestamp(unit, zone.filter(|_| !becomes_local)),
+        );
+    }
+    becomes_local || is_date
+}
+
+/// A literal `1` is a BIGINT, which DataFusion would not look up among INT keys.
+impl ExprPlanner for MapKeys {
+    fn plan_field_access(
+        &self,
+        mut access: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> PlanResult<PlannerResult<RawFieldAccessExpr>> {
+        if let GetFieldAccess::ListIndex { key } = &mut access.field_access
+            && let Ok(DataType::Map(entries, _)) = access.expr.get_type(schema)
+            && let DataType::Struct(members) = entries.data_type()
+            && key.get_type(schema).is_ok_and(|own| own.is_integer())
+        {
+            **key = try_cast(std::mem::take(key), members[0].data_type().clone());
+        }
+        Ok(PlannerResult::Original(access))
+    }
+}
+
+/// The present in milliseconds, as Flink has it. A volatile one moves on, for an endless statement.
+pub(super) fn clock(zone: &TimeZone, volatility: Volatility) -> ScalarUDF {
+    let read = || chrono::Utc::now().timestamp_millis();
+    let start = (volatility != Volatility::Volatile).then(read);
     let (name, data_type) = (
         zone.name().clone(),
         DataType::Timestamp(TimeUnit::Millisecond, Some(zone.name().clone())),
     );
     let now = move |_: &[ColumnarValue]| {
-        Ok(ScalarValue::TimestampMillisecond(
-            Some(chrono::Utc::now().timestamp_millis()),
-            Some(name.clone()),
-        )
-        .into())
+        Ok(ScalarValue::TimestampMillisecond(Some(start.unwrap_or_else(read)), Some(name.clone()))
+            .into())
     };
-    create_udf("now", Vec::new(), data_type, Volatility::Volatile, Arc::new(now))
+    create_udf("now", Vec::new(), data_type, volatility, Arc::new(now))
         .with_aliases(["current_timestamp"])
 }

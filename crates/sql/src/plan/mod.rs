@@ -10,7 +10,7 @@ use std::sync::Arc;
 use alluvium_core::{Error, Result};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{LogicalPlan, ScalarUDF, Volatility};
 use datafusion::optimizer::Analyzer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::parser::Statement;
@@ -55,7 +55,12 @@ impl<'a> Planner<'a> {
             .physical_optimizers()
             .iter_mut()
             .for_each(|all| all.rules.insert(1, Arc::new(RunningAggregateRule)));
+        builder
+            .expr_planners()
+            .iter_mut()
+            .for_each(|all| all.insert(0, Arc::new(dialect::MapKeys)));
         let mut state = builder.build();
+        state.register_udf(dialect::clock(&zone, Volatility::Stable).into()).map_err(own)?;
         state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
         state.register_udf(Arc::new(row_cast::RowCast::new(zone.clone()).into())).map_err(own)?;
         state.mark_start_execution();
@@ -66,6 +71,14 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn add_function(&mut self, function: ScalarUDF) -> Result<()> {
         self.state.register_udf(function.into()).map(drop).map_err(own)
+    }
+
+    pub(crate) fn is_aggregate(&self, function: &str) -> bool {
+        self.state.udaf(function).is_ok()
+    }
+
+    pub(crate) fn is_volatile(&self, function: &str) -> bool {
+        self.state.udf(function).is_ok_and(|own| own.signature().volatility == Volatility::Volatile)
     }
 
     pub(crate) fn plan_query(&self, query: Box<Query>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -101,7 +114,9 @@ impl<'a> Planner<'a> {
             .with_physical_optimizer_rules(rules)
             .build();
         state.mark_start_execution();
-        state.register_udf(dialect::running_clock(self.relations.zone()).into()).map_err(own)?;
+        state
+            .register_udf(dialect::clock(self.relations.zone(), Volatility::Volatile).into())
+            .map_err(own)?;
         Ok(state)
     }
 

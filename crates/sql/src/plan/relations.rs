@@ -233,7 +233,7 @@ impl Relations {
         let (text, schema) = (time.to_string(), DFSchema::empty());
         let refusal = || {
             Error::unsupported(format!(
-                "AS OF takes a constant time or a PROCTIME() column, not {}",
+                "AS OF takes a constant time or a datagen table's PROCTIME() column, not {}",
                 excerpt(&text)
             ))
         };

@@ -22,11 +22,10 @@ use crate::error::own;
 use crate::syntax::Options;
 
 /// The readers give advice in the terms of `ingest`.
-const ADVICE: [(&str, &str); 9] = [
+const ADVICE: [(&str, &str); 8] = [
     (", or give it a type with --column", ""),
     ("--decimal-mark", "the hint OPTIONS('decimal-mark' = ...):"),
     ("--date-order", "the hint OPTIONS('date-order' = ...):"),
-    ("--column sets", "a CAST gives"),
     ("--format", "the hint OPTIONS('format' = ...):"),
     ("--delimiter", "the hint OPTIONS('delimiter' = ...)"),
     ("--skip-lines", "the hint OPTIONS('skip-lines' = ...)"),

@@ -1,41 +1,53 @@
-//! Flink lets a SELECT have one column twice, where DataFusion needs a name for each.
+//! DataFusion needs a distinct name for each item of a SELECT, and would make one from its own plan.
 
 use std::collections::HashSet;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Select, SelectItem, SelectItemQualifiedWildcardKind as Kind,
+    Expr, Ident, Select, SelectItem, SelectItemQualifiedWildcardKind as Kind, Value,
 };
 
-/// A repeated item gets its name with a number, as in `SELECT a, a`, which gives `a` and `a0`.
-pub(super) fn name_repeated_items(select: &mut Select) {
+/// An expression is named as it is written. A repeated name gets a number, as in Flink, where
+/// `SELECT a, a` gives `a` and `a0`.
+pub(super) fn name_items(select: &mut Select) {
     let all: HashSet<_> = select.projection.iter().filter_map(name_of).collect();
     let wildcards: Vec<_> = select.projection.iter().filter_map(plain_wildcard).collect();
     let mut taken = HashSet::new();
     for item in &mut select.projection {
         let Some(name) = name_of(item) else { continue };
-        let (expression, is_in_wildcard) = match item {
+        let (expression, needs_alias, is_in_wildcard) = match item {
             SelectItem::UnnamedExpr(expression) => {
-                (expression.clone(), wildcards.iter().any(|table| is_column_of(table, expression)))
+                let is_in_wildcard = wildcards.iter().any(|table| is_column_of(table, expression));
+                let needs_alias = !names_itself(expression);
+                (expression, needs_alias, is_in_wildcard)
             }
-            SelectItem::ExprWithAlias { expr, .. } => (expr.clone(), false),
+            SelectItem::ExprWithAlias { expr, .. } => (expr, false, false),
             _ => continue,
         };
-        if taken.insert(name.clone()) && !is_in_wildcard {
-            continue;
+        let alias = match taken.insert(name.clone()) && !is_in_wildcard {
+            true => needs_alias.then_some(name),
+            false => (0..)
+                .map(|number| format!("{name}{number}"))
+                .find(|free| !all.contains(free) && taken.insert(free.clone())),
+        };
+        if let Some(alias) = alias {
+            let expr = std::mem::replace(expression, Expr::value(Value::Null));
+            *item = SelectItem::ExprWithAlias { expr, alias: Ident::with_quote('`', alias) };
         }
-        let mut numbered = (0..).map(|number| format!("{name}{number}"));
-        if let Some(free) = numbered.find(|free| !all.contains(free) && taken.insert(free.clone()))
-        {
-            *item =
-                SelectItem::ExprWithAlias { expr: expression, alias: Ident::with_quote('`', free) };
-        }
+    }
+}
+
+/// `unnest` of a ROW makes several columns.
+fn names_itself(expression: &Expr) -> bool {
+    match expression {
+        Expr::Function(function) => function.name.to_string().eq_ignore_ascii_case("unnest"),
+        other => matches!(other, Expr::Identifier(_) | Expr::CompoundIdentifier(_)),
     }
 }
 
 fn name_of(item: &SelectItem) -> Option<String> {
     match item {
         SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.clone()),
-        SelectItem::UnnamedExpr(expression) => Some(match uncast(expression) {
+        SelectItem::UnnamedExpr(expression) => Some(match expression {
             Expr::Identifier(name) => name.value.clone(),
             Expr::CompoundIdentifier(parts) => parts.last()?.value.clone(),
             other => other.to_string(),
@@ -58,17 +70,9 @@ fn plain_wildcard(item: &SelectItem) -> Option<String> {
 }
 
 fn is_column_of(table: &str, expression: &Expr) -> bool {
-    match uncast(expression) {
+    match expression {
         Expr::Identifier(_) => table.is_empty(),
         Expr::CompoundIdentifier(parts) => matches!(&parts[..], [own, _] if own.value == table),
         _ => false,
     }
-}
-
-/// DataFusion names a cast after its operand.
-fn uncast(mut expression: &Expr) -> &Expr {
-    while let Expr::Cast { expr, .. } | Expr::Nested(expr) = expression {
-        expression = expr;
-    }
-    expression
 }

@@ -121,6 +121,7 @@ impl Cursor {
 
     /// A literal's text; `None` for NULL.
     pub(super) fn literal(&mut self) -> Result<Option<String>> {
+        use datafusion::sql::sqlparser::ast::DataType::{BigInt, Int, Integer};
         fn text_of(expression: &Expr) -> Option<Option<String>> {
             Some(Some(match expression {
                 Expr::Value(value) => match &value.value {
@@ -132,6 +133,9 @@ impl Cursor {
                 Expr::UnaryOp { op: UnaryOperator::Minus, expr } => format!("-{}", text_of(expr)??),
                 Expr::Nested(expr) => return text_of(expr),
                 Expr::Cast { expr, .. } if text_of(expr)?.is_none() => return Some(None),
+                Expr::Cast { expr, data_type: BigInt(_) | Int(_) | Integer(_), .. } => {
+                    text_of(expr)??.parse::<i64>().ok()?.to_string()
+                }
                 _ => return None,
             }))
         }

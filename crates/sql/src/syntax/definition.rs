@@ -20,7 +20,13 @@ impl StatementParser {
             }
             () if cursor.takes("ALTER") => return Err(cursor.unsupported("ALTER")),
             () if cursor.takes("TRUNCATE TABLE") || cursor.takes("TRUNCATE") => {
-                Definition::Truncate(cursor.name()?)
+                let table = cursor.name()?;
+                if cursor.sees("PARTITION") {
+                    return Err(Error::unsupported(
+                        "TRUNCATE of a partition is not supported; use ALTER TABLE DROP PARTITION",
+                    ));
+                }
+                Definition::Truncate(table)
             }
             () => return Ok(None),
         }))
@@ -122,6 +128,10 @@ impl StatementParser {
             cursor.expect("AS")?;
             table.has_watermark = true;
             return cursor.expression().map(drop);
+        } else if cursor.sees("LIKE") {
+            return Err(Error::unsupported(
+                "LIKE goes after the columns and options, not among them",
+            ));
         } else if cursor.sees("FOREIGN KEY") || cursor.sees("UNIQUE") {
             return Err(cursor.unsupported("the constraint"));
         } else if is_word(cursor.token(1), "AS") {

@@ -10,7 +10,7 @@ use super::Template;
 use super::java_pattern::to_strftime;
 
 /// By name and number of arguments.
-const FUNCTIONS: [(&str, usize, &str); 25] = [
+const FUNCTIONS: [(&str, usize, &str); 27] = [
     ("proctime", 0, "now()"),
     ("current_row_timestamp", 0, "now()"),
     ("localtimestamp", 0, "CAST(now() AS TIMESTAMP(3))"),
@@ -39,6 +39,8 @@ const FUNCTIONS: [(&str, usize, &str); 25] = [
     ("minute", 1, "date_part('minute', $1)"),
     ("second", 1, "date_part('second', $1)"),
     ("if", 3, "CASE WHEN $1 THEN $2 ELSE $3 END"),
+    ("log", 1, "ln($1)"),
+    ("regexp_replace", 3, "regexp_replace($1, $2, $3, 'g')"),
     ("mod", 2, "$1 % $2"),
     ("rand_integer", 1, "CAST(floor(random() * $1) AS INT)"),
     ("split_index", 3, "string_to_array($1, $2)[$3 + 1]"),
@@ -54,6 +56,9 @@ const PATTERN_FUNCTIONS: [(&str, &str); 5] = [
     ("to_date", "to_date($1, $2)"),
     ("unix_timestamp", "to_unixtime(to_timestamp_millis($1, $2))"),
 ];
+
+/// In Flink one null among their arguments makes the result null, where DataFusion passes over it.
+const STRICT_FUNCTIONS: [&str; 3] = ["concat", "greatest", "least"];
 
 /// What to put in an expression's place, if anything.
 pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
@@ -117,7 +122,8 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
         _ => None,
     };
     let is_known = FUNCTIONS.iter().any(|known| known.0 == name)
-        || PATTERN_FUNCTIONS.iter().any(|known| known.0 == name);
+        || PATTERN_FUNCTIONS.iter().any(|known| known.0 == name)
+        || STRICT_FUNCTIONS.contains(&name.as_str());
     let arguments = match &function.args {
         _ if !is_known
             || function.over.is_some()
@@ -135,6 +141,22 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
         _ => None,
     };
     let Some(mut arguments) = arguments else { return Ok(None) };
+    if STRICT_FUNCTIONS.contains(&name.as_str()) && arguments.len() > 1 {
+        let each = |form: &str, joint: &str| {
+            let numbered =
+                (1..=arguments.len()).map(|number| form.replace('$', &format!("${number}")));
+            numbered.collect::<Vec<_>>().join(joint)
+        };
+        let body = match name.as_str() {
+            "concat" => format!("('' || {})", each("$", " || ")),
+            _ => format!(
+                "CASE WHEN {} THEN {name}({}) END",
+                each("$ IS NOT NULL", " AND "),
+                each("$", ", ")
+            ),
+        };
+        return Template::of(arguments).expression(&body).map(Some);
+    }
     if let Some((.., body)) =
         FUNCTIONS.iter().find(|known| (known.0, known.1) == (&name, arguments.len()))
     {

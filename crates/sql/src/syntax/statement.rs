@@ -7,23 +7,38 @@ use datafusion::sql::sqlparser::ast::{self, Expr, Query, TableFactor, VisitMut, 
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::column_names::name_repeated_items;
+use super::column_names::name_items;
 use super::cursor::{Cursor, is_word, malformed};
 use super::spellings::respell;
 use super::tokens::{self, PlacedHints};
 use super::{Command, Insert, Pattern, Revise, Show};
 
+/// A chain such as `a OR b OR c` nests once for each operator.
+const MAX_EXPRESSION_DEPTH: usize = 2_000;
+const WINDOW_FUNCTIONS: [&str; 4] = ["TUMBLE", "HOP", "CUMULATE", "SESSION"];
 const QUERY_WORDS: [&str; 5] = ["SELECT", "WITH", "VALUES", "FROM", "TABLE"];
 
 pub(super) struct StatementParser {
     pub cursor: Cursor,
     /// Those that no table has taken yet.
     hints: PlacedHints,
+    expression_depth: usize,
 }
 
 pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Command> {
     let (tokens, hints) = tokens::prepare(tokens)?;
-    let mut parser = StatementParser { cursor: Cursor::new(tokens), hints };
+    let starts_window = |next: &[TokenWithSpan]| {
+        next[0].token == Token::LParen
+            && WINDOW_FUNCTIONS.iter().any(|name| is_word(&next[1].token, name))
+            && is_word(&next[3].token, "TABLE")
+    };
+    if let Some(window) = tokens.windows(4).find(|next| starts_window(next)) {
+        return Err(Error::unsupported(format!(
+            "the table function {} is not supported; GROUP BY date_bin(...) makes fixed windows",
+            window[1].token
+        )));
+    }
+    let mut parser = StatementParser { cursor: Cursor::new(tokens), hints, expression_depth: 0 };
     let command = parser.command()?;
     if !parser.cursor.is_at_end() {
         return Err(parser.cursor.unexpected("the end of the statement"));
@@ -277,12 +292,25 @@ impl VisitorMut for StatementParser {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
-        name_repeated_items(select);
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        if select.into.is_some() {
+            let message = "SELECT INTO is not supported; use CREATE TABLE AS";
+            return ControlFlow::Break(Error::unsupported(message));
+        }
+        name_items(select);
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.expression_depth += 1;
+        match self.expression_depth > MAX_EXPRESSION_DEPTH {
+            true => ControlFlow::Break(malformed(ParserError::RecursionLimitExceeded)),
+            false => ControlFlow::Continue(()),
+        }
+    }
+
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
+        self.expression_depth -= 1;
         match respell(expression) {
             Ok(Some(respelled)) => *expression = respelled,
             Ok(None) => {}

@@ -6,13 +6,16 @@
 //!    then starts again.
 
 mod changes;
+mod functions;
 mod keyed;
 mod keyless;
 mod query;
+mod reinsertion;
 mod rules;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use alluvium::Table;
 use alluvium_core::options::ScanMode;
@@ -30,9 +33,12 @@ use changes::ChangeReader;
 use keyed::RecordMaker;
 use keyless::FileEditor;
 use query::ChangeQuery;
+use reinsertion::ReinsertionGuard;
 use rules::Rules;
 
 const MAX_ATTEMPT_COUNT: u32 = 8;
+/// Doubles with each attempt. A random part of it is waited, so that rivals fall out of step.
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) fn revise(session: &Session, statement: &Revise) -> Result<Written> {
     let mut attempt_count = 1;
@@ -47,6 +53,8 @@ pub(crate) fn revise(session: &Session, statement: &Revise) -> Result<Written> {
                         .context(format!("nothing was changed, after {attempt_count} attempts")));
                 }
                 tracing::info!("the statement starts again: {error}");
+                let share = f64::from(uuid::Uuid::new_v4().as_fields().0) / f64::from(u32::MAX);
+                std::thread::sleep(FIRST_PAUSE.mul_f64(share) * (1 << (attempt_count - 1)));
                 attempt_count += 1;
             }
             result => return result,
@@ -67,7 +75,9 @@ fn attempt(session: &Session, statement: &Revise) -> Result<Written> {
     let target = PaimonTable::of_request(request.clone(), table.clone())?.numbered(numbers.clone());
 
     let query = ChangeQuery::new(statement.clone(), &table, target.fields())?;
-    let rules = Rules::new(&table, &query)?;
+    functions::check(&query, &planner)?;
+    let (rules, guard) = (Rules::new(&table, &query)?, ReinsertionGuard::new(&table, &query)?);
+    let mut maker = RecordMaker::new(&table, rules, guard);
     planner.relations.set_target(target);
     assignment::declare(&mut planner, &table.schema().fields)?;
     let (mut reader, plan) = (ChangeReader::new(&table, &query), planner.plan_query(query.query)?);
@@ -78,7 +88,7 @@ fn attempt(session: &Session, statement: &Revise) -> Result<Written> {
     }
 
     let editor = numbers.map(|numbers| FileEditor::new(&table, &request, numbers)).transpose()?;
-    let (maker, row_count) = (RecordMaker::new(&table, rules), Arc::new(AtomicU64::new(0)));
+    let row_count = Arc::new(AtomicU64::new(0));
     let (counter, read) = (row_count.clone(), snapshot.map(|snapshot| snapshot.identity()));
     let pipeline = Pipeline::new([table.clone()]).revising();
     let progress =

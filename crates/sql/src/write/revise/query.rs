@@ -38,7 +38,7 @@ pub(super) struct Clause {
     /// By column.
     pub values: Vec<Option<Expr>>,
     kind: MergeClauseKind,
-    condition: Option<Expr>,
+    pub condition: Option<Expr>,
 }
 
 struct Builder<'a> {
@@ -62,6 +62,10 @@ pub(super) fn target_of(statement: &Revise) -> Result<(Name, Options)> {
 }
 
 impl ChangeQuery {
+    pub(super) fn has(&self, action: Action) -> bool {
+        self.clauses.iter().any(|clause| clause.action == action)
+    }
+
     /// `scanned` are the table's columns, and without a key the row's number.
     pub(super) fn new(statement: Revise, table: &Table, scanned: &[Field]) -> Result<Self> {
         let (schema, mut template) = (table.schema(), Template::default());

@@ -23,7 +23,7 @@ pub(super) struct Rules {
     in_updates: Vec<(usize, ArrayRef)>,
 }
 
-fn refusal(option: &str, consequence: impl std::fmt::Display) -> Error {
+pub(super) fn refusal(option: &str, consequence: impl std::fmt::Display) -> Error {
     Error::unsupported(format!("option '{}' {consequence}", option.escape_debug()))
 }
 
@@ -35,7 +35,6 @@ impl Rules {
     pub(super) fn new(table: &Table, query: &ChangeQuery) -> Result<Self> {
         let mut rules =
             Self { table: table.clone(), in_tombstones: Vec::new(), in_updates: Vec::new() };
-        let has = |action| query.clauses.iter().any(|clause| clause.action == action);
         let is_set = |column: usize| {
             query
                 .clauses
@@ -43,16 +42,20 @@ impl Rules {
                 .any(|clause| clause.action == Action::Update && clause.values[column].is_some())
         };
         let options = table.store().options();
-        if options.rows.kind_column.is_some_and(|column| is_set(column) || has(Action::Insert)) {
+        if options
+            .rows
+            .kind_column
+            .is_some_and(|column| is_set(column) || query.has(Action::Insert))
+        {
             return Err(refusal(
                 "rowkind.field",
                 "takes a row's kind from a column, which only INSERT can set",
             ));
         }
-        if has(Action::Delete) && table.kind().has_key() {
+        if query.has(Action::Delete) && table.kind().has_key() {
             rules.prepare_deletes()?;
         }
-        if has(Action::Update) {
+        if query.has(Action::Update) {
             rules.prepare_updates(is_set)?;
         }
         Ok(rules)
@@ -86,13 +89,44 @@ impl Rules {
             }
             MergeEngine::Aggregation(rules) | MergeEngine::PartialUpdate(rules) => rules,
         };
+        let is_removing = |group: usize| rules.groups[group].removes_on_delete;
+        if (0..rules.groups.len()).filter(|&group| is_removing(group)).count() > 1 {
+            return Err(refusal(
+                "partial-update.remove-record-on-sequence-group",
+                "names several groups, so one could bring the row back with another's deleted sequence",
+            ));
+        }
         for (column, field) in schema.fields.iter().enumerate() {
+            let rule = &rules.columns[column];
+            if let Some(group) = rule.group().filter(|&group| !is_removing(group))
+                && !field.data_type.nullable
+            {
+                let sequence = &rules.groups[group].sequence_columns;
+                let name = excerpt(&field.name);
+                return Err(refusal(
+                    &group_option(sequence, &schema.fields),
+                    format!(
+                        "would carry the deleted value of the NOT NULL column {name} into the key's next row"
+                    ),
+                ));
+            }
             let is_needed = schema.primary_keys.contains(&field.name)
                 || schema.partition_keys.contains(&field.name)
                 || options.merge.sequence_columns.contains(&column)
                 || removing_columns(rules).any(|removing| removing == column);
-            let value = match &rules.columns[column] {
+            let value = match rule {
                 _ if is_needed => continue,
+                ColumnRule::Aggregated { aggregate, .. }
+                    if matches!(
+                        aggregate.function,
+                        AggregateFunction::FirstValue | AggregateFunction::FirstNonNullValue
+                    ) =>
+                {
+                    return Err(refusal(
+                        &format!("fields.{}.aggregate-function", field.name),
+                        "would take the delete for the first value of the key's next row",
+                    ));
+                }
                 _ if field.data_type.nullable => null_of(field),
                 ColumnRule::Aggregated { aggregate, .. } => match aggregate.function {
                     AggregateFunction::LastValue | AggregateFunction::LastNonNullValue => continue,
@@ -258,11 +292,8 @@ impl Versions<'_> {
                     || sequence.iter().all(|&column| self.after.column(column).is_null(row))
             };
             if (0..new.len()).any(|row| changes[row].is_ne() && is_ignored(row)) {
-                let names: Vec<_> =
-                    sequence.iter().map(|&column| fields[column].name.as_str()).collect();
-                let option = format!("fields.{}.sequence-group", names.join(","));
                 return Err(refusal(
-                    &option,
+                    &group_option(sequence, fields),
                     format!(
                         "would keep column {name} as it is, as the sequence is null or moves back"
                     ),
@@ -273,8 +304,13 @@ impl Versions<'_> {
     }
 }
 
+fn group_option(sequence: &[usize], fields: &[Field]) -> String {
+    let names: Vec<_> = sequence.iter().map(|&column| fields[column].name.as_str()).collect();
+    format!("fields.{}.sequence-group", names.join(","))
+}
+
 /// The sequences in which a `-D` removes the row.
-fn removing_columns(rules: &ColumnRules) -> impl Iterator<Item = usize> {
+pub(super) fn removing_columns(rules: &ColumnRules) -> impl Iterator<Item = usize> {
     rules
         .groups
         .iter()

@@ -1,0 +1,82 @@
+//! A MERGE can delete a key and insert it again. Where a sequence orders the key's records, the
+//! delete wins if the new row's sequence is behind, and the row would be lost.
+
+use std::collections::HashMap;
+
+use alluvium::Table;
+use alluvium_core::Result;
+use arrow::array::RecordBatch;
+use arrow::compute::SortOptions;
+use arrow::row::{RowConverter, Rows, SortField};
+
+use super::changes::Action;
+use super::query::ChangeQuery;
+use super::rules::{refusal, removing_columns};
+
+pub(super) struct ReinsertionGuard {
+    option: &'static str,
+    key: Encoder,
+    sequence: Encoder,
+    /// Each deleted key's sequence. A query yields its deletes before its inserts.
+    deleted: HashMap<Box<[u8]>, Box<[u8]>>,
+}
+
+struct Encoder(Vec<usize>, RowConverter);
+
+impl ReinsertionGuard {
+    /// Only if the statement and the table call for one.
+    pub(super) fn new(table: &Table, query: &ChangeQuery) -> Result<Option<Self>> {
+        let (schema, merge) = (table.schema(), &table.store().options().merge);
+        let (option, sequence, is_descending) = match merge.engine.rules() {
+            Some(rules) if merge.sequence_columns.is_empty() => {
+                let option = "partial-update.remove-record-on-sequence-group";
+                (option, removing_columns(rules).collect(), false)
+            }
+            _ => ("sequence.field", merge.sequence_columns.clone(), merge.sequence_descending),
+        };
+        if sequence.is_empty() || !query.has(Action::Delete) || !query.has(Action::Insert) {
+            return Ok(None);
+        }
+        let encoder = |columns: Vec<usize>, descending| {
+            let field = |&column: &usize| {
+                let order = SortOptions { descending, nulls_first: true };
+                SortField::new_with_options(schema.fields[column].data_type.kind.to_arrow(), order)
+            };
+            RowConverter::new(columns.iter().map(field).collect()).map(|own| Encoder(columns, own))
+        };
+        Ok(Some(Self {
+            option,
+            key: encoder(schema.column_indices(&schema.primary_keys)?, false)?,
+            sequence: encoder(sequence, is_descending)?,
+            deleted: HashMap::new(),
+        }))
+    }
+
+    pub(super) fn note_deleted(&mut self, rows: &RecordBatch) -> Result<()> {
+        let (keys, sequences) = (self.key.encode(rows)?, self.sequence.encode(rows)?);
+        let pairs = keys.iter().zip(&sequences);
+        self.deleted
+            .extend(pairs.map(|(key, sequence)| (key.data().into(), sequence.data().into())));
+        Ok(())
+    }
+
+    pub(super) fn check_inserted(&self, rows: &RecordBatch) -> Result<()> {
+        let (keys, sequences) = (self.key.encode(rows)?, self.sequence.encode(rows)?);
+        let is_lost = keys.iter().zip(&sequences).any(|(key, sequence)| {
+            self.deleted.get(key.data()).is_some_and(|deleted| sequence.data() < &**deleted)
+        });
+        match is_lost {
+            true => Err(refusal(
+                self.option,
+                "would lose an inserted row, whose sequence is behind that of its key's deleted row",
+            )),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Encoder {
+    fn encode(&self, rows: &RecordBatch) -> Result<Rows> {
+        Ok(self.1.convert_columns(rows.project(&self.0)?.columns())?)
+    }
+}
