@@ -1,5 +1,6 @@
 import os
 import random
+import subprocess
 import uuid
 
 import pytest
@@ -66,6 +67,33 @@ def s3(peers, tmp_path_factory):
 def hdfs(peers, tmp_path_factory):
     with servers.hdfs(peers, tmp_path_factory.mktemp("hdfs")) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def kafka(peers, tmp_path_factory):
+    broker = servers.Kafka(peers, tmp_path_factory.mktemp("kafka"))
+    try:
+        broker.start()
+        yield broker
+    finally:
+        broker.process.kill()
+
+
+@pytest.fixture
+def jobs(alluvium, tmp_path):
+    """Starts commands in a warehouse of the test's own, and ends those that are left."""
+    started = []
+
+    def start(*arguments):
+        words = [alluvium.binary, f"--warehouse={tmp_path}", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        started.append(subprocess.Popen(words, encoding="utf-8", **pipes))
+        return started[-1]
+
+    yield start
+    for job in started:
+        job.kill()
+        job.wait()
 
 
 @pytest.fixture

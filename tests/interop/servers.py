@@ -1,15 +1,23 @@
-"""Real stores on loopback."""
+"""Real stores, brokers and databases on loopback."""
 
+import base64
 import contextlib
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import time
 import urllib.request
+import uuid
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow.fs
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient, NewTopic
 
+HERE = Path(__file__).parent
 USER, PASSWORD, REGION = "tester", "test-password", "us-east-1"
 
 
@@ -71,3 +79,113 @@ def hdfs(peers, directory):
         # By default a client waits 400 ms to close most files.
         close_delay = "dfs.client.block.write.locateFollowingBlock.initial.delay.ms"
         yield Store(next(urls), {"dfs.replication": "1", close_delay: "10"})
+
+
+class Kafka:
+    """One KRaft broker. Its second listener asks for a password, and its third for TLS too."""
+
+    def __init__(self, peers, directory):
+        subprocess.run([HERE / "install_peer", "kafka", peers], check=True)
+        self.directory = directory
+        ports = {name: f"127.0.0.1:{free_port()}" for name in ("OPEN", "SASL", "TLS", "RAFT")}
+        self.address, self.sasl_address, self.tls_address, raft = ports.values()
+        self.certificate = directory / "certificate.pem"
+        store = ["-keystore", directory / "keys.p12", "-storepass", PASSWORD, "-alias", "broker"]
+        name = ["-dname", "CN=broker", "-ext", "san=ip:127.0.0.1", "-keyalg", "RSA"]
+        for step in (["-genkeypair", *name], ["-exportcert", "-rfc", "-file", self.certificate]):
+            subprocess.run(["keytool", *step, *store], check=True, capture_output=True)
+        login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        login += f' user_{USER}="{PASSWORD}";'
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{raft}",
+            "listeners": ",".join(f"{name}://{address}" for name, address in ports.items()),
+            "listener.security.protocol.map": (
+                "OPEN:PLAINTEXT,SASL:SASL_PLAINTEXT,TLS:SASL_SSL,RAFT:PLAINTEXT"
+            ),
+            "inter.broker.listener.name": "OPEN",
+            "controller.listener.names": "RAFT",
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl.plain.sasl.jaas.config": login,
+            "listener.name.tls.plain.sasl.jaas.config": login,
+            "ssl.keystore.location": directory / "keys.p12",
+            "ssl.keystore.password": PASSWORD,
+            "log.dirs": directory / "log",
+            "num.partitions": 3,
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+        }
+        self.settings = save_properties(directory / "server.properties", settings)
+        self.java = ["java", "-XX:TieredStopAtLevel=1", "-Xmx1g", "-cp", f"{peers}/kafka/jars/*"]
+        cluster = base64.urlsafe_b64encode(b"A" + os.urandom(15)).decode().rstrip("=")
+        tool = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", self.settings]
+        subprocess.run([*self.java, *tool], check=True, capture_output=True)
+
+    def start(self):
+        with open(self.directory / "output", "ab") as log:
+            command = [*self.java, "kafka.Kafka", self.settings]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        self.admin = AdminClient(self.client())
+
+        def is_ready():
+            assert self.process.poll() is None, (self.directory / "output").read_text()
+            with contextlib.suppress(KafkaException):
+                return self.admin.list_topics(timeout=1).brokers
+
+        wait_until(is_ready, "Kafka")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def client(self, **settings):
+        own = {name.replace("_", "."): value for name, value in settings.items()}
+        return {"bootstrap.servers": self.address, "log_level": 0, **own}
+
+    def new_topic(self, partition_count, name=None):
+        name = name or f"topic-{uuid.uuid4()}"
+        self.admin.create_topics([NewTopic(name, partition_count)])[name].result()
+        wait_until(lambda: name in self.admin.list_topics(timeout=10).topics, "the topic")
+        return name
+
+    def url(self, topic):
+        return f"kafka://{self.address}/{topic}"
+
+
+class Postgres:
+    """Debian's server. It refuses to run as root, so root lends it the user nobody."""
+
+    def __init__(self, directory):
+        homes = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
+        assert homes, "Debian's package postgresql is not installed"
+        self.home, self.port = homes[-1], free_port()
+        user = {"user": "nobody"} if os.getuid() == 0 else {}
+        if user:
+            shutil.chown(directory, **user)
+        start = {"cwd": directory, "stdout": subprocess.DEVNULL, **user}
+        create = ["-D", "data", "-U", USER, "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run([self.home / "initdb", *create], check=True, **start)
+        settings = ["--wal_level=logical", "--fsync=off", "-h", "127.0.0.1", "-k", ""]
+        command = [self.home / "postgres", "-D", "data", "-p", str(self.port), *settings]
+        self.process = subprocess.Popen(command, **start)
+        self.login = ["-h", "127.0.0.1", "-p", str(self.port), "-U", USER, "-d", "postgres"]
+        probe = [self.home / "pg_isready", "-q", *self.login]
+        wait_until(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL")
+
+    def run(self, script):
+        command = [self.home / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", *self.login]
+        return subprocess.check_output(command, input=script, encoding="utf-8")
+
+    def stop(self):
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+
+def save_properties(path, settings):
+    path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    return path

@@ -15,7 +15,7 @@ QUERY_COUNT = 11
 @pytest.fixture
 def flink(peers, tmp_path):
     """Runs a script in a new session, and gives the rows of its queries."""
-    subprocess.run([HERE / "install_flink", peers], check=True)
+    subprocess.run([HERE / "install_peer", "flink", peers], check=True)
     class_path = f"{peers}/flink/classes:{peers}/flink/jars/*"
     command = ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "FlinkSql", tmp_path]
 

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use alluvium::Table;
-use alluvium_connectors::{Ingest, InputOptions, Inputs, OutputFormat, TableSpec, write_rows};
+use alluvium_connectors::{
+    Destination, Ingest, IngestInput, InputOptions, Inputs, OutputFormat, TableSpec, write_rows,
+};
 use parquet::basic::Encoding;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
@@ -75,9 +77,11 @@ fn javas_tables_are_read_written_and_compacted() {
         assert_eq!(printed(&table), expected, "{name}");
 
         let ingest = Ingest {
-            location: warehouse.catalog.location(table.name()).unwrap(),
+            context: warehouse.catalog.context().clone(),
+            destination: Destination::Table(warehouse.catalog.location(table.name()).unwrap()),
+            changes: Default::default(),
             table: TableSpec::default(),
-            inputs: javas_rows(name, &table),
+            input: IngestInput::Files(javas_rows(name, &table)),
             policy: Default::default(),
             parallelism: None,
             overwrite: None,

@@ -1,7 +1,10 @@
 use std::time::Instant;
 
-use alluvium::{Context, Error, OverwriteScope, Result, TableLocation};
-use alluvium_connectors::{Format, Ingest, IngestJob, InputOptions, Inputs, TableSpec};
+use alluvium::{Catalog, Context, Error, OverwriteScope, Result, Table};
+use alluvium_connectors::{
+    ChangeOptions, Destination, Format, Ingest, IngestInput, IngestJob, InputOptions, Inputs,
+    TableSpec,
+};
 use alluvium_runtime::{CommitPolicy, Job, Progress};
 use indicatif::HumanCount;
 use serde_json::json;
@@ -14,32 +17,42 @@ const MAX_LISTED_COLUMN_COUNT: usize = 20;
 
 pub(crate) fn run(
     command: IngestCommand,
-    location: TableLocation,
+    catalog: &Catalog,
     options: Vec<(String, String)>,
-    context: &Context,
     shows_progress: bool,
 ) -> Result<()> {
     let (start, show, prints_json) = (Instant::now(), command.show, command.json);
-    let dead_letter = command.dead_letter.clone();
-    let job = request(command, location, options, context)?.plan()?;
-    let (table, creates_table, control) = (job.table.clone(), job.creates_table, job.control());
+    let (dead_letter, metrics_address) =
+        (command.dead_letter.clone(), command.metrics_address.clone());
+    let request = request(command, catalog, options)?;
+    let name = match &request.destination {
+        Destination::Table(location) => Some(location.name().to_owned()),
+        _ => None,
+    };
+    let job = request.plan()?;
+    let (control, input) = (job.control(), job.input_progress());
     let (signalled, commits_on_signal) = (job.control(), job.commits_on_signal);
     signals::on_interrupt(
         move || if commits_on_signal { signalled.stop() } else { signalled.cancel() },
     )?;
+    if let Some(address) = metrics_address {
+        terminal::note(&format!("Metrics are at http://{}/metrics", job.serve_metrics(&address)?));
+    }
 
-    let input = job.input_progress();
     let outcome = run_with_bar(job, shows_progress);
     let dead_letter_count = input.dead_letter_count();
     if let Some(path) = dead_letter.filter(|_| dead_letter_count > 0) {
         let records = counted(dead_letter_count, "bad record");
         terminal::note(&format!("Set {records} aside in {}", path.display()));
     }
-    let progress = outcome.map_err(|error| with_state(&error, control.progress()))?;
+    let mut progress = outcome.map_err(|error| with_state(&error, control.progress()))?;
+    progress.snapshot_id = progress.snapshot_id.filter(|_| name.is_some());
+    let (tables, created) = (control.tables(), input.created_tables());
     if prints_json {
         let summary = json!({
-            "table": table.name(),
-            "created": creates_table,
+            "table": name,
+            "tables": tables.iter().map(Table::name).collect::<Vec<_>>(),
+            "created": !created.is_empty(),
             "rows": progress.committed_row_count,
             "dead_letters": dead_letter_count,
             "commits": progress.commit_count,
@@ -49,57 +62,88 @@ pub(crate) fn run(
         });
         return terminal::print(&summary.to_string());
     }
-    if creates_table {
-        let fields = &table.schema().fields;
-        let shown = fields
-            .iter()
-            .take(MAX_LISTED_COLUMN_COUNT)
-            .map(|f| format!("{} {}", f.name, f.data_type));
-        let rest = (fields.len() > MAX_LISTED_COLUMN_COUNT).then(|| "...".to_owned());
-        terminal::note(&format!(
-            "Created {} ({}): {}",
-            table.name(),
-            shown.chain(rest).collect::<Vec<_>>().join(", "),
-            table.kind()
-        ));
-    }
+    tables
+        .iter()
+        .filter(|table| created.iter().any(|own| own == table.name()))
+        .for_each(note_created);
     terminal::note(&format!(
         "Ingested {} into {} in {:.1} s: {}{}{}",
         counted(progress.committed_row_count, "row"),
-        table.name(),
+        name.filter(|_| !tables.is_empty())
+            .unwrap_or_else(|| counted(tables.len() as u64, "table")),
         start.elapsed().as_secs_f64(),
         counted(progress.commit_count, "commit"),
         progress.snapshot_id.map_or(String::new(), |id| format!(", now at snapshot {id}")),
         if control.is_stopping() { "; a signal stopped it, so input may be left" } else { "" },
     ));
-    if show { read::preview(&table) } else { Ok(()) }
+    tables.iter().filter(|_| show).try_for_each(read::preview)
 }
 
-fn request(
-    command: IngestCommand,
-    location: TableLocation,
-    options: Vec<(String, String)>,
-    context: &Context,
-) -> Result<Ingest> {
-    let input_options = InputOptions {
+fn note_created(table: &Table) {
+    let fields = &table.schema().fields;
+    let shown =
+        fields.iter().take(MAX_LISTED_COLUMN_COUNT).map(|f| format!("{} {}", f.name, f.data_type));
+    let rest = (fields.len() > MAX_LISTED_COLUMN_COUNT).then(|| "...".to_owned());
+    let columns = shown.chain(rest).collect::<Vec<_>>().join(", ");
+    terminal::note(&format!("Created {} ({columns}): {}", table.name(), table.kind()));
+}
+
+fn input(command: &IngestCommand, context: &Context) -> Result<IngestInput> {
+    let options = InputOptions {
         format: command.format.map(|format| match format {
             InputFormat::Parquet => Format::Parquet,
             InputFormat::Csv => Format::Csv,
             InputFormat::Jsonl => Format::JsonLines,
+            InputFormat::DebeziumJson => Format::DebeziumJson,
+            InputFormat::CanalJson => Format::CanalJson,
+            InputFormat::MaxwellJson => Format::MaxwellJson,
         }),
         delimiter: command.delimiter,
         skip_line_count: command.skip_lines,
-        null_text: command.null,
-        encoding: command.encoding,
+        null_text: command.null.clone(),
+        encoding: command.encoding.clone(),
         decimal_mark: command.decimal_mark,
         date_order: command.date_order,
         numeric_dates: command.numeric_dates,
-        dead_letter: command.dead_letter,
+        dead_letter: command.dead_letter.clone(),
         resumes_repaired: command.resume_repaired,
     };
+    #[cfg(feature = "kafka")]
+    if let [only] = &command.inputs[..]
+        && let Some(address) = only.to_str().filter(|text| text.starts_with("kafka://"))
+    {
+        let input = alluvium_connectors::KafkaInput {
+            address: address.parse()?,
+            properties: command.kafka.client.properties()?,
+            start: command.kafka.start.unwrap_or_default(),
+            until_end: command.until_end,
+        };
+        return Ok(IngestInput::Kafka(input, options));
+    } else if command.kafka.start.is_some() || command.kafka.client.is_given() {
+        return Err(Error::invalid_argument("--start and --kafka need one kafka:// input"));
+    }
+    Inputs::resolve(&command.inputs, options, context).map(IngestInput::Files)
+}
+
+fn request(
+    command: IngestCommand,
+    catalog: &Catalog,
+    options: Vec<(String, String)>,
+) -> Result<Ingest> {
     Ok(Ingest {
-        location,
-        inputs: Inputs::resolve(&command.inputs, input_options, context)?,
+        context: catalog.context().clone(),
+        destination: Destination::resolve(catalog, &command.target.table)?,
+        input: input(&command, catalog.context())?,
+        changes: ChangeOptions {
+            source_tables: command.changes.source_table,
+            is_flattened: command.changes.flattened,
+            on_truncate: command.changes.on_truncate,
+            decimal_encoding: command.changes.decimal_encoding,
+            time_unit: command.changes.time_unit,
+            invalid_dates: command.changes.invalid_dates,
+            unavailable_value: command.changes.unavailable_value,
+            lost_values: command.changes.lost_values,
+        },
         table: TableSpec {
             create: command.create,
             primary_key: command.primary_key,

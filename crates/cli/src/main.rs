@@ -80,12 +80,11 @@ fn run_on_table(
     };
     let (storage_options, options): (Vec<_>, Vec<_>) =
         target.options.drain(..).partition(|(key, _)| is_storage_option(key));
-    let location = Catalog::with_options(context, warehouse, storage_options)?.resolve(name)?;
+    let catalog = Catalog::with_options(context, warehouse, storage_options)?;
+    let location = catalog.resolve(name)?;
     let table = || location.open()?.with_options(options.clone());
     match command {
-        Command::Ingest(command) => {
-            ingest::run(*command, location, options, context, shows_progress)
-        }
+        Command::Ingest(command) => ingest::run(*command, &catalog, options, shows_progress),
         Command::Read(command) => read::run(command, &table()?, system_table),
         Command::Tail(command) => tail::run(command, &table()?),
         Command::Lookup(command) => lookup::run(command, &table()?, context),

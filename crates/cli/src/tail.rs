@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use alluvium::arrow::datatypes::{DataType, Field, Schema};
-use alluvium::{ChangeBatch, Error, Result, Table, Tail};
+use alluvium::{ChangeBatch, Changelog, Error, Result, Table, Tail};
 use alluvium_connectors::{OutputFormat, write_rows};
 
 use crate::arguments::TailCommand;
@@ -11,8 +11,17 @@ use crate::read::{output_format, quiet_if_closed};
 use crate::signals::on_interrupt;
 
 pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
-    let has_consumer =
-        command.consumer.is_some() || table.store().scan_options()?.consumer_id.is_some();
+    #[cfg(feature = "kafka")]
+    if let Some(address) = &command.to {
+        let (address, properties) = (address.parse()?, command.kafka.properties()?);
+        let changelog = start(command, table)?;
+        let count = alluvium_connectors::publish_changes(table, changelog, &address, &properties)?;
+        crate::terminal::note(&format!("Published {}", crate::terminal::counted(count, "message")));
+        return Ok(());
+    } else if command.kafka.is_given() {
+        return Err(Error::invalid_argument("--kafka and --kafka-config need --to"));
+    }
+    let has_consumer = has_consumer(&command, table)?;
     let format = match output_format(command.printing.output)? {
         // A consumer's place is saved as rows are printed, so none may wait in a buffer.
         format if command.until_end && !has_consumer => format,
@@ -24,6 +33,25 @@ pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
         }
         format => format,
     };
+    let changelog = start(command, table)?;
+    let kind = Arc::new(Field::new("rowkind", DataType::Utf8, false));
+    let schema = Arc::new(Schema::new([&[kind], &changelog.schema().fields()[..]].concat()));
+    let with_kinds = |changes: ChangeBatch| {
+        let kinds: ArrayRef = Arc::new(StringArray::from_iter_values(
+            changes.kinds.iter().map(|kind| kind.short_name()),
+        ));
+        Ok(RecordBatch::try_new(schema.clone(), [&[kinds], changes.rows.columns()].concat())?)
+    };
+    let batches = changelog.map(|changes| changes.and_then(with_kinds));
+    quiet_if_closed(write_rows(io::stdout(), format, &schema, batches))
+}
+
+fn has_consumer(command: &TailCommand, table: &Table) -> Result<bool> {
+    Ok(command.consumer.is_some() || table.store().scan_options()?.consumer_id.is_some())
+}
+
+fn start(command: TailCommand, table: &Table) -> Result<Changelog> {
+    let has_consumer = has_consumer(&command, table)?;
     let mut tail = command.printing.columns.into_iter().fold(table.tail(), Tail::columns);
     tail = command.from_snapshot.into_iter().fold(tail, Tail::starting_at_snapshot);
     tail = command.from_time.into_iter().fold(tail, Tail::starting_at_time);
@@ -35,14 +63,5 @@ pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
         let stopper = changelog.stopper();
         on_interrupt(move || stopper.stop())?;
     }
-    let kind = Arc::new(Field::new("rowkind", DataType::Utf8, false));
-    let schema = Arc::new(Schema::new([&[kind], &changelog.schema().fields()[..]].concat()));
-    let with_kinds = |changes: ChangeBatch| {
-        let kinds: ArrayRef = Arc::new(StringArray::from_iter_values(
-            changes.kinds.iter().map(|kind| kind.short_name()),
-        ));
-        Ok(RecordBatch::try_new(schema.clone(), [&[kinds], changes.rows.columns()].concat())?)
-    };
-    let batches = changelog.map(|changes| changes.and_then(with_kinds));
-    quiet_if_closed(write_rows(io::stdout(), format, &schema, batches))
+    Ok(changelog)
 }

@@ -23,5 +23,5 @@ pub mod upkeep;
 pub use committer::Committer;
 pub use conflicts::SHARING_ADVICE;
 pub use draft::Committable;
-pub use job::{JobCommit, SOURCE_POSITION};
+pub use job::{JobCommit, SOURCE_POSITION, job_directory};
 pub use overwrite::Overwrite;

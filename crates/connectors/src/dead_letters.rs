@@ -5,17 +5,16 @@ use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use alluvium::Table;
 use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_runtime::{RowOrigin, SourceBatch};
 use alluvium_write::RowScreen;
 use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
+use arrow::compute::filter_record_batch;
 use arrow::util::display::array_value_to_string;
 use serde_json::{Map, Value, json};
 
 use crate::InputProgress;
-use crate::text::BadRecord;
+use crate::text::{BadRecord, escaped};
 
 /// Each bad row costs another try of the rows around it, so those are few.
 const RETRIED_ROW_COUNT: usize = 64;
@@ -25,19 +24,17 @@ pub(crate) struct DeadLetters {
     path: PathBuf,
     file: BufWriter<File>,
     is_synced: bool,
-    screen: RowScreen,
     progress: InputProgress,
 }
 
 impl DeadLetters {
     /// Earlier letters stay: a resumed job adds to them.
-    pub(crate) fn open(path: &Path, table: &Table, progress: InputProgress) -> Result<Self> {
+    pub(crate) fn open(path: &Path, progress: InputProgress) -> Result<Self> {
         let file = File::options().append(true).create(true).open(path);
         Ok(Self {
             file: BufWriter::new(file.map_err(|error| Error::io(error).context(path.display()))?),
             path: path.into(),
             is_synced: true,
-            screen: RowScreen::new(table.store())?,
             progress,
         })
     }
@@ -47,31 +44,45 @@ impl DeadLetters {
         self.add(json!({"input": input, "line": line, "reason": error.to_string(), "record": text}))
     }
 
+    /// `place` is the input, the unit of its positions, and the message's.
+    pub(crate) fn add_message(
+        &mut self,
+        (input, unit, number): (&str, &str, u64),
+        error: &Error,
+        key: &[u8],
+        value: &[u8],
+    ) -> Result<()> {
+        let (reason, record) = (error.to_string(), escaped(value));
+        let mut letter = json!({"input": input, unit: number, "reason": reason, "record": record});
+        if !key.is_empty() {
+            letter["key"] = escaped(key).into();
+        }
+        self.add(letter)
+    }
+
     /// Leaves the rows that the table takes. `written` has the same rows as their input spelt them.
-    pub(crate) fn sift(&mut self, batch: &mut SourceBatch, written: &RecordBatch) -> Result<()> {
-        let (row_count, mut kept, mut refused) = (batch.rows.num_rows(), Vec::new(), Vec::new());
-        if let Ok(typed) = self.screen.check(&batch.rows) {
-            batch.rows = typed;
+    pub(crate) fn sift(
+        &mut self,
+        screen: &RowScreen,
+        batch: &mut SourceBatch,
+        written: &RecordBatch,
+    ) -> Result<()> {
+        let refused = refused_rows(screen, batch)?;
+        if refused.is_empty() {
             return Ok(());
         }
-        for start in (0..row_count).step_by(RETRIED_ROW_COUNT) {
-            let rows = start..row_count.min(start + RETRIED_ROW_COUNT);
-            self.split(&batch.rows, rows, &mut kept, &mut refused)
-                .map_err(|error| batch.origin.locate(error))?;
-        }
+        let mut is_kept = vec![true; batch.rows.num_rows()];
         for (row, error) in refused {
             let (input, unit, number) = match &batch.origin {
                 RowOrigin::Lines { input, lines } => (&**input, "line", lines[row]),
                 RowOrigin::Rows { input, first_row } => (&**input, "row", first_row + row as u64),
-                RowOrigin::Computed => ("", "row", row as u64),
+                _ => ("", "row", row as u64),
             };
             let (reason, record) = (error.to_string(), as_object(written, row)?);
             self.add(json!({"input": input, unit: number, "reason": reason, "record": record}))?;
+            is_kept[row] = false;
         }
-        batch.rows = match kept.first() {
-            Some(first) => concat_batches(first.schema_ref(), &kept)?,
-            None => batch.rows.slice(0, 0),
-        };
+        batch.rows = filter_record_batch(&batch.rows, &is_kept.into())?;
         batch.origin = RowOrigin::Computed;
         Ok(())
     }
@@ -91,33 +102,6 @@ impl DeadLetters {
         }
     }
 
-    /// Columns are checked one after another, so rows before the blamed one may be bad too.
-    fn split(
-        &self,
-        batch: &RecordBatch,
-        rows: Range<usize>,
-        kept: &mut Vec<RecordBatch>,
-        refused: &mut Vec<(usize, Error)>,
-    ) -> Result<()> {
-        if rows.is_empty() {
-            return Ok(());
-        }
-        match self.screen.check(&batch.slice(rows.start, rows.len())) {
-            Ok(typed) => kept.push(typed),
-            Err(error) => {
-                let error = error.map_row(|row| rows.start + row);
-                let Some(row) = error.row_index().filter(|_| error.kind() != ErrorKind::Internal)
-                else {
-                    return Err(error);
-                };
-                self.split(batch, rows.start..row, kept, refused)?;
-                refused.push((row, error));
-                self.split(batch, row + 1..rows.end, kept, refused)?;
-            }
-        }
-        Ok(())
-    }
-
     fn add(&mut self, letter: Value) -> Result<()> {
         self.is_synced = false;
         self.progress.add_dead_letter();
@@ -127,6 +111,47 @@ impl DeadLetters {
     fn failed(&self, error: std::io::Error) -> Error {
         Error::io(error).context(self.path.display())
     }
+}
+
+/// The rows that the table would refuse, in order. If there are none, the batch gets the table's
+/// types, which spares the router the work.
+pub(crate) fn refused_rows(
+    screen: &RowScreen,
+    batch: &mut SourceBatch,
+) -> Result<Vec<(usize, Error)>> {
+    let (row_count, mut refused) = (batch.rows.num_rows(), Vec::new());
+    if let Ok(typed) = screen.check(&batch.rows, batch.kinds.as_deref()) {
+        batch.rows = typed;
+        return Ok(refused);
+    }
+    for start in (0..row_count).step_by(RETRIED_ROW_COUNT) {
+        let rows = start..row_count.min(start + RETRIED_ROW_COUNT);
+        search(screen, batch, rows, &mut refused).map_err(|error| batch.origin.locate(error))?;
+    }
+    Ok(refused)
+}
+
+/// Columns are checked one after another, so rows before the blamed one may be bad too.
+fn search(
+    screen: &RowScreen,
+    batch: &SourceBatch,
+    rows: Range<usize>,
+    refused: &mut Vec<(usize, Error)>,
+) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let kinds = batch.kinds.as_ref().map(|kinds| &kinds[rows.clone()]);
+    let Err(error) = screen.check(&batch.rows.slice(rows.start, rows.len()), kinds) else {
+        return Ok(());
+    };
+    let error = error.map_row(|row| rows.start + row);
+    let Some(row) = error.row_index().filter(|_| error.kind() != ErrorKind::Internal) else {
+        return Err(error);
+    };
+    search(screen, batch, rows.start..row, refused)?;
+    refused.push((row, error));
+    search(screen, batch, row + 1..rows.end, refused)
 }
 
 /// Values are text, so that no reader rounds them.

@@ -6,6 +6,7 @@ use alluvium_core::cast::{find_field, match_names};
 use alluvium_core::{Cancellation, Error, Field, Result};
 use alluvium_format::ParquetBatches;
 use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
+use alluvium_write::RowScreen;
 use arrow::array::RecordBatch;
 
 use crate::dead_letters::DeadLetters;
@@ -21,6 +22,8 @@ pub struct FileSource {
     options: InputOptions,
     conventions: Conventions,
     dead_letters: Option<DeadLetters>,
+    /// Only with dead letters.
+    screen: Option<RowScreen>,
     unopened: std::vec::IntoIter<Input>,
     open: Option<(Arc<str>, OpenInput)>,
     /// Silences the open input, if it is a pipe.
@@ -65,18 +68,20 @@ impl FileSource {
         };
         let mut source = Self::of_target(target, inputs);
         if let Some(path) = &source.options.dead_letter {
-            source.dead_letters = Some(DeadLetters::open(path, table, source.progress())?);
+            source.dead_letters = Some(DeadLetters::open(path, source.progress())?);
+            source.screen = Some(RowScreen::new(table.store())?);
         }
         Ok(source)
     }
 
     pub(crate) fn of_target(target: Target, inputs: Inputs) -> Self {
-        let total_bytes = inputs.list.iter().map(Input::size_bytes).sum();
+        let total_bytes = inputs.size_bytes();
         Self {
             target,
             options: inputs.options,
             conventions: inputs.conventions,
             dead_letters: None,
+            screen: None,
             unopened: inputs.list.into_iter(),
             open: None,
             pipe_switch: None,
@@ -133,7 +138,7 @@ impl FileSource {
 
     fn rows(&self, rows: RecordBatch, origin: RowOrigin) -> SourceEvent {
         let (table, schema_id) = (self.target.table.clone(), self.target.schema_id);
-        SourceEvent::Rows(SourceBatch { table, schema_id, rows, kinds: None, origin })
+        SourceEvent::Rows(SourceBatch { table, schema_id, rows, kinds: None, gaps: None, origin })
     }
 
     /// Refuses unknown columns, with `advice` if none is known. A missing one gets a warning,
@@ -217,7 +222,8 @@ impl FileSource {
         if let OpenInput::Text(_, spellings) = open {
             batch.rows = spellings.respell(&written).map_err(|error| batch.origin.locate(error))?;
         }
-        self.dead_letters.iter_mut().try_for_each(|letters| letters.sift(batch, &written))
+        let mut sieve = self.dead_letters.iter_mut().zip(&self.screen);
+        sieve.try_for_each(|(letters, screen)| letters.sift(screen, batch, &written))
     }
 
     fn next_parquet_event(
@@ -281,8 +287,7 @@ impl Source for FileSource {
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
         let mut inputs: Vec<_> = self.unopened.by_ref().collect();
         let (ledger, skip_row_count) = Ledger::resume(position, &mut inputs, &self.options)?;
-        let unread_bytes: u64 = inputs.iter().filter_map(Input::size_bytes).sum();
-        self.progress.add(self.progress.total_bytes().unwrap_or(0).saturating_sub(unread_bytes));
+        self.progress.leave(inputs.iter().filter_map(Input::size_bytes).sum());
         (self.ledger, self.skip_row_count, self.unopened) =
             (Some(ledger), skip_row_count, inputs.into_iter());
         Ok(())

@@ -34,6 +34,11 @@ pub fn check_text(bytes: &[u8]) {
     }
 }
 
+/// Panics if the parser of a change format does, or if an error is not about the input.
+pub fn check_change(bytes: &[u8]) {
+    crate::cdc::check_message(bytes, check_error);
+}
+
 pub(crate) fn records(bytes: &[u8], format: Format, batch_row_count: usize) -> Result<Records> {
     let (options, bytes) = (InputOptions::default(), Cursor::new(bytes.to_vec()));
     let mut reader = TextReader::new(&"text".into(), format, bytes, &options, JsonValues::Text)?;

@@ -1,150 +1,260 @@
-//! The whole of `alluvium ingest`: find or stage the table, and connect the inputs to it.
+//! The whole of `alluvium ingest`: find or stage the tables, and connect the input to them.
 
-use alluvium::{OverwriteScope, Table, TableLocation};
-use alluvium_core::cast::find_field;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use alluvium::{Context, OverwriteScope};
 use alluvium_core::options::Access;
-use alluvium_core::{DataType, Error, Field, Result, TableDefinition, excerpt};
-use alluvium_runtime::{CommitPolicy, Job, JobControl, Pipeline, Progress};
+use alluvium_core::{Error, Result};
+use alluvium_runtime::{CommitPolicy, Job, JobControl, JournalSpec, Pipeline, Progress};
 
-use crate::infer::infer_fields;
-use crate::{FileSource, InputProgress, Inputs};
+use crate::cdc::{ChangeSource, Dialect, Feed, FileFeed, Targets};
+use crate::dead_letters::DeadLetters;
+#[cfg(feature = "kafka")]
+use crate::kafka::{GroupMirror, KafkaFeed, KafkaInput};
+use crate::metrics::Metrics;
+use crate::{
+    ChangeOptions, Destination, FileSource, Format, InputOptions, InputProgress, Inputs, TableSpec,
+};
 
-/// What the user says about the table. For one that exists, it must be true.
-#[derive(Debug, Clone, Default)]
-pub struct TableSpec {
-    /// Create the table from the input's columns if it is missing.
-    pub create: bool,
-    pub primary_key: Vec<String>,
-    pub partition_by: Vec<String>,
-    /// Types to use in place of the inferred ones.
-    pub column_types: Vec<(String, DataType)>,
-    pub options: Vec<(String, String)>,
-}
+/// For endless input, if nothing else is asked for.
+const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A request to write inputs to a table.
+/// A request to write input to tables.
 #[derive(Debug)]
 pub struct Ingest {
-    pub location: TableLocation,
+    pub context: Context,
+    pub destination: Destination,
     pub table: TableSpec,
-    pub inputs: Inputs,
+    pub input: IngestInput,
+    pub changes: ChangeOptions,
     pub policy: CommitPolicy,
     pub parallelism: Option<usize>,
     pub overwrite: Option<OverwriteScope>,
     pub job: Option<Job>,
 }
 
-/// An [`Ingest`] that is checked and ready to run.
+/// What an ingest reads.
 #[derive(Debug)]
+#[non_exhaustive]
+pub enum IngestInput {
+    Files(Inputs),
+    /// Of the options, the format and the dead letters count.
+    #[cfg(feature = "kafka")]
+    Kafka(KafkaInput, InputOptions),
+}
+
+/// An [`Ingest`] that is checked and ready to run.
 pub struct IngestJob {
-    pub table: Table,
-    /// Whether the table appears with the job's first commit.
-    pub creates_table: bool,
-    /// Whether a signal should commit what was read: a pipe with a commit interval is meant to be
-    /// ended by one, and a named job can go on later.
+    /// Whether a signal should commit what was read: endless input is meant to be ended by one, and
+    /// a named job can go on later.
     pub commits_on_signal: bool,
+    context: Context,
     pipeline: Pipeline,
-    source: FileSource,
+    source: AnySource,
+    progress: InputProgress,
+    #[cfg(feature = "kafka")]
+    mirror: Option<GroupMirror>,
+}
+
+enum AnySource {
+    Rows(Box<FileSource>),
+    Messages(Box<ChangeSource>),
 }
 
 impl Ingest {
     /// Changes nothing in the warehouse.
     pub fn plan(mut self) -> Result<IngestJob> {
-        if self.job.is_some() {
-            self.inputs.list.iter().try_for_each(|input| input.path().map(drop))?;
+        let commits_on_signal = self.job.is_some() || self.is_endless();
+        let CommitPolicy { row_count, interval, .. } = self.policy;
+        if self.is_endless() && row_count.is_none() {
+            self.policy.interval = interval.or(Some(DEFAULT_COMMIT_INTERVAL));
         }
-        let existing = self.location.find()?;
+        if let Some(inputs) = self.input.files().filter(|_| self.job.is_some()) {
+            inputs.list.iter().try_for_each(|input| input.path().map(drop))?;
+        }
+        let (policy, parallelism, job) = (self.policy, self.parallelism, self.job.clone());
+        let mut planned = match self.dialect()? {
+            Some(dialect) => self.plan_messages(dialect)?,
+            None => self.plan_rows()?,
+        };
+        planned.pipeline = planned.pipeline.parallelism(parallelism).commit_policy(policy).job(job);
+        Ok(IngestJob { commits_on_signal, ..planned })
+    }
+
+    fn is_endless(&self) -> bool {
+        match &self.input {
+            IngestInput::Files(inputs) => inputs.has_pipe() && self.policy.interval.is_some(),
+            #[cfg(feature = "kafka")]
+            IngestInput::Kafka(input, _) => !input.until_end,
+        }
+    }
+
+    /// `None` for files of rows. Refuses the flags that the input would ignore.
+    fn dialect(&self) -> Result<Option<Dialect>> {
+        let (options, is_kafka) = (self.input.options(), self.input.files().is_none());
+        let dialect = match options.format {
+            Some(Format::DebeziumJson) if self.changes.is_flattened => Dialect::Flattened,
+            Some(Format::DebeziumJson) => Dialect::Debezium,
+            Some(Format::CanalJson) => Dialect::Canal,
+            Some(Format::MaxwellJson) => Dialect::Maxwell,
+            Some(Format::JsonLines) if is_kafka => Dialect::Plain,
+            _ if is_kafka => {
+                return Err(Error::invalid_argument(
+                    "Kafka needs --format debezium-json, canal-json, maxwell-json or jsonl",
+                ));
+            }
+            _ => return self.changes.check_fits(None).map(|()| None),
+        };
+        self.changes.check_fits(Some(dialect))?;
+        let unfit = [
+            ("--overwrite", self.overwrite.is_some()),
+            ("--delimiter", options.delimiter.is_some()),
+            ("--null", options.null_text.is_some()),
+            ("--decimal-mark", options.decimal_mark.is_some()),
+            ("--date-order", options.date_order.is_some()),
+            ("--numeric-dates", options.numeric_dates.is_some()),
+            ("--encoding", is_kafka && options.encoding.is_some()),
+            ("--skip-lines", is_kafka && options.skip_line_count > 0),
+            ("--commit-per-file", is_kafka && self.policy.per_file),
+        ];
+        match unfit.iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => Err(Error::invalid_argument(format!(
+                "{flag} is for files of rows, not for {}",
+                if is_kafka { "Kafka" } else { "change events" }
+            ))),
+            None => Ok(Some(dialect)),
+        }
+    }
+
+    fn plan_rows(self) -> Result<IngestJob> {
+        let (Destination::Table(location), IngestInput::Files(mut inputs)) =
+            (self.destination, self.input)
+        else {
+            return Err(Error::invalid_argument("only change events name a table for each row"));
+        };
+        let existing = location.find()?;
         let creates_table = existing.is_none();
         let table = match existing {
             Some(table) => self.table.apply_to(&table)?,
-            None if self.table.create => {
-                self.location.stage(self.table.definition(&mut self.inputs)?)?
-            }
-            None => self.location.open().map_err(|error| {
-                Error::new(
-                    error.kind(),
-                    format!("{error}; pass --create to make it from the input"),
-                )
-            })?,
+            None if self.table.create => location.stage(self.table.definition(&mut inputs)?)?,
+            None => TableSpec::open_existing(&location)?,
         };
         table.check_support(Access::Write)?;
-        let mut pipeline =
-            Pipeline::new([table.clone()]).parallelism(self.parallelism).commit_policy(self.policy);
-        if let Some(scope) = self.overwrite {
-            pipeline = pipeline.overwrite(scope);
+        let source = FileSource::new(&table, inputs)?;
+        let progress = source.progress();
+        if creates_table {
+            progress.add_created_table(table.name());
         }
-        Ok(IngestJob {
-            commits_on_signal: self.job.is_some()
-                || self.inputs.has_pipe() && self.policy.interval.is_some(),
-            pipeline: pipeline.job(self.job),
-            source: FileSource::new(&table, self.inputs)?,
-            creates_table,
-            table,
-        })
+        let pipeline = self.overwrite.into_iter().fold(Pipeline::new([table]), Pipeline::overwrite);
+        Ok(IngestJob::new(self.context, pipeline, AnySource::Rows(source.into()), progress))
+    }
+
+    fn plan_messages(self, dialect: Dialect) -> Result<IngestJob> {
+        let progress = InputProgress::new(self.input.files().and_then(Inputs::size_bytes));
+        let journal = match &self.destination {
+            Destination::Table(_) => None,
+            Destination::Routed { catalog, pattern } => Some(JournalSpec {
+                scope: catalog.location(pattern)?.name().to_owned(),
+                catalog: catalog.clone(),
+            }),
+        };
+        let targets =
+            Targets::new(self.destination, self.table, dialect, self.changes, progress.clone())?;
+        let pipeline = Pipeline::new(targets.tables()).journal(journal);
+        let dead_letter = self.input.options().dead_letter.as_ref();
+        let letters =
+            dead_letter.map(|path| DeadLetters::open(path, progress.clone())).transpose()?;
+        let chunk_size_bytes = self.context.memory_plan().input_batch_size_bytes * 2;
+        let job = |feed: Box<dyn Feed>, pipeline| {
+            let source = ChangeSource::new(feed, targets, letters, chunk_size_bytes);
+            IngestJob::new(
+                self.context,
+                pipeline,
+                AnySource::Messages(source.into()),
+                progress.clone(),
+            )
+        };
+        match self.input {
+            IngestInput::Files(inputs) => {
+                Ok(job(Box::new(FileFeed::new(inputs, progress.clone())), pipeline))
+            }
+            #[cfg(feature = "kafka")]
+            IngestInput::Kafka(input, _) => {
+                let name = self.job.as_ref().map(|job| job.name.as_str());
+                let feed = KafkaFeed::new(input, name, progress.clone())?;
+                let (mirror, positions) = feed.mirror()?.unzip();
+                let pipeline = positions.into_iter().fold(pipeline, Pipeline::reporting_positions);
+                Ok(IngestJob { mirror, ..job(Box::new(feed), pipeline) })
+            }
+        }
+    }
+}
+
+impl IngestInput {
+    fn files(&self) -> Option<&Inputs> {
+        match self {
+            Self::Files(inputs) => Some(inputs),
+            #[cfg(feature = "kafka")]
+            Self::Kafka(..) => None,
+        }
+    }
+
+    fn options(&self) -> &InputOptions {
+        match self {
+            Self::Files(inputs) => &inputs.options,
+            #[cfg(feature = "kafka")]
+            Self::Kafka(_, options) => options,
+        }
     }
 }
 
 impl IngestJob {
+    fn new(
+        context: Context,
+        pipeline: Pipeline,
+        source: AnySource,
+        progress: InputProgress,
+    ) -> Self {
+        Self {
+            commits_on_signal: false,
+            context,
+            pipeline,
+            source,
+            progress,
+            #[cfg(feature = "kafka")]
+            mirror: None,
+        }
+    }
+
     pub fn control(&self) -> JobControl {
         self.pipeline.control()
     }
 
     pub fn input_progress(&self) -> InputProgress {
-        self.source.progress()
+        self.progress.clone()
+    }
+
+    /// Serves Prometheus metrics at `HOST:PORT` until the process ends, and returns that address.
+    pub fn serve_metrics(&self, address: &str) -> Result<SocketAddr> {
+        let (control, input, context) =
+            (self.control(), self.input_progress(), self.context.clone());
+        Metrics { control, input, context }.serve(address)
     }
 
     pub fn run(self) -> Result<Progress> {
-        self.pipeline.run(self.source)
-    }
-}
-
-impl TableSpec {
-    fn definition(&self, inputs: &mut Inputs) -> Result<TableDefinition> {
-        let mut fields = infer_fields(inputs, self)?;
-        for (name, data_type) in &self.column_types {
-            let index = find("--column", name, &fields)?;
-            fields[index].data_type = data_type.clone();
-        }
-        let primary_key = exact_names("--primary-key", &self.primary_key, &fields)?;
-        let partition_by = exact_names("--partition-by", &self.partition_by, &fields)?;
-        let definition =
-            TableDefinition::new(fields).primary_key(primary_key).partition_by(partition_by);
-        Ok(self
-            .options
-            .iter()
-            .fold(definition, |definition, (key, value)| definition.option(key, value)))
-    }
-
-    fn apply_to(&self, table: &Table) -> Result<Table> {
-        let schema = table.schema();
-        let differs = |flag: &str, stored: String| {
-            let message = format!("{flag} differs from table {}, which has {stored}", table.name());
-            Err(Error::invalid_argument(message))
+        let result = match self.source {
+            AnySource::Rows(source) => self.pipeline.run(*source),
+            AnySource::Messages(source) => self.pipeline.run(*source),
         };
-        for (flag, given, stored) in [
-            ("--primary-key", &self.primary_key, &schema.primary_keys),
-            ("--partition-by", &self.partition_by, &schema.partition_keys),
-        ] {
-            if !given.is_empty() && exact_names(flag, given, &schema.fields)? != *stored {
-                return differs(flag, format!("{stored:?}"));
-            }
-        }
-        for (name, given) in &self.column_types {
-            let stored = &schema.fields[find("--column", name, &schema.fields)?].data_type;
-            // Stored ROW types carry field ids, which their spelling does not.
-            if stored.kind.to_string() != given.kind.to_string()
-                || stored.nullable && !given.nullable
-            {
-                return differs(&format!("--column {}", excerpt(name)), stored.to_string());
-            }
-        }
-        table.with_options(self.options.iter().cloned())
+        #[cfg(feature = "kafka")]
+        self.mirror.into_iter().for_each(GroupMirror::finish);
+        result
     }
 }
 
-fn find(flag: &str, name: &str, fields: &[Field]) -> Result<usize> {
-    find_field(name, fields).map_err(|error| Error::invalid_argument(error).context(flag))
-}
-
-fn exact_names(flag: &str, names: &[String], fields: &[Field]) -> Result<Vec<String>> {
-    names.iter().map(|name| Ok(fields[find(flag, name, fields)?].name.clone())).collect()
+impl std::fmt::Debug for IngestJob {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("IngestJob").field("pipeline", &self.pipeline).finish_non_exhaustive()
+    }
 }

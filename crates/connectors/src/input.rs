@@ -19,6 +19,10 @@ pub enum Format {
     Parquet,
     Csv,
     JsonLines,
+    /// Change events, with or without their schemas.
+    DebeziumJson,
+    CanalJson,
+    MaxwellJson,
 }
 
 /// How to read the inputs. What is not set is found from each file.
@@ -98,7 +102,7 @@ impl Inputs {
         for path in arguments {
             if path.to_str().is_some_and(|text| text.contains("://")) {
                 return Err(Error::unsupported(format!(
-                    "{}: inputs must be local files",
+                    "{}: inputs are local files, or one kafka:// address",
                     path.display()
                 )));
             }
@@ -110,6 +114,11 @@ impl Inputs {
             }
         }
         Ok(Self { list, options, conventions: Conventions::new() })
+    }
+
+    /// `None` if one is a pipe.
+    pub(crate) fn size_bytes(&self) -> Option<u64> {
+        self.list.iter().map(Input::size_bytes).sum()
     }
 
     /// Whether an input is a pipe, which may never end.
@@ -127,7 +136,7 @@ impl Input {
         let metadata = (!is_stdin).then(|| fs::metadata(&path)).transpose().map_err(failed)?;
         let format = format.or_else(|| format_of(&path)).ok_or_else(|| {
             Error::invalid_argument(format!(
-                "{name}: no extension tells its format; pass --format parquet, csv or jsonl"
+                "{name}: no extension tells its format; pass --format, as in parquet, csv, jsonl or debezium-json"
             ))
         })?;
         let content = match metadata.filter(fs::Metadata::is_file) {
@@ -255,7 +264,8 @@ fn data_files(directory: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> 
     }
     // Beside data files, a README or a lone `.json` is a description of them.
     let is_data = |path: &PathBuf| match format {
-        Some(format) => format_of(path) == Some(format),
+        Some(Format::Parquet | Format::Csv) => format_of(path) == format,
+        Some(_) => format_of(path) == Some(Format::JsonLines),
         None => format_of(path).is_some() && extension_of(path).as_deref() != Some("json"),
     };
     if paths.iter().any(is_data) {

@@ -1,6 +1,7 @@
-//! Rows in the forms that people have them: Parquet, CSV and JSON Lines from files and standard
-//! input, and the formats in which commands print rows.
+//! Rows in the forms that people have them: Parquet, CSV, JSON Lines and change events from files,
+//! standard input and Kafka, and the formats in which commands print rows.
 
+mod cdc;
 mod dead_letters;
 mod file_mark;
 mod file_source;
@@ -10,20 +11,28 @@ pub mod fuzzing;
 mod infer;
 mod ingest;
 mod input;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keys;
 mod ledger;
+mod metrics;
 mod output;
 mod pipe;
 mod progress;
 mod spellings;
+mod table_spec;
 mod text;
 
+pub use cdc::{ChangeOptions, DecimalEncoding, Destination, OnBadValue, OnTruncate, TimeUnit};
 pub use file_source::FileSource;
 pub use file_table::FileTable;
-pub use ingest::{Ingest, IngestJob, TableSpec};
+pub use ingest::{Ingest, IngestInput, IngestJob};
 pub use input::{Format, InputOptions, Inputs};
+#[cfg(feature = "kafka")]
+pub use kafka::{KafkaAddress, KafkaInput, KafkaProperties, KafkaStart, publish_changes};
 pub use keys::{KeyFile, parse_keys};
 pub use output::{OutputError, OutputFormat, printable, write_rows};
 pub use progress::InputProgress;
 pub use spellings::{DateOrder, DecimalMark, NumericDates};
+pub use table_spec::TableSpec;
 pub use text::decode_text;

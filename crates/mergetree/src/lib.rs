@@ -15,6 +15,7 @@
 mod changelog;
 mod diff;
 mod engine;
+mod gaps;
 mod key_groups;
 mod keys;
 mod levels;
@@ -36,6 +37,7 @@ mod tests;
 
 pub use diff::{DiffRows, Differences};
 pub use engine::{Retracts, check_mergeable};
+pub use gaps::{BufferGaps, PreviousRows};
 pub use levels::{LevelRun, Levels};
 pub use lookup::KeyCache;
 pub use merger::{MergedRows, Merger};

@@ -60,8 +60,12 @@ impl SortedBuffer {
         while let Some(groups) = self.next_groups() {
             visit(&Results::over(&groups).pick(groups.records))?;
         }
-        self.next_entry = 0;
+        self.rewind();
         Ok(())
+    }
+
+    pub(crate) fn rewind(&mut self) {
+        self.next_entry = 0;
     }
 
     pub(crate) fn next_groups(&mut self) -> Option<Interleaved> {

@@ -1,28 +1,26 @@
-use alluvium::{PreparedCommit, TableCommitter};
+use std::time::Instant;
+
+use alluvium::{PreparedCommit, Table, TableCommitter};
 use alluvium_core::{CommitOutcome, Error, Result};
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::JobControl;
 use crate::aligner::BarrierAligner;
-use crate::message::Prepared;
+use crate::job_state::JobState;
+use crate::message::{Barrier, Prepared};
 
 /// Commits each checkpoint that every task has passed, and deletes the files of the rest.
 pub(crate) struct CommitterTask<'a> {
+    pub tables: &'a [Table],
     /// By table.
-    committers: Vec<TableCommitter>,
-    tasks: Vec<Sender<(usize, CommitOutcome)>>,
-    control: &'a JobControl,
+    pub committers: Vec<TableCommitter>,
+    pub tasks: Vec<Sender<(usize, CommitOutcome)>>,
+    pub job: Option<&'a mut JobState>,
+    pub committed_positions: Option<&'a Sender<String>>,
+    pub control: &'a JobControl,
 }
 
-impl<'a> CommitterTask<'a> {
-    pub(crate) fn new(
-        committers: Vec<TableCommitter>,
-        tasks: Vec<Sender<(usize, CommitOutcome)>>,
-        control: &'a JobControl,
-    ) -> Self {
-        Self { committers, tasks, control }
-    }
-
+impl CommitterTask<'_> {
     pub(crate) fn run(mut self, input: &Receiver<Prepared>) {
         let (control, mut aligner) = (self.control, BarrierAligner::new(self.tasks.len()));
         let mut has_failed = false;
@@ -44,27 +42,56 @@ impl<'a> CommitterTask<'a> {
     fn commit(&mut self, parts: &mut [Prepared]) -> Result<()> {
         self.control.cancellation().check()?;
         let barrier = parts[0].barrier.clone();
-        for (table, committer) in self.committers.iter().enumerate() {
-            let prepared = parts.iter_mut().filter_map(|part| part.commits[table].take());
-            let at_position = |part: PreparedCommit| {
-                barrier.position.iter().fold(part, PreparedCommit::at_position)
-            };
-            let mut revision = barrier.revision.as_deref().cloned();
-            let revising = |part| revision.take().into_iter().fold(part, PreparedCommit::revising);
-            let outcome = committer.commit(prepared.map(at_position).map(revising));
-            let outcome =
-                outcome.inspect_err(|error| self.count_partial_commit(error, barrier.row_count))?;
-            self.control.update_progress(|progress| {
-                progress.commit_count += u64::from(outcome.snapshot_id().is_some());
-                progress.snapshot_id = outcome.snapshot_id().or(progress.snapshot_id);
-            });
-            for task in &self.tasks {
-                // A task that has ended has no idle buckets to close.
-                let _ = task.send((table, outcome.clone()));
-            }
+        if let Some(job) = &mut self.job {
+            let commits = parts.iter().flat_map(|part| self.tables.iter().zip(&part.commits));
+            let named =
+                commits.filter_map(|(table, commit)| Some((table.name(), commit.as_ref()?)));
+            job.begin(barrier.position.as_ref(), named)?;
         }
+        for table in 0..self.tables.len() {
+            let prepared = parts.iter_mut().filter_map(|part| part.commits[table].take());
+            self.commit_table(table, prepared, &barrier)?;
+        }
+        self.job.iter_mut().for_each(|job| job.end());
         self.control.update_progress(|progress| progress.committed_row_count = barrier.row_count);
+        let is_stored = !self.tables.is_empty();
+        if let Some((listener, position)) = self.committed_positions.zip(barrier.position)
+            && is_stored
+        {
+            // Nothing depends on a listener.
+            drop(listener.send(position));
+        }
         Ok(())
+    }
+
+    fn commit_table(
+        &mut self,
+        table: usize,
+        prepared: impl Iterator<Item = PreparedCommit>,
+        barrier: &Barrier,
+    ) -> Result<()> {
+        // A position makes a snapshot even without rows, so only a job that needs it there stores it.
+        let keeps_position = self.job.as_ref().is_some_and(|job| !job.has_journal());
+        let position = barrier.position.as_ref().filter(|_| keeps_position);
+        let at_position = |part| position.into_iter().fold(part, PreparedCommit::at_position);
+        let mut revision = barrier.revision.as_deref().cloned();
+        let revising = |part| revision.take().into_iter().fold(part, PreparedCommit::revising);
+        let (committer, start) = (&self.committers[table], Instant::now());
+        let outcome = committer.commit(prepared.map(at_position).map(revising));
+        let outcome =
+            outcome.inspect_err(|error| self.count_partial_commit(error, barrier.row_count))?;
+        if let Some(id) = outcome.snapshot_id() {
+            self.control.update_progress(|progress| {
+                progress.commit_count += 1;
+                progress.commit_time += start.elapsed();
+                progress.snapshot_id = Some(id);
+            });
+        }
+        for task in &self.tasks {
+            // A task that has ended has no idle buckets to close.
+            let _ = task.send((table, outcome.clone()));
+        }
+        self.job.iter_mut().try_for_each(|job| job.note(&self.tables[table], committer))
     }
 
     /// A commit whose compaction failed has still published its rows.

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
+use alluvium::Table;
 use alluvium_core::{Cancellation, Error, ErrorKind, Result, catch_panic};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
@@ -12,6 +14,7 @@ pub struct JobControl(Arc<State>);
 #[derive(Debug)]
 struct State {
     progress: Mutex<Progress>,
+    tables: Mutex<Vec<Table>>,
     /// The first failure; the others follow from it.
     failure: Mutex<Option<Error>>,
     is_stopping: AtomicBool,
@@ -31,6 +34,8 @@ pub struct Progress {
     pub committed_row_count: u64,
     /// Commits that published a snapshot.
     pub commit_count: u64,
+    /// How long those took.
+    pub commit_time: Duration,
     /// The newest snapshot that the job published.
     pub snapshot_id: Option<i64>,
 }
@@ -39,6 +44,7 @@ impl JobControl {
     pub(crate) fn new() -> Self {
         Self(Arc::new(State {
             progress: Mutex::default(),
+            tables: Mutex::default(),
             failure: Mutex::default(),
             is_stopping: false.into(),
             needs_all_input: false.into(),
@@ -49,6 +55,15 @@ impl JobControl {
 
     pub fn progress(&self) -> Progress {
         *self.0.progress.lock()
+    }
+
+    /// The tables that the job writes now.
+    pub fn tables(&self) -> Vec<Table> {
+        self.0.tables.lock().clone()
+    }
+
+    pub(crate) fn set_tables(&self, tables: &[Table]) {
+        *self.0.tables.lock() = tables.to_vec();
     }
 
     /// Ends the job as if its input had ended: what it has read is committed. An overwrite is

@@ -11,12 +11,17 @@
 //!
 //! Where an index chooses the bucket, assigner tasks stand between the router and the writers. A
 //! key always goes to the same one, so the order still holds.
+//!
+//! The tables and their schemas are fixed for a *stage*. A source that needs others ends the stage;
+//! all that it has read is committed, and new tasks take over from it.
 
 mod aligner;
 mod assigner_task;
 mod committer_task;
 mod control;
 mod inputs;
+mod job_state;
+mod journal;
 mod message;
 mod outputs;
 mod pipeline;
@@ -27,5 +32,6 @@ mod topology;
 mod writer_task;
 
 pub use control::{JobControl, Progress};
+pub use journal::JournalSpec;
 pub use pipeline::{CommitPolicy, Job, Pipeline};
-pub use source::{RowOrigin, Source, SourceBatch, SourceEvent};
+pub use source::{RowOrigin, Source, SourceBatch, SourceEvent, Stage};

@@ -7,18 +7,24 @@ use alluvium_core::{CommitOutcome, Error, Result, Revision};
 use alluvium_write::{BucketRows, Changes, Checkpoint};
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::{RowOrigin, SourceBatch};
+use crate::{RowOrigin, SourceBatch, Stage};
 
 /// From the source task to the router.
 pub(crate) enum SourceMessage {
     Rows {
-        batch: SourceBatch,
+        batches: Vec<SourceBatch>,
         position: Option<String>,
     },
     /// The commit policy calls for a barrier here.
     Commit {
         position: Option<String>,
     },
+    EndOfStage {
+        position: Option<String>,
+        /// Hears when the stage is committed. The source then answers with the next.
+        committed: Sender<()>,
+    },
+    Stage(Stage),
     End {
         position: Option<String>,
         revision: Option<Revision>,

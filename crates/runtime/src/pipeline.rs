@@ -3,10 +3,14 @@ use std::time::Duration;
 
 use alluvium::{OverwriteScope, Table, TableKind};
 use alluvium_core::{Error, Result};
-use crossbeam_channel::bounded;
+use crossbeam_channel::{Receiver, Sender, bounded};
 
+use crate::job_state::JobState;
+use crate::message::SourceMessage;
 use crate::topology::{JobShape, Topology};
-use crate::{JobControl, Progress, Source, SourceEvent, source_task};
+use crate::{JobControl, JournalSpec, Progress, Source, SourceEvent, source_task};
+
+type SourceMessages = Receiver<Result<SourceMessage>>;
 
 const SOURCE_QUEUE_LENGTH: usize = 2;
 
@@ -35,6 +39,8 @@ pub struct Pipeline {
     overwrite: Option<OverwriteScope>,
     is_revising: bool,
     job: Option<Job>,
+    journal: Option<JournalSpec>,
+    committed_positions: Option<Sender<String>>,
     control: JobControl,
 }
 
@@ -49,6 +55,8 @@ impl Pipeline {
             overwrite: None,
             is_revising: false,
             job: None,
+            journal: None,
+            committed_positions: None,
             control: JobControl::new(),
         }
     }
@@ -91,13 +99,27 @@ impl Pipeline {
         self
     }
 
+    /// Lets a named job write several tables.
+    #[must_use]
+    pub fn journal(mut self, journal: Option<JournalSpec>) -> Self {
+        self.journal = journal;
+        self
+    }
+
+    /// Sends each position of the source once it is committed. The channel must never be full.
+    #[must_use]
+    pub fn reporting_positions(mut self, listener: Sender<String>) -> Self {
+        self.committed_positions = Some(listener);
+        self
+    }
+
     pub fn control(&self) -> JobControl {
         self.control.clone()
     }
 
     /// Runs to the end of input. The first failure of any task stops the job and is returned;
     /// checkpoints that were complete before it stay committed.
-    pub fn run(self, mut source: impl Source) -> Result<Progress> {
+    pub fn run(mut self, source: impl Source) -> Result<Progress> {
         let CommitPolicy { per_file, row_count, interval } = self.policy;
         if (self.overwrite.is_some() || self.is_revising)
             && (per_file || row_count.is_some() || interval.is_some())
@@ -106,46 +128,74 @@ impl Pipeline {
                 "an overwrite is one commit at the end of input, and takes no commit policy",
             ));
         }
-        let (control, writer_count) = (&self.control, self.writer_count()?);
-        let assigner_count = self.assigner_count(writer_count);
+        let job = self.job.as_ref().map(|job| JobState::open(job, self.journal.as_ref()));
+        let mut job = job.transpose()?;
+        let mut topology = self.topology(job.as_mut())?;
+        let Some(messages) = self.start(source, topology.committer.job.as_deref_mut())? else {
+            return Ok(self.control.progress());
+        };
+        let mut awaiting_source = self.run_stage(topology, &messages)?;
+        while let Some(source) = awaiting_source {
+            source.send(()).map_err(Error::internal)?;
+            let SourceMessage::Stage(stage) = messages.recv().map_err(Error::internal)?? else {
+                return Err(Error::internal("the source has no next stage"));
+            };
+            for table in &stage.truncated {
+                match &mut job {
+                    Some(job) => job.truncate(table, self.control.cancellation())?,
+                    None => drop(table.truncate()?),
+                }
+            }
+            self.tables = stage.tables;
+            awaiting_source = self.run_stage(self.topology(job.as_mut())?, &messages)?;
+        }
+        Ok(self.control.progress())
+    }
+
+    fn topology<'a>(&'a self, job: Option<&'a mut JobState>) -> Result<Topology<'a>> {
+        self.control.set_tables(&self.tables);
+        let writer_count = self.writer_count()?;
         let shape = JobShape {
             writer_count,
-            assigner_count,
-            interval,
+            assigner_count: self.assigner_count(writer_count),
+            interval: self.policy.interval,
             overwrite: self.overwrite.as_ref(),
             is_revising: self.is_revising,
-            job: self.job.as_ref(),
+            committed_positions: self.committed_positions.as_ref(),
         };
-        let Topology { mut router, assigners, writers, committer, prepared, last_commit } =
-            Topology::new(&self.tables, &shape, control)?;
+        Topology::new(&self.tables, &shape, job, &self.control)
+    }
 
-        if self.job.is_some() {
-            source.resume(last_commit.as_ref().and_then(|last| last.position.as_deref()))?;
-        }
-        if let Some(last) = last_commit {
-            router.resume_after(last.identifier);
-            if self.overwrite.is_some() {
-                let mut event = source.next_event(1)?;
-                while matches!(event, SourceEvent::EndOfFile | SourceEvent::Idle) {
-                    event = source.next_event(1)?;
-                }
-                return match event {
-                    SourceEvent::End => Ok(control.progress()),
-                    _ => Err(Error::invalid_argument(
-                        "this job has made its one commit, and overwriting with only the new input would drop those rows; use another job name",
-                    )),
-                };
+    /// Starts the source task, unless the job has nothing left to do.
+    fn start(
+        &self,
+        mut source: impl Source,
+        job: Option<&mut JobState>,
+    ) -> Result<Option<SourceMessages>> {
+        if let Some(job) = job {
+            source.resume(job.resume())?;
+            if self.overwrite.is_some() && job.last_identifier().is_some() {
+                return check_exhausted(source).map(|()| None);
             }
         }
-
         // Not joined: a source that is stuck in a read must not hold up a failed job.
-        let (source_sender, source_messages) = bounded(SOURCE_QUEUE_LENGTH);
-        let (policy, source_control) = (self.policy, control.clone());
+        let (sender, messages) = bounded(SOURCE_QUEUE_LENGTH);
+        let (policy, control) = (self.policy, self.control.clone());
         named("source")
-            .spawn(move || source_task::run(source, policy, &source_sender, &source_control))
+            .spawn(move || source_task::run(source, policy, &sender, &control))
             .map_err(Error::io)?;
+        Ok(Some(messages))
+    }
 
-        thread::scope(|scope| {
+    /// Returns the way to the source, if that waits to begin another stage.
+    fn run_stage(
+        &self,
+        topology: Topology,
+        messages: &SourceMessages,
+    ) -> Result<Option<Sender<()>>> {
+        let Topology { mut router, assigners, writers, committer, prepared } = topology;
+        let control = &self.control;
+        let awaiting_source = thread::scope(|scope| {
             named("committer").spawn_scoped(scope, move || committer.run(&prepared))?;
             for (index, mut writer) in writers.into_iter().enumerate() {
                 named(&format!("writer-{index}"))
@@ -155,13 +205,14 @@ impl Pipeline {
                 named(&format!("assigner-{index}"))
                     .spawn_scoped(scope, move || control.supervise(|| assigner.run()))?;
             }
-            control.supervise(|| router.run(&source_messages));
+            control.supervise(|| router.run(messages));
+            let awaiting_source = router.awaiting_source.take();
             // Only now may the other tasks see their channels close: the failure is recorded.
-            drop((router, source_messages));
-            Ok(())
-        })
-        .map_err(|error: std::io::Error| Error::io(error))?;
-        control.result().map(|()| control.progress())
+            drop(router);
+            Ok(awaiting_source)
+        });
+        let awaiting_source = awaiting_source.map_err(|error: std::io::Error| Error::io(error))?;
+        control.result().map(|()| awaiting_source)
     }
 
     /// Each has a channel to every writer, so the default stops at the cores.
@@ -181,8 +232,8 @@ impl Pipeline {
     }
 
     fn writer_count(&self) -> Result<usize> {
-        let first =
-            self.tables.first().ok_or_else(|| Error::invalid_argument("a job needs a table"))?;
+        // The source has yet to name its tables.
+        let Some(first) = self.tables.first() else { return Ok(1) };
         let bucket_count = |table: &Table| match table.kind() {
             TableKind::FixedBucket | TableKind::Queue
                 if table.schema().partition_keys.is_empty() =>
@@ -196,6 +247,20 @@ impl Pipeline {
         match self.parallelism.or(first.store().options().sink_parallelism) {
             Some(0) => Err(Error::invalid_argument("a job needs at least one writer task")),
             asked => Ok(asked.unwrap_or(affordable.min(bucket_count))),
+        }
+    }
+}
+
+fn check_exhausted(mut source: impl Source) -> Result<()> {
+    loop {
+        match source.next_event(1)? {
+            SourceEvent::EndOfFile | SourceEvent::Idle => {}
+            SourceEvent::End => return Ok(()),
+            _ => {
+                return Err(Error::invalid_argument(
+                    "this job has made its one commit, and overwriting with only the new input would drop those rows; use another job name",
+                ));
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use alluvium::{Table, TableKind};
 use alluvium_core::{Error, Result, Revision};
 use alluvium_write::{BucketRouter, Changes, Checkpoint};
-use crossbeam_channel::{Receiver, at, never, select_biased};
+use crossbeam_channel::{Receiver, Sender, at, never, select_biased};
 
 use crate::message::{Barrier, RoutedBatch, SourceMessage};
 use crate::outputs::Outputs;
@@ -30,6 +30,8 @@ pub(crate) struct RouterTask<'a> {
     position: Option<String>,
     is_revising: bool,
     revision: Option<Arc<Revision>>,
+    /// Set if the source has ended only this stage.
+    pub awaiting_source: Option<Sender<()>>,
 }
 
 impl<'a> RouterTask<'a> {
@@ -53,6 +55,7 @@ impl<'a> RouterTask<'a> {
             position: None,
             is_revising: shape.is_revising,
             revision: None,
+            awaiting_source: None,
         }
     }
 
@@ -75,14 +78,19 @@ impl<'a> RouterTask<'a> {
             select_biased! {
                 recv(self.control.wake_ups()) -> _ => {}
                 recv(source) -> message => match message.map_err(Error::internal)?? {
-                    SourceMessage::Rows { batch, position } => {
-                        self.route(batch)?;
+                    SourceMessage::Rows { batches, position } => {
+                        batches.into_iter().try_for_each(|batch| self.route(batch))?;
                         self.position = position;
                     }
                     SourceMessage::Commit { position } => {
                         self.position = position;
                         self.send_barrier(false)?;
                     }
+                    SourceMessage::EndOfStage { position, committed } => {
+                        (self.position, self.awaiting_source) = (position, Some(committed));
+                        return self.send_barrier(true);
+                    }
+                    SourceMessage::Stage(_) => return Err(Error::internal("the stage goes on")),
                     SourceMessage::End { position, revision } => {
                         (self.position, self.revision) = (position, revision.map(Arc::new));
                         return self.send_barrier(true);
@@ -105,7 +113,8 @@ impl<'a> RouterTask<'a> {
             true => Ok(Changes::verbatim(batch.rows.clone(), batch.kinds.as_deref())),
             false => Changes::new(self.tables[table].store(), &batch.rows, batch.kinds.as_deref()),
         };
-        let mut changes = changes.map_err(|error| batch.origin.locate(error))?;
+        let mut changes =
+            changes.map_err(|error| batch.origin.locate(error))?.with_gaps(batch.gaps);
         let routes =
             self.routers[table].route(&mut changes).map_err(|error| batch.origin.locate(error))?;
         let routed = RoutedBatch { table, changes, routes, origin: Arc::new(batch.origin) };

@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
+use alluvium::Table;
 use alluvium_core::{Error, Result, Revision, RowKind};
+use alluvium_write::Gaps;
 use arrow::array::RecordBatch;
 
 /// Where a job's rows come from.
@@ -26,6 +28,12 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// Called after [`SourceEvent::EndOfStage`], once all earlier rows are committed. The source may
+    /// now create and alter tables.
+    fn next_stage(&mut self) -> Result<Stage> {
+        Err(Error::internal("the source has only one stage"))
+    }
+
     /// Takes no more input. Returns true if input that cannot be read again is still buffered;
     /// it is then drained up to the next [`SourceEvent::Idle`].
     fn stop_reading(&mut self) -> bool {
@@ -38,12 +46,24 @@ pub trait Source: Send + 'static {
 #[non_exhaustive]
 pub enum SourceEvent {
     Rows(SourceBatch),
+    /// Batches that no commit may come between. With none, only the position has moved.
+    Batches(Vec<SourceBatch>),
+    /// The next rows need other tables or schemas.
+    EndOfStage,
     /// One file has ended, and another follows.
     EndOfFile,
     /// Nothing has arrived for a while.
     Idle,
     /// There is no more input.
     End,
+}
+
+/// The tables that a job writes from now on.
+#[derive(Debug)]
+pub struct Stage {
+    pub tables: Vec<Table>,
+    /// Those that are emptied first.
+    pub truncated: Vec<Table>,
 }
 
 /// Rows for one table, in any types that convert to its columns.
@@ -56,6 +76,8 @@ pub struct SourceBatch {
     pub rows: RecordBatch,
     /// `None` if all are inserts.
     pub kinds: Option<Vec<RowKind>>,
+    /// Only rows of a change stream have them, and come in the table's column order.
+    pub gaps: Option<Gaps>,
     pub origin: RowOrigin,
 }
 
@@ -66,6 +88,8 @@ pub enum RowOrigin {
     Lines { input: Arc<str>, lines: Vec<u64> },
     /// Consecutive rows of a binary file, counted from 1.
     Rows { input: Arc<str>, first_row: u64 },
+    /// Each row's partition of a topic, and its offset there.
+    Offsets(Vec<(Arc<str>, u64)>),
     /// Rows that a statement made, which their number would not help to find.
     Computed,
 }
@@ -79,7 +103,8 @@ impl RowOrigin {
     /// Names the place of the row that an error blames.
     pub fn locate(&self, error: Error) -> Error {
         let place = match (self, error.row_index()) {
-            (Self::Computed, _) => return error,
+            (Self::Computed, _) | (Self::Offsets(_), None) => return error,
+            (Self::Offsets(all), Some(row)) => format!("{}, offset {}", all[row].0, all[row].1),
             (Self::Lines { input, lines }, Some(row)) => format!("{input}, line {}", lines[row]),
             (Self::Rows { input, first_row }, Some(row)) => {
                 format!("{input}, row {}", first_row + row as u64)

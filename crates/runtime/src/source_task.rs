@@ -1,10 +1,10 @@
 //! Pulls a source, and marks the commits that depend on its rows and files.
 
-use alluvium_core::{ErrorKind, Result, catch_panic};
-use crossbeam_channel::Sender;
+use alluvium_core::{Error, ErrorKind, Result, catch_panic};
+use crossbeam_channel::{Sender, bounded};
 
 use crate::message::SourceMessage;
-use crate::{CommitPolicy, JobControl, Source, SourceEvent};
+use crate::{CommitPolicy, JobControl, Source, SourceBatch, SourceEvent};
 
 /// An error travels behind the rows that were read before it, so their commits still happen.
 pub(crate) fn run(
@@ -13,19 +13,19 @@ pub(crate) fn run(
     output: &Sender<Result<SourceMessage>>,
     control: &JobControl,
 ) {
-    let send = |message| output.send(Ok(message)).is_ok();
+    // The channel closes only when the job has ended.
+    let send = |message| output.send(Ok(message)).map_err(|_| Error::internal("the job has ended"));
     let last = catch_panic(ErrorKind::Internal, || {
         pull(&mut source, policy, send, control)?;
         Ok(SourceMessage::End { position: source.position(), revision: source.revision() })
     });
-    // The router is gone only if the job has ended already.
-    let _ = output.send(last);
+    drop(output.send(last));
 }
 
 fn pull(
     source: &mut impl Source,
     policy: CommitPolicy,
-    send: impl Fn(SourceMessage) -> bool,
+    send: impl Fn(SourceMessage) -> Result<()>,
     control: &JobControl,
 ) -> Result<()> {
     let commit_row_count = policy.row_count.unwrap_or(usize::MAX).max(1);
@@ -37,22 +37,33 @@ fn pull(
         {
             return Ok(());
         }
-        let is_commit_due = match source.next_event(commit_row_count - open_row_count)? {
+        let event = source.next_event(commit_row_count - open_row_count)?;
+        let mut send_rows = |batches: Vec<SourceBatch>, position| {
+            open_row_count += batches.iter().map(|batch| batch.rows.num_rows()).sum::<usize>();
+            send(SourceMessage::Rows { batches, position })
+                .map(|()| open_row_count >= commit_row_count)
+        };
+        let is_commit_due = match event {
             SourceEvent::End => return Ok(()),
             SourceEvent::Idle if is_draining => return Ok(()),
             SourceEvent::Idle => control.result().map(|()| false)?,
             SourceEvent::EndOfFile => policy.per_file,
-            SourceEvent::Rows(batch) => {
-                open_row_count += batch.rows.num_rows();
-                if !send(SourceMessage::Rows { batch, position: source.position() }) {
+            SourceEvent::Rows(batch) => send_rows(vec![batch], source.position())?,
+            SourceEvent::Batches(batches) => send_rows(batches, source.position())?,
+            SourceEvent::EndOfStage => {
+                let (committed, outcome) = bounded(1);
+                send(SourceMessage::EndOfStage { position: source.position(), committed })?;
+                if outcome.recv().is_err() {
                     return Ok(());
                 }
-                open_row_count >= commit_row_count
+                send(SourceMessage::Stage(source.next_stage()?))?;
+                open_row_count = 0;
+                false
             }
         };
         if is_commit_due {
             open_row_count = 0;
-            send(SourceMessage::Commit { position: source.position() });
+            send(SourceMessage::Commit { position: source.position() })?;
         }
     }
 }

@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use alluvium::{JobCommit, OverwriteScope, Table, TableCommitter};
+use alluvium::{OverwriteScope, Table, TableCommitter};
+use alluvium_core::Result;
 use alluvium_core::options::Access;
-use alluvium_core::{Error, Result};
 use alluvium_write::{Assigner, BucketRouter, Purpose, SinkWrite, WriteJob};
-use crossbeam_channel::{Receiver, bounded, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
+use crate::JobControl;
 use crate::assigner_task::AssignerTask;
 use crate::committer_task::CommitterTask;
 use crate::inputs::AlignedInputs;
+use crate::job_state::JobState;
 use crate::message::{CommitterLink, Prepared};
 use crate::outputs::Outputs;
 use crate::router_task::RouterTask;
 use crate::writer_task::WriterTask;
-use crate::{Job, JobControl};
 
 pub(crate) struct JobShape<'a> {
     pub writer_count: usize,
@@ -24,7 +25,7 @@ pub(crate) struct JobShape<'a> {
     pub interval: Option<Duration>,
     pub overwrite: Option<&'a OverwriteScope>,
     pub is_revising: bool,
-    pub job: Option<&'a Job>,
+    pub committed_positions: Option<&'a Sender<String>>,
 }
 
 /// Tasks that are ready to run.
@@ -35,14 +36,13 @@ pub(crate) struct Topology<'a> {
     pub committer: CommitterTask<'a>,
     /// The committer's input.
     pub prepared: Receiver<Prepared>,
-    /// Where a named job has got to.
-    pub last_commit: Option<JobCommit>,
 }
 
 impl<'a> Topology<'a> {
     pub(crate) fn new(
         tables: &'a [Table],
-        shape: &JobShape,
+        shape: &JobShape<'a>,
+        mut job: Option<&'a mut JobState>,
         control: &'a JobControl,
     ) -> Result<Self> {
         let purpose = if shape.overwrite.is_some() { Purpose::Overwrite } else { Purpose::Write };
@@ -56,21 +56,14 @@ impl<'a> Topology<'a> {
             );
             let committer = TableCommitter::new(
                 table.store(),
-                shape.job.map(|job| job.name.as_str()),
+                job.as_ref().map(|job| job.name()),
                 overwrite,
                 control.cancellation(),
             )?;
+            job.iter_mut().try_for_each(|job| job.adopt(table, &committer))?;
             jobs.push(WriteJob::new(committer.user(), purpose, control.cancellation()));
             committers.push(committer);
         }
-
-        let last_commit = match (committers.as_slice(), shape.job) {
-            (_, None) => None,
-            ([only], Some(job)) => job
-                .assume_committed
-                .map_or_else(|| only.recover(), |assumed| only.recover_assuming(assumed))?,
-            _ => return Err(Error::unsupported("a named job writes one table")),
-        };
 
         let (prepared_sender, prepared) = bounded(shape.writer_count + shape.assigner_count);
         let mut outcome_senders = Vec::new();
@@ -109,13 +102,12 @@ impl<'a> Topology<'a> {
                 committer: link(),
             });
         }
-        Ok(Self {
-            router: RouterTask::new(tables, routers, [to_assigners, to_writers], shape, control),
-            committer: CommitterTask::new(committers, outcome_senders, control),
-            assigners,
-            writers,
-            prepared,
-            last_commit,
-        })
+        let mut router =
+            RouterTask::new(tables, routers, [to_assigners, to_writers], shape, control);
+        router.resume_after(job.as_ref().and_then(|job| job.last_identifier()).unwrap_or(0));
+        let (tasks, committed_positions) = (outcome_senders, shape.committed_positions);
+        let committer =
+            CommitterTask { tables, committers, tasks, job, committed_positions, control };
+        Ok(Self { router, committer, assigners, writers, prepared })
     }
 }

@@ -140,6 +140,12 @@ impl Catalog {
         self.storage.context()
     }
 
+    /// Where a job that writes several tables keeps its journal.
+    #[doc(hidden)]
+    pub fn job_storage(&self, job: &str) -> Result<Storage> {
+        Ok(self.storage.child(&alluvium_commit::job_directory(job)?))
+    }
+
     #[doc(hidden)]
     pub fn check_database(&self, name: &str) -> Result<()> {
         let missing = || {

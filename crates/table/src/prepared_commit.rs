@@ -81,6 +81,11 @@ impl PreparedCommit {
     }
 
     #[doc(hidden)]
+    pub fn has_files(&self) -> bool {
+        !self.content.messages.is_empty() || !self.content.index_files.is_empty()
+    }
+
+    #[doc(hidden)]
     pub fn revising(mut self, revision: Revision) -> Self {
         self.content.revision = Some(revision);
         self

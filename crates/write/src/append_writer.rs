@@ -92,7 +92,7 @@ impl AppendWriter {
 
 impl BucketWriter for AppendWriter {
     fn write(&mut self, records: NewRecords) -> Result<()> {
-        let first = self.numbers.take(records.batch().num_rows());
+        let first = self.numbers.take(records.batch.num_rows());
         let records = records.numbered_from(first)?;
         self.buffer_size_bytes += records.get_array_memory_size();
         self.buffer.push(records);

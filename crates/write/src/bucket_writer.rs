@@ -8,6 +8,7 @@ use alluvium_core::{
 };
 use alluvium_format::{DeletionVectors, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
+use parking_lot::Mutex;
 
 use crate::CompactionScope;
 use crate::new_records::NewRecords;
@@ -31,6 +32,27 @@ pub(crate) struct RestoredBucket {
     /// Read only for a writer that merges files.
     pub vectors: DeletionVectors,
     pub next_sequence_number: i64,
+}
+
+/// A bucket's new files of the checkpoints whose outcome its task has not heard. Clones share them.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PendingFiles(Arc<Mutex<Vec<PendingFile>>>);
+
+/// With its checkpoint's id.
+type PendingFile = (i64, Arc<DataFileMeta>);
+
+impl PendingFiles {
+    pub(crate) fn add(&self, checkpoint_id: i64, files: &[Arc<DataFileMeta>]) {
+        self.0.lock().extend(files.iter().map(|file| (checkpoint_id, file.clone())));
+    }
+
+    pub(crate) fn settle(&self, committed_id: i64) {
+        self.0.lock().retain(|(id, _)| *id > committed_id);
+    }
+
+    pub(crate) fn files(&self) -> Vec<Arc<DataFileMeta>> {
+        self.0.lock().iter().map(|(_, file)| file.clone()).collect()
+    }
 }
 
 impl WriterSetup {

@@ -2,12 +2,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{BucketId, CommitMessage, CommitOutcome, DataFileMeta, Error, Result};
+use alluvium_core::{BucketId, CommitMessage, CommitOutcome, Error, Result};
 use alluvium_format::{DeletionVectors, MemoryPool, Snapshot, TableStore};
 use alluvium_mergetree::{Merger, SpillSpace};
 
 use crate::append_writer::AppendWriter;
-use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
+use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
 use crate::merge_tree_writer::MergeTreeWriter;
 use crate::new_records::NewRecords;
 use crate::shared_writer::SharedWriter;
@@ -41,8 +41,7 @@ struct OpenWriter {
     compacted_id: Option<i64>,
     /// It has new files for the next of the `full-compaction.delta-commits`.
     awaits_full: bool,
-    /// The new files of the checkpoints whose outcome it has not heard.
-    pending: Vec<(i64, Arc<DataFileMeta>)>,
+    pending: PendingFiles,
 }
 
 impl FileStoreWrite {
@@ -86,7 +85,7 @@ impl FileStoreWrite {
     pub(crate) fn write(&mut self, bucket: &BucketId, records: NewRecords) -> Result<()> {
         self.guarded(|this| {
             this.restore_stale()?;
-            this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, records.batch()))?;
+            this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, &records.batch))?;
             this.writer(bucket)?.with(|writer| writer.write(records))
         })
     }
@@ -131,8 +130,7 @@ impl FileStoreWrite {
                     open.reported_id = Some(checkpoint_id);
                     open.compacted_id =
                         message.has_compaction().then_some(checkpoint_id).or(open.compacted_id);
-                    open.pending
-                        .extend(message.new_files.iter().map(|file| (checkpoint_id, file.clone())));
+                    open.pending.add(checkpoint_id, &message.new_files);
                     messages.push(message);
                 } else if !is_busy && !open.awaits_full && open.reported_id <= this.committed_id {
                     // Any sooner, a new writer would restore without this one's files and reuse
@@ -155,9 +153,7 @@ impl FileStoreWrite {
     /// A failure is kept, and returned by the next call.
     pub(crate) fn acknowledge(&mut self, outcome: &CommitOutcome) {
         self.committed_id = self.committed_id.max(Some(outcome.identifier));
-        self.writers
-            .values_mut()
-            .for_each(|open| open.pending.retain(|(id, _)| *id > outcome.identifier));
+        self.writers.values().for_each(|open| open.pending.settle(outcome.identifier));
         for bucket in outcome.stale_buckets() {
             if let Some(open) = self.writers.get(bucket) {
                 drop(open.writer.with(|writer| {
@@ -175,8 +171,7 @@ impl FileStoreWrite {
         let is_ready = |bucket: &BucketId| self.writers[bucket].compacted_id <= self.committed_id;
         for bucket in self.stale.extract_if(.., is_ready).collect::<Vec<_>>() {
             let (restored, open) = (self.restore(&bucket)?, &self.writers[&bucket]);
-            let pending: Vec<_> = open.pending.iter().map(|(_, file)| file.clone()).collect();
-            open.writer.with(|writer| writer.restore(restored, &pending))?;
+            open.writer.with(|writer| writer.restore(restored, &open.pending.files()))?;
         }
         Ok(())
     }
@@ -199,8 +194,9 @@ impl FileStoreWrite {
                 self.setup.store.bucket_label(bucket)
             );
             let (setup, restored) = (self.setup.clone(), self.restore(bucket)?);
+            let pending = PendingFiles::default();
             let writer: Box<dyn BucketWriter> = match setup.store.layout().has_key() {
-                true => Box::new(MergeTreeWriter::new(setup, restored)?),
+                true => Box::new(MergeTreeWriter::new(setup, restored, pending.clone())?),
                 false => Box::new(AppendWriter::new(setup, restored)),
             };
             let writer = SharedWriter::new(writer, &self.memory);
@@ -211,7 +207,7 @@ impl FileStoreWrite {
                     reported_id: None,
                     compacted_id: None,
                     awaits_full: false,
-                    pending: Vec::new(),
+                    pending,
                 },
             );
         }

@@ -3,16 +3,17 @@ use std::sync::Arc;
 
 use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::RollingWriter;
-use alluvium_mergetree::{MergedRows, SpilledRun};
+use alluvium_format::{PickedRows, RollingWriter};
+use alluvium_mergetree::{BufferGaps, MergedRows, SpilledRun};
 
-use crate::CompactionScope;
-use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
+use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
 use crate::compaction::Compactor;
+use crate::gaps::FlushedRows;
 use crate::increment::Increment;
 use crate::new_records::NewRecords;
 use crate::sequence_numbers::SequenceNumbers;
 use crate::write_buffer::WriteBuffer;
+use crate::{CompactionScope, Gaps};
 
 /// A spilled run is read a batch at a time, a quarter of what a run of data files holds.
 const SPILLS_PER_MERGE_RUN: usize = 4;
@@ -25,6 +26,9 @@ pub(crate) struct MergeTreeWriter {
     numbers: SequenceNumbers,
     is_stale: bool,
     buffer: WriteBuffer,
+    /// Those of the buffer's records. While there are any, it has no spills.
+    gaps: BufferGaps,
+    pending: PendingFiles,
     /// `None` under `write-only`, or while stale. Dropped before the increment, whose files it may
     /// be reading.
     compactor: Option<Compactor>,
@@ -32,11 +36,17 @@ pub(crate) struct MergeTreeWriter {
 }
 
 impl MergeTreeWriter {
-    pub(crate) fn new(setup: WriterSetup, restored: RestoredBucket) -> Result<Self> {
+    pub(crate) fn new(
+        setup: WriterSetup,
+        restored: RestoredBucket,
+        pending: PendingFiles,
+    ) -> Result<Self> {
         Ok(Self {
             numbers: SequenceNumbers::starting_at(restored.next_sequence_number),
             is_stale: false,
             buffer: WriteBuffer::default(),
+            gaps: BufferGaps::default(),
+            pending,
             compactor: setup.compacts.then(|| Compactor::new(&setup, &restored)).transpose()?,
             increment: Increment::new(&setup.store, &restored.bucket),
             bucket: restored.bucket,
@@ -47,14 +57,46 @@ impl MergeTreeWriter {
     /// Merges the rows in memory with some spills. The `input` changelog gets those rows first.
     fn merge_buffer(&mut self, spills: Vec<SpilledRun>) -> Result<MergedRows> {
         let (store, mut sorted) = (&self.setup.store, self.buffer.sort(&self.setup.merger)?);
-        if store.options().changelog.producer == ChangelogProducer::Input
-            && !self.setup.is_overwrite
-        {
+        if self.logs_input() {
             let mut writer = RollingWriter::for_changelog(store, &self.bucket, 0);
             sorted.for_each_unmerged(|rows| writer.write(rows))?;
             self.increment.add_changelog(writer.finish()?.keep());
         }
         self.setup.merger.merge_buffer(sorted, spills)
+    }
+
+    fn logs_input(&self) -> bool {
+        self.setup.store.options().changelog.producer == ChangelogProducer::Input
+            && !self.setup.is_overwrite
+    }
+
+    fn write_merged(&mut self, writer: &mut RollingWriter) -> Result<()> {
+        let spills = self.buffer.take_spills();
+        let mut merged = self.merge_buffer(spills)?;
+        while let Some(rows) = merged.next_rows()? {
+            self.setup.cancellation.check()?;
+            writer.write(&rows)?;
+        }
+        Ok(())
+    }
+
+    fn write_filled(&mut self, writer: &mut RollingWriter) -> Result<()> {
+        let (setup, gaps) = (&self.setup, std::mem::take(&mut self.gaps));
+        let own_files = [&self.pending.files(), self.increment.new_files()].concat();
+        let mut previous = FlushedRows::new(&setup.store, &self.bucket, own_files);
+        let mut sorted = self.buffer.sort(&setup.merger)?;
+        let mut fill = |writer: &mut RollingWriter, is_changelog| {
+            gaps.fill(&mut sorted, setup.store.layout(), &mut previous, is_changelog, |records| {
+                setup.cancellation.check()?;
+                writer.write(&PickedRows::all(records))
+            })
+        };
+        if self.logs_input() {
+            let mut changelog = RollingWriter::for_changelog(&setup.store, &self.bucket, 0);
+            fill(&mut changelog, true)?;
+            self.increment.add_changelog(changelog.finish()?.keep());
+        }
+        fill(writer, false)
     }
 
     fn collect(&mut self, wait: bool) -> Result<()> {
@@ -77,12 +119,11 @@ impl MergeTreeWriter {
         let label = || store.bucket_label(&bucket);
         tracing::info!("sequence range: {} buffered {first} to {}", label(), end - 1);
         let _permit = store.context().flush_permit();
-        let spills = self.buffer.take_spills();
-        let (spill_count, mut merged) = (spills.len(), self.merge_buffer(spills)?);
+        let spill_count = self.buffer.spill_count();
         let mut writer = RollingWriter::new(&store, &bucket, 0, FileSource::Append);
-        while let Some(rows) = merged.next_rows()? {
-            self.setup.cancellation.check()?;
-            writer.write(&rows)?;
+        match self.gaps.is_empty() {
+            true => self.write_merged(&mut writer)?,
+            false => self.write_filled(&mut writer)?,
         }
         let files = writer.finish()?.keep();
         tracing::info!(
@@ -107,14 +148,23 @@ impl MergeTreeWriter {
 }
 
 impl BucketWriter for MergeTreeWriter {
-    fn write(&mut self, records: NewRecords) -> Result<()> {
-        let first = self.numbers.take(records.batch().num_rows());
+    fn write(&mut self, mut records: NewRecords) -> Result<()> {
+        let gaps = records.gaps.take().filter(|gaps| !gaps.cells.is_empty());
+        // A spill cannot be searched for a previous value, but a file can.
+        if gaps.is_some() && self.buffer.spill_count() > 0 {
+            self.flush()?;
+        }
+        let first = self.numbers.take(records.batch.num_rows());
+        if let Some(Gaps { cells, may_stay_null }) = gaps {
+            self.gaps.may_stay_null = may_stay_null;
+            cells.iter().for_each(|&(row, column)| self.gaps.add(first + i64::from(row), column));
+        }
         let records = records.numbered_from(first)?;
         self.buffer.push(&self.setup.store, records)
     }
 
     fn memory_size_bytes(&self) -> usize {
-        self.buffer.memory_size_bytes()
+        self.buffer.memory_size_bytes() + self.gaps.size_bytes()
     }
 
     /// Spills if that is allowed and the spills can still be merged in one pass; else flushes.
@@ -128,7 +178,8 @@ impl BucketWriter for MergeTreeWriter {
             store.context().memory_plan().max_merge_run_count(1) * SPILLS_PER_MERGE_RUN;
         let has_disk_room =
             self.buffer.spilled_size_bytes() + memory_size as u64 <= options.max_spill_size_bytes;
-        if !options.spillable || !has_disk_room || self.buffer.spill_count() >= max_spill_count {
+        let may_spill = options.spillable && has_disk_room && self.gaps.is_empty();
+        if !may_spill || self.buffer.spill_count() >= max_spill_count {
             return self.flush();
         }
         tracing::debug!("spill: {} releases {memory_size} bytes", store.bucket_label(&self.bucket));

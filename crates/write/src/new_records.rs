@@ -7,10 +7,16 @@ use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, UInt32
 use arrow::compute::take;
 use arrow::datatypes::Int64Type;
 
+use crate::Gaps;
+
 /// One bucket's rows of one batch, copied out of it. Their sequence numbers count from zero in
 /// arrival order until the bucket's writer gives them their own.
 #[derive(Debug)]
-pub(crate) struct NewRecords(RecordBatch);
+pub(crate) struct NewRecords {
+    pub batch: RecordBatch,
+    /// By arrival.
+    pub gaps: Option<Gaps>,
+}
 
 impl NewRecords {
     /// Copies `rows` of the table's columns. `kinds` has one kind for each of `rows`.
@@ -31,7 +37,7 @@ impl NewRecords {
         for column in values {
             columns.push(take(column, &rows, None)?);
         }
-        Ok(Self(RecordBatch::try_new(layout.schema().clone(), columns)?))
+        Ok(Self { batch: RecordBatch::try_new(layout.schema().clone(), columns)?, gaps: None })
     }
 
     fn copy_in_order(
@@ -49,15 +55,11 @@ impl NewRecords {
                 take(column, rows, None)?
             });
         }
-        Ok(Self(RecordBatch::try_new(layout.schema().clone(), columns)?))
-    }
-
-    pub(crate) fn batch(&self) -> &RecordBatch {
-        &self.0
+        Ok(Self { batch: RecordBatch::try_new(layout.schema().clone(), columns)?, gaps: None })
     }
 
     pub(crate) fn numbered_from(self, first_sequence_number: i64) -> Result<RecordBatch> {
-        let (schema, mut columns, _) = self.0.into_parts();
+        let (schema, mut columns, _) = self.batch.into_parts();
         let arrivals = columns[RecordLayout::SEQUENCE_NUMBER].as_primitive::<Int64Type>();
         let numbers: Int64Array = arrivals.unary(|arrival| first_sequence_number + arrival);
         columns[RecordLayout::SEQUENCE_NUMBER] = Arc::new(numbers);

@@ -11,6 +11,7 @@ use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::row::{RowConverter, SortField};
 
+use crate::Gaps;
 use crate::column_defaults::ColumnDefaults;
 
 /// Rows with the table's columns and types, not yet checked against its rules.
@@ -25,6 +26,8 @@ pub struct Changes {
     pub(crate) is_accepted: bool,
     /// A null stays one in spite of a default, and `kinds` outrank `rowkind.field`.
     pub(crate) is_verbatim: bool,
+    /// Only rows of a change stream have them. Its retractions may be right in their key alone.
+    pub(crate) gaps: Option<Arc<Gaps>>,
 }
 
 /// The rows of a batch that belong to one bucket, in their order.
@@ -71,7 +74,13 @@ impl Changes {
             key_hashes: ScalarBuffer::default(),
             is_accepted: false,
             is_verbatim: true,
+            gaps: None,
         }
+    }
+
+    #[must_use]
+    pub fn with_gaps(self, gaps: Option<Gaps>) -> Self {
+        Self { gaps: gaps.map(Arc::new), ..self }
     }
 
     /// Rows that were read from the table.

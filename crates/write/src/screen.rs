@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use alluvium_core::Result;
+use alluvium_core::{Result, RowKind};
 use alluvium_format::TableStore;
 use arrow::array::{RecordBatch, UInt32Array};
 
@@ -25,8 +25,8 @@ impl RowScreen {
     }
 
     /// The rows in the table's types, or an error that blames one of them.
-    pub fn check(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let changes = Changes::new(&self.store, batch, None)?;
+    pub fn check(&self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<RecordBatch> {
+        let changes = Changes::new(&self.store, batch, kinds)?;
         let rows = UInt32Array::from_iter_values(0..batch.num_rows() as u32);
         self.rules.accept(&changes, &self.rules.checked_values(&changes)?, &rows)?;
         self.router.partitions(&changes)?;

@@ -35,7 +35,8 @@ impl TableWrite {
         for (route, (rows, kinds)) in routes.iter().zip(accepted.collect::<Result<Vec<_>>>()?) {
             if !rows.is_empty() {
                 let records = NewRecords::copy(self.store.layout(), &values, &rows, &kinds)?;
-                self.buckets.write(&route.bucket, records)?;
+                let gaps = changes.gaps.as_ref().map(|gaps| gaps.of_rows(rows.values()));
+                self.buckets.write(&route.bucket, NewRecords { gaps, ..records })?;
             }
         }
         Ok(())

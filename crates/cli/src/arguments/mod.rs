@@ -1,4 +1,5 @@
 mod alter;
+mod ingest;
 mod reading;
 mod upkeep;
 mod values;
@@ -6,18 +7,18 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use alluvium::DataType;
-use alluvium_connectors::{DateOrder, DecimalMark, InputOptions, NumericDates};
 use alluvium_core::options::parse_size;
-use clap::builder::RangedU64ValueParser;
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, Args, Parser, Subcommand};
 
 pub(crate) use alter::AlterCommand;
+#[cfg(feature = "kafka")]
+pub(crate) use ingest::KafkaClient;
+pub(crate) use ingest::{IngestCommand, InputFormat};
 pub(crate) use reading::{Changes, LookupCommand, Output, ReadCommand, TailCommand};
 pub(crate) use upkeep::{
     CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand, VerifyCommand,
 };
-use values::{column_type, interval, pair, partition};
+use values::{interval, pair, partition};
 
 /// Write, compact and read Apache Paimon tables without a JVM.
 #[derive(Debug, Parser)]
@@ -85,9 +86,9 @@ pub(crate) struct SqlCommand {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Write rows from files or standard input to a table
+    /// Write rows or change events from files, standard input or Kafka
     #[command(
-        after_help = "Example:\n  alluvium ingest orders orders.csv --create --primary-key order_id -o bucket=4"
+        after_help = "Examples:\n  alluvium ingest orders orders.csv --create --primary-key order_id -o bucket=4\n  alluvium ingest 'lake.{table}' 'kafka://localhost:9092/shop.public.*' \\\n      --format debezium-json --create --job shop"
     )]
     Ingest(Box<IngestCommand>),
     /// Print a table's rows, or those of a system table such as 'orders$files'
@@ -165,112 +166,6 @@ pub(crate) struct Target {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct IngestCommand {
-    #[command(flatten)]
-    pub target: Target,
-
-    /// Files, directories (their files in name order), or - for standard input
-    #[arg(required = true, value_name = "INPUT")]
-    pub inputs: Vec<PathBuf>,
-
-    /// Create the table from the input's columns if it is missing
-    #[arg(long, help_heading = "Table")]
-    pub create: bool,
-
-    /// The columns that identify a row [default: none; rows are appended]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Table")]
-    pub primary_key: Vec<String>,
-
-    /// The columns that split the table into directories
-    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Table")]
-    pub partition_by: Vec<String>,
-
-    /// A column's type, in place of the inferred one, as in 'amount=DECIMAL(12, 2)'
-    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = column_type, help_heading = "Table")]
-    pub column_types: Vec<(String, DataType)>,
-
-    /// The inputs' format [default: by extension]
-    #[arg(long, help_heading = "Input")]
-    pub format: Option<InputFormat>,
-
-    /// The character between CSV fields, or 'tab' [default: from the header]
-    #[arg(long, value_name = "CHAR", value_parser = InputOptions::parse_delimiter, help_heading = "Input")]
-    pub delimiter: Option<u8>,
-
-    /// Lines to pass over at the start of each text file
-    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Input")]
-    pub skip_lines: u64,
-
-    /// CSV text that means null, besides the empty field
-    #[arg(long, value_name = "TEXT", help_heading = "Input")]
-    pub null: Option<String>,
-
-    /// The encoding of text that is neither UTF-8 nor UTF-16, as in windows-1252
-    #[arg(long, value_name = "NAME", help_heading = "Input")]
-    pub encoding: Option<String>,
-
-    /// point or comma, for CSV numbers such as 1,234 [default: from the column's other values]
-    #[arg(long, value_name = "MARK", help_heading = "Input")]
-    pub decimal_mark: Option<DecimalMark>,
-
-    /// dmy or mdy, for dates such as 02/03/2026 [default: from the column's other values]
-    #[arg(long, value_name = "ORDER", help_heading = "Input")]
-    pub date_order: Option<DateOrder>,
-
-    /// What a number means in a date column: yyyymmdd, excel, seconds, millis or micros
-    #[arg(long, value_name = "UNIT", help_heading = "Input")]
-    pub numeric_dates: Option<NumericDates>,
-
-    /// Add bad records to this file, with their places and reasons, and go on
-    #[arg(long, value_name = "FILE", help_heading = "Input")]
-    pub dead_letter: Option<PathBuf>,
-
-    /// Resume from where this job last committed, so that each row is written exactly once
-    #[arg(long, value_name = "ID", help_heading = "Commits")]
-    pub job: Option<String>,
-
-    /// Whether the job's last commit is in the table, when Alluvium says that it cannot tell
-    #[arg(long, value_name = "true|false", requires = "job", help_heading = "Commits")]
-    pub assume_committed: Option<bool>,
-
-    /// Go on in the file where the job stopped, though it has changed after the committed rows
-    #[arg(long, requires = "job", help_heading = "Commits")]
-    pub resume_repaired: bool,
-
-    /// Commit after each file [default: one commit at the end]
-    #[arg(long, help_heading = "Commits")]
-    pub commit_per_file: bool,
-
-    /// Commit after every N rows
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..), help_heading = "Commits")]
-    pub commit_rows: Option<usize>,
-
-    /// Commit this often, as in 10s. A pipe then counts as endless: a signal commits what was read
-    #[arg(long, value_name = "TIME", value_parser = interval, help_heading = "Commits")]
-    pub commit_interval: Option<Duration>,
-
-    /// Replace the partitions that the input has rows for, or a table without partitions
-    #[arg(long, conflicts_with_all = ["commit_per_file", "commit_rows", "commit_interval"], help_heading = "Commits")]
-    pub overwrite: bool,
-
-    /// Overwrite exactly the partitions with these values, even if the input has no rows for them
-    #[arg(long, value_name = "A=1,B=2", value_parser = partition, requires = "overwrite", help_heading = "Commits")]
-    pub partition: Option<Partition>,
-
-    /// The number of writer tasks [default: sink.parallelism, or one per core]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
-    pub parallelism: Option<usize>,
-
-    /// Print the table's first rows afterwards
-    #[arg(long, conflicts_with = "json")]
-    pub show: bool,
-
-    /// Print the summary as JSON on standard output
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct CompactCommand {
     #[command(flatten)]
     pub target: Target,
@@ -312,10 +207,3 @@ pub(crate) struct DescribeCommand {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Partition(pub Vec<(String, String)>);
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub(crate) enum InputFormat {
-    Parquet,
-    Csv,
-    Jsonl,
-}

@@ -61,6 +61,20 @@ pub(crate) struct TailCommand {
     /// Stop after the latest snapshot [default: wait for more until a signal]
     #[arg(long)]
     pub until_end: bool,
+
+    /// Publish the changes there as Debezium JSON, keyed by the primary key
+    #[cfg(feature = "kafka")]
+    #[arg(
+        long,
+        value_name = "kafka://HOST:PORT/TOPIC",
+        conflicts_with = "output",
+        help_heading = "Kafka"
+    )]
+    pub to: Option<String>,
+
+    #[cfg(feature = "kafka")]
+    #[command(flatten)]
+    pub kafka: super::KafkaClient,
 }
 
 #[derive(Debug, Args)]

@@ -69,3 +69,16 @@ pub(super) fn interval(text: &str) -> Result<Duration, Error> {
         .filter(|interval| interval.as_millis() > 0)
         .ok_or_else(|| Error::invalid_argument("expected a positive time, such as 10s"))
 }
+
+#[cfg(feature = "kafka")]
+pub(super) fn kafka_start(text: &str) -> Result<alluvium_connectors::KafkaStart, Error> {
+    use alluvium_connectors::KafkaStart;
+    Ok(match text {
+        "earliest" => KafkaStart::Earliest,
+        "latest" => KafkaStart::Latest,
+        "group" => KafkaStart::Group,
+        _ => {
+            KafkaStart::Time(instant(text).map_err(|e| e.context("not earliest, latest or group"))?)
+        }
+    })
+}

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod changes;
 mod commits;
 mod dead_letters;
 mod input_files;

@@ -73,6 +73,18 @@ pub(crate) struct JobRecord {
     current: Option<(i64, Entry)>,
 }
 
+/// Where a job keeps its records, within a table's directory or a warehouse.
+pub fn job_directory(name: &str) -> Result<String> {
+    let directory = utf8_percent_encode(name, ESCAPED).to_string();
+    if name.trim().is_empty() || directory.len() > MAX_DIRECTORY_NAME_SIZE_BYTES {
+        return Err(Error::invalid_argument(format!(
+            "{} cannot name a job: it is empty or too long",
+            excerpt(name)
+        )));
+    }
+    Ok(format!("{DIRECTORY}/{directory}"))
+}
+
 fn path_of(number: i64) -> String {
     format!("{PREFIX}{number}")
 }
@@ -91,14 +103,7 @@ impl Progress {
 
 impl JobRecord {
     pub(crate) fn new(store: &Arc<TableStore>, name: &str) -> Result<Self> {
-        let directory = utf8_percent_encode(name, ESCAPED).to_string();
-        if name.trim().is_empty() || directory.len() > MAX_DIRECTORY_NAME_SIZE_BYTES {
-            return Err(Error::invalid_argument(format!(
-                "{} cannot name a job: it is empty or too long",
-                excerpt(name)
-            )));
-        }
-        let storage = store.storage().child(&format!("{DIRECTORY}/{directory}"));
+        let storage = store.storage().child(&job_directory(name)?);
         Ok(Self {
             store: store.clone(),
             name: name.to_owned(),

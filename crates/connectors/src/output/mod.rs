@@ -1,5 +1,7 @@
 //! Prints rows. Values are exact, and CSV and JSON Lines read back as the same rows.
 
+#[cfg(feature = "kafka")]
+mod debezium;
 mod grid;
 mod text;
 mod value;
@@ -14,6 +16,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+#[cfg(feature = "kafka")]
+pub(crate) use debezium::DebeziumEncoder;
 pub use grid::printable;
 
 const PARQUET_ROW_GROUP_SIZE_BYTES: usize = 32 << 20;

@@ -15,7 +15,7 @@ const VALUE_OVERHEAD_BYTES: usize = 12;
 
 /// The rows of the batch being read, by column.
 #[derive(Default)]
-pub(super) struct TextColumns {
+pub(crate) struct TextColumns {
     columns: IndexMap<String, Column>,
     lines: Vec<u64>,
     size_bytes: usize,
@@ -57,32 +57,32 @@ impl Column {
 }
 
 impl TextColumns {
-    pub(super) fn row_count(&self) -> usize {
+    pub(crate) fn row_count(&self) -> usize {
         self.lines.len()
     }
 
-    pub(super) fn column_count(&self) -> usize {
+    pub(crate) fn column_count(&self) -> usize {
         self.columns.len()
     }
 
-    pub(super) fn size_bytes(&self) -> usize {
+    pub(crate) fn size_bytes(&self) -> usize {
         self.size_bytes
     }
 
     /// Each column's name, and the line on which it first appeared.
-    pub(super) fn names(&self) -> impl Iterator<Item = (&str, u64)> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = (&str, u64)> {
         self.columns.iter().map(|(name, column)| (name.as_str(), column.first_line))
     }
 
     /// The position of a column, which is usually `guess`.
-    pub(super) fn position(&self, name: &str, guess: usize) -> Option<usize> {
+    pub(crate) fn position(&self, name: &str, guess: usize) -> Option<usize> {
         match self.columns.get_index(guess) {
             Some((guessed, _)) if guessed == name => Some(guess),
             _ => self.columns.get_index_of(name),
         }
     }
 
-    pub(super) fn add(&mut self, name: &str, first_line: u64) -> Result<usize> {
+    pub(crate) fn add(&mut self, name: &str, first_line: u64) -> Result<usize> {
         if self.columns.contains_key(name) {
             return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
         }
@@ -96,7 +96,7 @@ impl TextColumns {
 
     /// Sets a value of the open row.
     #[inline]
-    pub(super) fn push(&mut self, position: usize, value: Option<&str>) -> Result<()> {
+    pub(crate) fn push(&mut self, position: usize, value: Option<&str>) -> Result<()> {
         let column = &mut self.columns[position];
         if column.validity.len() > self.lines.len() {
             let name = self.columns.keys().nth(position).map_or("", String::as_str);
@@ -108,7 +108,7 @@ impl TextColumns {
     }
 
     /// Ends the open row. Columns that it did not set are null.
-    pub(super) fn end_row(&mut self, line: u64) {
+    pub(crate) fn end_row(&mut self, line: u64) {
         self.lines.push(line);
         self.size_bytes += VALUE_OVERHEAD_BYTES * self.columns.len().max(1);
         for column in
@@ -118,11 +118,11 @@ impl TextColumns {
         }
     }
 
-    pub(super) fn discard_open_row(&mut self) {
+    pub(crate) fn discard_open_row(&mut self) {
         self.columns.values_mut().for_each(|column| column.truncate(self.lines.len()));
     }
 
-    pub(super) fn take_batch(&mut self) -> Result<Option<TextBatch>> {
+    pub(crate) fn take_batch(&mut self) -> Result<Option<TextBatch>> {
         self.size_bytes = 0;
         if self.lines.is_empty() {
             return Ok(None);

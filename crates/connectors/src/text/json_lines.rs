@@ -43,10 +43,7 @@ impl JsonLinesParser {
                     columns.add(&name, number)?
                 }
             };
-            if is_too_deep(value.get()) {
-                let message = format!("column {name:?} is nested over {MAX_DEPTH} levels deep");
-                return Err(Error::invalid_input(message));
-            }
+            check_depth(&name, value.get())?;
             match self.values {
                 JsonValues::Json => columns.push(position, Some(value.get()))?,
                 JsonValues::Text => {
@@ -61,11 +58,17 @@ impl JsonLinesParser {
     }
 }
 
-fn is_too_deep(json: &str) -> bool {
+#[inline]
+pub(crate) fn check_depth(column: &str, json: &str) -> Result<()> {
     let mut nesting = Nesting::default();
-    json.len() > 2 * MAX_DEPTH
+    if json.len() > 2 * MAX_DEPTH
         && json.starts_with(['[', '{'])
         && json.bytes().any(|byte| nesting.step(byte) > MAX_DEPTH)
+    {
+        let message = format!("column {column:?} is nested over {MAX_DEPTH} levels deep");
+        return Err(Error::invalid_input(message));
+    }
+    Ok(())
 }
 
 fn not_an_object(error: serde_json::Error) -> Error {

@@ -9,7 +9,7 @@ use super::json_frames::JsonFrames;
 use super::utf8_reader::Utf8Reader;
 use crate::InputOptions;
 
-pub(super) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
+pub(crate) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
 const BUFFER_SIZE_BYTES: usize = 256 << 10;
 
 pub(crate) enum Next<T> {
@@ -58,11 +58,11 @@ impl LineReader {
     }
 
     /// Where objects are not one to a line, each object then counts as a line.
-    pub(super) fn of_json(self) -> Self {
+    pub(crate) fn of_json(self) -> Self {
         Self { framing: Framing::Undecided, ..self }
     }
 
-    pub(super) fn line_number(&self) -> u64 {
+    pub(crate) fn line_number(&self) -> u64 {
         self.line_number
     }
 
@@ -77,7 +77,7 @@ impl LineReader {
     }
 
     /// Like [`Self::next_line`], but with any bytes.
-    pub(super) fn next_bytes(&mut self) -> Result<Next<(&[u8], u64)>> {
+    pub(crate) fn next_bytes(&mut self) -> Result<Next<(&[u8], u64)>> {
         loop {
             match self.fill_line() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Next::Idle),
@@ -146,6 +146,12 @@ pub(super) fn as_text(line: &[u8]) -> Result<&str> {
              --encoding windows-1252",
         )
     })
+}
+
+/// Any bytes as text, with `\xff` for one that is not UTF-8.
+pub(crate) fn escaped(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 fn decompressed(mut bytes: impl Read + Send + 'static) -> Result<Box<dyn Read + Send>> {

@@ -9,8 +9,9 @@ mod preamble;
 mod reader;
 mod utf8_reader;
 
-pub(crate) use json_lines::JsonValues;
-pub(crate) use lines::{LineReader, Next};
+pub(crate) use columns::TextColumns;
+pub(crate) use json_lines::{JsonValues, check_depth};
+pub(crate) use lines::{LineReader, MAX_RECORD_SIZE_BYTES, Next, escaped};
 pub(crate) use reader::{BadRecord, TextBatch, TextEvent, TextReader};
 pub use utf8_reader::decode_text;
 

@@ -8,7 +8,7 @@ use super::JsonValues;
 use super::columns::TextColumns;
 use super::csv::CsvParser;
 use super::json_lines::JsonLinesParser;
-use super::lines::{LineReader, Next, as_text};
+use super::lines::{LineReader, Next, as_text, escaped};
 use super::preamble::Preamble;
 use crate::{Format, InputOptions, printable};
 
@@ -198,9 +198,7 @@ impl RowBuilder {
         let Some(records) = self.bad_records.as_mut().filter(|_| !is_header) else {
             return Err(error.context(self.place(line)));
         };
-        for chunk in bytes.trim_ascii_end().utf8_chunks() {
-            text += &format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
-        }
+        text += &escaped(bytes.trim_ascii_end());
         self.columns.discard_open_row();
         self.bad_size_bytes += text.len() + size_of::<BadRecord>();
         records.push(BadRecord { line, text, error });

@@ -44,6 +44,10 @@ impl MemoryPool {
         Arc::new(Self { limit_bytes, used_bytes: 0.into(), parent, accounts: Mutex::default() })
     }
 
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes.load(Relaxed)
+    }
+
     /// A pool that has its own ceiling and also counts against this one.
     pub fn child(self: &Arc<Self>, limit_bytes: usize) -> Arc<Self> {
         Self::with_parent(limit_bytes, Some(self.clone()))

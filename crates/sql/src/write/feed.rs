@@ -74,6 +74,7 @@ impl Source for Feed {
                     schema_id,
                     rows,
                     kinds,
+                    gaps: None,
                     origin: RowOrigin::Computed,
                 }))
             }

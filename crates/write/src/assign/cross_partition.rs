@@ -139,7 +139,10 @@ impl CrossPartitionAssigner {
         for pick in picks {
             let (row, key) = (rows.value(pick), keys.row(pick).data());
             let partition = numbers[partition_of_row[row as usize] as usize];
+            let has_only_key = changes.gaps.is_some() && RowKind::is_retract_code(kinds[pick]);
             let place = match index.get(key)? {
+                Some(known) if has_only_key => known,
+                None if has_only_key && engine.rules().is_none() => continue,
                 Some(known) if known.partition == partition || engine.rules().is_some() => known,
                 Some(_) if matches!(engine, MergeEngine::FirstRow) => continue,
                 old => {
@@ -198,10 +201,10 @@ impl CrossPartitionAssigner {
                 interleave(&singles.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &positions)?;
         }
         let kinds = placed.iter().map(|placed| placed.kind).collect();
-        Ok((
-            Changes::accepted(RecordBatch::try_new(changes.rows.schema(), columns)?, kinds),
-            buckets,
-        ))
+        let copied =
+            Changes::accepted(RecordBatch::try_new(changes.rows.schema(), columns)?, kinds);
+        let gaps = changes.gaps.as_ref().map(|gaps| gaps.of_rows(rows.values()));
+        Ok((copied.with_gaps(gaps), buckets))
     }
 
     fn bootstrap(&self, slot: u16) -> Result<State> {

@@ -18,6 +18,9 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 pub fn json_text(value: &RawValue) -> serde_json::Result<Option<Cow<'_, str>>> {
     match value.get() {
         "null" => Ok(None),
+        quoted if quoted.starts_with('"') && !quoted.contains('\\') => {
+            Ok(Some(quoted[1..quoted.len() - 1].into()))
+        }
         quoted if quoted.starts_with('"') => {
             serde_json::from_str(quoted).map(|Text(text)| Some(text))
         }

@@ -1,0 +1,60 @@
+use serde_json::{Value, json};
+
+use super::{DEBEZIUM, NEW};
+use crate::support::Shell;
+
+fn insert(table: &str, id: u64) -> Value {
+    let source = json!({"db": "shop", "schema": "public", "table": table});
+    json!({"op": "c", "after": {"id": id, "n": 1}, "source": source})
+}
+
+#[test]
+fn each_source_table_gets_its_own() {
+    let shell = Shell::new();
+    shell.save_events(
+        "e.json",
+        [insert("a_1", 1), insert("a_2", 2), insert("b", 3), insert("a_1", 4)],
+    );
+    shell.exits(
+        &format!("ingest t e.json {NEW}"),
+        1,
+        &["line 2", "shop.public.a_2", "--source-table"],
+    );
+    shell.exits(&format!("ingest {{table}} e.json {DEBEZIUM}"), 1, &["default.a_1", "--create"]);
+    shell.ok(&format!("ingest shards e.json {NEW} --source-table public.a_*"));
+    assert_eq!(shell.rows("shards"), ["1,1", "2,1", "4,1"]);
+    let summary =
+        shell.json(&format!("ingest {{database}}.{{schema}}_{{table}} e.json {NEW} --json"));
+    assert_eq!(summary["tables"], json!(["shop.public_a_1", "shop.public_a_2", "shop.public_b"]));
+    assert_eq!(shell.rows("shop.public_a_1"), ["1,1", "4,1"]);
+    assert_eq!(shell.rows("shop.public_b"), ["3,1"]);
+    for name in ["../up", "other.t", "t$files"] {
+        shell.save_events("e.json", [insert(name, 1)]);
+        shell.exits(&format!("ingest {{table}} e.json {NEW}"), 1, &["line 1", name]);
+    }
+}
+
+#[test]
+fn a_checkpoint_that_only_some_tables_have_is_completed() {
+    let shell = Shell::new();
+    let sum = "-o merge-engine=aggregation -o fields.n.aggregate-function=sum";
+    let command = format!("ingest {{table}} in {NEW} {sum} --job j");
+    let both = [insert("a", 1), insert("b", 1)];
+    shell.save_events("in/1.json", both.clone()).save_events("in/2.json", [insert("idle", 1)]);
+    shell.ok(&command);
+
+    // Table b, which commits after a, cannot note its intent.
+    shell.save_events("in/3.json", both);
+    let record = shell.path("warehouse/default.db/b/alluvium/jobs/j/record-2");
+    std::fs::create_dir(&record).unwrap();
+    assert!(!shell.run(&command, b"").status.success());
+    std::fs::remove_dir(&record).unwrap();
+    assert_eq!([shell.rows("a"), shell.rows("b")], [["1,2"], ["1,1"]]);
+    assert_eq!(shell.json(&format!("{command} --json"))["rows"], 0);
+    assert_eq!([shell.rows("a"), shell.rows("b")], [["1,2"], ["1,2"]]);
+    assert_eq!(shell.table("idle").summary().unwrap().unwrap().id, 1);
+
+    shell.exits(&command.replace("{table}", "x_{table}"), 2, &["another job name"]);
+    shell.ok("rollback a --snapshot 1");
+    shell.save_events("in/4.json", [insert("a", 2)]).exits(&command, 3, &["rolled back"]);
+}

@@ -1,0 +1,123 @@
+//! One pass over a chunk of messages.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use alluvium_core::{Error, ErrorKind, Result};
+
+use super::events::Change;
+use super::feed::{Message, Messages};
+use super::placeholder::Placeholder;
+use super::rows::{Reading, TableRows};
+use super::types::{Declarations, SchemaText};
+use super::{OnTruncate, Targets};
+use crate::text::MAX_RECORD_SIZE_BYTES;
+
+const MAX_CACHED_SCHEMA_SIZE_BYTES: usize = 4 << 20;
+
+/// The errors of a chunk's bad messages, by their indices.
+pub(super) type BadMessages = BTreeMap<usize, Error>;
+
+#[derive(Debug)]
+pub(super) struct Decoder {
+    pub targets: Targets,
+    placeholder: Placeholder,
+    /// Every message repeats its schema, which is most of its size.
+    schemas: HashMap<Box<str>, Arc<Declarations>>,
+    schema_size_bytes: usize,
+}
+
+/// By target.
+pub(super) type Decoded = BTreeMap<usize, TableRows>;
+
+impl Decoder {
+    pub(super) fn new(targets: Targets) -> Self {
+        let placeholder = Placeholder::new(targets.options.unavailable_value.as_deref());
+        Self { targets, placeholder, schemas: HashMap::new(), schema_size_bytes: 0 }
+    }
+
+    /// With `bad`, passes over the messages in it, and adds those that it finds. Otherwise the first
+    /// is an error.
+    pub(super) fn decode(
+        &mut self,
+        chunk: &Messages,
+        mut bad: Option<&mut BadMessages>,
+    ) -> Result<Decoded> {
+        let (mut decoded, mut is_spoilt) = (Decoded::new(), false);
+        for index in 0..chunk.len() {
+            if bad.as_ref().is_some_and(|bad| bad.contains_key(&index)) {
+                continue;
+            }
+            let message = chunk.get(index);
+            match (self.decode_message(index, message, &mut decoded), &mut bad) {
+                (Ok(()), _) => {}
+                (Err(error), Some(bad)) if error.kind() == ErrorKind::InvalidInput => {
+                    bad.insert(index, error);
+                    is_spoilt = true;
+                }
+                (Err(error), _) => return Err(error.context(message.place())),
+            }
+        }
+        // A bad message may have left rows and wishes behind.
+        if is_spoilt { self.decode(chunk, bad) } else { Ok(decoded) }
+    }
+
+    fn decode_message(&mut self, index: usize, message: Message, all: &mut Decoded) -> Result<()> {
+        if message.value.len() > MAX_RECORD_SIZE_BYTES {
+            let limit = MAX_RECORD_SIZE_BYTES >> 20;
+            return Err(Error::invalid_input(format!("the message is over {limit} MiB")));
+        }
+        let dialect = self.targets.dialect;
+        let event = dialect.parse(message)?;
+        if event.changes.is_empty() {
+            return Ok(());
+        }
+        let Some(route) = self.targets.route(event.table.parts())? else { return Ok(()) };
+        let is_truncation = matches!(event.changes[..], [Change::Truncate]);
+        if is_truncation && !self.applies_truncation(message)? {
+            return Ok(());
+        }
+        let schema = event.schema.map(|text| self.declarations(text)).transpose()?;
+        let target = &self.targets.list[route];
+        let rows = match all.entry(route) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(TableRows::new(target)?),
+        };
+        rows.expect(schema.as_ref().filter(|_| !is_truncation), target)?;
+        rows.wishes.truncation |= is_truncation && target.table.is_some();
+        if target.table.is_none() && rows.wishes.key_names.is_none() {
+            rows.wishes.key_names = dialect.key_names(&event, message.key);
+        }
+        let (options, placeholder) = (&self.targets.options, &self.placeholder);
+        let reading = Reading { target, dialect, options, placeholder, message: index };
+        event.changes.into_iter().try_for_each(|change| rows.push(change, &reading))
+    }
+
+    fn applies_truncation(&self, message: Message) -> Result<bool> {
+        match self.targets.options.on_truncate {
+            OnTruncate::Ignore => Ok(false),
+            OnTruncate::Apply if !message.input.has_siblings => Ok(true),
+            OnTruncate::Apply => Err(Error::unsupported(
+                "the source table was truncated, but the topic has several partitions, so which rows \
+                 came before is unknown; pass --on-truncate ignore and delete them yourself",
+            )),
+            OnTruncate::Fail => Err(Error::unsupported(
+                "the source table was truncated; pass --on-truncate apply or ignore",
+            )),
+        }
+    }
+
+    fn declarations(&mut self, schema: SchemaText) -> Result<Arc<Declarations>> {
+        if let Some(known) = self.schemas.get(schema.text()) {
+            return Ok(known.clone());
+        }
+        if self.schema_size_bytes > MAX_CACHED_SCHEMA_SIZE_BYTES {
+            (self.schemas, self.schema_size_bytes) = (HashMap::new(), 0);
+        }
+        let declarations = Arc::new(schema.parse()?);
+        self.schema_size_bytes += schema.text().len();
+        self.schemas.insert(schema.text().into(), declarations.clone());
+        Ok(declarations)
+    }
+}

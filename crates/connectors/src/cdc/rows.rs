@@ -1,0 +1,303 @@
+//! One table's changes of one chunk, as rows of text, or as wishes where they do not fit.
+
+use std::sync::Arc;
+
+use alluvium_core::{Error, Result, RowKind, TypeKind, excerpt};
+use alluvium_write::Gaps;
+use serde_json::value::RawValue;
+
+use super::events::{Change, Image};
+use super::placeholder::Placeholder;
+use super::target::{Column, Retractions, Target};
+use super::types::{Declarations, Wire, kind_of_value, widened, widened_for_value};
+use super::wishes::Wishes;
+use super::{ChangeOptions, Dialect, OnBadValue};
+use crate::text::{TextBatch, TextColumns, check_depth};
+
+/// What Debezium writes for the columns that an image of only the key lacks.
+const BLANKS: [&str; 9] =
+    ["null", "0", "0.0", "\"\"", "false", "\"AA==\"", "[]", "{}", "\"1970-01-01T00:00:00Z\""];
+
+/// A row's values by the table's columns.
+type Slots<'a> = Vec<Option<&'a RawValue>>;
+
+/// What the rows of one message are read with.
+pub(super) struct Reading<'a> {
+    pub target: &'a Target,
+    pub dialect: Dialect,
+    pub options: &'a ChangeOptions,
+    pub placeholder: &'a Placeholder,
+    /// The message's index in its chunk.
+    pub message: usize,
+}
+
+#[derive(Default)]
+pub(super) struct TableRows {
+    pub wishes: Wishes,
+    columns: TextColumns,
+    kinds: Vec<RowKind>,
+    gaps: Vec<(u32, usize)>,
+    /// The schema of the last message, and by column what it says of the values.
+    schema: Option<Arc<Declarations>>,
+    wires: Vec<Option<Wire>>,
+}
+
+impl TableRows {
+    pub(super) fn new(target: &Target) -> Result<Self> {
+        let mut rows = Self { wires: vec![None; target.columns.len()], ..Self::default() };
+        for column in &target.columns {
+            rows.columns.add(&column.field.name, 0)?;
+        }
+        Ok(rows)
+    }
+
+    /// Each row comes with the index of its message.
+    pub(super) fn take(
+        &mut self,
+        options: &ChangeOptions,
+    ) -> Result<Option<(TextBatch, Vec<RowKind>, Gaps)>> {
+        let may_stay_null = options.lost_values == OnBadValue::Null;
+        let gaps = Gaps { cells: std::mem::take(&mut self.gaps), may_stay_null };
+        let kinds = std::mem::take(&mut self.kinds);
+        Ok(self.columns.take_batch()?.map(|batch| (batch, kinds, gaps)))
+    }
+
+    /// Compares the next message's schema with the table, unless it is that of the last.
+    #[inline]
+    pub(super) fn expect(
+        &mut self,
+        schema: Option<&Arc<Declarations>>,
+        target: &Target,
+    ) -> Result<()> {
+        if schema.map(Arc::as_ptr) == self.schema.as_ref().map(Arc::as_ptr) {
+            return Ok(());
+        }
+        self.wires.fill(None);
+        self.schema = schema.cloned();
+        let columns = schema.iter().flat_map(|schema| schema.iter());
+        for (name, declared) in columns.filter(|(name, _)| *name != "__deleted") {
+            let position = target.position(name, 0);
+            position.into_iter().for_each(|at| self.wires[at] = Some(declared.wire.clone()));
+            let column = position.map(|position| &target.columns[position]);
+            let name = column.map_or(name, |column| &column.field.name);
+            match self.current_kind(name, column) {
+                None => self.wish(name, Some(declared.kind.clone())),
+                Some(_) if declared.is_open || column.is_some_and(|column| column.is_pinned) => {}
+                Some(current) => match widened(current, &declared.kind) {
+                    None => return Err(changed_type(name, current, &declared.kind)),
+                    // A key keeps its type, which does as long as the values fit.
+                    Some(_) if column.is_some_and(|own| own.is_key || own.is_partition) => {}
+                    Some(kind) if kind == *current => {}
+                    wider => self.wish(name, wider),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, change: Change, reading: &Reading) -> Result<()> {
+        let pushed = self.push_change(change, reading);
+        pushed.inspect_err(|_| self.columns.discard_open_row())
+    }
+
+    fn push_change(&mut self, change: Change, reading: &Reading) -> Result<()> {
+        let mut slots = |image| self.slots(image, reading);
+        match change {
+            Change::Insert(row) => {
+                let row = slots(row)?;
+                self.push_new_key(&row, reading)
+            }
+            Change::Upsert(row) => {
+                let row = slots(row)?;
+                self.push_row(RowKind::Insert, &row, false, reading)
+            }
+            Change::Delete(row) => {
+                let row = slots(row)?;
+                self.push_retraction(RowKind::Delete, &row, reading.has_only_key(&row), reading)
+            }
+            Change::Update { before, after } => {
+                let (after, before) = (slots(after)?, before.map(slots).transpose()?);
+                self.push_update(before, after, reading)
+            }
+            Change::Truncate => self.take(reading.options).map(drop),
+        }
+    }
+
+    fn push_update<'a>(
+        &mut self,
+        before: Option<Slots<'a>>,
+        mut after: Slots<'a>,
+        reading: &Reading,
+    ) -> Result<()> {
+        let has_only_key = before.as_ref().is_none_or(|before| reading.has_only_key(before));
+        if let Some(before) = before.as_ref().filter(|_| !has_only_key) {
+            let unchanged = after.iter_mut().zip(before).filter(|(new, _)| reading.is_gap(**new));
+            unchanged.filter(|(_, old)| old.is_some()).for_each(|(new, old)| *new = *old);
+        }
+        if let Some(before) = before.as_ref().filter(|old| reading.has_moved(old, &after)) {
+            self.push_retraction(RowKind::Delete, before, has_only_key, reading)?;
+            return self.push_new_key(&after, reading);
+        }
+        if matches!(reading.target.retractions, Retractions::Logged | Retractions::ByValue) {
+            let before = before.as_ref().filter(|_| !has_only_key).unwrap_or(&after);
+            self.push_retraction(RowKind::UpdateBefore, before, has_only_key, reading)?;
+        }
+        self.push_row(RowKind::UpdateAfter, &after, false, reading)
+    }
+
+    fn push_new_key(&mut self, row: &Slots, reading: &Reading) -> Result<()> {
+        let gap = row.iter().position(|value| reading.is_gap(*value));
+        match gap.filter(|_| reading.options.lost_values == OnBadValue::Fail) {
+            Some(column) => Err(Error::invalid_input(format!(
+                "column {}: the value is left out as unchanged, but the row has a new key, so there \
+                 is none to keep; set REPLICA IDENTITY FULL at the source, or pass --lost-values null",
+                excerpt(&reading.target.columns[column].field.name)
+            ))),
+            None => self.push_row(RowKind::Insert, row, false, reading),
+        }
+    }
+
+    fn push_retraction(
+        &mut self,
+        kind: RowKind,
+        row: &Slots,
+        has_only_key: bool,
+        reading: &Reading,
+    ) -> Result<()> {
+        match (reading.target.retractions, has_only_key) {
+            (Retractions::BySequence | Retractions::ByValue, true) => Err(Error::invalid_input(
+                "the change lacks the row's old values, which a table without a primary key, with \
+                 'sequence.field' or with aggregates needs; set REPLICA IDENTITY FULL at the source",
+            )),
+            (Retractions::Logged, true) => self.push_row(kind, row, true, reading),
+            _ => self.push_row(kind, row, false, reading),
+        }
+    }
+
+    /// With `is_from_stored`, all values but the key's are the stored row's.
+    fn push_row(
+        &mut self,
+        kind: RowKind,
+        row: &Slots,
+        is_from_stored: bool,
+        reading: &Reading,
+    ) -> Result<()> {
+        let is_retraction = RowKind::is_retract_code(kind as i8);
+        for (index, (column, value)) in reading.target.columns.iter().zip(row).enumerate() {
+            let in_column =
+                |error: Error| error.context(format!("column {}", excerpt(&column.field.name)));
+            let is_placed = column.is_key || column.is_partition;
+            let is_gap = is_from_stored && !is_placed || reading.is_gap(*value);
+            let wire = self.wires[index].as_ref().unwrap_or(&column.wire);
+            let text = value.filter(|_| !is_gap).map(|value| wire.text(value, reading.options));
+            let text = text.transpose().map_err(in_column)?.flatten();
+            if is_gap && (is_placed || !reading.target.fills_gaps) {
+                return Err(in_column(Error::invalid_input(
+                    "the value is left out as unchanged, and only 'deduplicate' can keep it, outside \
+                     the key and the partition; set REPLICA IDENTITY FULL at the source",
+                )));
+            }
+            if is_gap && (!is_retraction || reading.target.retractions == Retractions::Logged) {
+                self.gaps.push((self.kinds.len() as u32, index));
+            }
+            let filler = column.filler.as_deref().filter(|_| is_gap || is_retraction);
+            self.columns.push(index, text.as_deref().or(filler))?;
+        }
+        self.columns.end_row(reading.message as u64);
+        self.kinds.push(kind);
+        Ok(())
+    }
+
+    /// Sorts a row's values into the table's columns, and notes what they wish for.
+    fn slots<'a>(&mut self, image: Image<'a>, reading: &Reading) -> Result<Slots<'a>> {
+        let (target, mut next) = (reading.target, 0);
+        let mut slots = vec![None; target.columns.len()];
+        for (name, value) in image {
+            let in_column = |error: Error| error.context(format!("column {}", excerpt(&name)));
+            check_depth(&name, value.get())?;
+            let position = target.position(&name, next);
+            if position.is_none_or(|position| self.wires[position].is_none()) {
+                let column = position.map(|position| &target.columns[position]);
+                self.observe(&name, column, value, reading).map_err(in_column)?;
+            }
+            let Some(position) = position else { continue };
+            if slots[position].replace(value).is_some() {
+                return Err(in_column(Error::invalid_input("it is repeated")));
+            }
+            next = position + 1;
+        }
+        Ok(slots)
+    }
+
+    /// Lets a value that no schema describes speak for its column.
+    #[inline]
+    fn observe(
+        &mut self,
+        name: &str,
+        column: Option<&Column>,
+        value: &RawValue,
+        reading: &Reading,
+    ) -> Result<()> {
+        let name = column.map_or(name, |column| &column.field.name);
+        let is_declared = || self.schema.as_ref().is_some_and(|schema| schema.contains_key(name));
+        let wished = match self.current_kind(name, column) {
+            _ if column.is_some_and(|own| own.is_pinned || own.is_key || own.is_partition) => None,
+            _ if column.is_none() && is_declared() => None,
+            Some(kind) => widened_for_value(kind, value.get())?.map(Some),
+            None => {
+                let kind = kind_of_value(value.get(), reading.dialect);
+                let kind = kind.filter(|_| !reading.is_gap(Some(value)));
+                (kind.is_some() || column.is_none()).then_some(kind)
+            }
+        };
+        wished.into_iter().for_each(|kind| self.wish(name, kind));
+        Ok(())
+    }
+
+    /// The type that a column will have, if that is known yet.
+    #[inline]
+    fn current_kind<'a>(&'a self, name: &str, column: Option<&'a Column>) -> Option<&'a TypeKind> {
+        let stored = column.filter(|own| !own.is_untyped).map(|own| &own.field.data_type.kind);
+        match self.wishes.columns.is_empty() {
+            true => stored,
+            false => self.wishes.columns.get(name).and_then(Option::as_ref).or(stored),
+        }
+    }
+
+    fn wish(&mut self, name: &str, kind: Option<TypeKind>) {
+        self.wishes.columns.insert(name.to_owned(), kind);
+    }
+}
+
+impl Reading<'_> {
+    #[inline]
+    fn is_gap(&self, value: Option<&RawValue>) -> bool {
+        self.dialect.is_debezium() && value.is_some_and(|own| self.placeholder.matches(own.get()))
+    }
+
+    fn has_only_key(&self, row: &Slots) -> bool {
+        let mut others =
+            self.target.columns.iter().zip(row).filter(|(own, _)| !own.is_key).peekable();
+        self.dialect.is_debezium()
+            && others.peek().is_some()
+            && others.all(|(_, value)| value.is_none_or(|value| BLANKS.contains(&value.get())))
+    }
+
+    /// A key column that the old row lacks cannot show a change.
+    fn has_moved(&self, before: &Slots, after: &Slots) -> bool {
+        let columns = self.target.columns.iter().zip(before.iter().zip(after));
+        columns.filter(|(column, _)| column.is_key).any(|(_, (old, new))| {
+            let [old, new] = [old, new].map(|value| value.map_or("null", RawValue::get));
+            old != new && old != "null"
+        })
+    }
+}
+
+/// Not a fault of one message, so dead letters do not take it.
+fn changed_type(name: &str, stored: &TypeKind, source: &TypeKind) -> Error {
+    Error::unsupported(format!(
+        "column {} is {stored} in the table and {source} in the source, and neither holds all values \
+         of the other; alter the table, or give the table's type with --column to convert each value",
+        excerpt(name)
+    ))
+}

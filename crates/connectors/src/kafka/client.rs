@@ -1,0 +1,180 @@
+//! What consumers and producers share: settings, logs and errors.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use alluvium_core::{Error, Result, excerpt};
+use parking_lot::Mutex;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Statistics};
+
+use super::{KafkaAddress, KafkaProperties};
+use crate::printable;
+
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// A broker that is down is tried several times a second.
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+const SECRET_WORDS: [&str; 6] =
+    ["password", "secret", "passphrase", ".pem", "jaas", "oauthbearer.config"];
+
+/// Hears what librdkafka has to say beside its results.
+pub(super) struct Listener {
+    brokers: String,
+    secrets: Vec<String>,
+    state: Mutex<Heard>,
+}
+
+#[derive(Default)]
+struct Heard {
+    reason: Option<String>,
+    is_refused: bool,
+    warning_time: Option<Instant>,
+    failed_delivery: Option<KafkaError>,
+    /// By topic and partition, the offset up to which messages can be read.
+    ends: Option<HashMap<(String, i32), i64>>,
+}
+
+/// The settings of a client: `defaults` give way to the user's, which may not contradict `fixed`.
+pub(super) struct Settings<'a> {
+    pub defaults: &'a [(&'a str, &'a str)],
+    pub fixed: &'a [(&'a str, &'a str)],
+}
+
+impl Settings<'_> {
+    pub(super) fn connect<T: FromClientConfigAndContext<Listener>>(
+        &self,
+        address: &KafkaAddress,
+        properties: &KafkaProperties,
+    ) -> Result<T> {
+        let mut config = ClientConfig::new();
+        config.set("client.id", "alluvium").set_log_level(RDKafkaLogLevel::Debug);
+        self.defaults.iter().for_each(|(key, value)| _ = config.set(*key, *value));
+        properties.0.iter().for_each(|(key, value)| _ = config.set(key, value));
+        for (key, value) in self.fixed {
+            if properties.0.get(*key).is_some_and(|given| given != value) {
+                return Err(Error::invalid_argument(format!(
+                    "Kafka property '{key}' is always '{value}', so that no row is lost or doubled"
+                )));
+            }
+            config.set(*key, *value);
+        }
+        config.set("bootstrap.servers", &address.brokers);
+        let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.contains(word));
+        let secrets =
+            properties.0.iter().filter(|(key, value)| is_secret(key) && !value.is_empty());
+        let secrets: Vec<_> = secrets.map(|(_, value)| value.clone()).collect();
+        let listener = Listener {
+            brokers: address.brokers.clone(),
+            secrets: secrets.clone(),
+            state: Mutex::default(),
+        };
+        config.create_with_context(listener).map_err(|error| {
+            let message = match error {
+                // The error's own text would show the value.
+                KafkaError::ClientConfig(_, cause, key, _) => {
+                    format!("Kafka property {}: {cause}", excerpt(&key))
+                }
+                KafkaError::Nul(_) => "a Kafka property has a zero byte".into(),
+                other => format!("Kafka: {other}"),
+            };
+            Error::invalid_argument(without(&secrets, &message))
+        })
+    }
+}
+
+impl Listener {
+    /// With the last reason that the client gave, as a code alone rarely names the cause.
+    pub(super) fn failure(&self, error: impl std::fmt::Display) -> Error {
+        let reason = self.state.lock().reason.as_ref().map(|reason| format!("; {reason}"));
+        Error::io(format!("Kafka at {}: {error}{}", self.brokers, reason.unwrap_or_default()))
+    }
+
+    /// Whether a login or a certificate has failed, which waiting does not mend.
+    pub(super) fn is_refused(&self) -> bool {
+        self.state.lock().is_refused
+    }
+
+    pub(super) fn take_failed_delivery(&self) -> Option<KafkaError> {
+        self.state.lock().failed_delivery.take()
+    }
+
+    pub(super) fn take_ends(&self) -> Option<HashMap<(String, i32), i64>> {
+        self.state.lock().ends.take()
+    }
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("Kafka: {facility} {}", printable(&without(&self.secrets, message)));
+    }
+
+    fn stats(&self, statistics: Statistics) {
+        let mut ends = HashMap::new();
+        for (name, topic) in statistics.topics {
+            let partitions = topic.partitions.into_iter();
+            ends.extend(
+                partitions.map(|(id, partition)| ((name.clone(), id), partition.ls_offset)),
+            );
+        }
+        self.state.lock().ends = Some(ends);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let (mut state, reason) = (self.state.lock(), without(&self.secrets, reason));
+        let code = error.rdkafka_error_code();
+        state.is_refused |=
+            matches!(code, Some(RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL));
+        if code == Some(RDKafkaErrorCode::BrokerTransportFailure)
+            && state.warning_time.is_none_or(|time| time.elapsed() >= WARNING_INTERVAL)
+        {
+            tracing::warn!("Kafka: {}", printable(&reason));
+            state.warning_time = Some(Instant::now());
+        }
+        if code != Some(RDKafkaErrorCode::AllBrokersDown) || state.reason.is_none() {
+            state.reason = Some(reason);
+        }
+    }
+}
+
+impl ConsumerContext for Listener {}
+
+impl ProducerContext for Listener {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            self.state.lock().failed_delivery.get_or_insert_with(|| error.clone());
+        }
+    }
+}
+
+/// Whether the client recovers by itself, as it does when a broker restarts.
+pub(super) fn is_passing(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::*;
+    !matches!(error, KafkaError::MessageConsumptionFatal(_))
+        && matches!(
+            error.rdkafka_error_code(),
+            Some(
+                BrokerTransportFailure
+                    | AllBrokersDown
+                    | Resolve
+                    | OperationTimedOut
+                    | RequestTimedOut
+                    | NetworkException
+                    | BrokerNotAvailable
+                    | LeaderNotAvailable
+                    | NotLeaderForPartition
+                    | CoordinatorLoadInProgress
+                    | CoordinatorNotAvailable
+                    | NotCoordinator
+                    | WaitingForCoordinator
+            )
+        )
+}
+
+fn without(secrets: &[String], text: &str) -> String {
+    secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+}

@@ -1,0 +1,368 @@
+//! Every partition of some topics, assigned by hand: the offsets are the job's, not a group's.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium_core::{Error, ErrorKind, Result};
+use crossbeam_channel::Sender;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use wildmatch::WildMatch;
+
+use super::address::is_pattern;
+use super::client::{Listener, REQUEST_TIMEOUT, Settings, is_passing};
+use super::offsets::Offsets;
+use super::{GroupMirror, KafkaAddress, KafkaProperties};
+use crate::InputProgress;
+use crate::cdc::{Feed, FeedState, Input, Messages};
+
+/// However steadily messages trickle, those read so far are handed on this often.
+const PAUSE_INTERVAL: Duration = Duration::from_millis(100);
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+/// Reading waits for a discovery, so one must not take long.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(1);
+
+const FIXED: [(&str, &str); 4] = [
+    ("auto.offset.reset", "error"),
+    ("enable.auto.commit", "false"),
+    ("enable.partition.eof", "false"),
+    ("isolation.level", "read_committed"),
+];
+
+/// The topics that an ingest reads.
+#[derive(Debug, Clone)]
+pub struct KafkaInput {
+    pub address: KafkaAddress,
+    pub properties: KafkaProperties,
+    /// For a job without a position.
+    pub start: KafkaStart,
+    /// Ends at the messages that are the last when the job starts.
+    pub until_end: bool,
+}
+
+/// Where to start in each partition.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KafkaStart {
+    #[default]
+    Earliest,
+    Latest,
+    /// At the offsets of `group.id`, or where it has none at the earliest.
+    Group,
+    /// At the first message from this instant on, in epoch milliseconds.
+    Time(i64),
+}
+
+pub(crate) struct KafkaFeed {
+    consumer: Arc<BaseConsumer<Listener>>,
+    input: KafkaInput,
+    has_group: bool,
+    /// Also of topics that the job read once and does not now.
+    offsets: Offsets,
+    is_resumed: bool,
+    /// The address has been seen to work, so a silent broker is worth waiting for.
+    is_known: bool,
+    topics: HashMap<String, BTreeMap<i32, Partition>>,
+    /// `None` before the first.
+    discovery_time: Option<Instant>,
+    progress: InputProgress,
+}
+
+struct Partition {
+    input: Input,
+    next_offset: i64,
+    /// As last heard, or with `until_end` at the start.
+    end_offset: i64,
+}
+
+impl KafkaFeed {
+    /// A job's name is its consumer group, unless the properties name one.
+    pub(crate) fn new(
+        input: KafkaInput,
+        job: Option<&str>,
+        progress: InputProgress,
+    ) -> Result<Self> {
+        let has_group = job.is_some() || input.properties.0.contains_key("group.id");
+        if input.start == KafkaStart::Group && !has_group {
+            return Err(Error::invalid_argument("--start group needs --kafka group.id=NAME"));
+        }
+        let defaults = [
+            ("group.id", job.unwrap_or("alluvium")),
+            ("queued.max.messages.kbytes", "16384"),
+            ("fetch.max.bytes", "8388608"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("reconnect.backoff.max.ms", "2000"),
+            ("statistics.interval.ms", "1000"),
+            ("check.crcs", "true"),
+        ];
+        let settings = Settings { defaults: &defaults, fixed: &FIXED };
+        Ok(Self {
+            consumer: Arc::new(settings.connect(&input.address, &input.properties)?),
+            input,
+            has_group,
+            offsets: Offsets::new(None),
+            is_resumed: false,
+            is_known: false,
+            topics: HashMap::new(),
+            discovery_time: None,
+            progress,
+        })
+    }
+
+    pub(crate) fn mirror(&self) -> Result<Option<(GroupMirror, Sender<String>)>> {
+        self.has_group.then(|| GroupMirror::start(self.consumer.clone())).transpose()
+    }
+
+    fn start(&mut self) -> Result<()> {
+        let found = self.partition_ids(REQUEST_TIMEOUT).map_err(|error| self.explained(error))?;
+        self.is_known = true;
+        let wanted = self.input.address.topics.iter();
+        let mut needed = wanted.filter(|topic| self.input.until_end || !is_pattern(topic));
+        if let Some(topic) =
+            needed.find(|topic| !found.iter().any(|(name, _)| WildMatch::new(topic).matches(name)))
+        {
+            let brokers = &self.input.address.brokers;
+            return Err(Error::not_found(format!(
+                "Kafka at {brokers} has no topic {topic}, or none that this user may see"
+            )));
+        }
+        let cluster_id = self.consumer.client().fetch_cluster_id(REQUEST_TIMEOUT);
+        if let Some((stored, now)) = self.offsets.cluster_id.as_ref().zip(cluster_id.as_ref())
+            && stored != now
+        {
+            return Err(Error::invalid_argument(format!(
+                "the job's offsets are of Kafka cluster {stored}, and this is {now}; use another job name"
+            )));
+        }
+        self.offsets.cluster_id = cluster_id.or(self.offsets.cluster_id.take());
+        let start = if self.is_resumed { KafkaStart::Earliest } else { self.input.start };
+        for (topic, id) in &found {
+            let stored = self.offsets.topics.get(topic).map(|known| known.get(id).unwrap_or(&0));
+            stored.into_iter().try_for_each(|&offset| self.check_retention(topic, *id, offset))?;
+        }
+        self.assign(found, start).map_err(|error| self.explained(error))
+    }
+
+    fn partition_ids(&self, timeout: Duration) -> Result<Vec<(String, i32)>, KafkaError> {
+        let metadata = self.consumer.fetch_metadata(None, timeout)?;
+        let is_wanted = |name: &str| {
+            let mut patterns = self.input.address.topics.iter();
+            patterns.any(|own| {
+                own == name || !name.starts_with("__") && WildMatch::new(own).matches(name)
+            })
+        };
+        let mut ids = Vec::new();
+        for topic in metadata.topics().iter().filter(|topic| is_wanted(topic.name())) {
+            ids.extend(topic.partitions().iter().map(|own| (topic.name().to_owned(), own.id())));
+        }
+        Ok(ids)
+    }
+
+    /// Starts on those of the partitions that are new, all or none.
+    fn assign(&mut self, mut ids: Vec<(String, i32)>, start: KafkaStart) -> Result<(), KafkaError> {
+        ids.retain(|(topic, id)| {
+            self.topics.get(topic).is_none_or(|known| !known.contains_key(id))
+        });
+        let (mut list, mut partitions) = (TopicPartitionList::new(), Vec::new());
+        for (topic, id) in &ids {
+            let (low, end_offset) = self.consumer.fetch_watermarks(topic, *id, REQUEST_TIMEOUT)?;
+            let next_offset = match self.offsets.topics.get(topic) {
+                // All of a partition that was added to a known topic is the job's to read.
+                Some(known) => known.get(id).copied().unwrap_or(0),
+                None => self.start_offset(topic, *id, start, [low, end_offset])?,
+            };
+            list.add_partition_offset(topic, *id, Offset::Offset(next_offset))?;
+            let name = format!("topic {topic}, partition {id}").into();
+            let input = Input { name, is_partition: true, has_siblings: false };
+            partitions.push(Partition { input, next_offset, end_offset });
+        }
+        if !ids.is_empty() {
+            self.consumer.incremental_assign(&list)?;
+        }
+        for ((topic, id), partition) in ids.into_iter().zip(partitions) {
+            self.offsets.set(&topic, id, partition.next_offset);
+            self.topics.entry(topic).or_default().insert(id, partition);
+        }
+        for partitions in self.topics.values_mut().filter(|partitions| partitions.len() > 1) {
+            partitions.values_mut().for_each(|partition| partition.input.has_siblings = true);
+        }
+        Ok(())
+    }
+
+    fn start_offset(
+        &self,
+        topic: &str,
+        id: i32,
+        start: KafkaStart,
+        [low, high]: [i64; 2],
+    ) -> Result<i64, KafkaError> {
+        let mut list = TopicPartitionList::new();
+        let (found, otherwise) = match start {
+            KafkaStart::Earliest => return Ok(low),
+            KafkaStart::Latest => return Ok(high),
+            KafkaStart::Group => {
+                list.add_partition(topic, id);
+                (self.consumer.committed_offsets(list, REQUEST_TIMEOUT)?, low)
+            }
+            KafkaStart::Time(millis) => {
+                list.add_partition_offset(topic, id, Offset::Offset(millis.max(0)))?;
+                (self.consumer.offsets_for_times(list, REQUEST_TIMEOUT)?, high)
+            }
+        };
+        let elements = found.elements();
+        elements.iter().try_for_each(|element| element.error())?;
+        Ok(match elements.first().map(|element| element.offset()) {
+            Some(Offset::Offset(offset)) => offset,
+            _ => otherwise,
+        })
+    }
+
+    /// Fails if a partition no longer has the message that comes next.
+    fn check_retention(&self, topic: &str, id: i32, next: i64) -> Result<()> {
+        let watermarks = self.consumer.fetch_watermarks(topic, id, REQUEST_TIMEOUT);
+        let cause = match watermarks.map_err(|error| self.explained(error))? {
+            (low, _) if next < low => {
+                format!("offsets {next} to {} were lost to retention", low - 1)
+            }
+            (_, high) if next > high => {
+                format!(
+                    "the job is at offset {next}, but the partition ends at {high}; it was cut or made anew"
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::not_found(format!(
+            "topic {topic}, partition {id}: {cause}. The table would miss changes, so reload it from \
+             the source under another job name"
+        )))
+    }
+
+    /// For an error that ends the job.
+    fn read_failure(&self, error: KafkaError) -> Error {
+        let is_lost = error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset);
+        let failure = self.consumer.context().failure(error);
+        let checked = self.topics.iter().filter(|_| is_lost).try_for_each(|(topic, partitions)| {
+            partitions
+                .iter()
+                .try_for_each(|(&id, own)| self.check_retention(topic, id, own.next_offset))
+        });
+        checked.err().unwrap_or(failure)
+    }
+
+    /// The reasons wait in the consumer's queue. Messages there are dropped, so this is only for a
+    /// job that has no partitions yet, or ends.
+    fn explained(&self, error: KafkaError) -> Error {
+        self.consumer.poll(PAUSE_INTERVAL);
+        (0..100).map_while(|_| self.consumer.poll(Duration::from_millis(1))).for_each(drop);
+        self.consumer.context().failure(error)
+    }
+
+    fn awaits_brokers(&self) -> bool {
+        (self.is_known || self.is_resumed)
+            && !self.input.until_end
+            && !self.consumer.context().is_refused()
+    }
+
+    fn discover(&mut self) -> Result<()> {
+        match self.discovery_time {
+            None => match self.start() {
+                Err(error) if error.kind() == ErrorKind::Io && self.awaits_brokers() => {
+                    tracing::warn!("{error}; trying again");
+                    return Ok(());
+                }
+                started => started?,
+            },
+            Some(time) if self.input.until_end || time.elapsed() < DISCOVERY_INTERVAL => {
+                return Ok(());
+            }
+            Some(_) => {
+                let ids = self.partition_ids(DISCOVERY_TIMEOUT);
+                if let Err(error) = ids.and_then(|ids| self.assign(ids, KafkaStart::Earliest)) {
+                    tracing::debug!("Kafka: no new partitions were found: {error}");
+                }
+            }
+        }
+        self.discovery_time = Some(Instant::now());
+        Ok(())
+    }
+
+    fn read(&mut self, chunk: &mut Messages) -> Result<()> {
+        let (consumer, deadline) = (self.consumer.clone(), Instant::now() + PAUSE_INTERVAL);
+        while let Some(patience) = deadline.checked_duration_since(Instant::now())
+            && !chunk.is_full()
+        {
+            let message = match consumer.poll(patience) {
+                Some(Ok(message)) => message,
+                Some(Err(error)) if !is_passing(&error) => return Err(self.read_failure(error)),
+                _ => continue,
+            };
+            let partitions = self.topics.get_mut(message.topic());
+            let partition = partitions.and_then(|all| all.get_mut(&message.partition()));
+            let partition =
+                partition.ok_or_else(|| Error::internal("the partition is not assigned"))?;
+            if !self.input.until_end || message.offset() < partition.end_offset {
+                let (key, value) = (message.key(), message.payload());
+                let offset = message.offset() as u64;
+                chunk.push(
+                    &partition.input,
+                    offset,
+                    key.unwrap_or_default(),
+                    value.unwrap_or_default(),
+                );
+                partition.next_offset = message.offset() + 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// The consumer's own position is also past the markers and aborted messages of transactions.
+    fn take_stock(&mut self) -> Result<u64> {
+        let positions = self.consumer.position().map_err(|error| self.explained(error))?;
+        let ends = self.consumer.context().take_ends().filter(|_| !self.input.until_end);
+        let mut lag = 0;
+        for element in positions.elements() {
+            let (topic, id) = (element.topic(), element.partition());
+            let Some(partition) = self.topics.get_mut(topic).and_then(|all| all.get_mut(&id))
+            else {
+                continue;
+            };
+            if let Offset::Offset(offset) = element.offset() {
+                let limit = if self.input.until_end { partition.end_offset } else { i64::MAX };
+                partition.next_offset = partition.next_offset.max(offset.min(limit));
+            }
+            if let Some(end) = ends.as_ref().and_then(|ends| ends.get(&(topic.to_owned(), id))) {
+                partition.end_offset = partition.end_offset.max(*end);
+            }
+        }
+        for (topic, partitions) in &self.topics {
+            for (&id, partition) in partitions {
+                self.offsets.set(topic, id, partition.next_offset);
+                lag += (partition.end_offset - partition.next_offset).max(0) as u64;
+            }
+        }
+        self.progress.set_lag(lag);
+        Ok(lag)
+    }
+}
+
+impl Feed for KafkaFeed {
+    fn fill(&mut self, chunk: &mut Messages) -> Result<FeedState> {
+        self.discover()?;
+        self.read(chunk)?;
+        let is_at_end = self.take_stock()? == 0 && self.input.until_end;
+        Ok(if is_at_end { FeedState::End } else { FeedState::Open })
+    }
+
+    fn position(&self) -> Option<String> {
+        self.discovery_time.map(|_| serde_json::json!(self.offsets).to_string())
+    }
+
+    fn resume(&mut self, position: Option<&str>) -> Result<()> {
+        if let Some(position) = position {
+            (self.offsets, self.is_resumed) = (Offsets::parse(position)?, true);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+//! Kafka, through librdkafka: topics as a feed of messages, and a table's changes to a topic.
+
+mod address;
+mod client;
+mod feed;
+mod mirror;
+mod offsets;
+mod publisher;
+
+pub use address::{KafkaAddress, KafkaProperties};
+pub(crate) use feed::KafkaFeed;
+pub use feed::{KafkaInput, KafkaStart};
+pub(crate) use mirror::GroupMirror;
+pub use publisher::publish_changes;

@@ -1,0 +1,73 @@
+//! A table's changes, to a topic as Debezium JSON.
+
+use std::time::Duration;
+
+use alluvium::{Changelog, Table};
+use alluvium_core::{Error, Result};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+use super::address::is_pattern;
+use super::client::{Listener, REQUEST_TIMEOUT, Settings};
+use super::{KafkaAddress, KafkaProperties};
+use crate::output::DebeziumEncoder;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const SETTINGS: Settings = Settings {
+    // Java's clients choose a key's partition this way.
+    defaults: &[("partitioner", "murmur2_random"), ("queue.buffering.max.kbytes", "32768")],
+    // Otherwise a retry could reorder a key's messages.
+    fixed: &[("enable.idempotence", "true")],
+};
+
+/// Publishes each change at least once, and a key's changes in order. Returns how many messages it
+/// sent. A consumer's place moves on only when the brokers have all that came before it.
+pub fn publish_changes(
+    table: &Table,
+    changelog: Changelog,
+    address: &KafkaAddress,
+    properties: &KafkaProperties,
+) -> Result<u64> {
+    let topic = match &address.topics[..] {
+        [topic] if !is_pattern(topic) => topic,
+        _ => return Err(Error::invalid_argument("changes go to one topic")),
+    };
+    let encoder = DebeziumEncoder::new(table, &changelog.schema())?;
+    let producer: BaseProducer<Listener> = SETTINGS.connect(address, properties)?;
+    if let Err(error) = producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT) {
+        (0..100).for_each(|_| producer.poll(Duration::ZERO));
+        return Err(producer.context().failure(error));
+    }
+    let mut message_count = 0;
+    for changes in changelog {
+        encoder.encode(&changes?, |key, value| {
+            message_count += 1;
+            let mut record = BaseRecord::<str, str>::to(topic);
+            (record.key, record.payload) = (key, value);
+            send(&producer, record)
+        })?;
+        while producer.in_flight_count() > 0 {
+            wait(&producer)?;
+        }
+    }
+    Ok(message_count)
+}
+
+fn send(producer: &BaseProducer<Listener>, mut record: BaseRecord<str, str>) -> Result<()> {
+    loop {
+        match producer.send(record) {
+            Ok(()) => return Ok(()),
+            Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), unsent)) => {
+                record = unsent;
+                wait(producer)?;
+            }
+            Err((error, _)) => return Err(producer.context().failure(error)),
+        }
+    }
+}
+
+fn wait(producer: &BaseProducer<Listener>) -> Result<()> {
+    producer.poll(POLL_INTERVAL);
+    let listener = producer.context();
+    listener.take_failed_delivery().map_or(Ok(()), |error| Err(listener.failure(error)))
+}

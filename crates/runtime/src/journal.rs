@@ -1,0 +1,158 @@
+//! Makes a checkpoint of several tables all or nothing, which their separate snapshots cannot.
+//!
+//! Before any table commits, the whole checkpoint is saved with the source's position. After a
+//! crash, the tables that lack it commit it from there. The journal is a numbered series of files
+//! in the warehouse, of which only the highest counts. Creating the next is a compare-and-swap, so
+//! of two copies of a job only one goes on.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+
+use alluvium::{Catalog, PreparedCommit};
+use alluvium_core::{Error, Result, excerpt};
+use alluvium_format::Storage;
+use serde::{Deserialize, Serialize};
+
+use crate::Job;
+use crate::job_state::recover;
+
+const PREFIX: &str = "checkpoint-";
+const VERSION: u32 = 1;
+
+/// Where a job of several tables finds them, and keeps its journal.
+#[derive(Debug, Clone)]
+pub struct JournalSpec {
+    pub catalog: Catalog,
+    /// Says which tables the job writes. One name cannot be used for two.
+    pub scope: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    version: u32,
+    /// Tells a copy of the job its own entry.
+    author: String,
+    scope: String,
+    position: Option<String>,
+    /// By table, the job's last commit that is known to be there.
+    identifiers: BTreeMap<String, i64>,
+    /// By table, the saved commits that may not be there yet.
+    pending: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Journal {
+    job: String,
+    storage: Storage,
+    number: i64,
+    entry: Entry,
+}
+
+impl Journal {
+    /// Completes the checkpoint that a crash has interrupted.
+    pub(crate) fn open(spec: &JournalSpec, job: &Job) -> Result<Self> {
+        let storage = spec.catalog.job_storage(&job.name)?;
+        let fresh = Entry { version: VERSION, scope: spec.scope.clone(), ..Entry::default() };
+        let (number, mut entry) = read_last(&storage)?.unwrap_or((0, fresh));
+        if entry.version != VERSION {
+            return Err(Error::unsupported("the job's journal was written by a newer Alluvium"));
+        }
+        if entry.scope != spec.scope {
+            return Err(Error::invalid_argument(format!(
+                "job {:?} writes the tables {}; use another job name",
+                job.name,
+                excerpt(&entry.scope)
+            )));
+        }
+        entry.author = format!("{:016x}", RandomState::new().hash_one(number));
+        let mut journal = Self { job: job.name.clone(), storage, number, entry };
+        for (name, saved) in journal.entry.pending.clone() {
+            let committer = spec.catalog.table(&name)?.committer(Some(&job.name))?;
+            journal.check(&name, recover(&committer, job)?.map(|last| last.identifier))?;
+            let parts = saved.iter().map(|part| PreparedCommit::from_bytes(part.as_bytes()));
+            let committed = committer.filter_and_commit(parts.collect::<Result<Vec<_>>>()?);
+            committed.map_err(|error| error.context(format!("table {name}")))?;
+            journal.note(&name, committer.recover()?.map(|last| last.identifier));
+        }
+        journal.settle();
+        Ok(journal)
+    }
+
+    pub(crate) fn position(&self) -> Option<&String> {
+        self.entry.position.as_ref()
+    }
+
+    /// Fails if a table has lost a commit of the job, as its position cannot go back for one table.
+    pub(crate) fn check(&self, table: &str, identifier: Option<i64>) -> Result<()> {
+        if identifier >= self.entry.identifiers.get(table).copied() {
+            return Ok(());
+        }
+        Err(Error::conflict(format!(
+            "table {table} was dropped or rolled back, and lacks rows that job {:?} wrote; start a \
+             job of another name from an earlier position",
+            self.job
+        )))
+    }
+
+    pub(crate) fn note(&mut self, table: &str, identifier: Option<i64>) {
+        self.entry.identifiers.extend(identifier.map(|id| (table.to_owned(), id)));
+    }
+
+    /// Once this returns, the commits will be made, by this run or the next.
+    pub(crate) fn save<'a>(
+        &mut self,
+        position: Option<String>,
+        commits: impl IntoIterator<Item = (&'a str, &'a PreparedCommit)>,
+    ) -> Result<()> {
+        self.entry.position = position;
+        for (table, commit) in commits {
+            let saved = String::from_utf8(commit.to_bytes()).map_err(Error::internal)?;
+            self.entry.pending.entry(table.to_owned()).or_default().push(saved);
+        }
+        self.number += 1;
+        let path = path_of(self.number);
+        let is_ours = self.storage.create_if_absent(&path, self.text())?
+            || (self.storage.read_json::<Entry>(&path)?)
+                .is_some_and(|found| found.author == self.entry.author);
+        // A stalled copy can find its number free again, once the other has moved on.
+        let numbers = self.storage.list_numbered("", PREFIX)?;
+        if !is_ours || numbers.last() != Some(&self.number) {
+            return Err(overtaken(&self.job));
+        }
+        let older = numbers.iter().filter(|&&number| number < self.number);
+        older.for_each(|&number| self.storage.discard(&path_of(number)));
+        Ok(())
+    }
+
+    /// Notes that the saved commits are made. Recovery can find that too, so a failure is logged.
+    pub(crate) fn settle(&mut self) {
+        if !std::mem::take(&mut self.entry.pending).is_empty()
+            && let Err(error) = self.storage.write(&path_of(self.number), self.text())
+        {
+            tracing::warn!("the journal of job {:?} is behind: {error}", self.job);
+        }
+    }
+
+    fn text(&self) -> String {
+        serde_json::json!(self.entry).to_string()
+    }
+}
+
+pub(crate) fn overtaken(job: &str) -> Error {
+    Error::conflict(format!("another copy of job {job:?} has committed; this copy stops"))
+}
+
+fn path_of(number: i64) -> String {
+    format!("{PREFIX}{number}")
+}
+
+fn read_last(storage: &Storage) -> Result<Option<(i64, Entry)>> {
+    while let Some(number) = storage.list_numbered("", PREFIX)?.pop() {
+        // It is gone if its job has just moved on.
+        if let Some(entry) = storage.read_json(&path_of(number))? {
+            return Ok(Some((number, entry)));
+        }
+    }
+    Ok(None)
+}
