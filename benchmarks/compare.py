@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import formats
 import index_memory
 import queries
 import reads
@@ -49,7 +50,7 @@ CASES = {
     "partitions-dynamic": Case("partitions", NO_BUCKETS, ["order_id", "region"]),
     "partitions-append": Case("partitions", NO_BUCKETS, []),
 }
-OTHER_CASES = ["index-memory", "reads", "sql", "tail"]
+OTHER_CASES = ["formats", "index-memory", "reads", "sql", "tail"]
 DEFAULT_CASES = ["upsert", "load"]
 
 
@@ -135,6 +136,9 @@ def main() -> None:
         java_seconds = statistics.median(run.usage.seconds for run in runs[java.name])
         for engine in engines:
             print(report_line(name, engine.name, runs[engine.name], java_seconds), flush=True)
+    if "formats" in arguments.cases:
+        inputs = inputs_of("upsert", arguments.rows, scratch)
+        formats.report(alluvium, java, inputs, scratch, arguments.repeat)
     if "index-memory" in arguments.cases:
         inputs = inputs_of("keys", arguments.rows, scratch)
         print(index_memory.report(alluvium, java, inputs, scratch / "table"))

@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -68,9 +69,9 @@ class Alluvium:
     binary: Path
     name: str = "Alluvium"
 
-    def ingest(self, job: Job, table: Path) -> Usage:
+    def ingest(self, job: Job, table: Path, flags: Sequence[str] = ()) -> Usage:
         command = [str(self.binary), "ingest", str(table), *map(str, job.inputs), "--json"]
-        command += ["--create", "--commit-per-file"]
+        command += ["--create", "--commit-per-file", *flags]
         command += [f"--primary-key={name}" for name in job.primary_key]
         command += [f"--partition-by={name}" for name in job.partition_by]
         command += ["--parallelism", str(job.writer_count)]

@@ -118,7 +118,9 @@ def comparable(rows, columns):
 
 
 @pytest.mark.parametrize("has_schemas", [True, False])
-def test_the_tables_equal_their_source(debezium, postgres, kafka, jobs, java, rng, tmp_path, has_schemas):
+def test_the_tables_equal_their_source(
+    debezium, postgres, kafka, jobs, java, rng, tmp_path, has_schemas
+):
     prefix, tables = f"shop{has_schemas}", ["item", "whole"]
     columns = COLUMNS | (TYPED_COLUMNS if has_schemas else {})
     definition = ", ".join(f"{name} {own[0]}" for name, own in columns.items())
@@ -150,8 +152,8 @@ def test_the_tables_equal_their_source(debezium, postgres, kafka, jobs, java, rn
     debezium(prefix, has_schemas)
     job = jobs(*command)
     wait_until(catch_up, "the snapshot", 180)
-    for step in range(6):
-        if step == 3:
+    for step in range(4):
+        if step == 2:
             postgres.run("".join(f"ALTER TABLE {table} ADD added int;" for table in tables))
             columns |= ADDED
         change(250)

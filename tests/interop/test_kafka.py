@@ -23,7 +23,9 @@ def change(op, table="item", before=None, after=None):
 
 
 def produce(producer, topic, key, value, **details):
-    producer.produce(topic, None if value is None else json.dumps(value), json.dumps(key), **details)
+    producer.produce(
+        topic, None if value is None else json.dumps(value), json.dumps(key), **details
+    )
 
 
 def insert(producer, topic, ids, table="item", **details):
@@ -72,8 +74,12 @@ def test_a_topic_becomes_a_table_with_its_key(kafka, producer, jobs, read, tmp_p
     topic = kafka.new_topic(3)
     for key in range(6):
         wrapped = {"schema": {"type": "struct"}, "payload": {"id": key}}
-        produce(producer, topic, wrapped, change("r", after={"id": key, "v": None}), partition=key % 3)
-    produce(producer, topic, {"id": 1}, change("u", after={"id": 1, "v": 7, "new": "x"}), partition=1)
+        produce(
+            producer, topic, wrapped, change("r", after={"id": key, "v": None}), partition=key % 3
+        )
+    produce(
+        producer, topic, {"id": 1}, change("u", after={"id": 1, "v": 7, "new": "x"}), partition=1
+    )
     produce(producer, topic, {"id": 2}, change("d", before={"id": 2}), partition=2)
     produce(producer, topic, {"id": 2}, None, partition=2)
     producer.produce(topic, b"\xff", partition=0)
@@ -91,7 +97,9 @@ def test_a_topic_becomes_a_table_with_its_key(kafka, producer, jobs, read, tmp_p
 
 
 @pytest.mark.parametrize("name", ["t", "{table}"])
-def test_kill_9_and_a_broker_restart_lose_and_double_nothing(kafka, producer, jobs, read, rng, name):
+def test_kill_9_and_a_broker_restart_lose_and_double_nothing(
+    kafka, producer, jobs, read, rng, name
+):
     topic, tables = kafka.new_topic(3), ["t"] if name == "t" else ["a", "b", "c"]
     expected = {table: Counter() for table in tables}
     command = ["ingest", name, kafka.url(topic), *DEBEZIUM, *SUMMING, f"--job={topic}"]
@@ -188,7 +196,12 @@ def test_a_job_starts_where_it_is_told_and_never_skips_lost_offsets(kafka, produ
         command = ["ingest", table, kafka.url(topic), *DEBEZIUM, "--until-end", *flags]
         return finish(jobs(*command), exit_code)
 
-    for start, ids in [("earliest", {1, 2, 3}), (now - 1, {2, 3}), ("latest", set()), ("group", {3})]:
+    for start, ids in [
+        ("earliest", {1, 2, 3}),
+        (now - 1, {2, 3}),
+        ("latest", set()),
+        ("group", {3}),
+    ]:
         ingest(f"t{start}", f"--start={start}", *[f"--kafka=group.id={topic}"] * (start == "group"))
         assert set(sums(read(f"t{start}"))) == ids
     ingest("t", "--job=j3")
@@ -218,8 +231,12 @@ def test_tls_and_sasl_work_and_their_secrets_stay_unseen(kafka, producer, jobs, 
     ingest(kafka.tls_address, exit_code=0)
     assert sums(read()) == {1: 1}
     wrong = ["--kafka=security.protocol=SASL_PLAINTEXT", f"--kafka=sasl.password={PASSWORD}!"]
-    assert "Authentication failed" in ingest(kafka.sasl_address, *wrong, "--kafka=debug=conf", exit_code=1)
-    assert "sasl.pasword" in ingest(kafka.tls_address, f"--kafka=sasl.pasword={PASSWORD}", exit_code=2)
+    assert "Authentication failed" in ingest(
+        kafka.sasl_address, *wrong, "--kafka=debug=conf", exit_code=1
+    )
+    assert "sasl.pasword" in ingest(
+        kafka.tls_address, f"--kafka=sasl.pasword={PASSWORD}", exit_code=2
+    )
     ingest(f"{USER}:{PASSWORD}@{kafka.tls_address}", exit_code=2)
     files = (path for path in tmp_path.rglob("*") if path.is_file())
     assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]

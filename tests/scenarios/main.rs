@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod catalog;
+mod change_jobs;
 mod compaction;
 mod concurrency;
 mod damaged_files;

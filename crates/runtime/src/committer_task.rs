@@ -16,6 +16,7 @@ pub(crate) struct CommitterTask<'a> {
     pub committers: Vec<TableCommitter>,
     pub tasks: Vec<Sender<(usize, CommitOutcome)>>,
     pub job: Option<&'a mut JobState>,
+    pub stores_positions: bool,
     pub committed_positions: Option<&'a Sender<String>>,
     pub control: &'a JobControl,
 }
@@ -70,9 +71,7 @@ impl CommitterTask<'_> {
         prepared: impl Iterator<Item = PreparedCommit>,
         barrier: &Barrier,
     ) -> Result<()> {
-        // A position makes a snapshot even without rows, so only a job that needs it there stores it.
-        let keeps_position = self.job.as_ref().is_some_and(|job| !job.has_journal());
-        let position = barrier.position.as_ref().filter(|_| keeps_position);
+        let position = barrier.position.as_ref().filter(|_| self.stores_positions);
         let at_position = |part| position.into_iter().fold(part, PreparedCommit::at_position);
         let mut revision = barrier.revision.as_deref().cloned();
         let revising = |part| revision.take().into_iter().fold(part, PreparedCommit::revising);

@@ -41,10 +41,6 @@ impl JobState {
         &self.job.name
     }
 
-    pub(crate) fn has_journal(&self) -> bool {
-        self.journal.is_some()
-    }
-
     /// The position for the source. From here on, a commit that this run did not make is a conflict.
     pub(crate) fn resume(&mut self) -> Option<&str> {
         self.has_resumed = true;

@@ -161,6 +161,7 @@ impl Pipeline {
             interval: self.policy.interval,
             overwrite: self.overwrite.as_ref(),
             is_revising: self.is_revising,
+            stores_positions: self.journal.is_none(),
             committed_positions: self.committed_positions.as_ref(),
         };
         Topology::new(&self.tables, &shape, job, &self.control)

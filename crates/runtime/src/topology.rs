@@ -25,6 +25,8 @@ pub(crate) struct JobShape<'a> {
     pub interval: Option<Duration>,
     pub overwrite: Option<&'a OverwriteScope>,
     pub is_revising: bool,
+    /// Not with a journal: a position makes a snapshot even in a table without new rows.
+    pub stores_positions: bool,
     pub committed_positions: Option<&'a Sender<String>>,
 }
 
@@ -105,9 +107,15 @@ impl<'a> Topology<'a> {
         let mut router =
             RouterTask::new(tables, routers, [to_assigners, to_writers], shape, control);
         router.resume_after(job.as_ref().and_then(|job| job.last_identifier()).unwrap_or(0));
-        let (tasks, committed_positions) = (outcome_senders, shape.committed_positions);
-        let committer =
-            CommitterTask { tables, committers, tasks, job, committed_positions, control };
+        let committer = CommitterTask {
+            tables,
+            committers,
+            tasks: outcome_senders,
+            job,
+            stores_positions: shape.stores_positions,
+            committed_positions: shape.committed_positions,
+            control,
+        };
         Ok(Self { router, committer, assigners, writers, prepared })
     }
 }

@@ -18,6 +18,8 @@ mod rows;
 mod source;
 mod target;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod types;
 mod wishes;
 

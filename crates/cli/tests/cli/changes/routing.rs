@@ -35,26 +35,14 @@ fn each_source_table_gets_its_own() {
 }
 
 #[test]
-fn a_checkpoint_that_only_some_tables_have_is_completed() {
-    let shell = Shell::new();
-    let sum = "-o merge-engine=aggregation -o fields.n.aggregate-function=sum";
-    let command = format!("ingest {{table}} in {NEW} {sum} --job j");
-    let both = [insert("a", 1), insert("b", 1)];
-    shell.save_events("in/1.json", both.clone()).save_events("in/2.json", [insert("idle", 1)]);
-    shell.ok(&command);
-
-    // Table b, which commits after a, cannot note its intent.
-    shell.save_events("in/3.json", both);
-    let record = shell.path("warehouse/default.db/b/alluvium/jobs/j/record-2");
-    std::fs::create_dir(&record).unwrap();
-    assert!(!shell.run(&command, b"").status.success());
-    std::fs::remove_dir(&record).unwrap();
-    assert_eq!([shell.rows("a"), shell.rows("b")], [["1,2"], ["1,1"]]);
+fn a_job_of_many_tables_leaves_idle_ones_alone_and_notices_a_rollback() {
+    let (shell, command) = (Shell::new(), format!("ingest {{table}} in {NEW} --job j"));
+    shell.save_events("in/1.json", [insert("a", 1), insert("idle", 1)]);
+    shell.save_events("in/2.json", [insert("a", 2)]).ok(&format!("{command} --commit-per-file"));
     assert_eq!(shell.json(&format!("{command} --json"))["rows"], 0);
-    assert_eq!([shell.rows("a"), shell.rows("b")], [["1,2"], ["1,2"]]);
     assert_eq!(shell.table("idle").summary().unwrap().unwrap().id, 1);
 
     shell.exits(&command.replace("{table}", "x_{table}"), 2, &["another job name"]);
     shell.ok("rollback a --snapshot 1");
-    shell.save_events("in/4.json", [insert("a", 2)]).exits(&command, 3, &["rolled back"]);
+    shell.save_events("in/3.json", [insert("a", 3)]).exits(&command, 3, &["rolled back"]);
 }

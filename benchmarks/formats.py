@@ -1,0 +1,69 @@
+"""The `upsert` workload from Parquet, CSV and Debezium JSON, beside serde_json parsing that JSON."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from engines import Alluvium, Java, Job, Usage, measure
+
+HERE = Path(__file__).parent
+PARSER = "serde_json alone"
+DEBEZIUM_FLAGS = [
+    "--format=debezium-json",
+    "--decimal-encoding=base64",
+    "--column=amount=DECIMAL(12, 2)",
+    "--column=updated_at=TIMESTAMP(3)",
+    "--column=quantity=INT",
+]
+
+
+def report(alluvium: Alluvium, java: Java, inputs: Path, scratch: Path, repeat: int) -> None:
+    expected = json.loads((inputs / "expected.json").read_text())
+    texts, table, parser = text_inputs(inputs), scratch / "table", build_parser(scratch)
+    events = sorted(texts.glob("*.json"))
+    cases = {
+        "Parquet": (sorted(inputs.glob("*.parquet")), []),
+        "CSV": (sorted(texts.glob("*.csv")), ["--column=quantity=INT"]),
+        "Debezium JSON": (events, DEBEZIUM_FLAGS),
+    }
+    runs: dict[str, list[Usage]] = {name: [] for name in [*cases, PARSER]}
+    for _ in range(repeat):
+        for name, (files, flags) in cases.items():
+            shutil.rmtree(table, ignore_errors=True)
+            os.sync()
+            job = Job(files, expected["primary_key"], [], {"bucket": "4"}, 2)
+            runs[name].append(alluvium.ingest(job, table, flags))
+            found = java.sums(table)
+            if found != {"rows": expected["rows"], **expected["sums"]}:
+                raise SystemExit(f"{name} left {found} in {table}")
+        runs[PARSER].append(measure([str(parser), *map(str, events)])[0])
+    shutil.rmtree(table)
+
+    medians = {name: statistics.median(run.seconds for run in runs[name]) for name in runs}
+    peers = {"CSV": "Parquet", "Debezium JSON": PARSER}
+    print("| Input | Seconds, median | Time against | Peak MiB |")
+    print("|---|---|---|---|")
+    for name, seconds in medians.items():
+        ratio = f"{seconds / medians[peers[name]]:.2f}× {peers[name]}" if name in peers else ""
+        peak_mib = max(run.peak_mib for run in runs[name])
+        print(f"| {name} | {seconds:.1f} | {ratio} | {peak_mib:.0f} |")
+
+
+def text_inputs(inputs: Path) -> Path:
+    texts, unfinished = inputs / "text", inputs / "text-unfinished"
+    if not texts.exists():
+        unfinished.mkdir(exist_ok=True)
+        subprocess.run([sys.executable, HERE / "text_inputs.py", inputs, unfinished], check=True)
+        unfinished.rename(texts)
+    return texts
+
+
+def build_parser(scratch: Path) -> Path:
+    manifest, target = HERE / "json_floor" / "Cargo.toml", scratch / "json_floor"
+    flags = ["--quiet", "--locked", "--release", f"--manifest-path={manifest}"]
+    subprocess.run(["cargo", "build", *flags, f"--target-dir={target}"], check=True)
+    return target / "release" / "json-floor"

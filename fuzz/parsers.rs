@@ -1,0 +1,10 @@
+//! Any bytes as CSV, as JSON Lines and as each change format.
+
+#![no_main]
+
+use alluvium_connectors::fuzzing::{check_change, check_text};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    check_text(bytes);
+    check_change(bytes);
+});
