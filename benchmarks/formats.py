@@ -1,4 +1,4 @@
-"""The `upsert` workload from Parquet, CSV and Debezium JSON, beside serde_json parsing that JSON."""
+"""The `upsert` workload from Parquet, CSV and Debezium JSON, beside serde_json's parse of it."""
 
 import json
 import os

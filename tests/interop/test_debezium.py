@@ -104,7 +104,8 @@ def random_statement(rng, table, columns):
         # Under the default replica identity, a row with a new key must bring all its values.
         everything = {} if table == "whole" else {name: value(name) for name in columns}
         changes |= everything | {"id": rng.randrange(100, 1 << 30)}
-    return f"UPDATE {table} SET {', '.join(f'{k} = {v}' for k, v in changes.items())} WHERE id = {key};"
+    assignments = ", ".join(f"{name} = {text}" for name, text in changes.items())
+    return f"UPDATE {table} SET {assignments} WHERE id = {key};"
 
 
 def comparable(rows, columns):
