@@ -1,6 +1,6 @@
 //! The SQL shell. A statement may span lines, and runs at its semicolon.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use alluvium::{Error, Result, is_storage_option};
 use alluvium_sql::Script;
@@ -50,7 +50,7 @@ fn history_path() -> Option<PathBuf> {
 }
 
 /// Adds one entry to the file, and none of the others that the shell has in memory.
-fn remember(path: &PathBuf, entry: &str) {
+fn remember(path: &Path, entry: &str) {
     use rustyline::history::{FileHistory, History};
     let mut history = FileHistory::new();
     if let Err(error) = history.add(entry).and_then(|_| history.append(path)) {

@@ -45,7 +45,7 @@ pub(crate) struct Target {
 }
 
 enum OpenInput {
-    Parquet(ParquetInput),
+    Parquet(Box<ParquetInput>),
     Text(Box<TextReader>, Box<Spellings>),
 }
 
@@ -115,12 +115,12 @@ impl FileSource {
             let columns = 0..file.schema().fields().len();
             let batches = file.batches(columns, self.batch_size_bytes());
             let batches = batches.map_err(|error| bad_parquet(&input.name, error))?;
-            return Ok(OpenInput::Parquet(ParquetInput {
+            return Ok(OpenInput::Parquet(Box::new(ParquetInput {
                 batches,
                 rest: None,
                 next_row: 1,
                 bytes_per_row,
-            }));
+            })));
         }
         let bytes: Box<dyn Read + Send> = match input.content {
             Content::Pipe(pipe) => {

@@ -62,12 +62,7 @@ pub(crate) fn records(bytes: &[u8], format: Format, batch_row_count: usize) -> R
 
 fn check_values(batch: &RecordBatch, format: Format) -> Result<()> {
     for column in batch.columns() {
-        let mut observed = ObservedColumn::default();
-        column
-            .as_string::<i32>()
-            .iter()
-            .flatten()
-            .for_each(|text| observed.add(text, format, None));
+        ObservedColumn::default().add_all(column.as_string(), format, None);
         let alone = RecordBatch::try_from_iter([("a", column.clone())])?;
         for text in TYPES {
             let fields = [Field::new(0, "a", text.parse()?)];

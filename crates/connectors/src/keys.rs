@@ -30,8 +30,8 @@ pub struct KeyFile {
 }
 
 enum Reader {
-    List(LineReader),
-    Text(TextReader),
+    List(Box<LineReader>),
+    Text(Box<TextReader>),
     Parquet { batches: ParquetBatches, next_row: u64 },
 }
 
@@ -66,7 +66,9 @@ impl KeyFile {
         };
         let reader = match format {
             None => Reader::List(
-                LineReader::new(bytes(input)?, &options).map_err(|error| error.context(&name))?,
+                LineReader::new(bytes(input)?, &options)
+                    .map_err(|error| error.context(&name))?
+                    .into(),
             ),
             Some(Format::Parquet) => {
                 let file = input.open_parquet()?;
@@ -79,13 +81,9 @@ impl KeyFile {
                     next_row: 1,
                 }
             }
-            Some(format) => Reader::Text(TextReader::new(
-                &name,
-                format,
-                bytes(input)?,
-                &options,
-                JsonValues::Text,
-            )?),
+            Some(format) => Reader::Text(
+                TextReader::new(&name, format, bytes(input)?, &options, JsonValues::Text)?.into(),
+            ),
         };
         Ok(Self { name, reader, fields, batch_row_count, read_size_bytes, has_ended: false })
     }

@@ -240,7 +240,8 @@ fn remove_orphan_files(call: &mut Call) -> Result<Rows> {
         DeletionMode::Delete
     };
     // They say where the work is done.
-    (call.take::<usize>("parallelism")?, call.take::<String>("mode")?);
+    call.take::<usize>("parallelism")?;
+    call.take::<String>("mode")?;
     numbers([("result", call.table()?.force_clean(age, mode)?.files.len() as i64)])
 }
 

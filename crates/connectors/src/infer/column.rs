@@ -1,6 +1,7 @@
 //! What one column's values could be: as they stand, or as local spellings of numbers or dates.
 
 use alluvium_core::{Error, Result, excerpt};
+use arrow::array::StringArray;
 
 use super::shape::Shape;
 use crate::spellings::{Convention, Subject};
@@ -23,34 +24,62 @@ pub(crate) struct ObservedColumn {
 
 impl ObservedColumn {
     /// Once it is, no value can change anything.
-    pub(super) fn is_text(&self) -> bool {
-        [&self.plain, &self.respelled[0], &self.respelled[1]].iter().all(|own| **own == Shape::Text)
+    fn is_text(&self) -> bool {
+        matches!((&self.plain, &self.respelled), (Shape::Text, [Shape::Text, Shape::Text]))
     }
 
     pub(super) fn has_decimal_commas(&self) -> bool {
         matches!(self.respelled, [Shape::Text, Shape::Number(_)]) && self.is_surely_number
     }
 
-    pub(crate) fn add(&mut self, value: &str, format: Format, delimiter: Option<u8>) {
+    pub(crate) fn add_all(&mut self, values: &StringArray, format: Format, delimiter: Option<u8>) {
+        let values = || values.iter().flatten();
+        let alike = (format == Format::Csv).then(|| Shape::of_alike(values())).flatten();
+        if alike.is_some_and(|shape| self.add_without_doubt(shape)) {
+            return;
+        }
+        for value in values() {
+            if self.is_text() {
+                break;
+            }
+            self.add(value, format, delimiter);
+        }
+    }
+
+    /// Takes many values at once, unless one of them may have to be named in a message.
+    fn add_without_doubt(&mut self, shape: Shape) -> bool {
+        let mut plain = self.plain.clone();
+        plain.widen(shape.clone());
+        if plain == Shape::Text || self.may_have_groups(&shape) {
+            return false;
+        }
+        self.plain = plain;
+        self.respelled.iter_mut().for_each(|own| own.widen(shape.clone()));
+        true
+    }
+
+    fn may_have_groups(&self, shape: &Shape) -> bool {
+        shape.has_point() && self.respelled[1] != Shape::Text
+    }
+
+    fn add(&mut self, value: &str, format: Format, delimiter: Option<u8>) {
         let is_csv = format == Format::Csv;
         let shape = if is_csv { Shape::of_csv(value) } else { Shape::of_json(value) };
-        let may_have_groups = is_csv
-            && matches!(shape, Shape::Number(_))
-            && self.respelled[1] != Shape::Text
-            && value.contains('.');
         match &shape {
             Shape::Array(_) | Shape::Row(_) => self.respelled = [Shape::Text, Shape::Text],
             Shape::Text if is_csv => {
                 self.add_local(value, &[Subject::Number, Subject::Date], delimiter)
             }
             Shape::Text => self.add_local(value.trim_matches('"'), &[Subject::Date], delimiter),
-            _ if may_have_groups => self.add_local(value, &[Subject::Number], delimiter),
+            _ if is_csv && self.may_have_groups(&shape) => {
+                self.add_local(value, &[Subject::Number], delimiter)
+            }
             _ => self.respelled.iter_mut().for_each(|own| own.widen(shape.clone())),
         }
-        if self.plain != Shape::Text {
-            let was_typed = self.plain != Shape::Unknown;
+        if !matches!(self.plain, Shape::Text) {
+            let was_typed = !matches!(self.plain, Shape::Unknown);
             self.plain.widen(shape);
-            if self.plain == Shape::Text && (was_typed || looks_typed(value)) {
+            if matches!(self.plain, Shape::Text) && (was_typed || looks_typed(value)) {
                 self.spoiler = Some(value.into());
             }
         }

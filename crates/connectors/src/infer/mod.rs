@@ -7,7 +7,8 @@ use std::io::Read;
 
 use alluvium_core::cast::find_field;
 use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
+use crossbeam_channel::Sender;
 use indexmap::IndexMap;
 
 use crate::input::{Content, Input, read_error};
@@ -17,6 +18,7 @@ pub(crate) use column::ObservedColumn;
 use shape::Shape;
 
 const BATCH_SIZE_BYTES: usize = 1 << 20;
+const QUEUE_LENGTH: usize = 4;
 
 /// Parquet gives the first file's columns. Text is read whole, all files of it, so that the types
 /// fit every row; of a pipe, only the start can be seen.
@@ -26,10 +28,7 @@ pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<
         let fields = fields.iter().map(|field| Field::from_arrow(field));
         return fields.collect::<Result<_>>().map_err(|error| error.context(&first.name));
     }
-    let mut columns = IndexMap::new();
-    for input in inputs.list.iter_mut().filter(|input| input.format != Format::Parquet) {
-        observe(input, &inputs.options, &mut columns)?;
-    }
+    let columns = observe(inputs)?;
     let shapes = conclude(&columns, inputs, spec)?;
     if shapes.is_empty() {
         return Err(Error::invalid_input(
@@ -89,11 +88,24 @@ fn conclude(
     Ok(shapes)
 }
 
-fn observe(
-    input: &mut Input,
-    options: &InputOptions,
-    columns: &mut IndexMap<String, ObservedColumn>,
-) -> Result<()> {
+/// One thread splits the text while another looks at the values.
+fn observe(inputs: &mut Inputs) -> Result<IndexMap<String, ObservedColumn>> {
+    let (sender, sightings) = crossbeam_channel::bounded::<Sighting>(QUEUE_LENGTH);
+    std::thread::scope(|scope| {
+        let observer = scope.spawn(move || {
+            let mut columns = IndexMap::new();
+            sightings.iter().for_each(|sighting| sighting.add_to(&mut columns));
+            columns
+        });
+        let mut texts = inputs.list.iter_mut().filter(|input| input.format != Format::Parquet);
+        let read = texts.try_for_each(|input| read(input, &inputs.options, &sender));
+        drop(sender);
+        let columns = observer.join().map_err(|_| Error::internal("finding types has failed"))?;
+        read.map(|()| columns)
+    })
+}
+
+fn read(input: &mut Input, options: &InputOptions, observer: &Sender<Sighting>) -> Result<()> {
     let bytes: Box<dyn Read + Send> = match &mut input.content {
         Content::Pipe(pipe) => {
             Box::new(pipe.preview().map_err(|error| read_error(&input.name, &error))?)
@@ -104,24 +116,37 @@ fn observe(
     reader.keep_going(options.dead_letter.is_some());
     loop {
         let event = reader.next_event(usize::MAX, BATCH_SIZE_BYTES)?;
-        for (name, _) in reader.new_columns() {
-            columns.entry(name).or_default();
-        }
         // They are set aside when the rows are read.
         let has_bad_records = !reader.take_bad_records().is_empty();
-        let batch = match event {
-            TextEvent::Rows(batch) => batch.rows,
-            TextEvent::Idle if has_bad_records => continue,
-            _ => return Ok(()),
+        let (rows, has_more) = match event {
+            TextEvent::Rows(batch) => (Some(batch.rows), true),
+            TextEvent::Idle => (None, has_bad_records),
+            TextEvent::End => (None, false),
         };
-        for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            let column = &mut columns[field.name()];
-            for value in values.as_string::<i32>().iter().flatten() {
-                if column.is_text() {
-                    break;
-                }
-                column.add(value, input.format, reader.delimiter());
-            }
+        let new_names = reader.new_columns().into_iter().map(|(name, _)| name).collect();
+        let (format, delimiter) = (input.format, reader.delimiter());
+        if observer.send(Sighting { new_names, rows, format, delimiter }).is_err() || !has_more {
+            return Ok(());
+        }
+    }
+}
+
+/// What one step of reading has brought.
+struct Sighting {
+    new_names: Vec<String>,
+    rows: Option<RecordBatch>,
+    format: Format,
+    delimiter: Option<u8>,
+}
+
+impl Sighting {
+    fn add_to(self, columns: &mut IndexMap<String, ObservedColumn>) {
+        for name in self.new_names {
+            columns.entry(name).or_default();
+        }
+        let Some(rows) = self.rows else { return };
+        for (field, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+            columns[field.name()].add_all(values.as_string(), self.format, self.delimiter);
         }
     }
 }

@@ -48,6 +48,29 @@ impl Shape {
         }
     }
 
+    /// That of CSV values, if all are plain numbers or all are times of one kind.
+    pub(super) fn of_alike<'a>(mut texts: impl Iterator<Item = &'a str>) -> Option<Self> {
+        match Self::of_csv(texts.next()?) {
+            Self::Number(first) => texts
+                .try_fold(first, |all, text| Some(all.union(NumberShape::of(text)?)))
+                .map(Self::Number),
+            first @ (Self::Date | Self::Timestamp { .. }) => {
+                texts.try_fold(first, |mut all, text| {
+                    match Self::of_string(text) {
+                        own if own == all => {}
+                        own => all.widen(own),
+                    }
+                    Some(all).filter(|all| !matches!(all, Self::Text))
+                })
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_point(&self) -> bool {
+        matches!(self, Self::Number(number) if number.max_scale > 0)
+    }
+
     pub(super) fn of_json(json: &str) -> Self {
         serde_json::from_str(json).map_or(Self::Text, |value| Self::of_json_value(value, 0))
     }
@@ -155,34 +178,31 @@ impl Shape {
 
 impl NumberShape {
     /// `00123`, `+47` and `12e45` are codes and phone numbers as often as they are quantities.
+    #[inline]
     fn of(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix('-').unwrap_or(text);
-        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unzip();
-        let mantissa = mantissa.unwrap_or(unsigned);
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-        let is_plain = is_digits(whole)
-            && is_digits(fraction)
-            && (whole == "0" || whole.starts_with(|digit| digit != '0'))
-            && !mantissa.ends_with('.')
-            && exponent
-                .is_none_or(|exponent| !fraction.is_empty() || exponent.starts_with(['-', '+']));
-        let double = text.parse::<f64>().ok().filter(|_| is_plain && text != "-0")?;
-        let significant = |digits: String| digits.trim_matches('0').to_owned();
-        let prints_the_same = || {
-            let printed = format!("{:e}", double.abs()).replace('.', "");
-            double.is_finite()
-                && significant(printed.split('e').take(1).collect())
-                    == significant([whole, fraction].concat())
+        let (whole, rest) = split_digits(unsigned);
+        let (fraction, exponent) = match rest.strip_prefix('.').map(split_digits) {
+            Some(("", _)) => return None,
+            parts => parts.unwrap_or(("", rest)),
         };
+        let has_exponent = match exponent.as_bytes() {
+            [] => false,
+            [b'e' | b'E', b'-' | b'+', ..] => true,
+            [b'e' | b'E', ..] if !fraction.is_empty() => true,
+            _ => return None,
+        };
+        if whole.is_empty() || whole.len() > 1 && whole.starts_with('0') || text == "-0" {
+            return None;
+        }
         Some(Self {
             whole_digit_count: whole.len(),
             min_scale: fraction.len(),
             max_scale: fraction.len(),
-            fits_bigint: text.parse::<i64>().is_ok(),
-            fits_double: exponent.is_none() && whole.len() + fraction.len() <= 15
-                || prints_the_same(),
-            has_exponent: exponent.is_some(),
+            fits_bigint: rest.is_empty() && (whole.len() <= 18 || text.parse::<i64>().is_ok()),
+            fits_double: !has_exponent && whole.len() + fraction.len() <= 15
+                || prints_as(unsigned.parse().ok()?, unsigned),
+            has_exponent,
             has_trailing_zero: fraction.len() > 1 && fraction.ends_with('0'),
         })
     }
@@ -221,6 +241,21 @@ impl NumberShape {
     }
 }
 
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+}
+
+/// Whether the shortest text of a number that is not negative has the same digits as `text`.
+fn prints_as(double: f64, text: &str) -> bool {
+    fn significant(text: &str) -> impl Iterator<Item = u8> {
+        let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
+        mantissa.trim_matches(['0', '.']).bytes().filter(|&byte| byte != b'.')
+    }
+    // Several times as fast as the standard library's printing.
+    serde_json::to_string(&double)
+        .is_ok_and(|printed| printed == text || significant(&printed).eq(significant(text)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -233,7 +268,7 @@ mod tests {
 
     #[test]
     fn no_csv_value_changes() {
-        let cases: [(&[&str], &str); 15] = [
+        let cases: [(&[&str], &str); 18] = [
             (&[], "STRING"),
             (&["1", "-9007199254740993"], "BIGINT"),
             (&["1", "00123"], "STRING"),
@@ -245,6 +280,9 @@ mod tests {
             (&["0.5", "0.30000000000000004", "1e-07"], "DOUBLE"),
             (&["0.5", "9007199254740993"], "DECIMAL(38, 1)"),
             (&["1.0e400"], "STRING"),
+            (&["1.5e"], "STRING"),
+            (&["1."], "STRING"),
+            (&["1.2500000000000000E+22", "-0.0"], "DOUBLE"),
             (&["true", "FALSE"], "BOOLEAN"),
             (&["2024-02-29", "2024-02-29 10:00:00.1234"], "TIMESTAMP(6)"),
             (&["2024-02-29T10:00:00Z"], "TIMESTAMP(3) WITH LOCAL TIME ZONE"),

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result, excerpt};
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::array::{ArrayRef, NullBufferBuilder, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
 use indexmap::IndexMap;
 
@@ -26,21 +26,27 @@ struct Column {
     first_line: u64,
     text: String,
     offsets: Vec<i32>,
-    validity: Vec<bool>,
+    null_rows: Vec<usize>,
 }
 
 impl Column {
+    fn row_count(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
     #[inline]
     fn push(&mut self, value: Option<&str>) {
-        self.text.push_str(value.unwrap_or_default());
+        match value {
+            Some(text) => self.text.push_str(text),
+            None => self.null_rows.push(self.row_count()),
+        }
         self.offsets.push(self.text.len() as i32);
-        self.validity.push(value.is_some());
     }
 
     fn truncate(&mut self, row_count: usize) {
         self.text.truncate(self.offsets[row_count] as usize);
         self.offsets.truncate(row_count + 1);
-        self.validity.truncate(row_count);
+        self.null_rows.pop_if(|row| *row == row_count);
     }
 
     /// The next batch is likely to be as large.
@@ -48,11 +54,12 @@ impl Column {
         let (size_bytes, count) = (self.text.len(), self.offsets.len());
         let text = std::mem::replace(&mut self.text, String::with_capacity(size_bytes * 9 / 8));
         let offsets = std::mem::replace(&mut self.offsets, Vec::with_capacity(count * 9 / 8));
-        let nulls = self.validity.contains(&false).then(|| NullBuffer::from(&self.validity[..]));
+        let mut nulls = NullBufferBuilder::new(count);
+        nulls.append_n_non_nulls(count - 1);
+        self.null_rows.drain(..).for_each(|row| nulls.set_bit(row, false));
         self.offsets.push(0);
-        self.validity.clear();
         let (offsets, text) = (OffsetBuffer::new(offsets.into()), text.into_bytes().into());
-        Ok(Arc::new(StringArray::try_new(offsets, text, nulls)?))
+        Ok(Arc::new(StringArray::try_new(offsets, text, nulls.finish())?))
     }
 }
 
@@ -84,23 +91,22 @@ impl TextColumns {
 
     pub(crate) fn add(&mut self, name: &str, first_line: u64) -> Result<usize> {
         if self.columns.contains_key(name) {
-            return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
+            return Err(repeated(name));
         }
         if self.columns.len() == MAX_COLUMN_COUNT {
             return Err(Error::invalid_input(format!("there are over {MAX_COLUMN_COUNT} columns")));
         }
-        let (offsets, validity) = (vec![0; self.lines.len() + 1], vec![false; self.lines.len()]);
-        let column = Column { first_line, text: String::new(), offsets, validity };
+        let (offsets, null_rows) = (vec![0; self.lines.len() + 1], (0..self.lines.len()).collect());
+        let column = Column { first_line, text: String::new(), offsets, null_rows };
         Ok(self.columns.insert_full(name.to_owned(), column).0)
     }
 
     /// Sets a value of the open row.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, position: usize, value: Option<&str>) -> Result<()> {
         let column = &mut self.columns[position];
-        if column.validity.len() > self.lines.len() {
-            let name = self.columns.keys().nth(position).map_or("", String::as_str);
-            return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
+        if column.row_count() > self.lines.len() {
+            return Err(repeated(self.columns.keys().nth(position).map_or("", String::as_str)));
         }
         column.push(value);
         self.size_bytes += value.map_or(0, str::len);
@@ -112,7 +118,7 @@ impl TextColumns {
         self.lines.push(line);
         self.size_bytes += VALUE_OVERHEAD_BYTES * self.columns.len().max(1);
         for column in
-            self.columns.values_mut().filter(|column| column.validity.len() < self.lines.len())
+            self.columns.values_mut().filter(|column| column.row_count() < self.lines.len())
         {
             column.push(None);
         }
@@ -135,4 +141,9 @@ impl TextColumns {
             RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?;
         Ok(Some(TextBatch { rows, lines: std::mem::take(&mut self.lines) }))
     }
+}
+
+#[cold]
+fn repeated(name: &str) -> Error {
+    Error::invalid_input(format!("column {} is repeated", excerpt(name)))
 }

@@ -7,6 +7,7 @@ use alluvium_core::{Error, Result, excerpt};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use super::columns::TextColumns;
+use super::delimiters::Delimiters;
 use super::lines::MAX_RECORD_SIZE_BYTES;
 use crate::InputOptions;
 
@@ -208,13 +209,13 @@ impl Header {
         columns: &mut TextColumns,
     ) -> Result<bool> {
         let line = line.trim_end_matches(['\r', '\n']);
-        let ends = memchr::memchr2_iter(self.delimiter, b'"', line.as_bytes()).chain([line.len()]);
+        if memchr::memchr(b'"', line.as_bytes()).is_some() {
+            return Ok(false);
+        }
+        let ends = Delimiters::new(self.delimiter, line.as_bytes());
         let (mut start, mut is_blank) = (0, true);
         for (end, position) in ends.zip(&self.positions) {
-            let (Some(position), false) = (position, line.as_bytes().get(end) == Some(&b'"'))
-            else {
-                break;
-            };
+            let Some(position) = position else { break };
             let value = &line[start..end];
             is_blank = is_blank && value.trim().is_empty();
             let is_null = value.is_empty() || Some(value) == null_text;

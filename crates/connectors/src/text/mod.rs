@@ -2,6 +2,7 @@
 
 mod columns;
 mod csv;
+mod delimiters;
 mod json_frames;
 mod json_lines;
 mod lines;

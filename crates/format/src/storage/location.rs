@@ -37,10 +37,6 @@ pub fn is_storage_option(key: &str) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Medium {
     Local,
-    #[cfg_attr(
-        not(feature = "hdfs"),
-        expect(dead_code, reason = "only that feature connects to it")
-    )]
     Hdfs,
     Objects,
 }

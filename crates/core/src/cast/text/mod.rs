@@ -86,11 +86,19 @@ fn values<T>(
 ) -> impl Iterator<Item = Result<Option<T>>> {
     strings.iter().enumerate().map(move |(row, text)| {
         let Some(text) = text else { return Ok(None) };
-        parse(text.trim()).map(Some).map_err(|cause| {
+        parse(trimmed(text)).map(Some).map_err(|cause| {
             Error::invalid_input(format!("{} does not fit {to}: {cause}", excerpt(text)))
                 .at_row(row)
         })
     })
+}
+
+#[inline]
+fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
 }
 
 fn parse_boolean(text: &str) -> Parsed<bool> {

@@ -19,10 +19,35 @@ pub(super) fn parse_float<T: FromStr + Into<f64> + Copy>(text: &str) -> Parsed<T
 
 /// The unscaled value. Arrow's parser would round surplus digits away.
 pub(super) fn parse_decimal(text: &str, precision: u8, scale: i8) -> Parsed<i128> {
+    if let Some(unscaled) = short_decimal(text.as_bytes(), precision, scale) {
+        return Ok(unscaled);
+    }
     match round_decimal(text, precision, scale)? {
         (_, false) => Err("it has too many decimal places"),
         (unscaled, true) => unscaled.ok_or(OUT_OF_RANGE),
     }
+}
+
+/// The usual case, in one pass over a word: a few digits that plainly fit.
+fn short_decimal(text: &[u8], precision: u8, scale: i8) -> Option<i128> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    if unsigned.len() > 18 || !unsigned.first()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut value, mut whole_count) = (0u64, unsigned.len());
+    for (index, &byte) in unsigned.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => value = value * 10 + u64::from(byte - b'0'),
+            b'.' if whole_count == unsigned.len() => whole_count = index,
+            _ => return None,
+        }
+    }
+    let scale = usize::try_from(scale).ok()?;
+    let zero_count = scale.checked_sub(unsigned.len().saturating_sub(whole_count + 1))?;
+    (whole_count + scale <= precision.into()).then(|| {
+        let unscaled = i128::from(value) * 10i128.pow(zero_count as u32);
+        if unsigned.len() < text.len() { -unscaled } else { unscaled }
+    })
 }
 
 /// The unscaled value, rounded half up, unless it is out of range; and whether no digit was lost.
@@ -59,4 +84,31 @@ pub(in crate::cast) fn round_decimal(
         .filter(|value| *value < 10i128.pow(precision.into()))
         .map(|value| if text.starts_with('-') { -value } else { value });
     Ok((unscaled, shift >= 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_decimal_is_what_the_general_rule_gives() {
+        let mut short_count = 0;
+        for code in 0..6usize.pow(6) {
+            let parts =
+                (0..6).map(|place| ["", "0", "9", ".", "-", "e"][code / 6usize.pow(place) % 6]);
+            let text: String = parts.collect();
+            for (precision, scale) in [(2, 2), (4, 2), (3, 0), (38, 35)] {
+                let Some(short) = short_decimal(text.as_bytes(), precision, scale) else {
+                    continue;
+                };
+                assert_eq!(
+                    round_decimal(&text, precision, scale),
+                    Ok((Some(short), true)),
+                    "{text}"
+                );
+                short_count += 1;
+            }
+        }
+        assert!(short_count > 1_000);
+    }
 }

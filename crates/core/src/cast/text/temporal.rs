@@ -23,30 +23,38 @@ pub struct DateTimeText {
     pub offset_seconds: Option<i64>,
 }
 
-struct Scanner<'a>(&'a str);
+struct Scanner<'a>(&'a [u8]);
 
-impl<'a> Scanner<'a> {
-    fn digits(&mut self, max_count: usize) -> &'a str {
-        let count = self.0.bytes().take(max_count).take_while(u8::is_ascii_digit).count();
-        let (digits, rest) = self.0.split_at(count);
-        self.0 = rest;
-        digits
+impl Scanner<'_> {
+    /// Their value and their count.
+    #[inline]
+    fn digits(&mut self, max_count: usize) -> (i64, usize) {
+        let (mut value, mut count) = (0, 0);
+        while count < max_count
+            && let [digit @ b'0'..=b'9', rest @ ..] = self.0
+        {
+            (value, count, self.0) = (value * 10 + i64::from(digit - b'0'), count + 1, rest);
+        }
+        (value, count)
     }
 
+    #[inline]
     fn number(&mut self, min_digits: usize, max_digits: usize, below: i64) -> Option<i64> {
-        let digits = self.digits(max_digits);
-        digits.parse().ok().filter(|number| digits.len() >= min_digits && *number < below)
+        let (value, count) = self.digits(max_digits);
+        (count >= min_digits && value < below).then_some(value)
     }
 
-    fn skip(&mut self, any_of: &[char]) -> Option<()> {
-        self.0.strip_prefix(any_of).map(|rest| self.0 = rest)
+    #[inline]
+    fn skip<const N: usize>(&mut self, any_of: &[u8; N]) -> Option<()> {
+        let next = self.0.split_first().filter(|(first, _)| any_of.iter().any(|own| own == *first));
+        next.map(|(_, rest)| self.0 = rest)
     }
 
     fn epoch_days(&mut self) -> Option<i32> {
-        let is_negative = self.0.starts_with('-');
-        let max_year_digits = if self.skip(&['+', '-']).is_some() { 6 } else { 4 };
+        let is_negative = self.0.starts_with(b"-");
+        let max_year_digits = if self.skip(b"+-").is_some() { 6 } else { 4 };
         let year = self.number(4, max_year_digits, i64::MAX)? * if is_negative { -1 } else { 1 };
-        let mut part = || self.skip(&['-', '/', '.']).and_then(|()| self.number(1, 2, 32));
+        let mut part = || self.skip(b"-/.").and_then(|()| self.number(1, 2, 32));
         let date = NaiveDate::from_ymd_opt(year as i32, part()? as u32, part()? as u32)?;
         Some(date.to_epoch_days())
     }
@@ -54,22 +62,22 @@ impl<'a> Scanner<'a> {
     /// Nanoseconds of the day, and the number of fraction digits.
     fn time(&mut self) -> Option<(i64, usize)> {
         let hour = self.number(1, 2, 24)?;
-        let minute = self.skip(&[':']).and_then(|()| self.number(2, 2, 60))?;
-        let second = if self.skip(&[':']).is_some() { self.number(2, 2, 60)? } else { 0 };
-        let fraction = if self.skip(&['.']).is_some() { self.digits(9) } else { "" };
-        let nanos = fraction.parse().unwrap_or(0) * 10i64.pow(9 - fraction.len() as u32);
-        Some(((hour * 3_600 + minute * 60 + second) * NANOS_PER_SECOND + nanos, fraction.len()))
+        let minute = self.skip(b":").and_then(|()| self.number(2, 2, 60))?;
+        let second = if self.skip(b":").is_some() { self.number(2, 2, 60)? } else { 0 };
+        let (fraction, count) = if self.skip(b".").is_some() { self.digits(9) } else { (0, 0) };
+        let nanos = fraction * 10i64.pow(9 - count as u32);
+        Some(((hour * 3_600 + minute * 60 + second) * NANOS_PER_SECOND + nanos, count))
     }
 
     /// The rest of the text as an offset in seconds.
     fn offset(mut self) -> Option<i64> {
-        self.0 = self.0.trim_start();
-        if matches!(self.0, "Z" | "z" | "UTC") {
+        self.0 = str::from_utf8(self.0).ok()?.trim_start().as_bytes();
+        if matches!(self.0, b"Z" | b"z" | b"UTC") {
             return Some(0);
         }
-        let sign = if self.0.starts_with('-') { -1 } else { 1 };
-        let hours = self.skip(&['+', '-']).and_then(|()| self.number(2, 2, 24))?;
-        let has_minutes = self.skip(&[':']).is_some() || !self.0.is_empty();
+        let sign = if self.0.starts_with(b"-") { -1 } else { 1 };
+        let hours = self.skip(b"+-").and_then(|()| self.number(2, 2, 24))?;
+        let has_minutes = self.skip(b":").is_some() || !self.0.is_empty();
         let minutes = if has_minutes { self.number(2, 2, 60)? } else { 0 };
         self.0.is_empty().then_some(sign * (hours * 3_600 + minutes * 60))
     }
@@ -77,7 +85,7 @@ impl<'a> Scanner<'a> {
 
 /// Reads a date with an optional time of day and offset.
 pub fn parse_date_time(text: &str) -> Option<DateTimeText> {
-    let mut scanner = Scanner(text);
+    let mut scanner = Scanner(text.as_bytes());
     let midnight = i128::from(scanner.epoch_days()?) * NANOS_PER_DAY;
     if scanner.0.is_empty() {
         return Some(DateTimeText {
@@ -86,7 +94,7 @@ pub fn parse_date_time(text: &str) -> Option<DateTimeText> {
             offset_seconds: None,
         });
     }
-    let (nanos, digit_count) = scanner.skip(&['T', 't', ' ']).and_then(|()| scanner.time())?;
+    let (nanos, digit_count) = scanner.skip(b"Tt ").and_then(|()| scanner.time())?;
     Some(DateTimeText {
         local_nanos: midnight + i128::from(nanos),
         fraction_digit_count: Some(digit_count),
@@ -103,7 +111,7 @@ pub(super) fn parse_date(text: &str) -> Parsed<i32> {
 }
 
 pub(super) fn parse_time(text: &str) -> Parsed<i32> {
-    let mut scanner = Scanner(text);
+    let mut scanner = Scanner(text.as_bytes());
     let (nanos, _) = scanner.time().filter(|_| scanner.0.is_empty()).ok_or(NOT_A_TIME)?;
     to_ticks(nanos.into(), nanos_per_tick(TimeUnit::Millisecond)).map(|millis| millis as i32)
 }
