@@ -209,7 +209,9 @@ def test_a_job_starts_where_it_is_told_and_never_skips_lost_offsets(kafka, produ
     for deletion in kafka.admin.delete_records([TopicPartition(topic, 0, 5)]).values():
         deletion.result()
     assert "offsets 3 to 4 were lost to retention" in ingest("t", "--job=j3", exit_code=1)
-    assert "always 'error'" in ingest("t", "--kafka=auto.offset.reset=latest", exit_code=2)
+    for prefix in ("", "topic."):
+        assert "always" in ingest("t", f"--kafka={prefix}auto.offset.reset=latest", exit_code=2)
+    assert "pass a time" in ingest("absent", "--job=j5", "--start=latest", exit_code=2)
     assert "no topic absent" in finish(jobs("ingest", "t", kafka.url("absent"), *DEBEZIUM), 1)
 
 
@@ -237,6 +239,7 @@ def test_tls_and_sasl_work_and_their_secrets_stay_unseen(kafka, producer, jobs, 
     assert "sasl.pasword" in ingest(
         kafka.tls_address, f"--kafka=sasl.pasword={PASSWORD}", exit_code=2
     )
+    ingest(kafka.tls_address, f"--kafka=sasl.password: {PASSWORD}==", exit_code=2)
     ingest(f"{USER}:{PASSWORD}@{kafka.tls_address}", exit_code=2)
     files = (path for path in tmp_path.rglob("*") if path.is_file())
     assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
@@ -249,6 +252,24 @@ def test_a_flattened_tombstone_deletes_its_key(kafka, producer, jobs, read):
     producer.flush()
     finish(jobs("ingest", "t", kafka.url(topic), *DEBEZIUM, "--flattened", "--until-end"))
     assert sums(read()) == {2: 1}
+
+
+@pytest.mark.parametrize("target", [["a", "--source-table=a"], ["{table}"]])
+def test_a_flattened_tombstone_stays_with_its_topics_table(kafka, producer, jobs, read, target):
+    first = kafka.new_topic(1)
+    topics = {"a": first, "b": kafka.new_topic(1, f"{first}-b")}
+    command = ["ingest", target[0], kafka.url(f"{first}*"), *DEBEZIUM, *target[1:]]
+    command += ["--flattened", "--until-end", f"--job={first}"]
+    for table, topic in topics.items():
+        for key in (1, 2):
+            produce(producer, topic, {"id": key}, {"id": key, "n": 1, "__table": table})
+    producer.flush()
+    finish(jobs(*command))
+    produce(producer, topics["a"], {"id": 1}, None)
+    produce(producer, topics["b"], {"id": 2}, None)
+    producer.flush()
+    finish(jobs(*command))
+    assert sums(read("a")) == {2: 1}
 
 
 def test_tail_publishes_a_changelog_that_rebuilds_the_table(kafka, jobs, read, tmp_path):

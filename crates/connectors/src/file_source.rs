@@ -219,7 +219,8 @@ impl FileSource {
 
     fn finish_rows(&mut self, batch: &mut SourceBatch, open: &mut OpenInput) -> Result<()> {
         let written = batch.rows.clone();
-        if let OpenInput::Text(_, spellings) = open {
+        if let OpenInput::Text(reader, spellings) = open {
+            spellings.note_delimiter(reader.delimiter());
             batch.rows = spellings.respell(&written).map_err(|error| batch.origin.locate(error))?;
         }
         let mut sieve = self.dead_letters.iter_mut().zip(&self.screen);

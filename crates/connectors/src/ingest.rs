@@ -11,7 +11,7 @@ use alluvium_runtime::{CommitPolicy, Job, JobControl, JournalSpec, Pipeline, Pro
 use crate::cdc::{ChangeSource, Dialect, Feed, FileFeed, Targets};
 use crate::dead_letters::DeadLetters;
 #[cfg(feature = "kafka")]
-use crate::kafka::{GroupMirror, KafkaFeed, KafkaInput};
+use crate::kafka::{GroupMirror, KafkaFeed, KafkaInput, KafkaStart};
 use crate::metrics::Metrics;
 use crate::{
     ChangeOptions, Destination, FileSource, Format, InputOptions, InputProgress, Inputs, TableSpec,
@@ -161,6 +161,8 @@ impl Ingest {
         };
         let targets =
             Targets::new(self.destination, self.table, dialect, self.changes, progress.clone())?;
+        #[cfg(feature = "kafka")]
+        let has_place_for_position = journal.is_some() || !targets.tables().is_empty();
         let pipeline = Pipeline::new(targets.tables()).journal(journal);
         let dead_letter = self.input.options().dead_letter.as_ref();
         let letters =
@@ -176,6 +178,15 @@ impl Ingest {
             )
         };
         match self.input {
+            #[cfg(feature = "kafka")]
+            IngestInput::Kafka(KafkaInput { start: KafkaStart::Latest, .. }, _)
+                if self.job.is_some() && !has_place_for_position =>
+            {
+                Err(Error::invalid_argument(
+                    "until its table exists, a job could not save where --start latest was; pass \
+                     a time to --start",
+                ))
+            }
             IngestInput::Files(inputs) => {
                 Ok(job(Box::new(FileFeed::new(inputs, progress.clone())), pipeline))
             }

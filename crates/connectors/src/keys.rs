@@ -32,7 +32,7 @@ pub struct KeyFile {
 enum Reader {
     List(Box<LineReader>),
     Text(Box<TextReader>),
-    Parquet { batches: ParquetBatches, next_row: u64 },
+    Parquet { batches: Box<ParquetBatches>, next_row: u64 },
 }
 
 /// One key for each text.
@@ -77,7 +77,8 @@ impl KeyFile {
                 Reader::Parquet {
                     batches: file
                         .batches(columns, read_size_bytes)
-                        .map_err(|error| bad_parquet(&name, error))?,
+                        .map_err(|error| bad_parquet(&name, error))?
+                        .into(),
                     next_row: 1,
                 }
             }

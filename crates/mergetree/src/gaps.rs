@@ -159,17 +159,24 @@ impl Slicer<'_> {
         for (gap, column) in self.columns.iter().enumerate() {
             let column = RecordLayout::FIRST_VALUE + column;
             let position = |row: usize| match (origins[row][gap], stored[row]) {
-                (Origin::Buffer(position), _) | (Origin::Stored, Some(position)) => Ok(position),
-                _ if self.traced.is_result[start + row] && !self.may_stay_null(column) => {
-                    Err(self.missing(&records, row, column))
-                }
-                _ => Ok(own[row]),
+                (Origin::Buffer(position), _) | (Origin::Stored, Some(position)) => Some(position),
+                _ => None,
             };
-            let positions = (0..own.len()).map(position).collect::<Result<Vec<_>>>()?;
             let buffered = self.batches.iter().map(|batch| batch.column(column));
             let found = matches.iter().map(|m| m.records.column(RecordLayout::FIRST_VALUE + gap));
             let sources: Vec<&dyn Array> = buffered.chain(found).map(AsRef::as_ref).collect();
-            arrays[column] = interleave(&sources, &positions)?;
+            // Only a large value is left out, so a null is not the one that is meant.
+            let is_lost = |&row: &usize| {
+                self.traced.is_result[start + row]
+                    && origins[row][gap] != Origin::Buffer(own[row])
+                    && position(row).is_none_or(|(batch, row)| sources[batch].is_null(row))
+            };
+            if let Some(row) = (0..own.len()).find(is_lost).filter(|_| !self.may_stay_null(column))
+            {
+                return Err(self.missing(&records, row, column));
+            }
+            let positions = (0..own.len()).map(|row| position(row).unwrap_or(own[row]));
+            arrays[column] = interleave(&sources, &Vec::from_iter(positions))?;
         }
         Ok(RecordBatch::try_new(records.schema(), arrays)?)
     }
@@ -196,8 +203,8 @@ impl Slicer<'_> {
             format!("{} = {}", excerpt(&self.layout.fields()[key].name), excerpt(&value))
         });
         Error::invalid_input(format!(
-            "column {}: a change of the row with {} leaves the value out as unchanged, but there is \
-             no earlier row to take it from; start with a snapshot of the source, set REPLICA \
+            "column {}: a change of the row with {} leaves the value out as unchanged, but its \
+             partition has no earlier one; start with a snapshot of the source, set REPLICA \
              IDENTITY FULL there, or for a column that takes nulls pass --lost-values null",
             excerpt(&self.layout.fields()[column].name),
             key.collect::<Vec<_>>().join(", ")

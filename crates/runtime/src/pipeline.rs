@@ -145,6 +145,11 @@ impl Pipeline {
                     Some(job) => job.truncate(table, self.control.cancellation())?,
                     None => drop(table.truncate()?),
                 }
+                let snapshot_id = table.store().snapshots().latest()?.map(|latest| latest.id);
+                self.control.update_progress(|progress| {
+                    progress.commit_count += 1;
+                    progress.snapshot_id = snapshot_id;
+                });
             }
             self.tables = stage.tables;
             awaiting_source = self.run_stage(self.topology(job.as_mut())?, &messages)?;

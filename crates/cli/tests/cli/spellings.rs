@@ -22,13 +22,14 @@ fn ingested(
 #[test]
 fn a_column_is_read_as_its_values_or_a_flag_settle_it() {
     let shell = Shell::new();
-    let cases: [(&str, &[&str], &str, &str); 15] = [
+    let cases: [(&str, &[&str], &str, &str); _] = [
         (";", &["1.234", "59,50"], "", "1234.00 59.50"),
         (",", &["1,234", "(1,000.50)"], "", "1234.00 -1000.50"),
         (",", &["1,234"], "--decimal-mark comma", "1.234"),
         (",", &["1,234"], "--decimal-mark point", "1234"),
         (";", &["1.234"], "--decimal-mark comma", "1234"),
-        (";", &["1.234"], "", "1.234"),
+        (",", &["1.234"], "", "1.234"),
+        (";", &["1.234", "2.5"], "", "1.234 2.5"),
         (",", &["1,234"], "--column v=STRING", "\"1,234\""),
         (",", &["192.168.100.200"], "", "192.168.100.200"),
         (",", &["912 345 678"], "--decimal-mark comma", "912 345 678"),
@@ -51,7 +52,8 @@ fn a_column_is_read_as_its_values_or_a_flag_settle_it() {
 #[test]
 fn what_is_ambiguous_names_the_flag() {
     let shell = Shell::new();
-    let cases: [(&str, &[&str], &str, &str); 6] = [
+    let cases: [(&str, &[&str], &str, &str); _] = [
+        (";", &["1.234"], "", "1.234 or 1234; pass --decimal-mark"),
         (";", &["1,234"], "", "1234 or 1.234; pass --decimal-mark"),
         ("\t", &["1,2", "3"], "", "a number or a list; pass --decimal-mark"),
         (",", &["02/03/2026"], "", "2026-03-02 or 2026-02-03; pass --date-order"),
@@ -70,7 +72,7 @@ fn what_is_ambiguous_names_the_flag() {
 #[test]
 fn a_late_value_settles_a_new_table_and_never_contradicts_an_earlier_reading() {
     let shell = Shell::new();
-    shell.save("a.csv", "day;n\n02/03/2026;1.234\n13/03/2026;1,5\n");
+    shell.save("a.csv", "day\tn\n02/03/2026\t1.234\n13/03/2026\t1,5\n");
     shell.ok("ingest t a.csv --create --commit-rows 1");
     assert_eq!(shell.ok("read t"), "day,n\n2026-03-02,1234.0\n2026-03-13,1.5\n");
     shell.exits("ingest t a.csv --commit-rows 1", 1, &["line 2", "--date-order"]);

@@ -11,7 +11,7 @@ use super::feed::{Message, Messages};
 use super::placeholder::Placeholder;
 use super::rows::{Reading, TableRows};
 use super::types::{Declarations, SchemaText};
-use super::{OnTruncate, Targets};
+use super::{Dialect, OnTruncate, Targets};
 use crate::text::MAX_RECORD_SIZE_BYTES;
 
 const MAX_CACHED_SCHEMA_SIZE_BYTES: usize = 4 << 20;
@@ -73,9 +73,17 @@ impl Decoder {
         if event.changes.is_empty() {
             return Ok(());
         }
-        let Some(route) = self.targets.route(event.table.parts())? else { return Ok(()) };
+        let (parts, topic) = (event.table.parts(), message.input.topic.as_deref());
+        let is_tombstone = dialect == Dialect::Flattened
+            && parts[2].is_none()
+            && matches!(event.changes[..], [Change::Delete(_)]);
+        let route = match topic.filter(|_| is_tombstone) {
+            Some(topic) => self.targets.route_tombstone(topic)?,
+            None => self.targets.route(parts, topic)?,
+        };
+        let Some(route) = route else { return Ok(()) };
         let is_truncation = matches!(event.changes[..], [Change::Truncate]);
-        if is_truncation && !self.applies_truncation(message)? {
+        if is_truncation && !self.applies_truncation(message, route)? {
             return Ok(());
         }
         let schema = event.schema.map(|text| self.declarations(text)).transpose()?;
@@ -86,17 +94,24 @@ impl Decoder {
         };
         rows.expect(schema.as_ref().filter(|_| !is_truncation), target)?;
         rows.wishes.truncation |= is_truncation && target.table.is_some();
-        if target.table.is_none() && rows.wishes.key_names.is_none() {
+        if rows.wishes.key_names.is_none() && (event.key_names.is_some() || !message.key.is_empty())
+        {
             rows.wishes.key_names = dialect.key_names(&event, message.key);
+            rows.learn_source_key(target);
         }
         let (options, placeholder) = (&self.targets.options, &self.placeholder);
-        let reading = Reading { target, dialect, options, placeholder, message: index };
+        let pads_keys = dialect.is_debezium() && !event.table.logs_whole_rows();
+        let reading = Reading { target, dialect, options, placeholder, pads_keys, message: index };
         event.changes.into_iter().try_for_each(|change| rows.push(change, &reading))
     }
 
-    fn applies_truncation(&self, message: Message) -> Result<bool> {
+    fn applies_truncation(&self, message: Message, target: usize) -> Result<bool> {
         match self.targets.options.on_truncate {
             OnTruncate::Ignore => Ok(false),
+            OnTruncate::Apply if self.targets.is_shared(target) => Err(Error::unsupported(
+                "the source table was truncated, but its table also has rows of another source; \
+                 pass --on-truncate ignore and delete them yourself",
+            )),
             OnTruncate::Apply if !message.input.has_siblings => Ok(true),
             OnTruncate::Apply => Err(Error::unsupported(
                 "the source table was truncated, but the topic has several partitions, so which rows \

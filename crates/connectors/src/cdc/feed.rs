@@ -50,8 +50,8 @@ struct Entry {
 #[derive(Debug, Clone)]
 pub(crate) struct Input {
     pub name: Arc<str>,
-    /// Its messages have offsets, and not lines.
-    pub is_partition: bool,
+    /// A topic's messages have offsets, and not lines.
+    pub topic: Option<Arc<str>>,
     /// Messages of one source table may be in others too, in no order with these.
     pub has_siblings: bool,
 }
@@ -107,7 +107,7 @@ impl Messages {
     /// The places of rows that came from these messages. A chunk has at most one file.
     pub(super) fn origin(&self, indices: &[u64]) -> RowOrigin {
         let messages = indices.iter().map(|&index| self.get(index as usize));
-        match self.inputs.first().filter(|input| !input.is_partition) {
+        match self.inputs.first().filter(|input| input.topic.is_none()) {
             Some(file) => RowOrigin::Lines {
                 input: file.name.clone(),
                 lines: messages.map(|message| message.number).collect(),
@@ -121,7 +121,7 @@ impl Messages {
 
 impl Message<'_> {
     pub(crate) fn unit(&self) -> &'static str {
-        if self.input.is_partition { "offset" } else { "line" }
+        if self.input.topic.is_some() { "offset" } else { "line" }
     }
 
     pub(super) fn place(&self) -> String {

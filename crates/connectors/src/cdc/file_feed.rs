@@ -48,7 +48,7 @@ impl FileFeed {
         };
         let lines = LineReader::new(self.progress.counting(bytes), &self.options);
         let lines = lines.map_err(|error| error.context(&input.name))?.of_json();
-        Ok((feed::Input { name: input.name, is_partition: false, has_siblings: false }, lines))
+        Ok((feed::Input { name: input.name, topic: None, has_siblings: false }, lines))
     }
 
     /// Says whether the input has ended.

@@ -16,6 +16,7 @@ mod options;
 mod placeholder;
 mod rows;
 mod source;
+mod sources;
 mod target;
 mod targets;
 #[cfg(test)]

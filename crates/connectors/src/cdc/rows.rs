@@ -27,6 +27,8 @@ pub(super) struct Reading<'a> {
     pub dialect: Dialect,
     pub options: &'a ChangeOptions,
     pub placeholder: &'a Placeholder,
+    /// Whether an image of only the key may have [`BLANKS`] for the other columns.
+    pub pads_keys: bool,
     /// The message's index in its chunk.
     pub message: usize,
 }
@@ -40,6 +42,8 @@ pub(super) struct TableRows {
     /// The schema of the last message, and by column what it says of the values.
     schema: Option<Arc<Declarations>>,
     wires: Vec<Option<Wire>>,
+    /// By column, if the messages say.
+    source_key: Option<Vec<bool>>,
 }
 
 impl TableRows {
@@ -49,6 +53,14 @@ impl TableRows {
             rows.columns.add(&column.field.name, 0)?;
         }
         Ok(rows)
+    }
+
+    pub(super) fn learn_source_key(&mut self, target: &Target) {
+        self.source_key = self.wishes.key_names.as_ref().map(|names| {
+            let positions =
+                Vec::from_iter(names.iter().filter_map(|name| target.position(name, 0)));
+            (0..target.columns.len()).map(|column| positions.contains(&column)).collect()
+        });
     }
 
     /// Each row comes with the index of its message.
@@ -113,14 +125,45 @@ impl TableRows {
             }
             Change::Delete(row) => {
                 let row = slots(row)?;
+                self.check_finds_row(Some(&row), reading)?;
                 self.push_retraction(RowKind::Delete, &row, reading.has_only_key(&row), reading)
             }
             Change::Update { before, after } => {
                 let (after, before) = (slots(after)?, before.map(slots).transpose()?);
+                self.check_finds_row(before.as_ref(), reading)?;
                 self.push_update(before, after, reading)
             }
             Change::Truncate => self.take(reading.options).map(drop),
         }
+    }
+
+    /// A change that has only the source's key cannot find its row by a longer one. Where the
+    /// messages do not say which that is, a blank partition is the sign.
+    fn check_finds_row(&self, before: Option<&Slots>, reading: &Reading) -> Result<()> {
+        let columns = || reading.target.columns.iter().enumerate();
+        let is_told = |at: usize| before.is_some_and(|row| !reading.is_blank(row[at]));
+        let untold = match &self.source_key {
+            // A topic may be keyed by something else than its table's primary key.
+            Some(in_key)
+                if before.is_none()
+                    && (!in_key.contains(&true)
+                        || columns().any(|(at, own)| in_key[at] && !own.is_key)) =>
+            {
+                None
+            }
+            Some(in_key) => columns()
+                .find(|&(at, own)| own.is_key && !in_key[at])
+                .filter(|_| columns().all(|(at, _)| in_key[at] || !is_told(at))),
+            None => columns()
+                .find(|&(at, own)| own.is_key && own.is_partition && !is_told(at))
+                .filter(|_| before.is_some_and(|row| reading.has_only_key(row))),
+        };
+        let Some((_, column)) = untold else { return Ok(()) };
+        Err(Error::unsupported(format!(
+            "the change does not tell the row's old {}, which is in the table's primary key; set \
+             REPLICA IDENTITY FULL at the source, or give the table the source's key and 'bucket' = '-1'",
+            excerpt(&column.field.name)
+        )))
     }
 
     fn push_update<'a>(
@@ -148,7 +191,8 @@ impl TableRows {
     fn push_new_key(&mut self, row: &Slots, reading: &Reading) -> Result<()> {
         let gap = row.iter().position(|value| reading.is_gap(*value));
         match gap.filter(|_| reading.options.lost_values == OnBadValue::Fail) {
-            Some(column) => Err(Error::invalid_input(format!(
+            // No dead letter: the old key's delete has been applied, and the row would be gone.
+            Some(column) => Err(Error::unsupported(format!(
                 "column {}: the value is left out as unchanged, but the row has a new key, so there \
                  is none to keep; set REPLICA IDENTITY FULL at the source, or pass --lost-values null",
                 excerpt(&reading.target.columns[column].field.name)
@@ -280,7 +324,11 @@ impl Reading<'_> {
             self.target.columns.iter().zip(row).filter(|(own, _)| !own.is_key).peekable();
         self.dialect.is_debezium()
             && others.peek().is_some()
-            && others.all(|(_, value)| value.is_none_or(|value| BLANKS.contains(&value.get())))
+            && others.all(|(_, value)| self.is_blank(*value))
+    }
+
+    fn is_blank(&self, value: Option<&RawValue>) -> bool {
+        value.is_none_or(|value| self.pads_keys && BLANKS.contains(&value.get()))
     }
 
     /// A key column that the old row lacks cannot show a change.

@@ -6,6 +6,7 @@ use alluvium_write::RowScreen;
 
 use super::decoder::{BadMessages, Decoded, Decoder};
 use super::feed::{Feed, FeedState, Messages};
+use super::sources::Sources;
 use super::wishes::Wishes;
 use super::{Dialect, Targets};
 use crate::dead_letters::{DeadLetters, refused_rows};
@@ -116,7 +117,10 @@ impl Source for ChangeSource {
             match std::mem::replace(&mut self.feed_state, FeedState::Open) {
                 FeedState::Open => {}
                 FeedState::EndOfFile => return Ok(SourceEvent::EndOfFile),
-                FeedState::End => return Ok(SourceEvent::End),
+                FeedState::End => {
+                    self.decoder.targets.warn_of_unused_flags();
+                    return Ok(SourceEvent::End);
+                }
             }
             self.chunk.reset(max_row_count, self.chunk_size_bytes);
             self.truncated.clear();
@@ -126,7 +130,8 @@ impl Source for ChangeSource {
         let Some(batches) = self.decode()? else { return Ok(SourceEvent::EndOfStage) };
         self.set_aside()?;
         self.is_pending = false;
-        let earlier = std::mem::replace(&mut self.position, self.feed.position());
+        let position = self.feed.position().map(|own| self.decoder.targets.sources.added_to(&own));
+        let earlier = std::mem::replace(&mut self.position, position.transpose()?);
         let is_idle = self.chunk.len() == 0 && self.feed_state == FeedState::Open;
         Ok(match is_idle && earlier == self.position {
             true => SourceEvent::Idle,
@@ -155,7 +160,10 @@ impl Source for ChangeSource {
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
-        self.feed.resume(position)
+        self.feed.resume(position)?;
+        self.decoder.targets.sources =
+            position.map(Sources::of_position).transpose()?.unwrap_or_default();
+        Ok(())
     }
 
     fn stop_reading(&mut self) -> bool {

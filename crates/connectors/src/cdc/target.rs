@@ -71,13 +71,18 @@ impl Target {
                 .map_err(|e| e.context(format!("table {}", table.name())))?;
         }
         let schema = table.schema();
+        let earlier = (0..schema.id).map(|id| table.store().schemas().get(id));
+        let earlier = earlier.collect::<Result<Vec<_>>>()?;
         let column = |field: &Field| {
+            let is_pinned = spec.type_of(&field.name).is_some();
+            let wire_of = |field: &Field| Wire::for_column(&field.data_type.kind, dialect, options);
+            let earlier = earlier.iter().filter_map(|own| own.field_by_id(field.id));
             let is_key = schema.primary_keys.contains(&field.name);
             Column {
-                wire: Wire::for_column(&field.data_type.kind, dialect, options),
+                wire: wire_of(field).after(earlier.filter(|_| !is_pinned).map(wire_of)),
                 is_key,
                 is_partition: schema.partition_keys.contains(&field.name),
-                is_pinned: spec.type_of(&field.name).is_some(),
+                is_pinned,
                 is_untyped: is_untyped(field),
                 filler: (!is_key && !field.data_type.nullable).then(|| zero(&field.data_type.kind)),
                 field: field.clone(),
@@ -133,8 +138,8 @@ fn check_takes_changes(table: &Table) -> Result<()> {
     match schema.partition_keys.iter().find(|name| !schema.primary_keys.contains(name)) {
         Some(name) if table.kind() == TableKind::FixedBucket => {
             Err(Error::invalid_argument(format!(
-                "a change may not tell a row's old {name:?}, so the row could not be found; add \
-                 that column to the primary key, or use 'bucket' = '-1'"
+                "a change may not tell a row's old {name:?}, so the row could not be found; use \
+                 'bucket' = '-1'"
             )))
         }
         _ => Ok(()),

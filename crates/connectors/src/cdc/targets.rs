@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use alluvium::{Catalog, Table, TableLocation};
+use alluvium_core::cast::find_field;
 use alluvium_core::{Error, ErrorKind, Result, excerpt};
-use wildmatch::WildMatch;
 
+use super::sources::{Source, SourceName, Sources};
 use super::target::Target;
 use super::wishes::Wishes;
 use super::{ChangeOptions, Dialect};
@@ -13,9 +14,6 @@ use crate::{InputProgress, TableSpec};
 
 /// In the order of a source table's name.
 const PLACEHOLDERS: [&str; 3] = ["{database}", "{schema}", "{table}"];
-
-/// The database, schema and table of a source.
-type SourceName = [Option<String>; 3];
 
 /// Where an ingest's rows go.
 #[derive(Debug, Clone)]
@@ -35,11 +33,12 @@ pub(crate) struct Targets {
     pub(super) dialect: Dialect,
     pub(super) options: ChangeOptions,
     pub(super) list: Vec<Target>,
+    pub(super) sources: Sources,
     destination: Destination,
     spec: TableSpec,
     /// `None` for a source table that is left out.
-    routes: HashMap<SourceName, Option<usize>>,
-    last_route: Option<(SourceName, Option<usize>)>,
+    routes: HashMap<Source, Option<usize>>,
+    last_route: Option<(Source, Option<usize>)>,
     progress: InputProgress,
 }
 
@@ -63,8 +62,18 @@ impl Targets {
         progress: InputProgress,
     ) -> Result<Self> {
         let (list, routes, last_route) = (Vec::new(), HashMap::new(), None);
-        let mut targets =
-            Self { dialect, options, list, destination, spec, routes, last_route, progress };
+        let sources = Sources::default();
+        let mut targets = Self {
+            dialect,
+            options,
+            list,
+            sources,
+            destination,
+            spec,
+            routes,
+            last_route,
+            progress,
+        };
         if let Destination::Table(location) = targets.destination.clone() {
             targets.add(location)?;
         }
@@ -77,54 +86,111 @@ impl Targets {
 
     /// The target of a source table, unless that is left out.
     #[inline]
-    pub(super) fn route(&mut self, parts: [Option<&str>; 3]) -> Result<Option<usize>> {
-        if let Some((name, target)) = &self.last_route
-            && name.each_ref().map(Option::as_deref) == parts
+    pub(super) fn route(
+        &mut self,
+        parts: [Option<&str>; 3],
+        topic: Option<&str>,
+    ) -> Result<Option<usize>> {
+        if let Some((source, target)) = &self.last_route
+            && source.name.0.each_ref().map(Option::as_deref) == parts
+            && source.topic.as_deref() == topic
         {
             return Ok(*target);
         }
-        let name = parts.map(|part| part.map(str::to_owned));
-        let target = self.routes.get(&name).copied().map_or_else(|| self.new_route(&name), Ok)?;
-        self.routes.insert(name.clone(), target);
-        self.last_route = Some((name, target));
+        let name = SourceName(parts.map(|part| part.map(str::to_owned)));
+        let source = Source { name, topic: topic.map(str::to_owned) };
+        let target =
+            self.routes.get(&source).copied().map_or_else(|| self.new_route(&source), Ok)?;
+        self.sources.0.insert(source.clone());
+        self.routes.insert(source.clone(), target);
+        self.last_route = Some((source, target));
         Ok(target)
     }
 
-    fn new_route(&mut self, name: &SourceName) -> Result<Option<usize>> {
-        let patterns = &self.options.source_tables;
-        // A flattened tombstone names no table.
-        let is_named = name[2].is_some();
-        if !patterns.is_empty() && is_named && !patterns.iter().any(|own| selects(own, name)) {
-            return Ok(None);
+    /// A flattened topic's tombstone belongs to the table whose rows the topic has had. Before the
+    /// first of those, it has no row of this job to delete.
+    pub(super) fn route_tombstone(&mut self, topic: &str) -> Result<Option<usize>> {
+        if !self.is_routed() && self.options.source_tables.is_empty() {
+            return self.route([None; 3], Some(topic));
         }
-        let Destination::Routed { catalog, pattern } = &self.destination else {
-            return self.check_alone(name, 0).map(|()| Some(0));
-        };
-        let location = catalog.location(&expanded(pattern, name)?).map_err(Error::invalid_input)?;
+        let Some(name) = self.sources.only_name_in(topic)? else { return Ok(None) };
+        self.route(name.0.each_ref().map(Option::as_deref), Some(topic))
+    }
+
+    fn new_route(&mut self, source: &Source) -> Result<Option<usize>> {
+        let Some(location) = self.location_of(&source.name)? else { return Ok(None) };
+        self.check_alone(source, &location)?;
         match self.list.iter().position(|target| target.location.name() == location.name()) {
-            Some(shared) => self.check_alone(name, shared).map(|()| Some(shared)),
             None => self.add(location).map(|()| Some(self.list.len() - 1)),
+            shared => Ok(shared),
         }
     }
 
-    /// Equal keys of two tables would replace each other, which only shards of one table may.
-    fn check_alone(&self, name: &SourceName, target: usize) -> Result<()> {
-        let is_rival = |other: &SourceName| {
-            name[2].is_some()
-                && other.iter().zip(name).any(|(a, b)| a.is_some() && b.is_some() && a != b)
-        };
-        let mut others = self.routes.iter().filter(|(_, own)| **own == Some(target));
-        match others.find(|(other, _)| is_rival(other)) {
-            Some((other, _)) if self.options.source_tables.is_empty() => {
-                Err(Error::unsupported(format!(
-                    "both {} and {} would go to table {}; name a table for each, as in \
-                     'lake.{{table}}', or choose with --source-table",
-                    excerpt(&dotted(other)),
-                    excerpt(&dotted(name)),
-                    self.list[target].location.name()
-                )))
+    fn location_of(&self, name: &SourceName) -> Result<Option<TableLocation>> {
+        let patterns = &self.options.source_tables;
+        if !patterns.is_empty() && !name.has_table() {
+            return Err(Error::invalid_input("the message names no table for --source-table"));
+        }
+        match &self.destination {
+            _ if !patterns.is_empty() && name.selected_from(patterns).is_none() => Ok(None),
+            Destination::Table(location) => Ok(Some(location.clone())),
+            Destination::Routed { catalog, pattern } => {
+                catalog.location(&expanded(pattern, name)?).map(Some).map_err(Error::invalid_input)
             }
-            _ => Ok(()),
+        }
+    }
+
+    fn sources_of<'a>(&'a self, location: &'a TableLocation) -> impl Iterator<Item = &'a Source> {
+        self.sources.0.iter().filter(|source| {
+            matches!(self.location_of(&source.name), Ok(Some(own)) if own.name() == location.name())
+        })
+    }
+
+    /// Whether a target has rows of several source tables, or of several topics.
+    pub(super) fn is_shared(&self, target: usize) -> bool {
+        let mut sources = self.sources_of(&self.list[target].location);
+        sources.next().is_some_and(|first| {
+            sources.any(|own| {
+                own.topic != first.topic || own.name.first_difference(&first.name).is_some()
+            })
+        })
+    }
+
+    /// Equal keys of two tables would replace each other, which only shards of one table may.
+    fn check_alone(&self, Source { name, .. }: &Source, location: &TableLocation) -> Result<()> {
+        let is_rival = |other: &&Source| {
+            name.first_difference(&other.name).is_some_and(|part| {
+                let starts =
+                    [name, &other.name].map(|own| own.selected_from(&self.options.source_tables));
+                starts.iter().any(|start| start.is_none_or(|start| start > part))
+            })
+        };
+        match self.sources_of(location).find(is_rival) {
+            Some(other) => Err(Error::unsupported(format!(
+                "both {} and {} would go to table {}; name a table for each, as in \
+                 '{{database}}.{{table}}', or say with --source-table which of them it takes",
+                excerpt(&other.name.dotted()),
+                excerpt(&name.dotted()),
+                location.name()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Flags that have had no effect are probably misspelt.
+    pub(super) fn warn_of_unused_flags(&self) {
+        for pattern in &self.options.source_tables {
+            let selects =
+                |own: &Source| own.name.selected_from(std::slice::from_ref(pattern)).is_some();
+            if !self.sources.0.iter().any(selects) {
+                tracing::warn!("--source-table {pattern:?} has matched no table");
+            }
+        }
+        let tables = self.tables();
+        for (name, _) in self.spec.column_types.iter().filter(|_| !tables.is_empty()) {
+            if tables.iter().all(|table| find_field(name, &table.schema().fields).is_err()) {
+                tracing::warn!("--column {name:?} has matched no column");
+            }
         }
     }
 
@@ -147,7 +213,7 @@ impl Targets {
     fn spec_of(&self, table: &Table) -> TableSpec {
         let mut spec = self.spec.clone();
         let fields = &table.schema().fields;
-        spec.column_types.retain(|(name, _)| alluvium_core::cast::find_field(name, fields).is_ok());
+        spec.column_types.retain(|(name, _)| find_field(name, fields).is_ok());
         if self.is_routed() {
             spec.primary_key.clear();
         }
@@ -191,7 +257,7 @@ impl Targets {
     }
 
     fn alter(&self, location: &TableLocation, table: &Table, wishes: &Wishes) -> Result<Table> {
-        let altered = location.alter(&wishes.alteration(table, &self.spec));
+        let altered = location.alter(&wishes.alteration(table, &self.spec)?);
         match altered.map(|schema| schema.id == table.schema().id) {
             Ok(true) => Err(Error::internal("an alteration for new messages changed nothing")),
             Err(error) if error.kind() == ErrorKind::InvalidArgument => {
@@ -203,20 +269,9 @@ impl Targets {
     }
 }
 
-fn dotted(name: &SourceName) -> String {
-    name.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(".")
-}
-
-/// A pattern may leave out the database, or that and the schema.
-fn selects(pattern: &str, name: &SourceName) -> bool {
-    let (pattern, parts) =
-        (WildMatch::new(pattern), Vec::from_iter(name.iter().flatten().cloned()));
-    (0..parts.len()).any(|start| pattern.matches(&parts[start..].join(".")))
-}
-
 fn expanded(pattern: &str, name: &SourceName) -> Result<String> {
     let mut expanded = pattern.to_owned();
-    for (placeholder, part) in PLACEHOLDERS.iter().zip(name) {
+    for (placeholder, part) in PLACEHOLDERS.iter().zip(&name.0) {
         match part {
             _ if !pattern.contains(placeholder) => {}
             Some(part) if !part.contains(['.', '{']) => {

@@ -1,6 +1,6 @@
 //! What a chunk needs of a table before its rows fit, and the table or alteration that gives it.
 
-use alluvium::{Alteration, Table};
+use alluvium::{Alteration, Filter, Table};
 use alluvium_core::cast::find_field;
 use alluvium_core::{Error, Field, Result, TableDefinition, TypeKind};
 use indexmap::IndexMap;
@@ -14,7 +14,7 @@ const UNTYPED: &str = "Type not known yet: only nulls have arrived";
 pub(super) struct Wishes {
     /// New columns and new types. A new column has none as long as its values are null.
     pub columns: IndexMap<String, Option<TypeKind>>,
-    /// For a table that is missing.
+    /// The source table's primary key.
     pub key_names: Option<Vec<String>>,
     pub truncation: bool,
 }
@@ -55,12 +55,15 @@ impl Wishes {
         Ok(spec.options.iter().fold(definition, |own, (key, value)| own.option(key, value)))
     }
 
-    pub(super) fn alteration(&self, table: &Table, spec: &TableSpec) -> Alteration {
+    pub(super) fn alteration(&self, table: &Table, spec: &TableSpec) -> Result<Alteration> {
         let mut alteration = Alteration::default();
         for (name, kind) in &self.columns {
             let path = format!("`{}`", name.replace('`', "``"));
             let stored = table.schema().fields.iter().find(|field| field.name == *name);
-            let wished = new_field(name, kind, spec);
+            let mut wished = new_field(name, kind, spec);
+            if stored.is_some_and(is_untyped) && has_values(table, name)? {
+                wished.data_type.kind = TypeKind::STRING;
+            }
             tracing::info!("table {}: column {name:?} is now {}", table.name(), wished.data_type);
             alteration = match stored {
                 None => alteration.add_column(&path, wished.data_type.kind.nullable()),
@@ -70,8 +73,14 @@ impl Wishes {
                 alteration = alteration.set_comment(path, wished.description);
             }
         }
-        alteration
+        Ok(alteration)
     }
+}
+
+/// Another writer may have put text into a column that had no type yet.
+fn has_values(table: &Table, column: &str) -> Result<bool> {
+    let scan = table.scan().columns([column]).filter(!Filter::is_null(column)).limit(1);
+    scan.read()?.try_fold(false, |found, batch| Ok(found || batch?.num_rows() > 0))
 }
 
 fn new_field(name: &str, kind: &Option<TypeKind>, spec: &TableSpec) -> Field {

@@ -20,6 +20,7 @@ pub(crate) struct ObservedColumn {
     has_point: bool,
     /// A value has both marks, or a comma in a file of semicolons.
     is_surely_number: bool,
+    is_among_semicolons: bool,
 }
 
 impl ObservedColumn {
@@ -28,11 +29,14 @@ impl ObservedColumn {
         matches!((&self.plain, &self.respelled), (Shape::Text, [Shape::Text, Shape::Text]))
     }
 
+    /// Semicolons are a sign of them too.
     pub(super) fn has_decimal_commas(&self) -> bool {
-        matches!(self.respelled, [Shape::Text, Shape::Number(_)]) && self.is_surely_number
+        self.is_among_semicolons
+            || matches!(self.respelled, [Shape::Text, Shape::Number(_)]) && self.is_surely_number
     }
 
     pub(crate) fn add_all(&mut self, values: &StringArray, format: Format, delimiter: Option<u8>) {
+        self.is_among_semicolons |= delimiter == Some(b';');
         let values = || values.iter().flatten();
         let alike = (format == Format::Csv).then(|| Shape::of_alike(values())).flatten();
         if alike.is_some_and(|shape| self.add_without_doubt(shape)) {

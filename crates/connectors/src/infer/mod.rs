@@ -16,6 +16,7 @@ use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
 pub(crate) use column::ObservedColumn;
 use shape::Shape;
+pub(crate) use shape::{has_same_digits, prints_as};
 
 const BATCH_SIZE_BYTES: usize = 1 << 20;
 const QUEUE_LENGTH: usize = 4;

@@ -55,6 +55,10 @@ impl KafkaProperties {
     pub fn add(&mut self, pair: &str) -> Result<()> {
         let (key, value) = pair
             .split_once('=')
+            // Anything else may be the start of a secret, and must not be shown as a key.
+            .filter(|(key, _)| {
+                key.trim().chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c))
+            })
             .ok_or_else(|| Error::invalid_argument("a Kafka property is written KEY=VALUE"))?;
         self.0.insert(key.trim().to_owned(), value.trim().to_owned());
         Ok(())

@@ -54,7 +54,9 @@ impl Settings<'_> {
         self.defaults.iter().for_each(|(key, value)| _ = config.set(*key, *value));
         properties.0.iter().for_each(|(key, value)| _ = config.set(key, value));
         for (key, value) in self.fixed {
-            if properties.0.get(*key).is_some_and(|given| given != value) {
+            let mut given = properties.0.iter();
+            if given.any(|(own, given)| own.trim_start_matches("topic.") == *key && given != value)
+            {
                 return Err(Error::invalid_argument(format!(
                     "Kafka property '{key}' is always '{value}', so that no row is lost or doubled"
                 )));

@@ -21,7 +21,7 @@ use crate::cdc::{Feed, FeedState, Input, Messages};
 /// However steadily messages trickle, those read so far are handed on this often.
 const PAUSE_INTERVAL: Duration = Duration::from_millis(100);
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
-/// Reading waits for a discovery, so one must not take long.
+/// Reading waits for a discovery, so one takes longer only after another has failed.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
 const FIXED: [(&str, &str); 4] = [
@@ -67,6 +67,7 @@ pub(crate) struct KafkaFeed {
     topics: HashMap<String, BTreeMap<i32, Partition>>,
     /// `None` before the first.
     discovery_time: Option<Instant>,
+    has_discovery_failed: bool,
     progress: InputProgress,
 }
 
@@ -107,6 +108,7 @@ impl KafkaFeed {
             is_known: false,
             topics: HashMap::new(),
             discovery_time: None,
+            has_discovery_failed: false,
             progress,
         })
     }
@@ -170,12 +172,18 @@ impl KafkaFeed {
             let (low, end_offset) = self.consumer.fetch_watermarks(topic, *id, REQUEST_TIMEOUT)?;
             let next_offset = match self.offsets.topics.get(topic) {
                 // All of a partition that was added to a known topic is the job's to read.
-                Some(known) => known.get(id).copied().unwrap_or(0),
+                Some(known) => known.get(id).copied().unwrap_or_else(|| {
+                    tracing::warn!(
+                        "topic {topic} has the new partition {id}; a key that moves there may get \
+                         its changes out of order"
+                    );
+                    0
+                }),
                 None => self.start_offset(topic, *id, start, [low, end_offset])?,
             };
             list.add_partition_offset(topic, *id, Offset::Offset(next_offset))?;
             let name = format!("topic {topic}, partition {id}").into();
-            let input = Input { name, is_partition: true, has_siblings: false };
+            let input = Input { name, topic: Some(topic.as_str().into()), has_siblings: false };
             partitions.push(Partition { input, next_offset, end_offset });
         }
         if !ids.is_empty() {
@@ -278,9 +286,13 @@ impl KafkaFeed {
                 return Ok(());
             }
             Some(_) => {
-                let ids = self.partition_ids(DISCOVERY_TIMEOUT);
-                if let Err(error) = ids.and_then(|ids| self.assign(ids, KafkaStart::Earliest)) {
-                    tracing::debug!("Kafka: no new partitions were found: {error}");
+                let is_retry = self.has_discovery_failed;
+                let ids =
+                    self.partition_ids(if is_retry { REQUEST_TIMEOUT } else { DISCOVERY_TIMEOUT });
+                let found = ids.and_then(|ids| self.assign(ids, KafkaStart::Earliest));
+                self.has_discovery_failed = found.is_err();
+                if let Some(error) = found.err().filter(|_| is_retry) {
+                    tracing::warn!("Kafka: new partitions cannot be looked for: {error}");
                 }
             }
         }

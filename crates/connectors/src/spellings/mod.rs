@@ -2,7 +2,8 @@
 //!
 //! Some texts have two readings: `1,234` and `02/03/2026`. A flag chooses, or else the column's
 //! other values do, as `59,00` and `13/03/2026` have only one. If neither does, that is an error.
-//! The one assumption is that `1.234` is the plain number, unless the file has decimal commas.
+//! The one assumption is that `1.234` is the plain number, unless the file has decimal commas or
+//! semicolons.
 
 mod date;
 mod number;
@@ -96,6 +97,10 @@ impl Spellings {
             evidence: Vec::new(),
             has_decimal_commas: false,
         }
+    }
+
+    pub(crate) fn note_delimiter(&mut self, delimiter: Option<u8>) {
+        self.has_decimal_commas |= delimiter == Some(b';');
     }
 
     /// A value that has no reading stays as it is, for the cast to refuse.

@@ -67,3 +67,48 @@ fn schemas_add_and_widen_columns_and_any_other_change_is_refused() {
     shell.ok(&format!("{command} --column n=BIGINT"));
     assert_eq!(shell.rows("t")[2], "3,4,");
 }
+
+#[test]
+fn a_value_that_an_inferred_type_would_change_is_refused() {
+    let shell = Shell::new();
+    let save =
+        |row: &str| shell.save("e.json", format!(r#"{{"op":"c","after":{{"id":1,{row}}}}}"#));
+    save(r#""n":7,"yes":true,"w":0.25,"large":99999999999999.99"#)
+        .ok(&format!("ingest t e.json {NEW}"));
+    assert_eq!(shell.rows("t"), ["1,7,true,0.25,99999999999999.99"]);
+    let command = format!("ingest t e.json {DEBEZIUM}");
+    for row in [r#""n":"00123""#, r#""n":"1e3""#, r#""yes":"yes""#, r#""w":9007199254740993.0"#] {
+        save(row).exits(
+            &command,
+            1,
+            &["line 1", row.split(':').next().unwrap(), "alter the column"],
+        );
+    }
+    save(r#""n":"8","w":0.10000000000000001"#).ok(&command);
+    assert_eq!(shell.rows("t"), ["1,8,,0.1,"]);
+}
+
+#[test]
+fn a_wider_column_does_not_rescale_values_without_a_schema() {
+    let times = [json!(1704067200000i64), json!("2024-01-01 00:00:00.123456")];
+    for (kind, values) in [("DECIMAL(9,2)", [json!("BOI="), json!(1.125)]), ("TIMESTAMP(3)", times)]
+    {
+        let shell = Shell::new();
+        shell.create(&format!("id INT, v {kind}"), CREATE);
+        shell.save_events("e.json", values.map(|v| insert(json!({"id": 1, "v": v}))));
+        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 1, &["line 1", "\"v\"", "--column"]);
+    }
+}
+
+#[test]
+fn text_that_another_writer_stored_settles_an_untyped_column() {
+    let shell = Shell::new();
+    shell
+        .save_events("e.json", [insert(json!({"id": 1, "z": null}))])
+        .ok(&format!("ingest t e.json {NEW}"));
+    shell.save("a.csv", "id,z\n2,00123\n").ok("ingest t a.csv");
+    shell
+        .save_events("e.json", [insert(json!({"id": 3, "z": 5}))])
+        .ok(&format!("ingest t e.json {NEW}"));
+    assert_eq!(shell.rows("t"), ["1,", "2,00123", "3,5"]);
+}

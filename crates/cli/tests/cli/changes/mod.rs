@@ -3,6 +3,7 @@
 mod debezium;
 mod evolution;
 mod mysql;
+mod old_rows;
 mod routing;
 mod unchanged_values;
 

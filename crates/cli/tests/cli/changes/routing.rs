@@ -46,3 +46,21 @@ fn a_job_of_many_tables_leaves_idle_ones_alone_and_notices_a_rollback() {
     shell.ok("rollback a --snapshot 1");
     shell.save_events("in/3.json", [insert("a", 3)]).exits(&command, 3, &["rolled back"]);
 }
+
+#[test]
+fn tables_share_one_only_as_shards_and_a_job_remembers_them() {
+    let (shell, mut audit) = (Shell::new(), insert("a", 1));
+    audit["source"]["schema"] = json!("audit");
+    let command = format!("ingest {{table}} in {NEW} --job j");
+    shell.save_events("in/1.json", [insert("a", 1)]).ok(&command);
+    shell.save_events("in/2.json", [audit]);
+    for flags in ["", "--source-table a"] {
+        shell.exits(&format!("{command} {flags}"), 1, &["shop.public.a", "shop.audit.a"]);
+    }
+    shell.ok(&format!("{command} --source-table *.a"));
+
+    let truncation = json!({"op": "t", "source": insert("a_2", 0)["source"]});
+    shell.save_events("e.json", [insert("a_1", 1), truncation]);
+    let command = format!("ingest shards e.json {NEW} --source-table a_* --on-truncate apply");
+    shell.exits(&command, 1, &["line 2", "another source"]);
+}

@@ -60,10 +60,10 @@ fn each_type_has_its_own_form_of_the_mark() {
         "id INT, s STRING NOT NULL, b BYTES, t ARRAY<STRING>, n ARRAY<INT>, m MAP<STRING,STRING>";
     let marks = json!({"id": 1, "s": MARK, "b": "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
         "t": [MARK], "n": MARK.as_bytes(), "m": {MARK: MARK}});
-    let row = json!({"id": 1, "s": "x", "b": "AA==", "t": [], "n": [1], "m": null});
+    let row = json!({"id": 1, "s": "x", "b": "AA==", "t": [], "n": [1], "m": {}});
     shell.create(columns, CREATE).save_events("e.json", [insert(row), update(marks)]);
     shell.ok(&format!("ingest t e.json {DEBEZIUM}"));
-    assert_eq!(shell.rows("t"), ["1,x,AA==,[],[1],"]);
+    assert_eq!(shell.rows("t"), ["1,x,AA==,[],[1],{}"]);
     shell.save_events("e.json", [update(json!({"id": 1, "s": "?"}))]);
     shell.ok(&format!("ingest t e.json {DEBEZIUM} --unavailable-value ?"));
     assert_eq!(shell.rows("t"), ["1,x,,,,"]);
@@ -76,9 +76,11 @@ fn a_value_that_is_nowhere_is_never_made_up() {
     shell.save_events("e.json", [insert(json!({"id": 1, "v": "x"})), moved]).ok(&command);
     assert_eq!(shell.rows("t"), ["2,x"]);
     shell.save_events("e.json", [insert(json!({"id": 3, "v": MARK}))]);
-    shell.exits(&command, 1, &["line 1", "\"v\"", "new key"]);
+    shell.exits(&format!("{command} --dead-letter bad"), 1, &["line 1", "\"v\"", "new key"]);
+    shell.save_events("e.json", [update(json!({"id": 2, "v": "x", "new": MARK}))]);
+    shell.exits(&command, 1, &["\"new\"", "no earlier one"]);
     shell.save_events("e.json", [update(json!({"id": 1, "v": MARK}))]);
     shell.exits(&command, 1, &["\"v\"", "\"id\" = \"1\"", "--lost-values null"]);
     shell.ok(&format!("{command} --lost-values null"));
-    assert_eq!(shell.rows("t"), ["1,", "2,x"]);
+    assert_eq!(shell.rows("t"), ["1,,", "2,x,"]);
 }

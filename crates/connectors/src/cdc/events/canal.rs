@@ -45,7 +45,7 @@ pub(super) fn parse(text: &str) -> Result<Event<'_>> {
         }
     };
     Ok(Event {
-        table: SourceTable { db: message.database, schema: None, table: message.table },
+        table: SourceTable { db: message.database, table: message.table, ..SourceTable::default() },
         schema: message.mysql_type.map(|types| SchemaText::Mysql(types.get())),
         key_names: message.pk_names,
         changes,

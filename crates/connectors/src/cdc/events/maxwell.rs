@@ -37,7 +37,7 @@ pub(super) fn parse(text: &str) -> Result<Event<'_>> {
         _ => return Err(Error::invalid_input(format!("{} is not a change", excerpt(kind)))),
     };
     Ok(Event {
-        table: SourceTable { db: message.database, schema: None, table: message.table },
+        table: SourceTable { db: message.database, table: message.table, ..SourceTable::default() },
         schema: None,
         key_names: message.primary_key_columns,
         changes: vec![change],

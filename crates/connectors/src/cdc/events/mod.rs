@@ -60,6 +60,8 @@ pub(super) struct SourceTable<'a> {
     pub schema: Option<Text<'a>>,
     #[serde(borrow, alias = "collection")]
     pub table: Option<Text<'a>>,
+    #[serde(borrow)]
+    pub connector: Option<Text<'a>>,
 }
 
 /// Borrows the text unless it has escapes, which a `Cow` in an `Option` would not.
@@ -104,6 +106,11 @@ impl SourceTable<'_> {
     pub(super) fn parts(&self) -> [Option<&str>; 3] {
         [&self.db, &self.schema, &self.table].map(|part| part.as_ref().map(|text| &*text.0))
     }
+
+    /// MySQL's log has whole rows, so a row of zeros there is no mere key.
+    pub(super) fn logs_whole_rows(&self) -> bool {
+        matches!(&self.connector, Some(Text(name)) if name == "mysql" || name == "mariadb")
+    }
 }
 
 fn is_tombstone(text: &str) -> bool {
@@ -143,7 +150,7 @@ fn overlaid<'a>(after: &Image<'a>, old: Option<JsonObject<'a>>) -> Image<'a> {
 /// For the fuzz target: parses a message in every dialect, and converts its values by its schema.
 pub(crate) fn check_message(value: &[u8], mut check: impl FnMut(Result<()>)) {
     use Dialect::*;
-    let input = super::feed::Input { name: "".into(), is_partition: true, has_siblings: false };
+    let input = super::feed::Input { name: "".into(), topic: None, has_siblings: false };
     for dialect in [Debezium, Flattened, Canal, Maxwell, Plain] {
         let parsed = dialect.parse(Message { key: b"", value, input: &input, number: 0 });
         check(parsed.and_then(|event| {

@@ -25,7 +25,7 @@ pub(super) fn parse_flattened<'a>(text: &'a str, key: &'a [u8]) -> Result<Event<
         serde_json::from_str(value.get()).ok()
     });
     Ok(Event {
-        table: SourceTable { db, schema: source_schema, table },
+        table: SourceTable { db, schema: source_schema, table, connector: None },
         schema,
         key_names: None,
         changes: vec![if is_deleted { Change::Delete(row) } else { Change::Upsert(row) }],

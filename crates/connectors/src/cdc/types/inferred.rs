@@ -2,11 +2,10 @@
 
 use alluvium_core::{Error, Result, TypeKind, excerpt};
 
-use super::{decimal, digit_counts};
+use super::{MAX_DIGIT_COUNT, decimal, digit_counts};
 use crate::cdc::Dialect;
+use crate::infer::{has_same_digits, prints_as};
 
-/// What it takes to tell any two DOUBLEs apart.
-const DOUBLE_DIGIT_COUNT: usize = 17;
 /// Later values may be larger; this many digits still fit in a word.
 const ROOMY_PRECISION: usize = 18;
 /// A number with more decimals is rarely an amount.
@@ -38,7 +37,7 @@ pub(in crate::cdc) fn kind_of_value(json: &str, dialect: Dialect) -> Option<Type
     };
     Some(match json.parse::<i64>() {
         Ok(_) => TypeKind::BigInt,
-        Err(_) if is_float && digits.significant_count <= DOUBLE_DIGIT_COUNT => TypeKind::Double,
+        Err(_) if is_float && fits_double(json) => TypeKind::Double,
         Err(_) => {
             let scale = written_scale.max(digits.scale);
             let precision = (digits.whole_count + scale).max(ROOMY_PRECISION);
@@ -54,9 +53,19 @@ pub(in crate::cdc) fn widened_for_value(kind: &TypeKind, json: &str) -> Result<O
     let is_short_integer =
         |room: usize| json.len() < room && !json.bytes().any(|b| matches!(b, b'.' | b'e' | b'E'));
     match (kind, digit_counts(kind)) {
+        _ if json.starts_with('"') && is_respelled(kind, &json[1..json.len() - 1]) => {
+            Err(Error::invalid_input(format!(
+                "{} is text, which {kind} would change; alter the column to STRING, or convert \
+                 it with --column",
+                excerpt(&json[1..json.len() - 1])
+            )))
+        }
         (_, Some((room, _))) if is_short_integer(room) => Ok(None),
         (_, Some(room)) => Ok(widened_number(kind, room, json)),
-        (TypeKind::Double, _) if json.len() >= DOUBLE_DIGIT_COUNT - 1 => check_double(json),
+        (TypeKind::Double, _) if !fits_double(json) => Err(Error::invalid_input(format!(
+            "{} has more digits than DOUBLE keeps; alter the column to a DECIMAL",
+            excerpt(json)
+        ))),
         (TypeKind::Timestamp(room @ ..6), _) if fraction_size(json) > usize::from(*room) => {
             Ok(Some(TypeKind::Timestamp(6)))
         }
@@ -84,20 +93,31 @@ fn widened_number(kind: &TypeKind, room: (usize, usize), json: &str) -> Option<T
     (overflows || (whole_count, scale) != room).then(|| decimal(whole_count + scale, scale))?
 }
 
-fn check_double(json: &str) -> Result<Option<TypeKind>> {
-    let is_rounded = match json.parse::<i64>() {
-        Ok(integer) => integer as f64 as i128 != i128::from(integer),
-        Err(_) => {
-            Digits::of(json).is_some_and(|own| own.significant_count > DOUBLE_DIGIT_COUNT + 1)
+/// Whether a string would not come back from a column of numbers or truth values as it went in.
+fn is_respelled(kind: &TypeKind, text: &str) -> bool {
+    match kind {
+        TypeKind::Boolean => !matches!(text, "true" | "false"),
+        TypeKind::TinyInt | TypeKind::SmallInt | TypeKind::Int | TypeKind::BigInt => {
+            text.contains(|c: char| c.is_ascii_digit())
+                && !text.parse::<i64>().is_ok_and(|number| number.to_string() == text)
         }
-    };
-    match is_rounded {
-        true => Err(Error::invalid_input(format!(
-            "{} has more digits than DOUBLE keeps; alter the column to a DECIMAL",
-            excerpt(json)
-        ))),
-        false => Ok(None),
+        TypeKind::Float | TypeKind::Double => matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]),
+        _ => false,
     }
+}
+
+/// A number fits if it is some double's, printed with as few digits as will do or with more.
+fn fits_double(json: &str) -> bool {
+    let unsigned = json.trim_start_matches('-');
+    let Some(double) = (json.len() > f64::DIGITS as usize).then(|| unsigned.parse().ok()).flatten()
+    else {
+        return true;
+    };
+    prints_as(double, unsigned)
+        || Digits::of(unsigned).is_some_and(|digits| {
+            let precision = digits.significant_count.clamp(1, MAX_DIGIT_COUNT) - 1;
+            has_same_digits(&format!("{double:.precision$e}"), unsigned)
+        })
 }
 
 /// The digits after the seconds of a timestamp in a JSON string, up to the last that is not zero.

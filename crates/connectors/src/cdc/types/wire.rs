@@ -1,6 +1,7 @@
 //! From a JSON value to the text that the table's cast reads.
 
 use std::borrow::Cow;
+use std::mem::discriminant;
 
 use alluvium_core::cast::text::{JsonObject, json_text};
 use alluvium_core::{Error, Result, TypeKind, excerpt};
@@ -40,6 +41,8 @@ pub(in crate::cdc) enum Wire {
     Array(Box<Wire>),
     Map(Box<[Wire; 2]>),
     Row(IndexMap<String, Wire>),
+    /// The column's scale or unit has changed, and the source's may not have.
+    Unsettled(Box<Wire>),
 }
 
 #[derive(Deserialize)]
@@ -84,6 +87,19 @@ impl Wire {
         }
     }
 
+    /// For a column that has had other types.
+    pub(in crate::cdc) fn after(self, mut earlier: impl Iterator<Item = Self>) -> Self {
+        let is_alike = |other: &Self| discriminant(other) == discriminant(&self);
+        match self {
+            Self::Decimal(_) | Self::DecimalOrText(_) | Self::Time(_) | Self::Timestamp(_)
+                if earlier.any(|own| is_alike(&own) && own != self) =>
+            {
+                Self::Unsettled(self.into())
+            }
+            _ => self,
+        }
+    }
+
     pub(super) fn array(element: Self) -> Self {
         if element == Self::Plain { element } else { Self::Array(element.into()) }
     }
@@ -119,6 +135,14 @@ impl Wire {
     ) -> Result<Option<Cow<'a, str>>> {
         let count = if first_byte == b'"' { None } else { text.parse::<i64>().ok() };
         let decoded = match (self, first_byte, count) {
+            (Self::Unsettled(wire), ..) => {
+                let decoded = wire.decode(text.clone(), first_byte, options)?;
+                let is_guess = match **wire {
+                    Self::Time(_) | Self::Timestamp(_) => count.is_some(),
+                    _ => first_byte == b'"' && decoded.as_ref() != Some(&text),
+                };
+                return if is_guess { Err(unsettled(&text)) } else { Ok(decoded) };
+            }
             (Self::Date, _, Some(days)) => return temporal::of_days(days, options),
             (&Self::Time(Some(unit)), _, Some(ticks)) => {
                 return temporal::of_time_ticks(ticks, unit);
@@ -209,6 +233,14 @@ fn bad(text: &str, expected: &str) -> Error {
 fn ambiguous_decimal(text: &str) -> Error {
     Error::unsupported(format!(
         "{} is both a number and base64; pass --decimal-encoding base64 or text",
+        excerpt(text)
+    ))
+}
+
+fn unsettled(text: &str) -> Error {
+    Error::unsupported(format!(
+        "{} has no scale or unit of its own, and the column's has changed; if the source's is now \
+         the same, confirm the type with --column",
         excerpt(text)
     ))
 }
