@@ -71,6 +71,10 @@ impl KeyEncoder {
         &self.layout
     }
 
+    pub(crate) fn fits_word(&self) -> bool {
+        self.key_converter.is_none()
+    }
+
     pub(crate) fn encode(&self, run_batch: RunBatch) -> Result<KeyedBatch> {
         let records = &run_batch.records;
         let sequence_columns =

@@ -13,6 +13,10 @@
 //! newer one. Each key's few records are therefore sorted afterwards, giving
 //! `[1·2 1·7] [2·3] [4·1 4·9]`. From key 5 on only C has records, and they leave as a slice of
 //! its batch, with no comparison per row and no copy.
+//!
+//! Among many runs the tree is slow, as each of its matches waits for the one before. So where a
+//! key fits in a word, all keys below the first end of a batch are radix-sorted at once, and the
+//! tree only takes the merge across that end.
 
 use std::sync::Arc;
 
@@ -27,6 +31,8 @@ use crate::run_reader::{Origin, RunBatch, RunReader};
 const MAX_CHUNK_LOAD_COUNT: usize = 8;
 /// A shorter stretch is cheaper to interleave than to hand over alone.
 const MIN_STRETCH_ROW_COUNT: usize = 512;
+/// With fewer, the tree is as fast as sorting.
+const MIN_SORTED_RUN_COUNT: usize = 4;
 
 pub(crate) struct Merge {
     encoder: Arc<KeyEncoder>,
@@ -127,7 +133,8 @@ impl Merge {
         self.cursors.iter_mut().enumerate().for_each(|(slot, cursor)| cursor.slot = slot);
         let capacity = self.cursors[0].batch.row_count() * MAX_CHUNK_LOAD_COUNT;
         let mut groups = Interleaved::new(batches, capacity);
-        let (mut load_count, mut is_ending) = (0, false);
+        let (mut load_count, mut is_ending, mut sorted_load_count) = (0, false, 0);
+        self.sort_window(&mut groups, &mut tree);
         loop {
             let cursor = &mut self.cursors[tree.winner()];
             let (word, slot, row) = (cursor.word, cursor.slot, cursor.row);
@@ -156,8 +163,41 @@ impl Merge {
                 if is_ending {
                     break;
                 }
+                if std::mem::replace(&mut sorted_load_count, load_count) < load_count {
+                    self.sort_window(&mut groups, &mut tree);
+                }
             }
         }
         Ok(KeyGroups::Interleaved(groups))
+    }
+
+    /// Takes the keys that are below every batch's last, and so have all their records at hand.
+    fn sort_window(&mut self, groups: &mut Interleaved, tree: &mut LoserTree) {
+        if self.cursors.len() < MIN_SORTED_RUN_COUNT || !self.encoder.fits_word() {
+            return;
+        }
+        let lasts = self.cursors.iter().filter_map(|cursor| cursor.batch.keys.words.last());
+        let (start, end) = (self.cursors[tree.winner()].word, *lasts.min().unwrap_or(&0));
+        // The sort is stable, so most keys' records come out from oldest to newest already.
+        self.cursors.sort_by_key(|cursor| cursor.batch.sequence_numbers[cursor.row]);
+        let mut window: Vec<(u64, u32, u32)> = Vec::new();
+        for cursor in &mut self.cursors {
+            let words = &cursor.batch.keys.words[cursor.row..];
+            let row_count = words.partition_point(|&word| word < end);
+            let records = words[..row_count].iter().zip(cursor.row as u32..);
+            window.extend(records.map(|(word, row)| (word - start, cursor.slot as u32, row)));
+            cursor.advance(row_count);
+        }
+        match u16::try_from(end - start) {
+            Ok(_) => radsort::sort_by_key(&mut window, |record| record.0 as u16),
+            Err(_) => radsort::sort_by_key(&mut window, |record| record.0),
+        }
+        for group in window.chunk_by(|left, right| left.0 == right.0) {
+            groups
+                .records
+                .extend(group.iter().map(|&(_, slot, row)| (slot as usize, row as usize)));
+            groups.close_group(false);
+        }
+        *tree = self.tournament();
     }
 }
