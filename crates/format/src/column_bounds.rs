@@ -1,4 +1,5 @@
-use alluvium_core::{Datum, Result};
+use alluvium_core::options::StatsMode;
+use alluvium_core::{Datum, Result, TypeKind};
 use arrow::array::{Array, AsArray, PrimitiveArray, downcast_primitive_array};
 use arrow::compute::{
     max, max_binary, max_boolean, max_string, min, min_binary, min_boolean, min_string,
@@ -10,6 +11,29 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType as ArrowType};
 pub(crate) struct ColumnBounds {
     pub range: Option<(Datum, Datum)>,
     pub null_count: Option<i64>,
+}
+
+impl ColumnBounds {
+    /// The range that covers all of these.
+    pub(crate) fn span(ranges: impl IntoIterator<Item = (Datum, Datum)>) -> Option<(Datum, Datum)> {
+        ranges.into_iter().reduce(|all, next| (all.0.min(next.0), all.1.max(next.1)))
+    }
+
+    /// What `mode` keeps of a range, which is nothing if its maximum cannot be cut.
+    pub(crate) fn shortened(
+        range: &(Datum, Datum),
+        kind: &TypeKind,
+        mode: StatsMode,
+    ) -> Option<(Datum, Datum)> {
+        match (mode, range) {
+            (StatsMode::None | StatsMode::Counts, _) => None,
+            (StatsMode::Truncate(length), (Datum::Bytes(min), Datum::Bytes(max))) => {
+                let truncate = if kind.is_string() { truncate_strings } else { truncate_binaries };
+                truncate(min, max, length).map(|(min, max)| (Datum::Bytes(min), Datum::Bytes(max)))
+            }
+            _ => Some(range.clone()),
+        }
+    }
 }
 
 /// Gathers a column's bounds from its values, for the formats whose encoders do not.
@@ -26,9 +50,7 @@ impl BoundsCollector {
 
     pub(crate) fn merge(&mut self, other: Self) {
         self.null_count += other.null_count;
-        let widen =
-            |all: (Datum, Datum), next: (Datum, Datum)| (all.0.min(next.0), all.1.max(next.1));
-        self.range = self.range.take().into_iter().chain(other.range).reduce(widen);
+        self.range = ColumnBounds::span(self.range.take().into_iter().chain(other.range));
     }
 
     /// Readers disagree on where NaN sorts, so a column with one keeps no range.
@@ -67,4 +89,53 @@ fn primitive_range<T: ArrowPrimitiveType>(
     let (first, second) = (Datum::from_array(&ends, 0)?, Datum::from_array(&ends, 1)?);
     // Arrow puts a NaN with its sign bit set first, and Paimon last.
     Ok(Some(if first <= second { (first, second) } else { (second, first) }))
+}
+
+type ByteRange = (Vec<u8>, Vec<u8>);
+
+fn truncate_strings(min: &[u8], max: &[u8], length: usize) -> Option<ByteRange> {
+    let chars =
+        |bytes| Some(str::from_utf8(bytes).ok()?.chars().take(length + 1).collect::<Vec<_>>());
+    let next = |unit: char| (unit..=char::MAX).nth(1);
+    let (min, max) = truncate(chars(min)?, chars(max)?, length, next)?;
+    Some((String::from_iter(min).into_bytes(), String::from_iter(max).into_bytes()))
+}
+
+fn truncate_binaries(min: &[u8], max: &[u8], length: usize) -> Option<ByteRange> {
+    let start = |bytes: &[u8]| bytes[..bytes.len().min(length + 1)].to_vec();
+    truncate(start(min), start(max), length, |byte| byte.checked_add(1))
+}
+
+/// A shortened maximum has its last unit raised, so that it still bounds what was cut off.
+fn truncate<T: Copy>(
+    mut min: Vec<T>,
+    mut max: Vec<T>,
+    length: usize,
+    next: impl Fn(T) -> Option<T>,
+) -> Option<(Vec<T>, Vec<T>)> {
+    min.truncate(length);
+    if max.len() > length {
+        let (position, raised) = (0..length).rev().find_map(|at| Some((at, next(max[at])?)))?;
+        max.truncate(position);
+        max.push(raised);
+    }
+    Some((min, max))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shortened_maximum_still_bounds_the_value() {
+        let strings = |max: &str| {
+            truncate_strings("äbc".as_bytes(), max.as_bytes(), 2)
+                .map(|(min, max)| [min, max].map(|bytes| String::from_utf8(bytes).unwrap()))
+        };
+        assert_eq!(strings("öx").unwrap(), ["äb", "öx"]);
+        assert_eq!(strings("öxy").unwrap(), ["äb", "öy"]);
+        assert_eq!(strings("ö\u{d7ff}y").unwrap()[1], "ö\u{e000}");
+        assert_eq!(strings("x\u{10ffff}y").unwrap()[1], "y");
+        assert_eq!(truncate_binaries(&[0], &[255, 255, 1], 2), None);
+    }
 }

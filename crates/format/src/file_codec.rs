@@ -70,14 +70,14 @@ pub(crate) trait SelectableBatches: FileBatches {
     fn into_lanes(self: Box<Self>, count: usize) -> Vec<Box<dyn FileBatches>>;
 }
 
-/// Parquet shortens bounds that are longer than `max_bound_size_bytes`.
+/// Parquet shortens bounds that are longer than `max_bound_length` characters or bytes.
 pub(crate) fn create(
     format: FileFormat,
     file: NewFile,
-    max_bound_size_bytes: Option<usize>,
+    max_bound_length: Option<usize>,
 ) -> Result<Box<dyn FileWriter>> {
     Ok(match format {
-        FileFormat::Parquet => Box::new(ParquetWriter::create(file, max_bound_size_bytes)?),
+        FileFormat::Parquet => Box::new(ParquetWriter::create(file, max_bound_length)?),
         FileFormat::Avro => Box::new(AvroWriter::create(file)?),
         #[cfg(feature = "orc")]
         FileFormat::Orc => Box::new(OrcWriter::create(file)?),

@@ -4,6 +4,7 @@
 //! options and live files.
 
 mod avro_file;
+mod byte_values;
 mod checked_zstd;
 mod column_bounds;
 mod consumer_store;
@@ -12,6 +13,7 @@ mod data_file;
 mod deletion_vectors;
 mod file_codec;
 mod file_index;
+mod gather;
 mod hash_index;
 mod manifest;
 mod member_ids;
@@ -40,6 +42,7 @@ pub use data_file::{
 };
 pub use deletion_vectors::{DeletionVector, DeletionVectors};
 pub use file_index::FileIndex;
+pub use gather::take_rows;
 pub use hash_index::HashIndexFiles;
 pub use manifest::{
     EntryKind, IndexFiles, LiveFile, LiveFiles, ManifestEntry, ManifestListRef, ManifestMeta,

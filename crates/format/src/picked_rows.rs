@@ -5,13 +5,18 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch, interleave};
 
+use crate::gather::interleave_rows;
+
 /// Gathering this many rows at a time keeps a column in cache until it is encoded.
 const PIECE_ROW_COUNT: usize = 4096;
 
 /// The bytes of a batch's own rows, whatever larger buffers it is a slice of.
 pub fn batch_size_bytes(batch: &RecordBatch) -> usize {
-    let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default();
-    batch.columns().iter().map(size).sum()
+    batch.columns().iter().map(column_size_bytes).sum()
+}
+
+fn column_size_bytes(column: &ArrayRef) -> usize {
+    column.to_data().get_slice_memory_size().unwrap_or_default()
 }
 
 /// Rows chosen from several batches, in their new order, and not copied yet.
@@ -109,8 +114,17 @@ impl PickedRows {
         })
     }
 
-    /// One column of up to `max_count` picks, spread evenly.
-    pub fn sample(&self, column: usize, max_count: usize) -> Result<ArrayRef> {
+    /// One column of up to `max_count` picks, spread evenly; fewer if its values are large.
+    pub fn sample(
+        &self,
+        column: usize,
+        max_count: usize,
+        max_size_bytes: usize,
+    ) -> Result<ArrayRef> {
+        let columns = self.batches.iter().map(|batch| batch.column(column));
+        let (size_bytes, row_count) = columns
+            .fold((1, 0), |(size, count), own| (size + column_size_bytes(own), count + own.len()));
+        let max_count = (max_size_bytes * row_count / size_bytes).clamp(1, max_count);
         let picks = (0..self.row_count()).step_by(self.row_count().div_ceil(max_count).max(1));
         if let Some(values) = self.replacement(column) {
             return Ok(interleave(&[values], &picks.map(|pick| (0, pick)).collect::<Vec<_>>())?);
@@ -143,7 +157,7 @@ impl PickedRows {
     ) -> Result<ArrayRef> {
         match (self.replacement(column), &self.positions) {
             (Some(values), _) => Ok(values.slice(picks.start, picks.len())),
-            (None, Some(positions)) => Ok(interleave(sources, &positions[picks])?),
+            (None, Some(positions)) => interleave_rows(sources, &positions[picks]),
             (None, None) => Ok(self.batches[0].column(column).slice(picks.start, picks.len())),
         }
     }

@@ -1,10 +1,9 @@
 use std::sync::Arc;
 
 use alluvium_core::Result;
-use alluvium_format::RecordLayout;
+use alluvium_format::{RecordLayout, take_rows};
 use alluvium_mergetree::buffering_order;
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, UInt32Array};
-use arrow::compute::take;
 use arrow::datatypes::Int64Type;
 
 use crate::Gaps;
@@ -30,12 +29,12 @@ impl NewRecords {
             return Self::copy_in_order(layout, values, rows, kinds);
         };
         let first_key = &values[key_column - RecordLayout::FIRST_VALUE];
-        let order = UInt32Array::from(buffering_order(&take(first_key, rows, None)?));
-        let rows = take(rows, &order, None)?;
+        let order = UInt32Array::from(buffering_order(&take_rows(first_key, rows)?));
+        let rows: UInt32Array = order.unary(|arrival| rows.value(arrival as usize));
         let arrivals: Int64Array = order.unary(i64::from);
-        let mut columns = vec![Arc::new(arrivals) as ArrayRef, take(kinds, &order, None)?];
+        let mut columns = vec![Arc::new(arrivals) as ArrayRef, take_rows(kinds, &order)?];
         for column in values {
-            columns.push(take(column, &rows, None)?);
+            columns.push(take_rows(column, &rows)?);
         }
         Ok(Self { batch: RecordBatch::try_new(layout.schema().clone(), columns)?, gaps: None })
     }
@@ -52,7 +51,7 @@ impl NewRecords {
             columns.push(if rows.len() == column.len() {
                 column.clone()
             } else {
-                take(column, rows, None)?
+                take_rows(column, rows)?
             });
         }
         Ok(Self { batch: RecordBatch::try_new(layout.schema().clone(), columns)?, gaps: None })

@@ -216,7 +216,7 @@ impl RollingWriter {
                 Compression::Zstd
             },
         };
-        let writer = file_codec::create(format, file, self.max_bound_size_bytes())?;
+        let writer = file_codec::create(format, file, self.max_bound_length())?;
         let min_key = self.key_at(rows, first_pick)?;
         let first_number =
             rows.column(RecordLayout::SEQUENCE_NUMBER, first_pick..first_pick + 1)?;
@@ -238,12 +238,12 @@ impl RollingWriter {
     }
 
     /// Parquet must keep one character more than the manifest does, so that it shows a cut.
-    fn max_bound_size_bytes(&self) -> Option<usize> {
+    fn max_bound_length(&self) -> Option<usize> {
         let columns = 0..self.store.schema().fields.len();
         let modes = columns.map(|column| self.stats.mode(column, self.level));
         modes.chain([KEY_STATS_MODE]).try_fold(0, |longest, mode| match mode {
             StatsMode::Full => None,
-            StatsMode::Truncate(length) => Some(longest.max(4 * (length + 2))),
+            StatsMode::Truncate(length) => Some(longest.max(length + 2)),
             StatsMode::None | StatsMode::Counts => Some(longest),
         })
     }

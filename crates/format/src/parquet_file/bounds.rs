@@ -19,12 +19,7 @@ impl ColumnBounds {
             chunks.clone().filter(|chunk| null_count(chunk) != Some(chunk.num_values()));
         let ranges: Option<Vec<_>> =
             with_values.map(|chunk| range(kind, chunk.statistics()?)).collect();
-        let widen =
-            |all: (Datum, Datum), next: (Datum, Datum)| (all.0.min(next.0), all.1.max(next.1));
-        Self {
-            range: ranges.and_then(|ranges| ranges.into_iter().reduce(widen)),
-            null_count: chunks.map(null_count).sum(),
-        }
+        Self { range: ranges.and_then(Self::span), null_count: chunks.map(null_count).sum() }
     }
 }
 

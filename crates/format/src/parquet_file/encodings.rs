@@ -3,73 +3,75 @@
 //! Trying a dictionary on every column, as Parquet writers do by default, costs more than all
 //! other encoding work when most columns have too many distinct values for one.
 
-use std::collections::HashSet;
-
+use alluvium_core::Result;
 use alluvium_core::options::{Compression, FileOptions};
 use arrow::array::{Array, ArrayRef};
 use arrow::row::{RowConverter, SortField};
+use foldhash::HashSet;
 use parquet::basic::{Compression as Codec, Encoding, Type as Physical, ZstdLevel};
-use parquet::errors::Result;
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
-use parquet::schema::types::ColumnDescriptor;
 
 pub(super) const SAMPLE_ROW_COUNT: usize = 512;
 /// A reader holds one page of every column, so wide tables get smaller pages.
 const PAGES_SIZE_BYTES: usize = 4 << 20;
 
-pub(super) fn file_properties(
-    options: &FileOptions,
-    compression: Compression,
-    leaf_count: usize,
-    max_bound_size_bytes: Option<usize>,
-) -> Result<WriterPropertiesBuilder> {
-    let codec = match compression {
-        Compression::None => Codec::UNCOMPRESSED,
-        Compression::Snappy => Codec::SNAPPY,
-        Compression::Gzip => Codec::GZIP(Default::default()),
-        Compression::Lz4 => Codec::LZ4_RAW,
-        Compression::Zstd => Codec::ZSTD(ZstdLevel::try_new(options.zstd_level)?),
-    };
-    let page_size_bytes = (PAGES_SIZE_BYTES / leaf_count).clamp(16 << 10, 1 << 20);
-    Ok(WriterProperties::builder()
-        .set_compression(codec)
-        .set_dictionary_enabled(options.dictionary_encoding)
-        .set_data_page_size_limit(page_size_bytes)
-        .set_dictionary_page_size_limit(page_size_bytes)
-        .set_statistics_truncate_length(max_bound_size_bytes))
+/// What holds for every column of a file.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Settings {
+    pub codec: Codec,
+    pub page_size_bytes: usize,
+    pub max_bound_length: Option<usize>,
 }
 
-/// Sets up one leaf column. Only flat columns have a `sample`: old Java readers know the delta
-/// encodings for those alone.
-pub(super) fn choose(
-    properties: WriterPropertiesBuilder,
-    column: &ColumnDescriptor,
-    sample: Option<&ArrayRef>,
-    options: &FileOptions,
-) -> Result<WriterPropertiesBuilder> {
-    let path = column.path().clone();
-    if column.physical_type() == Physical::INT96 {
-        // Bounds of the disguise's bytes would be wrong for timestamps.
-        let properties =
-            properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::None);
-        return Ok(properties.set_column_dictionary_enabled(path, false));
+/// How one column of a row group is encoded.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Choice {
+    pub has_dictionary: bool,
+    /// Without a dictionary, or once that is full.
+    pub encoding: Encoding,
+}
+
+impl Settings {
+    pub(super) fn new(
+        options: &FileOptions,
+        compression: Compression,
+        leaf_count: usize,
+        max_bound_length: Option<usize>,
+    ) -> parquet::errors::Result<Self> {
+        let codec = match compression {
+            Compression::None => Codec::UNCOMPRESSED,
+            Compression::Snappy => Codec::SNAPPY,
+            Compression::Gzip => Codec::GZIP(Default::default()),
+            Compression::Lz4 => Codec::LZ4_RAW,
+            Compression::Zstd => Codec::ZSTD(ZstdLevel::try_new(options.zstd_level)?),
+        };
+        let page_size_bytes = (PAGES_SIZE_BYTES / leaf_count).clamp(16 << 10, 1 << 20);
+        Ok(Self { codec, page_size_bytes, max_bound_length })
     }
-    let Some(sample) = sample else { return Ok(properties) };
-    let delta = match column.physical_type() {
-        _ if !options.delta_encoding => None,
-        Physical::INT32 | Physical::INT64 => Some(Encoding::DELTA_BINARY_PACKED),
-        Physical::BYTE_ARRAY => Some(Encoding::DELTA_LENGTH_BYTE_ARRAY),
-        _ => None,
-    };
-    // Deltas pack integers about as well as a dictionary does, and much faster.
-    let use_dictionary = options.dictionary_encoding
-        && delta != Some(Encoding::DELTA_BINARY_PACKED)
-        && repeats_often(sample)?;
-    let properties = properties.set_column_dictionary_enabled(path.clone(), use_dictionary);
-    Ok(match delta {
-        Some(encoding) => properties.set_column_encoding(path, encoding),
-        None => properties,
-    })
+}
+
+impl Choice {
+    /// Old Java readers know the delta encodings for flat columns alone.
+    pub(super) fn for_nested(options: &FileOptions) -> Self {
+        Self { has_dictionary: options.dictionary_encoding, encoding: Encoding::PLAIN }
+    }
+
+    pub(super) fn for_flat(
+        physical: Physical,
+        sample: impl FnOnce() -> Result<ArrayRef>,
+        options: &FileOptions,
+    ) -> Result<Self> {
+        let encoding = match physical {
+            _ if !options.delta_encoding => Encoding::PLAIN,
+            Physical::INT32 | Physical::INT64 => Encoding::DELTA_BINARY_PACKED,
+            Physical::BYTE_ARRAY => Encoding::DELTA_LENGTH_BYTE_ARRAY,
+            _ => Encoding::PLAIN,
+        };
+        // Deltas pack integers about as well as a dictionary does, and much faster.
+        let has_dictionary = options.dictionary_encoding
+            && encoding != Encoding::DELTA_BINARY_PACKED
+            && repeats_often(&sample()?)?;
+        Ok(Self { has_dictionary, encoding })
+    }
 }
 
 /// With an eighth of a 512-row sample repeated, a column has at most some 2,000 distinct values.

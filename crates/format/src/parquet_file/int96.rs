@@ -9,8 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, make_array};
 use arrow::datatypes::{DataType, FieldRef, TimeUnit, TimestampNanosecondType};
 use parquet::basic::Type as Physical;
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::schema::types::{ColumnDescPtr, Type, TypePtr};
+use parquet::schema::types::{Type, TypePtr};
 
 const SIZE_BYTES: i32 = 12;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
@@ -70,20 +69,4 @@ fn encode(array: &ArrayRef) -> Result<ArrayRef> {
         bytes.extend((day as i32).to_le_bytes());
     }
     Ok(Arc::new(FixedSizeBinaryArray::try_new(SIZE_BYTES, bytes.into(), array.nulls().cloned())?))
-}
-
-/// The metadata of a chunk that was written in disguise, under its real column.
-pub(super) fn reveal_chunk(
-    chunk: &ColumnChunkMetaData,
-    column: ColumnDescPtr,
-) -> Result<ColumnChunkMetaData> {
-    ColumnChunkMetaData::builder(column)
-        .set_compression(chunk.compression())
-        .set_encodings_mask(*chunk.encodings_mask())
-        .set_num_values(chunk.num_values())
-        .set_total_compressed_size(chunk.compressed_size())
-        .set_total_uncompressed_size(chunk.uncompressed_size())
-        .set_data_page_offset(chunk.data_page_offset())
-        .set_dictionary_page_offset(chunk.dictionary_page_offset())
-        .build()
 }

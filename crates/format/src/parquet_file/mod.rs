@@ -1,13 +1,16 @@
 //! Parquet as Java Paimon writes and expects it.
 
 mod bounds;
-mod checksums;
 mod encodings;
+mod flat;
+mod general;
 mod int96;
+mod pages;
 mod pruning;
 mod reader;
 mod schema;
 mod writer;
 
 pub use reader::{ParquetBatches, ParquetFile};
+use writer::ColumnEncoder;
 pub(crate) use writer::ParquetWriter;

@@ -1,0 +1,70 @@
+//! Strings and binaries alike, as their offsets and bytes.
+
+use std::ops::Range;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::DataType;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ByteValues<'a> {
+    /// One more than there are values.
+    pub offsets: &'a [i32],
+    pub bytes: &'a [u8],
+}
+
+impl<'a> ByteValues<'a> {
+    /// Of a `Utf8` or `Binary` array, with whatever stands in place of its nulls.
+    pub(crate) fn of(array: &'a dyn Array) -> Self {
+        let (offsets, bytes) = match array.data_type() {
+            DataType::Utf8 => {
+                (array.as_string().value_offsets(), array.as_string::<i32>().values())
+            }
+            _ => (array.as_binary().value_offsets(), array.as_binary::<i32>().values()),
+        };
+        Self { offsets, bytes }
+    }
+
+    #[inline]
+    pub(crate) fn place(self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+
+    pub(crate) fn places(self) -> impl Iterator<Item = Range<usize>> {
+        self.offsets.array_windows().map(|&[start, end]| start as usize..end as usize)
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = &'a [u8]> {
+        self.places().map(|place| &self.bytes[place])
+    }
+
+    /// The values end to end. A slice of an array has other bytes around them.
+    pub(crate) fn used_bytes(self) -> &'a [u8] {
+        &self.bytes[self.offsets[0] as usize..self.offsets[self.offsets.len() - 1] as usize]
+    }
+
+    /// A value's first eight bytes, as a number that never contradicts the order of values.
+    #[inline]
+    fn leading_word(self, place: Range<usize>) -> u64 {
+        let word = match self.bytes[place.start..].first_chunk() {
+            Some(word) => *word,
+            None => std::array::from_fn(|at| self.bytes.get(place.start + at).map_or(0, |b| *b)),
+        };
+        u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * place.len().min(8) as u32)
+    }
+}
+
+/// The least and the greatest. Most values are told from both by their leading word.
+pub(crate) fn range_of(values: ByteValues<'_>) -> Option<(&[u8], &[u8])> {
+    let mut keyed =
+        values.places().map(|place| (values.leading_word(place.clone()), &values.bytes[place]));
+    let first = keyed.next()?;
+    let (mut min, mut max) = (first, first);
+    for value in keyed {
+        if value > max {
+            max = value;
+        } else if value < min {
+            min = value;
+        }
+    }
+    Some((min.1, max.1))
+}

@@ -1,0 +1,99 @@
+//! Parquet's ways to pack integers: as deltas, and in runs of a fixed width.
+
+use arrow::array::ArrowNativeTypeOp;
+
+use crate::varint;
+
+/// So many values of any width fill whole words.
+const GROUP_COUNT: usize = 64;
+const GROUPS_PER_BLOCK: usize = 4;
+const BLOCK_COUNT: usize = GROUP_COUNT * GROUPS_PER_BLOCK;
+/// Other writers' packed runs have a header of one byte, and readers size their buffers for that.
+const MAX_RUN_COUNT: usize = 7 * GROUP_COUNT;
+
+fn width_of(bits: u64) -> u32 {
+    u64::BITS - bits.leading_zeros()
+}
+
+fn push_group(output: &mut Vec<u8>, group: &[u64; GROUP_COUNT], width: u32) {
+    let (mut word, mut filled) = (0, 0);
+    for &value in group {
+        word |= value << filled;
+        filled += width;
+        if filled >= u64::BITS {
+            output.extend_from_slice(&word.to_le_bytes());
+            filled -= u64::BITS;
+            word = value.unbounded_shr(width - filled);
+        }
+    }
+}
+
+/// `DELTA_BINARY_PACKED`. Differences wrap at the width of `N`, as they do in readers.
+pub(super) fn push_deltas<N>(output: &mut Vec<u8>, values: &[N])
+where
+    N: ArrowNativeTypeOp + Ord + Into<i64>,
+{
+    for count in [BLOCK_COUNT, GROUPS_PER_BLOCK, values.len()] {
+        varint::push_unsigned(output, count as u128);
+    }
+    varint::push_signed(output, values.first().map_or(0, |&first| first.into()).into());
+    for start in (1..values.len()).step_by(BLOCK_COUNT) {
+        let block = &values[start - 1..values.len().min(start + BLOCK_COUNT)];
+        let deltas = || block.array_windows().map(|&[last, next]| next.sub_wrapping(last));
+        let least: i64 = deltas().fold(N::MAX_TOTAL_ORDER, Ord::min).into();
+        let mut groups = [[0; GROUP_COUNT]; GROUPS_PER_BLOCK];
+        for (slot, delta) in groups.as_flattened_mut().iter_mut().zip(deltas()) {
+            *slot = delta.into().wrapping_sub(least).cast_unsigned();
+        }
+        let widths = groups.each_ref().map(|all| width_of(all.iter().fold(0, |or, one| or | one)));
+        varint::push_signed(output, least.into());
+        output.extend(widths.map(|width| width as u8));
+        for (group, width) in groups.iter().zip(widths).filter(|(_, width)| *width > 0) {
+            push_group(output, group, width);
+        }
+    }
+}
+
+/// `RLE_DICTIONARY`, for a dictionary of `entry_count` values.
+pub(super) fn push_keys(output: &mut Vec<u8>, keys: &[u32], entry_count: usize) {
+    let width = width_of(entry_count.saturating_sub(1) as u64).max(1);
+    output.push(width as u8);
+    for run in keys.chunks(MAX_RUN_COUNT) {
+        if run.iter().all(|&key| key == run[0]) {
+            push_repeated(output, run.len(), &run[0].to_le_bytes()[..width.div_ceil(8) as usize]);
+            continue;
+        }
+        push_packed_header(output, run.len());
+        let end = output.len() + run.len().div_ceil(8) * width as usize;
+        for keys in run.chunks(GROUP_COUNT) {
+            let mut group = [0; GROUP_COUNT];
+            group.iter_mut().zip(keys).for_each(|(slot, &key)| *slot = key.into());
+            push_group(output, &group, width);
+        }
+        output.truncate(end);
+    }
+}
+
+/// A flat column's definition levels, behind their size. `validity` counts only if some rows are
+/// null.
+pub(super) fn push_levels(output: &mut Vec<u8>, row_count: usize, validity: Option<&[u8]>) {
+    let mut runs = Vec::new();
+    match validity {
+        None => push_repeated(&mut runs, row_count, &[1]),
+        Some(bits) => bits.chunks(MAX_RUN_COUNT / 8).for_each(|run| {
+            push_packed_header(&mut runs, run.len() * 8);
+            runs.extend_from_slice(run);
+        }),
+    }
+    output.extend((runs.len() as u32).to_le_bytes());
+    output.append(&mut runs);
+}
+
+fn push_repeated(output: &mut Vec<u8>, count: usize, value: &[u8]) {
+    varint::push_unsigned(output, (count as u128) << 1);
+    output.extend_from_slice(value);
+}
+
+fn push_packed_header(output: &mut Vec<u8>, count: usize) {
+    varint::push_unsigned(output, (count.div_ceil(8) as u128) << 1 | 1);
+}
