@@ -2,20 +2,20 @@
 
 use alluvium_core::Result;
 use alluvium_core::options::ManifestOptions;
-use alluvium_format::{ManifestMeta, TableStore};
+use alluvium_format::{ManifestMeta, NewManifests, TableStore};
 use indexmap::IndexMap;
 
-/// The manifests for a new base list. New files are noted in `written`.
+/// The manifests for a new base list.
 pub(crate) fn merge(
     store: &TableStore,
-    manifests: Vec<ManifestMeta>,
-    written: &mut Vec<String>,
+    manifests: &[ManifestMeta],
+    new: &mut NewManifests,
 ) -> Result<Vec<ManifestMeta>> {
     let mut merged = Vec::new();
-    for group in plan(&manifests, &store.options().manifest) {
+    for group in plan(manifests, &store.options().manifest) {
         match group {
             [only] => merged.push(only.clone()),
-            _ => merged.extend(merge_group(store, group, written)?),
+            _ => merged.extend(merge_group(store, group, new)?),
         }
     }
     Ok(merged)
@@ -48,7 +48,7 @@ fn plan<'a>(manifests: &'a [ManifestMeta], options: &ManifestOptions) -> Vec<&'a
 fn merge_group(
     store: &TableStore,
     group: &[ManifestMeta],
-    written: &mut Vec<String>,
+    new: &mut NewManifests,
 ) -> Result<Vec<ManifestMeta>> {
     let mut remaining = IndexMap::new();
     for manifest in group {
@@ -59,5 +59,5 @@ fn merge_group(
             *slot = earlier.is_none_or(|earlier| earlier.kind == entry.kind).then_some(entry);
         }
     }
-    store.manifests().write_entries(&remaining.into_values().flatten().collect::<Vec<_>>(), written)
+    new.write_entries(&remaining.into_values().flatten().collect::<Vec<_>>())
 }

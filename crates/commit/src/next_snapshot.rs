@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use alluvium_core::{BinaryRow, BucketId, Error, Result};
 use alluvium_format::{
-    CommitKind, EntryKind, IndexFiles, LiveFiles, ManifestEntry, ManifestMeta, Snapshot, TableStore,
+    CommitKind, EntryKind, IndexFiles, LiveFiles, MadeSnapshot, ManifestEntry, ManifestMeta,
+    NewManifests, Snapshot, TableStore,
 };
 use uuid::Uuid;
 
@@ -59,32 +60,30 @@ impl NextSnapshot {
         })
     }
 
-    /// Writes the lists and the index manifest, merging manifests if they have become many. New
-    /// files are noted in `written`.
+    /// Starts writing the lists and the index manifest, merging manifests if they have become many.
     pub(crate) fn write(
-        &self,
+        self,
         store: &TableStore,
         user: &str,
         commit: &Committable,
         own_manifests: &[ManifestMeta],
-        written: &mut Vec<String>,
-    ) -> Result<Snapshot> {
-        let (manifests, parent, schema_id) =
-            (store.manifests(), self.parent.as_ref(), latest_schema_id(store)?);
-        let mut delta = manifests.write_entries(&self.deletions, written)?;
-        delta.extend_from_slice(own_manifests);
-        let delta = manifests.write_list(&delta, written)?;
-        let base = manifests
-            .write_list(&manifest_merge::merge(store, self.manifests.clone(), written)?, written)?;
-        let changelog = match manifests.write_entries(&self.changelog, written)? {
+        new: &mut NewManifests,
+    ) -> Result<MadeSnapshot> {
+        let parent = self.parent.as_ref();
+        let delta_manifests = [&new.write_entries(&self.deletions)?, own_manifests].concat();
+        let delta = new.write_list(&delta_manifests)?;
+        let base_manifests = manifest_merge::merge(store, &self.manifests, new)?;
+        let base = new.write_list(&base_manifests)?;
+        let changelog = match new.write_entries(&self.changelog)? {
             none if none.is_empty() => None,
-            listed => Some(manifests.write_list(&listed, written)?),
+            listed => Some(new.write_list(&listed)?),
         };
         let index_manifest = match &self.index_files {
             None => parent.and_then(|parent| parent.index_manifest.clone()),
             Some(files) if files.file_names().next().is_none() => None,
-            Some(files) => Some(manifests.write_index(files, written)?),
+            Some(files) => Some(new.write_index(files)?),
         };
+        let schema_id = latest_schema_id(store)?;
         let properties = [
             (SOURCE_POSITION, commit.position.clone()),
             (Snapshot::MAX_SEQUENCE_NUMBER, self.max_sequence_number.map(|max| max.to_string())),
@@ -99,7 +98,7 @@ impl NextSnapshot {
         };
         let delta_record_count: i64 =
             self.entries.iter().chain(&self.deletions).map(signed_count).sum();
-        Ok(Snapshot {
+        let snapshot = Snapshot {
             version: Some(Snapshot::VERSION),
             uuid: Some(Uuid::new_v4().to_string()),
             id: parent.map_or(1, |parent| parent.id + 1),
@@ -127,6 +126,12 @@ impl NextSnapshot {
             properties: Some(properties).filter(|properties| !properties.is_empty()),
             next_row_id: parent.and_then(|parent| parent.next_row_id).or(Some(0)),
             other_fields: Default::default(),
+        };
+        Ok(MadeSnapshot {
+            snapshot,
+            parent: self.parent,
+            manifests: [base_manifests, delta_manifests].concat(),
+            delta_entries: [self.deletions, self.entries].concat(),
         })
     }
 }

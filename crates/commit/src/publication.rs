@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use alluvium_core::{Error, ErrorKind, Precondition, Result};
-use alluvium_format::{CommitKind, LiveFiles, ManifestMeta, Snapshot, TableStore};
+use alluvium_format::{CommitKind, LiveFiles, ManifestMeta, NewManifests, Snapshot, TableStore};
 use uuid::Uuid;
 
 use crate::chain::{self, Standing};
@@ -46,23 +46,22 @@ enum Verdict {
 }
 
 /// The manifests that no snapshot names yet.
-#[derive(Default)]
-struct Unpublished {
+struct Unpublished<'a> {
     /// Those of the commit's own files, which serve every attempt until the files change.
     own: Option<Vec<ManifestMeta>>,
-    own_names: Vec<String>,
-    attempt_names: Vec<String>,
+    of_commit: NewManifests<'a>,
+    of_attempt: NewManifests<'a>,
 }
 
 impl Publication<'_, '_> {
     /// Returns the new snapshot's id, unless there is no compaction left to publish.
     pub(crate) fn publish(mut self) -> Result<Option<i64>> {
-        let mut unpublished = Unpublished::default();
+        let [of_commit, of_attempt] = [self.store; 2].map(|store| NewManifests::new(store));
+        let mut unpublished = Unpublished { own: None, of_commit, of_attempt };
         let result = self.attempt_until_published(&mut unpublished);
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
-            self.store
-                .manifests()
-                .discard(&[unpublished.own_names, unpublished.attempt_names].concat());
+            unpublished.of_commit.discard();
+            unpublished.of_attempt.discard();
             self.record.iter_mut().for_each(|record| record.settle(false));
         }
         result
@@ -85,7 +84,7 @@ impl Publication<'_, '_> {
                     if let Some(id) = self.attempt(*next, unpublished)? {
                         return Ok(Some(id));
                     }
-                    store.manifests().discard(&std::mem::take(&mut unpublished.attempt_names));
+                    unpublished.of_attempt.discard();
                     retry_count += 1;
                     if retry_count > options.max_retry_count
                         || options.timeout.is_some_and(|timeout| start.elapsed() > timeout)
@@ -103,7 +102,8 @@ impl Publication<'_, '_> {
                     all.iter().try_for_each(|one| one.apply(store, self.draft, revision_count))?
                 }
             }
-            store.manifests().discard(&std::mem::take(unpublished).own_names);
+            unpublished.own = None;
+            unpublished.of_commit.discard();
             revision_count += 1;
         }
         Err(Error::conflict(format!(
@@ -153,17 +153,10 @@ impl Publication<'_, '_> {
         let (store, parent) = (self.store, next.parent.as_ref().map(Snapshot::identity));
         let own = match &mut unpublished.own {
             Some(own) => own,
-            none => none.insert(
-                store.manifests().write_entries(&next.entries, &mut unpublished.own_names)?,
-            ),
+            none => none.insert(unpublished.of_commit.write_entries(&next.entries)?),
         };
-        let snapshot = match next.write(
-            store,
-            self.user,
-            &self.draft.commit,
-            own,
-            &mut unpublished.attempt_names,
-        ) {
+        let (file_count, commit) = (next.entries.len(), &self.draft.commit);
+        let made = match next.write(store, self.user, commit, own, &mut unpublished.of_attempt) {
             // The manifests that it was merging have expired meanwhile.
             Err(error)
                 if error.kind() == ErrorKind::NotFound
@@ -173,17 +166,20 @@ impl Publication<'_, '_> {
             }
             written => written?,
         };
+        unpublished.of_commit.wait()?;
+        unpublished.of_attempt.wait()?;
+        let (snapshot, id) = (&made.snapshot, made.snapshot.id);
         orphan_guard::check(store, &self.draft.commit, self.kind, self.history.idle_time())?;
         if let Some(record) = &mut self.record {
-            record.intend(&snapshot, parent.clone())?;
+            record.intend(snapshot, parent.clone())?;
         }
         let unknown = |cause: &dyn std::fmt::Display| {
             Error::new(
                 ErrorKind::CommitUnknown,
-                format!("snapshot {} may or may not be committed: {cause}", snapshot.id),
+                format!("snapshot {id} may or may not be committed: {cause}"),
             )
         };
-        match chain::extend(store, &snapshot, parent.as_ref()).map_err(|error| unknown(&error))? {
+        match chain::extend(store, snapshot, parent.as_ref()).map_err(|error| unknown(&error))? {
             None => return Ok(None),
             Some(Standing::OnChain) => {}
             Some(Standing::Unknown) => {
@@ -195,14 +191,15 @@ impl Publication<'_, '_> {
                 ));
             }
         }
-        store.snapshots().update_hints(snapshot.id);
+        store.snapshots().update_hints(id);
         self.record.iter_mut().for_each(|record| record.settle(true));
         let is_guard = |precondition: &Precondition| {
             matches!(precondition, Precondition::NoOtherWriter { .. })
         };
-        self.history.note(&snapshot, self.draft.commit.preconditions.iter().any(is_guard));
-        tracing::info!("snapshot {}: {:?} of {} files", snapshot.id, self.kind, next.entries.len());
-        Ok(Some(snapshot.id))
+        self.history.note(snapshot, self.draft.commit.preconditions.iter().any(is_guard));
+        tracing::info!("snapshot {id}: {:?} of {file_count} files", self.kind);
+        store.note_published(made);
+        Ok(Some(id))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::column_bounds::ColumnBounds;
 use crate::orc_file::{OrcBatches, OrcWriter};
 use crate::parquet_file::ParquetWriter;
 use crate::skipping::Skipping;
-use crate::storage::Upload;
+use crate::storage::{PendingWrite, Upload};
 use crate::{Context, ParquetFile, PickedRows, ReadableFile, RowRanges, TableStore};
 
 pub(crate) const MAX_BATCH_ROW_COUNT: usize = 64 << 10;
@@ -52,8 +52,8 @@ pub(crate) trait FileWriter: Send {
     /// What can still be added to the rows that are held in memory.
     fn row_group_room_bytes(&self) -> usize;
 
-    /// Makes the file durable, and returns its size and each column's bounds.
-    fn finish(self: Box<Self>) -> Result<(u64, Vec<ColumnBounds>)>;
+    /// Sends the rest of the file on its way, and returns each column's bounds.
+    fn finish(self: Box<Self>) -> Result<(PendingWrite, Vec<ColumnBounds>)>;
 }
 
 /// Some columns of one file, under their names.

@@ -47,7 +47,8 @@ impl HashIndexFiles<'_> {
             let bytes: Vec<_> = piece.iter().map(|hash| hash.to_be_bytes()).collect();
             upload.write_all(bytes.as_flattened()).map_err(Error::io)?;
         }
-        let file_size_bytes = upload.finish()?;
+        let file_size_bytes = upload.size_bytes();
+        upload.finish()?.wait()?;
         Ok(IndexFileMeta {
             bucket: bucket.clone(),
             file_name,

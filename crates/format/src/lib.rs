@@ -39,14 +39,15 @@ pub use context::{
 };
 pub use data_file::{
     DataFile, DataFileReader, FileFacts, NewFiles, Pushdown, RecordLayout, RollingWriter,
+    UploadingFiles,
 };
 pub use deletion_vectors::{DeletionVector, DeletionVectors};
 pub use file_index::FileIndex;
 pub use gather::take_rows;
 pub use hash_index::HashIndexFiles;
 pub use manifest::{
-    EntryKind, IndexFiles, LiveFile, LiveFiles, ManifestEntry, ManifestListRef, ManifestMeta,
-    Manifests,
+    EntryKind, IndexFiles, LiveFile, LiveFiles, MadeSnapshot, ManifestEntry, ManifestListRef,
+    ManifestMeta, Manifests, NewManifests,
 };
 pub use orc_values::OrcValueRules;
 pub use parquet_file::{ParquetBatches, ParquetFile};

@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use crate::manifest::AvroDecoder;
 use crate::{
-    ConsumerStore, Context, HashIndexFiles, LiveFiles, Manifests, RecordLayout, SchemaStore,
-    Snapshot, SnapshotStore, Storage, TagStore, file_codec,
+    ConsumerStore, Context, HashIndexFiles, LiveFiles, MadeSnapshot, Manifests, RecordLayout,
+    SchemaStore, Snapshot, SnapshotStore, Storage, TagStore, file_codec,
 };
 
 /// One table at one schema: everything that its readers, writers and committer share.
@@ -221,6 +221,11 @@ impl TableStore {
         // A failure leaves the default behind, not a half-updated state.
         *live_files = std::mem::take(&mut *live_files).advance(self.manifests(), snapshot)?;
         look(&live_files)
+    }
+
+    /// Spares the next look at the files the reading of a snapshot that was just published.
+    pub fn note_published(&self, made: MadeSnapshot) {
+        self.live_files.lock().follow(made);
     }
 
     /// Looks at the latest snapshot and its files, again if it expires meanwhile.

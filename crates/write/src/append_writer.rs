@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{Permit, PickedRows, RollingWriter};
+use alluvium_format::{Permit, PickedRows, RollingWriter, UploadingFiles};
 use alluvium_mergetree::SpilledRun;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -32,6 +32,7 @@ pub(crate) struct AppendWriter {
     buffer: Vec<RecordBatch>,
     buffer_size_bytes: usize,
     stream: Option<(RollingWriter, Permit)>,
+    uploading: Vec<UploadingFiles>,
     /// Only a queue's writer compacts. Dropped before the increment, whose files it may read.
     compactor: Option<QueueCompactor>,
     increment: Increment,
@@ -48,6 +49,7 @@ impl AppendWriter {
             buffer: Vec::new(),
             buffer_size_bytes: 0,
             stream: None,
+            uploading: Vec::new(),
             compactor: compacts.then(|| QueueCompactor::new(&setup, restored)),
             increment: Increment::new(&setup.store, &bucket),
             setup,
@@ -126,14 +128,20 @@ impl BucketWriter for AppendWriter {
         }
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn start_flush(&mut self) -> Result<()> {
         if self.stream.is_none() && (self.buffer_size_bytes > 0 || self.spilled.size_bytes() > 0) {
             self.open_stream(self.setup.store.context().flush_permit());
         }
         self.feed_stream()?;
-        let files = self.stream.take().map(|(writer, _permit)| writer.finish()).transpose()?;
-        let files: Vec<Arc<_>> = files.map(|files| files.keep()).unwrap_or_default();
-        self.increment.add_new_files(&files);
+        if let Some((writer, _permit)) = self.stream.take() {
+            self.uploading.push(writer.finish_encoding()?);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.start_flush()?;
+        let files = self.increment.add_uploaded(self.uploading.drain(..))?;
         self.numbers.flush();
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
         compactor.add(&files);

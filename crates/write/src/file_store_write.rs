@@ -14,6 +14,9 @@ use crate::shared_writer::SharedWriter;
 use crate::write_buffer::WriteBuffer;
 use crate::{CompactionScope, Purpose, WriteJob};
 
+/// Each holds a descriptor or a connection, and less memory than its rows did.
+const MAX_UPLOADING_COUNT: usize = 16;
+
 /// Keeps one writer per bucket: made on first use, restored from the latest snapshot, and closed
 /// when idle.
 #[derive(Debug)]
@@ -98,7 +101,7 @@ impl FileStoreWrite {
     /// With a scope, it waits for the running compactions and then for one more of that scope.
     pub(crate) fn flush(&mut self, awaited: Option<CompactionScope>) -> Result<()> {
         self.guarded(Self::restore_stale)?;
-        self.each_writer(|writer| writer.flush())?;
+        self.guarded(Self::flush_all)?;
         if let Some(scope) = awaited {
             // The running compaction may have been picked before the last flush.
             self.each_writer(|writer| writer.compact(scope))?;
@@ -174,6 +177,20 @@ impl FileStoreWrite {
             open.writer.with(|writer| writer.restore(restored, &open.pending.files()))?;
         }
         Ok(())
+    }
+
+    /// The next buckets are encoded while the store takes the files of the last.
+    fn flush_all(&mut self) -> Result<()> {
+        let mut uploading = self.writers.values();
+        for (index, open) in self.writers.values().enumerate() {
+            open.writer.with(|writer| writer.start_flush())?;
+            if index >= MAX_UPLOADING_COUNT
+                && let Some(oldest) = uploading.next()
+            {
+                oldest.writer.with(|writer| writer.flush())?;
+            }
+        }
+        uploading.try_for_each(|open| open.writer.with(|writer| writer.flush()))
     }
 
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -15,7 +15,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, Result};
-use alluvium_format::TableStore;
+use alluvium_format::{TableStore, UploadingFiles};
 
 use crate::compaction::CompactionResult;
 
@@ -32,8 +32,16 @@ impl Increment {
         Self { store: store.clone(), message }
     }
 
-    pub(crate) fn add_new_files(&mut self, files: &[Arc<DataFileMeta>]) {
-        self.message.new_files.extend_from_slice(files);
+    /// Waits for the files of a flush, and returns them.
+    pub(crate) fn add_uploaded(
+        &mut self,
+        uploads: impl Iterator<Item = UploadingFiles>,
+    ) -> Result<Vec<Arc<DataFileMeta>>> {
+        let earlier_count = self.message.new_files.len();
+        for upload in uploads {
+            self.message.new_files.extend(upload.wait()?.keep());
+        }
+        Ok(self.message.new_files[earlier_count..].to_vec())
     }
 
     pub(crate) fn add_changelog(&mut self, files: Vec<Arc<DataFileMeta>>) {

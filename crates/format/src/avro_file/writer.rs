@@ -16,6 +16,7 @@ use super::schema;
 use crate::PickedRows;
 use crate::column_bounds::{BoundsCollector, ColumnBounds};
 use crate::file_codec::{FileWriter, NewFile};
+use crate::storage::PendingWrite;
 
 /// Of rows in memory.
 const BLOCK_SIZE_BYTES: usize = 256 << 10;
@@ -101,7 +102,7 @@ impl FileWriter for AvroWriter {
         self.file.row_group_limit_bytes()
     }
 
-    fn finish(mut self: Box<Self>) -> Result<(u64, Vec<ColumnBounds>)> {
+    fn finish(mut self: Box<Self>) -> Result<(PendingWrite, Vec<ColumnBounds>)> {
         Ok((self.file.upload.finish()?, self.bounds.iter().map(BoundsCollector::bounds).collect()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod facts;
 mod layout;
+mod new_files;
 mod open_file;
 mod read_ahead;
 mod reader;
@@ -10,6 +11,7 @@ mod writer;
 
 pub use facts::FileFacts;
 pub use layout::RecordLayout;
+pub use new_files::{NewFiles, UploadingFiles};
 pub use open_file::{DataFile, Pushdown};
 pub use reader::DataFileReader;
-pub use writer::{NewFiles, RollingWriter};
+pub use writer::RollingWriter;

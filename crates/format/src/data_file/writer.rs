@@ -12,38 +12,18 @@ use alluvium_core::{
 use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
 
+use super::new_files::{NewFiles, UploadingFiles};
 use super::stats::{self, KEY_STATS_MODE};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{self, FileColumn, FileWriter, NewFile};
 use crate::file_index::{self, BloomFilter, FileIndex};
-use crate::storage::Upload;
+use crate::storage::{PendingWrite, Upload};
 use crate::{OrcValueRules, PickedRows, RecordLayout, TableStore};
 
 const KEY_FIELD_ID_BASE: i32 = 1_073_741_823;
 /// Sizes are checked at least this many rows apart, unless the rows are large.
 const MIN_STEP_ROW_COUNT: usize = 1024;
 const MAX_MIN_STEP_SIZE_BYTES: usize = 1 << 20;
-
-/// Data files that nothing refers to yet. Dropping this deletes them.
-#[derive(Debug)]
-pub struct NewFiles {
-    store: Arc<TableStore>,
-    bucket: BucketId,
-    files: Vec<Arc<DataFileMeta>>,
-}
-
-impl NewFiles {
-    /// Takes over the duty to commit or delete the files.
-    pub fn keep(mut self) -> Vec<Arc<DataFileMeta>> {
-        std::mem::take(&mut self.files)
-    }
-}
-
-impl Drop for NewFiles {
-    fn drop(&mut self) {
-        self.store.discard_files(&self.bucket, &self.files);
-    }
-}
 
 /// Writes records to files of the target size. If they have keys, those are sorted, and distinct
 /// unless the files are a changelog.
@@ -58,7 +38,7 @@ pub struct RollingWriter {
     index: FileIndexOptions,
     columns: Arc<[FileColumn]>,
     open: Option<OpenFile>,
-    finished: NewFiles,
+    finished: UploadingFiles,
 }
 
 struct OpenFile {
@@ -100,7 +80,7 @@ impl RollingWriter {
         source: FileSource,
         (options, stats): (&FileOptions, &StatsOptions),
     ) -> Self {
-        let finished = NewFiles { store: store.clone(), bucket: bucket.clone(), files: Vec::new() };
+        let all = NewFiles { store: store.clone(), bucket: bucket.clone(), files: Vec::new() };
         Self {
             store: store.clone(),
             level,
@@ -112,7 +92,7 @@ impl RollingWriter {
             index: FileIndexOptions::default(),
             columns: file_columns(store),
             open: None,
-            finished,
+            finished: UploadingFiles { last: None, all },
         }
     }
 
@@ -149,13 +129,20 @@ impl RollingWriter {
     pub fn roll(&mut self) -> Result<()> {
         let Some(mut file) = self.open.take() else { return Ok(()) };
         let filters = std::mem::take(&mut file.bloom_filters);
-        let mut meta = self.describe(file)?;
+        self.finished.last.take().map_or(Ok(()), PendingWrite::wait)?;
+        let (mut meta, write) = self.describe(file)?;
+        self.finished.last = Some(write);
         let indexed = self.store_index(&mut meta, &filters);
-        self.finished.files.push(Arc::new(meta));
+        self.finished.all.files.push(Arc::new(meta));
         indexed
     }
 
-    pub fn finish(mut self) -> Result<NewFiles> {
+    pub fn finish(self) -> Result<NewFiles> {
+        self.finish_encoding()?.wait()
+    }
+
+    /// Leaves the caller free while the store takes the last file.
+    pub fn finish_encoding(mut self) -> Result<UploadingFiles> {
         self.roll()?;
         Ok(self.finished)
     }
@@ -177,7 +164,7 @@ impl RollingWriter {
             return Ok(());
         }
         let name = format!("{}{}", file.file_name, file_index::SUFFIX);
-        let path = format!("{}{name}", self.store.bucket_directory(&self.finished.bucket)?);
+        let path = format!("{}{name}", self.store.bucket_directory(&self.finished.all.bucket)?);
         file.extra_files.push(name);
         self.store.storage().write(&path, bytes)
     }
@@ -192,7 +179,7 @@ impl RollingWriter {
         {
             tracing::warn!(
                 "{} stays in Parquet: {cause}",
-                self.store.bucket_label(&self.finished.bucket)
+                self.store.bucket_label(&self.finished.all.bucket)
             );
             self.roll()?;
             self.format = FileFormat::Parquet;
@@ -204,7 +191,7 @@ impl RollingWriter {
         let store = &self.store;
         let (options, format) = (&self.options, self.format);
         let name = store.new_file_name(&options.name_prefix, &format!(".{format}"));
-        let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
+        let path = format!("{}{name}", store.bucket_directory(&self.finished.all.bucket)?);
         let file = NewFile {
             context: store.context().clone(),
             upload: Upload::new(store.storage(), &path),
@@ -265,9 +252,9 @@ impl RollingWriter {
         Ok(BinaryRow::encode(&layout.key_types(), &values))
     }
 
-    fn describe(&self, file: OpenFile) -> Result<DataFileMeta> {
+    fn describe(&self, file: OpenFile) -> Result<(DataFileMeta, PendingWrite)> {
         let layout = self.store.layout();
-        let (file_size_bytes, bounds) = file.writer.finish()?;
+        let (write, bounds) = file.writer.finish()?;
         let mut by_source = vec![ColumnBounds::default(); layout.fields().len()];
         self.columns
             .iter()
@@ -291,9 +278,9 @@ impl RollingWriter {
             });
         let (value_stats, value_stats_columns) =
             self.value_stats(&bounds[RecordLayout::FIRST_VALUE..]);
-        Ok(DataFileMeta {
+        let meta = DataFileMeta {
             file_name: file.name,
-            file_size_bytes,
+            file_size_bytes: write.size_bytes,
             row_count: file.row_count,
             min_key: file.min_key,
             max_key: file.max_key,
@@ -312,7 +299,8 @@ impl RollingWriter {
             external_path: None,
             first_row_id: None,
             write_columns: None,
-        })
+        };
+        Ok((meta, write))
     }
 
     fn value_stats(&self, bounds: &[ColumnBounds]) -> (SimpleStats, Option<Vec<String>>) {

@@ -20,6 +20,16 @@ pub struct LiveFile {
     pub total_buckets: i32,
 }
 
+/// A snapshot with all that its committer knows of it.
+#[derive(Debug)]
+pub struct MadeSnapshot {
+    pub snapshot: Snapshot,
+    pub parent: Option<Snapshot>,
+    /// Those of its base and its delta.
+    pub manifests: Vec<ManifestMeta>,
+    pub delta_entries: Vec<ManifestEntry>,
+}
+
 /// The files of one snapshot, kept between commits so that the next costs only its own changes.
 ///
 /// It is keyed by file names, never by snapshot id, which a rollback reuses.
@@ -135,21 +145,31 @@ impl LiveFiles {
     /// The files of another snapshot, reading only the manifests that are new.
     pub fn advance(mut self, source: Manifests, snapshot: Option<&Snapshot>) -> Result<Self> {
         let Some(snapshot) = snapshot else { return Ok(Self::default()) };
+        if self.index_manifest != snapshot.index_manifest {
+            self.index = index_of(source, snapshot)?;
+            self.index_manifest.clone_from(&snapshot.index_manifest);
+        }
         if self.delta_manifest_list.as_ref() == Some(&snapshot.delta_manifest_list) {
             return Ok(self);
         }
-        if self.index_manifest != snapshot.index_manifest {
-            self.index = index_of(source, snapshot)?;
-        }
         let mut next = self.extended(source, source.of_snapshot(snapshot)?)?;
         next.delta_manifest_list = Some(snapshot.delta_manifest_list.clone());
-        next.index_manifest.clone_from(&snapshot.index_manifest);
         Ok(next)
+    }
+
+    /// Moves on from its parent to a snapshot that this process made, without reading it back.
+    pub(crate) fn follow(&mut self, made: MadeSnapshot) {
+        if self.delta_manifest_list == made.parent.map(|parent| parent.delta_manifest_list) {
+            made.delta_entries.into_iter().for_each(|entry| self.apply(entry));
+            self.manifests = made.manifests;
+            self.delta_manifest_list = Some(made.snapshot.delta_manifest_list);
+        }
     }
 
     fn extended(mut self, source: Manifests, manifests: Vec<ManifestMeta>) -> Result<Self> {
         if !manifests.starts_with(&self.manifests) {
-            self = Self { index: self.index, ..Self::default() };
+            self =
+                Self { index: self.index, index_manifest: self.index_manifest, ..Self::default() };
         }
         for manifest in &manifests[self.manifests.len()..] {
             source.entries(manifest)?.into_iter().for_each(|entry| self.apply(entry));

@@ -5,6 +5,7 @@ mod entry;
 mod index;
 mod list;
 mod live_files;
+mod new_manifests;
 mod schemas;
 
 use alluvium_core::{Error, Result};
@@ -13,13 +14,14 @@ pub(crate) use avro::AvroDecoder;
 pub use entry::{EntryKind, ManifestEntry};
 pub use index::IndexFiles;
 pub use list::{ManifestListRef, ManifestMeta};
-pub use live_files::{LiveFile, LiveFiles};
+pub use live_files::{LiveFile, LiveFiles, MadeSnapshot};
+pub use new_manifests::NewManifests;
 
 use crate::{Snapshot, TableStore};
-use avro::{AvroWriter, Record};
+use avro::Record;
 use index::IndexEntry;
 
-/// Reads and writes the files in a table's `manifest` directory.
+/// Reads the files in a table's `manifest` directory.
 #[derive(Debug, Clone, Copy)]
 pub struct Manifests<'a> {
     store: &'a TableStore,
@@ -126,75 +128,6 @@ impl<'a> Manifests<'a> {
     /// What an index manifest lists.
     pub fn index(&self, file_name: &str) -> Result<IndexFiles> {
         self.read(file_name, None, IndexEntry::from_avro).map(IndexFiles::of_entries)
-    }
-
-    /// Writes an index manifest, and notes its name in `written`.
-    pub fn write_index(&self, files: &IndexFiles, written: &mut Vec<String>) -> Result<String> {
-        let compression = self.store.options().manifest.compression;
-        let mut writer = AvroWriter::new(&schemas::INDEX_MANIFEST, compression)?;
-        files.to_avro().try_for_each(|entry| writer.append(entry))?;
-        Ok(self.write("index-manifest-", writer, written)?.0)
-    }
-
-    /// Writes entries to manifests of the target size, and notes each file's name in `written`.
-    pub fn write_entries(
-        &self,
-        mut entries: &[ManifestEntry],
-        written: &mut Vec<String>,
-    ) -> Result<Vec<ManifestMeta>> {
-        let options = &self.store.options().manifest;
-        let mut manifests = Vec::new();
-        while !entries.is_empty() {
-            let mut writer = AvroWriter::new(&schemas::MANIFEST, options.compression)?;
-            let mut count = 0;
-            while count < entries.len()
-                && (count == 0 || writer.size_bytes() < options.target_size_bytes)
-            {
-                writer.append(entries[count].to_avro())?;
-                count += 1;
-            }
-            let (file_name, size_bytes) = self.write("manifest-", writer, written)?;
-            let types = self.store.partitions().types();
-            manifests.push(ManifestMeta::describe(
-                file_name,
-                size_bytes,
-                &entries[..count],
-                types,
-            )?);
-            entries = &entries[count..];
-        }
-        Ok(manifests)
-    }
-
-    /// Writes a manifest list, and notes its name in `written`.
-    pub fn write_list(
-        &self,
-        manifests: &[ManifestMeta],
-        written: &mut Vec<String>,
-    ) -> Result<ManifestListRef> {
-        let compression = self.store.options().manifest.compression;
-        let mut writer = AvroWriter::new(&schemas::MANIFEST_LIST, compression)?;
-        manifests.iter().try_for_each(|manifest| writer.append(manifest.to_avro()))?;
-        let (file_name, file_size_bytes) = self.write("manifest-list-", writer, written)?;
-        Ok(ManifestListRef { file_name, file_size_bytes })
-    }
-
-    /// Deletes manifests and lists that no snapshot names.
-    pub fn discard(&self, file_names: &[String]) {
-        file_names.iter().for_each(|name| self.store.storage().discard(&path_of(name)));
-    }
-
-    fn write(
-        &self,
-        prefix: &str,
-        writer: AvroWriter,
-        written: &mut Vec<String>,
-    ) -> Result<(String, u64)> {
-        let (file_name, bytes) = (self.store.new_file_name(prefix, ""), writer.finish()?);
-        let size_bytes = bytes.len() as u64;
-        written.push(file_name.clone());
-        self.store.storage().write(&path_of(&file_name), bytes)?;
-        Ok((file_name, size_bytes))
     }
 
     fn read<T>(

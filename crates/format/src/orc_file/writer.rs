@@ -17,6 +17,7 @@ use super::timestamp::Zone;
 use crate::PickedRows;
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{FileWriter, NewFile};
+use crate::storage::PendingWrite;
 
 const MAGIC: &str = "ORC";
 const FORMAT_VERSION: [u32; 2] = [0, 12];
@@ -173,7 +174,7 @@ impl FileWriter for OrcWriter {
         self.file.row_group_limit_bytes().saturating_sub(self.stripe_size_bytes())
     }
 
-    fn finish(mut self: Box<Self>) -> Result<(u64, Vec<ColumnBounds>)> {
+    fn finish(mut self: Box<Self>) -> Result<(PendingWrite, Vec<ColumnBounds>)> {
         self.finish_stripe()?;
         let (footer, stripe_stats) = (self.footer(), std::mem::take(&mut self.stripe_stats));
         let metadata_length = Some(self.write_message(&proto::Metadata { stripe_stats })?);

@@ -19,7 +19,7 @@ use super::pages::Chunk;
 use super::schema;
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{FileColumn, FileWriter, NewFile};
-use crate::storage::Upload;
+use crate::storage::{PendingWrite, Upload};
 use crate::{Context, PickedRows};
 
 /// A sample of large values is cut to this size.
@@ -157,7 +157,7 @@ impl FileWriter for ParquetWriter {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> Result<(u64, Vec<ColumnBounds>)> {
+    fn finish(mut self: Box<Self>) -> Result<(PendingWrite, Vec<ColumnBounds>)> {
         self.finish_row_group()?;
         let metadata = self.file.finish().map_err(failure)?;
         let schema = metadata.file_metadata().schema_descr();

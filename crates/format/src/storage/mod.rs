@@ -1,4 +1,5 @@
-//! Blocking access to a directory of a store. Whatever it writes is durable on return.
+//! Blocking access to a directory of a store. Whatever it writes is durable on return, or once
+//! its [`PendingWrite`] has been waited for.
 
 #[cfg(feature = "cloud")]
 mod cloud;
@@ -7,6 +8,7 @@ mod directory;
 mod download;
 mod listing;
 mod location;
+mod pending_write;
 mod readable_file;
 mod upload;
 mod watch;
@@ -21,6 +23,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 
 pub use listing::StoredFile;
 pub use location::is_storage_option;
+pub(crate) use pending_write::PendingWrite;
 pub use readable_file::ReadableFile;
 pub(crate) use upload::Upload;
 pub use watch::DirectoryWatch;
@@ -147,8 +150,7 @@ impl Storage {
 
     /// Creates or replaces a file, atomically.
     pub fn write(&self, path: &str, bytes: impl Into<Bytes>) -> Result<()> {
-        let payload = bytes.into().into();
-        self.call(path, |store, path| async move { store.put(&path, payload).await }).map(drop)
+        self.start_write(path, bytes)?.wait()
     }
 
     /// Deletes a file, if it is there.
@@ -212,14 +214,7 @@ impl Storage {
     }
 
     fn store_error(&self, path: &str, error: &object_store::Error) -> Error {
-        let kind = match error {
-            object_store::Error::NotFound { .. } => ErrorKind::NotFound,
-            object_store::Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-            object_store::Error::NotImplemented { .. } => ErrorKind::Unsupported,
-            _ => ErrorKind::Io,
-        };
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-        Error::new(kind, causes.last().unwrap_or(error)).context(self.location_of(path))
+        store_error(self.location_of(path), error)
     }
 
     fn local_error(&self, path: &str, error: &std::io::Error) -> Error {
@@ -230,6 +225,17 @@ impl Storage {
         };
         Error::new(kind, error).context(self.location_of(path))
     }
+}
+
+fn store_error(location: String, error: &object_store::Error) -> Error {
+    let kind = match error {
+        object_store::Error::NotFound { .. } => ErrorKind::NotFound,
+        object_store::Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
+        object_store::Error::NotImplemented { .. } => ErrorKind::Unsupported,
+        _ => ErrorKind::Io,
+    };
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
+    Error::new(kind, causes.last().unwrap_or(error)).context(location)
 }
 
 /// `None` in place of an error of the expected kind.
@@ -276,7 +282,9 @@ mod tests {
         let mut uploads = ["kept", "dropped"].map(|name| Upload::new(&storage, name));
         uploads.iter_mut().for_each(|upload| upload.write_all(&content).unwrap());
         assert!(!storage.exists("kept").unwrap());
-        assert_eq!(uploads[0].finish().unwrap(), content.len() as u64);
+        let pending = uploads[0].finish().unwrap();
+        assert_eq!(pending.size_bytes, content.len() as u64);
+        pending.wait().unwrap();
         drop(uploads);
         assert_eq!(storage.read("kept").unwrap(), content);
         assert_eq!(directory.path().join("a b%20c").read_dir().unwrap().count(), 1);

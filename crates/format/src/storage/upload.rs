@@ -3,15 +3,15 @@ use std::io::{self, Write};
 use alluvium_core::Result;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::Storage;
 use super::location::Medium;
+use super::{PendingWrite, Storage};
 use crate::context::IoTask;
 
 const PART_SIZE_BYTES: usize = 2 << 20;
 /// The least that S3 takes.
 const OBJECT_PART_SIZE_BYTES: usize = 5 << 20;
 
-/// A file being written in parts. It appears at `finish`, and dropping it leaves nothing.
+/// A file being written in parts. It appears after `finish`, and dropping it leaves nothing.
 #[derive(Debug)]
 pub(crate) struct Upload {
     storage: Storage,
@@ -48,18 +48,20 @@ impl Upload {
         self.size_bytes
     }
 
-    /// Makes the file durable and returns its size.
-    pub(crate) fn finish(&mut self) -> Result<u64> {
-        if self.multipart.is_none() {
-            self.storage.write(&self.path, std::mem::take(&mut self.part))?;
-            return Ok(self.size_bytes);
-        }
-        self.send_part()?;
+    /// Sends the rest.
+    pub(crate) fn finish(&mut self) -> Result<PendingWrite> {
         self.wait_for_part()?;
-        if let Some(mut multipart) = self.multipart.take() {
-            self.storage.call(&self.path, |_, _| async move { multipart.complete().await })?;
-        }
-        Ok(self.size_bytes)
+        let part = std::mem::take(&mut self.part);
+        let Some(mut multipart) = self.multipart.take() else {
+            return self.storage.start_write(&self.path, part);
+        };
+        Ok(self.storage.pending(&self.path, self.size_bytes, async move {
+            if let Err(error) = multipart.put_part(part.into()).await {
+                warn_if_left(multipart.abort().await);
+                return Err(error);
+            }
+            multipart.complete().await.map(drop)
+        }))
     }
 
     fn wait_for_part(&mut self) -> Result<()> {
@@ -102,11 +104,16 @@ impl Write for Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         drop(self.wait_for_part());
-        if let Some(mut multipart) = self.multipart.take()
-            && let Err(error) =
-                self.storage.call(&self.path, |_, _| async move { multipart.abort().await })
-        {
-            tracing::warn!("an unfinished file remains: {error}");
+        if let Some(mut multipart) = self.multipart.take() {
+            warn_if_left(
+                self.storage.call(&self.path, |_, _| async move { multipart.abort().await }),
+            );
         }
+    }
+}
+
+fn warn_if_left(aborted: Result<(), impl std::fmt::Display>) {
+    if let Err(error) = aborted {
+        tracing::warn!("an unfinished file remains: {error}");
     }
 }
