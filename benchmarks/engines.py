@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -38,12 +38,6 @@ class Usage:
     peak_mib: float
 
 
-class Engine(Protocol):
-    name: str
-
-    def ingest(self, job: Job, table: Path) -> Usage: ...
-
-
 def measure(command: list[str], keeps_log: bool = False) -> tuple[Usage, str]:
     """Run a whole process, and return its wall time, its peak resident memory and its output; or
     its standard error, with the output thrown away."""
@@ -69,7 +63,7 @@ class Alluvium:
     binary: Path
     name: str = "Alluvium"
 
-    def ingest(self, job: Job, table: Path, flags: Sequence[str] = ()) -> Usage:
+    def ingest(self, job: Job, table: Path | str, flags: Sequence[str] = ()) -> Usage:
         command = [str(self.binary), "ingest", str(table), *map(str, job.inputs), "--json"]
         command += ["--create", "--commit-per-file", *flags]
         command += [f"--primary-key={name}" for name in job.primary_key]
@@ -85,13 +79,20 @@ class Java:
     name: str = "Java Paimon"
 
     def ingest(self, job: Job, table: Path) -> Usage:
-        """The time is taken inside the JVM, after it has started and created the table."""
+        return self.timed(table, self.creation(job), self.ingestion(job))
+
+    def creation(self, job: Job) -> dict[str, Any]:
         schema = pq.read_schema(job.inputs[0])
         columns = [{"name": field.name, "type": JAVA_TYPES[str(field.type)]} for field in schema]
         keys = {"primaryKey": job.primary_key, "partitionBy": job.partition_by}
-        create = {"columns": columns, "options": job.options, **keys}
-        ingest = {"inputs": [str(path) for path in job.inputs], "writers": job.writer_count}
-        usage, result = self.run(table, {"op": "create", **create}, {"op": "ingest", **ingest})
+        return {"op": "create", "columns": columns, "options": job.options, **keys}
+
+    def ingestion(self, job: Job) -> dict[str, Any]:
+        return {"op": "ingest", "inputs": list(map(str, job.inputs)), "writers": job.writer_count}
+
+    def timed(self, table: Path, *steps: dict[str, Any]) -> Usage:
+        """The last step takes its own time, inside the JVM."""
+        usage, result = self.run(table, *steps)
         return Usage(result["seconds"], usage.peak_mib)
 
     def sums(self, table: Path) -> dict[str, int]:
@@ -103,7 +104,7 @@ class Java:
     def live_bytes(self, table: Path) -> int:
         return sum(file["bytes"] for file in self.run(table, {"op": "files"})[1])
 
-    def run(self, table: Path, *steps: dict[str, Any]) -> tuple[Usage, Any]:
+    def run(self, table: Path | str, *steps: dict[str, Any]) -> tuple[Usage, Any]:
         """Run a scenario in a new JVM, and return its last step's result."""
         with tempfile.NamedTemporaryFile("w") as scenario:
             scenario.writelines(json.dumps({"table": str(table), **step}) + "\n" for step in steps)
@@ -111,3 +112,24 @@ class Java:
             class_path = f"{self.peers}/classes:{self.peers}/jars/*"
             usage, output = measure(["java", "-Xmx3g", "-cp", class_path, "Peer", scenario.name])
         return usage, json.loads(output.splitlines()[-1])["result"]
+
+
+@dataclass
+class PythonPeer:
+    """One of those in python_writes.py. The time is taken after its imports."""
+
+    peers: Path
+    name: str
+
+    def ingest(self, job: Job, table: Path) -> Usage:
+        key = "".join(job.primary_key)
+        usage, result = self.run(self.name, str(table), key, *map(str, job.inputs))
+        return Usage(result["seconds"], usage.peak_mib)
+
+    def sums(self, table: Path) -> dict[str, int]:
+        return dict(self.run("sums", str(table))[1])
+
+    def run(self, *arguments: str) -> tuple[Usage, Any]:
+        helper = Path(__file__).with_name("python_writes.py")
+        usage, output = measure([f"{self.peers}/writers/bin/python", str(helper), *arguments])
+        return usage, json.loads(output.splitlines()[-1])

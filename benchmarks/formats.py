@@ -1,14 +1,13 @@
 """The `upsert` workload from Parquet, CSV and Debezium JSON, beside serde_json's parse of it."""
 
-import json
-import os
-import shutil
 import statistics
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from engines import Alluvium, Java, Job, Usage, measure
+from bench import Bench
+from engines import Usage, measure
 
 HERE = Path(__file__).parent
 PARSER = "serde_json alone"
@@ -21,27 +20,24 @@ DEBEZIUM_FLAGS = [
 ]
 
 
-def report(alluvium: Alluvium, java: Java, inputs: Path, scratch: Path, repeat: int) -> None:
-    expected = json.loads((inputs / "expected.json").read_text())
-    texts, table, parser = text_inputs(inputs), scratch / "table", build_parser(scratch)
+def report(bench: Bench) -> None:
+    alluvium, java, scratch, repeat = bench.alluvium, bench.java, bench.scratch, bench.repeat
+    inputs = bench.inputs("upsert")
+    texts, parser, job = text_inputs(inputs.directory), build_parser(scratch), inputs.job({})
     events = sorted(texts.glob("*.json"))
     cases = {
-        "Parquet": (sorted(inputs.glob("*.parquet")), []),
+        "Parquet": (job.inputs, []),
         "CSV": (sorted(texts.glob("*.csv")), ["--column=quantity=INT"]),
         "Debezium JSON": (events, DEBEZIUM_FLAGS),
     }
     runs: dict[str, list[Usage]] = {name: [] for name in [*cases, PARSER]}
     for _ in range(repeat):
         for name, (files, flags) in cases.items():
-            shutil.rmtree(table, ignore_errors=True)
-            os.sync()
-            job = Job(files, expected["primary_key"], [], {"bucket": "4"}, 2)
-            runs[name].append(alluvium.ingest(job, table, flags))
-            found = java.sums(table)
-            if found != {"rows": expected["rows"], **expected["sums"]}:
-                raise SystemExit(f"{name} left {found} in {table}")
+            table = bench.new_table()
+            runs[name].append(alluvium.ingest(replace(job, inputs=files), table, flags))
+            inputs.check(java.sums(table))
         runs[PARSER].append(measure([str(parser), *map(str, events)])[0])
-    shutil.rmtree(table)
+    bench.new_table()
 
     medians = {name: statistics.median(run.seconds for run in runs[name]) for name in runs}
     peers = {"CSV": "Parquet", "Debezium JSON": PARSER}

@@ -1,12 +1,10 @@
 """The memory of the dynamic-bucket index: what a table with one needs beyond a table without."""
 
-import json
 import shutil
 from pathlib import Path
 
-from engines import Alluvium, Java, Job
-
-MIB = 1 << 20
+from bench import MIB, Bench, print_header, print_row
+from engines import Alluvium, Job
 
 
 def peaks_mib(alluvium: Alluvium, inputs: Path, table: Path, bucket: str) -> tuple[float, float]:
@@ -23,8 +21,14 @@ def peaks_mib(alluvium: Alluvium, inputs: Path, table: Path, bucket: str) -> tup
     return building, loading
 
 
-def report(alluvium: Alluvium, java: Java, inputs: Path, table: Path) -> str:
-    key_count = json.loads((inputs / "expected.json").read_text())["rows"]
+def report(bench: Bench) -> None:
+    alluvium, java, keys, table = (
+        bench.alluvium,
+        bench.java,
+        bench.inputs("keys"),
+        bench.new_table(),
+    )
+    inputs, key_count = keys.directory, keys.expected["rows"]
     fixed, dynamic = (peaks_mib(alluvium, inputs, table, bucket) for bucket in ("4", "-1"))
     if (found := java.sums(table)["rows"]) != key_count:
         raise SystemExit(f"{table} has {found} rows, not {key_count}")
@@ -34,5 +38,6 @@ def report(alluvium: Alluvium, java: Java, inputs: Path, table: Path) -> str:
         "Java Paimon, after loading it": java.index_heap_bytes(table),
     }
     shutil.rmtree(table)
-    lines = [f"| {name} | {size / key_count:.1f} |" for name, size in sizes.items()]
-    return "\n".join([f"\n| Index of {key_count:,} keys | Bytes a key |", "|---|---|", *lines])
+    print_header([f"Index of {key_count:,} keys", "Bytes a key"])
+    for name, size in sizes.items():
+        print_row(name, f"{size / key_count:.1f}")

@@ -3,13 +3,12 @@
 Both run in `alluvium sql`, which leaves a Parquet file to DataFusion's own reader.
 """
 
-import json
 import os
 import shutil
 import statistics
-from pathlib import Path
 
-from engines import Alluvium, Job, Usage, measure
+from bench import Bench
+from engines import Usage, measure
 
 # One run of a few milliseconds says little.
 SHORT_RUN_FACTOR = 7
@@ -20,13 +19,12 @@ QUERIES = {
 }
 
 
-def report(alluvium: Alluvium, inputs: Path, scratch: Path, repeat: int) -> None:
-    expected = json.loads((inputs / "expected.json").read_text())
-    warehouse, binary = scratch / "queries", str(alluvium.binary)
+def report(bench: Bench) -> None:
+    alluvium, inputs = bench.alluvium, bench.inputs("upsert")
+    warehouse, binary = bench.scratch / "queries", str(alluvium.binary)
     table, file = warehouse / "default.db" / "orders", warehouse / "orders.parquet"
     shutil.rmtree(warehouse, ignore_errors=True)
-    job = Job(sorted(inputs.glob("*.parquet")), ["order_id"], [], {"bucket": "4"}, 2)
-    alluvium.ingest(job, table)
+    alluvium.ingest(inputs.job({}), table)
     measure([binary, "compact", str(table), "--full", "--json"])
     measure(["sh", "-c", '"$0" read "$1" --output=parquet > "$2"', binary, str(table), str(file)])
     os.sync()
@@ -40,13 +38,13 @@ def report(alluvium: Alluvium, inputs: Path, scratch: Path, repeat: int) -> None
     for name, query in QUERIES.items():
         runs: dict[str, list[Usage]] = {source: [] for source in sources}
         results = set()
-        for source in list(sources) * repeat * SHORT_RUN_FACTOR:
+        for source in list(sources) * bench.repeat * SHORT_RUN_FACTOR:
             text = query.format(sources[source])
             usage, rows = measure([binary, "sql", f"--warehouse={warehouse}", "-e", text])
             runs[source].append(usage)
             results.add(rows)
         row_count = sum(int(line.split(",")[1]) for line in min(results).splitlines()[1:])
-        if len(results) != 1 or row_count != expected["rows"]:
+        if len(results) != 1 or row_count != inputs.expected["rows"]:
             raise SystemExit(f"{name}: {len(results)} different results, of {row_count} rows")
         medians = {key: statistics.median(run.seconds for run in runs[key]) for key in runs}
         for source, seconds in medians.items():

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from engines import Alluvium, Java, Job, measure
+from bench import Bench
+from engines import Alluvium, Java, measure
 
 THREAD_COUNT = 2
 KEY_COUNT = 100_000
@@ -103,12 +104,13 @@ def compare(
     return lines, totals.pop()
 
 
-def report(alluvium: Alluvium, java: Java, inputs: Path, scratch: Path, repeat: int) -> None:
-    expected = json.loads((inputs / "expected.json").read_text())
+def report(bench: Bench) -> None:
+    alluvium, java, scratch, repeat = bench.alluvium, bench.java, bench.scratch, bench.repeat
+    inputs = bench.inputs("upsert")
+    expected = inputs.expected
     runs, compacted = scratch / "reads.db" / "runs", scratch / "reads.db" / "compacted"
     shutil.rmtree(runs.parent, ignore_errors=True)
-    options = {"bucket": "4", "write-only": "true"}
-    alluvium.ingest(Job(sorted(inputs.glob("*.parquet")), ["order_id"], [], options, 2), runs)
+    alluvium.ingest(inputs.job({"write-only": "true"}), runs)
     shutil.copytree(runs, compacted)
     measure([str(alluvium.binary), "compact", str(compacted), "--full", "--json"])
     rng, key_file = random.Random(1), scratch / "keys.txt"

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from engines import Alluvium
+from bench import Bench
 
 COMMIT_COUNT = 200
 PAUSE_SECONDS = 0.03
@@ -21,9 +21,9 @@ def wakeups(pid: int) -> int:
     return sum(int(line.split()[1]) for line in lines if "ctxt_switches" in line)
 
 
-def report(alluvium: Alluvium, table: Path) -> str:
+def report(bench: Bench) -> None:
     """A snapshot's time is taken before its file is written and synced, so that is counted too."""
-    shutil.rmtree(table, ignore_errors=True)
+    alluvium, table = bench.alluvium, bench.new_table()
     ingest = [str(alluvium.binary), "ingest", str(table), "-", "--format=csv", "--commit-rows=1"]
     create = ["--create", "--primary-key=id", "--option=bucket=1", "--option=write-only=true"]
     subprocess.run([*ingest, *create], input=b"id\n0\n", check=True, capture_output=True)
@@ -53,7 +53,7 @@ def report(alluvium: Alluvium, table: Path) -> str:
         reader.terminate()
     shutil.rmtree(table)
     median, slow = statistics.median(latencies), statistics.quantiles(latencies, n=100)[98]
-    return (
+    print(
         f"tail: {median:.1f} ms from commit to row at the median, {slow:.1f} at the 99th "
         f"percentile; {idle} wake-ups in {IDLE_SECONDS} idle seconds"
     )

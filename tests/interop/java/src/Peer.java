@@ -35,6 +35,8 @@ public final class Peer {
                     case "sums" -> Inspections.sums(step);
                     case "indexHeapBytes" -> Inspections.indexHeapBytes(step);
                     case "ingest" -> TimedIngest.run(step);
+                    case "compactFully" -> TimedCompaction.run(step);
+                    case "plan" -> TimedReads.plan(step);
                     case "scan" -> TimedReads.scan(step);
                     case "lookup" -> TimedReads.lookup(step);
                     default -> throw new IllegalArgumentException("unknown op " + op);

@@ -52,6 +52,12 @@ final class TimedReads {
         return result(start, all);
     }
 
+    static Map<String, Number> plan(JsonNode step) throws Exception {
+        long start = System.nanoTime();
+        int count = Changes.open(step).newReadBuilder().newScan().plan().splits().size();
+        return Map.of("seconds", (System.nanoTime() - start) / 1e9, "splits", count);
+    }
+
     /** Each key in the file {@code keys}, through the lookup that Flink's joins use. */
     static Map<String, Number> lookup(JsonNode step) throws Exception {
         List<String> keys = Files.readAllLines(Path.of(step.get("keys").asText()));

@@ -1,0 +1,80 @@
+"""What every benchmark needs: the engines, generated inputs, and a check of each result."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from engines import Alluvium, Java, Job
+
+MIB = 1 << 20
+WRITER_COUNT = 2
+
+
+@dataclass(frozen=True)
+class Inputs:
+    directory: Path
+
+    @cached_property
+    def expected(self) -> Any:
+        return json.loads((self.directory / "expected.json").read_text())
+
+    def job(self, options: dict[str, str], primary_key: list[str] | None = None) -> Job:
+        key = self.expected["primary_key"] if primary_key is None else primary_key
+        files = sorted(self.directory.glob("commit-*.parquet"))
+        options = {"bucket": "4", **options}
+        return Job(files, key, self.expected["partition_by"], options, WRITER_COUNT)
+
+    def check(self, found: dict[str, int], rows: str = "rows", sums: str = "sums") -> None:
+        """`rows` and `sums` name the generator's figures that a result must have."""
+        wanted = {"rows": self.expected[rows], **self.expected[sums]}
+        if found != wanted:
+            raise SystemExit(f"writing {self.directory} left {found}, not {wanted}")
+
+
+@dataclass(frozen=True)
+class Bench:
+    alluvium: Alluvium
+    java: Java
+    scratch: Path
+    rows: int | None
+    repeat: int
+
+    def inputs(self, workload: str) -> Inputs:
+        """Generate a workload unless it is there. A child does it: on Linux, a process's peak
+        memory starts at its parent's, so this one has to stay small."""
+        directory = self.scratch / f"{workload}-{self.rows or 'default'}"
+        if not (directory / "expected.json").exists():
+            shutil.rmtree(directory, ignore_errors=True)
+            generator = Path(__file__).with_name("workloads.py")
+            size = ["--rows", str(self.rows)] if self.rows else []
+            subprocess.run([sys.executable, generator, workload, directory, *size], check=True)
+        return Inputs(directory)
+
+    def new_table(self, name: str = "table") -> Path:
+        table = self.scratch / "written.db" / name
+        shutil.rmtree(table, ignore_errors=True)
+        # Peers do not fsync, and the next run must not pay for their dirty pages.
+        os.sync()
+        return table
+
+
+def size_on_disk(directory: Path) -> int:
+    return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_header(names: Iterable[str]) -> None:
+    names = list(names)
+    print()
+    print_row(*names)
+    print("|---" * len(names) + "|")
