@@ -72,9 +72,9 @@ fn what_is_ambiguous_names_the_flag() {
 #[test]
 fn a_late_value_settles_a_new_table_and_never_contradicts_an_earlier_reading() {
     let shell = Shell::new();
-    shell.save("a.csv", "day\tn\n02/03/2026\t1.234\n13/03/2026\t1,5\n");
+    shell.save("a.csv", "day\tn\n02/03/2026\t1.234\n13/03/2026\t1.234,5\n");
     shell.ok("ingest t a.csv --create --commit-rows 1");
-    assert_eq!(shell.ok("read t"), "day,n\n2026-03-02,1234.0\n2026-03-13,1.5\n");
+    assert_eq!(shell.ok("read t"), "day,n\n2026-03-02,1234.0\n2026-03-13,1234.5\n");
     shell.exits("ingest t a.csv --commit-rows 1", 1, &["line 2", "--date-order"]);
     shell.exits(
         "ingest t a.csv --commit-rows 1 --date-order dmy",
