@@ -2,6 +2,7 @@
 alone writes one table, the engines take turns at its twin, and both must read the same from both.
 """
 
+import random
 from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
@@ -148,6 +149,15 @@ def history(table, rng, kinds, commit_count):
     return [first] + [rows(32, id=lambda: rng.randrange(30)) for _ in range(commit_count - 1)]
 
 
+def shrinking(commits):
+    """A compaction is picked by file sizes, which differ a little between the writers. So a row of
+    ballast makes each commit much smaller than the one before it."""
+    for number, rows in enumerate(commits):
+        ballast = random.Random(number).randbytes((len(commits) - number) << 14).hex()
+        heavy = commits[0][0] | {"id": 100 + number, "ballast": ballast}
+        yield [row | {"ballast": None} for row in rows] + [heavy] * 2
+
+
 def changes_by_key(table, changes):
     row_type, by_key = Row(**table.columns), {}
     for kind, row in changes:
@@ -194,14 +204,17 @@ def test_random_histories(alluvium, java, path, rng, name, producer, vectors):
     if vectors:
         options["deletion-vectors.bitmap64"] = rng.choice(["true", "false"])
     if looks_up:
-        options["compaction.size-ratio"] = "0"
+        # One level avoids the difference in test_a_stale_collection_above_an_older_level.
+        options["compaction.size-ratio"] = "10000" if name == "groups-aggregate" else "0"
     table = Table(path, {"id": INT, **columns}, ["id"], options=options)
-    mixed, reference = twins(table, rng.choice([alluvium, java]), java)
-    writers = [alluvium, java] * 3
+    creator, writers = rng.choice([alluvium, java]), [alluvium, java] * 3
     rng.shuffle(writers)
-    for number, (writer, rows) in enumerate(
-        zip(writers, history(table, rng, kinds, 6), strict=True)
-    ):
+    commits = history(table, rng, kinds, len(writers))
+    if looks_up:
+        table = replace(table, columns=table.columns | {"ballast": STRING})
+        commits = shrinking(commits)
+    mixed, reference = twins(table, creator, java)
+    for number, (writer, rows) in enumerate(zip(writers, commits, strict=True)):
         writer.write(mixed, [rows])
         java.write(reference, [rows])
         if options["write-only"] == "true" and number in (0, 3, 5):
