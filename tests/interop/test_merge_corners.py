@@ -153,3 +153,17 @@ def test_a_stale_collection_above_an_older_level(alluvium, java, path):
         [len(row["v"]) for row in reader.read(table) if row["v"]] for reader in (alluvium, java)
     ]
     assert found == [[2], [1]]
+
+
+def test_a_stale_collection_in_a_lookup_compaction_of_other_keys(alluvium, java, path):
+    options = GROUP | {"changelog-producer": "lookup", "bucket": "1"}
+    options |= {"fields.v.aggregate-function": "nested_update", "compaction.size-ratio": "10000"}
+    found = []
+    for name, writer in (("ours", alluvium), ("theirs", java)):
+        table = table_of(path.with_name(name), Array(Row(n=INT)), options)
+        java.create(table)
+        java.write(table, [[{"id": 1, "op": "+I", "g": 5, "v": None}]])
+        java.write(table, [[{"id": 1, "op": "+I", "g": 1, "v": [{"n": 1}, None]}]])
+        writer.write(table, [[{"id": key, "op": "+I", "g": 1, "v": None} for key in (0, 2)]])
+        found += [len(row["v"]) for row in java.read(table) if row["v"]]
+    assert found == [2, 1]

@@ -204,12 +204,15 @@ def test_random_histories(alluvium, java, path, rng, name, producer, vectors):
     if vectors:
         options["deletion-vectors.bitmap64"] = rng.choice(["true", "false"])
     if looks_up:
-        # One level avoids the difference in test_a_stale_collection_above_an_older_level.
-        options["compaction.size-ratio"] = "10000" if name == "groups-aggregate" else "0"
+        options["compaction.size-ratio"] = "0"
     table = Table(path, {"id": INT, **columns}, ["id"], options=options)
     creator, writers = rng.choice([alluvium, java]), [alluvium, java] * 3
     rng.shuffle(writers)
     commits = history(table, rng, kinds, len(writers))
+    if looks_up and name == "groups-aggregate":
+        # Java tidies a stale collection sooner, as test_merge_corners.py pins.
+        for row in (row for rows in commits for row in rows if row["few"]):
+            row["few"] = [item for item in row["few"] if item is not None]
     if looks_up:
         table = replace(table, columns=table.columns | {"ballast": STRING})
         commits = shrinking(commits)
