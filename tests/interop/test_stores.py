@@ -86,11 +86,12 @@ def test_java_compacts_while_we_write(alluvium, java, store, location, rng, key)
     table = busy_table(store, location, key)
     alluvium.create(table)
     write(alluvium, table, commits_for(table, rng)[:5])
+    early = {file["name"] for file in java.step("files", table)}
     writing = ThreadPoolExecutor().submit(write, alluvium, table, commits_for(table, rng))
     while not writing.done():
         if len(java.step("files", table)) >= 5:
             java.compact(table, full=True)
     writing.result()
-    assert len(java.step("files", table)) < 15
+    assert early and early.isdisjoint(file["name"] for file in java.step("files", table))
     table.check(alluvium, java)
     alluvium.on(table, "verify")
