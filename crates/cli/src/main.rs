@@ -1,5 +1,7 @@
 //! The `alluvium` command: it parses arguments and prints; the other crates do the work.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod alter;
 mod arguments;
 mod compact;
@@ -25,11 +27,6 @@ use clap::Parser;
 
 use arguments::{AnyCommand, Arguments, Command};
 
-// Batches are allocated on one thread and freed on another, which glibc's arenas turn into
-// resident memory and page faults.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     terminal::start_logging(arguments.verbose);
@@ -47,6 +44,8 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    allocator::keep_within(arguments.memory);
     let mut builder = Context::builder().memory_bytes(arguments.memory);
     if let Some(directory) = arguments.temp_dir {
         builder = builder.temp_dir(directory);
