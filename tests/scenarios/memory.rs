@@ -1,6 +1,7 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use alluvium::{Catalog, Context, ErrorKind, Table, TableWriter};
+use alluvium::{Catalog, Context, ErrorKind, RowKind, Table, TableWriter};
 
 use crate::support::*;
 
@@ -48,14 +49,38 @@ fn one_table_preempts_another_within_the_shared_budget() {
     let [idle, busy] =
         ["idle", "busy"].map(|name| warehouse.table(name, &[("write-buffer-spillable", "false")]));
     let (mut idle_writer, mut busy_writer) = (idle.writer().unwrap(), busy.writer().unwrap());
-    // Of 64 MiB, the write buffers get 24.
-    write_large_rows(&mut idle_writer, 0..1_800).unwrap();
+    // Of 64 MiB, the write buffers get 15.
+    write_large_rows(&mut idle_writer, 0..1_100).unwrap();
     assert_eq!(stored_file_count(&idle), 0);
-    write_large_rows(&mut busy_writer, 0..1_000).unwrap();
+    write_large_rows(&mut busy_writer, 0..700).unwrap();
     assert_eq!((stored_file_count(&idle), stored_file_count(&busy)), (1, 0));
 
     idle_writer.finish().unwrap();
-    assert_eq!(rows(&idle).len(), 1_800);
+    assert_eq!(rows(&idle).len(), 1_100);
+}
+
+#[test]
+fn rows_scattered_over_many_buckets_keep_their_order() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[("bucket", "64")]);
+    let (mut writer, mut expected) = (table.writer().unwrap(), BTreeMap::new());
+    // Of 64 MiB, 5 may wait for their buckets. A batch of one row does not wait.
+    for round in 0..40 {
+        let keys: Vec<i64> = if round == 20 { vec![19] } else { (round..round + 500).collect() };
+        let value = format!("{round:1000}");
+        let kind = |key| if (key + round) % 7 == 0 { RowKind::Delete } else { RowKind::Insert };
+        for &key in &keys {
+            match kind(key) {
+                RowKind::Delete => expected.remove(&key),
+                _ => expected.insert(key, value.clone()),
+            };
+        }
+        let kinds: Vec<_> = keys.iter().map(|&key| kind(key)).collect();
+        writer.write_changes(&batch(keys.iter().map(|&key| (key, &value))), &kinds).unwrap();
+        assert!(round > 0 || writer.open_bucket_count() == 0);
+    }
+    writer.finish().unwrap();
+    assert!(rows(&table) == expected);
 }
 
 #[test]

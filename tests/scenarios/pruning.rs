@@ -195,7 +195,7 @@ fn a_limit_opens_no_file_that_it_does_not_need() {
 #[test]
 fn parallel_reads_keep_their_order_with_many_runs_and_beside_each_other() {
     let directory = tempfile::tempdir().unwrap();
-    let context = Context::builder().memory_bytes(192 << 20).thread_count(3).build().unwrap();
+    let context = Context::builder().memory_bytes(384 << 20).thread_count(3).build().unwrap();
     let options = [
         ("bucket", "4"),
         ("bucket-function.type", "mod"),

@@ -114,7 +114,10 @@ impl FileSource {
             )?;
             let columns = 0..file.schema().fields().len();
             let batches = file.batches(columns, self.batch_size_bytes());
-            let batches = batches.map_err(|error| bad_parquet(&input.name, error))?;
+            let (context, batches) =
+                (&self.target.context, batches.map_err(|error| bad_parquet(&input.name, error))?);
+            let batches =
+                batches.holding_at_most(context.memory_plan().input_reader_size_bytes, context);
             return Ok(OpenInput::Parquet(Box::new(ParquetInput {
                 batches,
                 rest: None,

@@ -209,7 +209,12 @@ fn check_apart(dead_letter: &Path, inputs: &[PathBuf]) -> Result<()> {
 }
 
 pub(crate) fn bad_parquet(name: &str, error: Error) -> Error {
-    error.with_kind(ErrorKind::InvalidInput).context(format!("{name} is damaged or not Parquet"))
+    match error.kind() {
+        ErrorKind::Io => error.context(name),
+        _ => error
+            .with_kind(ErrorKind::InvalidInput)
+            .context(format!("{name} is damaged or not Parquet")),
+    }
 }
 
 pub(crate) fn read_error(name: &str, error: &io::Error) -> Error {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use alluvium_core::options::{Compression, FileFormat, FileOptions};
 use alluvium_core::{Error, ErrorKind, Field, Result, catch_panic, excerpt};
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::Schema;
 
 use crate::avro_file::{AvroBatches, AvroWriter};
 use crate::column_bounds::ColumnBounds;
@@ -125,7 +126,8 @@ impl EncodedFile {
         wanted: &[&Field],
         max_row_count: usize,
     ) -> Result<Box<dyn SelectableBatches>> {
-        let batch_size_bytes = store.context().memory_plan().run_batch_size_bytes;
+        let (context, plan) = (store.context(), store.context().memory_plan());
+        let batch_size_bytes = plan.run_batch_size_bytes;
         Ok(match self.clone() {
             Self::Parquet(file) => {
                 let names: Vec<_> =
@@ -134,7 +136,8 @@ impl EncodedFile {
                     .into_iter()
                     .map(|(position, _)| position)
                     .collect();
-                Box::new(file.batches(columns, batch_size_bytes)?.of_at_most(max_row_count))
+                let batches = file.batches(columns, batch_size_bytes)?.of_at_most(max_row_count);
+                Box::new(batches.holding_at_most(plan.run_reader_size_bytes, context))
             }
             Self::Avro(file) => {
                 Box::new(Skipping::new(AvroBatches::open(file, wanted, batch_size_bytes)?))
@@ -159,6 +162,18 @@ pub(crate) fn in_file_order(wanted: &[&Field], names: &[&str]) -> Result<Vec<(us
     let mut located = wanted.iter().map(locate).collect::<Result<Vec<_>>>()?;
     located.sort_by_key(|(position, _)| *position);
     Ok(located)
+}
+
+/// One batch of the columns of several, which have the same rows. `None` if there are none.
+pub(crate) fn side_by_side(parts: &[RecordBatch]) -> Result<Option<RecordBatch>> {
+    let Some(first) = parts.first() else { return Ok(None) };
+    let fields = parts.iter().flat_map(|part| part.schema_ref().fields().iter().cloned());
+    let schema = Schema::new(fields.collect::<Vec<_>>());
+    let columns = parts.iter().flat_map(RecordBatch::columns).cloned().collect();
+    let options = RecordBatchOptions::new().with_row_count(Some(first.num_rows()));
+    RecordBatch::try_new_with_options(schema.into(), columns, &options)
+        .map(Some)
+        .map_err(Error::corrupt)
 }
 
 /// Decoders report some damage by panicking.

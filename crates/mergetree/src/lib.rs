@@ -31,7 +31,6 @@ mod run_reader;
 mod sections;
 mod sort;
 mod sorted_run;
-mod spill;
 #[cfg(test)]
 mod tests;
 
@@ -48,4 +47,3 @@ pub use run_reader::BucketSource;
 pub use sections::{Section, split_into_sections};
 pub use sort::{SortedBuffer, buffering_order};
 pub use sorted_run::{KeyedFile, SortedRun};
-pub use spill::{SpillSpace, SpilledRun};

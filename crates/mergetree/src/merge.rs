@@ -27,8 +27,9 @@ use crate::keys::{KeyEncoder, KeyedBatch};
 use crate::loser_tree::LoserTree;
 use crate::run_reader::{Origin, RunBatch, RunReader};
 
-/// A chunk ends once it has loaded this many batches, all of which it keeps alive.
+/// A chunk ends once it has loaded this many batches or bytes, all of which it keeps alive.
 const MAX_CHUNK_LOAD_COUNT: usize = 8;
+const MAX_CHUNK_LOAD_BYTES: usize = 4 << 20;
 /// A shorter stretch is cheaper to interleave than to hand over alone.
 const MIN_STRETCH_ROW_COUNT: usize = 512;
 /// With fewer, the tree is as fast as sorting.
@@ -134,6 +135,7 @@ impl Merge {
         let capacity = self.cursors[0].batch.row_count() * MAX_CHUNK_LOAD_COUNT;
         let mut groups = Interleaved::new(batches, capacity);
         let (mut load_count, mut is_ending, mut sorted_load_count) = (0, false, 0);
+        let mut loaded_bytes = 0;
         self.sort_window(&mut groups, &mut tree);
         loop {
             let cursor = &mut self.cursors[tree.winner()];
@@ -144,6 +146,7 @@ impl Merge {
             } else {
                 if let Some(cursor) = self.refill(tree.winner())? {
                     cursor.slot = groups.batches.len();
+                    loaded_bytes += cursor.batch.size_bytes;
                     groups.batches.push(cursor.batch.clone());
                 }
                 if self.cursors.is_empty() {
@@ -153,6 +156,7 @@ impl Merge {
                 tree = self.tournament();
                 load_count += 1;
                 is_ending |= load_count >= MAX_CHUNK_LOAD_COUNT
+                    || loaded_bytes >= MAX_CHUNK_LOAD_BYTES
                     || self.stretch_row_count(tree.winner()).is_some();
             }
             let next = &self.cursors[tree.winner()];

@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use alluvium_core::{DataFileMeta, Result};
-use alluvium_format::{DataFileReader, PickedRows, Pushdown, RecordLayout, TableStore};
+use alluvium_format::{
+    DataFileReader, PickedRows, Pushdown, RecordLayout, SpillSpace, SpilledRun, TableStore,
+};
 use arrow::array::RecordBatch;
 
 use crate::engine::{Engine, Retracts};
@@ -15,7 +17,7 @@ use crate::merge::Merge;
 use crate::mixed_run::MixedRun;
 use crate::run_reader::{FileRunReader, RunBatch, RunReader};
 use crate::sort::SortedBuffer;
-use crate::{BucketSource, Section, SpillSpace, SpilledRun};
+use crate::{BucketSource, Section};
 
 /// Merges one table's records in one layout.
 #[derive(Debug, Clone)]
@@ -106,11 +108,10 @@ impl Merger {
     ) -> Result<MergedRows> {
         let open = |run| Box::new(FileRunReader::new(self, source, run)) as _;
         let mut runs: VecDeque<Box<dyn RunReader>> = section.runs().iter().map(open).collect();
-        let max_run_count = self
-            .store
-            .context()
-            .memory_plan()
-            .max_merge_run_count(self.encoder.layout().fields().len());
+        let row_size_bytes =
+            section.files().map(|file| file.meta.row_size_bytes()).fold(0, usize::max);
+        let max_run_count = (self.store.context().memory_plan())
+            .max_merge_run_count(self.encoder.layout().fields().len(), row_size_bytes);
         let spill_space = SpillSpace::new(self.store.context());
         while runs.len() > max_run_count {
             let count = max_run_count.min(runs.len() - max_run_count + 1);
@@ -152,6 +153,15 @@ impl MergedRows {
             }
         }
         Ok(None)
+    }
+
+    /// Stores all results in a temporary file.
+    pub fn spill(mut self, space: &SpillSpace) -> Result<SpilledRun> {
+        let mut run = SpilledRun::default();
+        while let Some(rows) = self.next_rows()? {
+            space.extend_picked(&mut run, &rows)?;
+        }
+        Ok(run)
     }
 
     /// The next keys with all their records, before the engine has seen them.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use alluvium_core::Result;
-use alluvium_format::Context;
+use alluvium_format::{Context, SpillSpace, SpilledRun};
 use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::datatypes::{DataType, Field, SchemaBuilder, UInt32Type};
 
@@ -14,7 +14,6 @@ use crate::engine::Results;
 use crate::key_groups::KeyGroups;
 use crate::merge::Merge;
 use crate::run_reader::{Origin, RunBatch, RunReader};
-use crate::{SpillSpace, SpilledRun};
 
 /// Records on local disk, each with its level in a last column.
 pub(crate) struct MixedRun(SpilledRun);

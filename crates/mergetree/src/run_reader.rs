@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
-use alluvium_format::{DataFileReader, DeletionVectors, TableStore};
+use alluvium_format::{DataFileReader, DeletionVectors, SpilledRun, TableStore};
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
@@ -91,6 +91,12 @@ impl FileRunReader {
 impl RunReader for std::vec::IntoIter<RunBatch> {
     fn next_batch(&mut self) -> Result<Option<RunBatch>> {
         Ok(self.next())
+    }
+}
+
+impl RunReader for SpilledRun {
+    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        Ok(self.next_records()?.map(|records| RunBatch::new(records, 0)))
     }
 }
 

@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::key_groups::KeyGroups;
 use crate::run_reader::RunBatch;
-use crate::{MergedRows, Merger, Retracts, SpillSpace};
+use crate::{MergedRows, Merger, Retracts};
 
 /// A table, never written to disk, keyed by `a` and `b`, with a column `version`.
 fn table(key_types: [&str; 2], options: &[(&str, &str)]) -> (Arc<TableStore>, Merger) {
@@ -105,11 +105,10 @@ fn the_newest_record_of_each_key_survives() {
             newest.values().filter(|record| !record.2).map(|record| record.1).collect();
 
         let batches: Vec<_> = (0..6).map(|index| all.slice(index * 1_000, 1_000)).collect();
-        let space = SpillSpace::new(store.context());
+        let space = alluvium_format::SpillSpace::new(store.context());
         let spill = |batch: &RecordBatch| {
-            space
-                .write(merger.merge_buffer(merger.sort([batch.clone()]).unwrap(), vec![]).unwrap())
-                .unwrap()
+            let sorted = merger.sort([batch.clone()]).unwrap();
+            merger.merge_buffer(sorted, vec![]).unwrap().spill(&space).unwrap()
         };
         let in_memory = merger.merge_buffer(merger.sort(batches.clone()).unwrap(), vec![]).unwrap();
         assert_eq!(sequence_numbers(in_memory), expected, "seed {seed}");

@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{Permit, PickedRows, RollingWriter, UploadingFiles};
-use alluvium_mergetree::SpilledRun;
+use alluvium_format::{
+    Permit, PickedRows, RollingWriter, SpilledRun, UploadingFiles, held_size_bytes,
+};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
@@ -96,7 +97,7 @@ impl BucketWriter for AppendWriter {
     fn write(&mut self, records: NewRecords) -> Result<()> {
         let first = self.numbers.take(records.batch.num_rows());
         let records = records.numbered_from(first)?;
-        self.buffer_size_bytes += records.get_array_memory_size();
+        self.buffer_size_bytes += held_size_bytes(&records);
         self.buffer.push(records);
         if self.buffer_size_bytes < STREAMING_SIZE_BYTES {
             return Ok(());

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use alluvium_core::{
     BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result, VectorFileMeta,
 };
-use alluvium_format::{DeletionVectors, TableStore};
-use alluvium_mergetree::{Merger, SpillSpace};
+use alluvium_format::{DeletionVectors, SpillSpace, TableStore};
+use alluvium_mergetree::Merger;
 use parking_lot::Mutex;
 
 use crate::CompactionScope;

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, CommitOutcome, Error, Result};
-use alluvium_format::{DeletionVectors, MemoryPool, Snapshot, TableStore};
-use alluvium_mergetree::{Merger, SpillSpace};
+use alluvium_format::{DeletionVectors, MemoryPool, Snapshot, SpillSpace, TableStore};
+use alluvium_mergetree::Merger;
 
 use crate::append_writer::AppendWriter;
 use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
@@ -193,7 +193,8 @@ impl FileStoreWrite {
         uploading.try_for_each(|open| open.writer.with(|writer| writer.flush()))
     }
 
-    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Does work whose failure may lose rows, unless some has failed before.
+    pub(crate) fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }

@@ -13,6 +13,7 @@
 
 mod append_writer;
 mod assign;
+mod backlog;
 mod bucket_writer;
 mod column_defaults;
 mod compaction;

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{PickedRows, RollingWriter, UploadingFiles};
-use alluvium_mergetree::{BufferGaps, MergedRows, SpilledRun};
+use alluvium_format::{PickedRows, RollingWriter, SpilledRun, UploadingFiles};
+use alluvium_mergetree::{BufferGaps, MergedRows};
 
 use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
 use crate::compaction::Compactor;
@@ -15,8 +15,8 @@ use crate::sequence_numbers::SequenceNumbers;
 use crate::write_buffer::WriteBuffer;
 use crate::{CompactionScope, Gaps};
 
-/// A spilled run is read a batch at a time, a quarter of what a run of data files holds.
-const SPILLS_PER_MERGE_RUN: usize = 4;
+/// However small they are, as every open bucket keeps track of its own.
+const MAX_SPILL_COUNT: usize = 128;
 
 /// Numbers one bucket's rows, buffers them, flushes them to level 0 and keeps the bucket compacted.
 #[derive(Debug)]
@@ -140,18 +140,19 @@ impl BucketWriter for MergeTreeWriter {
         if memory_size == 0 {
             return Ok(());
         }
-        let max_spill_count =
-            store.context().memory_plan().max_merge_run_count(1) * SPILLS_PER_MERGE_RUN;
+        let has_merge_room = self.buffer.spill_count() < MAX_SPILL_COUNT
+            && self.buffer.spill_merge_size_bytes()
+                < store.context().memory_plan().spill_merge_size_bytes;
         let has_disk_room =
             self.buffer.spilled_size_bytes() + memory_size as u64 <= options.max_spill_size_bytes;
         let may_spill = options.spillable && has_disk_room && self.gaps.is_empty();
-        if !may_spill || self.buffer.spill_count() >= max_spill_count {
+        if !(may_spill && has_merge_room) {
             return self.flush();
         }
         tracing::debug!("spill: {} releases {memory_size} bytes", store.bucket_label(&self.bucket));
         let _permit = store.context().flush_permit();
         let merged = self.merge_buffer(Vec::new())?;
-        self.buffer.add_spill(self.setup.spill_space.write(merged)?);
+        self.buffer.add_spill(merged.spill(&self.setup.spill_space)?);
         Ok(())
     }
 

@@ -1,12 +1,19 @@
 use std::sync::Arc;
 
-use alluvium_core::Result;
+use alluvium_core::{BucketId, Result};
 use alluvium_format::{RecordLayout, take_rows};
 use alluvium_mergetree::buffering_order;
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, UInt32Array};
 use arrow::datatypes::Int64Type;
 
 use crate::Gaps;
+
+/// One bucket's rows of one batch that the table's rules let through, with the kind of each.
+pub(crate) struct AcceptedRows<'a> {
+    pub bucket: &'a BucketId,
+    pub rows: UInt32Array,
+    pub kinds: Int8Array,
+}
 
 /// One bucket's rows of one batch, copied out of it. Their sequence numbers count from zero in
 /// arrival order until the bucket's writer gives them their own.

@@ -50,7 +50,7 @@ impl SinkWrite {
 
     /// Starts a compaction of one bucket, to be reported at a later checkpoint.
     pub fn compact(&mut self, bucket: &BucketId, scope: CompactionScope) -> Result<()> {
-        self.write.buckets().compact(bucket, scope)
+        self.write.buckets()?.compact(bucket, scope)
     }
 
     /// Flushes, and reports each bucket that changed since the last checkpoint.
@@ -61,7 +61,7 @@ impl SinkWrite {
                 checkpoint.id
             )));
         }
-        let (awaited, buckets) = (self.awaited_compaction(checkpoint), self.write.buckets());
+        let (awaited, buckets) = (self.awaited_compaction(checkpoint), self.write.buckets()?);
         buckets.flush(awaited)?;
         let messages = buckets.take_messages(checkpoint.id)?;
         self.prepared_id = Some(checkpoint.id);
@@ -98,7 +98,7 @@ impl SinkWrite {
     /// Notes that a checkpoint is in the table, so that its idle writers can close and those that
     /// another job has overtaken are restored.
     pub fn acknowledge(&mut self, outcome: &CommitOutcome) {
-        self.write.buckets().acknowledge(outcome);
+        self.write.acknowledge(outcome);
     }
 
     /// The buckets that have an open writer.

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use alluvium_core::Result;
+use alluvium_core::{CommitOutcome, Result};
 use alluvium_format::TableStore;
 
+use crate::backlog::Backlog;
 use crate::file_store_write::FileStoreWrite;
-use crate::new_records::NewRecords;
+use crate::new_records::{AcceptedRows, NewRecords};
 use crate::row_rules::RowRules;
 use crate::{BucketRows, Changes};
 
@@ -13,16 +14,28 @@ use crate::{BucketRows, Changes};
 pub(crate) struct TableWrite {
     store: Arc<TableStore>,
     rules: RowRules,
+    backlog: Option<Backlog>,
     buckets: FileStoreWrite,
 }
 
 impl TableWrite {
     pub(crate) fn new(store: &Arc<TableStore>, buckets: FileStoreWrite) -> Result<Self> {
-        Ok(Self { store: store.clone(), rules: RowRules::new(store)?, buckets })
+        Ok(Self { store: store.clone(), rules: RowRules::new(store)?, backlog: None, buckets })
     }
 
-    pub(crate) fn buckets(&mut self) -> &mut FileStoreWrite {
-        &mut self.buckets
+    /// The buckets, once they have every row that was written.
+    pub(crate) fn buckets(&mut self) -> Result<&mut FileStoreWrite> {
+        if let Some(backlog) = self.backlog.take() {
+            let layout = self.store.layout();
+            self.buckets.guarded(|buckets| {
+                backlog.split(layout, |bucket, records| buckets.write(bucket, records))
+            })?;
+        }
+        Ok(&mut self.buckets)
+    }
+
+    pub(crate) fn acknowledge(&mut self, outcome: &CommitOutcome) {
+        self.buckets.acknowledge(outcome);
     }
 
     pub(crate) fn open_bucket_count(&self) -> usize {
@@ -31,13 +44,24 @@ impl TableWrite {
 
     pub(crate) fn write(&mut self, changes: &Changes, routes: &[BucketRows]) -> Result<()> {
         let values = self.rules.checked_values(changes)?;
-        let accepted = routes.iter().map(|route| self.rules.accept(changes, &values, &route.rows));
-        for (route, (rows, kinds)) in routes.iter().zip(accepted.collect::<Result<Vec<_>>>()?) {
-            if !rows.is_empty() {
-                let records = NewRecords::copy(self.store.layout(), &values, &rows, &kinds)?;
-                let gaps = changes.gaps.as_ref().map(|gaps| gaps.of_rows(rows.values()));
-                self.buckets.write(&route.bucket, NewRecords { gaps, ..records })?;
+        let mut accepted = Vec::with_capacity(routes.len());
+        for BucketRows { bucket, rows } in routes {
+            let (rows, kinds) = self.rules.accept(changes, &values, rows)?;
+            accepted.extend((!rows.is_empty()).then_some(AcceptedRows { bucket, rows, kinds }));
+        }
+        let store = self.store.clone();
+        if changes.gaps.is_none() && Backlog::is_worth_it(&accepted) {
+            let backlog = self.backlog.get_or_insert_default();
+            if !self.buckets.guarded(|_| backlog.push(store.context(), &values, &accepted))? {
+                self.buckets()?;
             }
+            return Ok(());
+        }
+        let buckets = self.buckets()?;
+        for AcceptedRows { bucket, rows, kinds } in accepted {
+            let records = NewRecords::copy(store.layout(), &values, &rows, &kinds)?;
+            let gaps = changes.gaps.as_ref().map(|gaps| gaps.of_rows(rows.values()));
+            buckets.write(bucket, NewRecords { gaps, ..records })?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 use alluvium_core::Result;
-use alluvium_format::TableStore;
-use alluvium_mergetree::{Merger, SortedBuffer, SpilledRun};
+use alluvium_format::{SpilledRun, TableStore, held_size_bytes};
+use alluvium_mergetree::{Merger, SortedBuffer};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
@@ -29,9 +29,7 @@ impl WriteBuffer {
         // Unless the key fits in a word, its comparable bytes take up to twice its size.
         let compared_size: usize =
             compared.map(|&column| records.column(column).get_buffer_memory_size()).sum();
-        records.get_array_memory_size()
-            + compared_size * 2
-            + records.num_rows() * ROW_OVERHEAD_BYTES
+        held_size_bytes(records) + compared_size * 2 + records.num_rows() * ROW_OVERHEAD_BYTES
     }
 
     pub(crate) fn push(&mut self, store: &TableStore, mut records: RecordBatch) -> Result<()> {
@@ -56,6 +54,11 @@ impl WriteBuffer {
 
     pub(crate) fn spill_count(&self) -> usize {
         self.spills.len()
+    }
+
+    /// What merging the spills would hold: a batch of each, and its keys.
+    pub(crate) fn spill_merge_size_bytes(&self) -> usize {
+        self.spills.iter().map(|run| run.largest_batch_size_bytes() * 3 / 2).sum()
     }
 
     pub(crate) fn spilled_size_bytes(&self) -> u64 {

@@ -2,17 +2,18 @@ use alluvium_core::{Error, Result};
 
 const MIB: usize = 1 << 20;
 const MIN_BUDGET_BYTES: usize = 64 * MIB;
-/// What a writer task and a compaction need beside the write buffers.
-const BUDGET_PER_TASK_BYTES: usize = 64 * MIB;
+/// The program's code and stacks, and its threads' compressors.
+const PROGRAM_SIZE_BYTES: usize = 24 * MIB;
+/// What lets a flush and a compaction run at once, with their share of the write buffers.
+const BUDGET_PER_TASK_BYTES: usize = 128 * MIB;
 /// What reading one sorted run holds: a page of each column, and two decoded batches.
 const RUN_READER_SIZE_BYTES: usize = 3 * MIB;
-
-/// What an open data file holds beside its row group: pages, and a part to upload.
-const OPEN_FILE_SIZE_BYTES: usize = 8 * MIB;
 /// The least that a column takes of that: a small page, and its decompressor.
 const COLUMN_READER_SIZE_BYTES: usize = 128 << 10;
+/// What an open data file holds beside its row group: pages, and a part to upload.
+const OPEN_FILE_SIZE_BYTES: usize = 8 * MIB;
 
-/// How one memory budget is divided.
+/// How one memory budget is divided, once the program itself has its part.
 ///
 /// Write buffers are the only users whose need has no natural limit, so they are counted and
 /// preempted. The others are sized up front:
@@ -32,6 +33,14 @@ pub struct MemoryPlan {
     pub input_batch_size_bytes: usize,
     /// The size of a batch of one sorted run.
     pub run_batch_size_bytes: usize,
+    /// The pages that the reader of an input file may hold.
+    pub input_reader_size_bytes: usize,
+    /// The pages that the reader of a data file may hold.
+    pub run_reader_size_bytes: usize,
+    /// The batches that a flush may hold of a bucket's spills.
+    pub spill_merge_size_bytes: usize,
+    /// For all rows that are joined before they are split among many buckets.
+    pub backlog_size_bytes: usize,
     /// The encoded size of a row group.
     pub row_group_size_bytes: usize,
     /// How many data files may stay open while rows arrive.
@@ -58,27 +67,35 @@ impl MemoryPlan {
                 MIN_BUDGET_BYTES / MIB
             )));
         }
-        let task_count = thread_count.min(budget / BUDGET_PER_TASK_BYTES);
-        let row_group_size_bytes = budget / 8 / (2 * task_count);
+        let task_count = thread_count.min(budget / BUDGET_PER_TASK_BYTES).max(1);
+        let eighth = (budget - PROGRAM_SIZE_BYTES) / 8;
+        let (row_group_size_bytes, merge_size_bytes) =
+            (eighth / (2 * task_count), 2 * eighth / task_count);
         Ok(Self {
             task_count,
-            open_file_count: budget / 4 / (row_group_size_bytes + OPEN_FILE_SIZE_BYTES),
-            key_index_size_bytes: budget / 8,
-            key_cache_size_bytes: budget / 8,
-            lookup_cache_size_bytes: budget / 4,
-            split_queue_size_bytes: budget / 16 / task_count,
-            write_buffer_size_bytes: budget / 8 * 3,
+            open_file_count: 2 * eighth / (row_group_size_bytes + OPEN_FILE_SIZE_BYTES),
+            key_index_size_bytes: eighth,
+            key_cache_size_bytes: eighth,
+            lookup_cache_size_bytes: 2 * eighth,
+            split_queue_size_bytes: eighth / 2 / task_count,
+            write_buffer_size_bytes: 3 * eighth,
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,
+            input_reader_size_bytes: eighth,
+            run_reader_size_bytes: merge_size_bytes / 2,
+            spill_merge_size_bytes: merge_size_bytes / 2,
+            backlog_size_bytes: eighth,
             row_group_size_bytes,
             query_size_bytes: budget / 2,
-            merge_size_bytes: budget / 4 / task_count,
+            merge_size_bytes,
         })
     }
 
-    /// How many sorted runs of this many columns one merge may read at once.
-    pub fn max_merge_run_count(&self, column_count: usize) -> usize {
-        let run_size_bytes = RUN_READER_SIZE_BYTES.max(column_count * COLUMN_READER_SIZE_BYTES);
+    /// How many sorted runs of such rows one merge may read at once.
+    pub fn max_merge_run_count(&self, column_count: usize, row_size_bytes: usize) -> usize {
+        let columns_size_bytes = column_count * COLUMN_READER_SIZE_BYTES;
+        // A page and a batch have a row at least.
+        let run_size_bytes = RUN_READER_SIZE_BYTES.max(columns_size_bytes).max(3 * row_size_bytes);
         (self.merge_size_bytes / run_size_bytes).clamp(2, 64)
     }
 }

@@ -12,6 +12,9 @@ use std::sync::{Arc, Weak};
 use alluvium_core::Result;
 use parking_lot::Mutex;
 
+/// Ranking thousands of small holders costs more than one's release, so a round frees this share.
+const ROUNDS_PER_POOL: usize = 32;
+
 /// Something that can move its rows out of memory.
 pub trait MemoryHolder: Send + Sync {
     /// Empties the holder's account. Returns false if the holder is busy and `wait` is not set.
@@ -91,13 +94,15 @@ impl MemoryPool {
             .collect();
         holders.sort_unstable_by_key(|(held_bytes, _)| Reverse(*held_bytes));
         let Some((largest_bytes, largest)) = holders.first() else { return Ok(false) };
+        let mut released_bytes = 0;
         // The largest may be releasing already; one of similar size keeps this thread busy too.
-        for (_, holder) in holders.iter().take_while(|(held, _)| held * 2 >= *largest_bytes) {
-            if holder.release(false)? {
-                return Ok(true);
+        for (held, holder) in holders.iter().take_while(|(held, _)| held * 2 >= *largest_bytes) {
+            released_bytes += if holder.release(false)? { *held } else { 0 };
+            if released_bytes > self.limit_bytes / ROUNDS_PER_POOL {
+                break;
             }
         }
-        largest.release(true)
+        Ok(released_bytes > 0 || largest.release(true)?)
     }
 }
 

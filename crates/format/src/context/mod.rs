@@ -39,6 +39,7 @@ struct Resources {
     write_buffers: Arc<MemoryPool>,
     flush_permits: Arc<Permits>,
     stream_permits: Arc<Permits>,
+    backlog_permits: Arc<Permits>,
     cache_permits: Arc<Permits>,
     split_permits: Arc<Permits>,
     cache: OnceLock<Arc<cache::Cache>>,
@@ -92,6 +93,7 @@ impl ContextBuilder {
             write_buffers: MemoryPool::new(plan.write_buffer_size_bytes),
             flush_permits: Permits::new(plan.task_count),
             stream_permits: Permits::new(plan.open_file_count),
+            backlog_permits: Permits::new(plan.backlog_size_bytes),
             cache_permits: Permits::new(plan.key_cache_size_bytes),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             thread_count,
@@ -133,6 +135,12 @@ impl Context {
     #[doc(hidden)]
     pub fn try_stream_permit(&self) -> Option<Permit> {
         self.0.stream_permits.try_acquire(1)
+    }
+
+    /// Room for rows to wait for their buckets, if so much is left.
+    #[doc(hidden)]
+    pub fn try_backlog_permit(&self, size_bytes: usize) -> Option<Permit> {
+        self.0.backlog_permits.try_acquire(size_bytes)
     }
 
     /// Room for the cached keys of one data file, if so much is left.

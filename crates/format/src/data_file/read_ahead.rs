@@ -1,8 +1,7 @@
-use alluvium_core::{Error, Result};
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
+use alluvium_core::Result;
+use arrow::array::RecordBatch;
 
-use crate::file_codec::FileBatches;
+use crate::file_codec::{FileBatches, side_by_side};
 use crate::{BackgroundTask, Context};
 
 type Decoded = (Box<dyn FileBatches>, Option<RecordBatch>);
@@ -31,18 +30,12 @@ fn decode(context: &Context, mut lane: Box<dyn FileBatches>) -> BackgroundTask<D
 
 impl FileBatches for ReadAhead {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut fields, mut columns, mut row_count) = (Vec::new(), Vec::new(), None);
+        let mut parts = Vec::new();
         for task in std::mem::take(&mut self.lanes) {
             let (lane, Some(batch)) = task.wait()? else { return Ok(None) };
             self.lanes.push(decode(&self.context, lane));
-            fields.extend_from_slice(batch.schema_ref().fields());
-            columns.extend_from_slice(batch.columns());
-            row_count = Some(batch.num_rows());
+            parts.push(batch);
         }
-        let options = RecordBatchOptions::new().with_row_count(row_count);
-        let joined = row_count.map(|_| {
-            RecordBatch::try_new_with_options(Schema::new(fields).into(), columns, &options)
-        });
-        joined.transpose().map_err(Error::corrupt)
+        side_by_side(&parts)
     }
 }

@@ -9,6 +9,7 @@ mod pages;
 mod pruning;
 mod reader;
 mod schema;
+mod staging;
 mod writer;
 
 pub use reader::{ParquetBatches, ParquetFile};

@@ -20,13 +20,14 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::int96;
+use super::staging::StagedBatches;
 use crate::file_codec::{FileBatches, MAX_BATCH_ROW_COUNT, SelectableBatches, decoding};
-use crate::{ReadableFile, RowRanges};
+use crate::{Context, ReadableFile, RowRanges};
 
 /// A Parquet file whose footer has been read. Its errors are of kind `Corrupt`.
 #[derive(Debug, Clone)]
 pub struct ParquetFile {
-    file: ReadableFile,
+    pub(super) file: ReadableFile,
     schema: SchemaRef,
     pub(super) metadata: ArrowReaderMetadata,
 }
@@ -38,9 +39,17 @@ pub struct ParquetBatches {
     columns: Vec<usize>,
     batch_row_count: usize,
     selection: Option<RowRanges>,
+    /// Where columns go whose pages take more than so many bytes together.
+    staging: Option<(Context, usize)>,
     /// Made for the first batch.
-    reader: Option<ParquetRecordBatchReader>,
+    reader: Option<Reader>,
     remaining_row_count: u64,
+}
+
+#[derive(Debug)]
+enum Reader {
+    Direct(ParquetRecordBatchReader),
+    Staged(StagedBatches),
 }
 
 impl ParquetFile {
@@ -107,16 +116,28 @@ impl ParquetFile {
         columns: impl IntoIterator<Item = usize>,
         batch_size_bytes: usize,
     ) -> Result<ParquetBatches> {
-        let columns: Vec<_> = columns.into_iter().collect();
+        let mut columns: Vec<_> = columns.into_iter().collect();
+        columns.sort_unstable();
         let batch_row_count = batch_size_bytes / self.row_size_bytes(&self.mask(&columns))?;
         Ok(ParquetBatches {
             batch_row_count: batch_row_count.clamp(1, MAX_BATCH_ROW_COUNT),
             remaining_row_count: self.row_count(),
             selection: None,
+            staging: None,
             reader: None,
             file: self,
             columns,
         })
+    }
+
+    pub(super) fn reader_builder(
+        &self,
+        columns: &[usize],
+        batch_row_count: usize,
+    ) -> ParquetRecordBatchReaderBuilder<ReadableFile> {
+        ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
+            .with_projection(self.mask(columns))
+            .with_batch_size(batch_row_count)
     }
 
     fn mask(&self, columns: &[usize]) -> ProjectionMask {
@@ -189,8 +210,10 @@ impl ParquetBatches {
             Some(reader) => reader,
             None => self.start()?,
         };
-        let reader = self.reader.insert(reader);
-        let batch = decoding(|| reader.next().transpose())?;
+        let batch = match self.reader.insert(reader) {
+            Reader::Direct(reader) => decoding(|| reader.next().transpose())?,
+            Reader::Staged(reader) => reader.next_batch()?,
+        };
         let row_count = batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
         match self.remaining_row_count.checked_sub(row_count) {
             Some(remaining) if remaining == 0 || batch.is_some() => {
@@ -205,16 +228,27 @@ impl ParquetBatches {
         Self { batch_row_count: self.batch_row_count.min(row_count), ..self }
     }
 
-    fn start(&self) -> Result<ParquetRecordBatchReader> {
-        let ParquetFile { file, metadata, .. } = self.file.clone();
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata)
-            .with_projection(self.file.mask(&self.columns))
-            .with_batch_size(self.batch_row_count);
+    /// Goes through temporary files if a page of each column would take more than this. Their
+    /// failures are of kind `Io`.
+    #[must_use]
+    pub fn holding_at_most(self, size_bytes: usize, context: &Context) -> Self {
+        Self { staging: Some((context.clone(), size_bytes)), ..self }
+    }
+
+    fn staged(&self) -> Option<StagedBatches> {
+        let (context, limit) = self.staging.as_ref()?;
+        StagedBatches::if_needed(&self.file, &self.columns, self.batch_row_count, (context, *limit))
+    }
+
+    fn start(&self) -> Result<Reader> {
+        let mut builder = self.file.reader_builder(&self.columns, self.batch_row_count);
         if let Some(rows) = self.selection.clone() {
             let (row_groups, rows) = self.file.locate(rows);
             builder = builder.with_row_groups(row_groups).with_row_selection(rows);
+        } else if let Some(staged) = self.staged() {
+            return Ok(Reader::Staged(staged));
         }
-        decoding(|| builder.build())
+        decoding(|| builder.build()).map(Reader::Direct)
     }
 }
 
@@ -231,14 +265,18 @@ impl SelectableBatches for ParquetBatches {
     }
 
     fn into_lanes(self: Box<Self>, count: usize) -> Vec<Box<dyn FileBatches>> {
-        // Where pages are skipped, the batches of different columns may end at different rows.
-        let count = if self.selection.is_some() { 1 } else { count.min(self.columns.len()).max(1) };
+        // Where pages are skipped or staged, different columns' batches may end at different rows.
+        if self.selection.is_some() || self.staged().is_some() {
+            return vec![self];
+        }
+        let count = count.min(self.columns.len()).max(1);
         let lane = |first: usize| -> Box<dyn FileBatches> {
             let columns = self.columns.iter().copied().skip(first).step_by(count).collect();
             Box::new(Self {
                 file: self.file.clone(),
                 columns,
-                selection: self.selection.clone(),
+                selection: None,
+                staging: None,
                 reader: None,
                 ..*self
             })

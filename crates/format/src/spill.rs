@@ -10,20 +10,16 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Weak};
 
 use alluvium_core::{Error, Result};
-use alluvium_format::Context;
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use parking_lot::Mutex;
 
-use crate::MergedRows;
-use crate::run_reader::{RunBatch, RunReader};
+use crate::{Context, PickedRows, batch_size_bytes};
 
 /// A file is freed with its last run, so it must stop taking new ones at some point.
 const MAX_FILE_SIZE_BYTES: u64 = 1 << 30;
-/// How many batches are gathered at a time, each by one compute thread.
-const GATHERED_BATCH_COUNT: usize = 8;
 
 /// Temporary disk space for runs.
 #[derive(Debug)]
@@ -51,22 +47,19 @@ impl SpillSpace {
         Self { context: context.clone(), current: Mutex::default() }
     }
 
-    /// Stores a merge's results.
-    pub fn write(&self, mut merged: MergedRows) -> Result<SpilledRun> {
-        let batch_size_bytes = self.context.memory_plan().run_batch_size_bytes;
-        let mut run = SpilledRun::default();
-        while let Some(rows) = merged.next_rows()? {
-            let batch_row_count = rows.row_count_within(batch_size_bytes);
-            let starts: Vec<_> = (0..rows.row_count()).step_by(batch_row_count).collect();
-            for starts in starts.chunks(GATHERED_BATCH_COUNT) {
-                let size_bytes = (rows.row_count() - starts[0]) * rows.row_size_bytes();
-                let encoded = self.context.map_parallel(starts.to_vec(), size_bytes, |start| {
-                    encode(&rows.batch(start..rows.row_count().min(start + batch_row_count))?)
-                })?;
-                encoded.iter().try_for_each(|bytes| self.push(&mut run, bytes))?;
-            }
+    /// Adds picked records to the end of a run. They are gathered on the compute threads.
+    pub fn extend_picked(&self, run: &mut SpilledRun, rows: &PickedRows) -> Result<()> {
+        let plan = self.context.memory_plan();
+        let batch_row_count = rows.row_count_within(plan.run_batch_size_bytes);
+        let starts: Vec<_> = (0..rows.row_count()).step_by(batch_row_count).collect();
+        for starts in starts.chunks(2 * plan.task_count) {
+            let size_bytes = (rows.row_count() - starts[0]) * rows.row_size_bytes();
+            let encoded = self.context.map_parallel(starts.to_vec(), size_bytes, |start| {
+                encode(&rows.batch(start..rows.row_count().min(start + batch_row_count))?)
+            })?;
+            encoded.iter().try_for_each(|bytes| self.push(run, bytes))?;
         }
-        Ok(run)
+        Ok(())
     }
 
     /// Adds records to the end of a run.
@@ -75,6 +68,8 @@ impl SpillSpace {
     }
 
     fn push(&self, run: &mut SpilledRun, bytes: &[u8]) -> Result<()> {
+        // Thousands of small buckets each keep many runs of one batch.
+        run.batches.reserve_exact(usize::from(run.batches.is_empty()));
         run.batches.push_back(self.append(bytes).map_err(|error| {
             let directory = self.context.temp_dir().display();
             Error::io(format!("cannot spill rows to {directory}: {error}"))
@@ -97,7 +92,7 @@ impl SpillSpace {
 
 fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
     const FRAMING_SIZE_BYTES: usize = 16 << 10;
-    let bytes = Vec::with_capacity(alluvium_format::batch_size_bytes(batch) + FRAMING_SIZE_BYTES);
+    let bytes = Vec::with_capacity(batch_size_bytes(batch) + FRAMING_SIZE_BYTES);
     let mut writer = StreamWriter::try_new(bytes, batch.schema_ref())?;
     writer.write(batch)?;
     Ok(writer.into_inner()?)
@@ -108,6 +103,11 @@ impl SpilledRun {
         self.batches.iter().map(|extent| extent.size_bytes as u64).sum()
     }
 
+    /// What reading it holds at a time.
+    pub fn largest_batch_size_bytes(&self) -> usize {
+        self.batches.iter().map(|extent| extent.size_bytes).max().unwrap_or(0)
+    }
+
     /// Takes the next batch off the run's front.
     pub fn next_records(&mut self) -> Result<Option<RecordBatch>> {
         let Some(extent) = self.batches.pop_front() else { return Ok(None) };
@@ -116,11 +116,5 @@ impl SpilledRun {
             .map_err(|error| Error::io(format!("cannot read spilled rows: {error}")))?;
         let records = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
         records.ok_or_else(|| Error::internal("a spilled batch is empty")).map(Some)
-    }
-}
-
-impl RunReader for SpilledRun {
-    fn next_batch(&mut self) -> Result<Option<RunBatch>> {
-        Ok(self.next_records()?.map(|records| RunBatch::new(records, 0)))
     }
 }
