@@ -6,9 +6,10 @@ Usage: python python_writes.py PEER TARGET KEY INPUT...   KEY is a column, or em
 
 import json
 import sys
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,12 @@ def paimon(target: Path, key: str, inputs: list[str]) -> None:
     """The table exists. Its threads share the keys, as the package does not tell their buckets."""
     catalog = PaimonCatalog({"warehouse": str(target.parent.parent)})
     builder = catalog.get_table(f"{target.parent.stem}.{target.name}").new_stream_write_builder()
-    writers, committer = [builder.new_write() for _ in range(WRITER_COUNT)], builder.new_commit()
+    # A writer must stay on the thread that made it.
+    threads = [ThreadPoolExecutor(1) for _ in range(WRITER_COUNT)]
+    own, committer = threading.local(), builder.new_commit()
+
+    def start_all(work: Callable[..., Any], *arguments: Any) -> list[Future[Any]]:
+        return [thread.submit(work, index, *arguments) for index, thread in enumerate(threads)]
 
     def write(index: int, batch: pa.RecordBatch) -> None:
         if key:
@@ -67,17 +73,22 @@ def paimon(target: Path, key: str, inputs: list[str]) -> None:
         else:
             size = -(-len(batch) // WRITER_COUNT)
             batch = batch.slice(index * size, size)
-        writers[index].write_arrow(batch)
+        own.writer.write_arrow(batch)
 
-    def prepare(writer: Any, identifier: int) -> Any:
-        return writer.prepare_commit(False, identifier)
+    def prepare(_: int, identifier: int) -> Any:
+        return own.writer.prepare_commit(False, identifier)
 
-    with ThreadPoolExecutor(WRITER_COUNT) as threads:
-        for identifier, path in enumerate(inputs, 1):
-            for batch in pq.ParquetFile(path).iter_batches():
-                list(threads.map(write, range(WRITER_COUNT), [batch] * WRITER_COUNT))
-            prepared = threads.map(prepare, writers, [identifier] * WRITER_COUNT)
-            committer.commit(identifier, [message for part in prepared for message in part])
+    running = start_all(lambda _: setattr(own, "writer", builder.new_write()))
+    for identifier, path in enumerate(inputs, 1):
+        for batch in pq.ParquetFile(path).iter_batches():
+            # The next batch is decoded while the last is written.
+            earlier, running = running, start_all(write, batch)
+            for task in earlier:
+                task.result()
+        prepared = [task.result() for task in start_all(prepare, identifier)]
+        committer.commit(identifier, [message for part in prepared for message in part])
+    for thread in threads:
+        thread.shutdown()
 
 
 def sums(target: Path) -> dict[str, int]:
