@@ -167,9 +167,8 @@ impl Ingest {
         let dead_letter = self.input.options().dead_letter.as_ref();
         let letters =
             dead_letter.map(|path| DeadLetters::open(path, progress.clone())).transpose()?;
-        let chunk_size_bytes = self.context.memory_plan().input_batch_size_bytes * 2;
         let job = |feed: Box<dyn Feed>, pipeline| {
-            let source = ChangeSource::new(feed, targets, letters, chunk_size_bytes);
+            let source = ChangeSource::new(feed, targets, letters, &self.context);
             IngestJob::new(
                 self.context,
                 pipeline,

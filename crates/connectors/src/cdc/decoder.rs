@@ -2,11 +2,13 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
+use alluvium::Context;
 use alluvium_core::{Error, ErrorKind, Result};
 
-use super::events::Change;
+use super::events::{Change, Event};
 use super::feed::{Message, Messages};
 use super::placeholder::Placeholder;
 use super::rows::{Reading, TableRows};
@@ -15,6 +17,9 @@ use super::{Dialect, OnTruncate, Targets};
 use crate::text::MAX_RECORD_SIZE_BYTES;
 
 const MAX_CACHED_SCHEMA_SIZE_BYTES: usize = 4 << 20;
+/// So many are parsed at a time, as a short message is many times larger once parsed.
+const WINDOW_MESSAGE_COUNT: usize = 1024;
+const TASK_MESSAGE_COUNT: usize = 64;
 
 /// The errors of a chunk's bad messages, by their indices.
 pub(super) type BadMessages = BTreeMap<usize, Error>;
@@ -22,6 +27,7 @@ pub(super) type BadMessages = BTreeMap<usize, Error>;
 #[derive(Debug)]
 pub(super) struct Decoder {
     pub targets: Targets,
+    context: Context,
     placeholder: Placeholder,
     /// Every message repeats its schema, which is most of its size.
     schemas: HashMap<Box<str>, Arc<Declarations>>,
@@ -32,9 +38,9 @@ pub(super) struct Decoder {
 pub(super) type Decoded = BTreeMap<usize, TableRows>;
 
 impl Decoder {
-    pub(super) fn new(targets: Targets) -> Self {
+    pub(super) fn new(targets: Targets, context: Context) -> Self {
         let placeholder = Placeholder::new(targets.options.unavailable_value.as_deref());
-        Self { targets, placeholder, schemas: HashMap::new(), schema_size_bytes: 0 }
+        Self { targets, context, placeholder, schemas: HashMap::new(), schema_size_bytes: 0 }
     }
 
     /// With `bad`, passes over the messages in it, and adds those that it finds. Otherwise the first
@@ -45,31 +51,57 @@ impl Decoder {
         mut bad: Option<&mut BadMessages>,
     ) -> Result<Decoded> {
         let (mut decoded, mut is_spoilt) = (Decoded::new(), false);
-        for index in 0..chunk.len() {
-            if bad.as_ref().is_some_and(|bad| bad.contains_key(&index)) {
-                continue;
-            }
-            let message = chunk.get(index);
-            match (self.decode_message(index, message, &mut decoded), &mut bad) {
-                (Ok(()), _) => {}
-                (Err(error), Some(bad)) if error.kind() == ErrorKind::InvalidInput => {
-                    bad.insert(index, error);
-                    is_spoilt = true;
+        for window in windows(0..chunk.len(), WINDOW_MESSAGE_COUNT) {
+            for (index, event) in window.clone().zip(self.parse(chunk, window)?) {
+                if bad.as_ref().is_some_and(|bad| bad.contains_key(&index)) {
+                    continue;
                 }
-                (Err(error), _) => return Err(error.context(message.place())),
+                let message = chunk.get(index);
+                let added = event.and_then(|event| self.add(index, message, event, &mut decoded));
+                match (added, &mut bad) {
+                    (Ok(()), _) => {}
+                    (Err(error), Some(bad)) if error.kind() == ErrorKind::InvalidInput => {
+                        bad.insert(index, error);
+                        is_spoilt = true;
+                    }
+                    (Err(error), _) => return Err(error.context(message.place())),
+                }
             }
         }
         // A bad message may have left rows and wishes behind.
         if is_spoilt { self.decode(chunk, bad) } else { Ok(decoded) }
     }
 
-    fn decode_message(&mut self, index: usize, message: Message, all: &mut Decoded) -> Result<()> {
-        if message.value.len() > MAX_RECORD_SIZE_BYTES {
-            let limit = MAX_RECORD_SIZE_BYTES >> 20;
-            return Err(Error::invalid_input(format!("the message is over {limit} MiB")));
-        }
+    /// Parsing is most of the work, and the only part that no earlier message bears on.
+    fn parse<'a>(
+        &self,
+        chunk: &'a Messages,
+        indices: Range<usize>,
+    ) -> Result<impl Iterator<Item = Result<Event<'a>>> + use<'a>> {
         let dialect = self.targets.dialect;
-        let event = dialect.parse(message)?;
+        let parse = |message: Message<'a>| {
+            if message.value.len() > MAX_RECORD_SIZE_BYTES {
+                let limit = MAX_RECORD_SIZE_BYTES >> 20;
+                return Err(Error::invalid_input(format!("the message is over {limit} MiB")));
+            }
+            dialect.parse(message)
+        };
+        let size_bytes = indices.clone().map(|index| chunk.get(index).value.len()).sum();
+        let tasks = windows(indices, TASK_MESSAGE_COUNT).collect();
+        let parsed = self.context.map_parallel(tasks, size_bytes, |indices| {
+            Ok(Vec::from_iter(indices.map(|index| parse(chunk.get(index)))))
+        })?;
+        Ok(parsed.into_iter().flatten())
+    }
+
+    fn add(
+        &mut self,
+        index: usize,
+        message: Message,
+        event: Event,
+        all: &mut Decoded,
+    ) -> Result<()> {
+        let dialect = self.targets.dialect;
         if event.changes.is_empty() {
             return Ok(());
         }
@@ -135,4 +167,8 @@ impl Decoder {
         self.schemas.insert(schema.text().into(), declarations.clone());
         Ok(declarations)
     }
+}
+
+fn windows(all: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+    all.clone().step_by(length).map(move |start| start..all.end.min(start + length))
 }

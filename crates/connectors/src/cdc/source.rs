@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use alluvium::Context;
 use alluvium_core::Result;
 use alluvium_runtime::{Source, SourceBatch, SourceEvent, Stage};
 use alluvium_write::RowScreen;
@@ -37,14 +38,14 @@ impl ChangeSource {
         feed: Box<dyn Feed>,
         targets: Targets,
         dead_letters: Option<DeadLetters>,
-        chunk_size_bytes: usize,
+        context: &Context,
     ) -> Self {
         Self {
             feed,
             table_count: targets.tables().len(),
-            decoder: Decoder::new(targets),
+            decoder: Decoder::new(targets, context.clone()),
             dead_letters,
-            chunk_size_bytes,
+            chunk_size_bytes: context.memory_plan().input_batch_size_bytes * 2,
             chunk: Messages::default(),
             is_pending: false,
             feed_state: FeedState::Open,
