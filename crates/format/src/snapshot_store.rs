@@ -151,8 +151,7 @@ impl SnapshotStore {
 
     /// Points the hints at a published snapshot. Readers cope without, so a failure is logged.
     pub fn update_hints(&self, id: i64) {
-        let written = self
-            .set_latest_hint(id)
+        let written = (self.storage.write_hint(LATEST_HINT, id.to_string()))
             .and_then(|()| if id == 1 { self.set_earliest_hint(id) } else { Ok(()) });
         if let Err(error) = written {
             tracing::info!("snapshot {id} is committed, but its hint is stale: {error}");

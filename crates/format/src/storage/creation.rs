@@ -1,5 +1,6 @@
 //! Create-if-absent, on which every commit rests.
 
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use alluvium_core::{Error, ErrorKind, Result};
@@ -8,7 +9,7 @@ use object_store::{ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
 use super::location::{Medium, SINGLE_WRITER};
-use super::{Storage, unless};
+use super::{Storage, local, unless};
 
 impl Storage {
     /// Creates a file atomically unless it exists, and says whether it did. A store that retries
@@ -21,7 +22,8 @@ impl Storage {
             Medium::Objects => {
                 self.check_creation().and_then(|()| self.put_if_absent(path, bytes.into()))
             }
-            Medium::Local | Medium::Hdfs => self.stage_and_link(path, bytes.into()),
+            Medium::Local => self.create_locally(path, bytes.into()),
+            Medium::Hdfs => self.stage_and_link(path, bytes.into()),
         }
     }
 
@@ -71,11 +73,32 @@ impl Storage {
         unless(ErrorKind::AlreadyExists, put).map(|put| put.is_some())
     }
 
-    /// The local store would stage `snapshot-7#1`, and Java fails on such a name when it lists
-    /// snapshots or schemas. A hidden name is harmless even if a crash leaves it behind.
+    fn create_locally(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let staged = self.location_of(&staged_path(path));
+        let create = |target: String| match local::create(target.as_ref(), staged.as_ref(), &bytes)
+        {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            created => created.map(|()| true),
+        };
+        // The store makes missing directories, and makes them durable.
+        unless(ErrorKind::NotFound, self.on_local_file(path, create))?
+            .map_or_else(|| self.stage_and_link(path, bytes), Ok)
+    }
+
+    /// Replaces a file that its readers can do without, in a directory that exists. A power failure
+    /// may leave it old or empty.
+    pub(crate) fn write_hint(&self, path: &str, bytes: impl Into<Bytes>) -> Result<()> {
+        if self.backend.medium != Medium::Local {
+            return self.write(path, bytes);
+        }
+        let staged = self.location_of(&staged_path(path));
+        self.on_local_file(path, |target| {
+            local::replace_unsynced(target.as_ref(), staged.as_ref(), &bytes.into())
+        })
+    }
+
     fn stage_and_link(&self, path: &str, bytes: Bytes) -> Result<bool> {
-        let (directory, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
-        let staged = format!("{directory}.{name}.{}.tmp", Uuid::new_v4());
+        let staged = staged_path(path);
         self.write(&staged, bytes)?;
         let (source, medium) = (self.object_path(&staged)?, self.backend.medium);
         let linked = self.call(path, |store, path| async move {
@@ -87,4 +110,11 @@ impl Storage {
         self.discard(&staged);
         unless(ErrorKind::AlreadyExists, linked).map(|linked| linked.is_some())
     }
+}
+
+/// The local store would stage `snapshot-7#1`, and Java fails on such a name when it lists snapshots
+/// or schemas. A hidden name is harmless even if a crash leaves it behind.
+fn staged_path(path: &str) -> String {
+    let (directory, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    format!("{directory}.{name}.{}.tmp", Uuid::new_v4())
 }

@@ -1,5 +1,5 @@
-//! Blocking access to a directory of a store. Whatever it writes is durable on return, or once
-//! its [`PendingWrite`] has been waited for.
+//! Blocking access to a directory of a store. Whatever it writes but a hint is durable on return,
+//! or once its [`PendingWrite`] has been waited for.
 
 #[cfg(feature = "cloud")]
 mod cloud;
@@ -7,6 +7,7 @@ mod creation;
 mod directory;
 mod download;
 mod listing;
+mod local;
 mod location;
 mod pending_write;
 mod readable_file;
@@ -271,9 +272,12 @@ mod tests {
         let (directory, storage) = storage();
         assert!(storage.create_if_absent("p=a%2Fb/n-1", "first").unwrap());
         assert!(!storage.create_if_absent("p=a%2Fb/n-1", "second").unwrap());
+        assert!(storage.create_if_absent("p=a%2Fb/n-2", "in a directory that exists").unwrap());
+        ["1", "2"].into_iter().for_each(|id| storage.write_hint("p=a%2Fb/LAST", id).unwrap());
         assert_eq!(storage.read("p=a%2Fb/n-1").unwrap(), "first");
-        assert_eq!(storage.list_numbered("p=a%2Fb", "n-").unwrap(), [1]);
-        assert_eq!(directory.path().join("a b%20c/p=a%2Fb").read_dir().unwrap().count(), 1);
+        assert_eq!(storage.read("p=a%2Fb/LAST").unwrap(), "2");
+        assert_eq!(storage.list_numbered("p=a%2Fb", "n-").unwrap(), [1, 2]);
+        assert_eq!(directory.path().join("a b%20c/p=a%2Fb").read_dir().unwrap().count(), 3);
     }
 
     #[test]
