@@ -43,27 +43,31 @@ impl<'a> ByteValues<'a> {
     }
 
     /// A value's first eight bytes, as a number that never contradicts the order of values.
-    #[inline]
+    #[inline(always)]
     fn leading_word(self, place: Range<usize>) -> u64 {
-        let word = match self.bytes[place.start..].first_chunk() {
-            Some(word) => *word,
-            None => std::array::from_fn(|at| self.bytes.get(place.start + at).map_or(0, |b| *b)),
-        };
+        #[cold]
+        fn padded(rest: &[u8]) -> [u8; 8] {
+            std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
+        }
+        let rest = &self.bytes[place.start..];
+        let word = rest.first_chunk().copied().unwrap_or_else(|| padded(rest));
         u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * place.len().min(8) as u32)
     }
 }
 
 /// The least and the greatest. Most values are told from both by their leading word.
 pub(crate) fn range_of(values: ByteValues<'_>) -> Option<(&[u8], &[u8])> {
-    let mut keyed =
-        values.places().map(|place| (values.leading_word(place.clone()), &values.bytes[place]));
-    let first = keyed.next()?;
-    let (mut min, mut max) = (first, first);
-    for value in keyed {
-        if value > max {
-            max = value;
-        } else if value < min {
-            min = value;
+    let mut places = values.places();
+    let first = places.next()?;
+    let mut min = (values.leading_word(first.clone()), &values.bytes[first]);
+    let mut max = min;
+    for place in places {
+        let word = values.leading_word(place.clone());
+        if word >= max.0 {
+            max = max.max((word, &values.bytes[place.clone()]));
+        }
+        if word <= min.0 {
+            min = min.min((word, &values.bytes[place]));
         }
     }
     Some((min.1, max.1))

@@ -3,10 +3,11 @@
 //! Arrow calls `memcpy` for each string, and the call costs more than a short copy. Here a fixed
 //! number of bytes is moved, and those past the string's end are overwritten by the next.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result};
-use arrow::array::{Array, ArrayRef, GenericByteArray, UInt32Array};
+use arrow::array::{Array, ArrayData, ArrayRef, GenericByteArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::{BinaryType, ByteArrayType, DataType, Utf8Type};
@@ -15,11 +16,31 @@ use crate::byte_values::ByteValues;
 
 const SHORT_MOVE_BYTES: usize = 16;
 const LONG_MOVE_BYTES: usize = 48;
+const CACHE_LINE_BYTES: usize = 64;
+/// More would not stay in any cache.
+const MAX_PRELOAD_SIZE_BYTES: usize = 4 << 20;
+/// About how many cache lines are read in order in the time of one that is read at random.
+const LINES_PER_MISS: usize = 4;
 
 /// These rows of one array. None of `rows` is null.
 pub fn take_rows(values: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef> {
     let positions = rows.values().iter().map(|&row| (0, row as usize));
     gather_text(&[values], positions).unwrap_or_else(|| Ok(take(values, rows, None)?))
+}
+
+/// Reads an array from front to back, if that makes taking so many of its rows faster. A batch comes
+/// from another core, and rows taken in another order would each wait for memory.
+pub fn preload(values: &dyn Array, taken_row_count: usize) {
+    fn touch(data: &ArrayData) {
+        for buffer in data.buffers() {
+            black_box(buffer.iter().step_by(CACHE_LINE_BYTES).fold(0, |all, byte| all ^ byte));
+        }
+        data.child_data().iter().for_each(touch);
+    }
+    let worthwhile_size_bytes = taken_row_count * LINES_PER_MISS * CACHE_LINE_BYTES;
+    if values.get_buffer_memory_size() <= worthwhile_size_bytes.min(MAX_PRELOAD_SIZE_BYTES) {
+        touch(&values.to_data());
+    }
 }
 
 /// The rows at these (array, row) positions, of arrays of one type.
@@ -51,19 +72,22 @@ fn gather<T: ByteArrayType<Offset = i32>>(
 ) -> Result<ArrayRef> {
     let values: Vec<_> = sources.iter().map(|&source| ByteValues::of(source)).collect();
     let (mut size_bytes, mut longest) = (0, 0);
-    let mut offsets = Vec::with_capacity(positions.len() + 1);
-    offsets.push(0);
-    offsets.extend(positions.clone().map(|(source, row)| {
-        let length = values[source].place(row).len();
-        (size_bytes, longest) = (size_bytes + length, length.max(longest));
-        size_bytes as i32
-    }));
+    let mut offsets = vec![0; positions.len() + 1];
+    // Each value with all that follows it in its array.
+    let mut tails = vec![&[][..]; positions.len()];
+    for ((end, tail), (source, row)) in
+        offsets[1..].iter_mut().zip(&mut tails).zip(positions.clone())
+    {
+        let place = values[source].place(row);
+        (size_bytes, longest) = (size_bytes + place.len(), place.len().max(longest));
+        (*end, *tail) = (size_bytes as i32, &values[source].bytes[place.start..]);
+    }
     if i32::try_from(size_bytes).is_err() {
         return Err(Error::invalid_input("a batch has more than 2 GiB in one column"));
     }
     let bytes = match longest <= SHORT_MOVE_BYTES {
-        true => join::<SHORT_MOVE_BYTES>(&values, positions.clone(), size_bytes),
-        false => join::<LONG_MOVE_BYTES>(&values, positions.clone(), size_bytes),
+        true => join::<SHORT_MOVE_BYTES>(&tails, &offsets, size_bytes),
+        false => join::<LONG_MOVE_BYTES>(&tails, &offsets, size_bytes),
     };
     let nulls = sources.iter().any(|source| source.null_count() > 0).then(|| {
         let nulls: Vec<_> = sources.iter().map(|source| source.nulls()).collect();
@@ -81,24 +105,16 @@ fn gather<T: ByteArrayType<Offset = i32>>(
     Ok(Arc::new(array))
 }
 
-fn join<const MOVE_BYTES: usize>(
-    values: &[ByteValues],
-    positions: impl Iterator<Item = (usize, usize)>,
-    size_bytes: usize,
-) -> Vec<u8> {
-    let (mut joined, mut start) = (vec![0; size_bytes + MOVE_BYTES], 0);
-    for (source, row) in positions {
-        let (place, bytes) = (values[source].place(row), values[source].bytes);
-        let length = place.len();
-        match bytes[place.start..].first_chunk::<MOVE_BYTES>() {
-            Some(moved) if length <= MOVE_BYTES => {
-                joined[start..start + MOVE_BYTES].copy_from_slice(moved)
-            }
-            _ => joined[start..start + length].copy_from_slice(&bytes[place]),
+fn join<const MOVE_BYTES: usize>(tails: &[&[u8]], offsets: &[i32], size_bytes: usize) -> Vec<u8> {
+    let mut joined = Vec::with_capacity(size_bytes + MOVE_BYTES);
+    for (tail, &[start, end]) in tails.iter().zip(offsets.array_windows()) {
+        let length = (end - start) as usize;
+        match tail.first_chunk::<MOVE_BYTES>() {
+            Some(moved) if length <= MOVE_BYTES => joined.extend_from_slice(moved),
+            _ => joined.extend_from_slice(&tail[..length]),
         }
-        start += length;
+        joined.truncate(end as usize);
     }
-    joined.truncate(size_bytes);
     joined
 }
 

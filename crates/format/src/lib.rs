@@ -44,7 +44,7 @@ pub use data_file::{
 };
 pub use deletion_vectors::{DeletionVector, DeletionVectors};
 pub use file_index::FileIndex;
-pub use gather::take_rows;
+pub use gather::{preload, take_rows};
 pub use hash_index::HashIndexFiles;
 pub use manifest::{
     EntryKind, IndexFiles, LiveFile, LiveFiles, MadeSnapshot, ManifestEntry, ManifestListRef,

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use alluvium_core::{BucketId, Result};
-use alluvium_format::{Context, Permit, RecordLayout, take_rows};
+use alluvium_format::{Context, Permit, RecordLayout, preload, take_rows};
 use arrow::array::{Array, ArrayRef, Int8Array, UInt32Array};
 use arrow::compute::concat;
 
@@ -50,6 +50,7 @@ impl Backlog {
         let mut size_bytes = rows.len() * ROW_OVERHEAD_BYTES;
         self.columns.resize_with(values.len(), Vec::new);
         for (column, parts) in values.iter().zip(&mut self.columns) {
+            preload(column, rows.len());
             size_bytes += parts.push_mut(take_rows(column, &rows)?).get_array_memory_size();
         }
         for AcceptedRows { bucket, kinds, .. } in accepted {
@@ -78,7 +79,11 @@ impl Backlog {
         for (bucket, rows) in self.buckets {
             let kinds =
                 Int8Array::from_iter_values(rows.iter().map(|&row| self.kinds[row as usize]));
-            write(&bucket, NewRecords::copy(layout, &values, &rows.into(), &kinds)?)?;
+            // One at a time, as the copies count only once they are written.
+            let accepted = AcceptedRows { bucket: &bucket, rows: rows.into(), kinds };
+            for records in NewRecords::copy(layout, &values, &[accepted])? {
+                write(&bucket, records)?;
+            }
         }
         Ok(())
     }

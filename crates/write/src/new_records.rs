@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, Result};
-use alluvium_format::{RecordLayout, take_rows};
+use alluvium_format::{RecordLayout, preload, take_rows};
 use alluvium_mergetree::buffering_order;
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, UInt32Array};
 use arrow::datatypes::Int64Type;
@@ -25,43 +25,37 @@ pub(crate) struct NewRecords {
 }
 
 impl NewRecords {
-    /// Copies `rows` of the table's columns. `kinds` has one kind for each of `rows`.
+    /// Copies each bucket's rows of the table's columns. It goes by column, so that one is in cache
+    /// for all buckets.
     pub(crate) fn copy(
         layout: &RecordLayout,
         values: &[ArrayRef],
-        rows: &UInt32Array,
-        kinds: &Int8Array,
-    ) -> Result<Self> {
-        let Some(key_column) = layout.key_columns().first() else {
-            return Self::copy_in_order(layout, values, rows, kinds);
+        buckets: &[AcceptedRows],
+    ) -> Result<Vec<Self>> {
+        let row_count = buckets.iter().map(|bucket| bucket.rows.len()).sum();
+        let first_key =
+            layout.key_columns().first().map(|column| &values[column - RecordLayout::FIRST_VALUE]);
+        let copies = buckets.iter().map(|bucket| Selection::start(bucket, first_key));
+        let mut copies = copies.collect::<Result<Vec<_>>>()?;
+        for column in values {
+            if let ([only], None) = (&mut copies[..], first_key)
+                && row_count == column.len()
+            {
+                only.columns.push(column.clone());
+                continue;
+            }
+            preload(column, row_count);
+            for copy in &mut copies {
+                copy.columns.push(take_rows(column, &copy.rows)?);
+            }
+        }
+        let finish = |copy: Selection| {
+            Ok(Self {
+                batch: RecordBatch::try_new(layout.schema().clone(), copy.columns)?,
+                gaps: None,
+            })
         };
-        let first_key = &values[key_column - RecordLayout::FIRST_VALUE];
-        let order = UInt32Array::from(buffering_order(&take_rows(first_key, rows)?));
-        let rows: UInt32Array = order.unary(|arrival| rows.value(arrival as usize));
-        let arrivals: Int64Array = order.unary(i64::from);
-        let mut columns = vec![Arc::new(arrivals) as ArrayRef, take_rows(kinds, &order)?];
-        for column in values {
-            columns.push(take_rows(column, &rows)?);
-        }
-        Ok(Self { batch: RecordBatch::try_new(layout.schema().clone(), columns)?, gaps: None })
-    }
-
-    fn copy_in_order(
-        layout: &RecordLayout,
-        values: &[ArrayRef],
-        rows: &UInt32Array,
-        kinds: &Int8Array,
-    ) -> Result<Self> {
-        let arrivals = Int64Array::from_iter_values(0..rows.len() as i64);
-        let mut columns = vec![Arc::new(arrivals) as ArrayRef, Arc::new(kinds.clone())];
-        for column in values {
-            columns.push(if rows.len() == column.len() {
-                column.clone()
-            } else {
-                take_rows(column, rows)?
-            });
-        }
-        Ok(Self { batch: RecordBatch::try_new(layout.schema().clone(), columns)?, gaps: None })
+        copies.into_iter().map(finish).collect()
     }
 
     pub(crate) fn numbered_from(self, first_sequence_number: i64) -> Result<RecordBatch> {
@@ -70,5 +64,28 @@ impl NewRecords {
         let numbers: Int64Array = arrivals.unary(|arrival| first_sequence_number + arrival);
         columns[RecordLayout::SEQUENCE_NUMBER] = Arc::new(numbers);
         Ok(RecordBatch::try_new(schema, columns)?)
+    }
+}
+
+/// The rows to copy for one bucket, in their new order, and its columns so far.
+struct Selection {
+    rows: UInt32Array,
+    columns: Vec<ArrayRef>,
+}
+
+impl Selection {
+    fn start(accepted: &AcceptedRows, first_key: Option<&ArrayRef>) -> Result<Self> {
+        let AcceptedRows { rows, kinds, .. } = accepted;
+        let Some(first_key) = first_key else {
+            let arrivals = Int64Array::from_iter_values(0..rows.len() as i64);
+            let columns = vec![Arc::new(arrivals) as ArrayRef, Arc::new(kinds.clone())];
+            return Ok(Self { rows: rows.clone(), columns });
+        };
+        let order = UInt32Array::from(buffering_order(&take_rows(first_key, rows)?));
+        let arrivals: Int64Array = order.unary(i64::from);
+        Ok(Self {
+            rows: order.unary(|arrival| rows.value(arrival as usize)),
+            columns: vec![Arc::new(arrivals), take_rows(kinds, &order)?],
+        })
     }
 }

@@ -58,8 +58,8 @@ impl TableWrite {
             return Ok(());
         }
         let buckets = self.buckets()?;
-        for AcceptedRows { bucket, rows, kinds } in accepted {
-            let records = NewRecords::copy(store.layout(), &values, &rows, &kinds)?;
+        let copies = NewRecords::copy(store.layout(), &values, &accepted)?;
+        for (AcceptedRows { bucket, rows, .. }, records) in accepted.into_iter().zip(copies) {
             let gaps = changes.gaps.as_ref().map(|gaps| gaps.of_rows(rows.values()));
             buckets.write(bucket, NewRecords { gaps, ..records })?;
         }

@@ -16,16 +16,19 @@ fn width_of(bits: u64) -> u32 {
 }
 
 fn push_group(output: &mut Vec<u8>, group: &[u64; GROUP_COUNT], width: u32) {
-    let (mut word, mut filled) = (0, 0);
+    // The open word is stored after every value, as a branch for a full one would be mispredicted.
+    let mut words = [[0; 8]; GROUP_COUNT];
+    let (mut word, mut bit_count) = (0, 0);
     for &value in group {
-        word |= value << filled;
-        filled += width;
-        if filled >= u64::BITS {
-            output.extend_from_slice(&word.to_le_bytes());
-            filled -= u64::BITS;
-            word = value.unbounded_shr(width - filled);
+        let (index, shift) = (bit_count / u64::BITS, bit_count % u64::BITS);
+        word |= value << shift;
+        words[index as usize % GROUP_COUNT] = word.to_le_bytes();
+        bit_count += width;
+        if shift + width >= u64::BITS {
+            word = value.unbounded_shr(u64::BITS - shift);
         }
     }
+    output.extend_from_slice(words[..width as usize].as_flattened());
 }
 
 /// `DELTA_BINARY_PACKED`. Differences wrap at the width of `N`, as they do in readers.
