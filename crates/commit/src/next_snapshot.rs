@@ -61,6 +61,7 @@ impl NextSnapshot {
     }
 
     /// Starts writing the lists and the index manifest, merging manifests if they have become many.
+    /// Meanwhile it waits until the data files are durable.
     pub(crate) fn write(
         self,
         store: &TableStore,
@@ -84,6 +85,9 @@ impl NextSnapshot {
             Some(files) => Some(new.write_index(files)?),
         };
         let schema_id = latest_schema_id(store)?;
+        for entry in self.entries.iter().chain(&self.changelog) {
+            store.wait_for_files(&entry.bucket, [&entry.file])?;
+        }
         let properties = [
             (SOURCE_POSITION, commit.position.clone()),
             (Snapshot::MAX_SEQUENCE_NUMBER, self.max_sequence_number.map(|max| max.to_string())),

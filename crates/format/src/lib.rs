@@ -40,7 +40,6 @@ pub use context::{
 };
 pub use data_file::{
     DataFile, DataFileReader, FileFacts, NewFiles, Pushdown, RecordLayout, RollingWriter,
-    UploadingFiles,
 };
 pub use deletion_vectors::{DeletionVector, DeletionVectors};
 pub use file_index::FileIndex;

@@ -274,6 +274,27 @@ impl TableStore {
         }
     }
 
+    /// Returns once data files that this process has written are durable.
+    pub fn wait_for_files<'a>(
+        &self,
+        bucket: &BucketId,
+        files: impl IntoIterator<Item = &'a Arc<DataFileMeta>>,
+    ) -> Result<()> {
+        let directory = self.bucket_directory(bucket)?;
+        let wait = |file: &Arc<DataFileMeta>| {
+            self.storage().wait_for(&format!("{directory}{}", file.file_name))
+        };
+        files.into_iter().try_for_each(wait)
+    }
+
+    /// Returns once all data files that these messages bring are durable.
+    pub fn wait_for_messages(&self, messages: &[CommitMessage]) -> Result<()> {
+        messages.iter().try_for_each(|message| {
+            let files = message.flushed_files().chain(message.rewritten_files());
+            self.wait_for_files(&message.bucket, files)
+        })
+    }
+
     /// Deletes the files that a message's compaction wrote.
     pub fn discard_compaction(&self, message: &CommitMessage) {
         self.discard_files(&message.bucket, message.rewritten_files());

@@ -45,8 +45,10 @@ impl CommitterTask<'_> {
         let barrier = parts[0].barrier.clone();
         if let Some(job) = &mut self.job {
             let commits = parts.iter().flat_map(|part| self.tables.iter().zip(&part.commits));
-            let named =
-                commits.filter_map(|(table, commit)| Some((table.name(), commit.as_ref()?)));
+            let commits = commits.filter_map(|(table, commit)| Some((table, commit.as_ref()?)));
+            // After a crash, a journal's copies are committed as they are.
+            commits.clone().try_for_each(|(table, own)| own.wait_until_durable(table.store()))?;
+            let named = commits.map(|(table, commit)| (table.name(), commit));
             job.begin(barrier.position.as_ref(), named)?;
         }
         for table in 0..self.tables.len() {

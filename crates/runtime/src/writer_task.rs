@@ -32,7 +32,7 @@ impl WriterTask<'_> {
 
     fn prepare(&mut self, barrier: Barrier) -> Result<()> {
         let prepare = |(table, sink): (&Table, &mut SinkWrite)| {
-            let messages = sink.prepare_commit(barrier.checkpoint)?;
+            let messages = sink.prepare_without_waiting(barrier.checkpoint)?;
             Ok(PreparedCommit::new(table.store(), barrier.checkpoint, messages, Default::default()))
         };
         let commits =

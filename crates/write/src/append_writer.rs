@@ -2,9 +2,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{
-    Permit, PickedRows, RollingWriter, SpilledRun, UploadingFiles, held_size_bytes,
-};
+use alluvium_format::{Permit, PickedRows, RollingWriter, SpilledRun, held_size_bytes};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
@@ -33,7 +31,6 @@ pub(crate) struct AppendWriter {
     buffer: Vec<RecordBatch>,
     buffer_size_bytes: usize,
     stream: Option<(RollingWriter, Permit)>,
-    uploading: Vec<UploadingFiles>,
     /// Only a queue's writer compacts. Dropped before the increment, whose files it may read.
     compactor: Option<QueueCompactor>,
     increment: Increment,
@@ -50,7 +47,6 @@ impl AppendWriter {
             buffer: Vec::new(),
             buffer_size_bytes: 0,
             stream: None,
-            uploading: Vec::new(),
             compactor: compacts.then(|| QueueCompactor::new(&setup, restored)),
             increment: Increment::new(&setup.store, &bucket),
             setup,
@@ -129,20 +125,15 @@ impl BucketWriter for AppendWriter {
         }
     }
 
-    fn start_flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         if self.stream.is_none() && (self.buffer_size_bytes > 0 || self.spilled.size_bytes() > 0) {
             self.open_stream(self.setup.store.context().flush_permit());
         }
         self.feed_stream()?;
-        if let Some((writer, _permit)) = self.stream.take() {
-            self.uploading.push(writer.finish_encoding()?);
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        self.start_flush()?;
-        let files = self.increment.add_uploaded(self.uploading.drain(..))?;
+        let files = match self.stream.take() {
+            Some((writer, _permit)) => self.increment.add_flushed(writer.finish()?),
+            None => Vec::new(),
+        };
         self.numbers.flush();
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
         compactor.add(&files);

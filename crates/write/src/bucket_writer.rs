@@ -111,9 +111,6 @@ pub(crate) trait BucketWriter: Debug + Send {
     /// Brings [`Self::memory_size_bytes`] to zero.
     fn release_memory(&mut self) -> Result<()>;
 
-    /// Does the part of [`Self::flush`] that need not wait for the store.
-    fn start_flush(&mut self) -> Result<()>;
-
     /// Puts all its rows into data files, and starts a compaction if one is due.
     fn flush(&mut self) -> Result<()>;
 

@@ -14,9 +14,6 @@ use crate::shared_writer::SharedWriter;
 use crate::write_buffer::WriteBuffer;
 use crate::{CompactionScope, Purpose, WriteJob};
 
-/// Each holds a descriptor or a connection, and less memory than its rows did.
-const MAX_UPLOADING_COUNT: usize = 16;
-
 /// Keeps one writer per bucket: made on first use, restored from the latest snapshot, and closed
 /// when idle.
 #[derive(Debug)]
@@ -101,7 +98,7 @@ impl FileStoreWrite {
     /// With a scope, it waits for the running compactions and then for one more of that scope.
     pub(crate) fn flush(&mut self, awaited: Option<CompactionScope>) -> Result<()> {
         self.guarded(Self::restore_stale)?;
-        self.guarded(Self::flush_all)?;
+        self.each_writer(|writer| writer.flush())?;
         if let Some(scope) = awaited {
             // The running compaction may have been picked before the last flush.
             self.each_writer(|writer| writer.compact(scope))?;
@@ -177,20 +174,6 @@ impl FileStoreWrite {
             open.writer.with(|writer| writer.restore(restored, &open.pending.files()))?;
         }
         Ok(())
-    }
-
-    /// The next buckets are encoded while the store takes the files of the last.
-    fn flush_all(&mut self) -> Result<()> {
-        let mut uploading = self.writers.values();
-        for (index, open) in self.writers.values().enumerate() {
-            open.writer.with(|writer| writer.start_flush())?;
-            if index >= MAX_UPLOADING_COUNT
-                && let Some(oldest) = uploading.next()
-            {
-                oldest.writer.with(|writer| writer.flush())?;
-            }
-        }
-        uploading.try_for_each(|open| open.writer.with(|writer| writer.flush()))
     }
 
     /// Does work whose failure may lose rows, unless some has failed before.

@@ -15,7 +15,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, Result};
-use alluvium_format::{TableStore, UploadingFiles};
+use alluvium_format::{NewFiles, TableStore};
 
 use crate::compaction::CompactionResult;
 
@@ -32,16 +32,11 @@ impl Increment {
         Self { store: store.clone(), message }
     }
 
-    /// Waits for the files of a flush, and returns them.
-    pub(crate) fn add_uploaded(
-        &mut self,
-        uploads: impl Iterator<Item = UploadingFiles>,
-    ) -> Result<Vec<Arc<DataFileMeta>>> {
-        let earlier_count = self.message.new_files.len();
-        for upload in uploads {
-            self.message.new_files.extend(upload.wait()?.keep());
-        }
-        Ok(self.message.new_files[earlier_count..].to_vec())
+    /// Takes over the files of a flush, and returns them.
+    pub(crate) fn add_flushed(&mut self, files: NewFiles) -> Vec<Arc<DataFileMeta>> {
+        let files = files.keep();
+        self.message.new_files.extend_from_slice(&files);
+        files
     }
 
     pub(crate) fn add_changelog(&mut self, files: Vec<Arc<DataFileMeta>>) {

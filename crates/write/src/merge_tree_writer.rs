@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{PickedRows, RollingWriter, SpilledRun, UploadingFiles};
+use alluvium_format::{PickedRows, RollingWriter, SpilledRun};
 use alluvium_mergetree::{BufferGaps, MergedRows};
 
 use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
@@ -28,7 +28,6 @@ pub(crate) struct MergeTreeWriter {
     buffer: WriteBuffer,
     /// Those of the buffer's records. While there are any, it has no spills.
     gaps: BufferGaps,
-    uploading: Vec<UploadingFiles>,
     pending: PendingFiles,
     /// `None` under `write-only`, or while stale. Dropped before the increment, whose files it may
     /// be reading.
@@ -47,7 +46,6 @@ impl MergeTreeWriter {
             is_stale: false,
             buffer: WriteBuffer::default(),
             gaps: BufferGaps::default(),
-            uploading: Vec::new(),
             pending,
             compactor: setup.compacts.then(|| Compactor::new(&setup, &restored)).transpose()?,
             increment: Increment::new(&setup.store, &restored.bucket),
@@ -99,6 +97,42 @@ impl MergeTreeWriter {
             self.increment.add_changelog(changelog.finish()?.keep());
         }
         fill(writer, false)
+    }
+
+    fn write_level0(&mut self) -> Result<Vec<Arc<DataFileMeta>>> {
+        let Range { start: first, end } = self.numbers.flush();
+        if first == end {
+            return Ok(Vec::new());
+        }
+        let (store, bucket) = (self.setup.store.clone(), self.bucket.clone());
+        let label = || store.bucket_label(&bucket);
+        tracing::info!("sequence range: {} buffered {first} to {}", label(), end - 1);
+        let _permit = store.context().flush_permit();
+        let spill_count = self.buffer.spill_count();
+        let mut writer = RollingWriter::new(&store, &bucket, 0, FileSource::Append);
+        match self.gaps.is_empty() {
+            true => self.write_merged(&mut writer)?,
+            false => self.write_filled(&mut writer)?,
+        }
+        let files = self.increment.add_flushed(writer.finish()?);
+        tracing::info!(
+            "flush and merge: {} merged {} rows into {}, from memory and {spill_count} spills",
+            label(),
+            end - first,
+            files.iter().map(|file| file.row_count).sum::<u64>(),
+        );
+        for file in &files {
+            tracing::info!(
+                "level-0 file: {}/{} has {} rows, {} bytes, sequence {} to {}",
+                label(),
+                file.file_name,
+                file.row_count,
+                file.file_size_bytes,
+                file.min_sequence_number,
+                file.max_sequence_number,
+            );
+        }
+        Ok(files)
     }
 
     fn collect(&mut self, wait: bool) -> Result<()> {
@@ -156,45 +190,8 @@ impl BucketWriter for MergeTreeWriter {
         Ok(())
     }
 
-    fn start_flush(&mut self) -> Result<()> {
-        let Range { start: first, end } = self.numbers.flush();
-        if first == end {
-            return Ok(());
-        }
-        let (store, bucket) = (self.setup.store.clone(), self.bucket.clone());
-        let label = || store.bucket_label(&bucket);
-        tracing::info!("sequence range: {} buffered {first} to {}", label(), end - 1);
-        let _permit = store.context().flush_permit();
-        let spill_count = self.buffer.spill_count();
-        let mut writer = RollingWriter::new(&store, &bucket, 0, FileSource::Append);
-        match self.gaps.is_empty() {
-            true => self.write_merged(&mut writer)?,
-            false => self.write_filled(&mut writer)?,
-        }
-        let files = self.uploading.push_mut(writer.finish_encoding()?).files();
-        tracing::info!(
-            "flush and merge: {} merged {} rows into {}, from memory and {spill_count} spills",
-            label(),
-            end - first,
-            files.iter().map(|file| file.row_count).sum::<u64>(),
-        );
-        for file in files {
-            tracing::info!(
-                "level-0 file: {}/{} has {} rows, {} bytes, sequence {} to {}",
-                label(),
-                file.file_name,
-                file.row_count,
-                file.file_size_bytes,
-                file.min_sequence_number,
-                file.max_sequence_number,
-            );
-        }
-        Ok(())
-    }
-
     fn flush(&mut self) -> Result<()> {
-        self.start_flush()?;
-        let files = self.increment.add_uploaded(self.uploading.drain(..))?;
+        let files = self.write_level0()?;
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
         compactor.add_level0(&files)?;
         // Back-pressure: past the stop trigger, writing goes no faster than compaction.

@@ -55,6 +55,23 @@ impl SinkWrite {
 
     /// Flushes, and reports each bucket that changed since the last checkpoint.
     pub fn prepare_commit(&mut self, checkpoint: Checkpoint) -> Result<Vec<CommitMessage>> {
+        let (messages, store) = (self.prepare_without_waiting(checkpoint)?, &self.store);
+        let waited = self.write.buckets()?.guarded(|_| store.wait_for_messages(&messages));
+        if waited.is_err() {
+            for message in &messages {
+                store.discard_files(&message.bucket, message.flushed_files());
+                store.discard_compaction(message);
+            }
+        }
+        waited.map(|()| messages)
+    }
+
+    /// Like [`Self::prepare_commit`], while the store still takes the files. Only a committer of the
+    /// same [`TableStore`] knows to wait for them.
+    pub fn prepare_without_waiting(
+        &mut self,
+        checkpoint: Checkpoint,
+    ) -> Result<Vec<CommitMessage>> {
         if let Some(last_id) = self.prepared_id.filter(|&last_id| checkpoint.id <= last_id) {
             return Err(Error::invalid_argument(format!(
                 "commit identifiers must rise, but {} follows {last_id}",

@@ -41,6 +41,8 @@ pub struct MemoryPlan {
     pub spill_merge_size_bytes: usize,
     /// For all rows that are joined before they are split among many buckets.
     pub backlog_size_bytes: usize,
+    /// For all files that are encoded, but not yet in the store.
+    pub upload_size_bytes: usize,
     /// The encoded size of a row group.
     pub row_group_size_bytes: usize,
     /// How many data files may stay open while rows arrive.
@@ -85,6 +87,7 @@ impl MemoryPlan {
             run_reader_size_bytes: merge_size_bytes / 2,
             spill_merge_size_bytes: merge_size_bytes / 2,
             backlog_size_bytes: eighth,
+            upload_size_bytes: eighth / 2,
             row_group_size_bytes,
             query_size_bytes: budget / 2,
             merge_size_bytes,

@@ -26,6 +26,8 @@ use permits::Permits;
 const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
 /// Below this, handing work to other threads costs more than it saves.
 const MIN_PARALLEL_SIZE_BYTES: usize = 256 << 10;
+/// Each holds a descriptor or a connection.
+const MAX_UPLOAD_COUNT: usize = 32;
 
 /// Owns the memory budget and the threads for computing, compacting and I/O.
 ///
@@ -42,6 +44,7 @@ struct Resources {
     backlog_permits: Arc<Permits>,
     cache_permits: Arc<Permits>,
     split_permits: Arc<Permits>,
+    upload_permits: Arc<Permits>,
     cache: OnceLock<Arc<cache::Cache>>,
     temp_dir: PathBuf,
     /// Never waits for I/O or a channel.
@@ -101,6 +104,7 @@ impl ContextBuilder {
             background: BackgroundThreads::new("compact", plan.task_count),
             readers: BackgroundThreads::new("read", thread_count),
             split_permits: Permits::new(plan.task_count),
+            upload_permits: Permits::new(plan.upload_size_bytes),
             cache: OnceLock::new(),
             io: IoRuntime::new(thread_count),
             plan,
@@ -128,7 +132,13 @@ impl Context {
     /// there are. The room is taken until the result is dropped.
     #[doc(hidden)]
     pub fn flush_permit(&self) -> Permit {
-        self.0.flush_permits.acquire()
+        self.0.flush_permits.acquire(1)
+    }
+
+    /// Waits until the budget has room for a write that holds so many bytes.
+    pub(crate) fn upload_permit(&self, size_bytes: usize) -> Permit {
+        let room_bytes = self.0.plan.upload_size_bytes;
+        self.0.upload_permits.acquire(size_bytes.clamp(room_bytes / MAX_UPLOAD_COUNT, room_bytes))
     }
 
     /// Room for a data file that stays open while rows arrive, if any is left.

@@ -21,11 +21,11 @@ impl Permits {
         Arc::new(Self { free_count: Mutex::new(count), freed: Condvar::new() })
     }
 
-    pub(super) fn acquire(self: &Arc<Self>) -> Permit {
+    pub(super) fn acquire(self: &Arc<Self>, count: usize) -> Permit {
         let mut free_count = self.free_count.lock();
-        self.freed.wait_while(&mut free_count, |count| *count == 0);
-        *free_count -= 1;
-        Permit { permits: self.clone(), count: 1 }
+        self.freed.wait_while(&mut free_count, |free_count| *free_count < count);
+        *free_count -= count;
+        Permit { permits: self.clone(), count }
     }
 
     pub(super) fn try_acquire(self: &Arc<Self>, count: usize) -> Option<Permit> {
@@ -38,6 +38,6 @@ impl Permits {
 impl Drop for Permit {
     fn drop(&mut self) {
         *self.permits.free_count.lock() += self.count;
-        self.permits.freed.notify_one();
+        self.permits.freed.notify_all();
     }
 }

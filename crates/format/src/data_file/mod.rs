@@ -11,7 +11,7 @@ mod writer;
 
 pub use facts::FileFacts;
 pub use layout::RecordLayout;
-pub use new_files::{NewFiles, UploadingFiles};
+pub use new_files::NewFiles;
 pub use open_file::{DataFile, Pushdown};
 pub use reader::DataFileReader;
 pub use writer::RollingWriter;

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, Result};
+use alluvium_core::{BucketId, DataFileMeta};
 
 use crate::TableStore;
-use crate::storage::PendingWrite;
 
-/// Data files that nothing refers to yet. Dropping this deletes them.
+/// Data files that nothing refers to yet. Dropping this deletes them. They can be read, but are
+/// durable only after [`TableStore::wait_for_files`].
 #[derive(Debug)]
 pub struct NewFiles {
     pub(super) store: Arc<TableStore>,
@@ -23,24 +23,5 @@ impl NewFiles {
 impl Drop for NewFiles {
     fn drop(&mut self) {
         self.store.discard_files(&self.bucket, &self.files);
-    }
-}
-
-/// New files, the last of which may not be durable yet.
-#[derive(Debug)]
-pub struct UploadingFiles {
-    /// Dropped first, so that the file cannot appear after its deletion.
-    pub(super) last: Option<PendingWrite>,
-    pub(super) all: NewFiles,
-}
-
-impl UploadingFiles {
-    pub fn files(&self) -> &[Arc<DataFileMeta>] {
-        &self.all.files
-    }
-
-    pub fn wait(mut self) -> Result<NewFiles> {
-        self.last.take().map_or(Ok(()), PendingWrite::wait)?;
-        Ok(self.all)
     }
 }

@@ -12,7 +12,7 @@ use alluvium_core::{
 use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
 
-use super::new_files::{NewFiles, UploadingFiles};
+use super::new_files::NewFiles;
 use super::stats::{self, KEY_STATS_MODE};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{self, FileColumn, FileWriter, NewFile};
@@ -38,7 +38,7 @@ pub struct RollingWriter {
     index: FileIndexOptions,
     columns: Arc<[FileColumn]>,
     open: Option<OpenFile>,
-    finished: UploadingFiles,
+    finished: NewFiles,
 }
 
 struct OpenFile {
@@ -80,7 +80,6 @@ impl RollingWriter {
         source: FileSource,
         (options, stats): (&FileOptions, &StatsOptions),
     ) -> Self {
-        let all = NewFiles { store: store.clone(), bucket: bucket.clone(), files: Vec::new() };
         Self {
             store: store.clone(),
             level,
@@ -92,7 +91,7 @@ impl RollingWriter {
             index: FileIndexOptions::default(),
             columns: file_columns(store),
             open: None,
-            finished: UploadingFiles { last: None, all },
+            finished: NewFiles { store: store.clone(), bucket: bucket.clone(), files: Vec::new() },
         }
     }
 
@@ -129,20 +128,14 @@ impl RollingWriter {
     pub fn roll(&mut self) -> Result<()> {
         let Some(mut file) = self.open.take() else { return Ok(()) };
         let filters = std::mem::take(&mut file.bloom_filters);
-        self.finished.last.take().map_or(Ok(()), PendingWrite::wait)?;
         let (mut meta, write) = self.describe(file)?;
-        self.finished.last = Some(write);
+        self.store.storage().detach(write);
         let indexed = self.store_index(&mut meta, &filters);
-        self.finished.all.files.push(Arc::new(meta));
+        self.finished.files.push(Arc::new(meta));
         indexed
     }
 
-    pub fn finish(self) -> Result<NewFiles> {
-        self.finish_encoding()?.wait()
-    }
-
-    /// Leaves the caller free while the store takes the last file.
-    pub fn finish_encoding(mut self) -> Result<UploadingFiles> {
+    pub fn finish(mut self) -> Result<NewFiles> {
         self.roll()?;
         Ok(self.finished)
     }
@@ -164,7 +157,7 @@ impl RollingWriter {
             return Ok(());
         }
         let name = format!("{}{}", file.file_name, file_index::SUFFIX);
-        let path = format!("{}{name}", self.store.bucket_directory(&self.finished.all.bucket)?);
+        let path = format!("{}{name}", self.store.bucket_directory(&self.finished.bucket)?);
         file.extra_files.push(name);
         self.store.storage().write(&path, bytes)
     }
@@ -179,7 +172,7 @@ impl RollingWriter {
         {
             tracing::warn!(
                 "{} stays in Parquet: {cause}",
-                self.store.bucket_label(&self.finished.all.bucket)
+                self.store.bucket_label(&self.finished.bucket)
             );
             self.roll()?;
             self.format = FileFormat::Parquet;
@@ -191,7 +184,7 @@ impl RollingWriter {
         let store = &self.store;
         let (options, format) = (&self.options, self.format);
         let name = store.new_file_name(&options.name_prefix, &format!(".{format}"));
-        let path = format!("{}{name}", store.bucket_directory(&self.finished.all.bucket)?);
+        let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
         let file = NewFile {
             context: store.context().clone(),
             upload: Upload::new(store.storage(), &path),

@@ -11,6 +11,7 @@ use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 
+use super::pending_write::DetachedWrites;
 use crate::Context;
 
 pub(super) const SINGLE_WRITER: &str = "alluvium.storage.single-writer";
@@ -50,6 +51,7 @@ pub(super) struct Backend {
     pub origin: String,
     pub has_single_writer: bool,
     pub is_probed: AtomicBool,
+    pub detached: DetachedWrites,
 }
 
 impl Backend {
@@ -73,6 +75,7 @@ impl Backend {
             origin,
             has_single_writer,
             is_probed: false.into(),
+            detached: DetachedWrites::default(),
         })
     }
 }

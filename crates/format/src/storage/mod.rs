@@ -114,6 +114,7 @@ impl Storage {
 
     /// Opens a file for reading in pieces. It fails unless the file has the size that was recorded.
     pub fn open_file(&self, path: &str, recorded_size_bytes: u64) -> Result<ReadableFile> {
+        self.wait_for(path)?;
         let file = match self.backend.medium {
             Medium::Local => self.on_local_file(path, |path| {
                 let file = std::fs::File::open(path)?;
@@ -156,6 +157,8 @@ impl Storage {
 
     /// Deletes a file, if it is there.
     pub fn delete(&self, path: &str) -> Result<()> {
+        // A write that has failed may have landed too.
+        drop(self.wait_for(path));
         let deleted = match self.backend.medium {
             // The store would refuse the names of its own unfinished files.
             Medium::Local if path.contains('#') => std::fs::remove_file(self.location_of(path))

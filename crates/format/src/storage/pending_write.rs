@@ -1,50 +1,100 @@
-use alluvium_core::Result;
+//! Writes that go on while their writer does.
+//!
+//! A data file is *detached* once it is encoded, and from then on is treated as if it were in the
+//! store: opening or deleting it waits for it, and so does the commit that names it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use alluvium_core::{Error, Result};
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
+use parking_lot::Mutex;
 
 use super::Storage;
-use crate::context::IoTask;
+
+type Outcome = Arc<OnceLock<Result<()>>>;
 
 /// A file on its way to the store. Dropping this waits too, so that the file can then be deleted.
 #[derive(Debug)]
 #[must_use = "the file is durable only after `wait`"]
 pub(crate) struct PendingWrite {
     pub size_bytes: u64,
-    task: Option<IoTask<Result<()>>>,
+    location: String,
+    /// `None` once detached.
+    outcome: Option<Outcome>,
 }
+
+/// By location. Each stays until it is known to be durable, so a failure is never forgotten.
+#[derive(Debug, Default)]
+pub(super) struct DetachedWrites(Mutex<HashMap<String, Outcome>>);
+
+/// Tells the waiters even if its task is dropped.
+struct Reporter(Outcome);
 
 impl Storage {
     /// Like [`Self::write`], without waiting.
     pub(crate) fn start_write(&self, path: &str, bytes: impl Into<Bytes>) -> Result<PendingWrite> {
         let (store, object, bytes) =
             (self.backend.store.clone(), self.object_path(path)?, bytes.into());
-        let size_bytes = bytes.len() as u64;
+        let held_size_bytes = bytes.len();
         let write = async move { store.put(&object, bytes.into()).await.map(drop) };
-        Ok(self.pending(path, size_bytes, write))
+        Ok(self.pending(path, held_size_bytes as u64, held_size_bytes, write))
     }
 
+    /// Waits until the budget has room for what the write holds.
     pub(super) fn pending(
         &self,
         path: &str,
         size_bytes: u64,
+        held_size_bytes: usize,
         write: impl Future<Output = object_store::Result<()>> + Send + 'static,
     ) -> PendingWrite {
-        let location = self.location_of(path);
-        let write =
-            async move { write.await.map_err(|error| super::store_error(location, &error)) };
-        PendingWrite { size_bytes, task: Some(self.context.io().spawn(write)) }
+        let (permit, outcome) = (self.context.upload_permit(held_size_bytes), Outcome::default());
+        let (reporter, location) = (Reporter(outcome.clone()), self.location_of(path));
+        self.context.io().spawn(async move {
+            reporter.report(write.await.map_err(|error| super::store_error(location, &error)));
+            drop(permit);
+        });
+        PendingWrite { size_bytes, location: self.location_of(path), outcome: Some(outcome) }
+    }
+
+    pub(crate) fn detach(&self, mut write: PendingWrite) {
+        let entry = write.outcome.take().map(|outcome| (write.location.clone(), outcome));
+        self.backend.detached.0.lock().extend(entry);
+    }
+
+    /// Returns once the file is durable, if it was detached.
+    pub(crate) fn wait_for(&self, path: &str) -> Result<()> {
+        let (detached, location) = (&self.backend.detached.0, self.location_of(path));
+        let Some(outcome) = detached.lock().get(&location).cloned() else { return Ok(()) };
+        outcome.wait().clone()?;
+        detached.lock().remove(&location);
+        Ok(())
     }
 }
 
 impl PendingWrite {
     /// Returns once the file is durable.
-    pub(crate) fn wait(mut self) -> Result<()> {
-        self.task.take().map_or(Ok(()), |task| task.wait()?)
+    pub(crate) fn wait(self) -> Result<()> {
+        self.outcome.as_ref().map_or(Ok(()), |outcome| outcome.wait().clone())
     }
 }
 
 impl Drop for PendingWrite {
     fn drop(&mut self) {
-        drop(self.task.take().map(IoTask::wait));
+        self.outcome.iter().for_each(|outcome| _ = outcome.wait());
+    }
+}
+
+impl Reporter {
+    fn report(self, result: Result<()>) {
+        self.0.get_or_init(|| result);
+    }
+}
+
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        self.0.get_or_init(|| Err(Error::internal("an I/O task was lost")));
     }
 }

@@ -1,7 +1,8 @@
 use std::io::{self, Write};
 
-use alluvium_core::Result;
+use alluvium_core::{Error, Result};
 use object_store::{MultipartUpload, ObjectStoreExt};
+use tokio::sync::oneshot;
 
 use super::location::Medium;
 use super::{PendingWrite, Storage};
@@ -18,12 +19,22 @@ pub(crate) struct Upload {
     path: String,
     part: Vec<u8>,
     part_size_bytes: usize,
-    /// The previous part, which is sent while this one fills.
-    sending: Option<IoTask<object_store::Result<()>>>,
-    /// Started with the first full part, as a small file takes a single write.
-    multipart: Option<Box<dyn MultipartUpload>>,
+    /// Starts with the first full part, as a small file takes a single write.
+    sending: Option<Sending>,
+    /// Kept, so that no later call makes a file of the remaining parts.
+    failure: Option<Error>,
     size_bytes: u64,
 }
+
+/// The previous part, which is sent while the next fills.
+#[derive(Debug)]
+struct Sending {
+    task: IoTask<()>,
+    /// A failed upload has been aborted.
+    outcome: oneshot::Receiver<object_store::Result<Multipart>>,
+}
+
+type Multipart = Box<dyn MultipartUpload>;
 
 impl Upload {
     pub(crate) fn new(storage: &Storage, path: &str) -> Self {
@@ -38,8 +49,8 @@ impl Upload {
             path,
             part_size_bytes,
             sending: None,
+            failure: None,
             part: Vec::new(),
-            multipart: None,
             size_bytes: 0,
         }
     }
@@ -50,44 +61,59 @@ impl Upload {
 
     /// Sends the rest.
     pub(crate) fn finish(&mut self) -> Result<PendingWrite> {
-        self.wait_for_part()?;
+        self.failure.clone().map_or(Ok(()), Err)?;
         let part = std::mem::take(&mut self.part);
-        let Some(mut multipart) = self.multipart.take() else {
+        let Some(Sending { outcome, .. }) = self.sending.take() else {
             return self.storage.start_write(&self.path, part);
         };
-        Ok(self.storage.pending(&self.path, self.size_bytes, async move {
-            if let Err(error) = multipart.put_part(part.into()).await {
-                warn_if_left(multipart.abort().await);
-                return Err(error);
-            }
-            multipart.complete().await.map(drop)
+        let held_size_bytes = self.part_size_bytes + part.len();
+        Ok(self.storage.pending(&self.path, self.size_bytes, held_size_bytes, async move {
+            let multipart = outcome.await.map_err(lost)??;
+            put_part(multipart, part).await?.complete().await.map(drop)
         }))
     }
 
-    fn wait_for_part(&mut self) -> Result<()> {
-        let sent = self.sending.take().map_or(Ok(Ok(())), IoTask::wait)?;
-        sent.map_err(|error| self.storage.store_error(&self.path, &error))
+    /// The upload, once it has all parts so far.
+    fn wait_for_parts(&mut self) -> Result<Option<Multipart>> {
+        let Some(Sending { task, mut outcome }) = self.sending.take() else { return Ok(None) };
+        task.wait()?;
+        let sent = outcome.try_recv().map_err(lost).flatten();
+        sent.map(Some).map_err(|error| self.storage.store_error(&self.path, &error))
     }
 
     fn send_part(&mut self) -> Result<()> {
-        self.wait_for_part()?;
-        let multipart = match self.multipart.take() {
-            Some(multipart) => multipart,
-            None => self
-                .storage
-                .call(&self.path, |store, path| async move { store.put_multipart(&path).await })?,
+        let (started, object) = (self.wait_for_parts()?, self.storage.object_path(&self.path)?);
+        let (store, part) = (self.storage.backend.store.clone(), std::mem::take(&mut self.part));
+        let send = async move {
+            match started {
+                Some(multipart) => put_part(multipart, part).await,
+                None => put_part(store.put_multipart(&object).await?, part).await,
+            }
         };
-        let sending =
-            self.multipart.insert(multipart).put_part(std::mem::take(&mut self.part).into());
-        self.sending = Some(self.storage.context().io().spawn(sending));
+        let (sender, outcome) = oneshot::channel();
+        let task = self.storage.context().io().spawn(async move { drop(sender.send(send.await)) });
+        self.sending = Some(Sending { task, outcome });
         Ok(())
     }
+}
+
+async fn put_part(mut multipart: Multipart, part: Vec<u8>) -> object_store::Result<Multipart> {
+    if let Err(error) = multipart.put_part(part.into()).await {
+        warn_if_left(multipart.abort().await);
+        return Err(error);
+    }
+    Ok(multipart)
+}
+
+fn lost(error: impl std::error::Error + Send + Sync + 'static) -> object_store::Error {
+    object_store::Error::Generic { store: "upload", source: error.into() }
 }
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.part.len() == self.part_size_bytes {
-            self.send_part().map_err(io::Error::other)?;
+            self.failure = self.failure.take().or_else(|| self.send_part().err());
+            self.failure.clone().map_or(Ok(()), Err).map_err(io::Error::other)?;
             self.part.reserve_exact(self.part_size_bytes);
         }
         let accepted = &bytes[..bytes.len().min(self.part_size_bytes - self.part.len())];
@@ -103,8 +129,7 @@ impl Write for Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        drop(self.wait_for_part());
-        if let Some(mut multipart) = self.multipart.take() {
+        if let Ok(Some(mut multipart)) = self.wait_for_parts() {
             warn_if_left(
                 self.storage.call(&self.path, |_, _| async move { multipart.abort().await }),
             );
