@@ -37,6 +37,9 @@ pub(super) struct Decoder {
 /// By target.
 pub(super) type Decoded = BTreeMap<usize, TableRows>;
 
+/// Each with the index of its message, in lists that follow each other.
+type Events<'a> = Vec<Vec<(usize, Result<Event<'a>>)>>;
+
 impl Decoder {
     pub(super) fn new(targets: Targets, context: Context) -> Self {
         let placeholder = Placeholder::new(targets.options.unavailable_value.as_deref());
@@ -51,8 +54,9 @@ impl Decoder {
         mut bad: Option<&mut BadMessages>,
     ) -> Result<Decoded> {
         let (mut decoded, mut is_spoilt) = (Decoded::new(), false);
-        for window in windows(0..chunk.len(), WINDOW_MESSAGE_COUNT) {
-            for (index, event) in window.clone().zip(self.parse(chunk, window)?) {
+        let (context, dialect) = (self.context.clone(), self.targets.dialect);
+        let mut add_all = |events: Events| {
+            for (index, event) in events.into_iter().flatten() {
                 if bad.as_ref().is_some_and(|bad| bad.contains_key(&index)) {
                     continue;
                 }
@@ -67,31 +71,17 @@ impl Decoder {
                     (Err(error), _) => return Err(error.context(message.place())),
                 }
             }
+            Ok(())
+        };
+        let mut windows = windows(0..chunk.len(), WINDOW_MESSAGE_COUNT);
+        let mut events = parse(&context, dialect, chunk, windows.next().unwrap_or_default())?;
+        for next in windows {
+            events =
+                context.beside(|| parse(&context, dialect, chunk, next), || add_all(events))?;
         }
+        add_all(events)?;
         // A bad message may have left rows and wishes behind.
         if is_spoilt { self.decode(chunk, bad) } else { Ok(decoded) }
-    }
-
-    /// Parsing is most of the work, and the only part that no earlier message bears on.
-    fn parse<'a>(
-        &self,
-        chunk: &'a Messages,
-        indices: Range<usize>,
-    ) -> Result<impl Iterator<Item = Result<Event<'a>>> + use<'a>> {
-        let dialect = self.targets.dialect;
-        let parse = |message: Message<'a>| {
-            if message.value.len() > MAX_RECORD_SIZE_BYTES {
-                let limit = MAX_RECORD_SIZE_BYTES >> 20;
-                return Err(Error::invalid_input(format!("the message is over {limit} MiB")));
-            }
-            dialect.parse(message)
-        };
-        let size_bytes = indices.clone().map(|index| chunk.get(index).value.len()).sum();
-        let tasks = windows(indices, TASK_MESSAGE_COUNT).collect();
-        let parsed = self.context.map_parallel(tasks, size_bytes, |indices| {
-            Ok(Vec::from_iter(indices.map(|index| parse(chunk.get(index)))))
-        })?;
-        Ok(parsed.into_iter().flatten())
     }
 
     fn add(
@@ -167,6 +157,26 @@ impl Decoder {
         self.schemas.insert(schema.text().into(), declarations.clone());
         Ok(declarations)
     }
+}
+
+/// Parsing is most of the work, and the only part that no earlier message bears on.
+fn parse<'a>(
+    context: &Context,
+    dialect: Dialect,
+    chunk: &'a Messages,
+    indices: Range<usize>,
+) -> Result<Events<'a>> {
+    let parse_one = |message: Message<'a>| {
+        if message.value.len() > MAX_RECORD_SIZE_BYTES {
+            let limit = MAX_RECORD_SIZE_BYTES >> 20;
+            return Err(Error::invalid_input(format!("the message is over {limit} MiB")));
+        }
+        dialect.parse(message)
+    };
+    let size_bytes = indices.clone().map(|index| chunk.get(index).value.len()).sum();
+    context.map_parallel(windows(indices, TASK_MESSAGE_COUNT).collect(), size_bytes, |indices| {
+        Ok(indices.map(|index| (index, parse_one(chunk.get(index)))).collect())
+    })
 }
 
 fn windows(all: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {

@@ -176,12 +176,30 @@ impl Context {
         if size_bytes < MIN_PARALLEL_SIZE_BYTES {
             return items.into_iter().map(work).collect();
         }
+        self.compute()?.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+    }
+
+    /// Does `own` work while the compute threads do the `other`, which must not block.
+    #[doc(hidden)]
+    pub fn beside<T: Send>(
+        &self,
+        other: impl FnOnce() -> Result<T> + Send,
+        own: impl FnOnce() -> Result<()>,
+    ) -> Result<T> {
+        let mut result = Err(Error::internal("a task was lost"));
+        self.compute()?.in_place_scope(|scope| {
+            scope.spawn(|_| result = other());
+            own()
+        })?;
+        result
+    }
+
+    fn compute(&self) -> Result<&rayon::ThreadPool> {
         let start = || {
             let threads = rayon::ThreadPoolBuilder::new().num_threads(self.0.thread_count);
             threads.thread_name(|index| format!("compute-{index}")).build().map_err(Error::io)
         };
-        let compute = self.0.compute.get_or_init(start).as_ref().map_err(Error::clone)?;
-        compute.install(|| items.into_par_iter().with_max_len(1).map(work).collect())
+        self.0.compute.get_or_init(start).as_ref().map_err(Error::clone)
     }
 
     /// Queues long work that may wait for I/O.
