@@ -2,8 +2,8 @@ use alluvium_core::{Error, Result};
 
 const MIB: usize = 1 << 20;
 const MIN_BUDGET_BYTES: usize = 64 * MIB;
-/// The program's code and stacks, and its threads' compressors.
-const PROGRAM_SIZE_BYTES: usize = 24 * MIB;
+/// The program's code and stacks, its threads' compressors, and the allocator's own tables.
+const PROGRAM_SIZE_BYTES: usize = 32 * MIB;
 /// What lets a flush and a compaction run at once, with their share of the write buffers.
 const BUDGET_PER_TASK_BYTES: usize = 128 * MIB;
 /// What reading one sorted run holds: a page of each column, and two decoded batches.
@@ -86,7 +86,7 @@ impl MemoryPlan {
             input_reader_size_bytes: eighth,
             run_reader_size_bytes: merge_size_bytes / 2,
             spill_merge_size_bytes: merge_size_bytes / 2,
-            backlog_size_bytes: eighth,
+            backlog_size_bytes: eighth / 2,
             upload_size_bytes: eighth / 2,
             row_group_size_bytes,
             query_size_bytes: budget / 2,
