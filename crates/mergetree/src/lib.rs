@@ -25,6 +25,7 @@ mod merge;
 mod merger;
 mod mixed_run;
 mod point_lookup;
+mod radix;
 mod record_expiry;
 mod rewriter;
 mod run_reader;

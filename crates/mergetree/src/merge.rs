@@ -25,6 +25,7 @@ use alluvium_core::Result;
 use crate::key_groups::{Interleaved, KeyGroups};
 use crate::keys::{KeyEncoder, KeyedBatch};
 use crate::loser_tree::LoserTree;
+use crate::radix::sort_by_word;
 use crate::run_reader::{Origin, RunBatch, RunReader};
 
 /// A chunk ends once it has loaded this many batches or bytes, all of which it keeps alive.
@@ -181,7 +182,7 @@ impl Merge {
             return;
         }
         let lasts = self.cursors.iter().filter_map(|cursor| cursor.batch.keys.words.last());
-        let (start, end) = (self.cursors[tree.winner()].word, *lasts.min().unwrap_or(&0));
+        let end = *lasts.min().unwrap_or(&0);
         // The sort is stable, so most keys' records come out from oldest to newest already.
         self.cursors.sort_by_key(|cursor| cursor.batch.sequence_numbers[cursor.row]);
         let mut window: Vec<(u64, u32, u32)> = Vec::new();
@@ -189,13 +190,10 @@ impl Merge {
             let words = &cursor.batch.keys.words[cursor.row..];
             let row_count = words.partition_point(|&word| word < end);
             let records = words[..row_count].iter().zip(cursor.row as u32..);
-            window.extend(records.map(|(word, row)| (word - start, cursor.slot as u32, row)));
+            window.extend(records.map(|(&word, row)| (word, cursor.slot as u32, row)));
             cursor.advance(row_count);
         }
-        match u16::try_from(end - start) {
-            Ok(_) => radsort::sort_by_key(&mut window, |record| record.0 as u16),
-            Err(_) => radsort::sort_by_key(&mut window, |record| record.0),
-        }
+        sort_by_word(&mut window, |record| record.0);
         for group in window.chunk_by(|left, right| left.0 == right.0) {
             groups
                 .records

@@ -9,11 +9,10 @@ use arrow::array::ArrayRef;
 use crate::engine::Results;
 use crate::key_groups::Interleaved;
 use crate::keys::{KeyedBatch, leading_words, word_at};
+use crate::radix::{MIN_RADIX_COUNT, sort_by_word};
 
 /// Large enough that gathering stays on one column for a while.
 const CHUNK_RECORD_COUNT: usize = 128 << 10;
-/// Fewer ties than this are sorted by comparing their whole keys.
-const MIN_RADIX_COUNT: usize = 256;
 
 #[derive(Debug, Clone, Copy)]
 struct Entry {
@@ -41,7 +40,7 @@ impl SortedBuffer {
             }));
         }
         // Every sort here is stable, so one key's records stay in arrival order.
-        radsort::sort_by_key(&mut entries, |entry| entry.word);
+        sort_by_word(&mut entries, |entry| entry.word);
         if entries.first().is_some_and(|entry| !key_bytes(&batches, entry).is_empty()) {
             for ties in entries.chunk_by_mut(|left, right| left.word == right.word) {
                 let word = ties[0].word;
@@ -102,14 +101,9 @@ pub fn buffering_order(first_key_column: &ArrayRef) -> Vec<u32> {
     else {
         return (0..row_count as u32).collect();
     };
-    // The top bits that differ are enough, and sort in two passes.
-    let (low, high) =
-        words.iter().fold((u64::MAX, 0), |(low, high), &word| (word.min(low), word.max(high)));
-    let shift = (u64::BITS - (high - low).leading_zeros()).saturating_sub(u16::BITS);
-    let mut rows: Vec<_> =
-        (0..).zip(words).map(|(row, word)| (((word - low) >> shift) as u16, row)).collect();
-    radsort::sort_by_key(&mut rows, |(rank, _)| *rank);
-    rows.into_iter().map(|(_, row)| row).collect()
+    let mut rows: Vec<u32> = (0..row_count as u32).collect();
+    sort_by_word(&mut rows, |&row| words[row as usize]);
+    rows
 }
 
 fn key_bytes<'a>(batches: &'a [Arc<KeyedBatch>], entry: &Entry) -> &'a [u8] {
@@ -131,7 +125,7 @@ fn sort_ties(ties: &mut [Entry], batches: &[Arc<KeyedBatch>]) {
             continue;
         }
         ties.iter_mut().for_each(|entry| entry.word = word_at(key_bytes(batches, entry), offset));
-        radsort::sort_by_key(ties, |entry| entry.word);
+        sort_by_word(ties, |entry| entry.word);
         let groups = ties.chunk_by_mut(|left, right| left.word == right.word);
         pending.extend(groups.filter(|group| group.len() > 1).map(|group| (group, offset + 8)));
     }

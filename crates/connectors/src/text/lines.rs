@@ -140,7 +140,7 @@ impl LineReader {
 }
 
 pub(super) fn as_text(line: &[u8]) -> Result<&str> {
-    str::from_utf8(line).map_err(|_| {
+    simdutf8::basic::from_utf8(line).map_err(|_| {
         Error::invalid_input(
             "the text has bytes that its encoding does not allow; name the right one, as in \
              --encoding windows-1252",

@@ -118,7 +118,7 @@ fn is_tombstone(text: &str) -> bool {
 }
 
 fn as_json(bytes: &[u8]) -> Result<&str> {
-    match (bytes.first(), str::from_utf8(bytes)) {
+    match (bytes.first(), simdutf8::basic::from_utf8(bytes)) {
         (Some(0), _) => Err(Error::invalid_input(
             "the message is framed for a schema registry, as Avro is; only plain JSON is read",
         )),
