@@ -75,3 +75,22 @@ def test_the_table_wide_sequence_number_is_kept_by_both(first, second, java, pat
     assert ranges == [([0, 1], 0), ([2, 2], 1), ([3, 3], 0)]
     properties = table.snapshots()[-1]["properties"]
     assert properties == {"sequence.generation.max-sequence-number": "3"}
+
+
+@pytest.mark.parametrize("hint", ["", "1", "\0"])
+def test_both_go_on_from_a_hint_that_a_power_failure_has_left(first, second, path, hint):
+    table = Table(path, {"id": BIGINT}, ["id"], options={"bucket": "1"})
+    first.create(table)
+    write(first, table, [[{"id": key, "op": "+I"}] for key in range(3)])
+    (path / "snapshot" / "LATEST").write_text(hint)
+    table.check(first, second)
+    write(second, table, [[{"id": 3, "op": "+I"}]])
+    table.check(first, second)
+
+
+def test_rows_that_are_scattered_over_many_buckets(alluvium, java, path, rng):
+    table = Table(path, COLUMNS, ["id", "part"], ["part"], {"bucket": "3"})
+    draws = {"id": lambda: rng.randrange(9), "part": lambda: rng.randrange(40)}
+    alluvium.create(table)
+    write(alluvium, table, [table.random_rows(rng, 600, **draws) for _ in range(2)])
+    table.check(alluvium, java)

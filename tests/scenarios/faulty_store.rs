@@ -1,6 +1,6 @@
 //! One process's view of a shared in-memory store, in which an operation can go wrong.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use alluvium::object_store::memory::InMemory;
@@ -37,6 +37,9 @@ pub(crate) struct Faults {
     /// One operation at a time, so that a stall stops them all.
     turn: tokio::sync::Mutex<()>,
     pub ignores_conditions: AtomicBool,
+    /// What meets every new data file while all else goes on: a stall, or else an error.
+    pub of_data_files: Mutex<Option<Fault>>,
+    pub data_file_count: AtomicUsize,
 }
 
 impl Faults {
@@ -56,6 +59,7 @@ impl Faults {
     /// Ends the fault, and says whether it had come.
     pub(crate) fn heal(&self) -> bool {
         *self.plan.lock().unwrap() = None;
+        *self.of_data_files.lock().unwrap() = None;
         self.resumed.notify_waiters();
         self.has_struck.swap(false, SeqCst)
     }
@@ -66,7 +70,6 @@ impl Faults {
         operation: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let (_turn, resumed) = (self.turn.lock().await, self.resumed.notified());
-        let failure = || Err(Error::Generic { store: "faulty", source: "the store failed".into() });
         match self.next_fault() {
             Some(Fault::Error | Fault::Crash) => failure(),
             Some(Fault::FullDisk) if is_write => failure(),
@@ -77,6 +80,20 @@ impl Faults {
             }
             _ => operation.await,
         }
+    }
+
+    async fn meet_new_file(&self, path: &Path) -> Result<()> {
+        if path.extension() != Some("parquet") {
+            return Ok(());
+        }
+        let (resumed, fault) = (self.resumed.notified(), *self.of_data_files.lock().unwrap());
+        self.data_file_count.fetch_add(1, SeqCst);
+        match fault {
+            Some(Fault::Stall) => resumed.await,
+            Some(_) => return failure(),
+            None => {}
+        }
+        Ok(())
     }
 
     fn next_fault(&self) -> Option<Fault> {
@@ -93,6 +110,10 @@ impl Faults {
     fn is_next(&self, fault: Fault) -> bool {
         *self.plan.lock().unwrap() == Some((fault, 0)) && !self.has_struck()
     }
+}
+
+fn failure<T>() -> Result<T> {
+    Err(Error::Generic { store: "faulty", source: "the store failed".into() })
 }
 
 #[derive(Debug)]
@@ -123,6 +144,7 @@ impl ObjectStore for FaultyStore {
         payload: PutPayload,
         mut options: PutOptions,
     ) -> Result<PutResult> {
+        self.faults.meet_new_file(path).await?;
         if self.faults.ignores_conditions.load(SeqCst) {
             options.mode = PutMode::Overwrite;
         }
@@ -143,6 +165,7 @@ impl ObjectStore for FaultyStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
+        self.faults.meet_new_file(path).await?;
         self.faults.run(true, self.shared.put_multipart_opts(path, options)).await
     }
 

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use alluvium::{Catalog, Context, ErrorKind, RowKind, Table, TableWriter};
 
@@ -12,8 +13,8 @@ fn write_large_rows(writer: &mut TableWriter, keys: Range<i64>) -> alluvium::Res
         .try_for_each(|start| writer.write(&batch((start..start + 100).map(|key| (key, &value)))))
 }
 
-fn stored_file_count(table: &Table) -> usize {
-    files_under(format!("{}/bucket-0", table.location())).len()
+fn has_stored_file(table: &Table) -> bool {
+    !files_under(format!("{}/bucket-0", table.location())).is_empty()
 }
 
 #[test]
@@ -49,14 +50,19 @@ fn one_table_preempts_another_within_the_shared_budget() {
     let [idle, busy] =
         ["idle", "busy"].map(|name| warehouse.table(name, &[("write-buffer-spillable", "false")]));
     let (mut idle_writer, mut busy_writer) = (idle.writer().unwrap(), busy.writer().unwrap());
-    // Of 64 MiB, the write buffers get 15.
-    write_large_rows(&mut idle_writer, 0..1_100).unwrap();
-    assert_eq!(stored_file_count(&idle), 0);
-    write_large_rows(&mut busy_writer, 0..700).unwrap();
-    assert_eq!((stored_file_count(&idle), stored_file_count(&busy)), (1, 0));
+    // Of 64 MiB, the write buffers get 12.
+    write_large_rows(&mut idle_writer, 0..900).unwrap();
+    assert!(!has_stored_file(&idle));
+    write_large_rows(&mut busy_writer, 0..500).unwrap();
+    // The store takes the file in the background.
+    assert!((0..2_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        has_stored_file(&idle)
+    }));
+    assert!(!has_stored_file(&busy));
 
     idle_writer.finish().unwrap();
-    assert_eq!(rows(&idle).len(), 1_100);
+    assert_eq!(rows(&idle).len(), 900);
 }
 
 #[test]
@@ -64,7 +70,7 @@ fn rows_scattered_over_many_buckets_keep_their_order() {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[("bucket", "64")]);
     let (mut writer, mut expected) = (table.writer().unwrap(), BTreeMap::new());
-    // Of 64 MiB, 5 may wait for their buckets. A batch of one row does not wait.
+    // Of 64 MiB, 2 may wait for their buckets. A batch of one row does not wait.
     for round in 0..40 {
         let keys: Vec<i64> = if round == 20 { vec![19] } else { (round..round + 500).collect() };
         let value = format!("{round:1000}");

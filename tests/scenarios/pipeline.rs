@@ -1,10 +1,14 @@
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use alluvium::arrow::array::{RecordBatch, record_batch};
 use alluvium::{CommitKind, Error, ErrorKind, OverwriteScope, Result, Table};
 use alluvium_commit::SOURCE_POSITION;
 use alluvium_runtime::{CommitPolicy, Pipeline, RowOrigin, Source, SourceBatch, SourceEvent};
 
+use crate::faulty_store::{Fault, process};
 use crate::support::*;
 
 const PER_FILE: CommitPolicy = CommitPolicy { per_file: true, row_count: None, interval: None };
@@ -194,4 +198,51 @@ fn a_stopped_overwrite_commits_nothing() {
     pipeline.control().stop();
     let error = pipeline.run(script([keys_for(&table, "partial")])).unwrap_err();
     assert_eq!((error.kind(), numbers(&table, "k")), (ErrorKind::Cancelled, vec![0, 1, 2]));
+}
+
+fn two_files(table: &Table) -> Script {
+    script([keys_for(table, "first"), Ok(SourceEvent::EndOfFile), keys_for(table, "second")])
+}
+
+#[test]
+fn writing_goes_on_during_an_upload_and_the_commit_waits_for_it() {
+    let (catalog, faults) = process(&Arc::default());
+    let table = catalog.create_table("t", definition(&[("write-only", "true")])).unwrap();
+    *faults.of_data_files.lock().unwrap() = Some(Fault::Stall);
+    let (pipeline, source) = (Pipeline::new([table.clone()]), two_files(&table));
+    let job = std::thread::spawn(|| pipeline.commit_policy(PER_FILE).run(source));
+    let is_second_file_written = (0..2_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        faults.data_file_count.load(SeqCst) == 2
+    });
+    // Time enough for a commit that does not wait.
+    std::thread::sleep(Duration::from_millis(200));
+    let early_snapshot_count = snapshots(&table).len();
+    faults.heal();
+    job.join().unwrap().unwrap();
+    assert!(is_second_file_written);
+    assert_eq!((early_snapshot_count, snapshots(&table).len()), (0, 2));
+    assert_eq!(rows(&table)[&0], "second");
+}
+
+#[test]
+fn a_failed_upload_is_never_committed_or_prepared() {
+    // A large file goes in parts.
+    for value_size_bytes in [1, 150_000] {
+        let (catalog, faults) = process(&Arc::default());
+        let table = catalog.create_table("t", definition(&[("file.compression", "none")])).unwrap();
+        *faults.of_data_files.lock().unwrap() = Some(Fault::Error);
+        let rows =
+            batch((0..50).map(|key| (key, format!("{key}{}", "x".repeat(value_size_bytes)))));
+        let mut writer = table.writer().unwrap();
+        writer.write(&rows).unwrap();
+        let errors = [
+            writer.prepare_commit(1, false).unwrap_err(),
+            Pipeline::new([table.clone()]).run(script([rows_for(&table, rows)])).unwrap_err(),
+        ];
+        for error in errors {
+            assert!(error.to_string().contains(".parquet: the store failed"), "{error}");
+        }
+        assert!(snapshots(&table).is_empty());
+    }
 }
