@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,10 +60,18 @@ class Bench:
 
     def new_table(self, name: str = "table") -> Path:
         table = self.scratch / "written.db" / name
-        shutil.rmtree(table, ignore_errors=True)
+        if table.exists():
+            # On ext4 without a journal, deleting many files slows down creating others for minutes.
+            for path in table.rglob("*.parquet"):
+                if path.stat().st_size > MIB:
+                    path.unlink()
+            table.rename(table.with_name(f"old-{uuid.uuid4()}"))
         # Peers do not fsync, and the next run must not pay for their dirty pages.
         os.sync()
         return table
+
+    def delete_tables(self) -> None:
+        shutil.rmtree(self.scratch / "written.db", ignore_errors=True)
 
 
 def size_on_disk(directory: Path) -> int:

@@ -25,4 +25,3 @@ def report(bench: Bench) -> None:
             inputs.check(bench.java.sums(table), sums=case.sums)
             cells.append(f"{usage.peak_mib:.0f} ({usage.seconds:.1f})")
         print_row(name, *cells)
-    bench.new_table()

@@ -51,6 +51,7 @@ def main() -> None:
     for name in names:
         if name in REPORTS:
             REPORTS[name](bench)
+    bench.delete_tables()
 
 
 if __name__ == "__main__":

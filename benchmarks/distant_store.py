@@ -1,6 +1,7 @@
 """Ingest into MinIO on loopback, through a proxy that counts requests and can delay each."""
 
 import contextlib
+import itertools
 import socket
 import socketserver
 import statistics
@@ -26,7 +27,7 @@ class Proxy(socketserver.ThreadingTCPServer):
     def __init__(self, port: int, delay_seconds: float) -> None:
         super().__init__(("127.0.0.1", 0), Connection)
         self.port, self.delay_seconds = port, delay_seconds
-        self.request_times: list[float] = []
+        self.requests = itertools.count()
 
 
 class Connection(socketserver.BaseRequestHandler):
@@ -46,7 +47,7 @@ class Connection(socketserver.BaseRequestHandler):
             while piece := source.recv(PIECE_SIZE_BYTES):
                 # A client sends its next request only after the answer, so each starts a piece.
                 if source is self.request and piece.startswith(METHODS):
-                    self.server.request_times.append(time.monotonic())
+                    next(self.server.requests)
                     time.sleep(self.server.delay_seconds)
                 target.sendall(piece)
         with contextlib.suppress(OSError):
@@ -69,7 +70,7 @@ def run_once(bench: Bench, workload: str, delay_seconds: float) -> tuple[float, 
         proxy.shutdown()
         step: dict[str, Any] = {"op": "sums", "storage": store.options}
         inputs.check(bench.java.run(table, step)[1])
-        return seconds, len(proxy.request_times) / len(job.inputs)
+        return seconds, next(proxy.requests) / len(job.inputs)
 
 
 def report(bench: Bench) -> None:

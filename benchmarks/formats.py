@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from bench import Bench
+from bench import Bench, print_header, print_row
 from engines import Usage, measure
 
 HERE = Path(__file__).parent
@@ -37,16 +37,14 @@ def report(bench: Bench) -> None:
             runs[name].append(alluvium.ingest(replace(job, inputs=files), table, flags))
             inputs.check(java.sums(table))
         runs[PARSER].append(measure([str(parser), *map(str, events)])[0])
-    bench.new_table()
 
     medians = {name: statistics.median(run.seconds for run in runs[name]) for name in runs}
     peers = {"CSV": "Parquet", "Debezium JSON": PARSER}
-    print("| Input | Seconds, median | Time against | Peak MiB |")
-    print("|---|---|---|---|")
+    print_header(["Input", "Seconds, median", "Time against", "Peak MiB"])
     for name, seconds in medians.items():
         ratio = f"{seconds / medians[peers[name]]:.2f}× {peers[name]}" if name in peers else ""
         peak_mib = max(run.peak_mib for run in runs[name])
-        print(f"| {name} | {seconds:.1f} | {ratio} | {peak_mib:.0f} |")
+        print_row(name, f"{seconds:.1f}", ratio, f"{peak_mib:.0f}")
 
 
 def text_inputs(inputs: Path) -> Path:

@@ -12,20 +12,31 @@ WINDOW_COUNT = 100
 
 
 def report_commits(bench: Bench) -> None:
-    inputs, windows, peaks = bench.inputs("trickle-long"), [], []
-    for _ in range(bench.repeat):
-        table = bench.new_table()
-        peaks.append(bench.alluvium.ingest(inputs.job({}), table).peak_mib)
-        inputs.check(bench.java.sums(table))
-        snapshots = (json.loads(path.read_text()) for path in table.glob("snapshot/snapshot-*"))
-        times = sorted(one["timeMillis"] for one in snapshots if one["commitKind"] == "APPEND")
-        ends = [2 * WINDOW_COUNT - 1, len(times) - 1]
-        windows.append([(times[end] - times[end - WINDOW_COUNT]) / WINDOW_COUNT for end in ends])
-    early, late = map(statistics.median, zip(*windows, strict=True))
-    print_header(["Commits", "Second hundred, ms each", "Last hundred", "Growth", "Peak MiB"])
-    print_row(
-        len(times), f"{early:.1f}", f"{late:.1f}", f"{late / early:.2f}×", f"{max(peaks):.0f}"
+    """Over `trickle`'s own keys only the history grows. Over more, so do the compactions."""
+    print_header(
+        ["Commits", "Rows", "Second hundred, ms each", "Last hundred", "Growth", "Peak MiB"]
     )
+    for workload in ("trickle-long", "trickle-growing"):
+        inputs, windows, peaks = bench.inputs(workload), [], []
+        for _ in range(bench.repeat):
+            table = bench.new_table()
+            peaks.append(bench.alluvium.ingest(inputs.job({}), table).peak_mib)
+            inputs.check(bench.java.sums(table))
+            snapshots = (json.loads(path.read_text()) for path in table.glob("snapshot/snapshot-*"))
+            times = sorted(one["timeMillis"] for one in snapshots if one["commitKind"] == "APPEND")
+            ends = [2 * WINDOW_COUNT - 1, len(times) - 1]
+            windows.append(
+                [(times[end] - times[end - WINDOW_COUNT]) / WINDOW_COUNT for end in ends]
+            )
+        early, late = map(statistics.median, zip(*windows, strict=True))
+        print_row(
+            f"{len(times):,}",
+            f"{inputs.expected['rows']:,}",
+            f"{early:.1f}",
+            f"{late:.1f}",
+            f"{late / early:.2f}×",
+            f"{max(peaks):.0f}",
+        )
 
 
 def report_rows(bench: Bench) -> None:
@@ -48,7 +59,6 @@ def report_rows(bench: Bench) -> None:
             f"{seconds / size * 1024 * MIB:.1f}",
             f"{max(usage.peak_mib for usage in usages):.0f}",
         )
-    bench.new_table()
 
 
 def report_files(bench: Bench) -> None:
@@ -72,7 +82,6 @@ def report_files(bench: Bench) -> None:
         ours, theirs = (median_of(list(usages)) for usages in zip(*pairs, strict=True))
         cells = [f"{1000 * usage.seconds:,.0f} ({usage.peak_mib:.0f})" for usage in (ours, theirs)]
         print_row(name, *cells, f"{theirs.seconds / ours.seconds:.1f}×")
-    bench.new_table()
 
 
 def median_of(usages: list[Usage]) -> Usage:

@@ -7,7 +7,7 @@ import os
 import shutil
 import statistics
 
-from bench import Bench
+from bench import Bench, print_header, print_row
 from engines import Usage, measure
 
 # One run of a few milliseconds says little.
@@ -33,8 +33,7 @@ def report(bench: Bench) -> None:
         "Paimon table": "orders",
         "Parquet file": "'{}'".format(str(file).replace("'", "''")),
     }
-    print("| Query | Source | Milliseconds, median | Against the file | Peak MiB |")
-    print("|---|---|---|---|---|")
+    print_header(["Query", "Source", "Milliseconds, median", "Against the file", "Peak MiB"])
     for name, query in QUERIES.items():
         runs: dict[str, list[Usage]] = {source: [] for source in sources}
         results = set()
@@ -50,5 +49,5 @@ def report(bench: Bench) -> None:
         for source, seconds in medians.items():
             ratio = seconds / medians["Parquet file"]
             peak_mib = max(run.peak_mib for run in runs[source])
-            print(f"| {name} | {source} | {1000 * seconds:,.0f} | {ratio:.2f}× | {peak_mib:.0f} |")
+            print_row(name, source, f"{1000 * seconds:,.0f}", f"{ratio:.2f}×", f"{peak_mib:.0f}")
     shutil.rmtree(warehouse)

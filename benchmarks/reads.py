@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench import Bench
+from bench import Bench, print_header, print_row
 from engines import Alluvium, Java, measure
 
 THREAD_COUNT = 2
@@ -74,8 +74,8 @@ def with_rust(request: Request) -> Reading:
 
 def compare(
     name: str, request: Request, alluvium: Alluvium, java: Java, repeat: int
-) -> tuple[list[str], tuple[int, int]]:
-    """The report's lines, and the totals that all engines agree on."""
+) -> tuple[int, int]:
+    """Print a row for each engine, and return the totals that they agree on."""
     engines: dict[str, Callable[[], Reading]] = {
         alluvium.name: lambda: with_alluvium(alluvium.binary, request, is_whole_process=True)
     }
@@ -96,12 +96,11 @@ def compare(
         raise SystemExit(f"{name}: the engines found {totals}")
     medians = {engine: statistics.median(run.seconds for run in runs[engine]) for engine in runs}
     peer_seconds = min(seconds for engine, seconds in medians.items() if engine not in own_names)
-    lines = [
-        f"| {name} | {engine} | {1000 * seconds:,.1f} | {peer_seconds / seconds:.2f}× "
-        f"| {max(run.peak_mib for run in runs[engine]):.0f} |"
-        for engine, seconds in medians.items()
-    ]
-    return lines, totals.pop()
+    for engine, seconds in medians.items():
+        peak_mib = max(run.peak_mib for run in runs[engine])
+        speed = peer_seconds / seconds
+        print_row(name, engine, f"{1000 * seconds:,.1f}", f"{speed:.2f}×", f"{peak_mib:.0f}")
+    return totals.pop()
 
 
 def report(bench: Bench) -> None:
@@ -121,8 +120,7 @@ def report(bench: Bench) -> None:
     key = int(found.splitlines()[1].split(",")[0])
     os.sync()
 
-    print("| Case | Engine | Milliseconds, median | Against the faster peer | Peak MiB |")
-    print("|---|---|---|---|---|")
+    print_header(["Case", "Engine", "Milliseconds, median", "Against the faster peer", "Peak MiB"])
     for shape, table in [("20 runs", runs), ("compacted", compacted)]:
         requests = {
             "scan": Request(table),
@@ -130,8 +128,7 @@ def report(bench: Bench) -> None:
             f"{KEY_COUNT:,} keys": Request(table, key_file=key_file),
         }
         for name, request in requests.items():
-            lines, totals = compare(f"{name}, {shape}", request, alluvium, java, repeat)
+            totals = compare(f"{name}, {shape}", request, alluvium, java, repeat)
             if name == "scan" and totals != (expected["rows"], expected["sums"]["customer_id"]):
                 raise SystemExit(f"a scan of {table} found {totals}")
-            print("\n".join(lines), flush=True)
     shutil.rmtree(runs.parent)

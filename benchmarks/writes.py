@@ -1,6 +1,5 @@
 """Ingest and full compaction, beside every peer that can do the same work."""
 
-import shutil
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -113,4 +112,3 @@ def report(bench: Bench, names: list[str]) -> None:
                 f"{statistics.median(live) / MIB:.0f}" if live else "",
                 f"{statistics.median(run.written_bytes for run in runs[engine]) / MIB:.0f}",
             )
-    shutil.rmtree(bench.new_table().parent)
