@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use alluvium::{Catalog, Context, ErrorKind, RowKind, Table, TableWriter};
 
+use crate::faulty_store::{Fault, process};
 use crate::support::*;
 
 /// About a megabyte for every hundred keys.
@@ -100,6 +101,22 @@ fn a_failed_spill_is_never_followed_by_a_partial_commit() {
     assert!(error.to_string().contains("cannot spill rows"), "{error}");
     assert_eq!(writer.finish().unwrap_err().kind(), ErrorKind::Io);
     assert!(snapshots(&table).is_empty());
+}
+
+#[test]
+fn a_failed_file_stops_a_long_write_before_its_commit() {
+    let cases: [(&[&str], Options); 2] = [
+        (&["k"], &[("write-buffer-size", "2mb"), ("write-buffer-spillable", "false")]),
+        (&[], &[("target-file-row-num", "100"), ("bucket", "-1")]),
+    ];
+    for (key, options) in cases {
+        let (catalog, faults) = process(&Default::default());
+        let definition = definition(options).primary_key(key.iter().copied());
+        let table = catalog.create_table("t", definition.option("write-only", "true")).unwrap();
+        *faults.of_data_files.lock().unwrap() = Some(Fault::Error);
+        let error = write_large_rows(&mut table.writer().unwrap(), 0..1_200).unwrap_err();
+        assert!(error.to_string().contains("the store failed"), "{error}");
+    }
 }
 
 #[test]

@@ -131,7 +131,7 @@ impl BucketWriter for AppendWriter {
         }
         self.feed_stream()?;
         let files = match self.stream.take() {
-            Some((writer, _permit)) => self.increment.add_flushed(writer.finish()?),
+            Some((writer, _permit)) => self.increment.add_flushed(writer.finish()?)?,
             None => Vec::new(),
         };
         self.numbers.flush();

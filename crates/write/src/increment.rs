@@ -33,10 +33,12 @@ impl Increment {
     }
 
     /// Takes over the files of a flush, and returns them.
-    pub(crate) fn add_flushed(&mut self, files: NewFiles) -> Vec<Arc<DataFileMeta>> {
+    pub(crate) fn add_flushed(&mut self, files: NewFiles) -> Result<Vec<Arc<DataFileMeta>>> {
+        // The failure of the last flush should not wait for a commit that may be hours away.
+        self.store.wait_for_files(&self.message.bucket, self.message.new_files.last())?;
         let files = files.keep();
         self.message.new_files.extend_from_slice(&files);
-        files
+        Ok(files)
     }
 
     pub(crate) fn add_changelog(&mut self, files: Vec<Arc<DataFileMeta>>) {

@@ -114,7 +114,7 @@ impl MergeTreeWriter {
             true => self.write_merged(&mut writer)?,
             false => self.write_filled(&mut writer)?,
         }
-        let files = self.increment.add_flushed(writer.finish()?);
+        let files = self.increment.add_flushed(writer.finish()?)?;
         tracing::info!(
             "flush and merge: {} merged {} rows into {}, from memory and {spill_count} spills",
             label(),

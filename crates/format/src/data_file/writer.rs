@@ -128,6 +128,8 @@ impl RollingWriter {
     pub fn roll(&mut self) -> Result<()> {
         let Some(mut file) = self.open.take() else { return Ok(()) };
         let filters = std::mem::take(&mut file.bloom_filters);
+        // The last has had time to land, and its failure should not wait for the commit.
+        self.store.wait_for_files(&self.finished.bucket, self.finished.files.last())?;
         let (mut meta, write) = self.describe(file)?;
         self.store.storage().detach(write);
         let indexed = self.store_index(&mut meta, &filters);
