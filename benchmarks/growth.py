@@ -82,6 +82,9 @@ def report_files(bench: Bench) -> None:
         ours, theirs = (median_of(list(usages)) for usages in zip(*pairs, strict=True))
         cells = [f"{1000 * usage.seconds:,.0f} ({usage.peak_mib:.0f})" for usage in (ours, theirs)]
         print_row(name, *cells, f"{theirs.seconds / ours.seconds:.1f}×")
+    found_count = len(java.run(table, {"op": "files"})[1])
+    if found_count != file_count + 2 * bench.repeat:
+        raise SystemExit(f"{table} had {file_count} files, and its writers left {found_count}")
 
 
 def median_of(usages: list[Usage]) -> Usage:
