@@ -45,8 +45,11 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> Result<()> {
     #[cfg(target_os = "linux")]
-    allocator::keep_within(arguments.memory);
-    let mut builder = Context::builder().memory_bytes(arguments.memory);
+    allocator::keep_within(arguments.memory.unwrap_or(Context::DEFAULT_MEMORY_BYTES));
+    let mut builder = Context::builder();
+    if let Some(memory_bytes) = arguments.memory {
+        builder = builder.memory_bytes(memory_bytes);
+    }
     if let Some(directory) = arguments.temp_dir {
         builder = builder.temp_dir(directory);
     }

@@ -10,7 +10,7 @@ use alluvium_write::RowScreen;
 use arrow::array::RecordBatch;
 
 use crate::dead_letters::DeadLetters;
-use crate::input::{Content, Input, bad_parquet};
+use crate::input::{Content, Input, admit_pages, bad_parquet};
 use crate::ledger::Ledger;
 use crate::spellings::{Conventions, Spellings};
 use crate::text::{JsonValues, TextEvent, TextReader};
@@ -112,6 +112,7 @@ impl FileSource {
                 &input.name,
                 "",
             )?;
+            admit_pages(&file, &input.name, &self.target.context)?;
             let columns = 0..file.schema().fields().len();
             let batches = file.batches(columns, self.batch_size_bytes());
             let (context, batches) =

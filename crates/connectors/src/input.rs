@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alluvium_core::{Error, ErrorKind, Result};
-use alluvium_format::{Context, ParquetFile, ReadableFile};
+use alluvium_format::{Context, MemoryPlan, ParquetFile, ReadableFile};
 
 use crate::pipe::PipeReader;
 use crate::spellings::Conventions;
-use crate::{DateOrder, DecimalMark, NumericDates};
+use crate::{DateOrder, DecimalMark, NumericDates, printable};
 
 /// How an input's rows are encoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -206,6 +206,26 @@ fn check_apart(dead_letter: &Path, inputs: &[PathBuf]) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// A budget that was given is a promise, so a page that would break it is refused. The default gives
+/// way, with a warning.
+pub(crate) fn admit_pages(file: &ParquetFile, name: &str, context: &Context) -> Result<()> {
+    let room_bytes = context.memory_plan().input_page_size_bytes as u64;
+    let size_bytes = file.largest_page_size_bytes(room_bytes);
+    if size_bytes <= room_bytes {
+        return Ok(());
+    }
+    let message = format!(
+        "{name} has a page of {} MiB, which is read whole; the least --memory for it is {}mb",
+        size_bytes.div_ceil(1 << 20),
+        MemoryPlan::least_mib_for_page(size_bytes)
+    );
+    if context.is_budget_given() {
+        return Err(Error::invalid_argument(message));
+    }
+    tracing::warn!("{}", printable(&message));
+    Ok(())
 }
 
 pub(crate) fn bad_parquet(name: &str, error: Error) -> Error {

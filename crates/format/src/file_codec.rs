@@ -97,13 +97,13 @@ pub(crate) enum EncodedFile {
 }
 
 impl EncodedFile {
-    /// Statistics and page indexes are of use only to readers of some of the rows.
+    /// Statistics are of use only to readers of some of the rows.
     pub(crate) fn open(format: FileFormat, file: ReadableFile, with_indexes: bool) -> Result<Self> {
         Ok(match format {
             FileFormat::Parquet if with_indexes => {
                 Self::Parquet(ParquetFile::open_with_indexes(file)?)
             }
-            FileFormat::Parquet => Self::Parquet(ParquetFile::open(file)?),
+            FileFormat::Parquet => Self::Parquet(ParquetFile::open_with_offsets(file)?),
             FileFormat::Avro => Self::Avro(file),
             #[cfg(feature = "orc")]
             FileFormat::Orc => Self::Orc(file),

@@ -1,4 +1,4 @@
-//! Base-128 numbers, as Avro and ORC share them. Signed ones are zigzagged.
+//! Base-128 numbers, as Avro, ORC and Parquet share them. Signed ones are zigzagged.
 
 use std::io::{self, Read};
 
@@ -14,15 +14,19 @@ pub(crate) fn push_signed(output: &mut Vec<u8>, value: i128) {
     push_unsigned(output, ((value << 1) ^ (value >> 127)) as u128);
 }
 
-pub(crate) fn read_signed(input: &mut impl Read) -> io::Result<i64> {
-    let mut zigzag = 0u64;
+pub(crate) fn read_unsigned(input: &mut impl Read) -> io::Result<u64> {
+    let mut value = 0u64;
     for shift in (0..64).step_by(7) {
         let mut byte = [0];
         input.read_exact(&mut byte)?;
-        zigzag |= u64::from(byte[0] & 0x7f) << shift;
+        value |= u64::from(byte[0] & 0x7f) << shift;
         if byte[0] < 0x80 {
-            return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            return Ok(value);
         }
     }
     Err(io::Error::other("a number has more than ten bytes"))
+}
+
+pub(crate) fn read_signed(input: &mut impl Read) -> io::Result<i64> {
+    read_unsigned(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }

@@ -39,9 +39,9 @@ pub(crate) struct Arguments {
     )]
     pub warehouse: PathBuf,
 
-    /// The budget for buffers, queues, open files and compaction
-    #[arg(long, global = true, value_name = "SIZE", default_value = "512mb", value_parser = parse_size, help_heading = "Global options")]
-    pub memory: u64,
+    /// The budget for buffers, queues, open files and compaction [default: 512mb]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, help_heading = "Global options")]
+    pub memory: Option<u64>,
 
     /// Where rows that exceed the budget are spilled [default: TMPDIR]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]

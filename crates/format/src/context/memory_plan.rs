@@ -35,6 +35,8 @@ pub struct MemoryPlan {
     pub run_batch_size_bytes: usize,
     /// The pages that the reader of an input file may hold.
     pub input_reader_size_bytes: usize,
+    /// A page of an input file, which is held whole and is copied twice on its way to a batch.
+    pub input_page_size_bytes: usize,
     /// The pages that the reader of a data file may hold.
     pub run_reader_size_bytes: usize,
     /// The batches that a flush may hold of a bucket's spills.
@@ -84,6 +86,7 @@ impl MemoryPlan {
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
             run_batch_size_bytes: MIB / 2,
             input_reader_size_bytes: eighth,
+            input_page_size_bytes: eighth,
             run_reader_size_bytes: merge_size_bytes / 2,
             spill_merge_size_bytes: merge_size_bytes / 2,
             backlog_size_bytes: eighth / 2,
@@ -92,6 +95,13 @@ impl MemoryPlan {
             query_size_bytes: budget / 2,
             merge_size_bytes,
         })
+    }
+
+    /// The least budget, in MiB, that has room for an input's page of this size.
+    pub fn least_mib_for_page(size_bytes: u64) -> u64 {
+        (PROGRAM_SIZE_BYTES as u64)
+            .saturating_add(size_bytes.saturating_mul(8))
+            .div_ceil(MIB as u64)
     }
 
     /// How many sorted runs of such rows one merge may read at once.

@@ -23,7 +23,6 @@ use background::BackgroundThreads;
 pub use permits::Permit;
 use permits::Permits;
 
-const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
 /// Below this, handing work to other threads costs more than it saves.
 const MIN_PARALLEL_SIZE_BYTES: usize = 256 << 10;
 /// Each holds a descriptor or a connection.
@@ -38,6 +37,7 @@ pub struct Context(Arc<Resources>);
 #[derive(Debug)]
 struct Resources {
     plan: MemoryPlan,
+    is_budget_given: bool,
     write_buffers: Arc<MemoryPool>,
     flush_permits: Arc<Permits>,
     stream_permits: Arc<Permits>,
@@ -90,14 +90,17 @@ impl ContextBuilder {
     pub fn build(self) -> Result<Context> {
         let core_count = || std::thread::available_parallelism().map_or(1, usize::from);
         let thread_count = self.thread_count.unwrap_or_else(core_count);
-        let plan =
-            MemoryPlan::new(self.memory_bytes.unwrap_or(DEFAULT_MEMORY_BYTES), thread_count)?;
+        let plan = MemoryPlan::new(
+            self.memory_bytes.unwrap_or(Context::DEFAULT_MEMORY_BYTES),
+            thread_count,
+        )?;
         Ok(Context(Arc::new(Resources {
             write_buffers: MemoryPool::new(plan.write_buffer_size_bytes),
             flush_permits: Permits::new(plan.task_count),
             stream_permits: Permits::new(plan.open_file_count),
             backlog_permits: Permits::new(plan.backlog_size_bytes),
             cache_permits: Permits::new(plan.key_cache_size_bytes),
+            is_budget_given: self.memory_bytes.is_some(),
             temp_dir: self.temp_dir.unwrap_or_else(std::env::temp_dir),
             thread_count,
             compute: OnceLock::new(),
@@ -113,6 +116,9 @@ impl ContextBuilder {
 }
 
 impl Context {
+    /// The budget unless another is set.
+    pub const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
+
     /// Settings for a new context.
     pub fn builder() -> ContextBuilder {
         ContextBuilder::default()
@@ -126,6 +132,12 @@ impl Context {
     #[doc(hidden)]
     pub fn write_buffers(&self) -> &Arc<MemoryPool> {
         &self.0.write_buffers
+    }
+
+    /// Whether the budget was set, and is not the default.
+    #[doc(hidden)]
+    pub fn is_budget_given(&self) -> bool {
+        self.0.is_budget_given
     }
 
     /// Waits until the budget has room for one more flush or spill, however many writer tasks

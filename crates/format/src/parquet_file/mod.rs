@@ -1,10 +1,12 @@
 //! Parquet as Java Paimon writes and expects it.
 
+mod batch_plan;
 mod bounds;
 mod encodings;
 mod flat;
 mod general;
 mod int96;
+mod page_sizes;
 mod pages;
 mod pruning;
 mod reader;

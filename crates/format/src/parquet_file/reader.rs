@@ -1,28 +1,29 @@
 //! Reads a Parquet file a page at a time: a table's data files and users' input alike.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result};
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder, RowSelection,
 };
-use parquet::basic::{Encoding, Type as Physical};
-use parquet::column::page::PageReader;
-use parquet::file::metadata::{
-    ColumnChunkMask, ColumnChunkMetaData, PageIndexPolicy, ParquetStatisticsPolicy,
-    RowGroupMetaData,
-};
-use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{ColumnChunkMask, PageIndexPolicy, ParquetStatisticsPolicy};
 use parquet::schema::types::SchemaDescriptor;
 
-use super::int96;
+use super::batch_plan::{self, Stretch, row_size_bytes};
 use super::staging::StagedBatches;
+use super::{int96, page_sizes};
 use crate::file_codec::{FileBatches, MAX_BATCH_ROW_COUNT, SelectableBatches, decoding};
-use crate::{Context, ReadableFile, RowRanges};
+use crate::{Context, ReadableFile, RowRanges, batch_size_bytes};
+
+/// Each holds the bookkeeping of all its columns.
+const MAX_JOINED_COUNT: usize = 512;
 
 /// A Parquet file whose footer has been read. Its errors are of kind `Corrupt`.
 #[derive(Debug, Clone)]
@@ -37,11 +38,14 @@ pub struct ParquetFile {
 pub struct ParquetBatches {
     file: ParquetFile,
     columns: Vec<usize>,
-    batch_row_count: usize,
+    batch_size_bytes: usize,
+    stretches: Vec<Stretch>,
+    next_stretch: usize,
+    /// What is left of it for the stretches to come.
     selection: Option<RowRanges>,
     /// Where columns go whose pages take more than so many bytes together.
     staging: Option<(Context, usize)>,
-    /// Made for the first batch.
+    /// That of the last stretch, or a staged one of them all.
     reader: Option<Reader>,
     remaining_row_count: u64,
 }
@@ -58,6 +62,12 @@ impl ParquetFile {
             file,
             ArrowReaderOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll),
         )
+    }
+
+    /// With the places and sizes of its pages, which otherwise only their headers tell.
+    pub(crate) fn open_with_offsets(file: ReadableFile) -> Result<Self> {
+        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
+        Self::load(file, options.with_column_stats_policy(ParquetStatisticsPolicy::SkipAll))
     }
 
     /// With its statistics and page indexes.
@@ -110,6 +120,15 @@ impl ParquetFile {
         })
     }
 
+    /// The size of the largest page once decompressed; any smaller number if that is not `above`.
+    pub fn largest_page_size_bytes(&self, above: u64) -> u64 {
+        let groups = self.metadata.metadata().row_groups().iter();
+        let chunks = groups.flat_map(|group| group.columns());
+        let large = chunks.filter(|chunk| chunk.uncompressed_size() > above as i64);
+        let pages = large.flat_map(|chunk| page_sizes::from_headers(&self.file, chunk, 0));
+        pages.map(|page| page.plain_size_bytes).max().unwrap_or(0)
+    }
+
     /// Reads these columns, in the file's order, in batches of about `batch_size_bytes`.
     pub fn batches(
         self,
@@ -118,9 +137,12 @@ impl ParquetFile {
     ) -> Result<ParquetBatches> {
         let mut columns: Vec<_> = columns.into_iter().collect();
         columns.sort_unstable();
-        let batch_row_count = batch_size_bytes / self.row_size_bytes(&self.mask(&columns))?;
+        let plan =
+            || Ok::<_, Error>(batch_plan::plan(&self, &self.mask(&columns), batch_size_bytes));
         Ok(ParquetBatches {
-            batch_row_count: batch_row_count.clamp(1, MAX_BATCH_ROW_COUNT),
+            batch_size_bytes,
+            stretches: decoding(plan)?,
+            next_stretch: 0,
             remaining_row_count: self.row_count(),
             selection: None,
             staging: None,
@@ -144,11 +166,14 @@ impl ParquetFile {
         ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied())
     }
 
-    /// The row groups that hold some of the rows, and those rows within them.
-    fn locate(&self, mut rows: RowRanges) -> (Vec<usize>, RowSelection) {
+    /// Takes the rows that are `among` some row groups. Returns the groups that hold any, and the rows
+    /// within those.
+    fn locate(&self, rows: &mut RowRanges, among: Range<usize>) -> (Vec<usize>, RowSelection) {
         let (mut row_groups, mut ranges) = (Vec::new(), Vec::new());
-        let (mut end, mut omitted_count) = (0, 0);
-        for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
+        let all = self.metadata.metadata().row_groups();
+        let start: u64 = all[..among.start].iter().map(|group| group.num_rows() as u64).sum();
+        let (mut end, mut omitted_count) = (start, start);
+        for (index, group) in among.clone().zip(&all[among]) {
             end += group.num_rows() as u64;
             let within = rows.take_before(end);
             match within[..] {
@@ -175,45 +200,10 @@ fn leaves_but_int96(schema: &SchemaDescriptor) -> Vec<usize> {
         .collect()
 }
 
-/// About the size of a decoded row.
-fn row_size_bytes(file: &ReadableFile, group: &RowGroupMetaData, mask: &ProjectionMask) -> usize {
-    let chunks = group.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
-    let sizes = chunks.map(|(_, chunk)| {
-        let of_each = |size_bytes: i64| chunk.num_values().saturating_mul(size_bytes);
-        match (chunk.column_type(), chunk.unencoded_byte_array_data_bytes()) {
-            (Physical::BYTE_ARRAY, Some(size_bytes)) => size_bytes.saturating_add(of_each(4)),
-            (Physical::BYTE_ARRAY, None) => {
-                of_each(dictionary_value_size_bytes(file, chunk).unwrap_or(4))
-                    .max(chunk.uncompressed_size())
-            }
-            _ => of_each(chunk.column_descr().type_length().max(8).into()),
-        }
-    });
-    (sizes.fold(0, i64::saturating_add) / group.num_rows().max(1)).max(0) as usize
-}
-
-/// Older writers record no decoded size, and a dictionary can make that thousands of times the
-/// stored one. Damage is left for the decoder to report.
-fn dictionary_value_size_bytes(file: &ReadableFile, chunk: &ColumnChunkMetaData) -> Option<i64> {
-    let is_dictionary =
-        |encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
-    chunk.encodings().any(is_dictionary).then_some(())?;
-    let mut pages = SerializedPageReader::new(Arc::new(file.clone()), chunk, 0, None).ok()?;
-    let page = pages.get_next_page().ok()?.filter(|page| page.is_dictionary_page())?;
-    (page.buffer().len() as i64).checked_div(page.num_values().into())
-}
-
 impl ParquetBatches {
     /// The next batch, or `None` once every row that the footer promises has come.
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let reader = match self.reader.take() {
-            Some(reader) => reader,
-            None => self.start()?,
-        };
-        let batch = match self.reader.insert(reader) {
-            Reader::Direct(reader) => decoding(|| reader.next().transpose())?,
-            Reader::Staged(reader) => reader.next_batch()?,
-        };
+        let batch = self.joined_batch()?;
         let row_count = batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
         match self.remaining_row_count.checked_sub(row_count) {
             Some(remaining) if remaining == 0 || batch.is_some() => {
@@ -224,8 +214,11 @@ impl ParquetBatches {
         Ok(batch)
     }
 
-    pub(crate) fn of_at_most(self, row_count: usize) -> Self {
-        Self { batch_row_count: self.batch_row_count.min(row_count), ..self }
+    pub(crate) fn of_at_most(mut self, row_count: usize) -> Self {
+        for stretch in &mut self.stretches {
+            stretch.batch_row_count = stretch.batch_row_count.min(row_count);
+        }
+        self
     }
 
     /// Goes through temporary files if a page of each column would take more than this. Their
@@ -237,18 +230,63 @@ impl ParquetBatches {
 
     fn staged(&self) -> Option<StagedBatches> {
         let (context, limit) = self.staging.as_ref()?;
-        StagedBatches::if_needed(&self.file, &self.columns, self.batch_row_count, (context, *limit))
+        StagedBatches::if_needed(&self.file, &self.columns, &self.stretches, (context, *limit))
     }
 
-    fn start(&self) -> Result<Reader> {
-        let mut builder = self.file.reader_builder(&self.columns, self.batch_row_count);
-        if let Some(rows) = self.selection.clone() {
-            let (row_groups, rows) = self.file.locate(rows);
-            builder = builder.with_row_groups(row_groups).with_row_selection(rows);
-        } else if let Some(staged) = self.staged() {
-            return Ok(Reader::Staged(staged));
+    fn is_uneven(&self) -> bool {
+        self.stretches.iter().any(|stretch| stretch.is_uneven)
+    }
+
+    /// Short rows that lie beside large ones are decoded a few at a time, and joined again.
+    fn joined_batch(&mut self) -> Result<Option<RecordBatch>> {
+        if !self.is_uneven() {
+            return self.decoded_batch();
         }
-        decoding(|| builder.build()).map(Reader::Direct)
+        let (mut parts, mut row_count, mut size_bytes) = (Vec::new(), 0, 0);
+        while size_bytes <= self.batch_size_bytes / 2
+            && row_count < MAX_BATCH_ROW_COUNT / 2
+            && parts.len() < MAX_JOINED_COUNT
+            && let Some(part) = self.decoded_batch()?
+        {
+            row_count += part.num_rows();
+            size_bytes += batch_size_bytes(parts.push_mut(part));
+        }
+        let join = |first: &RecordBatch| concat_batches(first.schema_ref(), &parts);
+        Ok(parts.first().map(join).transpose()?)
+    }
+
+    fn decoded_batch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            let batch = match &mut self.reader {
+                Some(Reader::Direct(reader)) => decoding(|| reader.next().transpose())?,
+                Some(Reader::Staged(reader)) => return reader.next_batch(),
+                None => None,
+            };
+            if batch.is_some() || self.next_stretch == self.stretches.len() {
+                return Ok(batch);
+            }
+            self.reader = None;
+            self.reader = self.next_reader()?;
+        }
+    }
+
+    /// `None` if no row of the next stretch is selected.
+    fn next_reader(&mut self) -> Result<Option<Reader>> {
+        let may_stage = self.next_stretch == 0 && self.selection.is_none();
+        if let Some(staged) = may_stage.then(|| self.staged()).flatten() {
+            return Ok(Some(Reader::Staged(staged)));
+        }
+        let Stretch { row_groups, batch_row_count, .. } = self.stretches[self.next_stretch].clone();
+        self.next_stretch += 1;
+        let builder = self.file.reader_builder(&self.columns, batch_row_count);
+        let builder = match &mut self.selection {
+            None => builder.with_row_groups(row_groups.collect()),
+            Some(rows) => match self.file.locate(rows, row_groups) {
+                (none, _) if none.is_empty() => return Ok(None),
+                (row_groups, rows) => builder.with_row_groups(row_groups).with_row_selection(rows),
+            },
+        };
+        decoding(|| builder.build()).map(|reader| Some(Reader::Direct(reader)))
     }
 }
 
@@ -261,12 +299,12 @@ impl FileBatches for ParquetBatches {
 impl SelectableBatches for ParquetBatches {
     fn select(&mut self, rows: RowRanges) {
         self.remaining_row_count = rows.row_count();
-        (self.selection, self.reader) = (Some(rows), None);
+        (self.selection, self.reader, self.next_stretch) = (Some(rows), None, 0);
     }
 
     fn into_lanes(self: Box<Self>, count: usize) -> Vec<Box<dyn FileBatches>> {
-        // Where pages are skipped or staged, different columns' batches may end at different rows.
-        if self.selection.is_some() || self.staged().is_some() {
+        // Where pages are skipped, staged or joined, different columns' batches may end at different rows.
+        if self.selection.is_some() || self.is_uneven() || self.staged().is_some() {
             return vec![self];
         }
         let count = count.min(self.columns.len()).max(1);
@@ -275,6 +313,7 @@ impl SelectableBatches for ParquetBatches {
             Box::new(Self {
                 file: self.file.clone(),
                 columns,
+                stretches: self.stretches.clone(),
                 selection: None,
                 staging: None,
                 reader: None,
@@ -282,41 +321,5 @@ impl SelectableBatches for ParquetBatches {
             })
         };
         (0..count).map(lane).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow::array::{ArrayRef, StringArray};
-    use parquet::arrow::ArrowWriter;
-    use parquet::file::properties::{EnabledStatistics, WriterProperties};
-
-    use super::*;
-
-    #[test]
-    fn batches_are_sized_by_decoded_values_without_size_statistics() {
-        let values: ArrayRef = Arc::new(StringArray::from(vec!["x".repeat(10_000); 300]));
-        let batch = RecordBatch::try_from_iter([("v", values)]).unwrap();
-        let properties =
-            WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
-        let mut writer = ArrowWriter::try_new(
-            tempfile::tempfile().unwrap(),
-            batch.schema(),
-            Some(properties.build()),
-        )
-        .unwrap();
-        writer.write(&batch).unwrap();
-        let file = writer.into_inner().unwrap();
-        let size_bytes = file.metadata().unwrap().len();
-
-        let file = ParquetFile::open(ReadableFile::new(file, size_bytes)).unwrap();
-        assert_eq!(
-            file.metadata.metadata().row_group(0).column(0).unencoded_byte_array_data_bytes(),
-            None
-        );
-        assert_eq!(
-            file.batches([0], 105_000).unwrap().next_batch().unwrap().unwrap().num_rows(),
-            10
-        );
     }
 }

@@ -15,6 +15,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::ParquetFile;
+use super::batch_plan::Stretch;
 use crate::file_codec::{decoding, side_by_side};
 use crate::{Context, SpillSpace, SpilledRun};
 
@@ -24,7 +25,8 @@ const DECOMPRESSOR_SIZE_BYTES: usize = 96 << 10;
 #[derive(Debug)]
 pub(super) struct StagedBatches {
     file: ParquetFile,
-    batch_row_count: usize,
+    /// By row group.
+    batch_row_counts: Vec<usize>,
     /// The columns that are decoded together.
     lanes: Vec<Vec<usize>>,
     space: SpillSpace,
@@ -38,7 +40,7 @@ impl StagedBatches {
     pub(super) fn if_needed(
         file: &ParquetFile,
         columns: &[usize],
-        batch_row_count: usize,
+        stretches: &[Stretch],
         (context, max_size_bytes): (&Context, usize),
     ) -> Option<Self> {
         let split = |sizes: Vec<usize>| {
@@ -49,7 +51,9 @@ impl StagedBatches {
         Some(Self {
             lanes: split(reader_sizes(file, |chunk| page_size_bytes(file, chunk)))?,
             file: file.clone(),
-            batch_row_count,
+            batch_row_counts: (stretches.iter())
+                .flat_map(|stretch| stretch.row_groups.clone().map(|_| stretch.batch_row_count))
+                .collect(),
             space: SpillSpace::new(context),
             staged: Vec::new(),
             next_row_group: 0,
@@ -72,7 +76,7 @@ impl StagedBatches {
     }
 
     fn stage(&self, columns: &[usize]) -> Result<SpilledRun> {
-        let builder = self.file.reader_builder(columns, self.batch_row_count);
+        let builder = self.file.reader_builder(columns, self.batch_row_counts[self.next_row_group]);
         let mut reader = decoding(|| builder.with_row_groups(vec![self.next_row_group]).build())?;
         let mut run = SpilledRun::default();
         while let Some(batch) = decoding(|| reader.next().transpose())? {
@@ -181,7 +185,12 @@ mod tests {
         let size_bytes = file.metadata().unwrap().len();
         let file = ParquetFile::open(ReadableFile::new(file, size_bytes)).unwrap();
         let (context, columns) = (Context::builder().build().unwrap(), [0, 1, 2, 4, 6]);
-        let within = |limit| StagedBatches::if_needed(&file, &columns, 300, (&context, limit));
+        let all = [Stretch {
+            row_groups: 0..file.metadata.metadata().num_row_groups(),
+            batch_row_count: 300,
+            is_uneven: false,
+        }];
+        let within = |limit| StagedBatches::if_needed(&file, &columns, &all, (&context, limit));
 
         assert!(within(1 << 20).is_none());
         let mut staged = within(250 << 10).unwrap();
