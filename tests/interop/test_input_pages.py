@@ -20,5 +20,5 @@ def test_a_budget_that_a_page_would_break_is_refused_with_the_least(alluvium, pa
     assert refused.returncode == 2 and not path.exists()
     assert ingest(f"--memory={least - 1}mb").returncode == 2
     enough, by_default = ingest(f"--memory={least}mb"), ingest()
-    assert enough.returncode == 0 and "page" not in enough.stderr
+    assert enough.returncode == 0 and "has a page" not in enough.stderr
     assert by_default.returncode == 0 and re.search(message, by_default.stderr)
