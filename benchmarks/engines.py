@@ -101,8 +101,9 @@ class Java:
     def index_heap_bytes(self, table: Path) -> int:
         return int(self.run(table, {"op": "indexHeapBytes"})[1])
 
-    def live_bytes(self, table: Path) -> int:
-        return sum(file["bytes"] for file in self.run(table, {"op": "files"})[1])
+    def live_bytes(self, table: Path) -> list[int]:
+        """After each commit."""
+        return list(self.run(table, {"op": "liveBytes"})[1])
 
     def run(self, table: Path | str, *steps: dict[str, Any]) -> tuple[Usage, Any]:
         """Run a scenario in a new JVM, and return its last step's result."""

@@ -50,7 +50,7 @@ COMPACTION = "compaction"
 @dataclass(frozen=True)
 class Run:
     usage: Usage
-    live_bytes: int | None
+    live_bytes: list[int]  # after each commit, if it is a Paimon table
     written_bytes: int
 
 
@@ -62,7 +62,7 @@ def ingest(bench: Bench, case: Case, engine: str) -> Run:
         usage = peer.ingest(job, table)
         kept = ("rows", "sums") if engine == DELTA else ("input_rows", "input_sums")
         inputs.check(peer.sums(table), *kept)
-        return Run(usage, None, size_on_disk(table))
+        return Run(usage, [], size_on_disk(table))
     if engine == RUST:
         java.run(table, java.creation(job))
         usage = peer.ingest(job, table)
@@ -86,12 +86,12 @@ def compact(bench: Bench, engine: str) -> Run:
     inputs.check(java.sums(table))
     if any(file["level"] == 0 for file in java.run(table, {"op": "files"})[1]):
         raise SystemExit(f"{engine} left files at level 0 in {table}")
-    return Run(usage, java.live_bytes(table), size_on_disk(table))
+    return Run(usage, java.live_bytes(table)[-1:], size_on_disk(table))
 
 
 def report(bench: Bench, names: list[str]) -> None:
-    sizes = ["Peak MiB", "Live MiB", "On disk MiB"]
-    print_header(["Case", "Engine", "Seconds, median", "Time against Alluvium's", *sizes])
+    in_mib = ["Peak MiB", "Live MiB", "Mean live MiB", "On disk MiB"]
+    print_header(["Case", "Engine", "Seconds, median", "Time against Alluvium's", *in_mib])
     for name in names:
         case = CASES.get(name)
         engines = [bench.alluvium.name, *(case.peers if case else [JAVA])]
@@ -102,13 +102,14 @@ def report(bench: Bench, names: list[str]) -> None:
         own_seconds = statistics.median(run.usage.seconds for run in runs[engines[0]])
         for engine in engines:
             times = [run.usage.seconds for run in runs[engine]]
-            live = [run.live_bytes for run in runs[engine] if run.live_bytes is not None]
+            live = [run.live_bytes for run in runs[engine] if run.live_bytes]
             print_row(
                 name,
                 engine,
                 f"{statistics.median(times):.1f} ({min(times):.1f} to {max(times):.1f})",
                 f"{statistics.median(times) / own_seconds:.2f}×",
                 f"{max(run.usage.peak_mib for run in runs[engine]):.0f}",
-                f"{statistics.median(live) / MIB:.0f}" if live else "",
+                f"{statistics.median(sizes[-1] for sizes in live) / MIB:.0f}" if live else "",
+                f"{statistics.median(map(statistics.mean, live)) / MIB:.0f}" if live else "",
                 f"{statistics.median(run.written_bytes for run in runs[engine]) / MIB:.0f}",
             )

@@ -6,6 +6,7 @@ import java.lang.reflect.Method;
 import java.time.LocalDateTime;
 import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -136,6 +137,20 @@ final class Inspections {
             files.add(facts);
         }
         return files;
+    }
+
+    /** The size of the live files as each commit, with its compaction, left them. */
+    static List<Long> liveBytes(JsonNode step) throws Exception {
+        FileStoreTable table = Changes.open(step);
+        Map<Long, Snapshot> lastOfCommit = new TreeMap<>();
+        table.snapshotManager()
+                .snapshots()
+                .forEachRemaining(snapshot -> lastOfCommit.put(snapshot.commitIdentifier(), snapshot));
+        return lastOfCommit.values().stream()
+                .sorted(Comparator.comparingLong(Snapshot::id))
+                .map(snapshot -> table.store().newScan().withSnapshot(snapshot).plan().files())
+                .map(files -> files.stream().mapToLong(entry -> entry.file().fileSize()).sum())
+                .toList();
     }
 
     /** When each tag is to expire; all must have a retention. */

@@ -30,6 +30,7 @@ public final class Peer {
                     case "bitmap" -> Bitmaps.encode(step);
                     case "members" -> Bitmaps.decode(step);
                     case "files" -> Inspections.files(step);
+                    case "liveBytes" -> Inspections.liveBytes(step);
                     case "tags" -> Inspections.tags(step);
                     case "options" -> Inspections.options();
                     case "sums" -> Inspections.sums(step);
