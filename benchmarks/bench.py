@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,9 +32,11 @@ class Inputs:
         options = {"bucket": "4", **options}
         return Job(files, key, self.expected["partition_by"], options, WRITER_COUNT)
 
-    def check(self, found: dict[str, int], rows: str = "rows", sums: str = "sums") -> None:
-        """`rows` and `sums` name the generator's figures that a result must have."""
-        wanted = {"rows": self.expected[rows], **self.expected[sums]}
+    def check(self, found: dict[str, int], over_all_input: Collection[str] = ()) -> None:
+        """A figure covers each key's last row, unless `over_all_input` names it."""
+        of_input = {"rows": self.expected["input_rows"], **self.expected["input_sums"]}
+        wanted = {"rows": self.expected["rows"], **self.expected["sums"]}
+        wanted |= {name: of_input[name] for name in over_all_input}
         if found != wanted:
             raise SystemExit(f"writing {self.directory} left {found}, not {wanted}")
 

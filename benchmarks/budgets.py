@@ -2,7 +2,7 @@
 
 from bench import Bench, print_header, print_row
 from engines import measure
-from writes import CASES, NO_BUCKETS, SUMMING, Case
+from writes import CASES, NO_BUCKETS, Case, summing
 
 BUDGETS_MIB = [128, 512]
 SHAPES = {
@@ -13,7 +13,8 @@ SHAPES = {
     "1 MB values": Case("large-values"),
     "1 MB values after short ones": Case("clustered-values"),
     "A hot key": Case("hot-key"),
-    "A hot key, summed": Case("hot-key", SUMMING, sums="input_sums"),
+    # The sum of `amount` would outgrow its type.
+    "A hot key, summed": summing("hot-key", "customer_id", "quantity"),
 }
 
 
@@ -32,5 +33,5 @@ def peaks_mib(bench: Bench, case: Case, budget_mib: int) -> list[float]:
     for words in (["read", "--output=arrow"], ["compact", "--full", "--json"]):
         command = [str(bench.alluvium.binary), *words, str(table), flag]
         usages.append(measure(command, keeps_log=True)[0])
-    inputs.check(bench.java.sums(table), sums=case.sums)
+    inputs.check(bench.java.sums(table), case.summed)
     return [usage.peak_mib for usage in usages]

@@ -16,14 +16,17 @@ class Case:
     workload: str
     options: dict[str, str] = field(default_factory=dict)
     primary_key: list[str] | None = None  # in place of the workload's
-    sums: str = "sums"  # which of the generator's sums the table must have
+    summed: Sequence[str] = ()  # the checked figures that add up every input row
     peers: Sequence[str] = (JAVA,)
 
 
+def summing(workload: str, *columns: str) -> Case:
+    functions = {f"fields.{name}.aggregate-function": "sum" for name in columns}
+    figures = [name.replace("amount", "amount_cents") for name in columns]
+    return Case(workload, {"merge-engine": "aggregation", **functions}, summed=figures)
+
+
 NO_BUCKETS, WRITE_ONLY = {"bucket": "-1"}, {"write-only": "true"}
-SUMMING = {"merge-engine": "aggregation"} | {
-    f"fields.{name}.aggregate-function": "sum" for name in ("customer_id", "quantity", "amount")
-}
 HEADLINE_CASES = {
     "upsert": Case("upsert", peers=[JAVA, DELTA, COPY]),
     "upsert-write-only": Case("upsert", WRITE_ONLY, peers=[RUST, COPY]),
@@ -35,7 +38,7 @@ HEADLINE_CASES = {
 }
 CASES = HEADLINE_CASES | {
     "partial-update": Case("upsert", {"merge-engine": "partial-update"}),
-    "aggregation": Case("upsert", SUMMING, sums="input_sums"),
+    "aggregation": summing("upsert", "customer_id", "quantity", "amount"),
     "lookup-changelog": Case("upsert", {"changelog-producer": "lookup"}),
     "deletion-vectors": Case("upsert", {"deletion-vectors.enabled": "true"}),
     "upsert-dynamic": Case("upsert", NO_BUCKETS),
@@ -60,8 +63,8 @@ def ingest(bench: Bench, case: Case, engine: str) -> Run:
     job, peer = inputs.job(case.options, case.primary_key), PythonPeer(java.peers, engine)
     if engine in (COPY, SORT, DELTA):
         usage = peer.ingest(job, table)
-        kept = ("rows", "sums") if engine == DELTA else ("input_rows", "input_sums")
-        inputs.check(peer.sums(table), *kept)
+        found = peer.sums(table)
+        inputs.check(found, over_all_input=() if engine == DELTA else found)
         return Run(usage, [], size_on_disk(table))
     if engine == RUST:
         java.run(table, java.creation(job))
@@ -70,7 +73,7 @@ def ingest(bench: Bench, case: Case, engine: str) -> Run:
         usage = bench.alluvium.ingest(replace(job, options=job.options | {"bucket": "4"}), table)
     else:
         usage = (java if engine == JAVA else bench.alluvium).ingest(job, table)
-    inputs.check(java.sums(table), sums=case.sums)
+    inputs.check(java.sums(table), case.summed)
     return Run(usage, java.live_bytes(table), size_on_disk(table))
 
 
