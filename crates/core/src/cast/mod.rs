@@ -14,7 +14,10 @@ pub mod text;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array, new_null_array,
+};
+use arrow::compute::take;
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema};
 
 use crate::{Error, Field, Result, TypeKind, excerpt};
@@ -143,7 +146,12 @@ fn cast(array: &ArrayRef, from: Option<Stored>, to: &TypeKind) -> Result<ArrayRe
         return Ok(new_null_array(&target, array.len()));
     }
     if let Some(plain) = plain_layout(array.data_type(), to) {
-        return cast(&arrow::compute::cast(array, &plain).map_err(Error::invalid_input)?, from, to);
+        // The offsets of a small slice of a huge array fit 32 bits only in a copy.
+        let copy = || take(array, &UInt64Array::from_iter_values(0..array.len() as u64), None);
+        let plain = arrow::compute::cast(array, &plain)
+            .or_else(|_| arrow::compute::cast(&copy()?, &plain))
+            .map_err(Error::invalid_input)?;
+        return cast(&plain, from, to);
     }
     match array.as_string_opt::<i32>() {
         Some(strings) if to.is_nested() => nested_text::parse(strings, to),

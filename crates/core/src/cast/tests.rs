@@ -120,3 +120,12 @@ fn stored_rows_match_by_field_id() {
             .unwrap();
     assert_eq!(array_value_to_string(&converted, 0).unwrap(), "{a: 2, b: }");
 }
+
+#[test]
+fn a_slice_beyond_two_gibibytes_converts() {
+    // Zeroed pages that are never touched take no memory.
+    let offsets = arrow::buffer::OffsetBuffer::from_lengths([1 << 31, 2]);
+    let bytes = arrow::buffer::Buffer::from_vec(vec![0_u8; (1 << 31) + 2]);
+    let huge = LargeBinaryArray::new(offsets, bytes, None);
+    assert_eq!(convert(huge.slice(1, 1), "BYTES").unwrap(), "0000");
+}
