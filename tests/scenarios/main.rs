@@ -7,6 +7,7 @@ mod change_jobs;
 mod compaction;
 mod concurrency;
 mod damaged_files;
+mod distribution;
 mod faulty_store;
 mod file_formats;
 mod history;

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 
 use alluvium::arrow::array::RecordBatch;
-use alluvium::{Catalog, Comparison, Context, Filter, Pruning, Scan, SystemTable, Table, Version};
+use alluvium::{
+    Catalog, Comparison, Context, Filter, Pruning, Scan, ScanSplit, SystemTable, Table, Version,
+};
 use alluvium_core::Datum;
 use alluvium_core::cast::cast_input;
 use rand::rngs::StdRng;
@@ -90,6 +92,33 @@ fn values_of(batch: &RecordBatch) -> Vec<Vec<Datum>> {
 fn read(scan: Scan) -> (Vec<Vec<Datum>>, Pruning) {
     let mut batches = scan.read().unwrap();
     (batches.by_ref().flat_map(|batch| values_of(&batch.unwrap())).collect(), batches.pruning())
+}
+
+#[test]
+fn splits_together_equal_their_scan() {
+    let mut split_count = 0;
+    for (seed, shape) in (0..).zip(SHAPES) {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let mut random = RandomTable::new(rng, shape);
+        (0..6).for_each(|_| random.step(rng, true));
+        for size in ["1b", "1gb"] {
+            let table = random.table.with_options([("source.split.target-size", size)]).unwrap();
+            let filtered = table.scan().filter(random_filter(rng, &table, 2).0);
+            for scan in [table.scan(), table.scan().snapshot(2), filtered] {
+                let (schema, splits) = scan.splits().unwrap();
+                let mut found = Vec::new();
+                for split in &splits {
+                    let sent = ScanSplit::from_bytes(&split.to_bytes()).unwrap();
+                    let batches = scan.read_split(sent).unwrap();
+                    assert_eq!(batches.schema(), schema);
+                    found.extend(batches.flat_map(|batch| lines_of(&batch.unwrap())));
+                }
+                assert!(found == lines(scan), "seed {seed}");
+                split_count += splits.len();
+            }
+        }
+    }
+    assert!(split_count > 100, "{split_count}");
 }
 
 #[test]

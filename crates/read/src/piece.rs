@@ -13,6 +13,7 @@ use crate::Split;
 #[derive(Debug)]
 pub(crate) struct Bucket {
     pub id: BucketId,
+    total_buckets: i32,
     vector_files: Vec<Arc<VectorFileMeta>>,
     source: OnceLock<Result<Arc<BucketSource>>>,
 }
@@ -47,6 +48,7 @@ impl Bucket {
     pub(crate) fn of(split: &Split) -> Arc<Self> {
         Arc::new(Self {
             id: split.bucket.clone(),
+            total_buckets: split.total_buckets,
             vector_files: split.vector_files.clone(),
             source: OnceLock::new(),
         })
@@ -102,6 +104,17 @@ impl Piece {
                 states.iter().flat_map(|(_, files)| files).map(|file| &*file.meta).collect()
             }
         }
+    }
+
+    /// The files that give this piece again, unless it is a diff.
+    pub(crate) fn to_split(&self) -> Option<Split> {
+        let Work::Merge(bucket, section) = &self.work else { return None };
+        Some(Split {
+            bucket: bucket.id.clone(),
+            total_buckets: bucket.total_buckets,
+            files: section.files().map(|file| file.meta.clone()).collect(),
+            vector_files: bucket.vector_files.clone(),
+        })
     }
 
     /// The pushdown's lanes are for all of the piece's runs together.

@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use crate::piece::Piece;
 use crate::pruning::Pruner;
 use crate::table_read::{Output, Threads};
-use crate::{Pruning, TableRead};
+use crate::{Pruning, Split, TableRead};
 
 /// A batch read that is planned. It can be read more than once, and in parts.
 #[derive(Debug)]
@@ -63,6 +63,28 @@ impl ScanPlan {
                 .collect(),
             Content::Metadata(_) => Vec::new(),
         }
+    }
+
+    /// The schema that its rows have, and its pieces, joined within each bucket up to about this
+    /// size. A table of metadata has neither.
+    pub fn splits(&self, target_size_bytes: u64) -> Option<(i64, Vec<Split>)> {
+        let Content::Pieces(store, pieces, _) = &self.content else { return None };
+        let (mut splits, mut size_bytes) = (Vec::<Split>::new(), 0);
+        for piece in pieces {
+            let next = piece.to_split()?;
+            let next_size_bytes: u64 = next.files.iter().map(|file| file.file_size_bytes).sum();
+            size_bytes += next_size_bytes;
+            match splits.last_mut() {
+                Some(last) if last.bucket == next.bucket && size_bytes <= target_size_bytes => {
+                    last.files.extend(next.files);
+                }
+                _ => {
+                    size_bytes = next_size_bytes;
+                    splits.push(next);
+                }
+            }
+        }
+        Some((store.schema().id, splits))
     }
 
     /// The most rows that it can have, and whether it has exactly those.

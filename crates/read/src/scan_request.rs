@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use alluvium_core::options::{ScanMode, ScanOptions};
-use alluvium_core::{Error, ErrorKind, Field, Filter, Predicate, Result};
+use alluvium_core::{Cancellation, Error, ErrorKind, Field, Filter, Predicate, Result};
 use alluvium_format::{RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::Retracts;
 use arrow::array::{BooleanArray, RecordBatch};
@@ -12,7 +12,7 @@ use crate::piece::{Piece, pieces_of};
 use crate::pruning::Pruner;
 use crate::split::warn_of_hidden;
 use crate::table_read::{Output, chosen_fields, row_kind_field};
-use crate::{ScanPlan, SystemTable, changes, system};
+use crate::{ScanPlan, Split, SystemTable, changes, system};
 
 /// A batch read.
 #[derive(Debug, Clone)]
@@ -25,6 +25,7 @@ pub struct ScanRequest {
     /// The rows are about to be changed, so none stays out of sight for want of a compaction.
     /// Without a key, their sequence numbers tell their places in their files.
     pub is_for_revision: bool,
+    pub cancellation: Cancellation,
 }
 
 impl ScanRequest {
@@ -37,6 +38,7 @@ impl ScanRequest {
             filter: None,
             limit: None,
             is_for_revision: false,
+            cancellation: Cancellation::default(),
         }
     }
 
@@ -79,6 +81,11 @@ impl ScanRequest {
         }
     }
 
+    /// Reads one of [`ScanPlan::splits`], and no manifest.
+    pub fn plan_split(&self, store: &Arc<TableStore>, split: Split) -> Result<ScanPlan> {
+        self.plan_pieces(store, |pruner| pruner.merged(split))
+    }
+
     fn row_fields(&self, store: &TableStore) -> Vec<Field> {
         let (columns, number) = (
             store.schema().fields.iter().cloned(),
@@ -111,7 +118,13 @@ impl ScanRequest {
         Ok(ScanPlan::of_pieces(
             &pruner,
             pieces,
-            Output { fields, predicate, retracts, limit: self.limit },
+            Output {
+                fields,
+                predicate,
+                retracts,
+                limit: self.limit,
+                cancellation: self.cancellation.clone(),
+            },
         ))
     }
 

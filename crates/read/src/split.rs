@@ -4,9 +4,10 @@ use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, DataFileMeta, Datum, Result, VectorFileMeta};
 use alluvium_format::{LiveFiles, Snapshot, TableStore};
 use alluvium_mergetree::KeyedFile;
+use serde::{Deserialize, Serialize};
 
 /// One bucket's files. With a key they must be merged; without, they are in reading order.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Split {
     pub bucket: BucketId,
     /// The number of buckets that its partition was written with.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium_core::{
-    Error, Field, Predicate, Result, RowKind, TypeKind, arrow_schema, excerpt, field_index,
+    Cancellation, Error, Field, Predicate, Result, RowKind, TypeKind, arrow_schema, excerpt,
+    field_index,
 };
 use alluvium_format::{PickedRows, Pushdown, RecordLayout, TableStore};
 use alluvium_mergetree::{Merger, Retracts};
@@ -32,6 +33,7 @@ pub(crate) struct Output {
     pub predicate: Predicate,
     pub retracts: Retracts,
     pub limit: Option<usize>,
+    pub cancellation: Cancellation,
 }
 
 /// Who does a read's work.
@@ -113,7 +115,13 @@ impl TableRead {
         Self::new(
             &pruner,
             pieces,
-            Output { fields, predicate, retracts: Retracts::Drop, limit: None },
+            Output {
+                fields,
+                predicate,
+                retracts: Retracts::Drop,
+                limit: None,
+                cancellation: Cancellation::default(),
+            },
         )
     }
 
@@ -227,6 +235,7 @@ impl PieceReader {
             )?);
         }
         loop {
+            setup.output.cancellation.check()?;
             if let Some((rows, start)) =
                 self.pending.as_mut().filter(|(rows, start)| *start < rows.row_count())
             {

@@ -96,7 +96,7 @@ pub enum RowOrigin {
 
 impl RowOrigin {
     /// Like [`Self::locate`], but leaves an error that blames no row as it is.
-    pub(crate) fn locate_row(&self, error: Error) -> Error {
+    pub fn locate_row(&self, error: Error) -> Error {
         if error.row_index().is_some() { self.locate(error) } else { error }
     }
 

@@ -44,8 +44,7 @@ impl TableCommitter {
     ) -> Result<Self> {
         let (committer, does_upkeep) =
             (Committer::new(store, commit_user)?, !store.options().compaction.write_only);
-        let compacts =
-            does_upkeep && store.options().bucket.kind == TableKind::Append && overwrite.is_none();
+        let compacts = does_upkeep && store.options().bucket.kind == TableKind::Append;
         Ok(Self {
             user: committer.user().to_owned(),
             is_named: commit_user.is_some(),
@@ -90,11 +89,9 @@ impl TableCommitter {
             committable.messages.iter().map(|message| message.bucket.clone()).collect();
         let State { committer, coordinator, upkeep, has_committed } = &mut *self.state.lock();
         let is_forced = upkeep.as_ref().is_some_and(Upkeep::wants_snapshot);
-        let mut outcome = committer.commit(Committable {
-            overwrite: self.overwrite.clone(),
-            is_forced,
-            ..committable
-        })?;
+        let overwrite = self.overwrite.clone().or(committable.overwrite);
+        let coordinator = coordinator.as_mut().filter(|_| overwrite.is_none());
+        let mut outcome = committer.commit(Committable { overwrite, is_forced, ..committable })?;
         if let Some(coordinator) = coordinator {
             coordinator.notice(written.iter().cloned());
             let wait = is_last || self.store.options().compaction.wait_at_every_commit;

@@ -3,7 +3,9 @@ use std::collections::HashSet;
 use alluvium_commit::Overwrite;
 use alluvium_core::options::TableKind;
 use alluvium_core::{BinaryRow, CommitOutcome, Error, PartitionFilter, Result};
+use alluvium_format::TableStore;
 use alluvium_read::{Split, plan_latest};
+use serde::{Deserialize, Serialize};
 
 use crate::{Table, TableWriter};
 
@@ -19,16 +21,36 @@ pub enum OverwriteScope {
     Partitions(Vec<(String, String)>),
 }
 
+/// A scope that no longer depends on options, so that a prepared commit can carry it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Replaced {
+    WrittenPartitions,
+    Partitions(Vec<(String, String)>),
+}
+
+impl Replaced {
+    pub(crate) fn to_overwrite(&self, store: &TableStore) -> Result<Overwrite> {
+        let Self::Partitions(values) = self else { return Ok(Overwrite::WrittenPartitions) };
+        PartitionFilter::parse(store.schema(), &store.options().partition.default_name, values)
+            .map(Overwrite::Selected)
+    }
+}
+
 impl OverwriteScope {
-    #[doc(hidden)]
-    pub fn resolve(&self, table: &Table) -> Result<Overwrite> {
+    pub(crate) fn replaced(&self, table: &Table) -> Replaced {
         let is_dynamic = table.store().options().commit.dynamic_partition_overwrite
             && !table.schema().partition_keys.is_empty();
-        let overwrite = match self {
-            Self::ByOption if is_dynamic => Overwrite::WrittenPartitions,
-            Self::ByOption => Overwrite::Selected(table.partition_filter(&[])?),
-            Self::Partitions(values) => Overwrite::Selected(table.partition_filter(values)?),
-        };
+        match self {
+            Self::ByOption if is_dynamic => Replaced::WrittenPartitions,
+            Self::ByOption => Replaced::Partitions(Vec::new()),
+            Self::Partitions(values) => Replaced::Partitions(values.clone()),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn resolve(&self, table: &Table) -> Result<Overwrite> {
+        let overwrite = self.replaced(table).to_overwrite(table.store())?;
         let is_whole = matches!(&overwrite, Overwrite::Selected(filter) if PartitionFilter::selects_all(filter));
         if table.kind() == TableKind::CrossPartition && !is_whole {
             return Err(Error::unsupported(

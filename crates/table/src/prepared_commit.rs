@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use alluvium_commit::Committable;
@@ -5,6 +6,8 @@ use alluvium_core::{CommitMessage, Error, IndexFileMeta, Precondition, Result, R
 use alluvium_format::TableStore;
 use alluvium_write::{Checkpoint, IndexIncrement};
 use serde::{Deserialize, Serialize};
+
+use crate::overwrite::Replaced;
 
 const VERSION: u32 = 1;
 
@@ -28,6 +31,13 @@ struct Content {
     index_files: Vec<IndexFileMeta>,
     preconditions: Vec<Precondition>,
     revision: Option<Revision>,
+    replaced: Option<Replaced>,
+}
+
+/// Read first, because the rest may have another shape in another version.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
 }
 
 impl PreparedCommit {
@@ -48,6 +58,7 @@ impl PreparedCommit {
             index_files: index.files,
             preconditions: index.preconditions,
             revision: None,
+            replaced: None,
         };
         Self { content, is_saved: false.into() }
     }
@@ -72,10 +83,12 @@ impl PreparedCommit {
 
     /// Reads what [`Self::to_bytes`] of this or an earlier release wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let content: Content = serde_json::from_slice(bytes)
-            .map_err(|error| Error::invalid_argument(format!("not a prepared commit: {error}")))?;
-        match content.version {
-            VERSION => Ok(Self { content, is_saved: true.into() }),
+        let refuse = |error| Error::invalid_argument(format!("not a prepared commit: {error}"));
+        match serde_json::from_slice::<Header>(bytes).map_err(refuse)?.version {
+            VERSION => {
+                let content = serde_json::from_slice(bytes).map_err(refuse)?;
+                Ok(Self { content, is_saved: true.into() })
+            }
             _ => Err(Error::unsupported("the commit was prepared by a newer Alluvium")),
         }
     }
@@ -97,6 +110,18 @@ impl PreparedCommit {
         self
     }
 
+    /// For the last commit of a writer, which will not be told the outcome.
+    #[doc(hidden)]
+    pub fn with_identifier(mut self, identifier: i64) -> Self {
+        self.content.identifier = identifier;
+        self
+    }
+
+    pub(crate) fn replacing(mut self, replaced: Option<Replaced>) -> Self {
+        self.content.replaced = replaced;
+        self
+    }
+
     pub(crate) fn requiring(mut self, preconditions: Vec<Precondition>) -> Self {
         self.content.preconditions.extend(preconditions);
         self
@@ -107,7 +132,7 @@ impl PreparedCommit {
         store: &TableStore,
         parts: impl IntoIterator<Item = Self>,
     ) -> Result<(Committable, bool)> {
-        let (mut joined, mut checkpoint) = (Committable::default(), None);
+        let (mut joined, mut checkpoint, mut replaced) = (Committable::default(), None, None);
         for Self { content, is_saved } in parts {
             if content.location != store.storage().location() {
                 return Err(Error::invalid_argument(format!(
@@ -120,6 +145,11 @@ impl PreparedCommit {
             {
                 return Err(Error::invalid_argument("one commit cannot have several identifiers"));
             }
+            if *replaced.get_or_insert_with(|| content.replaced.clone()) != content.replaced {
+                return Err(Error::invalid_argument(
+                    "the writers of one commit must all add rows, or all overwrite the same",
+                ));
+            }
             joined.messages.extend(content.messages);
             joined.index_files.extend(content.index_files);
             joined.preconditions.extend(content.preconditions);
@@ -129,6 +159,12 @@ impl PreparedCommit {
         }
         let (identifier, is_last) =
             checkpoint.ok_or_else(|| Error::invalid_argument("nothing is prepared"))?;
-        Ok((Committable { identifier, ..joined }, is_last))
+        let mut names = HashSet::new();
+        let files = joined.messages.iter().flat_map(CommitMessage::flushed_files);
+        if files.into_iter().any(|file| !names.insert(&file.file_name)) {
+            return Err(Error::invalid_argument("one prepared commit is given twice"));
+        }
+        let overwrite = replaced.flatten().map(|scope| scope.to_overwrite(store)).transpose()?;
+        Ok((Committable { identifier, overwrite, ..joined }, is_last))
     }
 }

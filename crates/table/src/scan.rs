@@ -1,8 +1,9 @@
 use alluvium_core::options::{Access, IncrementalMode, ScanMode};
-use alluvium_core::{Filter, Result, Version};
-use alluvium_read::{Pruning, ScanRequest, SystemTable, TableRead};
+use alluvium_core::{Cancellation, Error, Filter, Result, Version};
+use alluvium_read::{Pruning, ScanRequest, Split, SystemTable, TableRead};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
 
 use crate::Table;
 
@@ -18,6 +19,14 @@ pub struct Scan {
     mode: Option<ScanMode>,
     incremental_mode: Option<IncrementalMode>,
     system_table: Option<SystemTable>,
+    cancellation: Cancellation,
+}
+
+/// A share of a [`Scan`] that another process can read: some files of one bucket.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ScanSplit {
+    schema_id: i64,
+    files: Split,
 }
 
 /// A table's rows, merged as they are read, by several threads and in bounded memory.
@@ -37,6 +46,7 @@ impl Scan {
             mode: None,
             incremental_mode: None,
             system_table: None,
+            cancellation: Cancellation::default(),
         }
     }
 
@@ -97,16 +107,75 @@ impl Scan {
         self
     }
 
+    /// Lets another thread stop it.
+    pub fn cancellation(mut self, cancellation: Cancellation) -> Self {
+        self.cancellation = cancellation;
+        self
+    }
+
     /// Plans the read. Data files are opened as the batches are taken.
     pub fn read(self) -> Result<Batches> {
-        let Self { table, columns, filter, limit, mode, incremental_mode, system_table } = self;
+        self.request()?.plan(self.table.store())?.read().map(Batches)
+    }
+
+    /// Plans the read as splits of about `source.split.target-size`, whose rows have this schema.
+    /// Files that must be merged stay together. A limit applies to each split.
+    pub fn splits(&self) -> Result<(SchemaRef, Vec<ScanSplit>)> {
+        let request = self.request()?;
+        let plan = request.plan(self.table.store())?;
+        let is_state = !matches!(request.options.mode, ScanMode::Between(..));
+        let (schema_id, splits) = plan
+            .splits(request.options.split_size_bytes)
+            .filter(|_| is_state)
+            .ok_or_else(|| Error::unsupported("metadata and incremental reads cannot be split"))?;
+        Ok((
+            plan.schema(),
+            splits.into_iter().map(|files| ScanSplit { schema_id, files }).collect(),
+        ))
+    }
+
+    /// Reads one of the splits of an equal scan, whatever has been committed since.
+    pub fn read_split(&self, split: ScanSplit) -> Result<Batches> {
+        let store = self.table.store().with_columns_of(split.schema_id)?;
+        self.request()?.plan_split(&store, split.files)?.read().map(Batches)
+    }
+
+    fn request(&self) -> Result<ScanRequest> {
+        let Self {
+            table,
+            columns,
+            filter,
+            limit,
+            mode,
+            incremental_mode,
+            system_table,
+            cancellation,
+        } = self.clone();
         table.check_support(Access::Read)?;
         let mut options = table.store().scan_options()?;
         options.mode = mode.unwrap_or(options.mode);
         options.incremental_mode = incremental_mode.or(options.incremental_mode);
-        let request =
-            ScanRequest { system_table, columns, filter, limit, ..ScanRequest::new(options) };
-        request.plan(table.store())?.read().map(Batches)
+        Ok(ScanRequest {
+            system_table,
+            columns,
+            filter,
+            limit,
+            cancellation,
+            ..ScanRequest::new(options)
+        })
+    }
+}
+
+impl ScanSplit {
+    /// For another process of the same release.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::json!(self).to_string().into_bytes()
+    }
+
+    /// Reads what [`Self::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        serde_json::from_slice(bytes)
+            .map_err(|error| Error::invalid_argument(format!("not a split: {error}")))
     }
 }
 

@@ -66,9 +66,10 @@ impl Table {
         TableWriter::new(self, Some(commit_user), None)
     }
 
-    /// A writer whose rows replace those in `scope`, in the one commit that `finish` makes.
+    /// A writer whose rows replace those in `scope`, in one commit.
     pub fn overwriter(&self, scope: &OverwriteScope) -> Result<TableWriter> {
-        TableWriter::new(self, None, Some(scope.resolve(self)?))
+        let writer = TableWriter::new(self, None, Some(scope.resolve(self)?))?;
+        Ok(writer.replacing(scope.replaced(self)))
     }
 
     /// Commits what several writers prepared, as `commit_user` or else as a new user.
@@ -102,6 +103,12 @@ impl Table {
     #[doc(hidden)]
     pub fn check_support(&self, access: Access) -> Result<()> {
         self.store.check_support(access).map_err(|error| self.in_table(error))
+    }
+
+    /// As another process has opened it. Options that are not stored are dropped.
+    #[doc(hidden)]
+    pub fn at_schema(&self, schema_id: i64) -> Result<Self> {
+        Ok(Self::new(self.name.clone(), self.store.at_schema(schema_id)?))
     }
 
     pub(crate) fn at_latest_schema(&self) -> Result<Self> {

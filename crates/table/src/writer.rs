@@ -7,6 +7,7 @@ use alluvium_format::TableStore;
 use alluvium_write::{Assigner, BucketRouter, Changes, Checkpoint, Purpose, SinkWrite, WriteJob};
 use arrow::array::RecordBatch;
 
+use crate::overwrite::Replaced;
 use crate::{PreparedCommit, Table, TableCommitter};
 
 /// Writes rows to a table, compacting in the background. Rows become visible when committed;
@@ -22,6 +23,8 @@ pub struct TableWriter {
     sink: SinkWrite,
     committer: TableCommitter,
     is_overwrite: bool,
+    replaced: Option<Replaced>,
+    cancellation: Cancellation,
     next_identifier: i64,
     /// After most failures, the writer's idea of the table is wrong.
     failure: Option<Error>,
@@ -48,9 +51,20 @@ impl TableWriter {
             router,
             committer,
             is_overwrite,
+            replaced: None,
+            cancellation,
             next_identifier: 1,
             failure: None,
         })
+    }
+
+    pub(crate) fn replacing(self, replaced: Replaced) -> Self {
+        Self { replaced: Some(replaced), ..self }
+    }
+
+    /// Lets another thread stop the writer's long work. The writer then fails.
+    pub fn cancellation(&self) -> Cancellation {
+        self.cancellation.clone()
     }
 
     /// The last commit of this writer's commit user: see [`TableCommitter::recover`]. Call it before
@@ -116,6 +130,13 @@ impl TableWriter {
         })
     }
 
+    /// The first phase of [`Self::finish`], also for an overwrite. A [`TableCommitter`] publishes
+    /// what all the writers of a job have prepared under one identifier.
+    pub fn prepare_finish(mut self, identifier: i64) -> Result<PreparedCommit> {
+        let checkpoint = Checkpoint { id: identifier, is_last: true };
+        Ok(self.guarded(|writer| writer.prepare(checkpoint))?.replacing(self.replaced))
+    }
+
     /// Tells the writer that a prepared commit is in the table, so that it can close idle buckets.
     pub fn acknowledge(&mut self, outcome: &CommitOutcome) {
         self.sink.acknowledge(outcome);
@@ -134,7 +155,9 @@ impl TableWriter {
 
     fn refuse_if_overwriting(&self) -> Result<()> {
         match self.is_overwrite {
-            true => Err(Error::invalid_argument("an overwrite is a single commit; call finish")),
+            true => Err(Error::invalid_argument(
+                "an overwrite is a single commit; call finish or prepare_finish",
+            )),
             false => Ok(()),
         }
     }

@@ -34,7 +34,7 @@ pub struct Changes {
 #[derive(Debug, Clone)]
 pub struct BucketRows {
     pub bucket: BucketId,
-    pub(crate) rows: UInt32Array,
+    pub rows: UInt32Array,
 }
 
 /// Finds each row's partition and bucket. Where an index decides the bucket, it finds the

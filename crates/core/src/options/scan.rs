@@ -6,6 +6,7 @@ use super::reader::OptionReader;
 use super::{OptionMap, combinations};
 use crate::{Error, Result, Version, wall_clock};
 
+const DEFAULT_SPLIT_SIZE_BYTES: u64 = 128 << 20;
 const DEFAULT_DISCOVERY_INTERVAL: Duration = Duration::from_secs(10);
 
 /// `scan.mode`, with its parameter.
@@ -64,6 +65,8 @@ pub struct ScanOptions {
     pub delay: Duration,
     /// `continuous.discovery-interval`
     pub discovery_interval: Duration,
+    /// `source.split.target-size`
+    pub split_size_bytes: u64,
 }
 
 impl ScanOptions {
@@ -95,6 +98,9 @@ impl ScanOptions {
             discovery_interval: discovery_interval
                 .unwrap_or(DEFAULT_DISCOVERY_INTERVAL)
                 .max(Duration::from_millis(1)),
+            split_size_bytes: options
+                .size("source.split.target-size")?
+                .unwrap_or(DEFAULT_SPLIT_SIZE_BYTES),
         })
     }
 }

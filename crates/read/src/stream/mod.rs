@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use alluvium_core::options::{ChangelogProducer, ScanOptions};
-use alluvium_core::{Error, ErrorKind, Predicate, Result, RowKind, SnapshotIdentity, arrow_schema};
+use alluvium_core::{
+    Cancellation, Error, ErrorKind, Predicate, Result, RowKind, SnapshotIdentity, arrow_schema,
+};
 use alluvium_format::{CommitKind, RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::Retracts;
 use arrow::array::RecordBatch;
@@ -86,6 +88,7 @@ impl ChangeStream {
                 predicate: Predicate::default(),
                 retracts: Retracts::Keep,
                 limit: None,
+                cancellation: Cancellation::default(),
             },
             last_id: match end {
                 StreamEnd::Never => i64::MAX,

@@ -1,3 +1,5 @@
+mod tasks;
+
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -90,12 +92,7 @@ impl Compaction {
     /// the other buckets are committed and the result is an [`ErrorKind::Conflict`].
     pub fn run(self) -> Result<CompactionReport> {
         let (mut service, splits) = (self.service()?, self.existing_splits()?);
-        match self.round(&mut service, splits)? {
-            (report, 0) => Ok(report),
-            (_, lost_count) => Err(Error::conflict(format!(
-                "another job changed {lost_count} of the buckets first, so their compaction is dropped. {SHARING_ADVICE}"
-            ))),
-        }
+        self.round(&mut service, splits).and_then(unless_lost)
     }
 
     /// Compacts the buckets that change, looking for them every `interval`, until it is cancelled.
@@ -193,17 +190,29 @@ impl Compaction {
         service: &mut Service,
         splits: Vec<Split>,
     ) -> Result<(CompactionReport, usize)> {
-        let (store, buckets): (_, Vec<_>) =
-            (self.table.store(), splits.into_iter().map(|split| split.bucket).collect());
+        let buckets = splits.into_iter().map(|split| split.bucket).collect();
+        let messages = self.compact(service, buckets)?;
+        self.publish(service, messages)
+    }
+
+    fn compact(&self, service: &Service, buckets: Vec<BucketId>) -> Result<Vec<CommitMessage>> {
+        let store = self.table.store();
         let scope = if self.is_full_due(service) { CompactionScope::Full } else { self.scope };
-        let mut messages = if self.table.kind() == TableKind::Append {
-            let mut coordinator = AppendCoordinator::new(store, &self.cancellation);
-            coordinator.notice(buckets);
-            coordinator.start(scope)?;
-            coordinator.collect(true)?
-        } else {
-            compact_buckets(store, &service.committer, &buckets, scope, &self.cancellation)?
-        };
+        if self.table.kind() != TableKind::Append {
+            return compact_buckets(store, &service.committer, &buckets, scope, &self.cancellation);
+        }
+        let mut coordinator = AppendCoordinator::new(store, &self.cancellation);
+        coordinator.notice(buckets);
+        coordinator.start(scope)?;
+        coordinator.collect(true)
+    }
+
+    fn publish(
+        &self,
+        service: &mut Service,
+        mut messages: Vec<CommitMessage>,
+    ) -> Result<(CompactionReport, usize)> {
+        let store = self.table.store();
         let outcome = service.committer.commit_compaction(messages.clone())?;
         messages.retain(|message| !outcome.stale_buckets().contains(&message.bucket));
         if let Some(upkeep) = &mut service.upkeep {
@@ -247,6 +256,15 @@ impl Compaction {
             }
         }
         Ok(selected)
+    }
+}
+
+fn unless_lost((report, lost_count): (CompactionReport, usize)) -> Result<CompactionReport> {
+    match lost_count {
+        0 => Ok(report),
+        _ => Err(Error::conflict(format!(
+            "another job changed {lost_count} of the buckets first, so their compaction is dropped. {SHARING_ADVICE}"
+        ))),
     }
 }
 

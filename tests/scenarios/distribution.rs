@@ -1,0 +1,69 @@
+//! What an engine needs to spread a job over processes: a shuffle, and commits that travel.
+
+use std::num::NonZeroUsize;
+
+use alluvium::arrow::array::RecordBatch;
+use alluvium::arrow::compute::{concat_batches, take_record_batch};
+use alluvium::{Cancellation, ErrorKind, OverwriteScope, PreparedCommit, Table, TableWriter};
+
+use crate::support::*;
+
+const WRITER_COUNT: NonZeroUsize = NonZeroUsize::new(3).unwrap();
+
+fn in_four_partitions(first_key: i64) -> RecordBatch {
+    let parts = [0, 1, 2, 3].map(|p| batch_in(p, (0..10).map(|n| first_key + 10 * p + n), "v"));
+    concat_batches(parts[0].schema_ref(), &parts).unwrap()
+}
+
+fn write_apart(table: &Table, rows: &RecordBatch, open: impl Fn() -> TableWriter) {
+    let shares = table.shuffle(WRITER_COUNT).unwrap().split(rows).unwrap();
+    assert!(shares.len() > 1);
+    let prepared = shares.iter().map(|(_, indices)| {
+        let mut writer = open();
+        writer.write(&take_record_batch(rows, indices).unwrap()).unwrap();
+        PreparedCommit::from_bytes(&writer.prepare_finish(1).unwrap().to_bytes()).unwrap()
+    });
+    let outcome = table.committer(None).unwrap().commit(prepared).unwrap();
+    assert_eq!(outcome.stale_buckets(), []);
+}
+
+#[test]
+fn shuffled_writers_add_and_overwrite_in_one_commit() {
+    for (key, bucket, file_count) in [(&["k", "p"][..], "2", 8), (&["k", "p"], "-1", 4)] {
+        let warehouse = Warehouse::new();
+        let table = warehouse.partitioned(key, &[("bucket", bucket)]);
+        write_apart(&table, &in_four_partitions(0), || table.writer().unwrap());
+        assert_eq!(sorted(numbers(&table, "k")), Vec::from_iter(0..40));
+        let overwriter = || table.overwriter(&OverwriteScope::ByOption).unwrap();
+        write_apart(&table, &in_four_partitions(100), overwriter);
+        assert_eq!(sorted(numbers(&table, "k")), Vec::from_iter(100..140));
+        assert_eq!((snapshots(&table).len(), live_files(&table).len()), (2, file_count));
+        assert_no_file_is_lost_or_orphaned(&table);
+    }
+}
+
+#[test]
+fn a_compaction_task_may_run_twice() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[("bucket", "2")]);
+    put(&table, 0..20, "old");
+    put(&table, 10..30, "new");
+    let (before, compaction) = (rows(&table), table.compaction().full());
+    let tasks = compaction.plan_tasks().unwrap();
+    let attempt = || Vec::from_iter(tasks.iter().map(|task| compaction.run_task(task).unwrap()));
+    let (first, second) = (attempt(), attempt());
+    assert_eq!(compaction.commit_tasks(&second).unwrap().file_count_after, 2);
+    assert_eq!(compaction.commit_tasks(&first).unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(rows(&table), before);
+    assert_no_file_is_lost_or_orphaned(&table);
+}
+
+#[test]
+fn a_cancelled_scan_fails_and_does_not_just_end() {
+    let warehouse = Warehouse::new();
+    let (table, cancellation) = (warehouse.table("t", &[]), Cancellation::default());
+    put(&table, 0..20, "v");
+    let mut batches = table.scan().cancellation(cancellation.clone()).read().unwrap();
+    cancellation.cancel();
+    assert_eq!(batches.next().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+}
