@@ -1,0 +1,32 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class WriteResult:
+    """What a write committed."""
+
+    row_count: int
+    commit_count: int
+    snapshot_id: int | None
+    """The newest snapshot that it published, if any."""
+
+
+@dataclass(frozen=True)
+class CompactionResult:
+    """What a compaction did: the buckets that changed, and the files that went in and came out."""
+
+    snapshot_id: int | None
+    """None if there was nothing to do."""
+    bucket_count: int
+    file_count_before: int
+    file_count_after: int
+    size_bytes_before: int
+    size_bytes_after: int
+
+
+@dataclass(frozen=True)
+class JobCommit:
+    """The last commit of a named job."""
+
+    identifier: int
+    position: str | None

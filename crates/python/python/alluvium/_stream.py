@@ -1,0 +1,33 @@
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import pyarrow as pa
+
+from . import _native
+
+
+class Stream:
+    """Rows that are read as they are taken, in bounded memory. Each use starts a new read.
+
+    Iterate it for `pyarrow.RecordBatch`es, or give it to anything that takes the Arrow C stream
+    interface, such as DuckDB or polars.
+    """
+
+    def __init__(self, start: Callable[[], _native.Batches]) -> None:
+        self._start = start
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self._start().schema()
+
+    def to_arrow(self) -> pa.Table:
+        batches = self._start()
+        return pa.Table.from_batches(iter(batches.next_batch, None), batches.schema())
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        batches = self._start()
+        while (batch := batches.next_batch()) is not None:
+            yield batch
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._start().to_reader().__arrow_c_stream__(requested_schema)

@@ -1,0 +1,47 @@
+//! `alluvium._native`: the library as Python classes. The package in `../python` is the interface.
+//!
+//! Three rules hold throughout:
+//!
+//! - Work runs on another thread while the caller waits without the GIL, and looks for signals.
+//! - No thread of ours calls Python, so one that holds the GIL can always wait for them.
+//! - A forked child neither uses nor drops what its parent has opened.
+
+mod batches;
+mod calls;
+mod catalog;
+mod changes;
+mod compaction;
+mod errors;
+mod filter;
+mod input;
+mod job;
+mod logging;
+mod lookup;
+mod process_local;
+mod scan;
+mod table;
+mod writer;
+
+#[pyo3::pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        batches::Batches,
+        catalog::Catalog,
+        changes::{changelog, tail},
+        compaction::Compaction,
+        job::WriteJob,
+        lookup::KeyReader,
+        scan::Scan,
+        table::Table,
+        writer::{Committer, Shuffle, Writer},
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::logging::start();
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}
