@@ -9,6 +9,7 @@ import distant_store
 import formats
 import growth
 import index_memory
+import package
 import queries
 import reads
 import tail_latency
@@ -19,13 +20,16 @@ from engines import Alluvium, Java
 WRITE_CASES = [*writes.CASES, writes.COMPACTION]
 REPORTS: dict[str, Callable[[Bench], None]] = {
     "budgets": budgets.report,
+    "cluster-costs": package.report_costs,
     "distant-store": distant_store.report,
     "formats": formats.report,
     "index-memory": index_memory.report,
     "many-commits": growth.report_commits,
     "many-files": growth.report_files,
     "many-rows": growth.report_rows,
+    "python": package.report_python,
     "reads": reads.report,
+    "spark": package.report_spark,
     "sql": queries.report,
     "tail": tail_latency.report,
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -305,3 +306,11 @@ def test_a_stateful_query_keeps_its_state_over_a_repeated_batch(run_stream, crea
         run_stream(crashing_after(0, alluvium.spark.sink(table, "sums")), transform=sums)
     run_stream(alluvium.spark.sink(table, "sums"), transform=sums)
     assert sorted(by_java(table)) == [(0, 0, 30), (0, 1, 32)]
+
+
+def test_the_manuals_examples_run(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == 2
+    exec("\n".join(examples), {"spark": spark, "checkpoint": str(tmp_path / "checkpoint")})

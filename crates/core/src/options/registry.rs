@@ -106,7 +106,7 @@ const TUNING: &str = "
     streaming-read-overwrite streaming-read-append-overwrite streaming.read.snapshot.delay
     continuous.discovery-interval file-index.bloom-filter.columns file-index.bloom-filter.*.items
     file-index.bloom-filter.*.fpp file-index.in-manifest-threshold disable-explicit-type-casting
-    add-column-before-partition alter-column-null-to-not-null.disabled";
+    add-column-before-partition alter-column-null-to-not-null.disabled source.split.target-size";
 
 const FALSE: &[&str] = &["false"];
 const NONE: &[&str] = &["none"];
