@@ -1,5 +1,6 @@
 //! The one manifest scan: which files a snapshot consists of.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
@@ -40,6 +41,9 @@ pub struct LiveFiles {
     index: IndexFiles,
     manifests: Vec<ManifestMeta>,
     buckets: BTreeMap<BucketId, BTreeMap<FileIdentity, LiveFile>>,
+    /// By partition and the number of buckets that they were written with. Looking through a
+    /// partition's buckets for each of them would be quadratic.
+    file_counts: BTreeMap<(BinaryRow, i32), usize>,
     /// DELETE entries that came ahead of their ADD, as they can in sorted manifests.
     early_deletes: HashSet<(BucketId, FileIdentity)>,
 }
@@ -117,9 +121,9 @@ impl LiveFiles {
 
     /// A number of buckets other than `expected` that the bucket's partition was written with.
     pub fn other_bucket_count(&self, bucket: &BucketId, expected: i32) -> Option<i32> {
-        self.buckets_of(&bucket.partition)
-            .filter_map(|bucket| Some(self.files(bucket).next()?.total_buckets))
-            .find(|&count| count != expected && count > 0 && expected > 0)
+        let [least, most] = [1, i32::MAX].map(|count| (bucket.partition.clone(), count));
+        let mut counts = self.file_counts.range(least..=most).map(|((_, count), _)| *count);
+        counts.find(|&count| count != expected && expected > 0)
     }
 
     /// The files that remain of these manifests' entries.
@@ -179,24 +183,40 @@ impl LiveFiles {
 
     fn apply(&mut self, entry: ManifestEntry) {
         let ManifestEntry { kind, bucket, total_buckets, file: meta } = entry;
-        let key = (bucket, meta.identity());
-        match kind {
-            EntryKind::Add if self.early_deletes.remove(&key) => {}
+        let (partition, key) = (bucket.partition.clone(), (bucket, meta.identity()));
+        let gone = match kind {
+            EntryKind::Add if self.early_deletes.remove(&key) => None,
             EntryKind::Add => {
+                *self.file_counts.entry((partition.clone(), total_buckets)).or_default() += 1;
                 self.buckets
                     .entry(key.0)
                     .or_default()
-                    .insert(key.1, LiveFile { meta, total_buckets });
+                    .insert(key.1, LiveFile { meta, total_buckets })
             }
-            EntryKind::Delete => {
-                let files = self.buckets.get_mut(&key.0);
-                match files.and_then(|files| files.remove(&key.1).map(|_| files.is_empty())) {
-                    Some(true) => drop(self.buckets.remove(&key.0)),
-                    Some(false) => {}
-                    None => drop(self.early_deletes.insert(key)),
-                }
+            EntryKind::Delete => self.remove(key),
+        };
+        if let Some(LiveFile { total_buckets, .. }) = gone
+            && let Entry::Occupied(mut count) = self.file_counts.entry((partition, total_buckets))
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
             }
         }
+    }
+
+    fn remove(&mut self, key: (BucketId, FileIdentity)) -> Option<LiveFile> {
+        let files = self.buckets.get_mut(&key.0);
+        let Some((file, was_last)) =
+            files.and_then(|files| Some((files.remove(&key.1)?, files.is_empty())))
+        else {
+            self.early_deletes.insert(key);
+            return None;
+        };
+        if was_last {
+            self.buckets.remove(&key.0);
+        }
+        Some(file)
     }
 }
 
