@@ -22,6 +22,11 @@ mod scan;
 mod table;
 mod writer;
 
+/// With glibc's, a write takes four times the page faults and a third more memory. The binary's
+/// jemalloc replaces `malloc`, which a library must leave to its program.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pyo3::pymodule]
 mod _native {
     use pyo3::prelude::*;
