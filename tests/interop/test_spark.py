@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import alluvium
 import alluvium.spark
+import pyarrow as pa
 import pytest
 import spark_cluster
-from alluvium.spark._shuffle import labels_of_partitions
+from alluvium.spark._shuffle import labels_of_partitions, shuffle
 from column_types import BIGINT, FLAT, INT, STRING, Array, Map, Row
 from engines import Table, write
 from pyspark.errors import PySparkException
@@ -109,7 +110,7 @@ def test_writing_compacting_and_reading(spark, create, by_java, kind):
 
 def test_each_bucket_has_one_writer_and_each_writer_a_task(spark, create):
     table = create("partitioned")
-    alluvium.spark.write(numbered(spark, 0, 3000), table, parallelism=4)
+    alluvium.spark.write(numbered(spark, 0, 3000), table, parallelism=5)
     assert len(files_on_disk(table)) == 3 * 2
     labels = spark.createDataFrame([(label,) for label in labels_of_partitions(50)], "label INT")
     placed = labels.repartition(50, "label").select("label", F.spark_partition_id())
@@ -122,6 +123,18 @@ def test_the_frames_order_holds_over_many_parcels(spark, create):
     alluvium.spark.write(frame.orderBy(F.desc("v")), table)
     stored = table.to_arrow("v", "k = 7")[0].to_pylist()
     assert stored == list(range(7, 60_000, 300))[::-1]
+
+
+def test_a_writer_task_gets_its_rows_in_bounded_batches(spark, create):
+    table = create("fixed", columns=COLUMNS | {"padding": "STRING"})
+    frame = numbered(spark, 0, 120_000).withColumn("padding", F.repeat(F.lit("x"), 1000))
+
+    def sizes(batches):
+        return (pa.record_batch({"size": [batch.nbytes]}) for batch in batches)
+
+    shuffled = shuffle(frame, frame.columns, table._address, None, 1)
+    found = [row.size for row in shuffled.mapInArrow(sizes, "size BIGINT").collect()]
+    assert max(found) < 50_000_000 < 120_000_000 < sum(found)
 
 
 def test_the_sequence_field_outranks_the_order(spark, create, by_java):

@@ -1,8 +1,8 @@
 """Brings each bucket's rows to one task, in the DataFrame's order.
 
-Rows cross the shuffle in parcels of Arrow, so the JVM hashes, sorts and converts one value for
-thousands of them. A parcel carries the number of its source partition and its place there. Sorting
-by those restores the order, in whichever order the blocks were fetched.
+Rows cross the shuffle in parcels of Arrow, so the JVM hashes, sorts and converts one value for many
+of them. Each piece of a parcel carries the number of its source partition and its place there.
+Sorting by those restores the order, in whichever order the blocks were fetched.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,13 +13,12 @@ from pyspark.sql import DataFrame
 
 from .. import _native
 from .._handles import TableAddress
+from ._parcels import cut, join
 from ._tasks import current_task, open_in_task
 
-GATHERED_SIZE_BYTES = 8 << 20
-PARCELS = "label INT, source INT, place BIGINT, rows BINARY"
-PARCELS_IN_ARROW = pa.schema(
-    {"label": pa.int32(), "source": pa.int32(), "place": pa.int64(), "rows": pa.binary()}
-)
+MIN_GATHERED_SIZE_BYTES, MAX_GATHERED_SIZE_BYTES = 4 << 20, 64 << 20
+PARCEL_SIZE_BYTES = 128 << 10
+PIECES = "label INT, source INT, place BIGINT, piece BINARY"
 
 
 def shuffle(
@@ -31,28 +30,31 @@ def shuffle(
 ) -> DataFrame:
     """Gives partitions for `unpack`. `names` are those of the frame's columns."""
     labels = labels_of_partitions(task_count)
+    gathered_size_bytes = min(task_count * PARCEL_SIZE_BYTES, MAX_GATHERED_SIZE_BYTES)
 
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         router = _native.Shuffle(open_in_task(address), task_count)
-        source = current_task().partitionId()
-        for place, rows in enumerate(_gathered(batches)):
+        source, place = current_task().partitionId(), 0
+        for rows in _gathered(batches, gathered_size_bytes):
             rows = rows.rename_columns(names)
-            shares = router.split(rows.drop_columns([kind_column] if kind_column else []))
-            columns = [
-                [labels[task] for task, _ in shares],
-                [source] * len(shares),
-                [place] * len(shares),
-                [_encode(rows.take(indices)) for _, indices in shares],
-            ]
-            yield pa.record_batch(columns, PARCELS_IN_ARROW)
+            for task, indices in router.split(rows.drop_columns(kind_column or [])):
+                pieces = cut(rows.take(indices))
+                yield pa.record_batch(
+                    {
+                        "label": pa.repeat(pa.scalar(labels[task], pa.int32()), len(pieces)),
+                        "source": pa.repeat(pa.scalar(source, pa.int32()), len(pieces)),
+                        "place": pa.array(range(place, place + len(pieces))),
+                        "piece": pieces,
+                    }
+                )
+                place += len(pieces)
 
-    parcels = frame.mapInArrow(pack, PARCELS).repartition(task_count, "label")
-    return parcels.sortWithinPartitions("source", "place").select("rows")
+    shuffled = frame.mapInArrow(pack, PIECES).repartition(task_count, "label")
+    return shuffled.sortWithinPartitions("source", "place").select("piece")
 
 
-def unpack(parcels: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    streams = (pa.ipc.open_stream(rows.as_buffer()) for batch in parcels for rows in batch[0])
-    return _gathered(batch for stream in streams for batch in stream)
+def unpack(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return _gathered(join(batch[0] for batch in pieces))
 
 
 def labels_of_partitions(partition_count: int) -> list[int]:
@@ -84,22 +86,15 @@ def _spark_hash(number: int) -> int:
     return state - (state >> 31 << 32)
 
 
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _gathered(batches: Iterable[pa.RecordBatch], wanted_bytes: int = 0) -> Iterator[pa.RecordBatch]:
     """Joins small batches, so that each bucket's share of one is still worth handling."""
     waiting: list[pa.RecordBatch] = []
     size_bytes = 0
     for batch in batches:
         waiting.append(batch)
         size_bytes += batch.nbytes
-        if size_bytes >= GATHERED_SIZE_BYTES:
+        if size_bytes >= max(wanted_bytes, MIN_GATHERED_SIZE_BYTES):
             yield pa.concat_batches(waiting)
             waiting, size_bytes = [], 0
     if waiting:
         yield pa.concat_batches(waiting)
-
-
-def _encode(rows: pa.RecordBatch) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as stream:
-        stream.write_batch(rows)
-    return memoryview(sink.getvalue())

@@ -1,9 +1,11 @@
 """What the tasks of all jobs have in common."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from zipimport import zipimporter
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -22,6 +24,7 @@ def current_task() -> TaskContext:
 
 def open_in_task(address: TableAddress) -> _native.Table:
     """The table with this task's cores, and a memory budget of its own."""
+    _forget_archives()
     spill_directory = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
     catalog = replace(
         address.catalog,
@@ -29,6 +32,14 @@ def open_in_task(address: TableAddress) -> _native.Table:
         temp_dir=address.catalog.temp_dir or spill_directory,
     )
     return _open(replace(address, catalog=catalog))
+
+
+def _forget_archives() -> None:
+    """Before each task, PySpark has every cached importer read its archive again. Until Python 3.13
+    that costs more than a small write. An importer that is needed again is made anew."""
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 @lru_cache(maxsize=1)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from .. import _native
 from .._arguments import Overwrite, number, scope
@@ -51,9 +51,9 @@ def write(
     Args:
         overwrite: As for `Table.write`.
         kind_column: As for `Table.write`.
-        parallelism: The writer tasks. By default `sink.parallelism`, or one for each bucket of a
-            table without partitions, or `spark.sql.shuffle.partitions`. An append table has one
-            for each partition of the frame.
+        parallelism: The writer tasks. By default `sink.parallelism`, or as many as the cluster has
+            cores and the table has buckets. An append table has one for each partition of the
+            frame.
     """
     committer = _native.Committer(table._native.get(), None)
     return prepare(frame, table, overwrite, kind_column, parallelism).commit(committer)
@@ -91,7 +91,7 @@ def prepare(
     # Spark would parse a name with a dot or a backtick.
     frame = frame.toDF(*(f"c{index}" for index in range(len(names))))
     if is_shuffled:
-        task_count = _task_count(frame, table, asked_count)
+        task_count = _task_count(frame.sparkSession, table, asked_count)
         frame = shuffle(frame, names, address, kind_column, task_count)
     elif asked_count:
         frame = frame.repartition(asked_count)
@@ -100,9 +100,10 @@ def prepare(
     return Prepared(messages, sum(result.row_count for result in results))
 
 
-def _task_count(frame: DataFrame, table: Table, asked_count: int | None) -> int:
-    if not table.partition_by:
-        bucket_count = max(table._facts["bucket_count"], 1)
-        return min(asked_count or bucket_count, bucket_count)
-    setting = frame.sparkSession.conf.get("spark.sql.shuffle.partitions") or ""
-    return asked_count or (int(setting) if setting.isdigit() else 200)
+def _task_count(spark: SparkSession, table: Table, asked_count: int | None) -> int:
+    """A task costs more than a bucket, so one wave of them is quickest."""
+    count = asked_count or spark.sparkContext.defaultParallelism
+    may_grow = spark.sparkContext.getConf().get("spark.dynamicAllocation.enabled", "") or ""
+    if asked_count is None and may_grow.lower() == "true":
+        count = max(count, int(spark.conf.get("spark.sql.shuffle.partitions") or 0))
+    return count if table.partition_by else min(count, max(table._facts["bucket_count"], 1))
