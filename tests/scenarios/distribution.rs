@@ -67,3 +67,23 @@ fn a_cancelled_scan_fails_and_does_not_just_end() {
     cancellation.cancel();
     assert_eq!(batches.next().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
 }
+
+#[test]
+fn nothing_of_a_dropped_table_reaches_its_successor() {
+    let warehouse = Warehouse::new();
+    let old = warehouse.table("t", &[]);
+    let mut writer = old.writer().unwrap();
+    writer.write(&batch([(1, "old")])).unwrap();
+    let prepared = writer.prepare_finish(1).unwrap();
+    warehouse.catalog.drop_table("t").unwrap();
+    // Tables are told apart by the millisecond of their creation.
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    let new = warehouse.table("t", &[]);
+    put(&new, [2], "new");
+    let through_old = commit(old.writer().unwrap(), &batch([(3, "old")]));
+    for refused in [through_old, new.committer(None).unwrap().commit([prepared])] {
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Conflict);
+    }
+    assert_eq!(numbers(&new, "k"), [2]);
+    assert_no_file_is_lost_or_orphaned(&new);
+}

@@ -15,6 +15,7 @@ mod overwrite;
 mod preconditions;
 mod publication;
 mod renumbering;
+mod repeats;
 mod revision;
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use alluvium_format::{
 use uuid::Uuid;
 
 use crate::draft::Draft;
+use crate::repeats;
 use crate::{Committable, SOURCE_POSITION, manifest_merge, overwrite};
 
 /// What one attempt takes from the latest snapshot.
@@ -90,6 +91,7 @@ impl NextSnapshot {
         }
         let properties = [
             (SOURCE_POSITION, commit.position.clone()),
+            (repeats::PREPARED_COMMITS, repeats::property(&commit.preconditions)),
             (Snapshot::MAX_SEQUENCE_NUMBER, self.max_sequence_number.map(|max| max.to_string())),
         ];
         let properties: BTreeMap<_, _> = properties

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use alluvium_core::{BinaryRow, Error, Precondition, Result, SnapshotIdentity};
-use alluvium_format::{CommitKind, HashIndexFiles, LiveFiles, Snapshot, TableStore};
+use alluvium_core::{BinaryRow, Error, ErrorKind, Precondition, Result, SnapshotIdentity};
+use alluvium_format::{CommitKind, HashIndexFiles, LiveFiles, Snapshot, TableStore, unless};
 
 /// What a committer remembers of its own snapshots.
 #[derive(Debug)]
@@ -70,6 +70,14 @@ pub(crate) fn check(state: &TableState, preconditions: &[Precondition]) -> Resul
 }
 
 impl TableState<'_> {
+    /// The committer's own snapshot is proof enough, which spares most commits a request.
+    pub(crate) fn check_not_replaced(&self) -> Result<()> {
+        match self.latest.is_some_and(|latest| Some(latest.identity()) == self.history.last) {
+            true => Ok(()),
+            false => self.store.schemas().check_not_replaced(self.store.schema().id),
+        }
+    }
+
     /// A job's index or position would otherwise be ahead of the table.
     pub(crate) fn check_not_rolled_back(&self) -> Result<()> {
         match self.was_rolled_back(self.history.last.as_ref())? {
@@ -109,7 +117,12 @@ impl TableState<'_> {
                     label.as_deref().unwrap_or("the table")
                 ))
             }
-            Precondition::HashIndex { .. } => None,
+            Precondition::HashIndex { .. } | Precondition::Uncommitted { .. } => None,
+            &Precondition::SameTable { schema_id, schema_time_millis } => {
+                let schema = unless(ErrorKind::NotFound, store.schemas().get(schema_id))?;
+                (schema.map(|schema| schema.time_millis) != Some(schema_time_millis))
+                    .then(|| "dropped the table that the commit was prepared for".into())
+            }
             Precondition::NoOtherWriter { since, .. } => self
                 .has_other_writer(since.as_ref())?
                 .then(|| format!("wrote to this cross-partition table; {ONE_ASSIGNER}")),

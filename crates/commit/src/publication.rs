@@ -23,6 +23,7 @@ use crate::job::JobRecord;
 use crate::next_snapshot::NextSnapshot;
 use crate::preconditions::{self, History, TableState};
 use crate::renumbering::{self, Renumbering};
+use crate::repeats;
 use crate::revision;
 use crate::upkeep::orphan_guard;
 
@@ -114,10 +115,12 @@ impl Publication<'_, '_> {
     fn judge(&self, latest: Option<&Snapshot>, live: &LiveFiles) -> Result<Verdict> {
         let (store, commit) = (&**self.store, &self.draft.commit);
         let state = TableState { store, history: self.history, latest, live };
+        state.check_not_replaced()?;
         if self.record.is_some() || !commit.preconditions.is_empty() {
             state.check_not_rolled_back()?;
         }
         preconditions::check(&state, &commit.preconditions)?;
+        repeats::check(&state, &commit.preconditions)?;
         if let Some(revision) = &commit.revision {
             revision::check(&state, revision, &commit.messages)?;
         }

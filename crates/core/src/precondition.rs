@@ -17,6 +17,10 @@ pub enum Precondition {
     HashIndex { job: String, partition: BinaryRow, known_files: BTreeMap<i32, String> },
     /// No other job has added or replaced rows since `job` read this snapshot.
     NoOtherWriter { job: String, since: Option<SnapshotIdentity> },
+    /// The table is the one that has a schema of this id and time, and not its successor.
+    SameTable { schema_id: i64, schema_time_millis: i64 },
+    /// No snapshot after `since` has published the prepared commit `id`.
+    Uncommitted { id: String, since: Option<SnapshotIdentity> },
 }
 
 /// One snapshot among all that have had its id, which a rollback frees again.

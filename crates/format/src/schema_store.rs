@@ -67,6 +67,7 @@ impl SchemaStore {
         let Some(schema) = staged.as_ref() else { return Ok(()) };
         if !self.create(schema)? {
             let mut theirs = self.read(schema.id)?;
+            let adopted = Arc::new(theirs.clone());
             theirs.time_millis = schema.time_millis;
             if theirs != **schema {
                 return Err(Error::new(
@@ -74,6 +75,7 @@ impl SchemaStore {
                     format!("another job created {} with another schema", self.storage.location()),
                 ));
             }
+            self.cache.lock().insert(schema.id, adopted);
         }
         *staged = None;
         Ok(())
@@ -81,7 +83,24 @@ impl SchemaStore {
 
     /// Writes a schema file and says whether its id was still free.
     pub fn create(&self, schema: &TableSchema) -> Result<bool> {
-        self.storage.create_if_absent(&path_of(schema.id), schema.to_json()?)
+        let is_created = self.storage.create_if_absent(&path_of(schema.id), schema.to_json()?)?;
+        self.cache.lock().extend(is_created.then(|| (schema.id, Arc::new(schema.clone()))));
+        Ok(is_created)
+    }
+
+    /// Fails if the table has been dropped since this schema was read. Another of the same name
+    /// counts its schemas from 0 too, and differs in their times.
+    pub fn check_not_replaced(&self, id: i64) -> Result<()> {
+        let (known, location) = (self.get(id)?, self.storage.location());
+        match crate::unless(ErrorKind::NotFound, self.read(id))? {
+            Some(stored) if stored.time_millis == known.time_millis => Ok(()),
+            None if self.latest_id()?.is_none() => {
+                Err(Error::not_found(format!("{location} was dropped")))
+            }
+            _ => Err(Error::conflict(format!(
+                "{location} was dropped and created again; open the new table"
+            ))),
+        }
     }
 
     fn read(&self, id: i64) -> Result<TableSchema> {

@@ -84,6 +84,8 @@ impl TableCommitter {
         &self,
         prepared: impl IntoIterator<Item = PreparedCommit>,
     ) -> Result<CommitOutcome> {
+        let prepared =
+            prepared.into_iter().map(|part| if self.is_named { part.unguarded() } else { part });
         let (committable, is_last) = PreparedCommit::join(&self.store, prepared)?;
         let written: HashSet<_> =
             committable.messages.iter().map(|message| message.bucket.clone()).collect();

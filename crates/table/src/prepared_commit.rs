@@ -117,6 +117,13 @@ impl PreparedCommit {
         self
     }
 
+    /// For a caller who sees to it that it is committed only once, however old it gets.
+    #[doc(hidden)]
+    pub fn unguarded(mut self) -> Self {
+        self.content.preconditions.retain(|own| !matches!(own, Precondition::Uncommitted { .. }));
+        self
+    }
+
     pub(crate) fn replacing(mut self, replaced: Option<Replaced>) -> Self {
         self.content.replaced = replaced;
         self

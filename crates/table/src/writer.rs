@@ -24,6 +24,7 @@ pub struct TableWriter {
     committer: TableCommitter,
     is_overwrite: bool,
     replaced: Option<Replaced>,
+    job_id: String,
     cancellation: Cancellation,
     next_identifier: i64,
     /// After most failures, the writer's idea of the table is wrong.
@@ -52,6 +53,7 @@ impl TableWriter {
             committer,
             is_overwrite,
             replaced: None,
+            job_id: job.id,
             cancellation,
             next_identifier: 1,
             failure: None,
@@ -132,9 +134,21 @@ impl TableWriter {
 
     /// The first phase of [`Self::finish`], also for an overwrite. A [`TableCommitter`] publishes
     /// what all the writers of a job have prepared under one identifier.
+    ///
+    /// A committer without a commit user refuses to publish it twice, and also refuses it once a
+    /// snapshot that came after it has expired.
     pub fn prepare_finish(mut self, identifier: i64) -> Result<PreparedCommit> {
+        let since = self.store.snapshots().latest()?.map(|latest| latest.identity());
         let checkpoint = Checkpoint { id: identifier, is_last: true };
-        Ok(self.guarded(|writer| writer.prepare(checkpoint))?.replacing(self.replaced))
+        let (prepared, schema) =
+            (self.guarded(|writer| writer.prepare(checkpoint))?, self.store.schema());
+        Ok(prepared.replacing(self.replaced).requiring(vec![
+            Precondition::SameTable {
+                schema_id: schema.id,
+                schema_time_millis: schema.time_millis,
+            },
+            Precondition::Uncommitted { id: self.job_id, since },
+        ]))
     }
 
     /// Tells the writer that a prepared commit is in the table, so that it can close idle buckets.
