@@ -132,7 +132,7 @@ def test_a_writer_task_gets_its_rows_in_bounded_batches(spark, create):
     def sizes(batches):
         return (pa.record_batch({"size": [batch.nbytes]}) for batch in batches)
 
-    shuffled = shuffle(frame, frame.columns, table._address, None, 1)
+    shuffled = shuffle(frame, lambda rows: rows, table._address, None, 1)
     found = [row.size for row in shuffled.mapInArrow(sizes, "size BIGINT").collect()]
     assert max(found) < 50_000_000 < 120_000_000 < sum(found)
 
@@ -156,7 +156,7 @@ def test_overwriting(spark, create, by_java, kind):
 
 
 def test_row_kinds_and_awkward_names(spark, catalog):
-    columns = {"a.b": "BIGINT", "c` d": "STRING"}
+    columns = spark.createDataFrame([(1, "x")], ["a.b", "c` d"]).schema
     table = catalog.create_table("t", columns, primary_key="a.b", options={"bucket": 2})
     changes = [("x", "+I", 1), ("y", "+I", 2), (None, "-D", 1)]
     frame = spark.createDataFrame(changes).toDF("c` d", "op", "a.b")
@@ -173,12 +173,14 @@ def test_refusals_come_before_any_task(spark, catalog, create):
         alluvium.spark.write(frame, moving)
     with pytest.raises(alluvium.InvalidInputError, match='"w" is not among'):
         alluvium.spark.write(frame.withColumnRenamed("v", "w"), create("fixed"))
+    with pytest.raises(alluvium.InvalidArgumentError, match="without a column"):
+        alluvium.spark.read(spark, moving, [])
     with pytest.raises(alluvium.UnsupportedError, match="incremental"):
         alluvium.spark.read(spark, catalog.table("moving", {"incremental-between": "0,0"}))
 
 
 def test_every_type_goes_from_java_through_spark_and_back(spark, java, catalog, path, rng):
-    lacking = ("time0", "time3", "timestamp9", "instant9")
+    lacking = ("timestamp9", "instant9")
     flat = {name: kind for name, kind in FLAT.items() if name not in lacking}
     nested = {"array": Array(Row(**flat)), "map": Map(STRING, Array(flat["timestamp3"]))}
     table = Table(path, {"id": BIGINT, "part": INT, **flat, **nested}, ["id"])
@@ -218,11 +220,12 @@ def test_a_read_is_split_pruned_and_pinned(spark, catalog, create):
 
 @pytest.mark.parametrize("kind", ["fixed", "append"])
 def test_a_failed_job_commits_nothing(spark, create, by_java, kind):
-    table = create(kind)
+    table = create(kind, columns=COLUMNS | {"v": "BIGINT NOT NULL"})
     table.write({"p": [0], "k": [0], "v": [0]})
-    frame = numbered(spark, 0, 3000).selectExpr("p", "k", "if(v = 2999, 'oops', string(v)) v")
-    with pytest.raises(PySparkException, match='InvalidInputError.*column "v".*oops'):
+    frame = numbered(spark, 0, 3000).withColumn("v", F.nullif("v", F.lit(2999)))
+    with pytest.raises(PySparkException, match='InvalidInputError.*column "v".*NOT NULL'):
         alluvium.spark.write(frame, table, overwrite=True)
+    assert len(files_on_disk(table)) > 1, "no other task had written"
     assert (table.latest_snapshot_id(), by_java(table)) == (1, [(0, 0, 0)])
 
 

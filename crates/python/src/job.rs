@@ -71,10 +71,11 @@ impl WriteJob {
     }
 
     /// Waits until the job has ended, and has deleted the files that it has not committed.
-    fn cancel(&self, py: Python<'_>) -> PyResult<()> {
-        let job = self.0.get().or_raise(py)?;
+    /// Returns how many rows it has committed. A forked child leaves the job to its parent.
+    fn cancel(&self, py: Python<'_>) -> PyResult<u64> {
+        let Ok(job) = self.0.get() else { return Ok(0) };
         job.control.cancel();
-        job.pipeline.wait(py).map(drop)
+        job.pipeline.wait(py).map(|_| job.control.progress().committed_row_count)
     }
 
     /// The fields of `alluvium.WriteResult`, in order.

@@ -149,10 +149,12 @@ impl Committer {
         messages: Vec<Vec<u8>>,
         identifier: Option<i64>,
         position: Option<String>,
+        may_be_repeated: bool,
     ) -> PyResult<Option<i64>> {
         let committer = self.get(py)?;
         let decode = move |bytes: &Vec<u8>| {
             let part = PreparedCommit::from_bytes(bytes)?;
+            let part = if may_be_repeated { part } else { part.unguarded() };
             let part = identifier.into_iter().fold(part, PreparedCommit::with_identifier);
             Ok(position.iter().fold(part, PreparedCommit::at_position))
         };

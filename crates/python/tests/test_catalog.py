@@ -38,6 +38,7 @@ COLUMNS = {"k": [1], "v": ["a"]}
         pa.table(COLUMNS),
         pl.DataFrame(COLUMNS).schema,
         pl.DataFrame(COLUMNS),
+        pl.LazyFrame(COLUMNS),
         pd.DataFrame(COLUMNS),
         {"k": "BIGINT", "v": "STRING"},
         {"k": pa.int64(), "v": pa.string()},
@@ -104,3 +105,5 @@ def test_a_pickled_table_is_the_same_from_another_directory(tmp_path, monkeypatc
     catalog.create_table("t", {"k": "STRING"})
     with pytest.raises(alluvium.ConflictError, match="another"):
         pickle.loads(saved).to_arrow()
+    with pytest.raises(alluvium.ConflictError, match="created again"):
+        table.write({"k": [2]})

@@ -101,6 +101,20 @@ def test_ctrl_c_ends_a_waiting_stream_and_the_table_stays_usable(table, start):
     assert keys(table) == [1, 2]
 
 
+def test_ctrl_c_ends_a_write_that_follows_another_table(table, log, start):
+    log.write({"k": [1]})
+    process = start("""
+        def signal_once_it_waits():
+            next(iter(table.tail(1)))
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=signal_once_it_waits).start()
+        changes = alluvium.Catalog(sys.argv[1]).table("log").tail()
+        table.write(changes, kind_column="rowkind", commit_interval=0.05)
+    """)
+    assert "The first 1 rows are committed" in output(process, -signal.SIGINT)
+
+
 def test_ctrl_c_does_not_wait_for_a_silent_store(start):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(PATIENCE_SECONDS)

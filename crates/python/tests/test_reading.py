@@ -106,8 +106,8 @@ def test_lookups_keep_the_order_of_keys_and_follow_commits(history):
 def test_a_key_of_several_columns_needs_their_names(partitioned):
     table = partitioned()
     table.write({"p": [1, 2], "k": [7, 7], "v": ["a", "b"]})
-    assert rows(table.lookup([{"p": 2, "k": 7}])) == [(2, 7, "b")]
-    with pytest.raises(alluvium.InvalidArgumentError, match="name their columns"):
+    assert rows(table.lookup([{"p": 2, "k": 7}])) == rows(table.lookup([(2, 7)])) == [(2, 7, "b")]
+    with pytest.raises(alluvium.InvalidArgumentError, match="needs the columns"):
         table.lookup([7])
 
 

@@ -59,6 +59,41 @@ def test_a_repeated_or_foreign_message_is_refused(log, table):
     assert keys(log) == [1]
 
 
+SUMMING = {"bucket": 1, "merge-engine": "aggregation", "fields.n.aggregate-function": "sum"}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"changelog-producer": "lookup"}, {"deletion-vectors.enabled": True}], ids=str
+)
+def test_a_repeat_is_refused_after_renumbering_and_compaction(catalog, options):
+    columns = {"k": "INT", "n": "INT"}
+    table = catalog.create_table("t", columns, primary_key="k", options=SUMMING | options)
+    first, renumbered = (prepare(table, {"k": [1], "n": [n]}) for n in (1, 10))
+    table.commit(first)
+    table.commit(renumbered)
+    table.compact(full=True)
+    for repeated in (first, renumbered, [prepare(table, {"k": [2]}), first]):
+        with pytest.raises(alluvium.AlreadyExistsError, match="committed already, in snapshot"):
+            table.commit(repeated)
+    assert rows(table) == [(1, 11)]
+
+
+def test_a_message_older_than_the_history_needs_a_job(catalog):
+    options = {"snapshot.num-retained.min": 1, "snapshot.num-retained.max": 1}
+    table = catalog.create_table("t", {"k": "INT"}, options=options)
+    message = prepare(table, {"k": [0]})
+    table.write({"k": [1, 2]}, commit_rows=1)
+    with pytest.raises(alluvium.CommitUnknownError, match="expired"):
+        table.commit(message)
+    table.commit(message, job="late", identifier=1)
+    assert keys(table) == [0, 1, 2]
+
+
+def test_a_position_is_committed_without_messages(log):
+    log.commit([], job="etl", identifier=3, position="here")
+    assert log.last_commit("etl") == alluvium.JobCommit(3, "here")
+
+
 def test_the_encoding_names_its_version(log):
     message = prepare(log, {"k": [1]})
     assert json.loads(bytes(message))["version"] == 1

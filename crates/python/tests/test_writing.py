@@ -1,4 +1,3 @@
-import datetime
 import threading
 
 import alluvium
@@ -86,8 +85,7 @@ NOT_UTF8 = pa.array([b"\xff"]).view(pa.string())
         ({"k": [None]}, alluvium.InvalidInputError, "primary key"),
         ({"k": [1.5]}, alluvium.InvalidInputError, "1.5"),
         ({"k": [1], "v": NOT_UTF8}, alluvium.InvalidInputError, "UTF8"),
-        ({"k": [1, "a"]}, alluvium.InvalidInputError, "'a'"),
-        (pd.DataFrame({"k": [1, 2], "v": ["a", 2]}), alluvium.InvalidInputError, "column v"),
+        (pa.chunked_array([[1]]), alluvium.InvalidInputError, "data"),
         ("orders.csv", TypeError, "str"),
         ({"k": 1, "v": "a"}, TypeError, "list of dicts"),
         ([1, 2], TypeError, "int"),
@@ -128,7 +126,7 @@ def test_commits_by_time_while_the_source_waits(log):
         yield {"k": [1]}
         yield {"k": [2 * next(iter(log.tail(1)))["k"][0].as_py()]}
 
-    log.write(source(), commit_interval=datetime.timedelta(milliseconds=20))
+    log.write(source(), commit_interval=0.02)
     assert keys(log) == [1, 2]
 
 
@@ -161,3 +159,20 @@ def test_a_kind_column_deletes_and_replays_a_changelog(catalog, table):
         table.write({"k": [1, 2], "op": ["+I", "delete"]}, kind_column="op")
     with pytest.raises(alluvium.InvalidArgumentError, match="column of the table"):
         table.write({"k": [1], "v": ["+I"]}, kind_column="v")
+
+
+def test_a_consumers_stream_is_refused_as_a_failure_would_lose_its_rows(table, log):
+    log.write({"k": [1]})
+    stream = log.tail(consumer="copy", follow=False)
+    with pytest.raises(alluvium.InvalidArgumentError, match="would lose rows"):
+        table.write(stream, kind_column="rowkind")
+    for batch in stream:
+        table.write(batch, kind_column="rowkind")
+    assert keys(table) == [1]
+
+
+def test_another_tables_error_keeps_its_kind(table, log):
+    log.write({"k": [1]})
+    data_files(log)[0].write_bytes(b"not Parquet")
+    with pytest.raises(alluvium.CorruptError):
+        table.write(log)

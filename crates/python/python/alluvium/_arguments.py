@@ -3,10 +3,12 @@
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from ._values import to_array
 from .errors import InvalidArgumentError
 
 Names: TypeAlias = str | Iterable[str]
@@ -54,6 +56,15 @@ def number(name: str, value: int | None, least: int = 1) -> int | None:
     if not least <= value <= MAX_NUMBER:
         raise InvalidArgumentError(f"{name} must be from {least} to 2**63 - 1, not {value}")
     return operator.index(value)
+
+
+def interval(name: str, value: timedelta | float | None) -> timedelta | None:
+    if value is None:
+        return None
+    value = value if isinstance(value, timedelta) else timedelta(seconds=value)
+    if value <= timedelta(0):
+        raise InvalidArgumentError(f"{name} must be above zero")
+    return value
 
 
 def text(value: object) -> str:
@@ -116,6 +127,6 @@ def literals(column: str, comparison: str, value: Any) -> pa.Array:
     if is_list and (isinstance(value, str | bytes) or not isinstance(value, Iterable)):
         raise InvalidArgumentError(f"filter on {column!r}: {comparison!r} takes a list")
     try:
-        return pa.array(list(value) if is_list else [value])
+        return to_array(list(value) if is_list else [value])
     except (pa.ArrowException, OverflowError) as error:
         raise InvalidArgumentError(f"filter on {column!r}: {error}") from error

@@ -66,8 +66,8 @@ class Catalog:
         """Create a table, and its database if need be.
 
         Args:
-            schema: An Arrow or polars schema, a data frame, or a dict of Paimon's type names such
-                as `{"k": "BIGINT", "amount": "DECIMAL(12, 2)"}`.
+            schema: An Arrow, polars or Spark schema, a data frame, or a dict of Paimon's type
+                names such as `{"k": "BIGINT", "amount": "DECIMAL(12, 2)"}`.
             options: Paimon's table options, which are stored.
         """
         is_typed = isinstance(schema, Mapping) and all(isinstance(t, str) for t in schema.values())

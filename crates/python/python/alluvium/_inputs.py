@@ -1,13 +1,14 @@
 """Users' data, from whichever library, as Arrow batches."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, KeysView, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
 
-from .errors import InvalidInputError
+from ._values import columns_of, to_array, type_of
+from .errors import InvalidArgumentError, InvalidInputError
 
 
 class ArrowStream(Protocol):
@@ -16,23 +17,34 @@ class ArrowStream(Protocol):
 
 Data: TypeAlias = ArrowStream | Mapping[str, Any] | Iterable[Any]
 
+COLUMN_CLASSES = [
+    ("numpy", "ndarray"),
+    ("pandas", "Series"),
+    ("pandas", "Index"),
+    ("polars", "Series"),
+]
 
-def batches(data: Data) -> Iterator[pa.RecordBatch]:
-    """It holds one part of an iterable at a time."""
-    if (table := _as_table(data)) is not None:
+
+def batches(data: Any, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """It holds one part of an iterable at a time. The table's schema says how values nest."""
+    if (table := _as_table(data, schema)) is not None:
         yield from table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
     elif isinstance(data, pa.RecordBatch):
         yield data
+    # Through the C interface, these would lose their exceptions' types and miss Ctrl-C.
     elif isinstance(data, pa.RecordBatchReader):
-        # Through the C interface, its exceptions would become text.
         yield from data
+    elif hasattr(type(data), "_as_input"):
+        yield from data._as_input()
     elif hasattr(data, "__arrow_c_stream__"):
-        yield from pa.RecordBatchReader.from_stream(data)
+        with _blaming("data"):
+            reader = pa.RecordBatchReader.from_stream(data)
+        yield from reader
     elif _is_of(data, "polars", "LazyFrame"):
-        yield from batches(data.collect_batches())  # type: ignore[union-attr]
+        yield from batches(data.collect_batches(), schema)
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
         for part in data:
-            yield from batches(part)
+            yield from batches(part, schema)
     else:
         raise TypeError(
             "data must be an Arrow stream, a data frame, a dict of columns, a list of dicts, "
@@ -40,15 +52,40 @@ def batches(data: Data) -> Iterator[pa.RecordBatch]:
         )
 
 
+def key_columns(keys: Any, primary_key: list[str]) -> Data:
+    """Names the columns of keys that are given as bare values or tuples."""
+    is_column = isinstance(keys, pa.Array | pa.ChunkedArray)
+    if not is_column and not any(_is_of(keys, *name) for name in COLUMN_CLASSES):
+        if not isinstance(keys, list | tuple | set | range | KeysView) or any(
+            isinstance(key, Mapping) or hasattr(key, "__arrow_c_stream__") for key in keys
+        ):
+            return keys  # type: ignore[no-any-return]
+        keys = list(keys)
+        if all(isinstance(key, tuple) and len(key) == len(primary_key) for key in keys):
+            return {name: [key[at] for key in keys] for at, name in enumerate(primary_key)}
+    if len(primary_key) != 1:
+        raise InvalidArgumentError(f"each key needs the columns {primary_key}")
+    return {primary_key[0]: keys}
+
+
 def schema_of(source: Any) -> pa.Schema:
-    if hasattr(source, "__arrow_c_schema__"):
-        return pa.schema(source)
-    if isinstance(source, Mapping) and all(isinstance(t, pa.DataType) for t in source.values()):
-        return pa.schema(source)
-    if (table := _as_table(source)) is not None:
+    if _is_of(source, "polars", "LazyFrame"):
+        source = source.collect_schema()
+    if _is_of(source, "pyspark.sql.types", "StructType"):
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        return to_arrow_schema(source)
+    is_typed = isinstance(source, Mapping) and all(
+        isinstance(kind, pa.DataType) for kind in source.values()
+    )
+    if is_typed or hasattr(source, "__arrow_c_schema__"):
+        with _blaming("schema"):
+            return pa.schema(source)
+    if (table := _as_table(source, None)) is not None:
         return table.schema
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, Iterator):
-        return pa.RecordBatchReader.from_stream(source).schema
+        with _blaming("schema"):
+            return pa.RecordBatchReader.from_stream(source).schema
     raise TypeError(
         "schema must be an Arrow schema, a data frame, or a dict of Paimon's type names; "
         f"found {type(source).__name__}"
@@ -57,31 +94,45 @@ def schema_of(source: Any) -> pa.Schema:
 
 def validate(batch: pa.RecordBatch) -> None:
     """The native module calls this, and relies on it for memory safety."""
-    with _blaming_data():
+    with _blaming("data"):
         pa.RecordBatch.validate(batch, full=True)
 
 
-def _as_table(data: Any) -> pa.Table | None:
-    with _blaming_data():
-        if isinstance(data, pa.Table):
-            return data
-        if _is_of(data, "pandas", "DataFrame"):
-            # An index without a name only numbers the rows, however they were filtered.
-            columns = [name for name in data.index.names if name not in (None, *data.columns)]
-            frame = data.reset_index(columns) if columns else data
-            return pa.Table.from_pandas(frame, preserve_index=False)
-        if isinstance(data, Mapping):
-            return pa.table({name: _column(name, values) for name, values in data.items()})
-        if isinstance(data, list | tuple) and data and all(isinstance(r, dict) for r in data):
-            # `from_pylist` would drop the columns that the first row lacks.
-            return pa.Table.from_struct_array(pa.array(data))
-    return None
+def _as_table(data: Any, schema: pa.Schema | None) -> pa.Table | None:
+    if isinstance(data, pa.Table):
+        return data
+    if _is_of(data, "pandas", "DataFrame"):
+        # An index without a name only numbers the rows, however they were filtered.
+        index_names = [name for name in data.index.names if name not in (None, *data.columns)]
+        data = data.reset_index(index_names) if index_names else data
+    elif isinstance(data, list | tuple) and data and all(isinstance(row, dict) for row in data):
+        data = columns_of(data)
+    elif not isinstance(data, Mapping):
+        return None
+    columns = [_column(name, values, type_of(name, schema)) for name, values in data.items()]
+    with _blaming("data"):
+        return pa.table(columns, list(map(str, data)))
 
 
-def _column(name: str, values: Any) -> Any:
+def _column(name: str, values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise TypeError(f"column {name!r} is one value, not a list; rows go in a list of dicts")
-    return values
+    with _blaming(f"data: column {name!r}"):
+        return _convert(values, target)
+
+
+def _convert(values: Any, target: pa.DataType | None) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if _is_of(values, "polars", "Series"):
+        return pa.chunked_array(values)
+    has_objects = getattr(getattr(values, "dtype", None), "name", "object") == "object"
+    if _is_of(values, "pandas", "Series"):
+        if has_objects and sys.modules["pandas"].api.types.infer_dtype(values) != "string":
+            return to_array(values.where(values.notna(), None).tolist(), target)
+        return pa.array(values, from_pandas=True)
+    # A generator may fill one NumPy array again while its last rows are still being written.
+    return to_array(list(values), target) if has_objects else pa.array(values.copy())
 
 
 def _is_of(data: object, module: str, class_name: str) -> bool:
@@ -90,8 +141,8 @@ def _is_of(data: object, module: str, class_name: str) -> bool:
 
 
 @contextmanager
-def _blaming_data() -> Iterator[None]:
+def _blaming(place: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, OverflowError, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-        raise InvalidInputError(f"data: {'; '.join(map(str, error.args))}") from error
+    except (ValueError, TypeError, OverflowError, pa.ArrowNotImplementedError) as error:
+        raise InvalidInputError(f"{place}: {'; '.join(map(str, error.args))}") from error

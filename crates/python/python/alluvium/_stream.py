@@ -4,6 +4,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from . import _native
+from .errors import InvalidArgumentError
 
 
 class Stream:
@@ -13,8 +14,8 @@ class Stream:
     interface, such as DuckDB or polars.
     """
 
-    def __init__(self, start: Callable[[], _native.Batches]) -> None:
-        self._start = start
+    def __init__(self, start: Callable[[], _native.Batches], has_consumer: bool = False) -> None:
+        self._start, self._has_consumer = start, has_consumer
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -31,3 +32,11 @@ class Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._start().to_reader().__arrow_c_stream__(requested_schema)
+
+    def _as_input(self) -> Iterator[pa.RecordBatch]:
+        if self._has_consumer:
+            raise InvalidArgumentError(
+                "a consumer's place moves before a write commits, so a failure would lose rows; "
+                "write each batch in a call of its own, or read a changelog and commit with a job"
+            )
+        return iter(self)

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -14,12 +14,13 @@ from ._arguments import (
     Pairs,
     Partition,
     ScanRequest,
+    interval,
     number,
     partition_list,
     scope,
 )
 from ._handles import CatalogAddress, PerProcess, TableAddress
-from ._inputs import Data, batches
+from ._inputs import Data, batches, key_columns
 from ._results import CompactionResult, JobCommit, WriteResult
 from ._stream import Stream
 from ._writer import CommitMessage, Writer
@@ -85,7 +86,7 @@ class Table:
         overwrite: Overwrite = False,
         kind_column: str | None = None,
         commit_rows: int | None = None,
-        commit_interval: timedelta | None = None,
+        commit_interval: timedelta | float | None = None,
     ) -> WriteResult:
         """Insert rows, or merge them with those of the same keys. By default it is one commit.
 
@@ -100,27 +101,25 @@ class Table:
                 replaces the partitions that it selects.
             kind_column: A further column of the data, with `+I`, `-U`, `+U` or `-D` for each row.
             commit_rows: Commit after so many rows, too.
-            commit_interval: Commit this often, too.
+            commit_interval: Commit this often, too. A number is seconds.
         """
-        if commit_interval is not None and commit_interval <= timedelta(0):
-            raise InvalidArgumentError("commit_interval must be above zero")
-        policy = number("commit_rows", commit_rows), commit_interval
+        policy = number("commit_rows", commit_rows), interval("commit_interval", commit_interval)
         job = _native.WriteJob(self._native.get(), scope(overwrite), kind_column, *policy)
         try:
-            for batch in batches(data):
+            for batch in batches(data, self.schema):
                 if not job.write(batch):
                     break
             job.finish()
         except BaseException as error:
-            job.cancel()
-            if row_count := job.progress()[0]:
+            if row_count := job.cancel():
                 error.add_note(f"The first {row_count} rows are committed to {self.name}")
             raise
         return WriteResult(*job.progress())
 
     def writer(self, *, overwrite: Overwrite = False, kind_column: str | None = None) -> Writer:
         """Start a write in two phases, with the arguments of `write`. `commit` ends it."""
-        return Writer(_native.Writer(self._native.get(), scope(overwrite), kind_column))
+        native = _native.Writer(self._native.get(), scope(overwrite), kind_column)
+        return Writer(native, self.schema)
 
     def commit(
         self,
@@ -132,8 +131,8 @@ class Table:
     ) -> int | None:
         """Publish what writers prepared, all or nothing. A later message wins a key.
 
-        Without a job, commit a message only once. With one, repeating the call is safe: it does
-        nothing if the job has got as far as `identifier`.
+        With a job, the call does nothing if that has got as far as `identifier`. Without one, a
+        message that has been committed before is an `AlreadyExistsError`.
 
         Args:
             job: The name under which the table remembers commits.
@@ -152,7 +151,8 @@ class Table:
         committer = _native.Committer(self._native.get(), job)
         if identifier is not None and (last := committer.recover()) and identifier <= last[0]:
             return None
-        return committer.commit(list(map(bytes, listed)), identifier, position) if listed else None
+        encoded = list(map(bytes, listed or [self.writer().prepare()]))
+        return committer.commit(encoded, identifier, position, may_be_repeated=True)
 
     def last_commit(self, job: str) -> JobCommit | None:
         """Where a job has got to, even if its snapshots have expired."""
@@ -216,8 +216,8 @@ class Table:
         """The rows of these primary keys, in their order. A missing key has none.
 
         Args:
-            keys: The key's columns as any data that `write` takes, or a list of values if the key
-                is one column. Many at once are much faster than each alone.
+            keys: The key's columns as any data that `write` takes, or a list of tuples; or if the
+                key is one column, its values. Many at once are much faster than each alone.
         """
         request, cached = ScanRequest.of(columns, None, snapshot, tag), self._key_reader
         # A tag may have been moved, or a snapshot rolled back.
@@ -225,7 +225,8 @@ class Table:
             cached = request, PerProcess(partial(_open_key_reader, self._native, request))
             self._key_reader = cached
         reader = cached[1].get()
-        found = [rows for batch in batches(self._key_columns(keys)) for rows in reader.get(batch)]
+        wanted = batches(key_columns(keys, self.primary_key), self.schema)
+        found = [rows for batch in wanted for rows in reader.get(batch)]
         return pa.Table.from_batches(found, reader.schema())
 
     def changelog(
@@ -252,10 +253,12 @@ class Table:
         Args:
             start: Begin with the changes of this snapshot instead.
             consumer: Keep the stream's place in the table under this name, and go on from there.
+                A snapshot counts as read once the batch after its last is asked for.
             follow: Wait for more at the end.
         """
         first = number("start", start)
-        return Stream(partial(_read_tail, self._native, first, consumer, follow, kind_column))
+        read = partial(_read_tail, self._native, first, consumer, follow, kind_column)
+        return Stream(read, consumer is not None or "consumer-id" in self._all_options())
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.scan().__arrow_c_stream__(requested_schema)
@@ -263,16 +266,11 @@ class Table:
     def __repr__(self) -> str:
         return f"<alluvium.Table {self.name!r} at {self.location!r}>"
 
-    def _key_columns(self, keys: Data) -> Data:
-        def is_value(item: Any) -> bool:
-            return not isinstance(item, Mapping) and not hasattr(item, "__arrow_c_stream__")
+    def _all_options(self) -> dict[str, str]:
+        return self.options | dict(self._address.options)
 
-        is_list = isinstance(keys, list | tuple | set | range) and all(map(is_value, keys))
-        if not (is_list and isinstance(keys, Iterable)) or not keys:
-            return keys
-        if len(self.primary_key) != 1:
-            raise InvalidArgumentError(f"keys must name their columns {self.primary_key}")
-        return {self.primary_key[0]: list(keys)}
+    def _as_input(self) -> Stream:
+        return self.scan()
 
 
 def _read(table: PerProcess[_native.Table], request: ScanRequest) -> _native.Batches:

@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+import pyarrow as pa
+
 from . import _native
 from ._inputs import Data, batches
 
@@ -32,13 +34,13 @@ CommitMessage.__module__ = "alluvium"
 class Writer:
     """The first phase of a write; `Table.writer` opens one. Any failure closes it."""
 
-    def __init__(self, native: _native.Writer) -> None:
-        self._native = native
+    def __init__(self, native: _native.Writer, schema: pa.Schema) -> None:
+        self._native, self._schema = native, schema
 
     def write(self, data: Data) -> None:
         """Write rows, which `Table.write` describes."""
         try:
-            for batch in batches(data):
+            for batch in batches(data, self._schema):
                 self._native.write(batch)
         except BaseException:
             # Nobody could tell which of the rows it has.

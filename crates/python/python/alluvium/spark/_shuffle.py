@@ -5,7 +5,7 @@ of them. Each piece of a parcel carries the number of its source partition and i
 Sorting by those restores the order, in whichever order the blocks were fetched.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
 import pyarrow as pa
@@ -23,20 +23,19 @@ PIECES = "label INT, source INT, place BIGINT, piece BINARY"
 
 def shuffle(
     frame: DataFrame,
-    names: list[str],
+    as_stored: Callable[[pa.RecordBatch], pa.RecordBatch],
     address: TableAddress,
     kind_column: str | None,
     task_count: int,
 ) -> DataFrame:
-    """Gives partitions for `unpack`. `names` are those of the frame's columns."""
+    """Gives partitions for `unpack`."""
     labels = labels_of_partitions(task_count)
     gathered_size_bytes = min(task_count * PARCEL_SIZE_BYTES, MAX_GATHERED_SIZE_BYTES)
 
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         router = _native.Shuffle(open_in_task(address), task_count)
         source, place = current_task().partitionId(), 0
-        for rows in _gathered(batches, gathered_size_bytes):
-            rows = rows.rename_columns(names)
+        for rows in map(as_stored, _gathered(batches, gathered_size_bytes)):
             for task, indices in router.split(rows.drop_columns(kind_column or [])):
                 pieces = cut(rows.take(indices))
                 yield pa.record_batch(

@@ -6,6 +6,7 @@ for each partition, so the files of a failed, retried or speculative attempt are
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -16,6 +17,7 @@ from .._results import WriteResult
 from .._table import Table
 from ._shuffle import shuffle, unpack
 from ._tasks import open_in_task
+from ._types import from_spark
 
 RESULTS = "message BINARY, row_count BIGINT"
 
@@ -31,7 +33,7 @@ class Prepared:
         identifier: int | None = None,
         position: str | None = None,
     ) -> WriteResult:
-        snapshot_id = committer.commit(self.messages, identifier, position)
+        snapshot_id = committer.commit(self.messages, identifier, position, may_be_repeated=False)
         return WriteResult(self.row_count, int(snapshot_id is not None), snapshot_id)
 
 
@@ -75,12 +77,14 @@ def prepare(
         probe.write(pa.record_batch([pa.nulls(0)] * len(names), names))
         empty = bytes(probe.prepare())
 
+    as_stored = partial(from_spark, names=names, schema=table.schema)
+
     def write_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         writer, row_count = None, 0
         try:
             for rows in unpack(batches) if is_shuffled else batches:
                 writer = writer or _native.Writer(open_in_task(address), replaced, kind_column)
-                writer.write(rows.rename_columns(names))
+                writer.write(rows if is_shuffled else as_stored(rows))
                 row_count += rows.num_rows
             if writer:
                 yield pa.record_batch({"message": [writer.prepare()], "row_count": [row_count]})
@@ -92,7 +96,7 @@ def prepare(
     frame = frame.toDF(*(f"c{index}" for index in range(len(names))))
     if is_shuffled:
         task_count = _task_count(frame.sparkSession, table, asked_count)
-        frame = shuffle(frame, names, address, kind_column, task_count)
+        frame = shuffle(frame, as_stored, address, kind_column, task_count)
     elif asked_count:
         frame = frame.repartition(asked_count)
     results = frame.mapInArrow(write_partition, RESULTS).collect()
