@@ -4,7 +4,10 @@ use std::num::NonZeroUsize;
 
 use alluvium::arrow::array::RecordBatch;
 use alluvium::arrow::compute::{concat_batches, take_record_batch};
-use alluvium::{Cancellation, ErrorKind, OverwriteScope, PreparedCommit, Table, TableWriter};
+use alluvium::{
+    Alteration, Cancellation, ErrorKind, OverwriteScope, PreparedCommit, Table, TableWriter,
+    TypeKind,
+};
 
 use crate::support::*;
 
@@ -86,4 +89,27 @@ fn nothing_of_a_dropped_table_reaches_its_successor() {
     }
     assert_eq!(numbers(&new, "k"), [2]);
     assert_no_file_is_lost_or_orphaned(&new);
+}
+
+#[test]
+fn a_prepared_commit_must_suit_its_committers_schema() {
+    let warehouse = Warehouse::new();
+    let alter = |change: Alteration| warehouse.catalog.alter_table("t", &change).unwrap();
+    let prepare = |table: &Table, key| {
+        let mut writer = table.writer().unwrap();
+        writer.write(&batch([(key, "seven")])).unwrap();
+        writer.prepare_finish(1).unwrap()
+    };
+    let try_commit = |table: &Table, prepared| {
+        table.committer(None).unwrap().commit([prepared]).map(drop).map_err(|error| error.kind())
+    };
+    let first = warehouse.table("t", &[]);
+    let (early, late) = (prepare(&first, 1), prepare(&first, 2));
+    let wider = alter(Alteration::default().add_column("w", TypeKind::Int.nullable()));
+    assert_eq!(try_commit(&first, prepare(&wider, 3)), Err(ErrorKind::Conflict));
+    let narrower = alter(Alteration::default().retype_column("v", TypeKind::Int));
+    assert_eq!(try_commit(&narrower, late), Err(ErrorKind::Conflict));
+    let restored = alter(Alteration::default().retype_column("v", TypeKind::STRING));
+    assert_eq!(try_commit(&restored, early), Ok(()));
+    assert_eq!(numbers(&restored, "k"), [1]);
 }

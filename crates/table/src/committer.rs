@@ -4,7 +4,7 @@ use std::sync::Arc;
 use alluvium_commit::upkeep::Upkeep;
 use alluvium_commit::{Committable, Committer, JobCommit, Overwrite};
 use alluvium_core::options::TableKind;
-use alluvium_core::{Cancellation, CommitOutcome, Error, Result};
+use alluvium_core::{Cancellation, CommitOutcome, Error, Precondition, Result};
 use alluvium_format::TableStore;
 use alluvium_write::{AppendCoordinator, CompactionScope};
 use parking_lot::Mutex;
@@ -87,6 +87,7 @@ impl TableCommitter {
         let prepared =
             prepared.into_iter().map(|part| if self.is_named { part.unguarded() } else { part });
         let (committable, is_last) = PreparedCommit::join(&self.store, prepared)?;
+        self.check_schemas(&committable.preconditions)?;
         let written: HashSet<_> =
             committable.messages.iter().map(|message| message.bucket.clone()).collect();
         let State { committer, coordinator, upkeep, has_committed } = &mut *self.state.lock();
@@ -155,6 +156,25 @@ impl TableCommitter {
     /// files of one that was saved are left for cleaning, as a copy may have been committed.
     pub fn abort(&self, prepared: PreparedCommit) -> Result<()> {
         self.state.lock().committer.abort(PreparedCommit::join(&self.store, [prepared])?.0);
+        Ok(())
+    }
+
+    /// A writer in another process may have opened the table before or after an alteration.
+    fn check_schemas(&self, preconditions: &[Precondition]) -> Result<()> {
+        let own = self.store.schema();
+        let ids = preconditions.iter().filter_map(|precondition| match precondition {
+            &Precondition::SameTable { schema_id, .. } if schema_id != own.id => Some(schema_id),
+            _ => None,
+        });
+        for id in ids.collect::<HashSet<_>>() {
+            if id > own.id {
+                // Renumbering its files would drop the columns that this committer does not know.
+                return Err(Error::conflict(format!(
+                    "the commit was prepared under the newer schema {id}; open the table again"
+                )));
+            }
+            self.store.at_schema(id)?.check_still_writable(own.clone())?;
+        }
         Ok(())
     }
 }
