@@ -83,7 +83,7 @@ impl BinaryRow {
     }
 
     /// Java's `hashCode` of this row.
-    pub fn java_hash(&self) -> i32 {
+    pub(crate) fn java_hash(&self) -> i32 {
         let mut hash = Murmur::new();
         hash.add_padded(self.row_bytes());
         hash.finish(self.row_bytes().len())

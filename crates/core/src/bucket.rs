@@ -35,7 +35,7 @@ pub enum BucketFunction {
 
 impl BucketFunction {
     /// Whether a bucket key of these types can be used.
-    pub fn accepts(self, types: &[TypeKind]) -> bool {
+    pub(crate) fn accepts(self, types: &[TypeKind]) -> bool {
         match self {
             Self::Default => true,
             Self::Mod => matches!(types, [TypeKind::Int | TypeKind::BigInt]),

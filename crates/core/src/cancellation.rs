@@ -13,6 +13,7 @@ pub struct Cancellation {
 impl Cancellation {
     /// A cancellation that follows this one, and can also be requested alone.
     #[must_use]
+    #[doc(hidden)]
     pub fn child(&self) -> Self {
         Self { is_requested: Arc::default(), parent: Some(Arc::new(self.clone())) }
     }

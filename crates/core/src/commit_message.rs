@@ -8,7 +8,9 @@ use crate::{BucketId, DataFileMeta, VectorFileMeta};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CommitMessage {
+    /// Where all its files are.
     pub bucket: BucketId,
+    /// The table's `bucket` when they were written; -1 unless it is fixed.
     pub total_buckets: i32,
     /// Level-0 files, for the APPEND snapshot.
     pub new_files: Vec<Arc<DataFileMeta>>,
@@ -50,6 +52,7 @@ impl CommitMessage {
         self.new_files.is_empty() && self.new_changelog.is_empty() && !self.has_compaction()
     }
 
+    /// Whether it needs a COMPACT snapshot.
     pub fn has_compaction(&self) -> bool {
         !self.compact_before.is_empty() || !self.compact_after.is_empty()
     }
@@ -75,47 +78,5 @@ impl CommitMessage {
         let was_moved = |name: &str| self.compact_before.iter().any(|file| file.file_name == name);
         let rewritten = self.compact_after.iter().filter(move |file| !was_moved(&file.file_name));
         rewritten.chain(&self.compact_changelog)
-    }
-}
-
-/// What a commit published. Writers learn from it which of their files are safe in the table.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CommitOutcome {
-    /// The checkpoint that was committed.
-    pub identifier: i64,
-    /// The snapshot with the new rows, if there were any.
-    pub append_snapshot_id: Option<i64>,
-    /// The snapshot with the finished compactions, if there were any.
-    pub compact_snapshot_id: Option<i64>,
-    stale_buckets: Arc<[BucketId]>,
-}
-
-impl CommitOutcome {
-    /// The outcome of a commit that has published nothing.
-    pub fn new(identifier: i64) -> Self {
-        Self {
-            identifier,
-            append_snapshot_id: None,
-            compact_snapshot_id: None,
-            stale_buckets: Arc::default(),
-        }
-    }
-
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_stale_buckets(self, buckets: Vec<BucketId>) -> Self {
-        Self { stale_buckets: buckets.into(), ..self }
-    }
-
-    /// The buckets whose compaction was lost or whose rows were renumbered, by another job's commit.
-    #[doc(hidden)]
-    pub fn stale_buckets(&self) -> &[BucketId] {
-        &self.stale_buckets
-    }
-
-    /// The newest snapshot that the commit published.
-    pub fn snapshot_id(&self) -> Option<i64> {
-        self.compact_snapshot_id.or(self.append_snapshot_id)
     }
 }

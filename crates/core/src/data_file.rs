@@ -1,15 +1,18 @@
-//! What a manifest records about data files and index files.
+//! What a manifest records about data files.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BinaryRow, BucketId, ColumnFacts, Field, TableSchema, TypeKind};
+use crate::{BinaryRow, ColumnFacts, Field, TableSchema, TypeKind};
 
 /// Bounds and null counts of some columns. A null bound or count means unknown.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SimpleStats {
+    /// One field for each column.
     pub min_values: BinaryRow,
+    /// One field for each column. A string that is cut short is rounded up.
     pub max_values: BinaryRow,
+    /// One for each column.
     pub null_counts: Vec<Option<i64>>,
 }
 
@@ -29,7 +32,9 @@ impl SimpleStats {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FileSource {
+    /// A flush.
     Append,
+    /// A compaction's merge.
     Compact,
 }
 
@@ -37,73 +42,46 @@ pub enum FileSource {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DataFileMeta {
+    /// Within its bucket's directory. The extension tells its format.
     pub file_name: String,
     /// Exact: readers find the footer by it.
     pub file_size_bytes: u64,
+    /// Retractions and rows in deletion vectors count too.
     pub row_count: u64,
+    /// The first record's key, without partition columns; empty in a table without a key.
     pub min_key: BinaryRow,
+    /// The last record's.
     pub max_key: BinaryRow,
+    /// Of each key column on its own.
     pub key_stats: SimpleStats,
+    /// Of the columns in `value_stats_columns`.
     pub value_stats: SimpleStats,
+    /// Of its oldest record.
     pub min_sequence_number: i64,
+    /// Of its newest record.
     pub max_sequence_number: i64,
     /// The schema that the file was written with, which names its columns.
     pub schema_id: i64,
+    /// Files of level 0 may overlap; those of a higher one form a sorted run.
     pub level: u32,
+    /// Files that live and die with it, such as its index.
     pub extra_files: Vec<String>,
     /// The writer's wall clock, stored as if it were UTC.
     pub creation_time_millis: Option<i64>,
     /// How many rows retract their key; unknown in old files.
     pub delete_row_count: Option<u64>,
+    /// A file index that is small enough for the manifest.
     pub embedded_index: Option<Vec<u8>>,
+    /// Unknown in old files.
     pub file_source: Option<FileSource>,
     /// The columns of `value_stats`; `None` means all.
     pub value_stats_columns: Option<Vec<String>>,
+    /// Of Java's external paths; only passed on.
     pub external_path: Option<String>,
+    /// Of Java's row tracking; only passed on.
     pub first_row_id: Option<i64>,
+    /// Of Java's data evolution; only passed on.
     pub write_columns: Option<Vec<String>>,
-}
-
-/// The hashes of one dynamic bucket's keys.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct IndexFileMeta {
-    pub bucket: BucketId,
-    pub file_name: String,
-    pub file_size_bytes: u64,
-    pub hash_count: u64,
-}
-
-/// A file of deletion vectors. A bucket of a table with a key has at most one.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct VectorFileMeta {
-    pub bucket: BucketId,
-    pub file_name: String,
-    pub file_size_bytes: u64,
-    pub vectors: Vec<VectorRange>,
-}
-
-impl VectorFileMeta {
-    /// Within the table's directory.
-    pub fn path(&self) -> String {
-        format!("index/{}", self.file_name)
-    }
-
-    pub fn covers(&self, file: &DataFileMeta) -> bool {
-        self.vectors.iter().any(|vector| vector.data_file_name == file.file_name)
-    }
-}
-
-/// Where the deleted positions of one data file are, within a [`VectorFileMeta`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct VectorRange {
-    pub data_file_name: String,
-    pub offset: u32,
-    pub length: u32,
-    /// Unknown in old files.
-    pub deleted_row_count: Option<u64>,
 }
 
 /// What a DELETE entry must match, within its bucket, to cancel an ADD.

@@ -19,19 +19,25 @@ use crate::{Error, Result, TypeKind};
 /// Values of one type are ordered as Paimon orders keys.
 #[derive(Debug, Clone)]
 pub enum Datum {
+    /// Of any type. It sorts first.
     Null,
+    /// False sorts first.
     Boolean(bool),
     /// Any integer, a DATE in epoch days, or a TIME in milliseconds.
     Integer(i64),
+    /// -0.0 is below 0.0, and NaN above all.
     Float(f32),
+    /// Ordered as a float is.
     Double(f64),
     /// A string, in UTF-8, or a binary.
     Bytes(Vec<u8>),
     /// The unscaled value.
     Decimal(i128),
-    /// Floored epoch milliseconds, and the nanoseconds within that millisecond.
+    /// With or without a zone.
     Timestamp {
+        /// Since the epoch, floored.
         millis: i64,
+        /// Within that millisecond.
         nanos: u32,
     },
 }
@@ -126,6 +132,7 @@ impl Datum {
         Ok(cast(&array, &arrow_type)?)
     }
 
+    /// Of either width.
     pub fn is_nan(&self) -> bool {
         matches!(self, Self::Float(value) if value.is_nan())
             || matches!(self, Self::Double(value) if value.is_nan())

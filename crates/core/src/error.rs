@@ -45,6 +45,7 @@ pub struct Error {
 macro_rules! constructors {
     ($($name:ident => $kind:ident),* $(,)?) => {$(
         #[doc = concat!("An error of kind [`ErrorKind::", stringify!($kind), "`].")]
+        #[doc(hidden)]
         pub fn $name(message: impl Display) -> Self {
             Self::new(ErrorKind::$kind, message)
         }
@@ -93,6 +94,7 @@ impl Error {
 
     /// Blames one row of a batch.
     #[must_use]
+    #[doc(hidden)]
     pub fn at_row(mut self, row_index: usize) -> Self {
         self.row_index = Some(row_index);
         self
@@ -100,6 +102,7 @@ impl Error {
 
     /// Translates the blamed row into the numbering of an enclosing batch.
     #[must_use]
+    #[doc(hidden)]
     pub fn map_row(mut self, outer_index: impl FnOnce(usize) -> usize) -> Self {
         self.row_index = self.row_index.map(outer_index);
         self
@@ -107,6 +110,7 @@ impl Error {
 
     /// Puts the place of the failure in front of the message.
     #[must_use]
+    #[doc(hidden)]
     pub fn context(mut self, place: impl Display) -> Self {
         self.message = format!("{place}: {}", self.message);
         self
@@ -114,6 +118,7 @@ impl Error {
 
     /// Changes the remedy: bad bytes are bad input in a user's file but damage in a table's.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.kind = kind;
         self

@@ -59,6 +59,7 @@ pub(crate) fn of_row(column: &ArrayRef, row: usize, kind: &TypeKind) -> Result<S
     })
 }
 
+/// From a [`Datum::Timestamp`]'s parts.
 pub fn date_time(millis: i64, nanos: u32) -> Result<NaiveDateTime> {
     DateTime::from_timestamp_millis(millis)
         .and_then(|time| time.checked_add_signed(chrono::Duration::nanoseconds(nanos.into())))

@@ -1,15 +1,20 @@
 //! Paimon's vocabulary, free of I/O: types, schemas, options, row bytes, buckets and file
 //! metadata. Every other Alluvium crate builds on it.
+//!
+//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
+//! release.
 
 mod binary_row;
 mod bucket;
 mod cancellation;
 pub mod cast;
 mod commit_message;
+mod commit_outcome;
 mod data_file;
 mod datum;
 mod error;
 mod filter;
+mod index_file;
 pub mod java_text;
 pub mod options;
 mod partition_filter;
@@ -28,13 +33,13 @@ pub mod wall_clock;
 pub use binary_row::BinaryRow;
 pub use bucket::{BucketFunction, BucketId, writer_channel};
 pub use cancellation::Cancellation;
-pub use commit_message::{CommitMessage, CommitOutcome};
-pub use data_file::{
-    DataFileMeta, FileIdentity, FileSource, IndexFileMeta, SimpleStats, VectorFileMeta, VectorRange,
-};
+pub use commit_message::CommitMessage;
+pub use commit_outcome::CommitOutcome;
+pub use data_file::{DataFileMeta, FileIdentity, FileSource, SimpleStats};
 pub use datum::{Datum, with_one_nan};
 pub use error::{Error, ErrorKind, Result, catch_panic, excerpt};
 pub use filter::{ColumnFacts, ColumnTest, Comparison, Filter, Literal, Predicate};
+pub use index_file::{IndexFileMeta, VectorFileMeta, VectorRange};
 pub use partition_filter::PartitionFilter;
 pub use partition_name::PartitionNamer;
 pub use precondition::{Precondition, SnapshotIdentity};

@@ -50,10 +50,12 @@ impl PartitionFilter {
         Ok(Self { values: values.iter().map(parse).collect::<Result<_>>()?, types })
     }
 
+    /// Whether no value is given.
     pub fn selects_all(&self) -> bool {
         self.values.is_empty()
     }
 
+    /// Fails if the row is not one of this table's partitions.
     pub fn selects(&self, partition: &BinaryRow) -> Result<bool> {
         let actual = partition.decode(&self.types)?;
         Ok(self.values.iter().all(|(position, value)| actual[*position] == *value))

@@ -19,7 +19,9 @@ pub struct Revision {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Removal {
+    /// Where the files are.
     pub bucket: BucketId,
+    /// As their manifest entries have it.
     pub total_buckets: i32,
     /// They leave the table.
     pub removed_files: Vec<Arc<DataFileMeta>>,

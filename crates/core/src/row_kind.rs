@@ -38,6 +38,7 @@ impl RowKind {
     }
 
     /// Whether a stored `_VALUE_KIND` takes its key away.
+    #[doc(hidden)]
     pub fn is_retract_code(code: i8) -> bool {
         code == Self::UpdateBefore as i8 || code == Self::Delete as i8
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use alluvium_commit::upkeep::Upkeep;
 use alluvium_commit::{Committable, Committer, JobCommit, Overwrite};
 use alluvium_core::options::TableKind;
-use alluvium_core::{Cancellation, CommitOutcome, Error, Precondition, Result};
+use alluvium_core::{BucketId, Cancellation, CommitOutcome, Error, Precondition, Result};
 use alluvium_format::TableStore;
 use alluvium_write::{AppendCoordinator, CompactionScope};
 use parking_lot::Mutex;
@@ -105,22 +105,10 @@ impl TableCommitter {
                 );
             }
         }
-        let (options, is_first) = (self.store.options(), !std::mem::replace(has_committed, true));
-        if (is_first || is_last) && options.owes_compaction(0) && !options.compaction.write_only {
+        let is_first = !std::mem::replace(has_committed, true);
+        if is_first || is_last {
             let has_writer = |bucket: &_| !is_last && written.contains(bucket);
-            owed_compaction::settle(
-                &self.store,
-                committer,
-                has_writer,
-                &self.cancellation,
-                &mut outcome,
-            )
-            .map_err(|error| {
-                let error = error.context(
-                    "the rows are committed, but a compaction that readers wait for is not",
-                );
-                outcome.snapshot_id().into_iter().fold(error, Error::after_committing)
-            })?;
+            self.settle_owed(committer, has_writer, &mut outcome)?;
         }
         if let Some(upkeep) = upkeep {
             if self.store.options().bucket.kind == TableKind::DynamicBucket {
@@ -157,6 +145,31 @@ impl TableCommitter {
     pub fn abort(&self, prepared: PreparedCommit) -> Result<()> {
         self.state.lock().committer.abort(PreparedCommit::join(&self.store, [prepared])?.0);
         Ok(())
+    }
+
+    /// Makes the compactions that readers wait for, in the buckets where no writer will.
+    fn settle_owed(
+        &self,
+        committer: &mut Committer,
+        has_writer: impl Fn(&BucketId) -> bool,
+        outcome: &mut CommitOutcome,
+    ) -> Result<()> {
+        let options = self.store.options();
+        if !options.owes_compaction(0) || options.compaction.write_only {
+            return Ok(());
+        }
+        let settled = owed_compaction::settle(
+            &self.store,
+            committer,
+            has_writer,
+            &self.cancellation,
+            outcome,
+        );
+        settled.map_err(|error| {
+            let error = error
+                .context("the rows are committed, but a compaction that readers wait for is not");
+            outcome.snapshot_id().into_iter().fold(error, Error::after_committing)
+        })
     }
 
     /// A writer in another process may have opened the table before or after an alteration.

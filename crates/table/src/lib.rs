@@ -26,8 +26,10 @@
 //! Calls block. They are safe anywhere in a tokio program, because Alluvium does its I/O on
 //! threads of its own; put long ones in `spawn_blocking`. The `examples` directory has complete
 //! programs.
-
-#![warn(missing_docs)]
+//!
+//! A program that uses what is documented here keeps working in every later release. Hidden items
+//! connect Alluvium's own crates, and may change. Alluvium is an independent implementation of
+//! Paimon's format.
 
 mod alter;
 mod catalog;
@@ -44,6 +46,7 @@ mod rescale;
 mod scan;
 mod shuffle;
 mod table;
+mod tags;
 mod upkeep;
 mod verification;
 mod writer;
@@ -56,7 +59,9 @@ pub use alluvium_core::{
     ErrorKind, Field, Filter, Literal, Result, RowKind, TableDefinition, TableSchema, TypeKind,
     Version,
 };
-pub use alluvium_format::{CommitKind, Context, ContextBuilder, is_storage_option};
+#[doc(hidden)]
+pub use alluvium_format::is_storage_option;
+pub use alluvium_format::{CommitKind, Context, ContextBuilder};
 pub use alluvium_read::{
     BucketSummary, ChangeBatch, Finding, FindingKind, Found, LevelSummary, Pruned, Pruning,
     SnapshotSummary, Stopper, SystemTable,
@@ -66,6 +71,7 @@ pub use catalog::Catalog;
 pub use changelog::{Changelog, Tail};
 pub use committer::TableCommitter;
 pub use compaction::{Compaction, CompactionReport};
+pub use indexmap;
 pub use location::TableLocation;
 pub use lookup::{KeyReader, Lookup};
 pub use object_store;
@@ -74,6 +80,7 @@ pub use prepared_commit::PreparedCommit;
 pub use scan::{Batches, Scan, ScanSplit};
 pub use shuffle::Shuffle;
 pub use table::Table;
-pub use upkeep::{Expiry, TagSummary};
+pub use tags::TagSummary;
+pub use upkeep::Expiry;
 pub use verification::Verification;
 pub use writer::TableWriter;

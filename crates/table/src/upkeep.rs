@@ -1,11 +1,10 @@
-//! Expiry, cleaning, tags and rollback on request.
+//! Expiry, cleaning and rollback on request.
 
 use std::time::Duration;
 
 use alluvium_commit::upkeep::{self, DeletionMode, Deletions, RollbackTarget, Upkeep};
 use alluvium_core::options::{Access, Retention};
-use alluvium_core::{Error, ErrorKind, Result};
-use serde::Serialize;
+use alluvium_core::{Error, Result};
 
 use crate::Table;
 use crate::narrowing::TypeCheck;
@@ -30,32 +29,6 @@ impl Expiry {
     /// Expires only snapshots that stopped being the latest at least this long ago.
     pub fn older_than(self, age: Duration) -> Self {
         Self { age: Some(age), ..self }
-    }
-}
-
-/// A name for a snapshot, which keeps its rows readable after it expires.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct TagSummary {
-    /// The tag's name.
-    pub name: String,
-    /// The snapshot that it copies.
-    pub snapshot_id: i64,
-    /// When that was committed, in epoch milliseconds.
-    pub time_millis: i64,
-    /// When the tag is to be deleted, in local time.
-    pub expiry_time: Option<String>,
-}
-
-impl TagSummary {
-    fn of(tag: alluvium_format::Tag) -> Self {
-        let expiry_time = tag.expiry_time().map(|time| time.format("%F %T").to_string());
-        Self {
-            name: tag.name,
-            snapshot_id: tag.snapshot.id,
-            time_millis: tag.snapshot.time_millis,
-            expiry_time,
-        }
     }
 }
 
@@ -98,46 +71,6 @@ impl Table {
             .timestamp_millis()
             .saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
         upkeep::clean(self.store(), cutoff_millis, mode)
-    }
-
-    /// Tags a snapshot, by default the latest, until it is deleted or `retention` has passed.
-    pub fn create_tag(
-        &self,
-        name: &str,
-        snapshot_id: Option<i64>,
-        retention: Option<Duration>,
-    ) -> Result<TagSummary> {
-        let snapshots = self.store().snapshots();
-        let snapshot = match snapshot_id {
-            Some(id) => snapshots.get(id)?,
-            None => snapshots.latest()?.ok_or_else(|| {
-                Error::not_found(format!("table {} has no snapshot to tag", self.name()))
-            })?,
-        };
-        let retention = retention.or(self.store().options().upkeep.tag_retention);
-        upkeep::create_tag(self.store(), name, &snapshot, retention).map(TagSummary::of)
-    }
-
-    /// The tags, by snapshot.
-    pub fn tags(&self) -> Result<Vec<TagSummary>> {
-        Ok(self.store().tags().all()?.into_iter().map(TagSummary::of).collect())
-    }
-
-    /// Deletes a tag, and the files that only it has kept.
-    pub fn delete_tag(&self, name: &str, mode: DeletionMode) -> Result<Deletions> {
-        self.check_support(Access::Upkeep)?;
-        let mut deleted = Deletions::default();
-        match self.store().tags().get(name) {
-            Err(error) if error.kind() == ErrorKind::Corrupt => {
-                tracing::warn!("only `clean` can find the tag's files: {error}");
-                deleted.tags.push(name.to_owned());
-                if mode == DeletionMode::Delete {
-                    self.store().tags().delete(name)?;
-                }
-            }
-            tag => upkeep::delete_tag(self.store(), &tag?, mode, &mut deleted)?,
-        }
-        Ok(deleted)
     }
 
     /// Deletes the snapshots and tags after the target, and rewinds the jobs that committed them.

@@ -158,11 +158,13 @@ impl TableWriter {
     }
 
     /// How many buckets hold a writer's state in memory.
+    #[doc(hidden)]
     pub fn open_bucket_count(&self) -> usize {
         self.sink.open_bucket_count()
     }
 
     /// How many partitions have their dynamic-bucket index in memory.
+    #[doc(hidden)]
     pub fn indexed_partition_count(&self) -> usize {
         self.assigner.as_ref().map_or(0, Assigner::loaded_partition_count)
     }

@@ -11,6 +11,7 @@ pub struct ColumnFacts {
 }
 
 impl ColumnFacts {
+    /// Rules nothing out.
     pub const UNKNOWN: Self =
         Self { may_have_nulls: true, may_have_values: true, bounds: None, may_have_nan: true };
 
@@ -42,6 +43,7 @@ impl ColumnFacts {
         }
     }
 
+    /// False if all rows are known to be null.
     pub fn may_have_values(&self) -> bool {
         self.may_have_values
     }

@@ -48,6 +48,7 @@ enum Condition {
 
 /// How a column's value must relate to a [`Literal`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Comparison {
     /// `=`
     Equal,

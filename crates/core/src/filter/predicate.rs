@@ -16,13 +16,18 @@ const MAX_COMPARED_VALUE_COUNT: usize = 16;
 /// a null can count as false, and one that may be true as true.
 #[derive(Debug, Clone)]
 pub enum Predicate {
+    /// AND. With no parts, every row passes.
     All(Vec<Predicate>),
+    /// OR. With no parts, none does.
     Any(Vec<Predicate>),
+    /// A leaf, shared among the predicate's weaker forms.
     Column(Arc<ColumnTest>),
 }
 
+/// A condition on one column, whose constants have that column's type.
 #[derive(Debug)]
 pub struct ColumnTest {
+    /// Its id finds the column in files of any schema.
     pub field: Field,
     test: Test,
 }
@@ -153,6 +158,7 @@ impl Predicate {
         }
     }
 
+    /// Whether it is known to pass every row, and so need not be evaluated.
     pub fn passes_all(&self) -> bool {
         matches!(self, Self::All(parts) if parts.iter().all(Self::passes_all))
     }

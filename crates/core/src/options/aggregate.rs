@@ -4,41 +4,75 @@ use super::MAX_INT;
 use super::reader::OptionReader;
 use crate::{Error, Field, Result, TypeKind, excerpt};
 
-const NAMES: &str = "sum, product, min, max, first_value, first_non_null_value, last_value, \
-                     last_non_null_value, listagg, bool_and, bool_or, collect, merge_map, \
-                     nested_update, rbm32 and rbm64";
+const NAMES: [&str; 16] = [
+    "sum",
+    "product",
+    "min",
+    "max",
+    "first_value",
+    "first_non_null_value",
+    "last_value",
+    "last_non_null_value",
+    "listagg",
+    "bool_and",
+    "bool_or",
+    "collect",
+    "merge_map",
+    "nested_update",
+    "rbm32",
+    "rbm64",
+];
 const OLD_FIRST_NON_NULL: &str = "first_not_null_value";
 
 /// `fields.NAME.aggregate-function`, with the options that go with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Aggregate {
+    /// As the option spells it, for messages.
     pub name: String,
+    /// What that name means.
     pub function: AggregateFunction,
+    /// `fields.NAME.ignore-retract`
     pub ignores_retracts: bool,
 }
 
+/// How a column's values fold into one.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AggregateFunction {
+    /// `sum`
     Sum,
+    /// `product`
     Product,
     /// Also `bool_and`.
     Min,
     /// Also `bool_or`.
     Max,
+    /// `first_value`
     FirstValue,
+    /// `first_non_null_value`
     FirstNonNullValue,
+    /// `last_value`
     LastValue,
+    /// `last_non_null_value`
     LastNonNullValue,
+    /// `listagg`
     ListAgg {
+        /// `fields.NAME.list-agg-delimiter`
         delimiter: String,
+        /// `fields.NAME.distinct`
         is_distinct: bool,
     },
+    /// `collect`
     Collect {
+        /// `fields.NAME.distinct`
         is_distinct: bool,
     },
+    /// `merge_map`
     MergeMap,
+    /// `nested_update`
     NestedUpdate(NestedUpdate),
+    /// `rbm32`
     Bitmap32,
+    /// `rbm64`
     Bitmap64,
 }
 
@@ -47,16 +81,22 @@ pub enum AggregateFunction {
 pub struct NestedUpdate {
     /// Without any, rows are appended.
     pub key_members: Vec<usize>,
+    /// `fields.NAME.nested-sequence-field`
     pub sequence_members: Vec<usize>,
+    /// `fields.NAME.nested-key-null-strategy`
     pub null_keys: NullKeys,
+    /// `fields.NAME.count-limit`
     pub max_count: usize,
 }
 
 /// What becomes of a nested row with a null in its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum NullKeys {
+    /// Null is a key like any other.
     Merge,
+    /// The row is dropped.
     Ignore,
+    /// The write is refused.
     Error,
 }
 
@@ -161,12 +201,15 @@ fn function(options: &OptionReader, field: &Field, name: &str) -> Result<Aggrega
 
 /// Java checks the name even for a column that never uses it, such as a key.
 pub(super) fn check_function_name(name: &str) -> Result<()> {
-    let is_known = NAMES.replace(" and ", ", ").split(", ").any(|known| known == name);
-    if is_known || name == OLD_FIRST_NON_NULL { Ok(()) } else { Err(unknown_function()) }
+    if NAMES.contains(&name) || name == OLD_FIRST_NON_NULL {
+        Ok(())
+    } else {
+        Err(unknown_function())
+    }
 }
 
 fn unknown_function() -> Error {
-    Error::unsupported(format!("the function is not supported; there are {NAMES}"))
+    Error::unsupported(format!("the function is not supported; there are {}", NAMES.join(", ")))
 }
 
 impl NestedUpdate {

@@ -35,6 +35,7 @@ impl TableKind {
     }
 
     /// Whether an index, not a hash function, chooses the bucket.
+    #[doc(hidden)]
     pub fn needs_assigner(self) -> bool {
         matches!(self, Self::DynamicBucket | Self::CrossPartition)
     }
@@ -52,14 +53,17 @@ impl fmt::Display for TableKind {
     }
 }
 
+/// How rows find their buckets.
 #[derive(Debug, Clone)]
 pub struct BucketOptions {
+    /// Follows from the keys and `bucket`.
     pub kind: TableKind,
     /// `bucket`: positive when fixed.
     pub count: i32,
     /// The columns that are hashed: `bucket-key`, or else the trimmed primary key, or the whole
     /// one in a cross-partition table.
     pub key_columns: Vec<usize>,
+    /// `bucket-function.type`
     pub function: BucketFunction,
     /// `dynamic-bucket.target-row-num`
     pub target_key_count: u64,

@@ -7,6 +7,7 @@ use crate::{Result, TableSchema};
 /// `changelog-producer`: when changelog files are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ChangelogProducer {
+    /// Never; streams read the data files.
     None,
     /// At each flush: the rows as they came.
     Input,
@@ -16,23 +17,32 @@ pub enum ChangelogProducer {
     FullCompaction,
 }
 
+/// What the changelog holds, and in what files.
 #[derive(Debug, Clone)]
 pub struct ChangelogOptions {
+    /// `changelog-producer`
     pub producer: ChangelogProducer,
     /// With `changelog-producer.row-deduplicate`: an update counts only if one of these changes.
     pub compared_columns: Option<Vec<usize>>,
+    /// `changelog-producer.ignore-update-before`
     pub omits_update_before: bool,
+    /// `changelog-producer.ignore-delete`
     pub omits_deletes: bool,
+    /// Those of data files, with `changelog-file.*` on top.
     pub file: FileOptions,
+    /// The same, with `changelog-file.stats-mode`.
     pub stats: StatsOptions,
 }
 
+/// `deletion-vectors.*`
 #[derive(Debug, Clone, Copy)]
 pub struct DeletionVectorOptions {
+    /// Compaction marks replaced rows, so that reads need no merge.
     pub is_enabled: bool,
+    /// For new vectors; both widths are read.
     pub is_64_bit: bool,
     /// Reads see level 0 too, and merge it.
-    pub merges_on_read: bool,
+    pub(super) merges_on_read: bool,
 }
 
 impl ChangelogProducer {

@@ -9,9 +9,13 @@ use crate::{Error, Result};
 /// The shape of manifests, and when they are merged.
 #[derive(Debug, Clone)]
 pub struct ManifestOptions {
+    /// `manifest.compression`
     pub compression: Compression,
+    /// `manifest.target-file-size`
     pub target_size_bytes: u64,
+    /// `manifest.full-compaction-threshold-size`
     pub full_merge_size_bytes: u64,
+    /// `manifest.merge-min-count`
     pub merge_min_count: usize,
 }
 
@@ -38,16 +42,23 @@ impl ManifestOptions {
 /// How snapshots are published.
 #[derive(Debug, Clone)]
 pub struct CommitOptions {
+    /// `commit.user-prefix`
     pub user_prefix: Option<String>,
+    /// `commit.max-retries`
     pub max_retry_count: u32,
+    /// `commit.timeout`, for all attempts together.
     pub timeout: Option<Duration>,
+    /// `commit.min-retry-wait`
     pub min_retry_wait: Duration,
+    /// `commit.max-retry-wait`
     pub max_retry_wait: Duration,
     /// Publish a snapshot even for a checkpoint without files.
     pub publish_empty: bool,
     /// A commit looks whether files of this age are still there.
     pub recheck_age: Duration,
+    /// An overwrite replaces only the partitions that get rows.
     pub dynamic_partition_overwrite: bool,
+    /// An overwrite's files go to the top level if they do not overlap.
     pub overwrite_upgrade: bool,
 }
 

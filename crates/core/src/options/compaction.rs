@@ -8,24 +8,33 @@ use crate::{Error, Result, TableSchema, TypeKind};
 /// When and what to compact.
 #[derive(Debug, Clone)]
 pub struct CompactionOptions {
+    /// Compaction and upkeep are left to another job.
     pub write_only: bool,
+    /// `num-sorted-run.compaction-trigger`
     pub trigger_run_count: usize,
     /// Above this many sorted runs, a flush waits for the running compaction.
     pub stop_run_count: usize,
+    /// `num-levels`, level 0 included.
     pub level_count: u32,
+    /// `compaction.max-size-amplification-percent`
     pub max_size_amplification_percent: u32,
+    /// `compaction.size-ratio`
     pub size_ratio_percent: u32,
     /// Files below this share of the target size are rewritten with their neighbours.
     pub small_file_ratio: f64,
     /// How many small files of a table without a key are worth joining.
     pub min_file_count: usize,
+    /// `compaction.force-up-level-0`
     pub force_up_level0: bool,
+    /// `compaction.force-rewrite-all-files`
     pub force_rewrite_all_files: bool,
     /// With lookups: level 0 is compacted for its own sake at every so many flushes.
     pub lookup_interval_count: Option<usize>,
     /// A commit whose identifier is a multiple of this follows a full compaction.
     pub full_interval_count: Option<i64>,
+    /// `None` if records never expire.
     pub record_expiry: Option<RecordExpiryOptions>,
+    /// By `commit.force-compact`, or because readers depend on the lookups.
     pub wait_at_every_commit: bool,
     /// `compaction.optimization-interval`
     pub full_interval: Option<Duration>,
@@ -38,7 +47,9 @@ pub struct CompactionOptions {
 /// `record-level.expire-time`: compaction drops the records that are older.
 #[derive(Debug, Clone, Copy)]
 pub struct RecordExpiryOptions {
+    /// Counted from the record's own time.
     pub lifetime: Duration,
+    /// `record-level.time-field`
     pub time_column: usize,
 }
 

@@ -6,6 +6,7 @@ use super::aggregate::{Aggregate, AggregateFunction};
 use super::reader::{OptionReader, describe};
 use crate::{Error, Result, TableSchema, excerpt};
 
+/// What the records of one key become.
 #[derive(Debug, Clone)]
 pub enum MergeEngine {
     /// The last record wins.
@@ -23,11 +24,13 @@ pub enum MergeEngine {
 pub struct ColumnRules {
     /// One for each of the table's columns.
     pub columns: Vec<ColumnRule>,
+    /// `fields.A.sequence-group`; only under `partial-update`.
     pub groups: Vec<SequenceGroup>,
     /// Any `-D` removes the row.
     pub removes_on_delete: bool,
 }
 
+/// How one column's values combine.
 #[derive(Debug, Clone)]
 pub enum ColumnRule {
     /// The same in all of a key's records.
@@ -38,8 +41,11 @@ pub enum ColumnRule {
     Sequence(usize),
     /// Takes each value, null too, that is not stale in the group of this index.
     Grouped(usize),
+    /// Folds its values.
     Aggregated {
+        /// With this function.
         aggregate: Aggregate,
+        /// In the order of the group of this index, or else of the records.
         group: Option<usize>,
     },
 }
@@ -47,6 +53,7 @@ pub enum ColumnRule {
 /// Columns that one stream writes, in an order of its own.
 #[derive(Debug, Clone)]
 pub struct SequenceGroup {
+    /// They give that order, the first before the others.
     pub sequence_columns: Vec<usize>,
     /// A `-D` that is not stale in this group removes the row.
     pub removes_on_delete: bool,
@@ -95,6 +102,7 @@ impl MergeEngine {
 }
 
 impl ColumnRule {
+    /// The index of the sequence group that the column orders or follows.
     pub fn group(&self) -> Option<usize> {
         match self {
             Self::Key | Self::Overwritten => None,

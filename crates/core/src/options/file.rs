@@ -1,47 +1,8 @@
-//! Where data files go, and how they are written.
+//! How data files are named and written.
 
 use super::reader::{OptionReader, describe};
 use super::{Compression, DELTA_ENCODING, FileFormat, MIB, ORC_LEGACY_INSTANTS};
 use crate::{Error, Result, TableSchema, TypeKind, excerpt};
-
-/// How partition directories are named.
-#[derive(Debug, Clone)]
-pub struct PartitionOptions {
-    pub default_name: String,
-    pub legacy_name: bool,
-}
-
-impl PartitionOptions {
-    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
-        let default_name =
-            options.text("partition.default-name").unwrap_or("__DEFAULT_PARTITION__");
-        Ok(Self {
-            default_name: default_name.to_owned(),
-            legacy_name: options.flag("partition.legacy-name", true)?,
-        })
-    }
-}
-
-/// The write buffer.
-#[derive(Debug, Clone)]
-pub struct BufferOptions {
-    /// A ceiling for one writer task, within the memory budget.
-    pub size_bytes: u64,
-    pub spillable: bool,
-    pub max_spill_size_bytes: u64,
-}
-
-impl BufferOptions {
-    pub(super) fn parse(options: &OptionReader) -> Result<Self> {
-        Ok(Self {
-            size_bytes: options.size("write-buffer-size")?.unwrap_or(256 * MIB),
-            spillable: options.flag("write-buffer-spillable", true)?,
-            max_spill_size_bytes: options
-                .size("write-buffer-spill.max-disk-size")?
-                .unwrap_or(u64::MAX),
-        })
-    }
-}
 
 fn checked_prefix(prefix: &str) -> Result<String> {
     match prefix.contains(|c: char| c == '/' || c == '#' || c.is_control()) {
@@ -53,8 +14,11 @@ fn checked_prefix(prefix: &str) -> Result<String> {
 /// The shape of data files.
 #[derive(Debug, Clone)]
 pub struct FileOptions {
+    /// `data-file.prefix`
     pub name_prefix: String,
+    /// `target-file-size`
     pub target_size_bytes: u64,
+    /// `target-file-row-num`
     pub target_row_count: u64,
     /// A ceiling for a row group, within the memory budget.
     pub block_size_bytes: u64,
@@ -65,8 +29,11 @@ pub struct FileOptions {
     level_codec_names: Vec<(u32, String)>,
     /// ORC files hold each instant moved by the process's time zone.
     pub orc_legacy_instants: bool,
+    /// `file.compression.zstd-level`
     pub zstd_level: i32,
+    /// `alluvium.parquet.delta-encoding`
     pub delta_encoding: bool,
+    /// `parquet.enable.dictionary`
     pub dictionary_encoding: bool,
     /// `data-file.thin-mode`: leave out the `_KEY_` columns.
     pub thin_mode: bool,
@@ -119,6 +86,7 @@ impl FileOptions {
         Ok(self)
     }
 
+    /// `file.format.per.level`, or else `file.format`.
     pub fn format_at(&self, level: u32) -> FileFormat {
         self.level_formats
             .iter()
@@ -137,6 +105,7 @@ impl FileOptions {
             || FileFormat::of_file(file_name).is_ok_and(|format| format == self.format_at(level))
     }
 
+    /// Fails if that level's format lacks the codec.
     pub fn compression_at(&self, level: u32) -> Result<Compression> {
         let (key, name) = match self.level_codec_names.iter().find(|(at, _)| *at == level) {
             Some((_, name)) => ("file.compression.per.level", name),

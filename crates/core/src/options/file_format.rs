@@ -7,18 +7,26 @@ use crate::{Error, Field, Result, TypeKind, excerpt};
 /// A compression codec.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
+    /// `none`, or in Avro `null`.
     None,
+    /// `snappy`
     Snappy,
+    /// `gzip`, in Avro `deflate`, and in ORC `zlib`.
     Gzip,
+    /// `lz4`
     Lz4,
+    /// `zstd`, the default.
     Zstd,
 }
 
 /// `file.format`. It prints as the files' extension.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileFormat {
+    /// The default since Paimon 0.9.
     Parquet,
+    /// Row by row, and without statistics of its own.
     Avro,
+    /// The default up to Paimon 0.8.
     Orc,
 }
 

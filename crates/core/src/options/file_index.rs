@@ -7,18 +7,23 @@ const COLUMNS: &str = "file-index.bloom-filter.columns";
 /// Java counts a filter's bits in an `int`.
 const MAX_BIT_COUNT: f64 = (i32::MAX - 8) as f64;
 
+/// The indexes to write for each data file.
 #[derive(Debug, Clone, Default)]
 pub struct FileIndexOptions {
+    /// In the order of their columns.
     pub bloom_filters: Vec<BloomFilterOptions>,
     /// `file-index.in-manifest-threshold`: a larger index is a file of its own.
     pub max_embedded_size_bytes: u64,
 }
 
+/// One column's filter, sized by its `items` and `fpp`.
 #[derive(Debug, Clone, Copy)]
 pub struct BloomFilterOptions {
+    /// Its position in the table.
     pub column: usize,
     /// A multiple of eight.
     pub bit_count: u32,
+    /// How many bits each value sets.
     pub hash_count: u32,
 }
 

@@ -9,7 +9,9 @@ use crate::{Error, Result, TableSchema};
 pub struct RowOptions {
     /// `rowkind.field`
     pub kind_column: Option<usize>,
+    /// `-D` and `-U` are dropped.
     pub ignore_delete: bool,
+    /// `-U` is dropped.
     pub ignore_update_before: bool,
 }
 
@@ -33,11 +35,13 @@ impl RowOptions {
 /// How the records of one key are ordered and merged.
 #[derive(Debug, Clone)]
 pub struct MergeOptions {
+    /// `merge-engine`
     pub engine: MergeEngine,
     /// Compaction looks up each key that leaves level 0, so every record above is a whole value.
     pub uses_lookups: bool,
     /// `sequence.field`
     pub sequence_columns: Vec<usize>,
+    /// `sequence.field.sort-order`
     pub sequence_descending: bool,
     /// `write.sequence-number-init-mode` is `snapshot`.
     pub sequence_from_snapshot: bool,

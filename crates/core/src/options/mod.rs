@@ -4,56 +4,63 @@
 
 mod aggregate;
 mod bucket;
+mod buffer;
 mod changelog;
 mod combinations;
 mod commit;
 mod compaction;
+mod comparison;
 mod engine;
 mod file;
 mod file_format;
 mod file_index;
 mod merge;
+mod partition;
 mod reader;
 mod registry;
 mod scan;
 mod stats;
 mod storable;
 mod support;
+mod units;
 mod upkeep;
 
 use indexmap::IndexMap;
 
 pub use aggregate::{Aggregate, AggregateFunction, NestedUpdate, NullKeys};
 pub use bucket::{BucketOptions, TableKind};
+pub use buffer::BufferOptions;
 pub use changelog::{ChangelogOptions, ChangelogProducer, DeletionVectorOptions};
 pub use commit::{CommitOptions, ManifestOptions};
 pub use compaction::{CompactionOptions, RecordExpiryOptions};
+pub(crate) use comparison::{effective_value, is_same_option, shapes_merges};
+pub use comparison::{stored_difference, with_overrides};
 pub use engine::{ColumnRule, ColumnRules, MergeEngine, SequenceGroup};
-pub use file::{BufferOptions, FileOptions, PartitionOptions};
+pub use file::FileOptions;
 pub use file_format::{Compression, FileFormat};
 pub use file_index::{BloomFilterOptions, FileIndexOptions};
 pub use merge::{MergeOptions, RowOptions};
-pub use reader::{parse_duration, parse_size};
+pub use partition::PartitionOptions;
 pub(crate) use registry::check_spelling;
 pub use registry::is_known;
 pub use scan::{IncrementalMode, ScanMode, ScanOptions};
 pub use stats::{StatsMode, StatsOptions};
 pub(crate) use storable::check_storable;
 pub use support::{Access, check_support};
+pub use units::{parse_duration, parse_size};
 pub use upkeep::{
     AutomaticTagOptions, PartitionExpiryOptions, Retention, TagTrigger, UpkeepOptions,
 };
 
-use crate::{Error, Result, TableSchema, excerpt};
+use crate::{Error, Result, TableSchema};
 use reader::OptionReader;
-use registry::Role;
 
 const MIB: u64 = 1 << 20;
 const MAX_INT: usize = i32::MAX as usize;
 
 /// Lets Parquet files use the delta encodings, which Java Paimon reads from 1.0 on. New tables
 /// store it; other people's tables get it only when their owner sets it.
-pub const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
+pub(crate) const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
 
 pub(crate) const ORC_LEGACY_INSTANTS: &str = "orc.timestamp-ltz.legacy.type";
 
@@ -63,19 +70,33 @@ pub type OptionMap = IndexMap<String, String>;
 /// All options of one table.
 #[derive(Debug, Clone)]
 pub struct TableOptions {
+    /// `bucket*`, `dynamic-bucket.*` and `cross-partition-upsert.*`
     pub bucket: BucketOptions,
+    /// The names of partition directories.
     pub partition: PartitionOptions,
+    /// `rowkind.field` and `ignore-*`
     pub rows: RowOptions,
+    /// `merge-engine` and `sequence.*`
     pub merge: MergeOptions,
+    /// `changelog-*`
     pub changelog: ChangelogOptions,
+    /// `deletion-vectors.*`
     pub deletion_vectors: DeletionVectorOptions,
+    /// `write-buffer-*`
     pub buffer: BufferOptions,
+    /// `file.*`, `data-file.*` and `target-file-*`
     pub file: FileOptions,
+    /// `metadata.stats-*`
     pub stats: StatsOptions,
+    /// `file-index.*`
     pub file_index: FileIndexOptions,
+    /// `compaction.*`, `num-*`, `lookup-*` and `write-only`
     pub compaction: CompactionOptions,
+    /// `manifest.*`
     pub manifest: ManifestOptions,
+    /// `commit.*`, and overwrites.
     pub commit: CommitOptions,
+    /// Expiry and tags.
     pub upkeep: UpkeepOptions,
     /// `sink.parallelism`
     pub sink_parallelism: Option<usize>,
@@ -111,6 +132,7 @@ impl TableOptions {
         [&self.file].into_iter().chain(has_changelog.then_some(&self.changelog.file))
     }
 
+    /// Whether any new data or changelog file may have it.
     pub fn uses_format(&self, format: FileFormat) -> bool {
         self.written_files().any(|file| file.uses(format))
     }
@@ -156,77 +178,6 @@ impl TableOptions {
     }
 }
 
-/// The stored options with one run's on top. Those that decide what is stored must not differ.
-pub fn with_overrides(stored: &OptionMap, overrides: &OptionMap) -> Result<OptionMap> {
-    let stored_reader = OptionReader::new(stored);
-    let mut merged = stored.clone();
-    for (key, value) in overrides {
-        check_spelling(key)?;
-        let key = registry::current_name(key);
-        let stored_value = stored_reader.text(key);
-        let (current, shown) = match registry::role_of(key) {
-            Some(Role::Stored { default }) => (stored_value.or(default), stored_value.or(default)),
-            None => (stored_value, None),
-            Some(_) => {
-                merged.insert(key.to_owned(), value.clone());
-                continue;
-            }
-        };
-        if !current.is_some_and(|current| is_same_value(current, value)) {
-            let state = match (shown, is_known(key)) {
-                (Some(shown), _) => format!("is {} in this table", excerpt(shown)),
-                (None, true) => "is not set in this table".to_owned(),
-                (None, false) => "is not a Paimon option".to_owned(),
-            };
-            return Err(Error::invalid_argument(format!(
-                "option '{}' {state}, so one run cannot set it to {}; leave it out",
-                key.escape_debug(),
-                excerpt(value)
-            )));
-        }
-    }
-    Ok(merged)
-}
-
-/// An option that decides what is stored, and differs between the two.
-pub fn stored_difference<'a>(left: &'a OptionMap, right: &'a OptionMap) -> Option<&'a str> {
-    let stored = left
-        .keys()
-        .chain(right.keys())
-        .filter(|key| matches!(registry::role_of(key), Some(Role::Stored { .. })));
-    stored.map(String::as_str).find(|key| effective_value(left, key) != effective_value(right, key))
-}
-
-/// Whether the option decides what a merge makes of stored records.
-pub(crate) fn shapes_merges(key: &str) -> bool {
-    let is_stored = matches!(registry::role_of(key), Some(Role::Stored { .. }));
-    is_stored && (key.starts_with("fields.") || key.starts_with("sequence.field"))
-}
-
-/// Whether two keys are one option's names, old or new.
-pub(crate) fn is_same_option(left: &str, right: &str) -> bool {
-    registry::current_name(left) == registry::current_name(right)
-}
-
-/// An option's value, or else the default of one that decides what is stored.
-pub(crate) fn effective_value<'a>(options: &'a OptionMap, key: &str) -> Option<&'a str> {
-    let key = registry::current_name(key);
-    OptionReader::new(options).text(key).or(match registry::role_of(key) {
-        Some(Role::Stored { default }) => default,
-        _ => None,
-    })
-}
-
-/// Booleans and choices ignore letter case; column names and free text do not.
-fn is_same_value(left: &str, right: &str) -> bool {
-    const CHOICES: &str =
-        "true false default mod hive ascending descending scan snapshot none input
-                           lookup full-compaction deduplicate first-row partial-update aggregation";
-    left == right
-        || left.eq_ignore_ascii_case(right)
-            && CHOICES.split_whitespace().any(|choice| choice.eq_ignore_ascii_case(left))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -240,22 +191,6 @@ mod tests {
         let columns = [("k", "BIGINT"), ("s", "STRING"), ("p", "INT")];
         let definition = TableDefinition::from_columns(columns).unwrap();
         definition.primary_key(["k", "p"]).partition_by(["p"]).into_schema(0).unwrap()
-    }
-
-    #[test]
-    fn only_tuning_options_change_for_one_run() {
-        let stored = map(&[("bucket", "2"), ("deduplicate.ignore-delete", "true")]);
-        let same = map(&[("bucket", "2"), ("ignore-delete", "TRUE"), ("write-only", "true")]);
-        assert_eq!(with_overrides(&stored, &same).unwrap()["write-only"], "true");
-        for (key, value, expected) in [
-            ("bucket", "3", "'bucket' is \"2\" in this table"),
-            ("sequence.field", "s", "'sequence.field' is not set"),
-            ("write-onyl", "true", "did you mean 'write-only'"),
-            ("zzz", "1", "'zzz' is not a Paimon option"),
-        ] {
-            let error = with_overrides(&stored, &map(&[(key, value)])).unwrap_err().to_string();
-            assert!(error.contains(expected), "{error}");
-        }
     }
 
     #[test]

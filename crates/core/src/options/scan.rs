@@ -47,6 +47,7 @@ pub enum IncrementalMode {
 /// Unlike the other options, these are parsed only by reads: a bad one must not stop a writer.
 #[derive(Debug, Clone)]
 pub struct ScanOptions {
+    /// `scan.mode`, or the one that its parameter implies.
     pub mode: ScanMode,
     /// `incremental-between-scan-mode`, unless it is `auto`.
     pub incremental_mode: Option<IncrementalMode>,
@@ -54,6 +55,7 @@ pub struct ScanOptions {
     pub takes_tags_as_snapshots: bool,
     /// `table-read.sequence-number.enabled`
     pub shows_sequence_numbers: bool,
+    /// `consumer-id`
     pub consumer_id: Option<String>,
     /// `consumer.ignore-progress`
     pub ignores_progress: bool,
@@ -70,6 +72,7 @@ pub struct ScanOptions {
 }
 
 impl ScanOptions {
+    /// `has_key` is whether the table has a primary key.
     pub fn parse(options: &OptionMap, has_key: bool) -> Result<Self> {
         let options = &OptionReader::new(options);
         combinations::check_scan_mode(options)?;

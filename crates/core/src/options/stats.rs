@@ -7,11 +7,13 @@ use crate::{Error, Result, TableSchema};
 /// What a manifest records about a column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StatsMode {
+    /// Nothing.
     None,
     /// Only the null count.
     Counts,
     /// Bounds too, with strings and binaries cut to this length.
     Truncate(usize),
+    /// The null count and whole bounds.
     Full,
 }
 

@@ -10,7 +10,9 @@ use crate::{Error, Result};
 pub enum Access {
     /// Look at its metadata: refused only if the table can be neither read nor written.
     Open,
+    /// Return its rows or changes.
     Read,
+    /// Commit rows or compactions.
     Write,
     /// Delete what it no longer needs, even if it is `write-only`.
     Upkeep,

@@ -12,12 +12,16 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);
 const DAY: Duration = Duration::from_secs(86_400);
 
+/// What follows each commit, unless the table is `write-only`.
 #[derive(Debug, Clone)]
 pub struct UpkeepOptions {
+    /// `snapshot.*`
     pub snapshots: Retention,
     /// `consumer.expiration-time`
     pub consumer_lifetime: Option<Duration>,
+    /// `None` if partitions never expire.
     pub partitions: Option<PartitionExpiryOptions>,
+    /// `None` without `tag.automatic-creation`.
     pub automatic_tags: Option<AutomaticTagOptions>,
     /// `tag.time-expire-enabled`
     pub expires_tags: bool,
@@ -28,7 +32,9 @@ pub struct UpkeepOptions {
 /// Which snapshots stay.
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
+    /// The newest so many stay, however old.
     pub min_count: usize,
+    /// No more stay, however young.
     pub max_count: usize,
     /// Between the two counts, a snapshot stays this long after it stops being the latest.
     pub time: Duration,
@@ -36,11 +42,16 @@ pub struct Retention {
     pub step_count: usize,
 }
 
+/// When partitions are dropped.
 #[derive(Debug, Clone)]
 pub struct PartitionExpiryOptions {
+    /// `partition.expiration-time`
     pub lifetime: Duration,
+    /// `partition.expiration-check-interval`
     pub check_interval: Duration,
+    /// `end-input.check-partition-expire`
     pub checks_at_end_of_input: bool,
+    /// The most that one check drops.
     pub max_count: usize,
     /// A partition's time is that of its newest file, not what its values say.
     pub by_update_time: bool,
@@ -50,26 +61,35 @@ pub struct PartitionExpiryOptions {
     pub format: Option<String>,
 }
 
+/// What makes an automatic tag due.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TagTrigger {
+    /// A snapshot's own time passes the end of a period.
     ProcessTime,
+    /// A snapshot's watermark does.
     Watermark,
     /// The end of a job's input.
     Batch,
 }
 
+/// When tags are made, and their names.
 #[derive(Debug, Clone)]
 pub struct AutomaticTagOptions {
+    /// `tag.automatic-creation`
     pub trigger: TagTrigger,
+    /// `tag.creation-period` or `tag.creation-period-duration`
     pub period: Duration,
+    /// `tag.creation-delay`
     pub delay: Duration,
     /// How a period's start names its tag, in `strftime`'s notation.
     pub name_format: &'static str,
+    /// `tag.batch.customized-name`
     pub batch_name: Option<String>,
     /// `None` is the process's.
     pub zone: Option<Tz>,
     /// Name a tag for the next period that lacks one, not for the last that has ended.
     pub fills_gaps: bool,
+    /// `tag.num-retained-max`
     pub max_count: Option<usize>,
 }
 

@@ -19,6 +19,7 @@ pub struct Alteration {
 
 /// A place among a table's columns, or among a ROW's members.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ColumnPosition {
     /// Before all others.
     First,

@@ -1,6 +1,7 @@
 //! One change to one column, under Java's rules.
 
 use super::definition::assign_ids;
+use super::validation::validate_type;
 use super::{ColumnPosition, TableSchema, field_index};
 use crate::cast::{TypeChange, keeps_values};
 use crate::options::{OptionMap, effective_value};
@@ -32,6 +33,9 @@ impl TableSchema {
         let is = |key, value: &str| {
             effective_value(rules, key).is_some_and(|text| text.eq_ignore_ascii_case(value))
         };
+        if let ColumnChange::Retype(to) = change {
+            validate_type(to)?;
+        }
         let path = split_path(path)?;
         let (name, parents) = path.split_last().ok_or_else(|| refusal("it has no name"))?;
         if parents.is_empty() {

@@ -50,6 +50,7 @@ fn first_version() -> u32 {
 
 impl TableSchema {
     /// Reads a schema file, spelling out the defaults that old versions imply.
+    #[doc(hidden)]
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
         let json: serde_json::Value = serde_json::from_slice(bytes).map_err(Error::corrupt)?;
         Field::list_from_json(&json["fields"])?;
@@ -64,6 +65,7 @@ impl TableSchema {
     }
 
     /// The schema file's bytes.
+    #[doc(hidden)]
     pub fn to_json(&self) -> Result<Vec<u8>> {
         serde_json::to_vec_pretty(self).map_err(Error::internal)
     }
@@ -79,6 +81,7 @@ impl TableSchema {
     }
 
     /// The positions of several columns, in the order given.
+    #[doc(hidden)]
     pub fn column_indices(&self, names: &[String]) -> Result<Vec<usize>> {
         names.iter().map(|name| self.column_index(name)).collect()
     }
@@ -92,11 +95,13 @@ impl TableSchema {
     }
 
     /// The fields at these positions.
+    #[doc(hidden)]
     pub fn project(&self, indices: &[usize]) -> Vec<Field> {
         indices.iter().map(|&index| self.fields[index].clone()).collect()
     }
 
     /// The columns that have these names, in the order given.
+    #[doc(hidden)]
     pub fn fields_named(&self, names: &[String]) -> Vec<Field> {
         names
             .iter()
@@ -106,6 +111,7 @@ impl TableSchema {
     }
 
     /// The primary key without the partition columns: what files are sorted by.
+    #[doc(hidden)]
     pub fn trimmed_primary_keys(&self) -> Vec<String> {
         self.primary_keys.iter().filter(|key| !self.partition_keys.contains(key)).cloned().collect()
     }

@@ -17,7 +17,9 @@ const FROZEN_WITH_PARTITIONS: [&str; 2] = ["partition.default-name", "partition.
 /// What a table holds, which limits the changes to its options.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TableContent {
+    /// Something has been committed.
     pub has_data: bool,
+    /// Their instants depend on an option.
     pub has_orc_files: bool,
     /// Some bucket is not what a full compaction leaves: one run above level 0, with no retraction.
     pub has_unmerged_records: bool,

@@ -60,7 +60,7 @@ fn validate_fields(fields: &[Field]) -> Result<()> {
     Ok(())
 }
 
-fn validate_type(kind: &TypeKind) -> Result<()> {
+pub(super) fn validate_type(kind: &TypeKind) -> Result<()> {
     match kind {
         TypeKind::Array(element) | TypeKind::Multiset(element) => validate_type(&element.kind),
         TypeKind::Map(key, value) => validate_type(&key.kind).and(validate_type(&value.kind)),
@@ -80,7 +80,17 @@ fn check_distinct<'a>(mut names: impl Iterator<Item = &'a String>) -> Result<()>
 
 #[cfg(test)]
 mod tests {
-    use crate::TableDefinition;
+    use crate::{Alteration, TableContent, TableDefinition, TypeKind};
+
+    #[test]
+    fn a_column_cannot_change_to_an_impossible_type() {
+        let definition = TableDefinition::from_columns([("k", "INT"), ("v", "INT")]).unwrap();
+        let schema = definition.primary_key(["k"]).option("sequence.field", "v").into_schema(0);
+        let change =
+            Alteration::default().retype_column("v", TypeKind::Decimal { precision: 2, scale: 5 });
+        let error = schema.unwrap().altered(&change, TableContent::default(), 0).unwrap_err();
+        assert!(error.to_string().ends_with("expected a number from 0 to 2"), "{error}");
+    }
 
     #[test]
     fn tables_that_java_would_refuse_are_refused() {

@@ -72,6 +72,7 @@ impl TypeKind {
 
     /// The key and value types of a MAP, or of a MULTISET, which maps elements to their counts.
     /// Keys are never null in a file, whatever the schema says.
+    #[doc(hidden)]
     pub fn entry_types(&self) -> Option<(DataType, DataType)> {
         match self {
             Self::Map(key, value) => Some((key.kind.clone().not_null(), (**value).clone())),

@@ -17,29 +17,50 @@ const MAX_LENGTH: u32 = i32::MAX as u32;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TypeKind {
+    /// BOOLEAN
     Boolean,
+    /// TINYINT: 8 bits.
     TinyInt,
+    /// SMALLINT: 16 bits.
     SmallInt,
+    /// INT: 32 bits.
     Int,
+    /// BIGINT: 64 bits.
     BigInt,
+    /// FLOAT: 32 bits.
     Float,
+    /// DOUBLE: 64 bits.
     Double,
+    /// CHAR. As in Java, no length is enforced on writes.
     Char(u32),
+    /// VARCHAR; see also [`Self::STRING`].
     VarChar(u32),
+    /// BINARY
     Binary(u32),
+    /// VARBINARY; see also [`Self::BYTES`].
     VarBinary(u32),
+    /// DECIMAL
     Decimal {
+        /// All its digits: 1 to 38.
         precision: u8,
+        /// Those after the point.
         scale: u8,
     },
+    /// DATE
     Date,
+    /// TIME. Paimon keeps milliseconds, whatever the precision.
     Time(u8),
+    /// TIMESTAMP: what a clock shows, in no zone. Above precision 6, from 1677 to 2262.
     Timestamp(u8),
     /// TIMESTAMP WITH LOCAL TIME ZONE: an instant.
     TimestampLtz(u8),
+    /// ARRAY
     Array(Box<DataType>),
+    /// MULTISET. In Arrow, a map from each element to its count.
     Multiset(Box<DataType>),
+    /// MAP, by its key and value types.
     Map(Box<DataType>, Box<DataType>),
+    /// ROW
     Row(Vec<Field>),
 }
 

@@ -1,0 +1,59 @@
+//! What an index manifest records about hash indexes and deletion vectors.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BucketId, DataFileMeta};
+
+/// The hashes of one dynamic bucket's keys.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IndexFileMeta {
+    /// Where those keys are.
+    pub bucket: BucketId,
+    /// Within the directory `index`.
+    pub file_name: String,
+    /// Four for each hash.
+    pub file_size_bytes: u64,
+    /// Keys with the same hash count once.
+    pub hash_count: u64,
+}
+
+/// A file of deletion vectors. A bucket of a table with a key has at most one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VectorFileMeta {
+    /// Where the data files are.
+    pub bucket: BucketId,
+    /// Within the directory `index`.
+    pub file_name: String,
+    /// Of all its vectors, with their framing.
+    pub file_size_bytes: u64,
+    /// One for each data file that has deleted rows.
+    pub vectors: Vec<VectorRange>,
+}
+
+impl VectorFileMeta {
+    /// Within the table's directory.
+    pub fn path(&self) -> String {
+        format!("index/{}", self.file_name)
+    }
+
+    /// Whether it has a vector for the file.
+    pub fn covers(&self, file: &DataFileMeta) -> bool {
+        self.vectors.iter().any(|vector| vector.data_file_name == file.file_name)
+    }
+}
+
+/// Where the deleted positions of one data file are, within a [`VectorFileMeta`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VectorRange {
+    /// Within the same bucket.
+    pub data_file_name: String,
+    /// In bytes.
+    pub offset: u32,
+    /// In bytes, as the index manifest counts them.
+    pub length: u32,
+    /// Unknown in old files.
+    pub deleted_row_count: Option<u64>,
+}
