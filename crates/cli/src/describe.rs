@@ -2,12 +2,11 @@ use alluvium::{
     BucketSummary, Field, Finding, FindingKind, LevelSummary, Result, SnapshotSummary, Table,
 };
 use alluvium_connectors::printable;
-use comfy_table::presets;
 use indicatif::{BinaryBytes, HumanCount};
 use serde_json::json;
 
 use crate::arguments::DescribeCommand;
-use crate::terminal::{self, counted};
+use crate::terminal::{self, counted, grid, utc_time};
 
 const BAR_WIDTH: u64 = 30;
 
@@ -62,13 +61,6 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
         .join("\n")
 }
 
-pub(crate) fn utc_time(millis: i64) -> String {
-    chrono::DateTime::from_timestamp_millis(millis)
-        .unwrap_or_default()
-        .format("%F %T UTC")
-        .to_string()
-}
-
 fn column_row(field: &Field) -> Vec<String> {
     let [default, comment] =
         [&field.default_value, &field.description].map(|text| text.clone().unwrap_or_default());
@@ -116,15 +108,4 @@ fn finding(finding: &Finding) -> String {
         _ => "Note",
     };
     format!("{subject}: {}.", printable(&finding.message))
-}
-
-/// Columns that are empty in every row are left out.
-pub(crate) fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let rows: Vec<_> = rows.collect();
-    let shown: Vec<_> =
-        (0..header.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
-    let mut grid = comfy_table::Table::new();
-    grid.load_style(presets::UTF8_FULL_CONDENSED).set_header(shown.iter().map(|&at| header[at]));
-    grid.add_rows(rows.iter().map(|row| shown.iter().map(|&at| printable(&row[at]))));
-    grid.to_string()
 }

@@ -1,11 +1,9 @@
-use std::io;
-
 use alluvium::arrow::array::RecordBatch;
 use alluvium::{Context, Lookup, Result, Table};
-use alluvium_connectors::{KeyFile, OutputFormat, parse_keys, write_rows};
+use alluvium_connectors::{KeyFile, OutputFormat, parse_keys};
 
 use crate::arguments::LookupCommand;
-use crate::read::{output_format, quiet_if_closed};
+use crate::rows::{self, output_format};
 use crate::terminal::{self, counted};
 
 pub(crate) fn run(command: LookupCommand, table: &Table, context: &Context) -> Result<()> {
@@ -31,7 +29,7 @@ pub(crate) fn run(command: LookupCommand, table: &Table, context: &Context) -> R
     };
     let batches =
         given.map(Ok).into_iter().chain(listed.transpose()?.into_iter().flatten()).map(rows_of);
-    quiet_if_closed(write_rows(io::stdout(), format, &reader.schema(), batches))?;
+    rows::print(format, &reader.schema(), batches)?;
     tracing::info!("found {} of {key_count} keys", key_count - missing_count);
     if missing_count > 0 {
         terminal::note(&format!("Found no row for {}.", counted(missing_count as u64, "key")));

@@ -9,14 +9,17 @@ mod describe;
 mod ingest;
 mod lookup;
 mod read;
+mod rows;
 #[cfg(feature = "sql")]
 mod shell;
 mod signals;
 #[cfg(feature = "sql")]
 mod sql;
+mod tag;
 mod tail;
 mod terminal;
 mod upkeep;
+mod verify;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -93,10 +96,10 @@ fn run_on_table(
         Command::Compact(command) => compact::run(command, &table()?, shows_progress),
         Command::Alter(command) => alter::run(command, &location, options),
         Command::Describe(command) => describe::run(&command, &table()?),
-        Command::Verify(command) => upkeep::verify(&command, &table()?, shows_progress),
+        Command::Verify(command) => verify::run(&command, &table()?, shows_progress),
         Command::Expire(command) => upkeep::expire(&command, &table()?),
         Command::Clean(command) => upkeep::clean(&command, &table()?),
-        Command::Tag(command) => upkeep::tag(&command, &table()?),
+        Command::Tag(command) => tag::run(&command, &table()?),
         Command::Rollback(command) => upkeep::rollback(&command, &table()?),
     }
 }

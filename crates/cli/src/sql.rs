@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use alluvium::arrow::array::AsArray;
 use alluvium::{Catalog, Error, ErrorKind, Result};
-use alluvium_connectors::{OutputFormat, decode_text, printable, write_rows};
+use alluvium_connectors::{OutputFormat, decode_text, printable};
 use alluvium_sql::{Outcome, Rows, Script, Session, Written};
 
 use crate::arguments::SqlCommand;
-use crate::read::{output_format, print_first, quiet_if_closed};
+use crate::rows::{self, output_format};
 use crate::terminal::{self, counted};
 use crate::{shell, signals};
 
@@ -119,12 +119,12 @@ impl Runner {
         });
         match self.format {
             OutputFormat::Table if is_endless => {
-                quiet_if_closed(write_rows(io::stdout(), OutputFormat::LiveTable, &schema, rows))
+                rows::print(OutputFormat::LiveTable, &schema, rows)
             }
             OutputFormat::Table if self.is_shell => {
-                print_first(&schema, rows, SHELL_ROW_COUNT, "--output csv prints all")
+                rows::print_first(&schema, rows, SHELL_ROW_COUNT, "--output csv prints all")
             }
-            format => quiet_if_closed(write_rows(io::stdout(), format, &schema, rows)),
+            format => rows::print(format, &schema, rows),
         }
     }
 }

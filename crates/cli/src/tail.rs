@@ -1,13 +1,12 @@
-use std::io;
 use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use alluvium::arrow::datatypes::{DataType, Field, Schema};
 use alluvium::{ChangeBatch, Changelog, Error, Result, Table, Tail};
-use alluvium_connectors::{OutputFormat, write_rows};
+use alluvium_connectors::OutputFormat;
 
 use crate::arguments::TailCommand;
-use crate::read::{output_format, quiet_if_closed};
+use crate::rows::{self, output_format};
 use crate::signals::on_interrupt;
 
 pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
@@ -43,7 +42,7 @@ pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
         Ok(RecordBatch::try_new(schema.clone(), [&[kinds], changes.rows.columns()].concat())?)
     };
     let batches = changelog.map(|changes| changes.and_then(with_kinds));
-    quiet_if_closed(write_rows(io::stdout(), format, &schema, batches))
+    rows::print(format, &schema, batches)
 }
 
 fn has_consumer(command: &TailCommand, table: &Table) -> Result<bool> {

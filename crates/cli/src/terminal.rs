@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use alluvium::{Error, ErrorKind, Result};
 use alluvium_connectors::printable;
+use comfy_table::presets;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tracing::Level;
 
@@ -45,6 +46,24 @@ pub(crate) fn note_error(error: &Error) {
 
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn utc_time(millis: i64) -> String {
+    chrono::DateTime::from_timestamp_millis(millis)
+        .unwrap_or_default()
+        .format("%F %T UTC")
+        .to_string()
+}
+
+/// Columns that are empty in every row are left out.
+pub(crate) fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<_> = rows.collect();
+    let shown: Vec<_> =
+        (0..header.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::UTF8_FULL_CONDENSED).set_header(shown.iter().map(|&at| header[at]));
+    grid.add_rows(rows.iter().map(|row| shown.iter().map(|&at| printable(&row[at]))));
+    grid.to_string()
 }
 
 /// Runs `work` under a bar, or a spinner if there is no total. `status` gives the position and

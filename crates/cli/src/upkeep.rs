@@ -1,13 +1,10 @@
-//! `expire`, `clean`, `rollback`, `tag` and `verify`.
+//! `expire`, `clean` and `rollback`: the commands that delete, and what they report.
 
-use alluvium::{DeletionMode, Deletions, Error, Expiry, Result, RollbackTarget, Table};
+use alluvium::{DeletionMode, Deletions, Expiry, Result, RollbackTarget, Table};
 use alluvium_connectors::printable;
 use serde_json::json;
 
-use crate::arguments::{
-    CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand, VerifyCommand,
-};
-use crate::describe::{grid, utc_time};
+use crate::arguments::{CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand};
 use crate::terminal::{self, counted};
 
 pub(crate) fn expire(command: &ExpireCommand, table: &Table) -> Result<()> {
@@ -27,78 +24,8 @@ pub(crate) fn rollback(command: &RollbackCommand, table: &Table) -> Result<()> {
     report(table, command.flags, |mode| table.rollback(&target, mode))
 }
 
-pub(crate) fn tag(command: &TagCommand, table: &Table) -> Result<()> {
-    match command {
-        TagCommand::Create { name, snapshot, retain, json, .. } => {
-            let tag = table.create_tag(name.get(), *snapshot, *retain)?;
-            if *json {
-                return terminal::print(&json!(tag).to_string());
-            }
-            terminal::note(&format!(
-                "Tagged snapshot {} of {} as {}",
-                tag.snapshot_id,
-                table.name(),
-                tag.name
-            ));
-            Ok(())
-        }
-        TagCommand::Delete { name, flags, .. } => {
-            report(table, *flags, |mode| table.delete_tag(name.get(), mode))
-        }
-        TagCommand::List { json: true, .. } => terminal::print(&json!(table.tags()?).to_string()),
-        TagCommand::List { .. } => {
-            let tags = table.tags()?;
-            if tags.is_empty() {
-                terminal::note(&format!("{} has no tags", table.name()));
-                return Ok(());
-            }
-            let rows = tags.into_iter().map(|tag| {
-                vec![
-                    tag.name,
-                    tag.snapshot_id.to_string(),
-                    utc_time(tag.time_millis),
-                    tag.expiry_time.unwrap_or_default(),
-                ]
-            });
-            terminal::print(&grid(&["Tag", "Snapshot", "Committed", "Expires"], rows))
-        }
-    }
-}
-
-pub(crate) fn verify(command: &VerifyCommand, table: &Table, shows_progress: bool) -> Result<()> {
-    let found = terminal::with_progress(
-        shows_progress,
-        None,
-        || (0, "verifying".into()),
-        || table.verify(command.snapshot),
-    )?;
-    if command.json {
-        terminal::print(&json!(found).to_string())?;
-    } else {
-        found.problems.iter().for_each(|problem| terminal::note(problem));
-    }
-    let Some(id) = found.snapshot_id else {
-        terminal::note(&format!("{} has no snapshot yet", table.name()));
-        return Ok(());
-    };
-    if !found.problems.is_empty() {
-        return Err(Error::corrupt(format!(
-            "snapshot {id} of {} has {}",
-            table.name(),
-            counted(found.problems.len() as u64, "problem")
-        )));
-    }
-    terminal::note(&format!(
-        "Snapshot {id} of {} is sound: {} in {}",
-        table.name(),
-        counted(found.record_count, "record"),
-        counted(found.file_count, "file")
-    ));
-    Ok(())
-}
-
 /// A dry run lists each thing on standard output.
-fn report(
+pub(crate) fn report(
     table: &Table,
     flags: DeletionFlags,
     delete: impl FnOnce(DeletionMode) -> Result<Deletions>,

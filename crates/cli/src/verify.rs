@@ -1,0 +1,37 @@
+use alluvium::{Error, Result, Table};
+use serde_json::json;
+
+use crate::arguments::VerifyCommand;
+use crate::terminal::{self, counted};
+
+pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) -> Result<()> {
+    let found = terminal::with_progress(
+        shows_progress,
+        None,
+        || (0, "verifying".into()),
+        || table.verify(command.snapshot),
+    )?;
+    if command.json {
+        terminal::print(&json!(found).to_string())?;
+    } else {
+        found.problems.iter().for_each(|problem| terminal::note(problem));
+    }
+    let Some(id) = found.snapshot_id else {
+        terminal::note(&format!("{} has no snapshot yet", table.name()));
+        return Ok(());
+    };
+    if !found.problems.is_empty() {
+        return Err(Error::corrupt(format!(
+            "snapshot {id} of {} has {}",
+            table.name(),
+            counted(found.problems.len() as u64, "problem")
+        )));
+    }
+    terminal::note(&format!(
+        "Snapshot {id} of {} is sound: {} in {}",
+        table.name(),
+        counted(found.record_count, "record"),
+        counted(found.file_count, "file")
+    ));
+    Ok(())
+}
