@@ -5,6 +5,7 @@ mod allocator;
 mod alter;
 mod arguments;
 mod compact;
+mod completions;
 mod describe;
 mod ingest;
 mod lookup;
@@ -61,6 +62,7 @@ fn run(arguments: Arguments) -> Result<()> {
         AnyCommand::OfTable(command) => {
             run_on_table(*command, &arguments.warehouse, &context, arguments.verbose == 0)
         }
+        AnyCommand::Completions { shell } => completions::run(shell),
         #[cfg(feature = "sql")]
         AnyCommand::Sql(command) => {
             let warehouse =

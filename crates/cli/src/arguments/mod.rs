@@ -23,6 +23,10 @@ use values::{interval, pair, partition};
 /// Write, compact and read Apache Paimon tables without a JVM.
 #[derive(Debug, Parser)]
 #[command(name = "alluvium", version, max_term_width = 100)]
+#[command(after_help = "Example:
+  alluvium ingest customers customers.csv --create --primary-key id --show
+
+Alluvium is an independent implementation of Apache Paimon's format.")]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub command: AnyCommand,
@@ -62,6 +66,12 @@ pub(crate) enum AnyCommand {
         after_help = "Example:\n  alluvium sql -e 'SELECT status, count(*) FROM orders GROUP BY status'"
     )]
     Sql(SqlCommand),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  alluvium completions bash > alluvium.bash")]
+    Completions {
+        /// The shell that is to load the script
+        shell: clap_complete::Shell,
+    },
 }
 
 #[cfg(feature = "sql")]
@@ -87,9 +97,10 @@ pub(crate) struct SqlCommand {
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     /// Write rows or change events from files, standard input or Kafka
-    #[command(
-        after_help = "Examples:\n  alluvium ingest orders orders.csv --create --primary-key order_id -o bucket=4\n  alluvium ingest 'lake.{table}' 'kafka://localhost:9092/shop.public.*' \\\n      --format debezium-json --create --job shop"
-    )]
+    #[command(after_help = "Examples:
+  alluvium ingest customers customers.csv --create --primary-key id
+  alluvium ingest 'lake.{table}' 'kafka://localhost:9092/shop.public.*' \\
+    --format debezium-json --create --job shop")]
     Ingest(Box<IngestCommand>),
     /// Print a table's rows, or those of a system table such as 'orders$files'
     #[command(
@@ -103,7 +114,7 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  alluvium lookup orders 1001 1002")]
     Lookup(LookupCommand),
     /// Merge a table's files so that it reads faster
-    #[command(after_help = "Example:\n  alluvium compact orders --full --partition dt=2024-02-29")]
+    #[command(after_help = "Example:\n  alluvium compact orders --full")]
     Compact(CompactCommand),
     /// Change a table's columns or stored options
     #[command(
@@ -111,7 +122,7 @@ pub(crate) enum Command {
     )]
     Alter(AlterCommand),
     /// Show a table's schema, options and levels, and what needs attention
-    #[command(after_help = "Example:\n  alluvium describe shop.orders")]
+    #[command(after_help = "Example:\n  alluvium describe orders")]
     Describe(DescribeCommand),
     /// Read every file of a snapshot, and check it against its manifests
     #[command(after_help = "Example:\n  alluvium verify orders")]
@@ -123,10 +134,10 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  alluvium clean orders --older-than 1d --dry-run")]
     Clean(CleanCommand),
     /// Create, delete or list the names that keep snapshots
-    #[command(subcommand, after_help = "Example:\n  alluvium tag create orders --tag month-end")]
+    #[command(subcommand, after_help = "Example:\n  alluvium tag create orders month-end")]
     Tag(TagCommand),
     /// Go back to an earlier snapshot, deleting the later ones
-    #[command(after_help = "Example:\n  alluvium rollback orders --tag month-end")]
+    #[command(after_help = "Example:\n  alluvium rollback orders --snapshot 3 --dry-run")]
     Rollback(RollbackCommand),
 }
 

@@ -72,6 +72,7 @@ pub(crate) struct RollbackCommand {
 #[derive(Debug, Subcommand)]
 pub(crate) enum TagCommand {
     /// Name a snapshot, and keep its files from expiring
+    #[command(after_help = "Example:\n  alluvium tag create orders before-backfill --retain 30d")]
     Create {
         #[command(flatten)]
         target: Target,
@@ -88,6 +89,7 @@ pub(crate) enum TagCommand {
         json: bool,
     },
     /// Delete a tag, and the files that only it has kept
+    #[command(after_help = "Example:\n  alluvium tag delete orders before-backfill")]
     Delete {
         #[command(flatten)]
         target: Target,
@@ -97,6 +99,7 @@ pub(crate) enum TagCommand {
         flags: DeletionFlags,
     },
     /// Show the tags
+    #[command(after_help = "Example:\n  alluvium tag list orders")]
     List {
         #[command(flatten)]
         target: Target,
