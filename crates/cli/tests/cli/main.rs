@@ -8,6 +8,8 @@ mod dead_letters;
 mod input_files;
 mod jobs;
 mod kinds;
+#[cfg(feature = "sql")]
+mod manual;
 mod printing;
 mod reading;
 mod readme;

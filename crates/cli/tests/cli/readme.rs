@@ -5,16 +5,18 @@ use crate::support::Shell;
 const README: &str = include_str!("../../../../README.md");
 const SAMPLE: &str = include_str!("../../../../samples/orders.csv");
 
+/// The arguments that it gives the binary.
+pub(crate) fn first_command() -> String {
+    let readme = README.replace("\\\n", " ");
+    let mut commands = readme.lines().filter(|line| line.starts_with("cargo run"));
+    commands.next().unwrap().split_once(" -- ").unwrap().1.to_owned()
+}
+
 #[test]
 fn the_first_command_shows_the_samples_final_state() {
     let shell = Shell::new();
     shell.save("samples/orders.csv", SAMPLE);
-    let readme = README.replace("\\\n", " ");
-    let command = readme
-        .lines()
-        .find_map(|line| line.strip_prefix("cargo run --no-default-features -- "))
-        .unwrap();
-    let shown = shell.ok(command);
+    let shown = shell.ok(&first_command());
     let documented: Vec<_> = README.lines().filter(|line| line.starts_with('│')).collect();
     assert!(documented.len() > 1 && documented.iter().all(|line| shown.contains(line)), "{shown}");
 

@@ -1,9 +1,27 @@
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
 /// Creates table `t`, keyed by `id`, with one bucket.
 pub(crate) const CREATE: &str = "--create --primary-key id -o bucket=1";
+
+pub(crate) fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// At any depth, sorted, and relative to the directory.
+pub(crate) fn files_in(directory: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(directory).unwrap().map(Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        match entry.path().is_dir() {
+            true => files.extend(files_in(&entry.path()).iter().map(|file| name.join(file))),
+            false => files.push(name),
+        }
+    }
+    files.sort();
+    files
+}
 
 /// A working directory, whose warehouse is the default `./warehouse`.
 pub(crate) struct Shell {
@@ -25,11 +43,32 @@ impl Shell {
         self
     }
 
+    pub(crate) fn copy(&self, directory: &Path, name: &str) -> &Self {
+        for file in files_in(directory) {
+            let content = std::fs::read(directory.join(&file)).unwrap();
+            self.save(&format!("{name}/{}", file.display()), content);
+        }
+        self
+    }
+
+    /// Lines for `sh`, which has this directory as its home and stops at the first failure.
+    pub(crate) fn script(&self, lines: &str) -> Command {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_alluvium")).parent().unwrap();
+        let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+        let mut command = self.within(Command::new("sh"));
+        command.args(["-ec", lines]).env("PATH", path).env("HOME", self.directory.path());
+        command
+    }
+
     /// Arguments are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_alluvium"));
-        command.args(arguments.split_whitespace()).current_dir(self.directory.path());
-        command.env_remove("ALLUVIUM_WAREHOUSE");
+        let mut command = self.within(Command::new(env!("CARGO_BIN_EXE_alluvium")));
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    fn within(&self, mut command: Command) -> Command {
+        command.current_dir(self.directory.path()).env_remove("ALLUVIUM_WAREHOUSE");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -14,6 +14,15 @@ fn a_table_is_found_by_warehouse_path_or_url() {
 }
 
 #[test]
+fn it_tells_its_version_and_completes_its_flags() {
+    let shell = Shell::new();
+    assert_eq!(shell.ok("--version"), format!("alluvium {}\n", env!("CARGO_PKG_VERSION")));
+    for name in ["bash", "zsh", "fish"] {
+        assert!(shell.ok(&format!("completions {name}")).contains("commit-per-file"), "{name}");
+    }
+}
+
+#[test]
 fn wrong_requests_are_refused_by_name() {
     let shell = Shell::new();
     shell.save("a.csv", "id,v\n1,a\n").save("a.txt", "").ok(&format!("ingest t a.csv {CREATE}"));

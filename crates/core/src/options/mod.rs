@@ -14,6 +14,8 @@ mod engine;
 mod file;
 mod file_format;
 mod file_index;
+#[cfg(test)]
+mod manual_tests;
 mod merge;
 mod partition;
 mod reader;

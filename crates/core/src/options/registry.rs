@@ -195,7 +195,7 @@ pub(super) fn old_names(key: &str) -> impl Iterator<Item = &'static str> {
     OLD_NAMES.iter().filter(move |(_, current)| *current == key).map(|(old, _)| *old)
 }
 
-fn patterns() -> impl Iterator<Item = (&'static str, Role)> {
+pub(super) fn patterns() -> impl Iterator<Item = (&'static str, Role)> {
     let all = |names: &'static str, role| names.split_whitespace().map(move |name| (name, role));
     (STORED.iter().map(|&(name, default)| (name, Role::Stored { default })))
         .chain([(DELTA_ENCODING, Role::Tuning)])
