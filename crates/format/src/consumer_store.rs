@@ -2,7 +2,7 @@ use alluvium_core::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::Storage;
-use crate::tag_store::check_name;
+use crate::given_name::check_name;
 
 const PREFIX: &str = "consumer-";
 

@@ -4,6 +4,7 @@
 //! options and live files.
 
 mod avro_file;
+mod batch_size;
 mod byte_values;
 mod checked_zstd;
 mod column_bounds;
@@ -14,6 +15,7 @@ mod deletion_vectors;
 mod file_codec;
 mod file_index;
 mod gather;
+mod given_name;
 mod hash_index;
 mod manifest;
 mod member_ids;
@@ -33,6 +35,7 @@ mod table_store;
 mod tag_store;
 mod varint;
 
+pub use batch_size::{batch_size_bytes, held_size_bytes};
 pub use consumer_store::{Consumer, ConsumerStore};
 pub use context::{
     BackgroundTask, CacheShare, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan,
@@ -51,7 +54,7 @@ pub use manifest::{
 };
 pub use orc_values::OrcValueRules;
 pub use parquet_file::{ParquetBatches, ParquetFile};
-pub use picked_rows::{PickedRows, batch_size_bytes, held_size_bytes};
+pub use picked_rows::PickedRows;
 pub use row_ranges::RowRanges;
 pub use schema_store::SchemaStore;
 pub use snapshot::{CommitKind, Snapshot};

@@ -5,26 +5,11 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch, interleave};
 
+use crate::batch_size::{batch_size_bytes, column_size_bytes};
 use crate::gather::interleave_rows;
 
 /// Gathering this many rows at a time keeps a column in cache until it is encoded.
 const PIECE_ROW_COUNT: usize = 4096;
-
-/// The bytes of a batch's own rows, whatever larger buffers it is a slice of.
-pub fn batch_size_bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(column_size_bytes).sum()
-}
-
-/// The memory that keeping a batch takes. For one of a few rows, that is mostly bookkeeping.
-pub fn held_size_bytes(batch: &RecordBatch) -> usize {
-    /// The owners of a column's buffers, and the rounding of its allocations.
-    const COLUMN_OVERHEAD_BYTES: usize = 160;
-    batch.get_array_memory_size() + batch.num_columns() * COLUMN_OVERHEAD_BYTES
-}
-
-fn column_size_bytes(column: &ArrayRef) -> usize {
-    column.to_data().get_slice_memory_size().unwrap_or_default()
-}
 
 /// Rows chosen from several batches, in their new order, and not copied yet.
 ///

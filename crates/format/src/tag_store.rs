@@ -4,11 +4,11 @@ use alluvium_core::{Error, Result, excerpt};
 use chrono::{Datelike, Local, NaiveDate, NaiveDateTime, Timelike};
 use serde_json::{Value, json};
 
+use crate::given_name::check_name;
 use crate::{Snapshot, Storage};
 
 const CREATE_TIME: &str = "tagCreateTime";
 const TIME_RETAINED: &str = "tagTimeRetained";
-const MAX_NAME_SIZE_BYTES: usize = 200;
 
 /// A named copy of a snapshot, which keeps its files from expiring.
 #[derive(Debug, Clone)]
@@ -35,20 +35,6 @@ pub struct TagStore {
 
 fn path_of(name: &str) -> Result<String> {
     check_name(name, "tag").map(|()| format!("tag/tag-{name}"))
-}
-
-/// For the names that users give, which end a file's name.
-pub(crate) fn check_name(name: &str, subject: &str) -> Result<()> {
-    if name.trim().is_empty()
-        || name.len() > MAX_NAME_SIZE_BYTES
-        || name.contains(|c: char| c.is_control() || "/\\#".contains(c))
-    {
-        return Err(Error::invalid_argument(format!(
-            "{} cannot name a {subject}: it is empty or long, or has one of / \\ # or a control character",
-            excerpt(name)
-        )));
-    }
-    Ok(())
 }
 
 impl TagStore {

@@ -1,9 +1,11 @@
 //! A table's data files, in any format.
 
 mod facts;
+mod formats;
 mod layout;
 mod new_files;
 mod open_file;
+mod pushdown;
 mod read_ahead;
 mod reader;
 mod stats;
@@ -12,6 +14,7 @@ mod writer;
 pub use facts::FileFacts;
 pub use layout::RecordLayout;
 pub use new_files::NewFiles;
-pub use open_file::{DataFile, Pushdown};
+pub use open_file::DataFile;
+pub use pushdown::Pushdown;
 pub use reader::DataFileReader;
 pub use writer::RollingWriter;

@@ -1,18 +1,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium_core::options::FileFormat;
 use alluvium_core::{BucketId, DataFileMeta, Error, Predicate, Result};
 use parquet::arrow::ProjectionMask;
 
-use crate::file_codec::{EncodedFile, MAX_BATCH_ROW_COUNT};
-use crate::{
-    DataFileReader, FileFacts, FileIndex, ReadableFile, RecordLayout, RowRanges, TableStore,
-};
-
-/// A smaller file is decoded in less time than other threads take to wake.
-const MIN_READ_AHEAD_SIZE_BYTES: u64 = 128 << 10;
+use super::formats::EncodedFile;
+use crate::{FileFacts, ReadableFile, RowRanges, TableStore};
 
 /// An open data file, which any number of readers can share.
 #[derive(Debug, Clone)]
@@ -24,17 +18,6 @@ pub struct DataFile {
     /// What the manifest says.
     pub(super) row_count: u64,
     pub(super) first_sequence_number: i64,
-}
-
-/// What a read hands down to each of its files.
-#[derive(Debug, Clone, Default)]
-pub struct Pushdown {
-    /// Records that do not pass are left out.
-    pub predicate: Predicate,
-    /// How many reader threads decode one file ahead of its use.
-    pub lane_count: usize,
-    /// Counts the records that were never decoded.
-    pub skipped_row_count: Arc<AtomicU64>,
 }
 
 impl DataFile {
@@ -95,41 +78,6 @@ impl DataFile {
 
     pub(super) fn explain(&self, error: Error) -> Error {
         explain(&self.readable, &self.location, error)
-    }
-}
-
-impl Pushdown {
-    /// A reader of the file's records that pass, unless its index shows that none does.
-    pub fn open(
-        &self,
-        store: &TableStore,
-        bucket: &BucketId,
-        file: &DataFileMeta,
-        layout: &RecordLayout,
-    ) -> Result<Option<DataFileReader>> {
-        let is_filtered = !self.predicate.passes_all();
-        let facts = is_filtered.then(|| FileFacts::of(store, bucket, file)).transpose()?;
-        if let Some(facts) = &facts
-            && self.predicate.tests().iter().any(|test| test.listed_values().is_some())
-            && !facts.may_pass(&self.predicate, &FileIndex::read(store, bucket, file)?)
-        {
-            self.skipped_row_count.fetch_add(file.row_count, Relaxed);
-            return Ok(None);
-        }
-        let opened = DataFile::open(store, bucket, file, is_filtered)?;
-        let mut reader = DataFileReader::new(store, &opened, layout, MAX_BATCH_ROW_COUNT)?;
-        if let Some(facts) = &facts {
-            let rows = opened.rows_that_may_pass(&self.predicate, facts);
-            self.skipped_row_count.fetch_add(file.row_count - rows.row_count(), Relaxed);
-            if rows.row_count() < file.row_count {
-                reader.select(rows);
-            }
-            reader.predicate = Some(self.predicate.clone());
-        }
-        Ok(Some(match self.lane_count > 0 && file.file_size_bytes >= MIN_READ_AHEAD_SIZE_BYTES {
-            true => reader.reading_ahead(store.context(), self.lane_count),
-            false => reader,
-        }))
     }
 }
 

@@ -12,10 +12,11 @@ use alluvium_core::{
 use arrow::array::AsArray;
 use arrow::datatypes::{Int8Type, Int64Type};
 
+use super::formats;
 use super::new_files::NewFiles;
 use super::stats::{self, KEY_STATS_MODE};
 use crate::column_bounds::ColumnBounds;
-use crate::file_codec::{self, FileColumn, FileWriter, NewFile};
+use crate::file_codec::{FileColumn, FileWriter, NewFile};
 use crate::file_index::{self, BloomFilter, FileIndex};
 use crate::storage::{PendingWrite, Upload};
 use crate::{OrcValueRules, PickedRows, RecordLayout, TableStore};
@@ -198,7 +199,7 @@ impl RollingWriter {
                 Compression::Zstd
             },
         };
-        let writer = file_codec::create(format, file, self.max_bound_length())?;
+        let writer = formats::create(format, file, self.max_bound_length())?;
         let min_key = self.key_at(rows, first_pick)?;
         let first_number =
             rows.column(RecordLayout::SEQUENCE_NUMBER, first_pick..first_pick + 1)?;

@@ -2,7 +2,9 @@
 
 mod batch_plan;
 mod bounds;
+mod column_encoder;
 mod encodings;
+mod file;
 mod flat;
 mod general;
 mod int96;
@@ -14,6 +16,7 @@ mod schema;
 mod staging;
 mod writer;
 
-pub use reader::{ParquetBatches, ParquetFile};
-use writer::ColumnEncoder;
+use column_encoder::ColumnEncoder;
+pub use file::ParquetFile;
+pub use reader::ParquetBatches;
 pub(crate) use writer::ParquetWriter;

@@ -1,37 +1,18 @@
 //! Reads a Parquet file a page at a time: a table's data files and users' input alike.
 
-use std::ops::Range;
-use std::sync::Arc;
-
 use alluvium_core::{Error, Result};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use arrow::datatypes::SchemaRef;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder, RowSelection,
-};
-use parquet::basic::Type as Physical;
-use parquet::file::metadata::{ColumnChunkMask, PageIndexPolicy, ParquetStatisticsPolicy};
-use parquet::schema::types::SchemaDescriptor;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
-use super::batch_plan::{self, Stretch, row_size_bytes};
+use super::ParquetFile;
+use super::batch_plan::{self, Stretch};
 use super::staging::StagedBatches;
-use super::{int96, page_sizes};
 use crate::file_codec::{FileBatches, MAX_BATCH_ROW_COUNT, SelectableBatches, decoding};
-use crate::{Context, ReadableFile, RowRanges, batch_size_bytes};
+use crate::{Context, RowRanges, batch_size_bytes};
 
 /// Each holds the bookkeeping of all its columns.
 const MAX_JOINED_COUNT: usize = 512;
-
-/// A Parquet file whose footer has been read. Its errors are of kind `Corrupt`.
-#[derive(Debug, Clone)]
-pub struct ParquetFile {
-    pub(super) file: ReadableFile,
-    schema: SchemaRef,
-    pub(super) metadata: ArrowReaderMetadata,
-}
 
 /// The batches of a [`ParquetFile`]. INT96 columns hold their twelve bytes, for the cast to read.
 #[derive(Debug)]
@@ -57,78 +38,6 @@ enum Reader {
 }
 
 impl ParquetFile {
-    pub fn open(file: ReadableFile) -> Result<Self> {
-        Self::load(
-            file,
-            ArrowReaderOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll),
-        )
-    }
-
-    /// With the places and sizes of its pages, which otherwise only their headers tell.
-    pub(crate) fn open_with_offsets(file: ReadableFile) -> Result<Self> {
-        let options = ArrowReaderOptions::new().with_offset_index_policy(PageIndexPolicy::Optional);
-        Self::load(file, options.with_column_stats_policy(ParquetStatisticsPolicy::SkipAll))
-    }
-
-    /// With its statistics and page indexes.
-    pub(crate) fn open_with_indexes(file: ReadableFile) -> Result<Self> {
-        Self::load(
-            file,
-            ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional),
-        )
-    }
-
-    fn load(file: ReadableFile, options: ArrowReaderOptions) -> Result<Self> {
-        let mut metadata = decoding(|| ArrowReaderMetadata::load(&file, options.clone()))?;
-        let (schema, columns) = (metadata.schema().clone(), metadata.parquet_schema());
-        if columns.columns().iter().any(|column| column.physical_type() == Physical::INT96) {
-            let root = columns.root_schema_ptr();
-            let options = options
-                .with_column_stats_policy(ParquetStatisticsPolicy::skip_except(&leaves_but_int96(
-                    columns,
-                )))
-                .with_column_index_mask(ColumnChunkMask::columns(leaves_but_int96(columns)));
-            metadata = decoding(|| {
-                let disguised = Arc::new(SchemaDescriptor::new(int96::disguise_schema(&root)?));
-                ArrowReaderMetadata::load(&file, options.with_parquet_schema(disguised))
-            })?;
-        }
-        Ok(Self { file, schema, metadata })
-    }
-
-    /// The file's columns.
-    pub fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    pub fn row_count(&self) -> u64 {
-        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
-    }
-
-    /// The memory that the footer takes.
-    pub(crate) fn footer_size_bytes(&self) -> usize {
-        self.metadata.metadata().memory_size()
-    }
-
-    /// About the size of a decoded row in the row group where that is largest.
-    pub(crate) fn row_size_bytes(&self, mask: &ProjectionMask) -> Result<usize> {
-        decoding(|| {
-            let row_groups = self.metadata.metadata().row_groups().iter();
-            Ok::<_, Error>(
-                row_groups.map(|group| row_size_bytes(&self.file, group, mask)).fold(1, usize::max),
-            )
-        })
-    }
-
-    /// The size of the largest page once decompressed; any smaller number if that is not `above`.
-    pub fn largest_page_size_bytes(&self, above: u64) -> u64 {
-        let groups = self.metadata.metadata().row_groups().iter();
-        let chunks = groups.flat_map(|group| group.columns());
-        let large = chunks.filter(|chunk| chunk.uncompressed_size() > above as i64);
-        let pages = large.flat_map(|chunk| page_sizes::from_headers(&self.file, chunk, 0));
-        pages.map(|page| page.plain_size_bytes).max().unwrap_or(0)
-    }
-
     /// Reads these columns, in the file's order, in batches of about `batch_size_bytes`.
     pub fn batches(
         self,
@@ -151,53 +60,6 @@ impl ParquetFile {
             columns,
         })
     }
-
-    pub(super) fn reader_builder(
-        &self,
-        columns: &[usize],
-        batch_row_count: usize,
-    ) -> ParquetRecordBatchReaderBuilder<ReadableFile> {
-        ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.metadata.clone())
-            .with_projection(self.mask(columns))
-            .with_batch_size(batch_row_count)
-    }
-
-    fn mask(&self, columns: &[usize]) -> ProjectionMask {
-        ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied())
-    }
-
-    /// Takes the rows that are `among` some row groups. Returns the groups that hold any, and the rows
-    /// within those.
-    fn locate(&self, rows: &mut RowRanges, among: Range<usize>) -> (Vec<usize>, RowSelection) {
-        let (mut row_groups, mut ranges) = (Vec::new(), Vec::new());
-        let all = self.metadata.metadata().row_groups();
-        let start: u64 = all[..among.start].iter().map(|group| group.num_rows() as u64).sum();
-        let (mut end, mut omitted_count) = (start, start);
-        for (index, group) in among.clone().zip(&all[among]) {
-            end += group.num_rows() as u64;
-            let within = rows.take_before(end);
-            match within[..] {
-                [] => omitted_count += group.num_rows() as u64,
-                _ => row_groups.push(index),
-            }
-            let shifted = |position| (position - omitted_count) as usize;
-            ranges.extend(within.iter().map(|range| shifted(range.start)..shifted(range.end)));
-        }
-        (
-            row_groups,
-            RowSelection::from_consecutive_ranges(
-                ranges.into_iter(),
-                (end - omitted_count) as usize,
-            ),
-        )
-    }
-}
-
-/// An INT96's bounds mean nothing, and are not those of its disguise.
-fn leaves_but_int96(schema: &SchemaDescriptor) -> Vec<usize> {
-    (0..schema.num_columns())
-        .filter(|&leaf| schema.column(leaf).physical_type() != Physical::INT96)
-        .collect()
 }
 
 impl ParquetBatches {

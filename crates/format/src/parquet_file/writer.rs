@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use alluvium_core::options::FileOptions;
 use alluvium_core::{Error, Result};
-use arrow::array::ArrayRef;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
@@ -15,8 +14,7 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use super::encodings::{Choice, SAMPLE_ROW_COUNT, Settings};
 use super::flat::FlatEncoder;
 use super::general::GeneralEncoder;
-use super::pages::Chunk;
-use super::schema;
+use super::{ColumnEncoder, schema};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{FileColumn, FileWriter, NewFile};
 use crate::storage::{PendingWrite, Upload};
@@ -35,17 +33,6 @@ pub(crate) struct ParquetWriter {
     /// share their pages.
     encoders: BTreeMap<usize, Box<dyn ColumnEncoder>>,
     row_group_limit_bytes: usize,
-}
-
-/// Encodes one column of a row group.
-pub(super) trait ColumnEncoder: Send {
-    fn write(&mut self, piece: ArrayRef) -> Result<(), ParquetError>;
-
-    /// About what it would add to the file.
-    fn size_bytes(&self) -> usize;
-
-    /// A chunk for each leaf.
-    fn finish(self: Box<Self>) -> Result<Vec<Chunk>, ParquetError>;
 }
 
 /// Storage errors travel through the Parquet crate; anything else that it reports is our bug.

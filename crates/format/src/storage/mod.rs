@@ -6,6 +6,7 @@ mod cloud;
 mod creation;
 mod directory;
 mod download;
+mod failure;
 mod listing;
 mod local;
 mod location;
@@ -22,6 +23,7 @@ use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 
+pub use failure::unless;
 pub use listing::StoredFile;
 pub use location::is_storage_option;
 pub(crate) use pending_write::PendingWrite;
@@ -30,6 +32,7 @@ pub(crate) use upload::Upload;
 pub use watch::DirectoryWatch;
 
 use crate::Context;
+use failure::store_error;
 use location::{Backend, Medium};
 
 /// A directory. Paths are relative to it, with `/` between their parts.
@@ -228,25 +231,6 @@ impl Storage {
             ErrorKind::Io
         };
         Error::new(kind, error).context(self.location_of(path))
-    }
-}
-
-fn store_error(location: String, error: &object_store::Error) -> Error {
-    let kind = match error {
-        object_store::Error::NotFound { .. } => ErrorKind::NotFound,
-        object_store::Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-        object_store::Error::NotImplemented { .. } => ErrorKind::Unsupported,
-        _ => ErrorKind::Io,
-    };
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-    Error::new(kind, causes.last().unwrap_or(error)).context(location)
-}
-
-/// `None` in place of an error of the expected kind.
-pub fn unless<T>(expected: ErrorKind, result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == expected => Ok(None),
-        other => other.map(Some),
     }
 }
 

@@ -12,6 +12,7 @@ use object_store::ObjectStoreExt;
 use parking_lot::Mutex;
 
 use super::Storage;
+use super::failure::store_error;
 
 type Outcome = Arc<OnceLock<Result<()>>>;
 
@@ -53,7 +54,7 @@ impl Storage {
         let (permit, outcome) = (self.context.upload_permit(held_size_bytes), Outcome::default());
         let (reporter, location) = (Reporter(outcome.clone()), self.location_of(path));
         self.context.io().spawn(async move {
-            reporter.report(write.await.map_err(|error| super::store_error(location, &error)));
+            reporter.report(write.await.map_err(|error| store_error(location, &error)));
             drop(permit);
         });
         PendingWrite { size_bytes, location: self.location_of(path), outcome: Some(outcome) }

@@ -1,0 +1,19 @@
+//! What Arrow batches take in memory.
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+
+/// The bytes of a batch's own rows, whatever larger buffers it is a slice of.
+pub fn batch_size_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(column_size_bytes).sum()
+}
+
+/// The memory that keeping a batch takes. For one of a few rows, that is mostly bookkeeping.
+pub fn held_size_bytes(batch: &RecordBatch) -> usize {
+    /// The owners of a column's buffers, and the rounding of its allocations.
+    const COLUMN_OVERHEAD_BYTES: usize = 160;
+    batch.get_array_memory_size() + batch.num_columns() * COLUMN_OVERHEAD_BYTES
+}
+
+pub(crate) fn column_size_bytes(column: &ArrayRef) -> usize {
+    column.to_data().get_slice_memory_size().unwrap_or_default()
+}

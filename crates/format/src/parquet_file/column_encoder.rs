@@ -1,0 +1,15 @@
+use arrow::array::ArrayRef;
+use parquet::errors::Result;
+
+use super::pages::Chunk;
+
+/// Encodes one column of a row group.
+pub(super) trait ColumnEncoder: Send {
+    fn write(&mut self, piece: ArrayRef) -> Result<()>;
+
+    /// About what it would add to the file.
+    fn size_bytes(&self) -> usize;
+
+    /// A chunk for each leaf.
+    fn finish(self: Box<Self>) -> Result<Vec<Chunk>>;
+}
