@@ -19,14 +19,12 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{interleave, interleave_record_batch};
 use arrow::util::display::array_value_to_string;
 
-use crate::key_groups::Interleaved;
+use crate::key_groups::{Interleaved, Position};
 use crate::{Matches, SortedBuffer};
 
 const SLICE_SIZE_BYTES: usize = 4 << 20;
 const FIRST_SLICE_ROW_COUNT: usize = 8;
 const MAX_SLICE_ROW_COUNT: usize = 8192;
-
-type Position = (usize, usize);
 
 /// The values that a buffer's records lack.
 #[derive(Debug, Default)]

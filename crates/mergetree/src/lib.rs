@@ -12,6 +12,7 @@
 //!
 //! [`PickedRows`]: alluvium_format::PickedRows
 
+mod bucket_source;
 mod changelog;
 mod diff;
 mod engine;
@@ -35,6 +36,7 @@ mod sorted_run;
 #[cfg(test)]
 mod tests;
 
+pub use bucket_source::BucketSource;
 pub use diff::{DiffRows, Differences};
 pub use engine::{Retracts, check_mergeable};
 pub use gaps::{BufferGaps, PreviousRows};
@@ -44,7 +46,6 @@ pub use merger::{MergedRows, Merger};
 pub use point_lookup::{Matches, PointLookup, SearchableBucket, SoughtKeys};
 pub use record_expiry::RecordExpiry;
 pub use rewriter::{Destination, Rewriter, Rewritten};
-pub use run_reader::BucketSource;
 pub use sections::{Section, split_into_sections};
 pub use sort::{SortedBuffer, buffering_order};
 pub use sorted_run::{KeyedFile, SortedRun};

@@ -2,36 +2,13 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
-use alluvium_format::{DataFileReader, DeletionVectors, SpilledRun, TableStore};
+use alluvium_core::{DataFileMeta, Result};
+use alluvium_format::{DataFileReader, SpilledRun};
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
 
-use crate::{Merger, RecordExpiry, SortedRun};
-
-/// The bucket that a merge reads, and which of its stored records no longer count.
-#[derive(Debug, Clone)]
-pub struct BucketSource {
-    pub bucket: BucketId,
-    pub vectors: DeletionVectors,
-    pub expiry: Option<RecordExpiry>,
-}
-
-impl BucketSource {
-    /// The bucket as a read sees it.
-    pub fn stored(
-        store: &TableStore,
-        bucket: BucketId,
-        vector_files: &[Arc<VectorFileMeta>],
-    ) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            bucket,
-            vectors: DeletionVectors::read(store, vector_files)?,
-            expiry: None,
-        }))
-    }
-}
+use crate::{BucketSource, Merger, SortedRun};
 
 /// Consecutive records of one run.
 #[derive(Debug, Clone)]

@@ -7,11 +7,13 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 
 use crate::CompactionScope;
-use crate::bucket_writer::{BucketWriter, RestoredBucket, WriterSetup};
+use crate::bucket_writer::BucketWriter;
 use crate::compaction::QueueCompactor;
 use crate::increment::Increment;
 use crate::new_records::NewRecords;
+use crate::restored_bucket::RestoredBucket;
 use crate::sequence_numbers::SequenceNumbers;
+use crate::writer_setup::WriterSetup;
 
 /// Rows gather up to this size before they are worth an open file.
 const STREAMING_SIZE_BYTES: usize = 2 << 20;

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use alluvium_core::cast::cast_input;
-use alluvium_core::{ErrorKind, Field, Result, excerpt};
-use arrow::array::{ArrayRef, Scalar, StringArray};
+use alluvium_core::{Error, ErrorKind, Field, Result, TypeKind, excerpt};
+use arrow::array::{ArrayRef, BinaryArray, Scalar, StringArray};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
 
@@ -31,17 +31,14 @@ fn parse_default(field: &Field) -> Result<Option<Scalar<ArrayRef>>> {
     let kind = &field.data_type.kind;
     let place = format!("the default of column {}", excerpt(&field.name));
     // Java reads these in its own time zone or its own syntax.
-    if kind.is_nested() || matches!(kind, alluvium_core::TypeKind::TimestampLtz(_)) {
-        return Err(alluvium_core::Error::unsupported(format!(
-            "{place} is not supported for {kind}"
-        )));
+    if kind.is_nested() || matches!(kind, TypeKind::TimestampLtz(_)) {
+        return Err(Error::unsupported(format!("{place} is not supported for {kind}")));
     }
     let source: ArrayRef = match kind.is_binary() {
-        true => Arc::new(arrow::array::BinaryArray::from_iter_values([unquoted])),
+        true => Arc::new(BinaryArray::from_iter_values([unquoted])),
         false => Arc::new(StringArray::from(vec![unquoted])),
     };
     let value = cast_input(&source, kind);
-    let value = value
-        .map_err(|error| alluvium_core::Error::new(ErrorKind::Unsupported, error).context(place))?;
+    let value = value.map_err(|error| Error::new(ErrorKind::Unsupported, error).context(place))?;
     Ok(Some(Scalar::new(value)))
 }

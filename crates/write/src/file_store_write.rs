@@ -7,11 +7,14 @@ use alluvium_format::{DeletionVectors, MemoryPool, Snapshot, SpillSpace, TableSt
 use alluvium_mergetree::Merger;
 
 use crate::append_writer::AppendWriter;
-use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
+use crate::bucket_writer::BucketWriter;
 use crate::merge_tree_writer::MergeTreeWriter;
 use crate::new_records::NewRecords;
+use crate::pending_files::PendingFiles;
+use crate::restored_bucket::RestoredBucket;
 use crate::shared_writer::SharedWriter;
 use crate::write_buffer::WriteBuffer;
+use crate::writer_setup::WriterSetup;
 use crate::{CompactionScope, Purpose, WriteJob};
 
 /// Keeps one writer per bucket: made on first use, restored from the latest snapshot, and closed

@@ -1,17 +1,3 @@
-//! Values that a change leaves out, and the rows that they are taken from.
-
-use std::sync::Arc;
-
-use alluvium_core::{BucketId, DataFileMeta, ErrorKind, Result};
-use alluvium_format::{RecordLayout, TableStore};
-use alluvium_mergetree::{
-    BucketSource, KeyedFile, Matches, PointLookup, PreviousRows, SearchableBucket,
-};
-use arrow::array::ArrayRef;
-
-/// How often expiry may delete a file between the choice of a snapshot and the lookup.
-const MAX_RETRY_COUNT: usize = 5;
-
 /// Values of a batch that the writer takes from each key's previous row. Only `deduplicate` can.
 #[derive(Debug, Clone, Default)]
 pub struct Gaps {
@@ -31,75 +17,5 @@ impl Gaps {
             cells.extend(own.map(|cell| (new_row, cell.1)));
         }
         Self { cells, may_stay_null: self.may_stay_null }
-    }
-}
-
-/// One bucket's flushed rows: those of the latest snapshot, and those that await their commit.
-pub(crate) struct FlushedRows {
-    store: Arc<TableStore>,
-    bucket: BucketId,
-    /// Listed before the snapshot is chosen, so that no file falls between the two.
-    own_files: Vec<Arc<DataFileMeta>>,
-    open: Option<(PointLookup, SearchableBucket)>,
-}
-
-impl FlushedRows {
-    pub(crate) fn new(
-        store: &Arc<TableStore>,
-        bucket: &BucketId,
-        own_files: Vec<Arc<DataFileMeta>>,
-    ) -> Self {
-        Self { store: store.clone(), bucket: bucket.clone(), own_files, open: None }
-    }
-
-    fn search(&mut self, columns: &[usize], keys: Vec<ArrayRef>) -> Result<Vec<Matches>> {
-        let open = self.open.take().map_or_else(|| self.prepare(columns), Ok)?;
-        let probes = (0..keys[0].len()).collect();
-        let matches = open.0.find(&open.1, &open.0.sought(keys)?, probes)?;
-        self.open = Some(open);
-        Ok(matches)
-    }
-
-    fn prepare(&self, columns: &[usize]) -> Result<(PointLookup, SearchableBucket)> {
-        let (store, bucket) = (&self.store, &self.bucket);
-        let (mut files, vector_files): (Vec<_>, _) = store.with_latest_files(|_, live| {
-            let files = live.files(bucket).map(|file| file.meta.clone()).collect();
-            Ok((files, live.vector_files(bucket).to_vec()))
-        })?;
-        for own in &self.own_files {
-            if files.iter().all(|file| file.file_name != own.file_name) {
-                files.push(own.clone());
-            }
-        }
-        let key_types = store.layout().key_types();
-        let files = files.into_iter().map(|file| KeyedFile::new(file, &key_types));
-        let layout = RecordLayout::new(store.schema(), &store.options().merge, Some(columns))?;
-        let lookup = PointLookup::new(store, layout)?;
-        let source = BucketSource::stored(store, bucket.clone(), &vector_files)?;
-        let searchable = lookup.prepare(source, files.collect::<Result<_>>()?)?;
-        Ok((lookup, searchable))
-    }
-
-    /// A file of ours that is gone was committed and compacted, so the snapshot has its rows.
-    fn forget_expired_files(&mut self) -> Result<()> {
-        let directory = self.store.bucket_directory(&self.bucket)?;
-        for file in std::mem::take(&mut self.own_files) {
-            if self.store.storage().exists(&format!("{directory}{}", file.file_name))? {
-                self.own_files.push(file);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl PreviousRows for FlushedRows {
-    fn find(&mut self, columns: &[usize], keys: Vec<ArrayRef>) -> Result<Vec<Matches>> {
-        for _ in 0..MAX_RETRY_COUNT {
-            match self.search(columns, keys.clone()) {
-                Err(error) if error.kind() == ErrorKind::NotFound => self.forget_expired_files()?,
-                result => return result,
-            }
-        }
-        self.search(columns, keys)
     }
 }

@@ -6,13 +6,16 @@ use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
 use alluvium_format::{PickedRows, RollingWriter, SpilledRun};
 use alluvium_mergetree::{BufferGaps, MergedRows};
 
-use crate::bucket_writer::{BucketWriter, PendingFiles, RestoredBucket, WriterSetup};
+use crate::bucket_writer::BucketWriter;
 use crate::compaction::Compactor;
-use crate::gaps::FlushedRows;
+use crate::flushed_rows::FlushedRows;
 use crate::increment::Increment;
 use crate::new_records::NewRecords;
+use crate::pending_files::PendingFiles;
+use crate::restored_bucket::RestoredBucket;
 use crate::sequence_numbers::SequenceNumbers;
 use crate::write_buffer::WriteBuffer;
+use crate::writer_setup::WriterSetup;
 use crate::{CompactionScope, Gaps};
 
 /// However small they are, as every open bucket keeps track of its own.

@@ -1,34 +1,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use alluvium_core::cast::cast_batch;
 use alluvium_core::options::TableKind;
 use alluvium_core::{
-    BinaryRow, BucketId, Datum, Error, PartitionFilter, Result, RowKind, TypeKind, hash_rows,
+    BinaryRow, BucketId, Datum, Error, PartitionFilter, Result, TypeKind, hash_rows,
 };
 use alluvium_format::TableStore;
-use arrow::array::{ArrayRef, Int8Array, RecordBatch, UInt32Array};
-use arrow::buffer::ScalarBuffer;
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::row::{RowConverter, SortField};
 
-use crate::Gaps;
+use crate::Changes;
 use crate::column_defaults::ColumnDefaults;
-
-/// Rows with the table's columns and types, not yet checked against its rules.
-#[derive(Debug, Clone)]
-pub struct Changes {
-    pub(crate) rows: RecordBatch,
-    /// `None` if all are inserts.
-    pub(crate) kinds: Option<Int8Array>,
-    /// Each row's key hash, which the router computes for an assigner.
-    pub(crate) key_hashes: ScalarBuffer<i32>,
-    /// The table's rules have been applied, by an assigner or when the rows were first written.
-    pub(crate) is_accepted: bool,
-    /// A null stays one in spite of a default, and `kinds` outrank `rowkind.field`.
-    pub(crate) is_verbatim: bool,
-    /// Only rows of a change stream have them. Its retractions may be right in their key alone.
-    pub(crate) gaps: Option<Arc<Gaps>>,
-}
 
 /// The rows of a batch that belong to one bucket, in their order.
 #[derive(Debug, Clone)]
@@ -49,48 +31,6 @@ pub struct BucketRouter {
     slot_count: u16,
     /// The partitions that an overwrite is confined to.
     filter: Option<PartitionFilter>,
-}
-
-impl Changes {
-    /// Converts a user's batch to the table's types.
-    pub fn new(store: &TableStore, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<Self> {
-        let row_count = batch.num_rows();
-        if let Some(kinds) = kinds.filter(|kinds| kinds.len() != row_count) {
-            let message = format!("there are {} row kinds for {row_count} rows", kinds.len());
-            return Err(Error::invalid_argument(message));
-        }
-        Ok(Self {
-            is_verbatim: false,
-            ..Self::verbatim(cast_batch(batch, &store.schema().fields)?, kinds)
-        })
-    }
-
-    /// New versions of stored rows, in the table's types. They are checked, but stay as they are.
-    pub fn verbatim(rows: RecordBatch, kinds: Option<&[RowKind]>) -> Self {
-        let kinds = kinds.map(|kinds| kinds.iter().map(|&kind| kind as i8).collect());
-        Self {
-            rows,
-            kinds,
-            key_hashes: ScalarBuffer::default(),
-            is_accepted: false,
-            is_verbatim: true,
-            gaps: None,
-        }
-    }
-
-    #[must_use]
-    pub fn with_gaps(self, gaps: Option<Gaps>) -> Self {
-        Self { gaps: gaps.map(Arc::new), ..self }
-    }
-
-    /// Rows that were read from the table.
-    pub fn stored(rows: RecordBatch) -> Self {
-        Self { is_accepted: true, ..Self::verbatim(rows, None) }
-    }
-
-    pub(crate) fn accepted(rows: RecordBatch, kinds: Int8Array) -> Self {
-        Self { kinds: Some(kinds), ..Self::stored(rows) }
-    }
 }
 
 impl BucketRouter {

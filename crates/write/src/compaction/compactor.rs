@@ -8,7 +8,8 @@ use alluvium_mergetree::{BucketSource, Destination, KeyCache, KeyedFile, Levels,
 use super::task::{CompactionTask, TaskOutput};
 use super::universal::{self, Due, Pick, RunShape};
 use super::{CompactionResult, CompactionScope};
-use crate::bucket_writer::{RestoredBucket, WriterSetup};
+use crate::restored_bucket::RestoredBucket;
+use crate::writer_setup::WriterSetup;
 
 /// One bucket's levels, its deletion vectors and its running compaction.
 #[derive(Debug)]

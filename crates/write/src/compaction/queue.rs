@@ -4,7 +4,8 @@ use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
 
 use super::concatenation::{Concatenation, Files, is_worth_joining, packs};
 use super::{CompactionResult, CompactionScope};
-use crate::bucket_writer::{RestoredBucket, WriterSetup};
+use crate::restored_bucket::RestoredBucket;
+use crate::writer_setup::WriterSetup;
 
 /// Compacts a queue's bucket. Only neighbours in write order are joined, so the order survives.
 #[derive(Debug)]

@@ -15,7 +15,7 @@ use alluvium_mergetree::{
 };
 
 use super::CompactionScope;
-use crate::bucket_writer::WriterSetup;
+use crate::writer_setup::WriterSetup;
 
 pub(super) struct CompactionTask {
     pub setup: WriterSetup,

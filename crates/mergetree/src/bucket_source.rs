@@ -1,0 +1,29 @@
+use std::sync::Arc;
+
+use alluvium_core::{BucketId, Result, VectorFileMeta};
+use alluvium_format::{DeletionVectors, TableStore};
+
+use crate::RecordExpiry;
+
+/// The bucket that a merge reads, and which of its stored records no longer count.
+#[derive(Debug, Clone)]
+pub struct BucketSource {
+    pub bucket: BucketId,
+    pub vectors: DeletionVectors,
+    pub expiry: Option<RecordExpiry>,
+}
+
+impl BucketSource {
+    /// The bucket as a read sees it.
+    pub fn stored(
+        store: &TableStore,
+        bucket: BucketId,
+        vector_files: &[Arc<VectorFileMeta>],
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            bucket,
+            vectors: DeletionVectors::read(store, vector_files)?,
+            expiry: None,
+        }))
+    }
+}
