@@ -6,14 +6,14 @@ use alluvium_core::{CommitMessage, CommitOutcome, Error, ErrorKind, Result};
 use alluvium_format::{CommitKind, TableStore};
 
 use crate::draft::Draft;
+use crate::history::History;
 use crate::job::JobRecord;
 use crate::overwrite::{self, Overwrite};
-use crate::preconditions::History;
 use crate::publication::Publication;
 use crate::{Committable, JobCommit};
 
 /// Java's batch jobs commit under this identifier.
-pub(crate) const BATCH_IDENTIFIER: i64 = i64::MAX;
+const BATCH_IDENTIFIER: i64 = i64::MAX;
 
 /// Commits to one table as one user.
 #[derive(Debug)]

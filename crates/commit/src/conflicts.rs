@@ -4,26 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
-use alluvium_core::{CommitMessage, DataFileMeta, Datum, Error, ErrorKind, FileIdentity, Result};
+use alluvium_core::{CommitMessage, DataFileMeta, Error, ErrorKind, FileIdentity, Result};
 use alluvium_format::{CommitKind, EntryKind, LiveFiles, ManifestEntry, TableStore};
+
+use crate::key_range::KeyRange;
 
 /// The way out of most conflicts.
 pub const SHARING_ADVICE: &str = "Jobs that share a table should have the option 'write-only' = 'true', \
                                  beside one `alluvium compact --watch`";
-
-/// The first and last key of a file.
-pub(crate) struct KeyRange([Vec<Datum>; 2]);
-
-impl KeyRange {
-    pub(crate) fn of(store: &TableStore, file: &DataFileMeta) -> Result<Self> {
-        let types = store.layout().key_types();
-        Ok(Self([file.min_key.decode(&types)?, file.max_key.decode(&types)?]))
-    }
-
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.0[0] <= other.0[1] && other.0[0] <= self.0[1]
-    }
-}
 
 /// An upgraded file can be at its new level by another job's compaction, so only new ones count.
 pub(crate) fn check_not_committed(
@@ -173,11 +161,11 @@ fn overlapping_level<'a>(
 ) -> Result<Option<u32>> {
     let ranges = files
         .filter(|file| file.level > 0)
-        .map(|file| Ok((file.level, KeyRange::of(store, file)?.0)));
+        .map(|file| Ok((file.level, KeyRange::of(store, file)?)));
     let mut ranges = ranges.collect::<Result<Vec<_>>>()?;
     ranges.sort();
-    Ok(ranges
-        .array_windows()
-        .find(|[left, right]| left.0 == right.0 && left.1[1] >= right.1[0])
-        .map(|[left, _]| left.0))
+    let mut neighbours = ranges.array_windows();
+    let overlap = neighbours
+        .find(|[(level, range), (next_level, next)]| level == next_level && !range.precedes(next));
+    Ok(overlap.map(|[(level, _), _]| *level))
 }

@@ -5,12 +5,17 @@
 //! durable.
 
 mod chain;
+mod clock;
+mod committable;
 mod committer;
 mod conflicts;
 mod draft;
+mod history;
 mod job;
+mod key_range;
 mod manifest_merge;
 mod next_snapshot;
+mod orphan_guard;
 mod overwrite;
 mod preconditions;
 mod publication;
@@ -21,8 +26,8 @@ mod revision;
 mod tests;
 pub mod upkeep;
 
+pub use committable::Committable;
 pub use committer::Committer;
 pub use conflicts::SHARING_ADVICE;
-pub use draft::Committable;
 pub use job::{JobCommit, SOURCE_POSITION, job_directory};
 pub use overwrite::Overwrite;

@@ -2,7 +2,7 @@
 
 use alluvium_core::Result;
 use alluvium_core::options::ManifestOptions;
-use alluvium_format::{ManifestMeta, NewManifests, TableStore};
+use alluvium_format::{ManifestEntry, ManifestMeta, NewManifests, TableStore};
 use indexmap::IndexMap;
 
 /// The manifests for a new base list.
@@ -55,7 +55,7 @@ fn merge_group(
         for entry in store.manifests().entries(manifest)? {
             let slot =
                 remaining.entry((entry.bucket.clone(), entry.file.identity())).or_insert(None);
-            let earlier: Option<alluvium_format::ManifestEntry> = slot.take();
+            let earlier: Option<ManifestEntry> = slot.take();
             *slot = earlier.is_none_or(|earlier| earlier.kind == entry.kind).then_some(entry);
         }
     }

@@ -9,6 +9,7 @@ use alluvium_format::{
 };
 use uuid::Uuid;
 
+use crate::clock::now_millis;
 use crate::draft::Draft;
 use crate::repeats;
 use crate::{Committable, SOURCE_POSITION, manifest_merge, overwrite};
@@ -122,7 +123,7 @@ impl NextSnapshot {
             commit_user: user.to_owned(),
             commit_identifier: commit.identifier,
             commit_kind: self.kind,
-            time_millis: chrono::Utc::now().timestamp_millis(),
+            time_millis: now_millis(),
             total_record_count: Some(self.record_count + delta_record_count),
             delta_record_count: Some(delta_record_count),
             watermark: parent.and_then(|parent| parent.watermark),

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use alluvium_core::{BinaryRow, CommitMessage, DataFileMeta, PartitionFilter, Result};
 use alluvium_format::{EntryKind, LiveFiles, ManifestEntry, TableStore};
 
+use crate::key_range::KeyRange;
+
 /// The partitions whose rows a commit replaces.
 #[derive(Debug, Clone)]
 pub enum Overwrite {
@@ -64,7 +66,7 @@ pub(crate) fn deletions(live: &LiveFiles, target: &HashSet<BinaryRow>) -> Vec<Ma
 /// `overwrite-upgrade`: new files that overlap nothing and delete nothing are a fully compacted
 /// bucket already, and go to the top level.
 pub(crate) fn upgrade(store: &TableStore, messages: &mut [CommitMessage]) -> Result<()> {
-    let (options, key_types) = (store.options(), store.layout().key_types());
+    let options = store.options();
     let top_level = options.compaction.level_count - 1;
     let keeps_format = options.file.format_at(0) == options.file.format_at(top_level);
     if !(options.commit.overwrite_upgrade && options.bucket.kind.has_key() && keeps_format) {
@@ -75,12 +77,10 @@ pub(crate) fn upgrade(store: &TableStore, messages: &mut [CommitMessage]) -> Res
         by_bucket.entry(&message.bucket).or_default().extend(&mut message.new_files);
     }
     for files in by_bucket.into_values() {
-        let range = |file: &&mut Arc<DataFileMeta>| {
-            Ok((file.min_key.decode(&key_types)?, file.max_key.decode(&key_types)?))
-        };
-        let mut ranges = files.iter().map(range).collect::<Result<Vec<_>>>()?;
+        let ranges = files.iter().map(|file| KeyRange::of(store, file));
+        let mut ranges = ranges.collect::<Result<Vec<_>>>()?;
         ranges.sort();
-        if ranges.array_windows().all(|[left, right]| left.1 < right.0)
+        if ranges.array_windows().all(|[left, right]| left.precedes(right))
             && files.iter().all(|f| f.delete_row_count == Some(0))
         {
             files.into_iter().for_each(|file| Arc::make_mut(file).level = top_level);

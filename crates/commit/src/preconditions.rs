@@ -1,43 +1,11 @@
 //! Checks what a commit relies on.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::{Duration, Instant};
 
 use alluvium_core::{BinaryRow, Error, ErrorKind, Precondition, Result, SnapshotIdentity};
 use alluvium_format::{CommitKind, HashIndexFiles, LiveFiles, Snapshot, TableStore, unless};
 
-/// What a committer remembers of its own snapshots.
-#[derive(Debug)]
-pub(crate) struct History {
-    last: Option<SnapshotIdentity>,
-    last_time: Instant,
-    /// Up to this snapshot, no other job has added rows unnoticed.
-    checked_id: Option<i64>,
-}
-
-impl History {
-    pub(crate) fn new(start: Instant) -> Self {
-        Self { last: None, last_time: start, checked_id: None }
-    }
-
-    pub(crate) fn note(&mut self, snapshot: &Snapshot, was_guarded: bool) {
-        if was_guarded || self.checked_id == Some(snapshot.id - 1) {
-            self.checked_id = Some(snapshot.id);
-        }
-        (self.last, self.last_time) = (Some(snapshot.identity()), Instant::now());
-    }
-
-    /// Takes over from an earlier run of the job, whose prepared commits it may be given.
-    pub(crate) fn resume(&mut self, last: &SnapshotIdentity) {
-        if self.last.is_none() {
-            (self.last, self.checked_id) = (Some(last.clone()), Some(last.id));
-        }
-    }
-
-    pub(crate) fn idle_time(&self) -> Duration {
-        self.last_time.elapsed()
-    }
-}
+use crate::history::History;
 
 /// The table as one attempt sees it.
 pub(crate) struct TableState<'a> {

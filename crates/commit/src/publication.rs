@@ -19,13 +19,14 @@ use uuid::Uuid;
 use crate::chain::{self, Standing};
 use crate::conflicts::{self, SHARING_ADVICE};
 use crate::draft::Draft;
+use crate::history::History;
 use crate::job::JobRecord;
 use crate::next_snapshot::NextSnapshot;
-use crate::preconditions::{self, History, TableState};
+use crate::orphan_guard;
+use crate::preconditions::{self, TableState};
 use crate::renumbering::{self, Renumbering};
 use crate::repeats;
 use crate::revision;
-use crate::upkeep::orphan_guard;
 
 const MAX_REVISION_COUNT: u32 = 64;
 

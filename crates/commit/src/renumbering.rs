@@ -22,8 +22,8 @@ use alluvium_format::{
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 
-use crate::conflicts::KeyRange;
 use crate::draft::Draft;
+use crate::key_range::KeyRange;
 
 /// One message's new files must start above `floor`.
 pub(crate) struct Renumbering {

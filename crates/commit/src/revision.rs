@@ -8,7 +8,7 @@ use alluvium_core::options::TableKind;
 use alluvium_core::{CommitMessage, Error, Removal, Result, Revision};
 use alluvium_format::{CommitKind, ManifestEntry, TableStore};
 
-use crate::conflicts::KeyRange;
+use crate::key_range::KeyRange;
 use crate::preconditions::TableState;
 
 pub(crate) fn check(

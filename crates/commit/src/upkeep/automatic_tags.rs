@@ -5,8 +5,9 @@ use alluvium_core::{ErrorKind, Result};
 use alluvium_format::{Snapshot, TableStore, Tag, unless};
 use chrono::{DateTime, Local, NaiveDateTime};
 
-use super::partition_expiry::parse_time;
-use super::{DeletionMode, Deletions, create_tag, delete_tag, millis_of, now_millis};
+use super::time_text::parse_time;
+use super::{DeletionMode, Deletions, create_tag, delete_tag};
+use crate::clock::{millis_of, now_millis};
 
 const BATCH_PREFIX: &str = "batch-write-";
 

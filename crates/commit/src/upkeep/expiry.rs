@@ -16,8 +16,9 @@ use alluvium_format::{
 };
 
 use super::references::{References, changelog_paths, data_paths, metadata_paths};
-use super::{DeletionMode, Deletions, millis_of, now_millis};
+use super::{DeletionMode, Deletions};
 use crate::chain;
+use crate::clock::{millis_of, now_millis};
 
 #[derive(Debug)]
 pub(super) struct SnapshotExpiry {

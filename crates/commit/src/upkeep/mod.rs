@@ -13,13 +13,13 @@
 
 mod automatic_tags;
 mod expiry;
-pub(crate) mod orphan_guard;
 mod orphans;
 mod partition_expiry;
 mod references;
 mod rollback;
 mod routine;
 mod tags;
+mod time_text;
 
 pub use orphans::clean;
 pub use rollback::{RollbackTarget, rollback};
@@ -69,12 +69,4 @@ impl Deletions {
         self.files.extend(paths);
         Ok(())
     }
-}
-
-fn now_millis() -> i64 {
-    chrono::Utc::now().timestamp_millis()
-}
-
-fn millis_of(duration: std::time::Duration) -> i64 {
-    duration.as_millis().try_into().unwrap_or(i64::MAX)
 }

@@ -4,7 +4,8 @@ use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_format::{StoredFile, TableStore};
 
 use super::references::References;
-use super::{DeletionMode, Deletions, orphan_guard};
+use super::{DeletionMode, Deletions};
+use crate::orphan_guard;
 
 const METADATA_DIRECTORIES: [&str; 3] = ["manifest", "index", "statistics"];
 /// Only unfinished files are deleted here.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use alluvium_core::options::PartitionExpiryOptions;
 use alluvium_core::{BinaryRow, DataFileMeta, Precondition, Result};
 use alluvium_format::{CommitKind, LiveFiles, Snapshot, TableStore};
-use chrono::NaiveDateTime;
-use chrono::format::{Parsed, StrftimeItems};
 
-use super::{DeletionMode, Deletions, millis_of};
+use super::time_text::parse_time;
+use super::{DeletionMode, Deletions};
+use crate::clock::millis_of;
 use crate::{Committable, Committer, Overwrite};
 
 const DEFAULT_FORMATS: [&str; 2] = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d"];
@@ -114,16 +114,4 @@ fn time_in_values(
         );
     }
     Ok(time.map(|time| time.and_utc().timestamp_millis()))
-}
-
-/// The format must give a day; the parts of the time that it lacks are zero.
-pub(super) fn parse_time(text: &str, format: &str) -> Option<NaiveDateTime> {
-    let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok()?;
-    let hour = parsed.hour_div_12().unwrap_or(0) * 12 + parsed.hour_mod_12().unwrap_or(0);
-    parsed.to_naive_date().ok()?.and_hms_opt(
-        hour,
-        parsed.minute().unwrap_or(0),
-        parsed.second().unwrap_or(0),
-    )
 }

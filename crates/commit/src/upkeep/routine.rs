@@ -11,8 +11,9 @@ use alluvium_format::TableStore;
 use super::automatic_tags::AutomaticTags;
 use super::expiry::SnapshotExpiry;
 use super::rollback::ROLLBACK_CONSUMER;
-use super::{DeletionMode, Deletions, delete_tag, millis_of, now_millis, partition_expiry};
+use super::{DeletionMode, Deletions, delete_tag, partition_expiry};
 use crate::Committer;
+use crate::clock::{millis_of, now_millis};
 
 /// One job's upkeep of one table.
 #[derive(Debug)]

@@ -5,14 +5,14 @@ use std::time::Duration;
 use alluvium_core::{DataFileMeta, Error, Result};
 use alluvium_format::{CommitKind, TableStore};
 
-use super::{millis_of, now_millis};
 use crate::Committable;
+use crate::clock::{millis_of, now_millis};
 
 const DIRECTORY: &str = "alluvium/cleaning";
 const PREFIX: &str = "before-";
 
 /// From now on, uncommitted files older than the cutoff may vanish at any moment.
-pub(super) fn announce(store: &TableStore, cutoff_millis: i64) -> Result<()> {
+pub(crate) fn announce(store: &TableStore, cutoff_millis: i64) -> Result<()> {
     let (storage, path_of) =
         (store.storage(), |millis: i64| format!("{DIRECTORY}/{PREFIX}{millis}"));
     storage.write(&path_of(cutoff_millis), "")?;

@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_core::{
+    BucketId, CommitMessage, IndexFileMeta, Precondition, Removal, Revision, VectorFileMeta,
+};
+use alluvium_format::CommitKind;
+
+use crate::Overwrite;
+
+/// Everything that one checkpoint commits to one table.
+#[derive(Debug, Default)]
+pub struct Committable {
+    pub identifier: i64,
+    pub messages: Vec<CommitMessage>,
+    /// Each replaces its bucket's hash index file.
+    pub index_files: Vec<IndexFileMeta>,
+    /// The new files replace these partitions, instead of adding to them.
+    pub overwrite: Option<Overwrite>,
+    /// Stored in the snapshots, so that a source's position commits with its rows.
+    pub position: Option<String>,
+    /// Checked on every attempt to publish the commit's first snapshot.
+    pub preconditions: Vec<Precondition>,
+    /// It replaces rows that were read first, unless another job has changed them.
+    pub revision: Option<Revision>,
+    /// Publish a snapshot even without any change.
+    pub is_forced: bool,
+    /// A copy of it is stored elsewhere and may be committed from there, so its files must stay.
+    pub is_saved: bool,
+}
+
+impl Committable {
+    pub(crate) fn removals(&self) -> &[Removal] {
+        self.revision.as_ref().map_or(&[], |revision| &revision.removals)
+    }
+
+    /// The buckets whose deletion vectors the snapshot of this kind replaces, with the new ones.
+    pub(crate) fn new_vectors(
+        &self,
+        kind: CommitKind,
+    ) -> BTreeMap<&BucketId, &Vec<Arc<VectorFileMeta>>> {
+        let of_compactions =
+            self.messages.iter().map(|message| (&message.bucket, &message.new_vector_files));
+        let of_removals =
+            self.removals().iter().map(|removal| (&removal.bucket, &removal.new_vector_files));
+        let all: Vec<_> = if kind == CommitKind::Compact {
+            of_compactions.collect()
+        } else {
+            of_removals.collect()
+        };
+        all.into_iter().filter_map(|(bucket, files)| Some((bucket, files.as_ref()?))).collect()
+    }
+}
