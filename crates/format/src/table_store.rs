@@ -252,6 +252,11 @@ impl TableStore {
         Ok(format!("{}bucket-{}/", self.partitions.directory(&bucket.partition)?, bucket.bucket))
     }
 
+    /// The path of a data file, or of a file beside one, within the table.
+    pub fn file_path(&self, bucket: &BucketId, file_name: &str) -> Result<String> {
+        Ok(self.bucket_directory(bucket)? + file_name)
+    }
+
     /// A bucket for people: `dt=2024-02-29/bucket-1`.
     pub fn bucket_label(&self, bucket: &BucketId) -> String {
         let partition = self.partitions.label(&bucket.partition).unwrap_or_else(|_| "?".into());

@@ -33,8 +33,8 @@ pub struct TagStore {
     storage: Storage,
 }
 
-fn path_of(name: &str) -> Result<String> {
-    check_name(name, "tag").map(|()| format!("tag/tag-{name}"))
+fn path_of(name: &str) -> String {
+    format!("tag/tag-{name}")
 }
 
 impl TagStore {
@@ -43,7 +43,8 @@ impl TagStore {
     }
 
     pub fn find(&self, name: &str) -> Result<Option<Tag>> {
-        path_of(name).and_then(|_| self.read(name))
+        check_name(name, "tag")?;
+        self.read(name)
     }
 
     /// The tag, or an error that says that there is none.
@@ -70,6 +71,7 @@ impl TagStore {
         snapshot: &Snapshot,
         retention: Option<Duration>,
     ) -> Result<bool> {
+        check_name(name, "tag")?;
         let mut json = serde_json::to_value(snapshot).map_err(Error::internal)?;
         if let Some(retention) = retention {
             let now = Local::now().naive_local();
@@ -84,17 +86,16 @@ impl TagStore {
             ]);
             json[TIME_RETAINED] = retention.as_secs_f64().into();
         }
-        self.storage.create_if_absent(&path_of(name)?, format!("{json:#}"))
+        self.storage.create_if_absent(&path_of(name), format!("{json:#}"))
     }
 
     /// Deletes the tag's own file only.
     pub fn delete(&self, name: &str) -> Result<()> {
-        self.storage.delete(&format!("tag/tag-{name}"))
+        self.storage.delete(&path_of(name))
     }
 
     fn read(&self, name: &str) -> Result<Option<Tag>> {
-        let Some(mut snapshot) = self.storage.read_json::<Snapshot>(&format!("tag/tag-{name}"))?
-        else {
+        let Some(mut snapshot) = self.storage.read_json::<Snapshot>(&path_of(name))? else {
             return Ok(None);
         };
         let [created, retained] = [CREATE_TIME, TIME_RETAINED]

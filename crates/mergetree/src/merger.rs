@@ -64,6 +64,11 @@ impl Merger {
         Ok(reader.map(|reader| reader.without_deleted(&source.vectors, file)))
     }
 
+    /// A merger of the keys and of what orders their records, without other values.
+    pub(crate) fn of_keys(store: &Arc<TableStore>) -> Result<Self> {
+        Self::new(store, RecordLayout::new(store.schema(), &store.options().merge, Some(&[]))?)
+    }
+
     pub(crate) fn store(&self) -> &Arc<TableStore> {
         &self.store
     }

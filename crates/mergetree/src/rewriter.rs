@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::{ChangelogProducer, MergeEngine};
 use alluvium_core::{Cancellation, FileSource, Result};
-use alluvium_format::{DeletionVectors, NewFiles, PickedRows, RecordLayout, RollingWriter};
+use alluvium_format::{DeletionVectors, NewFiles, PickedRows, RollingWriter};
 
 use crate::changelog::changelog_rows;
 use crate::key_groups::{Interleaved, KeyGroups, Position};
@@ -71,8 +71,7 @@ impl Rewriter {
     ) -> Result<Self> {
         let (store, options, source) = (merger.store(), merger.store().options(), Arc::new(source));
         let Destination { level, old_top_level, deeper, writes_changelog } = destination;
-        let key_merger =
-            Merger::new(store, RecordLayout::new(store.schema(), &options.merge, Some(&[]))?)?;
+        let key_merger = Merger::of_keys(store)?;
         let producer = options.changelog.producer;
         let (has_changelog, settled_level) = match old_top_level.filter(|_| writes_changelog) {
             Some(level) if producer == ChangelogProducer::FullCompaction => (true, level),

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use alluvium_core::{DataFileMeta, Datum, Result, TypeKind};
+use alluvium_core::{BinaryRow, DataFileMeta, Datum, Result, TypeKind};
 
 /// A data file with its key range decoded.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,9 +12,8 @@ pub struct KeyedFile {
 
 impl KeyedFile {
     pub fn new(meta: Arc<DataFileMeta>, key_types: &[TypeKind]) -> Result<Self> {
-        let decode = |key: &alluvium_core::BinaryRow| {
-            key.decode(key_types).map_err(|e| e.context(&meta.file_name))
-        };
+        let decode =
+            |key: &BinaryRow| key.decode(key_types).map_err(|e| e.context(&meta.file_name));
         Ok(Self {
             min_key: decode(&meta.min_key)?.into(),
             max_key: decode(&meta.max_key)?.into(),

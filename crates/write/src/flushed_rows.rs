@@ -31,10 +31,10 @@ impl FlushedRows {
     }
 
     fn search(&mut self, columns: &[usize], keys: Vec<ArrayRef>) -> Result<Vec<Matches>> {
-        let open = self.open.take().map_or_else(|| self.prepare(columns), Ok)?;
+        let (lookup, bucket) = self.open.take().map_or_else(|| self.prepare(columns), Ok)?;
         let probes = (0..keys[0].len()).collect();
-        let matches = open.0.find(&open.1, &open.0.sought(keys)?, probes)?;
-        self.open = Some(open);
+        let matches = lookup.find(&bucket, &lookup.sought(keys)?, probes)?;
+        self.open = Some((lookup, bucket));
         Ok(matches)
     }
 
@@ -60,9 +60,8 @@ impl FlushedRows {
 
     /// A file of ours that is gone was committed and compacted, so the snapshot has its rows.
     fn forget_expired_files(&mut self) -> Result<()> {
-        let directory = self.store.bucket_directory(&self.bucket)?;
         for file in std::mem::take(&mut self.own_files) {
-            if self.store.storage().exists(&format!("{directory}{}", file.file_name))? {
+            if self.store.storage().exists(&self.store.file_path(&self.bucket, &file.file_name)?)? {
                 self.own_files.push(file);
             }
         }

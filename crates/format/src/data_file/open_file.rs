@@ -28,7 +28,7 @@ impl DataFile {
         file: &DataFileMeta,
         with_indexes: bool,
     ) -> Result<Self> {
-        let path = format!("{}{}", store.bucket_directory(bucket)?, file.file_name);
+        let path = store.file_path(bucket, &file.file_name)?;
         let location: Arc<str> = store.storage().location_of(&path).into();
         let format = format_of(file).map_err(|error| error.context(&location))?;
         let readable = store.storage().open_file(&path, file.file_size_bytes)?;

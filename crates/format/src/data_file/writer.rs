@@ -160,7 +160,7 @@ impl RollingWriter {
             return Ok(());
         }
         let name = format!("{}{}", file.file_name, file_index::SUFFIX);
-        let path = format!("{}{name}", self.store.bucket_directory(&self.finished.bucket)?);
+        let path = self.store.file_path(&self.finished.bucket, &name)?;
         file.extra_files.push(name);
         self.store.storage().write(&path, bytes)
     }
@@ -187,7 +187,7 @@ impl RollingWriter {
         let store = &self.store;
         let (options, format) = (&self.options, self.format);
         let name = store.new_file_name(&options.name_prefix, &format!(".{format}"));
-        let path = format!("{}{name}", store.bucket_directory(&self.finished.bucket)?);
+        let path = store.file_path(&self.finished.bucket, &name)?;
         let file = NewFile {
             context: store.context().clone(),
             upload: Upload::new(store.storage(), &path),

@@ -40,7 +40,7 @@ impl FileIndex {
         let Some(name) = file.extra_files.iter().find(|name| name.ends_with(SUFFIX)) else {
             return Self::embedded(file);
         };
-        let path = format!("{}{name}", store.bucket_directory(bucket)?);
+        let path = store.file_path(bucket, name)?;
         Self::decode(store.storage().read(&path)?)
             .map_err(|error| error.context(store.storage().location_of(&path)))
     }

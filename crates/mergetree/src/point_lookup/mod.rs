@@ -74,10 +74,9 @@ struct Search {
 
 impl PointLookup {
     pub fn new(store: &Arc<TableStore>, layout: RecordLayout) -> Result<Self> {
-        let key_layout = RecordLayout::new(store.schema(), &store.options().merge, Some(&[]))?;
         Ok(Self {
             merger: Merger::new(store, layout)?,
-            key_merger: Merger::new(store, key_layout)?,
+            key_merger: Merger::of_keys(store)?,
             cache: store.context().cache_share(),
         })
     }
