@@ -101,19 +101,18 @@ impl Committer {
         let mut draft =
             Draft::new(&self.store, Committable { identifier: BATCH_IDENTIFIER, ..committable });
         let (store, user, history) = (&self.store, &self.upkeep_user, &mut self.history);
-        let id = match (Publication { store, user, kind, draft: &mut draft, history, record: None })
-            .publish()
-        {
+        let publication =
+            Publication { store, user, kind, draft: &mut draft, history, record: None };
+        let id = match publication.publish() {
             Ok(id) => id,
             Err(error) => return Err(abort_if_unused(draft, error)),
         };
         let mut outcome =
             CommitOutcome::new(BATCH_IDENTIFIER).with_stale_buckets(draft.stale_buckets);
-        *if kind == CommitKind::Compact {
-            &mut outcome.compact_snapshot_id
-        } else {
-            &mut outcome.append_snapshot_id
-        } = id;
+        match kind {
+            CommitKind::Compact => outcome.compact_snapshot_id = id,
+            _ => outcome.append_snapshot_id = id,
+        }
         Ok(outcome)
     }
 
@@ -150,10 +149,10 @@ impl Committer {
             draft.discard_superseded();
         }
         (draft.commit.is_forced, draft.commit.revision) = (false, None);
+        let compaction =
+            Publication { store, user, kind: CommitKind::Compact, draft, history, record };
         // Without an APPEND before it, a conflict may be the fence or a broken precondition.
-        match (Publication { store, user, kind: CommitKind::Compact, draft, history, record })
-            .publish()
-        {
+        match compaction.publish() {
             Err(error) if error.kind() == ErrorKind::Conflict && has_news => {
                 tracing::warn!("a compaction is dropped: {error}");
                 draft.drop_all_compactions();

@@ -81,30 +81,12 @@ impl NextSnapshot {
             none if none.is_empty() => None,
             listed => Some(new.write_list(&listed)?),
         };
-        let index_manifest = match &self.index_files {
-            None => parent.and_then(|parent| parent.index_manifest.clone()),
-            Some(files) if files.file_names().next().is_none() => None,
-            Some(files) => Some(new.write_index(files)?),
-        };
+        let index_manifest = self.index_manifest(new)?;
         let schema_id = latest_schema_id(store)?;
         for entry in self.entries.iter().chain(&self.changelog) {
             store.wait_for_files(&entry.bucket, [&entry.file])?;
         }
-        let properties = [
-            (SOURCE_POSITION, commit.position.clone()),
-            (repeats::PREPARED_COMMITS, repeats::property(&commit.preconditions)),
-            (Snapshot::MAX_SEQUENCE_NUMBER, self.max_sequence_number.map(|max| max.to_string())),
-        ];
-        let properties: BTreeMap<_, _> = properties
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
-            .collect();
-        let signed_count = |entry: &ManifestEntry| match entry.kind {
-            EntryKind::Add => entry.file.row_count as i64,
-            EntryKind::Delete => -(entry.file.row_count as i64),
-        };
-        let delta_record_count: i64 =
-            self.entries.iter().chain(&self.deletions).map(signed_count).sum();
+        let delta_record_count = record_change(self.entries.iter().chain(&self.deletions));
         let snapshot = Snapshot {
             version: Some(Snapshot::VERSION),
             uuid: Some(Uuid::new_v4().to_string()),
@@ -114,9 +96,7 @@ impl NextSnapshot {
             base_manifest_list_size: Some(base.file_size_bytes),
             delta_manifest_list: delta.file_name,
             delta_manifest_list_size: Some(delta.file_size_bytes),
-            changelog_record_count: changelog
-                .is_some()
-                .then(|| self.changelog.iter().map(signed_count).sum()),
+            changelog_record_count: changelog.is_some().then(|| record_change(&self.changelog)),
             changelog_manifest_list_size: changelog.as_ref().map(|list| list.file_size_bytes),
             changelog_manifest_list: changelog.map(|list| list.file_name),
             index_manifest,
@@ -130,7 +110,7 @@ impl NextSnapshot {
             statistics: parent
                 .filter(|parent| parent.schema_id == schema_id)
                 .and_then(|parent| parent.statistics.clone()),
-            properties: Some(properties).filter(|properties| !properties.is_empty()),
+            properties: self.properties(commit),
             next_row_id: parent.and_then(|parent| parent.next_row_id).or(Some(0)),
             other_fields: Default::default(),
         };
@@ -141,6 +121,34 @@ impl NextSnapshot {
             delta_entries: [self.deletions, self.entries].concat(),
         })
     }
+
+    /// The parent's, unless the commit changes the index.
+    fn index_manifest(&self, new: &mut NewManifests) -> Result<Option<String>> {
+        match &self.index_files {
+            None => Ok(self.parent.as_ref().and_then(|parent| parent.index_manifest.clone())),
+            Some(files) if files.file_names().next().is_none() => Ok(None),
+            Some(files) => new.write_index(files).map(Some),
+        }
+    }
+
+    fn properties(&self, commit: &Committable) -> Option<BTreeMap<String, String>> {
+        let all = [
+            (SOURCE_POSITION, commit.position.clone()),
+            (repeats::PREPARED_COMMITS, repeats::property(&commit.preconditions)),
+            (Snapshot::MAX_SEQUENCE_NUMBER, self.max_sequence_number.map(|max| max.to_string())),
+        ];
+        let present = all.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        Some(BTreeMap::from_iter(present)).filter(|properties| !properties.is_empty())
+    }
+}
+
+/// The records that these entries add, less those that they delete.
+fn record_change<'a>(entries: impl IntoIterator<Item = &'a ManifestEntry>) -> i64 {
+    let signed_count = |entry: &ManifestEntry| match entry.kind {
+        EntryKind::Add => entry.file.row_count as i64,
+        EntryKind::Delete => -(entry.file.row_count as i64),
+    };
+    entries.into_iter().map(signed_count).sum()
 }
 
 fn removed_entries(commit: &Committable, kind: CommitKind) -> Vec<ManifestEntry> {

@@ -1,8 +1,9 @@
 //! Keeps a commit from naming a file that a cleaner has taken, or is about to take, for an orphan.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use alluvium_core::{DataFileMeta, Error, Result};
+use alluvium_core::{BucketId, DataFileMeta, Error, Result};
 use alluvium_format::{CommitKind, TableStore};
 
 use crate::Committable;
@@ -29,21 +30,8 @@ pub(crate) fn check(
     kind: CommitKind,
     idle_time: Duration,
 ) -> Result<()> {
-    let (is_compaction, recheck_age) =
-        (kind == CommitKind::Compact, store.options().commit.recheck_age);
-    let vector_files = commit.new_vectors(kind).into_values().flatten().map(|file| &file.file_name);
-    let hash_files =
-        commit.index_files.iter().filter(|_| !is_compaction).map(|file| &file.file_name);
-    let index_files: Vec<_> = vector_files.chain(hash_files).collect();
-    let mut data_files = Vec::new();
-    for message in &commit.messages {
-        let files: Vec<_> = if is_compaction {
-            message.rewritten_files().collect()
-        } else {
-            message.flushed_files().collect()
-        };
-        data_files.extend(files.into_iter().map(|file| (&message.bucket, file)));
-    }
+    let recheck_age = store.options().commit.recheck_age;
+    let (data_files, index_files) = (data_files(commit, kind), index_files(commit, kind));
     let clock_millis = DataFileMeta::wall_clock_millis();
     let is_old = |file: &DataFileMeta| {
         file.creation_time_millis
@@ -58,18 +46,12 @@ pub(crate) fn check(
     {
         return Ok(());
     }
-    let data_paths = data_files
-        .iter()
-        .map(|(bucket, file)| Ok(store.bucket_directory(bucket)? + &file.file_name));
-    for path in
-        data_paths.chain(index_files.iter().map(|name| Ok::<_, Error>(format!("index/{name}"))))
-    {
+    let data_paths =
+        data_files.iter().map(|(bucket, file)| store.file_path(bucket, &file.file_name));
+    for path in data_paths.chain(index_files.iter().map(|name| Ok(format!("index/{name}")))) {
         let path = path?;
-        if store
-            .storage()
-            .modified_millis(&path)?
-            .is_none_or(|modified| Some(modified) < cutoff_millis)
-        {
+        let modified_millis = store.storage().modified_millis(&path)?;
+        if modified_millis.is_none() || modified_millis < cutoff_millis {
             return Err(Error::conflict(format!(
                 "{} waited so long for its commit that a cleaner took it for an orphan; write its rows again",
                 store.storage().location_of(&path)
@@ -77,4 +59,24 @@ pub(crate) fn check(
         }
     }
     Ok(())
+}
+
+/// Those that the snapshot of this kind brings.
+fn data_files(commit: &Committable, kind: CommitKind) -> Vec<(&BucketId, &Arc<DataFileMeta>)> {
+    let mut files = Vec::new();
+    for message in &commit.messages {
+        let in_bucket = |file| (&message.bucket, file);
+        match kind {
+            CommitKind::Compact => files.extend(message.rewritten_files().map(in_bucket)),
+            _ => files.extend(message.flushed_files().map(in_bucket)),
+        }
+    }
+    files
+}
+
+/// The names of those that the snapshot of this kind brings.
+fn index_files(commit: &Committable, kind: CommitKind) -> Vec<&String> {
+    let vector_files = commit.new_vectors(kind).into_values().flatten().map(|file| &file.file_name);
+    let hash_files = commit.index_files.iter().filter(|_| kind != CommitKind::Compact);
+    vector_files.chain(hash_files.map(|file| &file.file_name)).collect()
 }

@@ -12,7 +12,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use alluvium_core::{Error, ErrorKind, Precondition, Result};
+use alluvium_core::{Error, ErrorKind, Precondition, Result, SnapshotIdentity};
 use alluvium_format::{CommitKind, LiveFiles, ManifestMeta, NewManifests, Snapshot, TableStore};
 use uuid::Uuid;
 
@@ -177,23 +177,8 @@ impl Publication<'_, '_> {
         if let Some(record) = &mut self.record {
             record.intend(snapshot, parent.clone())?;
         }
-        let unknown = |cause: &dyn std::fmt::Display| {
-            Error::new(
-                ErrorKind::CommitUnknown,
-                format!("snapshot {id} may or may not be committed: {cause}"),
-            )
-        };
-        match chain::extend(store, snapshot, parent.as_ref()).map_err(|error| unknown(&error))? {
-            None => return Ok(None),
-            Some(Standing::OnChain) => {}
-            Some(Standing::Unknown) => {
-                return Err(unknown(&"it expired while this job was stalled"));
-            }
-            Some(Standing::Stray) => {
-                return Err(Error::conflict(
-                    "this job stalled while the table was rolled back or its snapshots expired; its commit is withdrawn",
-                ));
-            }
+        if !create(store, snapshot, parent.as_ref())? {
+            return Ok(None);
         }
         store.snapshots().update_hints(id);
         self.record.iter_mut().for_each(|record| record.settle(true));
@@ -204,6 +189,26 @@ impl Publication<'_, '_> {
         tracing::info!("snapshot {id}: {:?} of {file_count} files", self.kind);
         store.note_published(made);
         Ok(Some(id))
+    }
+}
+
+/// Says whether the snapshot's id was still free. It fails unless the snapshot is then on the chain.
+fn create(
+    store: &TableStore,
+    snapshot: &Snapshot,
+    parent: Option<&SnapshotIdentity>,
+) -> Result<bool> {
+    let unknown = |cause: &dyn std::fmt::Display| {
+        let message = format!("snapshot {} may or may not be committed: {cause}", snapshot.id);
+        Error::new(ErrorKind::CommitUnknown, message)
+    };
+    match chain::extend(store, snapshot, parent).map_err(|error| unknown(&error))? {
+        None => Ok(false),
+        Some(Standing::OnChain) => Ok(true),
+        Some(Standing::Unknown) => Err(unknown(&"it expired while this job was stalled")),
+        Some(Standing::Stray) => Err(Error::conflict(
+            "this job stalled while the table was rolled back or its snapshots expired; its commit is withdrawn",
+        )),
     }
 }
 

@@ -27,8 +27,10 @@ pub(super) struct SnapshotExpiry {
     end_files: LiveFiles,
     /// The earliest id, and the time before which it is too young.
     quiet: Option<(i64, i64)>,
-    /// The OVERWRITE snapshots after the last end, and up to where they were looked for.
-    overwrites: (Vec<Snapshot>, Option<SnapshotIdentity>),
+    /// The OVERWRITE snapshots after the last end.
+    overwrites: Vec<Snapshot>,
+    /// Up to where they were looked for.
+    last_searched: Option<SnapshotIdentity>,
 }
 
 impl SnapshotExpiry {
@@ -37,7 +39,8 @@ impl SnapshotExpiry {
             store: store.clone(),
             end_files: LiveFiles::default(),
             quiet: None,
-            overwrites: Default::default(),
+            overwrites: Vec::new(),
+            last_searched: None,
         }
     }
 
@@ -169,7 +172,7 @@ impl SnapshotExpiry {
         });
         kept.add_paths(metadata_paths(store, end)?);
         // Java can bring old files back, by a rollback that it commits as an overwrite.
-        for overwrite in &self.overwrites.0 {
+        for overwrite in &self.overwrites {
             kept.add_paths(metadata_paths(store, overwrite)?);
             let entries = store.manifests().delta_entries(overwrite)?;
             for entry in entries.iter().filter(|entry| entry.kind == EntryKind::Add) {
@@ -183,7 +186,8 @@ impl SnapshotExpiry {
     }
 
     fn find_overwrites(&mut self, end_id: i64) -> Result<()> {
-        let (snapshots, (found, last)) = (self.store.snapshots(), &mut self.overwrites);
+        let snapshots = self.store.snapshots();
+        let (found, last) = (&mut self.overwrites, &mut self.last_searched);
         if !last.as_ref().map_or(Ok(false), |last| snapshots.has(last))? {
             (*found, *last) = (Vec::new(), None);
         }

@@ -251,12 +251,7 @@ impl RollingWriter {
     fn describe(&self, file: OpenFile) -> Result<(DataFileMeta, PendingWrite)> {
         let layout = self.store.layout();
         let (write, bounds) = file.writer.finish()?;
-        let mut by_source = vec![ColumnBounds::default(); layout.fields().len()];
-        self.columns
-            .iter()
-            .zip(bounds)
-            .for_each(|(column, bounds)| by_source[column.source] = bounds);
-        let bounds = by_source;
+        let bounds = self.in_layout_order(bounds);
         let (min_sequence_number, max_sequence_number) = match bounds[RecordLayout::SEQUENCE_NUMBER]
             .range
         {
@@ -268,10 +263,6 @@ impl RollingWriter {
                 (file.first_sequence_number, file.first_sequence_number + file.row_count as i64 - 1)
             }
         };
-        let key_stats =
-            (layout.key_types().into_iter().zip(layout.key_columns())).map(|(kind, &column)| {
-                (kind.clone(), stats::reduce(&bounds[column], &kind, KEY_STATS_MODE))
-            });
         let (value_stats, value_stats_columns) =
             self.value_stats(&bounds[RecordLayout::FIRST_VALUE..]);
         let meta = DataFileMeta {
@@ -280,7 +271,7 @@ impl RollingWriter {
             row_count: file.row_count,
             min_key: file.min_key,
             max_key: file.max_key,
-            key_stats: stats::to_simple_stats(key_stats.collect()),
+            key_stats: self.key_stats(&bounds),
             value_stats,
             min_sequence_number,
             max_sequence_number,
@@ -297,6 +288,24 @@ impl RollingWriter {
             write_columns: None,
         };
         Ok((meta, write))
+    }
+
+    /// `bounds` are those of the file's columns.
+    fn in_layout_order(&self, bounds: Vec<ColumnBounds>) -> Vec<ColumnBounds> {
+        let mut by_source = vec![ColumnBounds::default(); self.store.layout().fields().len()];
+        for (column, bounds) in self.columns.iter().zip(bounds) {
+            by_source[column.source] = bounds;
+        }
+        by_source
+    }
+
+    fn key_stats(&self, bounds: &[ColumnBounds]) -> SimpleStats {
+        let layout = self.store.layout();
+        let keys = layout.key_types().into_iter().zip(layout.key_columns());
+        let reduced = keys.map(|(kind, &column)| {
+            (kind.clone(), stats::reduce(&bounds[column], &kind, KEY_STATS_MODE))
+        });
+        stats::to_simple_stats(reduced.collect())
     }
 
     fn value_stats(&self, bounds: &[ColumnBounds]) -> (SimpleStats, Option<Vec<String>>) {

@@ -100,26 +100,17 @@ impl ColumnEncoder {
             TypeKind::TinyInt => {
                 run_length::push_bytes(data, values.as_primitive::<Int8Type>().values().inner())
             }
-            TypeKind::Float => data.extend(
-                values
-                    .as_primitive::<Float32Type>()
-                    .values()
-                    .iter()
-                    .flat_map(|value| value.to_le_bytes()),
-            ),
-            TypeKind::Double => data.extend(
-                values
-                    .as_primitive::<Float64Type>()
-                    .values()
-                    .iter()
-                    .flat_map(|value| value.to_le_bytes()),
-            ),
+            TypeKind::Float => {
+                let floats = values.as_primitive::<Float32Type>().values();
+                data.extend(floats.iter().flat_map(|value| value.to_le_bytes()));
+            }
+            TypeKind::Double => {
+                let doubles = values.as_primitive::<Float64Type>().values();
+                data.extend(doubles.iter().flat_map(|value| value.to_le_bytes()));
+            }
             TypeKind::Decimal { scale, .. } => {
-                values
-                    .as_primitive::<Decimal128Type>()
-                    .values()
-                    .iter()
-                    .for_each(|&value| varint::push_signed(data, value));
+                let unscaled = values.as_primitive::<Decimal128Type>().values();
+                unscaled.iter().for_each(|&value| varint::push_signed(data, value));
                 run_length::push_integers(extra, &vec![scale.into(); values.len()], Sign::Signed);
             }
             TypeKind::Timestamp(_) | TypeKind::TimestampLtz(_) => {

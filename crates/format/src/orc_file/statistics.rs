@@ -32,60 +32,10 @@ impl Tally {
             has_null: Some(null_count > Some(0)),
             ..Default::default()
         };
-        let doubles = |min, max| {
-            Some(proto::DoubleStatistics { minimum: Some(min), maximum: Some(max), sum: None })
-        };
         let sum = Some(self.sum as i64);
         match (range.filter(|_| has_range), kind) {
             (_, TypeKind::Boolean) => {
                 all.bucket_statistics = Some(proto::BucketStatistics { count: vec![self.sum] })
-            }
-            (Some((Datum::Integer(min), Datum::Integer(max))), TypeKind::Date) => {
-                all.date_statistics = Some(proto::DateStatistics {
-                    minimum: Some(min as i32),
-                    maximum: Some(max as i32),
-                });
-            }
-            (Some((Datum::Integer(min), Datum::Integer(max))), _) => {
-                all.int_statistics = Some(proto::IntegerStatistics {
-                    minimum: Some(min),
-                    maximum: Some(max),
-                    sum: None,
-                });
-            }
-            (Some((Datum::Float(min), Datum::Float(max))), _) => {
-                all.double_statistics = doubles(min.into(), max.into())
-            }
-            (Some((Datum::Double(min), Datum::Double(max))), _) => {
-                all.double_statistics = doubles(min, max)
-            }
-            (
-                Some((Datum::Decimal(min), Datum::Decimal(max))),
-                &TypeKind::Decimal { precision, scale },
-            ) => {
-                let [minimum, maximum] = [min, max].map(|value| {
-                    Some(Decimal128Type::format_decimal(value, precision, scale as i8))
-                });
-                all.decimal_statistics =
-                    Some(proto::DecimalStatistics { minimum, maximum, sum: None });
-            }
-            (
-                Some((
-                    Datum::Timestamp { millis: min, nanos: min_nanos },
-                    Datum::Timestamp { millis: max, nanos: max_nanos },
-                )),
-                _,
-            ) => {
-                // ORC stores the nanoseconds plus one.
-                let [minimum_nanos, maximum_nanos] =
-                    [min_nanos, max_nanos].map(|nanos| Some(nanos as i32 + 1));
-                all.timestamp_statistics = Some(proto::TimestampStatistics {
-                    minimum_utc: Some(min),
-                    maximum_utc: Some(max),
-                    minimum_nanos,
-                    maximum_nanos,
-                    ..Default::default()
-                });
             }
             (Some((Datum::Bytes(min), Datum::Bytes(max))), TypeKind::VarChar(_))
                 if min.len().max(max.len()) <= MAX_STRING_BOUND_SIZE_BYTES =>
@@ -98,8 +48,52 @@ impl Tally {
             _ if kind.is_binary() || kind.is_string() => {
                 all.binary_statistics = Some(proto::BinaryStatistics { sum })
             }
-            _ => {}
+            (Some(range), _) => set_range(&mut all, range, kind),
+            (None, _) => {}
         }
         all
+    }
+}
+
+/// For numbers and times.
+fn set_range(all: &mut ColumnStatistics, range: (Datum, Datum), kind: &TypeKind) {
+    let doubles = |min, max| {
+        Some(proto::DoubleStatistics { minimum: Some(min), maximum: Some(max), sum: None })
+    };
+    match (range, kind) {
+        ((Datum::Integer(min), Datum::Integer(max)), TypeKind::Date) => {
+            let [minimum, maximum] = [min, max].map(|day| Some(day as i32));
+            all.date_statistics = Some(proto::DateStatistics { minimum, maximum });
+        }
+        ((Datum::Integer(min), Datum::Integer(max)), _) => {
+            let [minimum, maximum] = [min, max].map(Some);
+            all.int_statistics = Some(proto::IntegerStatistics { minimum, maximum, sum: None });
+        }
+        ((Datum::Float(min), Datum::Float(max)), _) => {
+            all.double_statistics = doubles(min.into(), max.into())
+        }
+        ((Datum::Double(min), Datum::Double(max)), _) => all.double_statistics = doubles(min, max),
+        ((Datum::Decimal(min), Datum::Decimal(max)), &TypeKind::Decimal { precision, scale }) => {
+            let text = |value| Some(Decimal128Type::format_decimal(value, precision, scale as i8));
+            let [minimum, maximum] = [min, max].map(text);
+            all.decimal_statistics = Some(proto::DecimalStatistics { minimum, maximum, sum: None });
+        }
+        (
+            (
+                Datum::Timestamp { millis: min, nanos: min_nanos },
+                Datum::Timestamp { millis: max, nanos: max_nanos },
+            ),
+            _,
+        ) => {
+            all.timestamp_statistics = Some(proto::TimestampStatistics {
+                minimum_utc: Some(min),
+                maximum_utc: Some(max),
+                // ORC stores the nanoseconds plus one.
+                minimum_nanos: Some(min_nanos as i32 + 1),
+                maximum_nanos: Some(max_nanos as i32 + 1),
+                ..Default::default()
+            });
+        }
+        _ => {}
     }
 }

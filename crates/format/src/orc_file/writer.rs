@@ -77,10 +77,19 @@ impl OrcWriter {
             streams: Vec::new(),
             statistics: root_statistics(row_count),
         };
+        self.write_stripe([root].into_iter().chain(columns.into_iter().flatten()), row_count)
+    }
+
+    /// The columns come in the order of their ids.
+    fn write_stripe(
+        &mut self,
+        columns: impl Iterator<Item = EncodedColumn>,
+        row_count: u64,
+    ) -> Result<()> {
         let mut footer =
             proto::StripeFooter { writer_timezone: Some("UTC".into()), ..Default::default() };
         let (offset, mut col_stats) = (self.file.upload.size_bytes(), Vec::new());
-        for (id, column) in (0..).zip([root].into_iter().chain(columns.into_iter().flatten())) {
+        for (id, column) in (0..).zip(columns) {
             for (kind, bytes) in column.streams {
                 self.file.upload.write_all(&bytes).map_err(Error::io)?;
                 footer.streams.push(proto::Stream {

@@ -11,6 +11,8 @@ use alluvium_core::{ColumnFacts, Datum, ErrorKind, Field, Predicate, TypeKind, c
 use arrow::array::{Array, ArrayRef, UInt64Array};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::errors::Result;
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::page_index::PageIndexProvider;
 
 use super::ParquetFile;
 use crate::RowRanges;
@@ -73,30 +75,11 @@ impl ParquetFile {
             );
             let (statistics, first_rows) = match indexed {
                 Some((pages, locations)) => {
-                    let statistics = Statistics {
-                        bounds: [
-                            converter.data_page_mins(pages, [&index])?,
-                            converter.data_page_maxes(pages, [&index])?,
-                        ],
-                        null_counts: converter.data_page_null_counts(pages, [&index])?,
-                        nan_counts: converter.data_page_nan_counts(pages, [&index])?,
-                    };
-                    (
-                        statistics,
-                        locations.iter().map(|page| start + page.first_row_index as u64).collect(),
-                    )
+                    let first_rows =
+                        locations.iter().map(|page| start + page.first_row_index as u64);
+                    (Statistics::of_pages(&converter, pages, index)?, first_rows.collect())
                 }
-                None => {
-                    let statistics = Statistics {
-                        bounds: [
-                            converter.row_group_mins([group])?,
-                            converter.row_group_maxes([group])?,
-                        ],
-                        null_counts: converter.row_group_null_counts([group])?,
-                        nan_counts: converter.row_group_nan_counts([group])?,
-                    };
-                    (statistics, vec![start])
-                }
+                None => (Statistics::of_row_group(&converter, group)?, vec![start]),
             };
             start += group.num_rows() as u64;
             stretches.extend(statistics.stretches(kind, &first_rows, start));
@@ -106,6 +89,29 @@ impl ParquetFile {
 }
 
 impl Statistics {
+    fn of_pages(
+        converter: &StatisticsConverter,
+        pages: &dyn PageIndexProvider,
+        row_group: usize,
+    ) -> Result<Self> {
+        Ok(Self {
+            bounds: [
+                converter.data_page_mins(pages, [&row_group])?,
+                converter.data_page_maxes(pages, [&row_group])?,
+            ],
+            null_counts: converter.data_page_null_counts(pages, [&row_group])?,
+            nan_counts: converter.data_page_nan_counts(pages, [&row_group])?,
+        })
+    }
+
+    fn of_row_group(converter: &StatisticsConverter, group: &RowGroupMetaData) -> Result<Self> {
+        Ok(Self {
+            bounds: [converter.row_group_mins([group])?, converter.row_group_maxes([group])?],
+            null_counts: converter.row_group_null_counts([group])?,
+            nan_counts: converter.row_group_nan_counts([group])?,
+        })
+    }
+
     fn stretches(&self, kind: &TypeKind, first_rows: &[u64], end: u64) -> Stretches {
         let [mins, maxes] = self.bounds.each_ref().map(|bounds| {
             cast_stored(bounds, kind, kind, Loss::Refused)

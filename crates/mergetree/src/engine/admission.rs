@@ -26,33 +26,39 @@ pub fn check_mergeable(
     let Some(rules) = engine.rules() else { return Ok(()) };
     for ((rule, field), column) in rules.columns.iter().zip(&store.schema().fields).zip(values) {
         let ColumnRule::Aggregated { aggregate, group } = rule else { continue };
-        let blame = |row: usize| {
-            move |error: Error| {
-                error.at_row(row).context(format!("column {}", excerpt(&field.name)))
-            }
-        };
+        let in_column = |error: Error| error.context(format!("column {}", excerpt(&field.name)));
         for &(row, _) in
             retracts.iter().filter(|&&(row, &kind)| takes_back(rules, *group, values, row, kind))
         {
             aggregate
                 .check_retraction(&field.name)
                 .and_then(|()| check_divisor(aggregate, column, row))
-                .map_err(blame(row))?;
+                .map_err(|error| in_column(error.at_row(row)))?;
         }
-        let mut present = rows().filter(|&row| column.is_valid(row));
-        let mut check_bitmaps = |form: BitmapForm| {
-            present.try_for_each(|row| {
-                form.decode(column.as_binary::<i32>().value(row)).map(drop).map_err(blame(row))
-            })
-        };
-        match &aggregate.function {
-            AggregateFunction::Bitmap32 => check_bitmaps(BitmapForm::Narrow)?,
-            AggregateFunction::Bitmap64 => check_bitmaps(BitmapForm::Wide)?,
-            AggregateFunction::NestedUpdate(options) => rows().try_for_each(|row| {
-                check_nested_keys(options, column.as_list(), row).map_err(blame(row))
-            })?,
-            _ => {}
+        check_values(&aggregate.function, column, rows()).map_err(in_column)?;
+    }
+    Ok(())
+}
+
+/// For the functions that cannot take every value of their column's type.
+fn check_values(
+    function: &AggregateFunction,
+    column: &ArrayRef,
+    mut rows: impl Iterator<Item = usize>,
+) -> Result<()> {
+    let form = match function {
+        AggregateFunction::Bitmap32 => BitmapForm::Narrow,
+        AggregateFunction::Bitmap64 => BitmapForm::Wide,
+        AggregateFunction::NestedUpdate(options) => {
+            let check = |row| {
+                check_nested_keys(options, column.as_list(), row).map_err(|error| error.at_row(row))
+            };
+            return rows.try_for_each(check);
         }
+        _ => return Ok(()),
+    };
+    for row in rows.filter(|&row| column.is_valid(row)) {
+        form.decode(column.as_binary::<i32>().value(row)).map_err(|error| error.at_row(row))?;
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use alluvium_core::options::BucketOptions;
 use alluvium_core::{BinaryRow, BucketId, Error, IndexFileMeta, Precondition, Result};
 use alluvium_format::{LiveFiles, TableStore};
 
@@ -83,15 +84,8 @@ impl DynamicAssigner {
                 }
             };
             index.is_touched = true;
-            let mut bucket_of = |&row: &u32| {
-                let hash = changes.key_hashes[row as usize];
-                index.map.get_or_insert(hash, || {
-                    let bucket = index.sizes.place(hash, options);
-                    index.buckets.entry(bucket).or_default().unwritten.push(hash);
-                    bucket
-                })
-            };
-            let buckets: Vec<u16> = rows.values().iter().map(&mut bucket_of).collect();
+            let hashes = rows.values().iter().map(|&row| changes.key_hashes[row as usize]);
+            let buckets: Vec<u16> = hashes.map(|hash| index.bucket_of(hash, options)).collect();
             let bucket_count = buckets.iter().max().map_or(0, |&max| u64::from(max) + 1);
             for (number, picks) in
                 group_rows(buckets.len(), bucket_count, |pick| buckets[pick].into())
@@ -171,6 +165,16 @@ impl Drop for DynamicAssigner {
 }
 
 impl SlotIndex {
+    /// A new key is given one.
+    #[inline]
+    fn bucket_of(&mut self, hash: i32, options: &BucketOptions) -> u16 {
+        self.map.get_or_insert(hash, || {
+            let bucket = self.sizes.place(hash, options);
+            self.buckets.entry(bucket).or_default().unwritten.push(hash);
+            bucket
+        })
+    }
+
     fn load(store: &TableStore, job: &WriteJob, slot: &BucketId, slot_count: u16) -> Result<Self> {
         let files = match job.purpose {
             Purpose::Overwrite => Vec::new(),
