@@ -4,6 +4,7 @@ use alluvium_core::{Error, Result};
 use object_store::{MultipartUpload, ObjectStoreExt};
 use tokio::sync::oneshot;
 
+use super::failure::describe;
 use super::location::Medium;
 use super::{PendingWrite, Storage};
 use crate::context::IoTask;
@@ -137,8 +138,8 @@ impl Drop for Upload {
     }
 }
 
-fn warn_if_left(aborted: Result<(), impl std::fmt::Display>) {
+fn warn_if_left(aborted: Result<(), impl std::error::Error>) {
     if let Err(error) = aborted {
-        tracing::warn!("an unfinished file remains: {error}");
+        tracing::warn!("an unfinished file remains: {}", describe(&error));
     }
 }
