@@ -33,6 +33,8 @@ mod spill;
 mod storage;
 mod table_store;
 mod tag_store;
+#[cfg(test)]
+mod tests;
 mod varint;
 
 pub use batch_size::{batch_size_bytes, held_size_bytes};

@@ -31,7 +31,8 @@ pub(super) fn encoded_field(field: &FieldRef) -> FieldRef {
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
-/// A record is named after its path, and no two may share a name.
+/// A record is named after its path. No two may share a name, as `a_b` and `a.b` would, so the
+/// later one gets underscores added.
 #[derive(Default)]
 struct RecordNames(HashSet<String>);
 
@@ -91,5 +92,33 @@ fn flat_type(kind: &TypeKind) -> Value {
         TypeKind::TimestampLtz(_) => logical("long", "local-timestamp-micros"),
         _ if kind.is_string() => "string".into(),
         _ => "bytes".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Without the root's, and without the start that all share.
+    fn record_names(columns: &[(&str, &str)]) -> Vec<String> {
+        let field = |&(name, text): &(&str, &str)| Field::new(0, name, text.parse().unwrap());
+        let json = to_json(&columns.iter().map(field).collect::<Vec<_>>());
+        apache_avro::Schema::parse_str(&json).unwrap();
+        let rests = json.split(ROOT_NAME).skip(2);
+        rests.map(|rest| rest.split('"').next().unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_record_is_named_after_its_path_unless_that_is_taken() {
+        let (flat, nested) = ("ROW<x INT>", "ROW<b ROW<y INT>>");
+        assert_eq!(record_names(&[("c", flat), ("a", nested)]), ["_c", "_a", "_a_b"]);
+        assert_eq!(
+            record_names(&[("a_b", flat), ("a", nested), ("a_b_", flat)]),
+            ["_a_b", "_a", "_a_b_", "_a_b__"]
+        );
+        assert_eq!(
+            record_names(&[("m", "MAP<INT, ROW<x INT>>"), ("m_value", flat)]),
+            ["_m", "_m_value", "_m_value_"]
+        );
     }
 }
