@@ -5,6 +5,7 @@
 
 mod bridge;
 mod column;
+mod footer;
 mod reader;
 mod run_length;
 mod schema;

@@ -19,6 +19,7 @@ use orc_rust::stripe::{Stripe, StripeMetadata};
 use prost::Message;
 
 use super::bridge::{self, Clocks};
+use super::footer;
 use super::stream::{CHUNK_SIZE_BYTES, push_chunk};
 use super::timestamp::{Clock, Zone};
 use crate::ReadableFile;
@@ -68,6 +69,7 @@ impl OrcBatches {
         options: &FileOptions,
         batch_size_bytes: usize,
     ) -> Result<Self> {
+        footer::check(&file)?;
         let mut source = Source { file, footer: None };
         let metadata = decoding(|| read_metadata(&mut source))?;
         let root = metadata.root_data_type();
