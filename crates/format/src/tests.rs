@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use alluvium_core::{
-    BinaryRow, BucketId, DataFileMeta, FileSource, Result, TableDefinition, TableSchema,
+    BinaryRow, BucketId, DataFileMeta, ErrorKind, Field, FileSource, Result, TableDefinition,
+    TableSchema, TypeKind,
 };
 use arrow::array::{ArrayRef, Int8Array, Int64Array, RecordBatch, new_null_array};
 use object_store::memory::InMemory;
@@ -49,4 +50,13 @@ fn read_row_count(store: &TableStore, file: &DataFileMeta) -> usize {
 fn avro_stores_rows_whose_paths_spell_one_name() {
     let store = table(schema("avro", &[("a_b", "ROW<x INT>"), ("a", "ROW<b ROW<y STRING>>")]));
     assert_eq!(read_row_count(&store, &write_row_of_nulls(&store).unwrap()), 1);
+}
+
+#[test]
+fn parquet_refuses_a_row_without_fields() {
+    let mut schema = schema("parquet", &[("a", "INT")]);
+    schema.fields.push(Field::new(1, "empty", TypeKind::Row(Vec::new()).nullable()));
+    let error = write_row_of_nulls(&table(schema)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.to_string().contains("empty"), "{error}");
 }

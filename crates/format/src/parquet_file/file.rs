@@ -24,6 +24,7 @@ pub struct ParquetFile {
     pub(super) file: ReadableFile,
     schema: SchemaRef,
     pub(super) metadata: ArrowReaderMetadata,
+    row_count: u64,
 }
 
 impl ParquetFile {
@@ -63,7 +64,9 @@ impl ParquetFile {
                 ArrowReaderMetadata::load(&file, options.with_parquet_schema(disguised))
             })?;
         }
-        Ok(Self { file, schema, metadata })
+        let row_counts = metadata.metadata().row_groups().iter().map(|group| group.num_rows());
+        let row_count = total_row_count(row_counts)?;
+        Ok(Self { file, schema, metadata, row_count })
     }
 
     /// The file's columns.
@@ -72,7 +75,7 @@ impl ParquetFile {
     }
 
     pub fn row_count(&self) -> u64 {
-        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as u64).sum()
+        self.row_count
     }
 
     /// The memory that the footer takes.
@@ -144,9 +147,30 @@ impl ParquetFile {
     }
 }
 
+/// Once this has passed, no sum of row groups overflows.
+fn total_row_count(mut row_counts: impl Iterator<Item = i64>) -> Result<u64> {
+    let total =
+        row_counts.try_fold(0i64, |sum, count| sum.checked_add(count).filter(|_| count >= 0));
+    total
+        .map(i64::cast_unsigned)
+        .ok_or_else(|| Error::corrupt("its footer has an impossible number of rows"))
+}
+
 /// An INT96's bounds mean nothing, and are not those of its disguise.
 fn leaves_but_int96(schema: &SchemaDescriptor) -> Vec<usize> {
     (0..schema.num_columns())
         .filter(|&leaf| schema.column(leaf).physical_type() != Physical::INT96)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn row_counts_that_are_negative_or_overflow_are_damage() {
+        assert_eq!(total_row_count([3, 0, 4].into_iter()).unwrap(), 7);
+        total_row_count([3, -1].into_iter()).unwrap_err();
+        total_row_count([i64::MAX, 1].into_iter()).unwrap_err();
+    }
 }

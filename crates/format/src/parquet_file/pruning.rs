@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::errors::Result;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::metadata::page_index::PageIndexProvider;
+use parquet::file::page_index::offset_index::PageLocation;
 
 use super::ParquetFile;
 use crate::RowRanges;
@@ -73,6 +74,7 @@ impl ParquetFile {
                         .map(|locations| (&**pages, locations))
                 },
             );
+            let indexed = indexed.filter(|(_, locations)| tiles(locations, group.num_rows()));
             let (statistics, first_rows) = match indexed {
                 Some((pages, locations)) => {
                     let first_rows =
@@ -86,6 +88,12 @@ impl ParquetFile {
         }
         Ok(stretches)
     }
+}
+
+/// Whether the pages start with their row group and stay within it, in order.
+fn tiles(pages: &[PageLocation], row_count: i64) -> bool {
+    let starts = pages.iter().map(|page| page.first_row_index);
+    starts.clone().next() == Some(0) && starts.chain([row_count]).is_sorted()
 }
 
 impl Statistics {
@@ -128,5 +136,24 @@ impl Statistics {
             (start, facts.with_nan_count(count(&self.nan_counts, at)))
         };
         first_rows.iter().enumerate().map(stretch).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_index_that_leaves_its_row_group_is_not_used() {
+        let page = |&first_row_index: &i64| PageLocation {
+            offset: 0,
+            compressed_page_size: 0,
+            first_row_index,
+        };
+        let is_used = |starts: &[i64]| tiles(&starts.iter().map(page).collect::<Vec<_>>(), 10);
+        assert!(is_used(&[0]) && is_used(&[0, 4, 9]));
+        for starts in [&[][..], &[1], &[0, -1], &[0, 5, 4], &[0, 11]] {
+            assert!(!is_used(starts), "{starts:?}");
+        }
     }
 }

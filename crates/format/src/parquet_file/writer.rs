@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use alluvium_core::options::FileOptions;
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
@@ -46,8 +46,21 @@ fn failure(error: ParquetError) -> Error {
     ours.cloned().unwrap_or_else(|| Error::internal(error))
 }
 
+/// Only another engine's schema can have such a column.
+fn check_has_leaves(field: &Field) -> Result<()> {
+    let is_empty_row = |kind: &TypeKind| matches!(kind, TypeKind::Row(fields) if fields.is_empty());
+    match field.data_type.kind.contains(&is_empty_row) {
+        false => Ok(()),
+        true => Err(Error::unsupported(format!(
+            "column {}: Parquet cannot store a ROW without fields",
+            excerpt(&field.name)
+        ))),
+    }
+}
+
 impl ParquetWriter {
     pub(crate) fn create(file: NewFile, max_bound_length: Option<usize>) -> Result<Self> {
+        file.columns.iter().try_for_each(|column| check_has_leaves(&column.field))?;
         let row_group_limit_bytes = file.row_group_limit_bytes();
         let NewFile { context, upload, columns, options, compression } = file;
         let message =
