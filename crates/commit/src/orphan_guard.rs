@@ -34,8 +34,9 @@ pub(crate) fn check(
     let (data_files, index_files) = (data_files(commit, kind), index_files(commit, kind));
     let clock_millis = DataFileMeta::wall_clock_millis();
     let is_old = |file: &DataFileMeta| {
-        file.creation_time_millis
-            .is_none_or(|created| (clock_millis - created).abs() >= millis_of(recheck_age))
+        file.creation_time_millis.is_none_or(|created| {
+            Duration::from_millis(clock_millis.abs_diff(created)) >= recheck_age
+        })
     };
     let cutoff_millis = store.storage().list_numbered(DIRECTORY, PREFIX)?.pop();
     let is_recent = |cutoff: i64| now_millis().saturating_sub(cutoff) / 2 < millis_of(recheck_age);

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, CommitOutcome, Error, Result};
-use alluvium_format::{DeletionVectors, MemoryPool, Snapshot, SpillSpace, TableStore};
+use alluvium_format::{DeletionVectors, LiveFiles, MemoryPool, Snapshot, SpillSpace, TableStore};
 use alluvium_mergetree::Merger;
 
 use crate::append_writer::AppendWriter;
@@ -12,6 +12,7 @@ use crate::merge_tree_writer::MergeTreeWriter;
 use crate::new_records::NewRecords;
 use crate::pending_files::PendingFiles;
 use crate::restored_bucket::RestoredBucket;
+use crate::sequence_numbers::number_after;
 use crate::shared_writer::SharedWriter;
 use crate::write_buffer::WriteBuffer;
 use crate::writer_setup::WriterSetup;
@@ -224,16 +225,9 @@ impl FileStoreWrite {
         if !self.restores {
             return Ok(RestoredBucket::empty(bucket));
         }
-        let (bucket_count, merges_files) =
-            (store.options().bucket.count, self.setup.compacts && store.layout().has_key());
+        let merges_files = self.setup.compacts && store.layout().has_key();
         let (snapshot, restored) = store.with_latest_files(|snapshot, live| {
-            if let Some(other) = live.other_bucket_count(bucket, bucket_count) {
-                return Err(Error::unsupported(format!(
-                    "{label}: option 'bucket' is {bucket_count}, but the data there is in {other} \
-                     buckets; rescale it with `alluvium compact --rescale` or any other overwrite, \
-                     or set the option back"
-                )));
-            }
+            check_bucket_count(store, live, bucket)?;
             let vector_files = live.vector_files(bucket);
             let restored = RestoredBucket {
                 files: live.files(bucket).map(|file| file.meta.clone()).collect(),
@@ -256,7 +250,7 @@ impl FileStoreWrite {
         let table_max = snapshot.as_ref().and_then(Snapshot::max_sequence_number);
         let table_max = table_max.filter(|_| store.options().merge.sequence_from_snapshot);
         let max = files.iter().map(|file| file.max_sequence_number).max().max(table_max);
-        let next_sequence_number = max.map_or(0, |max| max + 1);
+        let next_sequence_number = number_after(max).map_err(|error| error.context(&label))?;
         tracing::info!(
             "writer restored: {label} has {} files in {}; next sequence number {next_sequence_number}",
             files.len(),
@@ -265,6 +259,16 @@ impl FileStoreWrite {
         );
         Ok(RestoredBucket { next_sequence_number, ..restored })
     }
+}
+
+fn check_bucket_count(store: &TableStore, live: &LiveFiles, bucket: &BucketId) -> Result<()> {
+    let bucket_count = store.options().bucket.count;
+    let Some(other) = live.other_bucket_count(bucket, bucket_count) else { return Ok(()) };
+    Err(Error::unsupported(format!(
+        "{}: option 'bucket' is {bucket_count}, but the data there is in {other} buckets; rescale \
+         it with `alluvium compact --rescale` or any other overwrite, or set the option back",
+        store.bucket_label(bucket)
+    )))
 }
 
 impl Drop for FileStoreWrite {

@@ -80,3 +80,41 @@ impl PreviousRows for FlushedRows {
         self.search(columns, keys)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::{BinaryRow, FileSource, TableDefinition};
+    use alluvium_format::{Context, PickedRows, RollingWriter, SchemaStore, Storage};
+    use arrow::array::{Int8Array, Int64Array, RecordBatch};
+
+    use super::*;
+
+    #[test]
+    fn a_huge_row_count_in_a_manifest_is_damage_and_no_allocation() {
+        let definition =
+            TableDefinition::from_columns([("k", "BIGINT")]).unwrap().primary_key(["k"]);
+        let definition = definition.option("bucket", "1").option("file.format", "avro");
+        let schema = Arc::new(definition.into_schema(0).unwrap());
+        let (directory, context) =
+            (tempfile::tempdir().unwrap(), Context::builder().build().unwrap());
+        let storage =
+            Storage::open(&context, directory.path().to_str().unwrap(), &Default::default());
+        let schemas = Arc::new(SchemaStore::staged(storage.unwrap(), schema.clone()));
+        let store = TableStore::open(schemas, schema, Default::default()).unwrap();
+
+        let keys: ArrayRef = Arc::new(Int64Array::from(vec![1, 2]));
+        let columns = vec![keys.clone(), Arc::new(Int8Array::from(vec![0, 0])), keys.clone()];
+        let records = RecordBatch::try_new(store.layout().schema().clone(), columns).unwrap();
+        let bucket = BucketId { partition: BinaryRow::empty(), bucket: 0 };
+        let mut writer = RollingWriter::new(&store, &bucket, 0, FileSource::Append);
+        writer.write(&PickedRows::all(records)).unwrap();
+        let file = writer.finish().unwrap().keep().remove(0);
+
+        let find = |row_count| {
+            let file = Arc::new(DataFileMeta { row_count, ..DataFileMeta::clone(&file) });
+            FlushedRows::new(&store, &bucket, vec![file]).find(&[0], vec![keys.clone()])
+        };
+        assert_eq!(find(2).unwrap()[0].pairs, [(0, 0), (1, 1)]);
+        assert_eq!(find(1 << 47).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+}

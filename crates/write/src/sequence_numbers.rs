@@ -1,5 +1,21 @@
 use std::ops::Range;
 
+use alluvium_core::{Error, Result};
+
+/// Leaves more numbers than a bucket will ever have rows, so that counting on needs no check.
+const MAX_START: i64 = i64::MAX - (1 << 56);
+
+/// Where a writer goes on after the largest number that its bucket has, if it has any.
+pub(crate) fn number_after(max: Option<i64>) -> Result<i64> {
+    match max {
+        None => Ok(0),
+        Some(max @ ..MAX_START) => Ok(max + 1),
+        Some(max) => Err(Error::corrupt(format!(
+            "its sequence numbers reach {max}, and leave none for new rows"
+        ))),
+    }
+}
+
 /// Hands out one bucket's sequence numbers.
 #[derive(Debug)]
 pub(crate) struct SequenceNumbers {
@@ -34,5 +50,16 @@ impl SequenceNumbers {
         let Range { start, end } = self.unflushed;
         let next = self.floor.take().map_or(end, |floor| end.max(floor + end - start));
         std::mem::replace(&mut self.unflushed, next..next)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_never_wrap_around() {
+        assert_eq!([None, Some(-1), Some(7)].map(|max| number_after(max).unwrap()), [0, 0, 8]);
+        number_after(Some(i64::MAX)).unwrap_err();
     }
 }

@@ -149,11 +149,10 @@ impl DataFileReader {
     fn records_of(&self, batch: &RecordBatch, positions: &[Range<u64>]) -> Result<RecordBatch> {
         let mut columns: Vec<ArrayRef> = Vec::with_capacity(self.stored.len());
         if !self.layout.has_key() {
+            let first = self.file.first_sequence_number;
             let mut numbers = Vec::with_capacity(batch.num_rows());
             for range in positions {
-                numbers.extend(
-                    range.clone().map(|position| self.file.first_sequence_number + position as i64),
-                );
+                numbers.extend(range.clone().map(|position| first.wrapping_add(position as i64)));
             }
             columns.push(Arc::new(Int64Array::from(numbers)));
             columns.push(Arc::new(Int8Array::from_value(RowKind::Insert as i8, batch.num_rows())));

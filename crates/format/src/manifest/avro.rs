@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 use crate::avro_file::container::{self, Block, Header, SyncMarker};
 
 const BLOCK_SIZE_BYTES: usize = 64 << 10;
+/// No file has more bytes or rows. Within this, their sums and small multiples do not overflow.
+const MAX_COUNT: u64 = 1 << 48;
 
 pub(super) struct AvroWriter<'a> {
     encoder: GenericDatumWriter<'a>,
@@ -145,7 +147,7 @@ from_avro! {
     i32: Value::Int(number) => Some(number);
     u32: Value::Int(number) => number.try_into().ok();
     i64: Value::Long(number) | Value::TimestampMillis(number) => Some(number);
-    u64: Value::Long(number) => number.try_into().ok();
+    u64: Value::Long(number) => u64::try_from(number).ok().filter(|&count| count <= MAX_COUNT);
     String: Value::String(text) => Some(text);
     Box<[u8]>: Value::Bytes(bytes) => Some(bytes.into());
     BinaryRow: Value::Bytes(bytes) => Some(BinaryRow::from_serialized(&bytes));
@@ -199,4 +201,20 @@ pub(super) fn stats(stats: &SimpleStats) -> Value {
         ("_MAX_VALUES", row(&stats.max_values)),
         ("_NULL_COUNTS", nullable(Some(Value::Array(null_counts)))),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_that_no_file_has_is_damage() {
+        let size = |number| {
+            Record(vec![("_FILE_SIZE".into(), Value::Long(number))]).required::<u64>("_FILE_SIZE")
+        };
+        assert_eq!(size(5 << 40).unwrap(), 5 << 40);
+        for number in [-1, i64::MAX] {
+            assert_eq!(size(number).unwrap_err().to_string(), "_FILE_SIZE has an impossible value");
+        }
+    }
 }

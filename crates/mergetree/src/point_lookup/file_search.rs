@@ -12,9 +12,13 @@ use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::{concat_batches, take_record_batch};
 
 use super::{PointLookup, Search, SoughtKeys};
+use crate::keys::Keys;
 use crate::{BucketSource, Merger};
 
 const MAX_BLOCK_ROW_COUNT: usize = 4096;
+/// Outside Parquet only the manifest counts the rows, and a damaged count must not become a huge
+/// list of blocks.
+const MAX_PASS_BLOCK_COUNT: usize = 1 << 16;
 
 pub(super) struct FileSearch<'a> {
     lookup: &'a PointLookup,
@@ -129,13 +133,13 @@ impl<'a> FileSearch<'a> {
         searches: &[&mut Search],
     ) -> Result<Vec<Option<u64>>> {
         let (size, merger) = (file.block_row_count, &self.lookup.key_merger);
-        let mut blocks: Vec<_> =
-            rows.iter().flat_map(|rows| rows.start / size..rows.end.div_ceil(size)).collect();
-        blocks.dedup();
+        let mut last = None;
+        let mut blocks = (rows.iter().flat_map(|rows| rows.start / size..rows.end.div_ceil(size)))
+            .filter(|&block| last.replace(block) != Some(block));
         let encode =
             |records| merger.encoder().keys_of(&records).map(|keys| (keys.size_bytes(), keys));
         let mut positions = Vec::with_capacity(searches.len());
-        self.for_each_block(file, merger, &blocks, encode, |block, keys| {
+        let mut seek = |block: u64, keys: &Keys| {
             let mut row = 0;
             while let Some(Search { probe, .. }) = searches.get(positions.len()) {
                 row = keys.first_not_below(row, &self.sought.keys, *probe);
@@ -149,7 +153,10 @@ impl<'a> FileSearch<'a> {
                 );
             }
             Ok(())
-        })?;
+        };
+        while let some @ [_, ..] = &Vec::from_iter(blocks.by_ref().take(MAX_PASS_BLOCK_COUNT))[..] {
+            self.for_each_block(file, merger, some, encode, &mut seek)?;
+        }
         positions.resize(searches.len(), None);
         Ok(positions)
     }

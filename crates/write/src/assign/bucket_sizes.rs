@@ -1,4 +1,11 @@
 use alluvium_core::options::BucketOptions;
+use alluvium_core::{Error, Result};
+
+/// A manifest's bucket as the indexes hold it.
+pub(super) fn bucket_number(bucket: i32) -> Result<u16> {
+    u16::try_from(bucket)
+        .map_err(|_| Error::corrupt(format!("no index can assign bucket {bucket}")))
+}
 
 /// How many keys each bucket of one slot has in one partition, and so where a new key goes.
 #[derive(Debug)]
@@ -46,5 +53,16 @@ impl BucketSizes {
         }
         self.key_counts[position] += 1;
         self.slot + position as u16 * self.slot_count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_beyond_the_indexes_is_not_taken_for_another() {
+        assert_eq!(bucket_number(32_767).unwrap(), 32_767);
+        assert!(bucket_number(-2).is_err() && bucket_number(1 << 16).is_err());
     }
 }

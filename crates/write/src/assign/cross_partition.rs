@@ -29,7 +29,7 @@ use arrow::row::{RowConverter, SortField};
 use indexmap::IndexMap;
 
 use super::IndexIncrement;
-use super::bucket_sizes::BucketSizes;
+use super::bucket_sizes::{BucketSizes, bucket_number};
 use super::key_index::{KeyIndex, KeyPlace};
 use crate::router::slot_of;
 use crate::row_rules::RowRules;
@@ -232,7 +232,7 @@ impl CrossPartitionAssigner {
         let is_recent =
             |file: &Arc<DataFileMeta>| match options.index_ttl.zip(file.creation_time_millis) {
                 Some((ttl, created_millis)) => {
-                    i128::from(now_millis - created_millis) <= ttl.as_millis() as i128
+                    i128::from(now_millis.saturating_sub(created_millis)) <= ttl.as_millis() as i128
                 }
                 None => true,
             };
@@ -258,7 +258,8 @@ impl CrossPartitionAssigner {
         )?;
         let place = KeyPlace {
             partition: state.number_of(bucket.partition.clone(), self.slot_count),
-            bucket: bucket.bucket as u16,
+            bucket: bucket_number(bucket.bucket)
+                .map_err(|error| error.context(store.bucket_label(bucket)))?,
         };
         let sort_key_types = store.layout().key_types();
         let files = files.into_iter().map(|file| KeyedFile::new(file, &sort_key_types));

@@ -13,7 +13,7 @@ use alluvium_core::{BinaryRow, BucketId, Error, IndexFileMeta, Precondition, Res
 use alluvium_format::{LiveFiles, TableStore};
 
 use super::IndexIncrement;
-use super::bucket_sizes::BucketSizes;
+use super::bucket_sizes::{BucketSizes, bucket_number};
 use super::hash_to_bucket::HashToBucket;
 use crate::router::{group_rows, slot_of};
 use crate::row_rules::RowRules;
@@ -192,9 +192,8 @@ impl SlotIndex {
             reported_id: None,
         };
         for file in files {
-            let bucket = u16::try_from(file.bucket.bucket).map_err(|_| {
-                Error::corrupt(format!("{} is of bucket {}", file.file_name, file.bucket.bucket))
-            })?;
+            let bucket = bucket_number(file.bucket.bucket)
+                .map_err(|error| error.context(&file.file_name))?;
             store.hash_index_files().read(&file, |hash| {
                 if i32::from(slot_of(hash, slot_count)) == slot.bucket {
                     index.map.get_or_insert(hash, || bucket);
