@@ -3,13 +3,14 @@
 use alluvium_core::options::{AutomaticTagOptions, TagTrigger};
 use alluvium_core::{ErrorKind, Result};
 use alluvium_format::{Snapshot, TableStore, Tag, unless};
-use chrono::{DateTime, Local, NaiveDateTime};
+use chrono::{DateTime, Datelike, Local, NaiveDateTime, Utc};
 
 use super::time_text::parse_time;
 use super::{DeletionMode, Deletions, create_tag, delete_tag};
 use crate::clock::{millis_of, now_millis};
 
 const BATCH_PREFIX: &str = "batch-write-";
+const MAX_YEAR: i32 = 200_000;
 
 #[derive(Debug)]
 pub(super) struct AutomaticTags {
@@ -59,7 +60,7 @@ impl AutomaticTags {
                     &snapshot,
                     deleted,
                 )?;
-                progress.next_period = Some(period + millis_of(self.options.period));
+                progress.next_period = Some(period.saturating_add(millis_of(self.options.period)));
             }
             progress.next_snapshot_id = id + 1;
         }
@@ -73,7 +74,8 @@ impl AutomaticTags {
             tags.iter().filter_map(|tag| Some((self.period_named(tag)?, tag.snapshot.id))).max();
         Ok(Progress {
             next_snapshot_id: newest.map_or(0, |(_, id)| id + 1),
-            next_period: newest.map(|(period, _)| period + millis_of(self.options.period)),
+            next_period: newest
+                .map(|(period, _)| period.saturating_add(millis_of(self.options.period))),
         })
     }
 
@@ -89,16 +91,20 @@ impl AutomaticTags {
 
     fn period_to_tag(&self, clock_millis: i64, next_period: Option<i64>) -> Option<i64> {
         let length = millis_of(self.options.period);
-        let last_ended = clock_millis / length * length - length;
+        let last_ended = (clock_millis / length * length).saturating_sub(length);
+        let delayed_millis = clock_millis.saturating_sub(millis_of(self.options.delay));
         match next_period {
             None => Some(last_ended),
-            Some(next) if clock_millis - millis_of(self.options.delay) < next + length => None,
+            Some(next) if delayed_millis < next.saturating_add(length) => None,
             Some(next) => Some(if self.options.fills_gaps { next } else { last_ended }),
         }
     }
 
     fn clock_millis(&self, epoch_millis: i64) -> i64 {
-        let instant = DateTime::from_timestamp_millis(epoch_millis).unwrap_or_default();
+        // A watermark can be any number, and at the ends of the calendar a zone's offset overflows.
+        let is_usable = |instant: &DateTime<Utc>| instant.year().abs() <= MAX_YEAR;
+        let instant =
+            DateTime::from_timestamp_millis(epoch_millis).filter(is_usable).unwrap_or_default();
         let clock = match &self.options.zone {
             Some(zone) => instant.with_timezone(zone).naive_local(),
             None => instant.with_timezone(&Local).naive_local(),
@@ -151,4 +157,27 @@ impl AutomaticTags {
 
 fn time_of(clock_millis: i64) -> NaiveDateTime {
     DateTime::from_timestamp_millis(clock_millis).unwrap_or_default().naive_utc()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use alluvium_core::TableDefinition;
+    use alluvium_core::options::TableOptions;
+
+    use super::*;
+
+    #[test]
+    fn endless_periods_and_the_calendars_end_do_not_overflow() {
+        let mut schema =
+            TableDefinition::from_columns([("k", "INT")]).unwrap().into_schema(0).unwrap();
+        schema.options.insert("tag.automatic-creation".into(), "watermark".into());
+        let options = TableOptions::parse(&schema, &schema.options).unwrap().upkeep.automatic_tags;
+        let mut tags = AutomaticTags::new(options.unwrap());
+        (tags.options.period, tags.options.zone) = (Duration::MAX, Some("+08:00".parse().unwrap()));
+
+        assert_eq!(tags.period_to_tag(now_millis(), Some(1)), None);
+        assert_eq!(tags.clock_millis(DateTime::<Utc>::MAX_UTC.timestamp_millis()), 8 * 3_600_000);
+    }
 }

@@ -27,6 +27,8 @@ use permits::Permits;
 const MIN_PARALLEL_SIZE_BYTES: usize = 256 << 10;
 /// Each holds a descriptor or a connection.
 const MAX_UPLOAD_COUNT: usize = 32;
+/// The runtimes allocate by the number of threads, and panic if they cannot start them.
+const MAX_THREAD_COUNT: usize = 4096;
 
 /// Owns the memory budget and the threads for computing, compacting and I/O.
 ///
@@ -88,6 +90,11 @@ impl ContextBuilder {
 
     /// Checks the settings. Threads start when they first have work.
     pub fn build(self) -> Result<Context> {
+        if let Some(count) = self.thread_count.filter(|&count| count > MAX_THREAD_COUNT) {
+            return Err(Error::invalid_argument(format!(
+                "{count} threads are too many; the most is {MAX_THREAD_COUNT}"
+            )));
+        }
         let core_count = || std::thread::available_parallelism().map_or(1, usize::from);
         let thread_count = self.thread_count.unwrap_or_else(core_count);
         let plan = MemoryPlan::new(
@@ -253,5 +260,16 @@ impl Context {
 
     pub(crate) fn io(&self) -> &IoRuntime {
         &self.0.io
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absurd_number_of_threads_is_refused() {
+        let error = Context::builder().thread_count(usize::MAX).build().unwrap_err();
+        assert_eq!(error.kind(), alluvium_core::ErrorKind::InvalidArgument);
     }
 }
