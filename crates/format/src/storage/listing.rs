@@ -72,11 +72,11 @@ impl Storage {
 
     /// The numbers of the files that are called `prefix` and a number, in ascending order.
     pub fn list_numbered(&self, directory: &str, prefix: &str) -> Result<Vec<i64>> {
-        let mut numbers: Vec<i64> = self
-            .list_named(directory, prefix)?
-            .iter()
-            .filter_map(|rest| rest.parse().ok())
-            .collect();
+        // Whoever lists `n-07` as 7 would look for `n-7`, miss it, and list again.
+        let number =
+            |rest: &String| rest.parse().ok().filter(|number: &i64| number.to_string() == *rest);
+        let mut numbers: Vec<_> =
+            self.list_named(directory, prefix)?.iter().filter_map(number).collect();
         numbers.sort_unstable();
         Ok(numbers)
     }

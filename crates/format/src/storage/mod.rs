@@ -164,8 +164,7 @@ impl Storage {
         drop(self.wait_for(path));
         let deleted = match self.backend.medium {
             // The store would refuse the names of its own unfinished files.
-            Medium::Local if path.contains('#') => std::fs::remove_file(self.location_of(path))
-                .map_err(|error| self.local_error(path, &error)),
+            Medium::Local if path.contains('#') => self.on_local_file(path, std::fs::remove_file),
             _ => self.call(path, |store, path| async move { store.delete(&path).await }),
         };
         unless(ErrorKind::NotFound, deleted).map(drop)
@@ -295,5 +294,27 @@ mod tests {
         storage.delete("f").unwrap();
         late.clone().read_to_end(&mut Vec::new()).unwrap_err();
         assert_eq!(late.storage_failure().unwrap().kind(), ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn no_name_deletes_outside_the_directory() {
+        let (directory, storage) = storage();
+        let outside = directory.path().join("kept#1");
+        std::fs::write(&outside, "").unwrap();
+        storage.write("d/f", "").unwrap();
+        std::fs::write(storage.location_of("d/f#1"), "").unwrap();
+
+        storage.delete("d/f#1").unwrap();
+        storage.delete("d/../../kept#1").unwrap_err();
+        assert!(outside.exists() && !storage.exists("d/f#1").unwrap());
+    }
+
+    #[test]
+    fn a_number_counts_only_under_the_name_that_it_is_read_by() {
+        let (_directory, storage) = storage();
+        for name in ["n-2", "n-10", "n-011", "n-+12"] {
+            storage.write(&format!("d/{name}"), "").unwrap();
+        }
+        assert_eq!(storage.list_numbered("d", "n-").unwrap(), [2, 10]);
     }
 }
