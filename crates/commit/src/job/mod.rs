@@ -5,6 +5,7 @@
 //! compare-and-swap, so of two copies of a job only one goes on. The file is then replaced by the
 //! outcome.
 
+mod entry;
 mod recovery;
 
 use std::sync::Arc;
@@ -12,15 +13,13 @@ use std::sync::Arc;
 use alluvium_core::{Error, Result, SnapshotIdentity, excerpt};
 use alluvium_format::{Snapshot, Storage, TableStore};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-/// The snapshot property that holds a source's position.
-pub const SOURCE_POSITION: &str = "alluvium.source-position";
+pub use entry::SOURCE_POSITION;
+use entry::{Doubt, Entry, Progress, VERSION};
 
 const DIRECTORY: &str = "alluvium/jobs";
 const PREFIX: &str = "record-";
-const VERSION: u32 = 1;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const MAX_DIRECTORY_NAME_SIZE_BYTES: usize = 200;
 
@@ -32,35 +31,6 @@ pub struct JobCommit {
     pub identifier: i64,
     /// The source position that was committed last, if any ever was.
     pub position: Option<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry {
-    version: u32,
-    /// Tells a copy of the job its own entry.
-    author: String,
-    confirmed: Option<Progress>,
-    doubt: Option<Doubt>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Progress {
-    identifier: i64,
-    position: Option<String>,
-    snapshot: SnapshotIdentity,
-    /// Where the job's history starts; 0 if that is unknown.
-    first_snapshot_id: i64,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Doubt {
-    /// This snapshot was about to be published.
-    Intent { progress: Progress, parent: Option<SnapshotIdentity> },
-    /// The table was about to be rolled back past the confirmed snapshot.
-    Rollback,
 }
 
 #[derive(Debug)]
@@ -87,18 +57,6 @@ pub fn job_directory(name: &str) -> Result<String> {
 
 fn path_of(number: i64) -> String {
     format!("{PREFIX}{number}")
-}
-
-impl Progress {
-    fn of(snapshot: &Snapshot, first_snapshot_id: i64) -> Self {
-        let position = snapshot.property(SOURCE_POSITION).map(str::to_owned);
-        Self {
-            identifier: snapshot.commit_identifier,
-            position,
-            snapshot: snapshot.identity(),
-            first_snapshot_id,
-        }
-    }
 }
 
 impl JobRecord {
@@ -154,9 +112,7 @@ impl JobRecord {
         if is_committed {
             entry.confirmed = Some(progress);
         }
-        if let Err(error) =
-            self.storage.write(&path_of(*number), serde_json::json!(entry).to_string())
-        {
+        if let Err(error) = self.storage.write(&path_of(*number), entry.to_json()) {
             tracing::warn!("the record of job {:?} is behind: {error}", self.name);
         }
     }
@@ -167,16 +123,9 @@ impl JobRecord {
             let Some(number) = self.storage.list_numbered("", PREFIX)?.pop() else {
                 return Ok((0, Entry::default()));
             };
-            match self.storage.read_json::<Entry>(&path_of(number))? {
-                Some(entry) if entry.version == VERSION => return Ok((number, entry)),
-                Some(_) => {
-                    return Err(Error::unsupported(format!(
-                        "{} was written by a newer Alluvium",
-                        self.storage.location_of(&path_of(number))
-                    )));
-                }
-                // Its job has just moved on.
-                None => {}
+            // If the file is gone, its job has just moved on.
+            if let Some(entry) = Entry::read(&self.storage, &path_of(number))? {
+                return Ok((number, entry));
             }
         }
     }
@@ -193,11 +142,8 @@ impl JobRecord {
             Entry { version: VERSION, author: self.author.clone(), confirmed, doubt },
         );
         let path = path_of(number);
-        let is_ours = self.storage.create_if_absent(&path, serde_json::json!(entry).to_string())?
-            || self
-                .storage
-                .read_json::<Entry>(&path)?
-                .is_some_and(|found| found.author == self.author);
+        let is_ours = self.storage.create_if_absent(&path, entry.to_json())?
+            || Entry::read(&self.storage, &path)?.is_some_and(|found| found.author == self.author);
         // A stalled copy can find its number free again, once the others have moved on.
         let numbers = self.storage.list_numbered("", PREFIX)?;
         if !is_ours || numbers.last() != Some(&number) {

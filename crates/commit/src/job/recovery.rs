@@ -4,7 +4,8 @@
 use alluvium_core::{Error, ErrorKind, Precondition, Result, SnapshotIdentity};
 use alluvium_format::{CommitKind, unless};
 
-use super::{Doubt, Entry, JobCommit, JobRecord, Progress};
+use super::entry::{Doubt, Entry, Progress};
+use super::{JobCommit, JobRecord};
 use crate::chain::{self, Standing};
 use crate::{Committable, Committer};
 

@@ -1,0 +1,107 @@
+//! One file of a job's record. Every later release must read what this one writes, so a change that
+//! this one would misread takes a new version.
+
+use alluvium_core::{Error, Result, SnapshotIdentity};
+use alluvium_format::{Snapshot, Storage};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The snapshot property that holds a source's position.
+pub const SOURCE_POSITION: &str = "alluvium.source-position";
+
+pub(super) const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Entry {
+    pub version: u32,
+    /// Tells a copy of the job its own entry.
+    pub author: String,
+    pub confirmed: Option<Progress>,
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Progress {
+    pub identifier: i64,
+    pub position: Option<String>,
+    pub snapshot: SnapshotIdentity,
+    /// Where the job's history starts; 0 if that is unknown.
+    pub first_snapshot_id: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Doubt {
+    /// This snapshot was about to be published.
+    Intent { progress: Progress, parent: Option<SnapshotIdentity> },
+    /// The table was about to be rolled back past the confirmed snapshot.
+    Rollback,
+}
+
+impl Progress {
+    pub(super) fn of(snapshot: &Snapshot, first_snapshot_id: i64) -> Self {
+        let position = snapshot.property(SOURCE_POSITION).map(str::to_owned);
+        Self {
+            identifier: snapshot.commit_identifier,
+            position,
+            snapshot: snapshot.identity(),
+            first_snapshot_id,
+        }
+    }
+}
+
+impl Entry {
+    /// `None` if there is no such file.
+    pub(super) fn read(storage: &Storage, path: &str) -> Result<Option<Self>> {
+        let entry = storage.read_json(path)?.map(Self::from_json).transpose();
+        entry.map_err(|error| error.context(storage.location_of(path)))
+    }
+
+    /// The version is read first, as the rest of a newer entry may have any shape.
+    fn from_json(json: Value) -> Result<Self> {
+        match json["version"].as_u64() {
+            Some(version) if version == u64::from(VERSION) => serde_json::from_value(json)
+                .map_err(|error| Error::corrupt(format!("it is damaged: {error}"))),
+            Some(version) if version > u64::from(VERSION) => Err(Error::unsupported(format!(
+                "it was written by a newer Alluvium, in version {version}; upgrade to go on"
+            ))),
+            _ => Err(Error::corrupt("it is damaged: it has no version")),
+        }
+    }
+
+    pub(super) fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::ErrorKind;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn version_1_keeps_its_form() {
+        let snapshot = json!({"id": 4, "deltaManifestList": "list"});
+        let progress =
+            json!({"identifier": 7, "position": "p", "snapshot": snapshot, "firstSnapshotId": 2});
+        let intent = json!({"intent": {"progress": progress, "parent": snapshot}});
+        for doubt in [Value::Null, json!("rollback"), intent] {
+            let stored =
+                json!({"version": 1, "author": "a", "confirmed": progress, "doubt": doubt});
+            assert_eq!(Entry::from_json(stored.clone()).unwrap().to_json(), stored.to_string());
+        }
+    }
+
+    #[test]
+    fn a_newer_version_of_any_shape_is_not_taken_for_damage() {
+        let kind = |json| Entry::from_json(json).unwrap_err().kind();
+        assert_eq!(kind(json!({"version": 2, "confirmed": [1]})), ErrorKind::Unsupported);
+        for damaged in [json!({"version": 1}), json!({"version": 0, "author": "a"}), json!([])] {
+            assert_eq!(kind(damaged), ErrorKind::Corrupt);
+        }
+    }
+}
