@@ -11,7 +11,9 @@ use crate::Overwrite;
 /// Everything that one checkpoint commits to one table.
 #[derive(Debug, Default)]
 pub struct Committable {
+    /// The snapshots' `commitIdentifier`. A named job's must rise from commit to commit.
     pub identifier: i64,
+    /// What the writers have reported. Several may be of one bucket.
     pub messages: Vec<CommitMessage>,
     /// Each replaces its bucket's hash index file.
     pub index_files: Vec<IndexFileMeta>,

@@ -48,6 +48,7 @@ impl Committer {
         })
     }
 
+    /// The `commitUser` of its checkpoints: the job's name, or a random one.
     pub fn user(&self) -> &str {
         &self.user
     }

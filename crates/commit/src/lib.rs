@@ -3,6 +3,9 @@
 //! A commit publishes up to two snapshots: APPEND or OVERWRITE with the new files, then COMPACT
 //! with what compaction did. Each appears by create-if-absent, after everything that it names is
 //! durable.
+//!
+//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
+//! release.
 
 mod chain;
 mod clock;

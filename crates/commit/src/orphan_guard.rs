@@ -22,8 +22,8 @@ pub(crate) fn announce(store: &TableStore, cutoff_millis: i64) -> Result<()> {
     Ok(())
 }
 
-/// Looks at the files of one snapshot, if some could be older than a cutoff. `idle_time` has passed since the job's
-/// last commit, and stands in for the age of index files.
+/// Looks at the files of one snapshot, if some could be older than a cutoff. `idle_time` has passed
+/// since the job's last commit, and stands in for the age of index files.
 pub(crate) fn check(
     store: &TableStore,
     commit: &Committable,

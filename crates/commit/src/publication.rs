@@ -192,7 +192,8 @@ impl Publication<'_, '_> {
     }
 }
 
-/// Says whether the snapshot's id was still free. It fails unless the snapshot is then on the chain.
+/// Says whether the snapshot's id was still free. It fails unless the snapshot is then on the
+/// chain.
 fn create(
     store: &TableStore,
     snapshot: &Snapshot,

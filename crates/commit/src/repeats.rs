@@ -8,6 +8,7 @@ use alluvium_core::{Error, ErrorKind, Precondition, Result, SnapshotIdentity};
 
 use crate::preconditions::TableState;
 
+/// The snapshot property with their ids, joined by commas. Another form would take another key.
 pub(crate) const PREPARED_COMMITS: &str = "alluvium.prepared-commits";
 
 fn claims(all: &[Precondition]) -> impl Iterator<Item = (&str, Option<&SnapshotIdentity>)> {

@@ -9,8 +9,11 @@ const PREFIX: &str = "consumer-";
 /// A reader's progress, which keeps the snapshots that it has yet to read from expiring.
 #[derive(Debug, Clone)]
 pub struct Consumer {
+    /// The reader's `consumer-id`.
     pub id: String,
+    /// The first that it has not read.
     pub next_snapshot_id: i64,
+    /// When it last stored its progress, by the store's clock.
     pub modified_millis: i64,
 }
 
@@ -31,10 +34,12 @@ fn path_of(id: &str) -> String {
 }
 
 impl ConsumerStore {
+    /// Those of the table in this directory.
     pub fn new(storage: Storage) -> Self {
         Self { storage }
     }
 
+    /// In no particular order.
     pub fn all(&self) -> Result<Vec<Consumer>> {
         let mut consumers = Vec::new();
         for file in self.storage.list_files("consumer")?.iter().filter(|file| !file.is_unfinished())
@@ -58,10 +63,12 @@ impl ConsumerStore {
         Ok(self.storage.read_json::<Progress>(&path_of(id))?.map(|progress| progress.next_snapshot))
     }
 
+    /// Stores a consumer's progress, and creates it if it is new. The id is not checked.
     pub fn set(&self, id: &str, next_snapshot: i64) -> Result<()> {
         self.storage.write(&path_of(id), serde_json::json!(Progress { next_snapshot }).to_string())
     }
 
+    /// Lets its snapshots expire. An unknown id is no error.
     pub fn delete(&self, id: &str) -> Result<()> {
         self.storage.delete(&path_of(id))
     }

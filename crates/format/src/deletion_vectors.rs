@@ -29,14 +29,17 @@ pub struct DeletionVector(Arc<RoaringTreemap>);
 pub struct DeletionVectors(BTreeMap<String, DeletionVector>);
 
 impl DeletionVector {
+    /// Whether the row at this position, counted from 0, is deleted.
     pub fn contains(&self, position: u64) -> bool {
         self.0.contains(position)
     }
 
+    /// How many rows are deleted.
     pub fn row_count(&self) -> u64 {
         self.0.len()
     }
 
+    /// The highest deleted position; `None` if there is none.
     pub fn last(&self) -> Option<u64> {
         self.0.max()
     }
@@ -99,6 +102,7 @@ impl DeletionVector {
 }
 
 impl DeletionVectors {
+    /// Loads the vectors of these index files, and verifies their checksums.
     pub fn read(store: &TableStore, files: &[Arc<VectorFileMeta>]) -> Result<Self> {
         let mut vectors = BTreeMap::new();
         for file in files {
@@ -152,10 +156,12 @@ impl DeletionVectors {
         Ok(Some(file))
     }
 
+    /// `None` if the file has no vector, and so no deleted rows.
     pub fn of(&self, data_file_name: &str) -> Option<&DeletionVector> {
         self.0.get(data_file_name)
     }
 
+    /// Deletes more rows of a data file, in memory until [`Self::write`].
     pub fn mark(&mut self, data_file_name: &str, positions: impl Iterator<Item = u64>) {
         let vector = self.0.entry(data_file_name.to_owned()).or_default();
         Arc::make_mut(&mut vector.0).extend(positions);

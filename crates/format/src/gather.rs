@@ -28,8 +28,8 @@ pub fn take_rows(values: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef> {
     gather_text(&[values], positions).unwrap_or_else(|| Ok(take(values, rows, None)?))
 }
 
-/// Reads an array from front to back, if that makes taking so many of its rows faster. A batch comes
-/// from another core, and rows taken in another order would each wait for memory.
+/// Reads an array from front to back, if that makes taking so many of its rows faster. A batch
+/// comes from another core, and rows taken in another order would each wait for memory.
 pub fn preload(values: &dyn Array, taken_row_count: usize) {
     fn touch(data: &ArrayData) {
         for buffer in data.buffers() {
@@ -96,8 +96,8 @@ fn gather<T: ByteArrayType<Offset = i32>>(
         NullBuffer::new(positions.map(is_valid).collect::<BooleanBuffer>())
     });
     #[expect(unsafe_code, reason = "validating again makes it about 30% slower")]
-    // SAFETY: the offsets rise from zero to the length of `bytes` without overflow, and between each
-    // two lies one whole value of a valid array of type `T`. There is one null bit for each.
+    // SAFETY: the offsets rise from zero to the length of `bytes` without overflow, and between
+    // each two lies one whole value of a valid array of type `T`. There is one null bit for each.
     let array = unsafe {
         let offsets = OffsetBuffer::new_unchecked(offsets.into());
         GenericByteArray::<T>::new_unchecked(offsets, bytes.into(), nulls)

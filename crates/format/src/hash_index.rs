@@ -23,6 +23,7 @@ impl HashIndexFiles<'_> {
         file_name.strip_prefix("index-").is_some_and(|rest| rest.starts_with(job))
     }
 
+    /// Visits each hash, holding only a piece of the file at a time.
     pub fn read(&self, file: &IndexFileMeta, mut visit: impl FnMut(i32)) -> Result<()> {
         self.read_pieces(file, |piece| {
             piece.as_chunks().0.iter().for_each(|hash| visit(i32::from_be_bytes(*hash)));

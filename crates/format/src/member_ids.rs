@@ -5,7 +5,8 @@ use alluvium_core::Field;
 const COLLECTION_ID_BASE: i32 = 536_870_911;
 const COLLECTION_DEPTH_LIMIT: i32 = 1024;
 
-/// Where a value sits: its own id, and the field and collection depth that its members' derive from.
+/// Where a value sits: its own id, and the field and collection depth that its members' derive
+/// from.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     pub id: i32,

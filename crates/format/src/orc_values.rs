@@ -20,6 +20,7 @@ pub struct OrcValueRules {
 }
 
 impl OrcValueRules {
+    /// Finds the columns that have a limited length or a timestamp, at any depth.
     pub fn new(store: &TableStore) -> Self {
         let (schema, uses_orc) = (store.schema(), store.options().uses_format(FileFormat::Orc));
         let has_limits = |kind: &TypeKind| {

@@ -70,6 +70,7 @@ impl PickedRows {
         })
     }
 
+    /// The number of picks, however many rows their batches have.
     pub fn row_count(&self) -> usize {
         self.positions.as_ref().map_or_else(|| self.batches[0].num_rows(), Vec::len)
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use alluvium_core::SnapshotIdentity;
 use serde::{Deserialize, Serialize};
 
-/// Why a snapshot was made.
+/// Why a snapshot was made. It prints as Paimon spells it, such as `APPEND`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
@@ -14,7 +14,7 @@ pub enum CommitKind {
     Compact,
     /// Rows replaced.
     Overwrite,
-    /// New statistics.
+    /// New statistics, from Java's `ANALYZE`; the rows are unchanged.
     Analyze,
 }
 
@@ -28,39 +28,60 @@ impl std::fmt::Display for CommitKind {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
+    /// Of the file's format; absent in the oldest tables.
     pub version: Option<u32>,
     /// Tells apart snapshots that had the same id; absent before Paimon 2.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uuid: Option<String>,
+    /// Counts from 1 without gaps. A rollback frees the later ones for use again.
     pub id: i64,
+    /// The latest schema at the commit. Its files may be of older ones.
     pub schema_id: i64,
+    /// Names the manifests of all earlier changes. Every list is in the `manifest` directory.
     pub base_manifest_list: String,
+    /// In bytes; absent before Paimon 1.1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base_manifest_list_size: Option<u64>,
+    /// Names the manifests of this snapshot's own changes. No other snapshot has the same.
     pub delta_manifest_list: String,
+    /// In bytes; absent before Paimon 1.1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta_manifest_list_size: Option<u64>,
+    /// `None` unless a `changelog-producer` wrote files for this snapshot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog_manifest_list: Option<String>,
+    /// In bytes; absent before Paimon 1.1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog_manifest_list_size: Option<u64>,
+    /// Lists all index files, not only new ones; `None` if there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index_manifest: Option<String>,
+    /// A job's name, or a random one for a writer without any.
     pub commit_user: String,
+    /// The user's checkpoint, which an APPEND and its COMPACT share; `i64::MAX` for a batch.
     pub commit_identifier: i64,
+    /// Tells streaming readers whether its files are news.
     pub commit_kind: CommitKind,
+    /// Since the epoch, by the committer's clock.
     pub time_millis: i64,
     /// Rows in live files, superseded and retracting ones included.
     pub total_record_count: Option<i64>,
+    /// The rows of the files that it adds, less those of the files that it deletes.
     pub delta_record_count: Option<i64>,
+    /// The rows in its changelog files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changelog_record_count: Option<i64>,
+    /// Flink's, in milliseconds. Alluvium only carries it over from the parent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub watermark: Option<i64>,
+    /// The file in `statistics` that Java's `ANALYZE` wrote; carried over until the schema changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub statistics: Option<String>,
+    /// What commits along with the rows, such as a source's position. Java may copy them into a
+    /// later snapshot of another user.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub properties: Option<BTreeMap<String, String>>,
+    /// For Java's `row-tracking.enabled`. Alluvium only carries it over from the parent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_row_id: Option<i64>,
     /// What Alluvium does not use, kept so that a tag is a whole copy.
@@ -74,6 +95,7 @@ impl Snapshot {
     /// The property that `write.sequence-number-init-mode` = `snapshot` keeps.
     pub const MAX_SEQUENCE_NUMBER: &str = "sequence.generation.max-sequence-number";
 
+    /// What tells it from any other snapshot that has had its id.
     pub fn identity(&self) -> SnapshotIdentity {
         SnapshotIdentity { id: self.id, delta_manifest_list: self.delta_manifest_list.clone() }
     }

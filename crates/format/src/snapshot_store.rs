@@ -16,6 +16,7 @@ fn path_of(id: i64) -> String {
 }
 
 impl SnapshotStore {
+    /// Those of the table or branch in this directory.
     pub fn new(storage: Storage) -> Self {
         Self { storage }
     }
@@ -38,6 +39,7 @@ impl SnapshotStore {
         Ok(self.find(identity.id)?.is_some_and(|found| found.identity() == *identity))
     }
 
+    /// `None` asks whether the table is still without snapshots.
     pub fn is_latest(&self, identity: Option<&SnapshotIdentity>) -> Result<bool> {
         Ok(self.latest()?.map(|latest| latest.identity()).as_ref() == identity)
     }
@@ -145,6 +147,7 @@ impl SnapshotStore {
         self.storage.create_if_absent(&path_of(snapshot.id), json)
     }
 
+    /// Deletes only the snapshot's own file, if it is there.
     pub fn delete(&self, id: i64) -> Result<()> {
         self.storage.delete(&path_of(id))
     }
@@ -158,18 +161,22 @@ impl SnapshotStore {
         }
     }
 
+    /// What `LATEST` says, which may be wrong; `None` if it is missing or no number.
     pub fn latest_hint(&self) -> Result<Option<i64>> {
         self.hint(LATEST_HINT)
     }
 
+    /// What `EARLIEST` says, which may be wrong; `None` if it is missing or no number.
     pub fn earliest_hint(&self) -> Result<Option<i64>> {
         self.hint(EARLIEST_HINT)
     }
 
+    /// Durably, unlike [`Self::update_hints`].
     pub fn set_latest_hint(&self, id: i64) -> Result<()> {
         self.storage.write(LATEST_HINT, id.to_string())
     }
 
+    /// Durably. Expiry moves it before it deletes, which warns a rollback.
     pub fn set_earliest_hint(&self, id: i64) -> Result<()> {
         self.storage.write(EARLIEST_HINT, id.to_string())
     }

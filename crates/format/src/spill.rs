@@ -43,6 +43,7 @@ struct Extent {
 }
 
 impl SpillSpace {
+    /// Its files are made in the context's temporary directory, once there is something to spill.
     pub fn new(context: &Context) -> Self {
         Self { context: context.clone(), current: Mutex::default() }
     }
@@ -99,6 +100,7 @@ fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
 }
 
 impl SpilledRun {
+    /// What its unread batches take on disk.
     pub fn size_bytes(&self) -> u64 {
         self.batches.iter().map(|extent| extent.size_bytes as u64).sum()
     }

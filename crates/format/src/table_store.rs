@@ -157,26 +157,32 @@ impl TableStore {
         }))
     }
 
+    /// The memory and threads that the table runs on.
     pub fn context(&self) -> &Context {
         self.storage().context()
     }
 
+    /// The table's directory.
     pub fn storage(&self) -> &Storage {
         self.schemas.storage()
     }
 
+    /// The one that it was opened at, which need not be the latest.
     pub fn schema(&self) -> &Arc<TableSchema> {
         &self.schema
     }
 
+    /// All versions, as older files need them.
     pub fn schemas(&self) -> &SchemaStore {
         &self.schemas
     }
 
+    /// The schema's, with the overrides on top.
     pub fn options(&self) -> &TableOptions {
         &self.options
     }
 
+    /// Parsed on demand, so that a wrong `scan.*` option stops only reads.
     pub fn scan_options(&self) -> Result<ScanOptions> {
         ScanOptions::parse(&self.option_map, self.layout.has_key())
     }
@@ -186,26 +192,32 @@ impl TableStore {
         &self.layout
     }
 
+    /// Knows the partition columns' types, and names their directories.
     pub fn partitions(&self) -> &PartitionNamer {
         &self.partitions
     }
 
+    /// Those of the main branch. Nothing of them is cached.
     pub fn snapshots(&self) -> &SnapshotStore {
         &self.snapshots
     }
 
+    /// Those of the main branch.
     pub fn tags(&self) -> TagStore {
         TagStore::new(self.storage().clone())
     }
 
+    /// The streaming readers that hold its snapshots back from expiry.
     pub fn consumers(&self) -> ConsumerStore {
         ConsumerStore::new(self.storage().clone())
     }
 
+    /// Reads manifests anew each time; [`Self::with_live_files`] keeps their outcome.
     pub fn manifests(&self) -> Manifests<'_> {
         Manifests::new(self, &self.manifest_decoder)
     }
 
+    /// Only a table with dynamic buckets has any.
     pub fn hash_index_files(&self) -> HashIndexFiles<'_> {
         HashIndexFiles(self)
     }

@@ -13,10 +13,13 @@ const TIME_RETAINED: &str = "tagTimeRetained";
 /// A named copy of a snapshot, which keeps its files from expiring.
 #[derive(Debug, Clone)]
 pub struct Tag {
+    /// Its file's name, after `tag-`.
     pub name: String,
+    /// Readable even after the snapshot itself has expired, but for its changelog.
     pub snapshot: Snapshot,
     /// In local time; recorded only with a retention.
     pub creation_time: Option<NaiveDateTime>,
+    /// How long after its creation it is deleted; `None` is never.
     pub retention: Option<Duration>,
 }
 
@@ -38,10 +41,12 @@ fn path_of(name: &str) -> String {
 }
 
 impl TagStore {
+    /// Those of the table or branch in this directory.
     pub fn new(storage: Storage) -> Self {
         Self { storage }
     }
 
+    /// `None` if there is no such tag, and an error if no tag can have this name.
     pub fn find(&self, name: &str) -> Result<Option<Tag>> {
         check_name(name, "tag")?;
         self.read(name)

@@ -8,8 +8,11 @@ use crate::RecordExpiry;
 /// The bucket that a merge reads, and which of its stored records no longer count.
 #[derive(Debug, Clone)]
 pub struct BucketSource {
+    /// Gives the files' directory.
     pub bucket: BucketId,
+    /// The rows that they mark are left out.
     pub vectors: DeletionVectors,
+    /// Only a compaction has one: a read shows expired records until then.
     pub expiry: Option<RecordExpiry>,
 }
 

@@ -38,6 +38,7 @@ pub struct BufferGaps {
 
 /// Finds the rows from before the buffer: the given columns of the table, for the given keys.
 pub trait PreviousRows {
+    /// `keys` are the columns of the trimmed primary key. `columns` are the same in every call.
     fn find(&mut self, columns: &[usize], keys: Vec<ArrayRef>) -> Result<Vec<Matches>>;
 }
 
@@ -59,15 +60,18 @@ struct Traced {
 }
 
 impl BufferGaps {
+    /// Notes that a buffered record lacks its value in this column of the table.
     pub fn add(&mut self, sequence_number: i64, column: usize) {
         self.cells.insert((sequence_number, column));
         self.columns.insert(column);
     }
 
+    /// Whether every record is complete, so that the ordinary merge will do.
     pub fn is_empty(&self) -> bool {
         self.cells.is_empty()
     }
 
+    /// About what it takes of the write buffers' memory.
     pub fn size_bytes(&self) -> usize {
         self.cells.capacity() * (size_of::<(i64, usize)>() + 1)
     }

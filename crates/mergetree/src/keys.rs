@@ -163,7 +163,8 @@ impl Keys {
         words.then_with(|| self.compare_ties(row, other, other_row))
     }
 
-    /// Among sorted keys from `start` on, the first that is not below the other; it is usually near.
+    /// Among sorted keys from `start` on, the first that is not below the other; it is usually
+    /// near.
     #[inline]
     pub(crate) fn first_not_below(&self, start: usize, other: &Self, other_row: usize) -> usize {
         let is_below = |row| self.compare(row, other, other_row).is_lt();

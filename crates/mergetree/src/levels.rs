@@ -19,7 +19,9 @@ pub struct Levels {
 /// A sorted run and its level.
 #[derive(Debug, Clone, Copy)]
 pub struct LevelRun<'a> {
+    /// Only level 0 can have several runs.
     pub level: u32,
+    /// Never empty.
     pub run: &'a SortedRun,
 }
 
@@ -29,10 +31,12 @@ impl Levels {
         Self { level0: Vec::new(), higher: BTreeMap::new(), top_level: level_count - 1 }
     }
 
+    /// Where a full compaction writes: the last of `num-levels`, or that of any file above it.
     pub fn top_level(&self) -> u32 {
         self.top_level
     }
 
+    /// What `num-sorted-run.compaction-trigger` and `num-sorted-run.stop-trigger` count.
     pub fn run_count(&self) -> usize {
         self.level0.len() + self.higher.len()
     }

@@ -7,10 +7,12 @@
 //! files, spills ── Merge ────────┘
 //! ```
 //!
-//! Only keys and row positions move through it. Whoever takes the [`PickedRows`] gathers the
-//! values, once. A compaction runs it through a [`Rewriter`], which adds lookups and the changelog.
+//! Only keys and row positions move through it. Whoever takes the
+//! [`PickedRows`](alluvium_format::PickedRows) gathers the values, once. A compaction runs it
+//! through a [`Rewriter`], which adds lookups and the changelog.
 //!
-//! [`PickedRows`]: alluvium_format::PickedRows
+//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
+//! release.
 
 mod bucket_source;
 mod changelog;

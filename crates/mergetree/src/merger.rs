@@ -42,6 +42,7 @@ enum Input {
 }
 
 impl Merger {
+    /// For records in `layout`, under the store's merge engine and without a filter.
     pub fn new(store: &Arc<TableStore>, layout: RecordLayout) -> Result<Self> {
         let encoder = KeyEncoder::new(layout, &store.options().merge)?;
         Ok(Self { store: store.clone(), encoder: Arc::new(encoder), pushdown: Pushdown::default() })

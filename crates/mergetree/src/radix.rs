@@ -1,8 +1,8 @@
 //! A stable sort by a 64-bit word, in two passes for most input.
 //!
-//! A general radix sort takes a pass for each byte that differs: three for a range of a million, and
-//! eight for hashes or text. Here only the highest bits that differ are sorted by, which leaves few
-//! ties, and those are sorted by themselves.
+//! A general radix sort takes a pass for each byte that differs: three for a range of a million,
+//! and eight for hashes or text. Here only the highest bits that differ are sorted by, which leaves
+//! few ties, and those are sorted by themselves.
 
 const DIGIT_BITS: u32 = 11;
 const DIGIT_COUNT: usize = 1 << DIGIT_BITS;

@@ -22,6 +22,7 @@ pub struct RecordExpiry {
 }
 
 impl RecordExpiry {
+    /// The rule as of this second; `None` if the table's records do not expire.
     pub fn now(store: &TableStore) -> Option<Self> {
         let options = store.options().compaction.record_expiry?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;

@@ -27,6 +27,7 @@ const LOOKUP_BATCH_COUNT: usize = 8;
 /// Where a compaction's output goes.
 #[derive(Debug)]
 pub struct Destination {
+    /// Above 0, and less than every level in `deeper`.
     pub level: u32,
     /// If all runs take part: the level that the last such compaction wrote. Options may have
     /// raised the top since.
@@ -56,12 +57,16 @@ pub struct Rewriter {
 /// What a compaction wrote, and the bucket's deletion vectors after it.
 #[derive(Debug)]
 pub struct Rewritten {
+    /// Without the upgraded files, which were not written again.
     pub data: NewFiles,
+    /// `None` if this compaction produces none.
     pub changelog: Option<NewFiles>,
+    /// All of the bucket's, not stored yet.
     pub vectors: DeletionVectors,
 }
 
 impl Rewriter {
+    /// `merger` must have every column. `cache` is the bucket's, and outlives the compaction.
     pub fn new(
         merger: &Merger,
         source: BucketSource,
@@ -132,6 +137,7 @@ impl Rewriter {
         self.merge(&merger.clone(), &source, section, false)
     }
 
+    /// Merges a section into the open data file, and forgets its files' vectors and cached keys.
     pub fn rewrite(&mut self, section: &Section) -> Result<()> {
         self.merge(&self.merger.clone(), &self.source.clone(), section, true)?;
         for file in section.files() {
@@ -146,6 +152,7 @@ impl Rewriter {
         self.data.roll()
     }
 
+    /// Ends the open files. Dropping the rewriter instead deletes all that it wrote.
     pub fn finish(self) -> Result<Rewritten> {
         Ok(Rewritten {
             data: self.data.finish()?,

@@ -26,10 +26,12 @@ impl From<KeyedFile> for Section {
 }
 
 impl Section {
+    /// In no order of age, and a run may mix levels.
     pub fn runs(&self) -> &[SortedRun] {
         &self.runs
     }
 
+    /// Run by run, and so not in key order.
     pub fn files(&self) -> impl Iterator<Item = &KeyedFile> {
         self.runs.iter().flat_map(SortedRun::files)
     }

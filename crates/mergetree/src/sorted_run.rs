@@ -5,12 +5,14 @@ use alluvium_core::{BinaryRow, DataFileMeta, Datum, Result, TypeKind};
 /// A data file with its key range decoded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KeyedFile {
+    /// Its level decides which run it joins.
     pub meta: Arc<DataFileMeta>,
     pub(crate) min_key: Arc<[Datum]>,
     pub(crate) max_key: Arc<[Datum]>,
 }
 
 impl KeyedFile {
+    /// Fails, naming the file, if its keys are not of these types.
     pub fn new(meta: Arc<DataFileMeta>, key_types: &[TypeKind]) -> Result<Self> {
         let decode =
             |key: &BinaryRow| key.decode(key_types).map_err(|e| e.context(&meta.file_name));
@@ -29,10 +31,12 @@ pub struct SortedRun {
 }
 
 impl SortedRun {
+    /// In key order.
     pub fn files(&self) -> &[KeyedFile] {
         &self.files
     }
 
+    /// As stored, which is what compaction compares.
     pub fn size_bytes(&self) -> u64 {
         self.files.iter().map(|file| file.meta.file_size_bytes).sum()
     }

@@ -188,7 +188,8 @@ impl BucketWriter for AppendWriter {
         self.numbers.raise(floor);
         self.is_stale = false;
         if self.setup.compacts {
-            // Without the uncommitted files, which may be renumbered and so lose the compaction again.
+            // Without the uncommitted files, which may be renumbered and so lose the compaction
+            // again.
             let compactor = self.compactor.insert(QueueCompactor::new(&self.setup, restored));
             compactor.start(CompactionScope::AsNeeded);
             compactor.add(&uncommitted);

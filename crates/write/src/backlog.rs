@@ -1,7 +1,8 @@
 //! Rows that wait until each bucket has enough of them.
 //!
-//! A batch that is scattered over thousands of buckets gives each a row or two, and copying, counting
-//! and spilling so few costs many times their size. So such batches are joined before they are split.
+//! A batch that is scattered over thousands of buckets gives each a row or two, and copying,
+//! counting and spilling so few costs many times their size. So such batches are joined before they
+//! are split.
 
 use std::collections::BTreeMap;
 

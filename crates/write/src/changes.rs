@@ -51,6 +51,7 @@ impl Changes {
         }
     }
 
+    /// `Some` marks the rows as those of a change stream, even if no value is left out.
     #[must_use]
     pub fn with_gaps(self, gaps: Option<Gaps>) -> Self {
         Self { gaps: gaps.map(Arc::new), ..self }

@@ -11,10 +11,12 @@ use arrow::compute::kernels::zip::zip;
 pub struct ColumnDefaults(Vec<Option<Scalar<ArrayRef>>>);
 
 impl ColumnDefaults {
+    /// Fails, naming the column, on a default that Alluvium cannot read as Java does.
     pub fn new(fields: &[Field]) -> Result<Self> {
         fields.iter().map(parse_default).collect::<Result<_>>().map(Self)
     }
 
+    /// `values` are of the field at `column`, and in its type.
     pub fn fill(&self, column: usize, values: ArrayRef) -> Result<ArrayRef> {
         match &self.0[column] {
             Some(default) if values.null_count() > 0 => {

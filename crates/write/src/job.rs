@@ -16,12 +16,16 @@ pub enum Purpose {
 pub struct WriteJob {
     /// Unlike the commit user, it is never used again.
     pub id: String,
+    /// The name that its snapshots will carry.
     pub commit_user: String,
+    /// Decides whether writers restore their buckets, and whether they compact.
     pub purpose: Purpose,
+    /// Stops its flushes and compactions between two batches.
     pub cancellation: Cancellation,
 }
 
 impl WriteJob {
+    /// With a new, random id.
     pub fn new(commit_user: &str, purpose: Purpose, cancellation: &Cancellation) -> Self {
         let id = uuid::Uuid::new_v4().to_string();
         Self {

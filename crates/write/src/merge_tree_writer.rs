@@ -254,7 +254,8 @@ impl BucketWriter for MergeTreeWriter {
         self.numbers.raise(floor);
         self.is_stale = false;
         if self.setup.compacts {
-            // Without the uncommitted files, which may be renumbered and so lose the compaction again.
+            // Without the uncommitted files, which may be renumbered and so lose the compaction
+            // again.
             let compactor = self.compactor.insert(Compactor::new(&self.setup, &restored)?);
             compactor.start(CompactionScope::Owed);
             compactor.add_level0(&uncommitted)?;

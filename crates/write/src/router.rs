@@ -15,7 +15,9 @@ use crate::column_defaults::ColumnDefaults;
 /// The rows of a batch that belong to one bucket, in their order.
 #[derive(Debug, Clone)]
 pub struct BucketRows {
+    /// On the way to an assigner, its number is the slot's.
     pub bucket: BucketId,
+    /// Indices into the batch.
     pub rows: UInt32Array,
 }
 
@@ -34,6 +36,7 @@ pub struct BucketRouter {
 }
 
 impl BucketRouter {
+    /// `assigner_count` is at least 1, and matters only where an index decides the bucket.
     pub fn new(store: &Arc<TableStore>, assigner_count: usize) -> Result<Self> {
         let (schema, options) = (store.schema(), &store.options().bucket);
         let partition_types = store.partitions().types().iter();

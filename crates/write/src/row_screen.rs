@@ -16,6 +16,7 @@ pub struct RowScreen {
 }
 
 impl RowScreen {
+    /// For the store's schema and options. It writes nothing.
     pub fn new(store: &Arc<TableStore>) -> Result<Self> {
         Ok(Self {
             store: store.clone(),

@@ -30,6 +30,7 @@ pub struct SinkWrite {
 }
 
 impl SinkWrite {
+    /// Fails if the table needs a feature that Alluvium cannot write. No bucket is opened yet.
     pub fn new(store: &Arc<TableStore>, job: &WriteJob) -> Result<Self> {
         store.check_support(Access::Write)?;
         let ceiling_bytes = store.options().buffer.size_bytes.try_into().unwrap_or(usize::MAX);
@@ -66,8 +67,8 @@ impl SinkWrite {
         waited.map(|()| messages)
     }
 
-    /// Like [`Self::prepare_commit`], while the store still takes the files. Only a committer of the
-    /// same [`TableStore`] knows to wait for them.
+    /// Like [`Self::prepare_commit`], while the store still takes the files. Only a committer of
+    /// the same [`TableStore`] knows to wait for them.
     pub fn prepare_without_waiting(
         &mut self,
         checkpoint: Checkpoint,

@@ -6,7 +6,8 @@ use alluvium_format::{Snapshot, Storage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The snapshot property that holds a source's position.
+/// The snapshot property that holds a source's position. Its text is the source's own, which must
+/// give it a version.
 pub const SOURCE_POSITION: &str = "alluvium.source-position";
 
 pub(super) const VERSION: u32 = 1;

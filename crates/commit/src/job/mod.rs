@@ -105,7 +105,8 @@ impl JobRecord {
         }
     }
 
-    /// Replaces this copy's intent by its outcome. Recovery can find that too, so a failure is logged.
+    /// Replaces this copy's intent by its outcome. Recovery can find that too, so a failure is
+    /// logged.
     pub(crate) fn settle(&mut self, is_committed: bool) {
         let Some((number, entry)) = &mut self.current else { return };
         let Some(Doubt::Intent { progress, .. }) = entry.doubt.take() else { return };

@@ -1,4 +1,5 @@
-//! `tag.automatic-creation`: the first snapshot after a period ends is tagged with the period's start.
+//! `tag.automatic-creation`: the first snapshot after a period ends is tagged with the period's
+//! start.
 
 use alluvium_core::options::{AutomaticTagOptions, TagTrigger};
 use alluvium_core::{ErrorKind, Result};

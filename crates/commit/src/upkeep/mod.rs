@@ -1,7 +1,8 @@
 //! Deletes what a table no longer needs, and keeps what must stay.
 //!
 //! There are no locks. Wherever a deletion can race with something that makes a file needed again,
-//! each side first leaves a mark and then looks for the other's, so that at least one sees the other:
+//! each side first leaves a mark and then looks for the other's, so that at least one sees the
+//! other:
 //!
 //! | One side | The other |
 //! |---|---|
@@ -32,10 +33,11 @@ use serde::Serialize;
 
 /// Whether to delete, or only to tell what would be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DeletionMode {
-    /// Delete.
+    /// Delete for good, and report what is gone.
     Delete,
-    /// Change nothing.
+    /// Change nothing, and report what would go.
     DryRun,
 }
 

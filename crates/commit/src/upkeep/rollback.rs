@@ -1,4 +1,5 @@
-//! Makes an earlier snapshot the latest, by deleting those after it. Their data files become orphans.
+//! Makes an earlier snapshot the latest, by deleting those after it. Their data files become
+//! orphans.
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ pub enum RollbackTarget {
 }
 
 impl RollbackTarget {
+    /// Fails if there is no such snapshot or tag.
     #[doc(hidden)]
     pub fn snapshot(&self, store: &TableStore) -> Result<Snapshot> {
         match self {
@@ -32,7 +34,8 @@ impl RollbackTarget {
     }
 }
 
-/// If it is interrupted, the table is at some snapshot between the two, and running it again ends it.
+/// If it is interrupted, the table is at some snapshot between the two, and running it again ends
+/// it.
 pub fn rollback(
     store: &Arc<TableStore>,
     target: &RollbackTarget,
@@ -74,7 +77,8 @@ pub fn rollback(
     Ok(deleted)
 }
 
-/// The ids after the target will be used again, and a consumer beyond them would skip those snapshots.
+/// The ids after the target will be used again, and a consumer beyond them would skip those
+/// snapshots.
 fn rewind_consumers(store: &TableStore, next_id: i64) -> Result<()> {
     for consumer in
         store.consumers().all()?.iter().filter(|consumer| consumer.next_snapshot_id > next_id)

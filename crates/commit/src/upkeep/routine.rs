@@ -27,6 +27,7 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
+    /// Keep it from commit to commit: what it remembers spares most of them any listing.
     pub fn new(store: &Arc<TableStore>) -> Self {
         Self {
             store: store.clone(),

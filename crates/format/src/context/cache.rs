@@ -60,10 +60,12 @@ impl CacheShare {
         Self { user: cache.user_count.fetch_add(1, Relaxed), cache: cache.clone() }
     }
 
+    /// The entry of this type for a numbered part of a file, unless it was evicted or never made.
     pub fn get<T: Any + Send + Sync>(&self, file_name: &Arc<str>, number: u64) -> Option<Arc<T>> {
         self.cache.entries.get(&self.key::<T>(file_name, number))?.0.downcast().ok()
     }
 
+    /// Caches the value for a numbered part of a file, and returns it even if it does not fit.
     pub fn insert<T: Any + Send + Sync>(
         &self,
         file_name: &Arc<str>,

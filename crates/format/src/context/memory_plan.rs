@@ -28,6 +28,7 @@ const OPEN_FILE_SIZE_BYTES: usize = 8 * MIB;
 pub struct MemoryPlan {
     /// How many writer tasks, and how many compactions, the budget lets run at once.
     pub task_count: usize,
+    /// For the write buffers of all tasks and tables.
     pub write_buffer_size_bytes: usize,
     /// The size of a batch on its way from a source.
     pub input_batch_size_bytes: usize,

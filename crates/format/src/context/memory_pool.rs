@@ -47,6 +47,7 @@ impl MemoryPool {
         Arc::new(Self { limit_bytes, used_bytes: 0.into(), parent, accounts: Mutex::default() })
     }
 
+    /// What its accounts and those of its children hold now.
     pub fn used_bytes(&self) -> usize {
         self.used_bytes.load(Relaxed)
     }

@@ -58,7 +58,7 @@ struct Resources {
     io: IoRuntime,
 }
 
-/// Settings for a [`Context`].
+/// Settings for a [`Context`], from [`Context::builder`].
 #[derive(Debug, Clone, Default)]
 pub struct ContextBuilder {
     memory_bytes: Option<u64>,
@@ -67,28 +67,31 @@ pub struct ContextBuilder {
 }
 
 impl ContextBuilder {
-    /// The budget for buffers, queues, open files and compaction. The default is 512 MiB.
+    /// The budget for buffers, queues, open files and compaction. The default is 512 MiB, and
+    /// the least is 64 MiB.
     #[must_use]
     pub fn memory_bytes(mut self, memory_bytes: u64) -> Self {
         self.memory_bytes = Some(memory_bytes);
         self
     }
 
-    /// The threads that compute. The default is one per core.
+    /// The threads that compute, up to 4096; zero counts as one. The default is one per core.
     #[must_use]
     pub fn thread_count(mut self, thread_count: usize) -> Self {
         self.thread_count = Some(thread_count.max(1));
         self
     }
 
-    /// Where rows are spilled. The default is the system's temporary directory.
+    /// Where rows are spilled and remote files are copied to. The default is the system's temporary
+    /// directory.
     #[must_use]
     pub fn temp_dir(mut self, temp_dir: impl Into<PathBuf>) -> Self {
         self.temp_dir = Some(temp_dir.into());
         self
     }
 
-    /// Checks the settings. Threads start when they first have work.
+    /// Fails if the budget is too small or the threads are too many. Threads start when they first
+    /// have work.
     pub fn build(self) -> Result<Context> {
         if let Some(count) = self.thread_count.filter(|&count| count > MAX_THREAD_COUNT) {
             return Err(Error::invalid_argument(format!(
@@ -131,11 +134,13 @@ impl Context {
         ContextBuilder::default()
     }
 
+    /// How the budget is divided.
     #[doc(hidden)]
     pub fn memory_plan(&self) -> &MemoryPlan {
         &self.0.plan
     }
 
+    /// The pool that all writers' buffers count against.
     #[doc(hidden)]
     pub fn write_buffers(&self) -> &Arc<MemoryPool> {
         &self.0.write_buffers
@@ -178,6 +183,7 @@ impl Context {
         self.0.cache_permits.try_acquire(size_bytes)
     }
 
+    /// Where spills and copies of remote files go.
     #[doc(hidden)]
     pub fn temp_dir(&self) -> &Path {
         &self.0.temp_dir
@@ -253,6 +259,7 @@ impl Context {
         )
     }
 
+    /// How many threads compute; at least one.
     #[doc(hidden)]
     pub fn thread_count(&self) -> usize {
         self.0.thread_count

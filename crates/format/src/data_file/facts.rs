@@ -11,6 +11,7 @@ use alluvium_core::{
 
 use crate::{FileIndex, TableStore};
 
+/// What is known of a data file's columns without opening it.
 #[derive(Debug)]
 pub struct FileFacts {
     schema: Arc<TableSchema>,
@@ -20,6 +21,7 @@ pub struct FileFacts {
 }
 
 impl FileFacts {
+    /// From its statistics and its partition, under the schema that wrote it.
     pub fn of(store: &TableStore, bucket: &BucketId, file: &DataFileMeta) -> Result<Self> {
         let schema = store.schemas().get(file.schema_id)?;
         let mut columns = of_statistics(
@@ -46,6 +48,7 @@ impl FileFacts {
         size_of_val(&self.columns[..])
     }
 
+    /// For a field of any schema. One that was added after the file is all null.
     pub fn column(&self, field: &Field) -> ColumnFacts {
         if self.schema.field_by_id(field.id).is_none() {
             return ColumnFacts::constant(Datum::Null);

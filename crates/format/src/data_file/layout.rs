@@ -19,8 +19,11 @@ pub struct RecordLayout {
 }
 
 impl RecordLayout {
+    /// The position of `_SEQUENCE_NUMBER`, an `Int64` without nulls.
     pub const SEQUENCE_NUMBER: usize = 0;
+    /// The position of `_VALUE_KIND`, an `Int8` with the codes of `RowKind`.
     pub const KIND: usize = 1;
+    /// The position at which the table's columns start.
     pub const FIRST_VALUE: usize = 2;
 
     /// The layout for these columns of the table, or for all.
@@ -61,10 +64,12 @@ impl RecordLayout {
         &self.fields
     }
 
+    /// [`Self::fields`] as Arrow has them.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
+    /// Whether the table has a primary key, so that its records merge.
     pub fn has_key(&self) -> bool {
         !self.key_columns.is_empty()
     }
@@ -74,6 +79,7 @@ impl RecordLayout {
         &self.key_columns
     }
 
+    /// Those of [`Self::key_columns`], by which a manifest's keys are decoded.
     pub fn key_types(&self) -> Vec<TypeKind> {
         self.key_columns.iter().map(|&column| self.fields[column].data_type.kind.clone()).collect()
     }

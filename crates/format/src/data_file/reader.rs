@@ -41,6 +41,7 @@ enum Batches {
 }
 
 impl DataFileReader {
+    /// A reader of all the file's records, deleted ones too.
     pub fn open(
         store: &TableStore,
         bucket: &BucketId,

@@ -55,6 +55,7 @@ struct OpenFile {
 }
 
 impl RollingWriter {
+    /// For data files at this level, in the format and with the indexes that the options give it.
     pub fn new(store: &Arc<TableStore>, bucket: &BucketId, level: u32, source: FileSource) -> Self {
         let options = store.options();
         let plain =
@@ -138,6 +139,7 @@ impl RollingWriter {
         indexed
     }
 
+    /// Ends the open file, and hands over all that were written. Without rows there are none.
     pub fn finish(mut self) -> Result<NewFiles> {
         self.roll()?;
         Ok(self.finished)

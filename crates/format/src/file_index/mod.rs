@@ -45,6 +45,7 @@ impl FileIndex {
             .map_err(|error| error.context(store.storage().location_of(&path)))
     }
 
+    /// What its filters take in memory; zero if it has none.
     pub fn size_bytes(&self) -> usize {
         self.filters.iter().map(|(_, filter)| filter.len()).sum()
     }

@@ -10,16 +10,22 @@ const VERSION: i32 = 2;
 /// Whether an entry brings a file or takes it away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EntryKind {
+    /// The file is live from this entry on.
     Add = 0,
+    /// It cancels the entry that added the same name at the same level.
     Delete = 1,
 }
 
 /// One line of a manifest.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ManifestEntry {
+    /// Moving a file to another level takes one entry of each kind.
     pub kind: EntryKind,
+    /// The partition and bucket whose directory has the file.
     pub bucket: BucketId,
+    /// The `bucket` option that the file was written under; -1 where buckets are not fixed.
     pub total_buckets: i32,
+    /// A DELETE entry describes it in full too.
     pub file: Arc<DataFileMeta>,
 }
 

@@ -21,9 +21,12 @@ pub struct IndexFiles {
     pub other_files: Vec<OtherIndexFile>,
 }
 
+/// An index file of a type that Alluvium keeps from deletion, but does not read.
 #[derive(Debug)]
 pub struct OtherIndexFile {
+    /// Paimon's name for it, as in `_INDEX_TYPE`.
     pub index_type: String,
+    /// Within the table's `index` directory.
     pub file_name: String,
 }
 
@@ -34,6 +37,7 @@ pub(super) enum IndexEntry {
 }
 
 impl IndexFiles {
+    /// Those of all three kinds, within the table's `index` directory.
     pub fn file_names(&self) -> impl Iterator<Item = &String> {
         (self.hash_files.iter().map(|file| &file.file_name))
             .chain(self.vector_files.iter().map(|file| &file.file_name))

@@ -11,21 +11,30 @@ const VERSION: i32 = 2;
 /// A manifest list as a snapshot names it.
 #[derive(Debug, Clone)]
 pub struct ManifestListRef {
+    /// Within the table's `manifest` directory.
     pub file_name: String,
+    /// Recorded so that a reader notices a list that is cut short.
     pub file_size_bytes: u64,
 }
 
 /// One line of a manifest list. Its ranges span the DELETE entries too.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ManifestMeta {
+    /// Within the table's `manifest` directory.
     pub file_name: String,
+    /// A manifest of any other size is damaged.
     pub file_size_bytes: u64,
+    /// Its ADD entries.
     pub added_file_count: u64,
+    /// Its DELETE entries.
     pub deleted_file_count: u64,
+    /// The bounds of its entries' partitions, by which a scan skips it.
     pub partition_stats: SimpleStats,
+    /// The highest among its files, if Alluvium wrote it.
     pub schema_id: i64,
     buckets: [Option<i32>; 2],
     levels: [Option<i32>; 2],
+    /// The least and the greatest, which only Java's `row-tracking.enabled` records.
     pub row_ids: [Option<i64>; 2],
 }
 

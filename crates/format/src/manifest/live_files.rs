@@ -16,6 +16,7 @@ use crate::Snapshot;
 /// A data file of a snapshot.
 #[derive(Debug, Clone)]
 pub struct LiveFile {
+    /// As the entry that added it has it.
     pub meta: Arc<DataFileMeta>,
     /// The number of buckets that its partition had when it was written.
     pub total_buckets: i32,
@@ -24,10 +25,13 @@ pub struct LiveFile {
 /// A snapshot with all that its committer knows of it.
 #[derive(Debug)]
 pub struct MadeSnapshot {
+    /// Its manifests are written, but it may not be published yet.
     pub snapshot: Snapshot,
+    /// `None` for a table's first.
     pub parent: Option<Snapshot>,
     /// Those of its base and its delta.
     pub manifests: Vec<ManifestMeta>,
+    /// What its delta manifests hold, in their order.
     pub delta_entries: Vec<ManifestEntry>,
 }
 
@@ -74,6 +78,7 @@ impl LiveFiles {
         &self.manifests
     }
 
+    /// Empty if the snapshot has no index manifest, or after [`Self::of_manifests`].
     pub fn index(&self) -> &IndexFiles {
         &self.index
     }

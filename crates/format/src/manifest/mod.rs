@@ -104,7 +104,8 @@ impl<'a> Manifests<'a> {
         )
     }
 
-    /// Before Paimon 1.1 no size is recorded, and only the record count shows a list cut to nothing.
+    /// Before Paimon 1.1 no size is recorded, and only the record count shows a list cut to
+    /// nothing.
     fn list(
         &self,
         file_name: &str,

@@ -19,6 +19,7 @@ pub struct NewManifests<'a> {
 }
 
 impl<'a> NewManifests<'a> {
+    /// None yet. Dropping it keeps what it has written; see [`Self::discard`].
     pub fn new(store: &'a TableStore) -> Self {
         Self { store, file_names: Vec::new(), pending: VecDeque::new() }
     }

@@ -1,8 +1,8 @@
 //! How many rows to decode at a time.
 //!
 //! The mean size of a row is not enough to go by: 300,000 short rows followed by 400 of 1 MB would
-//! have all 400 in one batch. Nor is the largest, by which the short rows would come one by one. So each
-//! row group has its own count, which its densest pages may lower.
+//! have all 400 in one batch. Nor is the largest, by which the short rows would come one by one. So
+//! each row group has its own count, which its densest pages may lower.
 
 use std::ops::Range;
 use std::sync::Arc;

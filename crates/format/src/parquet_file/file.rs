@@ -28,6 +28,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
+    /// Reads the footer, without statistics or page indexes.
     pub fn open(file: ReadableFile) -> Result<Self> {
         Self::load(
             file,
@@ -74,6 +75,7 @@ impl ParquetFile {
         &self.schema
     }
 
+    /// By the footer. Reading fails if the pages have another number.
     pub fn row_count(&self) -> u64 {
         self.row_count
     }
@@ -116,8 +118,8 @@ impl ParquetFile {
         ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied())
     }
 
-    /// Takes the rows that are `among` some row groups. Returns the groups that hold any, and the rows
-    /// within those.
+    /// Takes the rows that are `among` some row groups. Returns the groups that hold any, and the
+    /// rows within those.
     pub(super) fn locate(
         &self,
         rows: &mut RowRanges,

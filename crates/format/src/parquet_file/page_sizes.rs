@@ -72,8 +72,9 @@ fn count(number: i64) -> u64 {
     number.max(0).cast_unsigned()
 }
 
-/// Passes each integer to `note`, with the numbers of the fields that lead to it. It knows as much of
-/// Thrift's compact encoding as page headers use; the Parquet crate keeps its own reader private.
+/// Passes each integer to `note`, with the numbers of the fields that lead to it. It knows as much
+/// of Thrift's compact encoding as page headers use; the Parquet crate keeps its own reader
+/// private.
 fn read_struct(
     input: &mut impl Read,
     path: &mut Vec<i64>,

@@ -40,8 +40,8 @@ pub(super) struct Page {
 }
 
 impl Chunk {
-    /// The description under the file's own column, which differs from the encoder's for the copy of
-    /// a key and for INT96.
+    /// The description under the file's own column, which differs from the encoder's for the copy
+    /// of a key and for INT96.
     pub(super) fn describe_as(&self, column: ColumnDescPtr) -> Result<ColumnCloseResult> {
         let chunk = &self.description.metadata;
         let mut metadata = ColumnChunkMetaData::builder(column)

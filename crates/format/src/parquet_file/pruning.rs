@@ -1,7 +1,7 @@
 //! Finds the row groups and pages whose statistics let a predicate pass.
 //!
-//! Each column is cut into pages at rows of its own, so the predicate is asked once for each stretch
-//! in which no tested column starts a page.
+//! Each column is cut into pages at rows of its own, so the predicate is asked once for each
+//! stretch in which no tested column starts a page.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;

@@ -165,7 +165,8 @@ impl SelectableBatches for ParquetBatches {
     }
 
     fn into_lanes(self: Box<Self>, count: usize) -> Vec<Box<dyn FileBatches>> {
-        // Where pages are skipped, staged or joined, different columns' batches may end at different rows.
+        // Where pages are skipped, staged or joined, different columns' batches may end at
+        // different rows.
         if self.selection.is_some() || self.is_uneven() || self.staged().is_some() {
             return vec![self];
         }

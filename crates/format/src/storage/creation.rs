@@ -112,8 +112,8 @@ impl Storage {
     }
 }
 
-/// The local store would stage `snapshot-7#1`, and Java fails on such a name when it lists snapshots
-/// or schemas. A hidden name is harmless even if a crash leaves it behind.
+/// The local store would stage `snapshot-7#1`, and Java fails on such a name when it lists
+/// snapshots or schemas. A hidden name is harmless even if a crash leaves it behind.
 fn staged_path(path: &str) -> String {
     let (directory, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
     format!("{directory}.{name}.{}.tmp", Uuid::new_v4())

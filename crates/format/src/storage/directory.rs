@@ -22,8 +22,8 @@ impl Storage {
 
     /// Deletes a directory and all in it; on local disk, at one stroke.
     ///
-    /// Elsewhere a table goes snapshots first and schemas last. One that is left half deleted is then
-    /// whole or empty, can be dropped again, and passes no rows to a new table of its name.
+    /// Elsewhere a table goes snapshots first and schemas last. One that is left half deleted is
+    /// then whole or empty, can be dropped again, and passes no rows to a new table of its name.
     pub fn delete_directory(&self, directory: &str) -> Result<()> {
         if self.backend.medium == Medium::Local {
             let hidden = format!(".dropped-{}", Uuid::new_v4());

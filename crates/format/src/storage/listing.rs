@@ -14,7 +14,9 @@ use super::{Storage, unless};
 /// A file as a listing shows it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StoredFile {
+    /// Without its directory.
     pub name: String,
+    /// At the time of the listing.
     pub size_bytes: u64,
     /// By the store's clock.
     pub modified_millis: i64,

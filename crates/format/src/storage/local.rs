@@ -1,5 +1,5 @@
-//! The small writes that a commit waits for one after another, on local disk. Through the store each
-//! would take more syncs than it needs, and wake two other threads.
+//! The small writes that a commit waits for one after another, on local disk. Through the store
+//! each would take more syncs than it needs, and wake two other threads.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -31,6 +31,9 @@ const OPTION_PREFIXES: [&str; 11] = [
 ];
 
 /// Whether an option says how to reach a store. Those belong to a catalog, and are never stored.
+///
+/// It goes by the key's prefix, such as `s3.`, `fs.` or `aws_`, so a store may still refuse the
+/// key.
 pub fn is_storage_option(key: &str) -> bool {
     OPTION_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }

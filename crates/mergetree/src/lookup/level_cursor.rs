@@ -37,7 +37,8 @@ impl LevelCursor {
         Self { later_files: run.files.into_iter(), current: None }
     }
 
-    /// Takes the keys that the level has out of `probes`, which are sorted and follow all earlier ones.
+    /// Takes the keys that the level has out of `probes`, which are sorted and follow all earlier
+    /// ones.
     pub(super) fn find(
         &mut self,
         setup: &LookupSetup,

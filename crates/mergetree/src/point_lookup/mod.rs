@@ -61,7 +61,9 @@ struct RangedFile {
 /// Merged records, and for each probe that has one, the probe and the record's row.
 #[derive(Debug)]
 pub struct Matches {
+    /// In the lookup's layout and in key order, one for each key.
     pub records: RecordBatch,
+    /// A probe, and its row in `records`. Probes with equal keys share a row.
     pub pairs: Vec<(usize, usize)>,
 }
 
@@ -73,6 +75,7 @@ struct Search {
 }
 
 impl PointLookup {
+    /// Results come in `layout`. What it caches is dropped with it.
     pub fn new(store: &Arc<TableStore>, layout: RecordLayout) -> Result<Self> {
         Ok(Self {
             merger: Merger::new(store, layout)?,
@@ -81,6 +84,7 @@ impl PointLookup {
         })
     }
 
+    /// `columns` are those of the trimmed primary key, in the table's types and of one length.
     pub fn sought(&self, columns: Vec<ArrayRef>) -> Result<SoughtKeys> {
         Ok(SoughtKeys {
             keys: self.merger.encoder().keys_of_columns(columns.iter(), columns[0].len())?,
@@ -88,6 +92,7 @@ impl PointLookup {
         })
     }
 
+    /// Sorts a bucket's files into runs, without opening any.
     pub fn prepare(
         &self,
         source: Arc<BucketSource>,
@@ -122,8 +127,9 @@ impl PointLookup {
             context.memory_plan().lookup_cache_size_bytes / 4 / context.thread_count();
         let widest =
             |files: &Vec<RangedFile>| files.iter().map(|file| file.meta.row_size_bytes()).max();
-        // Every run may have a record of every key, and all of them are held until the merge. So keys go
-        // in rounds, the first as small as a wary guess says, and each sized by the one before.
+        // Every run may have a record of every key, and all of them are held until the merge. So
+        // keys go in rounds, the first as small as a wary guess says, and each sized by the one
+        // before.
         let mut key_size_bytes =
             GUESS_MARGIN * bucket.runs.iter().filter_map(widest).sum::<usize>();
         let mut all_matches = Vec::new();

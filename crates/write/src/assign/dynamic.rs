@@ -72,7 +72,8 @@ impl DynamicAssigner {
     ) -> Result<Vec<BucketRows>> {
         let (options, mut routes) = (&self.store.options().bucket, Vec::new());
         for BucketRows { bucket: slot, rows } in slots {
-            // An ignored row must not touch its partition: an overwrite would replace the index there.
+            // An ignored row must not touch its partition: an overwrite would replace the index
+            // there.
             let rows = self.rules.without_ignored(changes, rows)?;
             if rows.is_empty() {
                 continue;

@@ -32,7 +32,9 @@ enum Kind {
 /// What an assigner adds to a checkpoint's commit.
 #[derive(Debug, Default)]
 pub struct IndexIncrement {
+    /// The new hash index file of each bucket that has gained keys.
     pub files: Vec<IndexFileMeta>,
+    /// They fail the commit if another job has assigned buckets meanwhile.
     pub preconditions: Vec<Precondition>,
 }
 
@@ -65,6 +67,8 @@ impl Assigner {
         }
     }
 
+    /// Writes the index files for the rows so far, which are the committer's to delete from then
+    /// on.
     pub fn prepare_commit(&mut self, checkpoint_id: i64) -> Result<IndexIncrement> {
         match &mut self.0 {
             Kind::Dynamic(assigner) => assigner.prepare_commit(checkpoint_id),

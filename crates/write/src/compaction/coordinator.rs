@@ -21,6 +21,7 @@ pub struct AppendCoordinator {
 }
 
 impl AppendCoordinator {
+    /// Idle until it notices partitions. Dropping it cancels only its own compactions.
     pub fn new(store: &Arc<TableStore>, cancellation: &Cancellation) -> Self {
         Self {
             store: store.clone(),

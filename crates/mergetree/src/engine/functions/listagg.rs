@@ -64,7 +64,8 @@ impl<'a> Function for ListAgg<'a> {
     }
 }
 
-/// By Java's idea of white space, which has four control characters but no space that does not break.
+/// By Java's idea of white space, which has four control characters but no space that does not
+/// break.
 fn is_blank(text: &str) -> bool {
     text.chars().all(|c| {
         matches!(c, '\x1c'..='\x1f')
