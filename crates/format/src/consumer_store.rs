@@ -35,7 +35,7 @@ fn path_of(id: &str) -> String {
 
 impl ConsumerStore {
     /// Those of the table in this directory.
-    pub fn new(storage: Storage) -> Self {
+    pub(crate) fn new(storage: Storage) -> Self {
         Self { storage }
     }
 

@@ -96,7 +96,7 @@ impl PickedRows {
     }
 
     /// One column of some picks, in cache-sized pieces.
-    pub fn pieces(
+    pub(crate) fn pieces(
         &self,
         column: usize,
         picks: Range<usize>,
@@ -108,7 +108,7 @@ impl PickedRows {
     }
 
     /// One column of up to `max_count` picks, spread evenly; fewer if its values are large.
-    pub fn sample(
+    pub(crate) fn sample(
         &self,
         column: usize,
         max_count: usize,

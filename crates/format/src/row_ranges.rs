@@ -7,12 +7,12 @@ pub struct RowRanges(VecDeque<Range<u64>>);
 
 impl RowRanges {
     /// Whether no position is left.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// How many positions are left, in all ranges.
-    pub fn row_count(&self) -> u64 {
+    pub(crate) fn row_count(&self) -> u64 {
         self.iter().map(|range| range.end - range.start).sum()
     }
 

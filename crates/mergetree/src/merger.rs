@@ -55,7 +55,7 @@ impl Merger {
     }
 
     /// A file's records that count, unless there can be none.
-    pub fn open_file(
+    pub(crate) fn open_file(
         &self,
         source: &BucketSource,
         file: &DataFileMeta,

@@ -52,7 +52,7 @@ impl RecordExpiry {
     }
 
     /// By the file's statistics; without them, it may.
-    pub fn may_apply(
+    pub(crate) fn may_apply(
         &self,
         store: &TableStore,
         bucket: &BucketId,

@@ -17,11 +17,11 @@ pub struct WriteJob {
     /// Unlike the commit user, it is never used again.
     pub id: String,
     /// The name that its snapshots will carry.
-    pub commit_user: String,
+    pub(crate) commit_user: String,
     /// Decides whether writers restore their buckets, and whether they compact.
-    pub purpose: Purpose,
+    pub(crate) purpose: Purpose,
     /// Stops its flushes and compactions between two batches.
-    pub cancellation: Cancellation,
+    pub(crate) cancellation: Cancellation,
 }
 
 impl WriteJob {

@@ -29,7 +29,7 @@ pub struct MemoryPlan {
     /// How many writer tasks, and how many compactions, the budget lets run at once.
     pub task_count: usize,
     /// For the write buffers of all tasks and tables.
-    pub write_buffer_size_bytes: usize,
+    pub(crate) write_buffer_size_bytes: usize,
     /// The size of a batch on its way from a source.
     pub input_batch_size_bytes: usize,
     /// The size of a batch of one sorted run.
@@ -39,17 +39,17 @@ pub struct MemoryPlan {
     /// A page of an input file, which is held whole and is copied twice on its way to a batch.
     pub input_page_size_bytes: usize,
     /// The pages that the reader of a data file may hold.
-    pub run_reader_size_bytes: usize,
+    pub(crate) run_reader_size_bytes: usize,
     /// The batches that a flush may hold of a bucket's spills.
     pub spill_merge_size_bytes: usize,
     /// For all rows that are joined before they are split among many buckets.
-    pub backlog_size_bytes: usize,
+    pub(crate) backlog_size_bytes: usize,
     /// For all files that are encoded, but not yet in the store.
-    pub upload_size_bytes: usize,
+    pub(crate) upload_size_bytes: usize,
     /// The encoded size of a row group.
-    pub row_group_size_bytes: usize,
+    pub(crate) row_group_size_bytes: usize,
     /// How many data files may stay open while rows arrive.
-    pub open_file_count: usize,
+    pub(crate) open_file_count: usize,
     /// The cache of a cross-partition table's key index.
     pub key_index_size_bytes: usize,
     /// The keys that lookups keep from one compaction to the next.

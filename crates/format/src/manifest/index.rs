@@ -27,7 +27,7 @@ pub struct OtherIndexFile {
     /// Paimon's name for it, as in `_INDEX_TYPE`.
     pub index_type: String,
     /// Within the table's `index` directory.
-    pub file_name: String,
+    pub(crate) file_name: String,
 }
 
 pub(super) enum IndexEntry {

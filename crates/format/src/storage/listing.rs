@@ -1,5 +1,5 @@
 //! What a directory holds. A local one is read directly: the store would hide its own unfinished
-//! files, and look up each file's size where only names are wanted.
+//! files, and look up each file's metadata where only names are wanted.
 
 use std::fs::DirEntry;
 use std::io;
@@ -16,8 +16,6 @@ use super::{Storage, unless};
 pub struct StoredFile {
     /// Without its directory.
     pub name: String,
-    /// At the time of the listing.
-    pub size_bytes: u64,
     /// By the store's clock.
     pub modified_millis: i64,
 }
@@ -30,20 +28,12 @@ impl Storage {
                 let metadata = entry.metadata()?;
                 let modified_millis =
                     DateTime::<Utc>::from(metadata.modified()?).timestamp_millis();
-                Ok(metadata.is_file().then_some(StoredFile {
-                    name,
-                    size_bytes: metadata.len(),
-                    modified_millis,
-                }))
+                Ok(metadata.is_file().then_some(StoredFile { name, modified_millis }))
             });
         }
         let files = self.list_remote(directory)?.objects.into_iter().filter_map(|object| {
             let name = object.location.filename()?.to_owned();
-            Some(StoredFile {
-                name,
-                size_bytes: object.size,
-                modified_millis: object.last_modified.timestamp_millis(),
-            })
+            Some(StoredFile { name, modified_millis: object.last_modified.timestamp_millis() })
         });
         Ok(files.collect())
     }

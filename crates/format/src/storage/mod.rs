@@ -94,7 +94,7 @@ impl Storage {
     }
 
     /// A whole small file.
-    pub fn read(&self, path: &str) -> Result<Bytes> {
+    pub(crate) fn read(&self, path: &str) -> Result<Bytes> {
         if self.backend.medium == Medium::Local {
             return self.on_local_file(path, std::fs::read).map(Bytes::from);
         }
@@ -102,7 +102,7 @@ impl Storage {
     }
 
     /// A whole small file, if there is one.
-    pub fn read_if_exists(&self, path: &str) -> Result<Option<Bytes>> {
+    pub(crate) fn read_if_exists(&self, path: &str) -> Result<Option<Bytes>> {
         unless(ErrorKind::NotFound, self.read(path))
     }
 
@@ -116,7 +116,7 @@ impl Storage {
     }
 
     /// Opens a file for reading in pieces. It fails unless the file has the size that was recorded.
-    pub fn open_file(&self, path: &str, recorded_size_bytes: u64) -> Result<ReadableFile> {
+    pub(crate) fn open_file(&self, path: &str, recorded_size_bytes: u64) -> Result<ReadableFile> {
         self.wait_for(path)?;
         let file = match self.backend.medium {
             Medium::Local => self.on_local_file(path, |path| {
@@ -159,7 +159,7 @@ impl Storage {
     }
 
     /// Deletes a file, if it is there.
-    pub fn delete(&self, path: &str) -> Result<()> {
+    pub(crate) fn delete(&self, path: &str) -> Result<()> {
         // A write that has failed may have landed too.
         drop(self.wait_for(path));
         let deleted = match self.backend.medium {

@@ -53,7 +53,7 @@ impl ReadableFile {
 
     /// Another reader of the same file.
     #[must_use]
-    pub fn starting_at(&self, position: u64) -> Self {
+    pub(crate) fn starting_at(&self, position: u64) -> Self {
         Self { position, ..self.clone() }
     }
 
