@@ -58,6 +58,7 @@ struct ParquetInput {
 }
 
 impl FileSource {
+    /// Opens the file of dead letters, if there is one, and no input yet.
     pub fn new(table: &Table, inputs: Inputs) -> Result<Self> {
         let (schema, context) = (table.schema(), table.store().context().clone());
         let target = Target {
@@ -92,7 +93,7 @@ impl FileSource {
         }
     }
 
-    pub fn progress(&self) -> InputProgress {
+    pub(crate) fn progress(&self) -> InputProgress {
         self.progress.clone()
     }
 

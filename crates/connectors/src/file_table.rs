@@ -35,6 +35,7 @@ impl FileTable {
         })
     }
 
+    /// The inferred columns, in the order in which they first appear.
     pub fn fields(&self) -> &[Field] {
         &self.fields
     }

@@ -23,14 +23,23 @@ const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
 /// A request to write input to tables.
 #[derive(Debug)]
 pub struct Ingest {
+    /// The memory budget and the threads.
     pub context: Context,
+    /// Only change events can go to several tables.
     pub destination: Destination,
+    /// How to create a table that is missing, and what to check of one that exists.
     pub table: TableSpec,
+    /// Its format decides whether it is read as rows or as change events.
     pub input: IngestInput,
+    /// For files of rows, anything but the default is refused.
     pub changes: ChangeOptions,
+    /// Endless input with neither a row count nor an interval commits every ten seconds.
     pub policy: CommitPolicy,
+    /// As in [`Pipeline::parallelism`].
     pub parallelism: Option<usize>,
+    /// The rows to replace; `None` adds to the table.
     pub overwrite: Option<OverwriteScope>,
+    /// `--job`. Without one, a second run reads everything again.
     pub job: Option<Job>,
 }
 
@@ -38,6 +47,7 @@ pub struct Ingest {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum IngestInput {
+    /// Files and pipes, one after another.
     Files(Inputs),
     /// Of the options, the format and the dead letters count.
     #[cfg(feature = "kafka")]
@@ -237,10 +247,12 @@ impl IngestJob {
         }
     }
 
+    /// A handle that watches or stops the job from another thread.
     pub fn control(&self) -> JobControl {
         self.pipeline.control()
     }
 
+    /// A view that stays current while the job runs.
     pub fn input_progress(&self) -> InputProgress {
         self.progress.clone()
     }
@@ -252,6 +264,7 @@ impl IngestJob {
         Metrics { control, input, context }.serve(address)
     }
 
+    /// Blocks until the input ends, the job is stopped, or a task fails.
     pub fn run(self) -> Result<Progress> {
         let result = match self.source {
             AnySource::Rows(source) => self.pipeline.run(*source),

@@ -16,18 +16,24 @@ use crate::{DateOrder, DecimalMark, NumericDates, printable};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
+    /// From a pipe, it is first copied to a temporary file.
     Parquet,
+    /// With a header, and any delimiter.
     Csv,
+    /// An object on each line; also an array of objects, or objects that span lines.
     JsonLines,
     /// Change events, with or without their schemas.
     DebeziumJson,
+    /// Canal's flat messages.
     CanalJson,
+    /// Maxwell's messages, which carry no types.
     MaxwellJson,
 }
 
 /// How to read the inputs. What is not set is found from each file.
 #[derive(Debug, Clone, Default)]
 pub struct InputOptions {
+    /// `None` goes by each file's extension.
     pub format: Option<Format>,
     /// The character between CSV fields.
     pub delimiter: Option<u8>,
@@ -39,8 +45,11 @@ pub struct InputOptions {
     pub null_text: Option<String>,
     /// The encoding of text without a byte-order mark, if not UTF-8.
     pub encoding: Option<String>,
+    /// `--decimal-mark`, which settles `1,234`.
     pub decimal_mark: Option<DecimalMark>,
+    /// `--date-order`, which settles `02/03/2026`.
     pub date_order: Option<DateOrder>,
+    /// `--numeric-dates`. With `None`, a column of numbers is not taken for dates.
     pub numeric_dates: Option<NumericDates>,
     /// A file to which bad records are added, so that the job goes on.
     pub dead_letter: Option<PathBuf>,
@@ -122,7 +131,7 @@ impl Inputs {
     }
 
     /// Whether an input is a pipe, which may never end.
-    pub fn has_pipe(&self) -> bool {
+    pub(crate) fn has_pipe(&self) -> bool {
         self.list.iter().any(|input| matches!(input.content, Content::Pipe(_)))
     }
 }

@@ -21,6 +21,7 @@ impl InputProgress {
         Self { total_bytes, ..Self::default() }
     }
 
+    /// As stored, so before decompression. What a resumed job passes over counts as read.
     pub fn read_bytes(&self) -> u64 {
         self.read_bytes.load(Relaxed)
     }
@@ -36,7 +37,7 @@ impl InputProgress {
     }
 
     /// How many of Kafka's offsets are not read yet.
-    pub fn lag(&self) -> Option<u64> {
+    pub(crate) fn lag(&self) -> Option<u64> {
         *self.lag.lock()
     }
 

@@ -10,10 +10,13 @@ use crate::infer::infer_fields;
 pub struct TableSpec {
     /// Create the table from the input's columns if it is missing.
     pub create: bool,
+    /// `--primary-key`. If empty, a new table has its change events' key, or none.
     pub primary_key: Vec<String>,
+    /// `--partition-by`. If empty, nothing is checked.
     pub partition_by: Vec<String>,
     /// Types to use in place of the inferred ones.
     pub column_types: Vec<(String, DataType)>,
+    /// Stored in a new table. For one that exists, they hold for this job only.
     pub options: Vec<(String, String)>,
 }
 

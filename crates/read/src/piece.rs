@@ -1,3 +1,5 @@
+//! The unit of reading, and the records that it yields.
+
 use std::sync::{Arc, OnceLock};
 
 use alluvium_core::{BucketId, DataFileMeta, Predicate, Result, RowKind, VectorFileMeta};

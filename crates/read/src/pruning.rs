@@ -43,8 +43,9 @@ pub struct Pruning {
 
 /// A number of things, and how many of them are not read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Pruned {
-    /// All.
+    /// Those that are read and those that are not.
     pub total: u64,
     /// Those that are not read.
     pub skipped: u64,

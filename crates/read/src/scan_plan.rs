@@ -27,7 +27,9 @@ enum Content {
 /// Files that can be read apart from all others. Without a key, one file.
 #[derive(Debug)]
 pub struct Part<'a> {
+    /// The partition and bucket that all the files are in.
     pub bucket: &'a BucketId,
+    /// Several only if their keys overlap.
     pub files: Vec<&'a DataFileMeta>,
 }
 
@@ -43,6 +45,7 @@ impl ScanPlan {
         Self { content: Content::Metadata(rows), pruning: Pruning::default() }
     }
 
+    /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         match &self.content {
             Content::Pieces(_, _, output) => arrow_schema(&output.fields),
@@ -50,6 +53,7 @@ impl ScanPlan {
         }
     }
 
+    /// What planning has passed over. Records are skipped only later: see [`TableRead::pruning`].
     pub fn pruning(&self) -> Pruning {
         self.pruning
     }

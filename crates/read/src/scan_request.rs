@@ -17,14 +17,20 @@ use crate::{ScanPlan, Split, SystemTable, changes, system};
 /// A batch read.
 #[derive(Debug, Clone)]
 pub struct ScanRequest {
+    /// The `scan.*` and `incremental-between*` options, which choose the snapshots.
     pub options: ScanOptions,
+    /// `None` for the table itself.
     pub system_table: Option<SystemTable>,
+    /// In the order of the result; `None` for all.
     pub columns: Option<Vec<String>>,
+    /// It may test columns that are not returned.
     pub filter: Option<Filter>,
+    /// The most rows to return, counted after the filter.
     pub limit: Option<usize>,
     /// The rows are about to be changed, so none stays out of sight for want of a compaction.
     /// Without a key, their sequence numbers tell their places in their files.
     pub is_for_revision: bool,
+    /// Checked before each batch.
     pub cancellation: Cancellation,
 }
 

@@ -1,3 +1,5 @@
+//! A snapshot's files, by bucket and in reading order.
+
 use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
@@ -9,10 +11,13 @@ use serde::{Deserialize, Serialize};
 /// One bucket's files. With a key they must be merged; without, they are in reading order.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Split {
+    /// The partition and the bucket's number.
     pub bucket: BucketId,
     /// The number of buckets that its partition was written with.
     pub total_buckets: i32,
+    /// Data files, or changelog files in a split of changes.
     pub files: Vec<Arc<DataFileMeta>>,
+    /// The bucket's deletion vectors, which may also cover files that are not in this split.
     pub vector_files: Vec<Arc<VectorFileMeta>>,
 }
 

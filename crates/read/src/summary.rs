@@ -38,7 +38,7 @@ pub struct BucketSummary {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LevelSummary {
-    /// The level.
+    /// At 0 files may overlap; each higher level is one sorted run, of older records.
     pub level: u32,
     /// Its number of files.
     pub file_count: u64,
@@ -49,6 +49,7 @@ pub struct LevelSummary {
 }
 
 impl SnapshotSummary {
+    /// Reads the manifests of the snapshot, and no data file.
     #[doc(hidden)]
     pub fn of(store: &TableStore, snapshot: &Snapshot) -> Result<Self> {
         let splits = plan(store, Some(snapshot))?;

@@ -189,6 +189,7 @@ impl TableRead {
         self.schema.clone()
     }
 
+    /// What the read has passed over so far.
     pub fn pruning(&self) -> Pruning {
         let mut pruning = self.pruning;
         pruning.records.skipped = self.skipped_row_count.load(Relaxed);

@@ -53,6 +53,7 @@ impl JobControl {
         }))
     }
 
+    /// The counts as of now. They stay readable after the job has ended, also by a failure.
     pub fn progress(&self) -> Progress {
         *self.0.progress.lock()
     }

@@ -22,6 +22,7 @@ const VERSION: u32 = 1;
 /// Where a job of several tables finds them, and keeps its journal.
 #[derive(Debug, Clone)]
 pub struct JournalSpec {
+    /// Its warehouse has the journal, and the tables that a recovery commits to.
     pub catalog: Catalog,
     /// Says which tables the job writes. One name cannot be used for two.
     pub scope: String,

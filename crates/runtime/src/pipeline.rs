@@ -17,14 +17,18 @@ const SOURCE_QUEUE_LENGTH: usize = 2;
 /// When to commit, besides at the end of input. Whichever comes first counts.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct CommitPolicy {
+    /// At each [`SourceEvent::EndOfFile`].
     pub per_file: bool,
+    /// Once this many rows have been read since the last commit that rows or files called for.
     pub row_count: Option<usize>,
+    /// This long after the last checkpoint began.
     pub interval: Option<Duration>,
 }
 
 /// What makes a run one of a job that resumes, exactly once.
 #[derive(Debug, Clone)]
 pub struct Job {
+    /// The commit user of its snapshots.
     pub name: String,
     /// The user's finding, should a crash and expiry hide the outcome of the job's last commit.
     pub assume_committed: Option<bool>,
@@ -69,6 +73,7 @@ impl Pipeline {
         self
     }
 
+    /// Commits before the end of input too. An overwrite or a revision refuses that.
     #[must_use]
     pub fn commit_policy(mut self, policy: CommitPolicy) -> Self {
         self.policy = policy;
@@ -113,6 +118,7 @@ impl Pipeline {
         self
     }
 
+    /// A handle for other threads, to be taken before [`Self::run`].
     pub fn control(&self) -> JobControl {
         self.control.clone()
     }

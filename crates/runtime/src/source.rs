@@ -45,6 +45,7 @@ pub trait Source: Send + 'static {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum SourceEvent {
+    /// A commit may follow them.
     Rows(SourceBatch),
     /// Batches that no commit may come between. With none, only the position has moved.
     Batches(Vec<SourceBatch>),
@@ -61,6 +62,7 @@ pub enum SourceEvent {
 /// The tables that a job writes from now on.
 #[derive(Debug)]
 pub struct Stage {
+    /// Each at the schema that its next batches name.
     pub tables: Vec<Table>,
     /// Those that are emptied first.
     pub truncated: Vec<Table>,
@@ -73,11 +75,13 @@ pub struct SourceBatch {
     pub table: Arc<str>,
     /// The schema of that table which the rows are meant for.
     pub schema_id: i64,
+    /// Their columns are matched with the table's by name.
     pub rows: RecordBatch,
     /// `None` if all are inserts.
     pub kinds: Option<Vec<RowKind>>,
     /// Only rows of a change stream have them, and come in the table's column order.
     pub gaps: Option<Gaps>,
+    /// For an error that blames one of the rows.
     pub origin: RowOrigin,
 }
 
@@ -85,9 +89,19 @@ pub struct SourceBatch {
 #[derive(Debug, Clone)]
 pub enum RowOrigin {
     /// The line of a text file on which each row starts.
-    Lines { input: Arc<str>, lines: Vec<u64> },
-    /// Consecutive rows of a binary file, counted from 1.
-    Rows { input: Arc<str>, first_row: u64 },
+    Lines {
+        /// The file's name in messages.
+        input: Arc<str>,
+        /// By row, counted from 1.
+        lines: Vec<u64>,
+    },
+    /// Consecutive rows of a binary file.
+    Rows {
+        /// The file's name in messages.
+        input: Arc<str>,
+        /// The place of the batch's first row in the file, counted from 1.
+        first_row: u64,
+    },
     /// Each row's partition of a topic, and its offset there.
     Offsets(Vec<(Arc<str>, u64)>),
     /// Rows that a statement made, which their number would not help to find.

@@ -26,8 +26,6 @@
 //!                            └─ write ── plan ── rows ── Pipeline
 //! ```
 
-#![warn(missing_docs)]
-
 mod ddl;
 mod error;
 mod executor;

@@ -11,6 +11,7 @@ pub struct ChangeOptions {
     pub source_tables: Vec<String>,
     /// Debezium's messages are plain rows, and `__deleted` or a tombstone is a delete.
     pub is_flattened: bool,
+    /// `--on-truncate`
     pub on_truncate: OnTruncate,
     /// Of Debezium's decimals, where no schema says it.
     pub decimal_encoding: Option<DecimalEncoding>,
@@ -56,11 +57,11 @@ impl ChangeOptions {
 }
 
 macro_rules! choices {
-    ($(#[$doc:meta] $name:ident { $($(#[$mark:meta])? $word:literal => $variant:ident),* })*) => {$(
+    ($(#[$doc:meta] $name:ident { $($(#[$mark:meta])* $word:literal => $variant:ident,)* })*) => {$(
         #[$doc]
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
         #[non_exhaustive]
-        pub enum $name { $($(#[$mark])? $variant),* }
+        pub enum $name { $($(#[$mark])* $variant),* }
 
         impl FromStr for $name {
             type Err = Error;
@@ -77,13 +78,41 @@ macro_rules! choices {
 
 choices! {
     /// What to do when a source table is emptied.
-    OnTruncate { #[default] "fail" => Fail, "ignore" => Ignore, "apply" => Apply }
+    OnTruncate {
+        /// Stop the job.
+        #[default]
+        "fail" => Fail,
+        /// Keep the table's rows.
+        "ignore" => Ignore,
+        /// Empty the table too, if it has no other source and the order of messages is known.
+        "apply" => Apply,
+    }
     /// How a decimal is written in a JSON string.
-    DecimalEncoding { #[default] "base64" => Base64, "text" => Text }
+    DecimalEncoding {
+        /// The bytes of the unscaled integer, as with `decimal.handling.mode=precise`.
+        #[default]
+        "base64" => Base64,
+        /// Its digits, as with `decimal.handling.mode=string`.
+        "text" => Text,
+    }
     /// What a number in a time or timestamp column counts.
-    TimeUnit { #[default] "millis" => Millis, "micros" => Micros, "nanos" => Nanos }
+    TimeUnit {
+        /// As in Debezium's `Time` and `Timestamp`.
+        #[default]
+        "millis" => Millis,
+        /// As in `MicroTime` and `MicroTimestamp`.
+        "micros" => Micros,
+        /// As in `NanoTime` and `NanoTimestamp`.
+        "nanos" => Nanos,
+    }
     /// What to do about a value that a table cannot have.
-    OnBadValue { #[default] "fail" => Fail, "null" => Null }
+    OnBadValue {
+        /// Refuse its message.
+        #[default]
+        "fail" => Fail,
+        /// Store null in its place.
+        "null" => Null,
+    }
 }
 
 impl TimeUnit {

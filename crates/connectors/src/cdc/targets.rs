@@ -19,11 +19,14 @@ const PLACEHOLDERS: [&str; 3] = ["{database}", "{schema}", "{table}"];
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Destination {
+    /// One table for all rows. It need not exist yet.
     Table(TableLocation),
     /// A table for each source table. `{database}`, `{schema}` and `{table}` in the pattern stand for
     /// the parts of the source's name.
     Routed {
+        /// Where the tables are found or created.
         catalog: Catalog,
+        /// As in `ods.{database}_{table}`.
         pattern: String,
     },
 }

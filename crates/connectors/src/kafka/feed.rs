@@ -34,7 +34,9 @@ const FIXED: [(&str, &str); 4] = [
 /// The topics that an ingest reads.
 #[derive(Debug, Clone)]
 pub struct KafkaInput {
+    /// The brokers and the topics.
     pub address: KafkaAddress,
+    /// `--kafka` and `--kafka-config`
     pub properties: KafkaProperties,
     /// For a job without a position.
     pub start: KafkaStart,
@@ -46,8 +48,10 @@ pub struct KafkaInput {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KafkaStart {
+    /// At the oldest message that is retained.
     #[default]
     Earliest,
+    /// After the last message that is there now.
     Latest,
     /// At the offsets of `group.id`, or where it has none at the earliest.
     Group,

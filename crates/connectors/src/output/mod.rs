@@ -30,8 +30,11 @@ pub enum OutputFormat {
     Table,
     /// A grid for each batch, so that no row waits for later ones.
     LiveTable,
+    /// With a header. Null is an empty field, and an empty string is `""`.
     Csv,
+    /// An object on each line, with its nulls.
     JsonLines,
+    /// One file, compressed with zstd. It is readable only once all rows are written.
     Parquet,
     /// Arrow's streaming format.
     Arrow,
@@ -42,6 +45,7 @@ pub enum OutputFormat {
 pub enum OutputError {
     /// The reader of the pipe has seen enough.
     Closed,
+    /// Reading the rows or writing them has failed.
     Failed(Error),
 }
 

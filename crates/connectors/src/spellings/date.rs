@@ -28,7 +28,9 @@ const MILLIS_PER_DAY: f64 = 86_400_000.0;
 /// The order of a date such as `02/03/2026`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DateOrder {
+    /// `dmy`: the 2nd of March.
     DayFirst,
+    /// `mdy`: the 3rd of February.
     MonthFirst,
 }
 
@@ -40,9 +42,11 @@ pub enum NumericDates {
     Digits,
     /// Days as a spreadsheet counts them, with the time as a fraction.
     Excel,
-    /// Since 1970.
+    /// Seconds since 1970, perhaps with a fraction.
     Seconds,
+    /// Milliseconds since 1970.
     Millis,
+    /// Microseconds since 1970.
     Micros,
 }
 

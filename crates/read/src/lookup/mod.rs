@@ -31,6 +31,7 @@ pub struct Found {
     pub key_indices: Vec<usize>,
 }
 
+/// Finds rows by primary key, and keeps what it has learnt of the files between calls.
 #[derive(Debug)]
 pub struct TableLookup {
     store: Arc<TableStore>,
@@ -44,6 +45,8 @@ pub struct TableLookup {
 }
 
 impl TableLookup {
+    /// Without `columns`, all are returned. A newer snapshot is looked for at most once in
+    /// `refresh_interval`.
     pub fn new(
         store: &Arc<TableStore>,
         mode: &ScanMode,
@@ -63,6 +66,7 @@ impl TableLookup {
         Ok(Self { store, fields, layout, search, state, refresh_interval, view: Mutex::default() })
     }
 
+    /// The schema of [`Found::rows`].
     pub fn schema(&self) -> SchemaRef {
         arrow_schema(&self.fields)
     }
@@ -80,6 +84,7 @@ impl TableLookup {
         Ok((size_bytes / row_size_bytes.unwrap_or(1).max(64)).max(1))
     }
 
+    /// `keys` has the primary key's columns by name, in any types that convert to them.
     pub fn get(&self, keys: &RecordBatch) -> Result<Found> {
         let keys = self.key_columns(keys)?;
         let mut view = self.view(self.refresh_interval)?;

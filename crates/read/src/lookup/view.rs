@@ -1,3 +1,5 @@
+//! One snapshot's buckets, and which of them may have a key.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 

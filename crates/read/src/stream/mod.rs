@@ -40,14 +40,18 @@ pub struct ChangeBatch {
     pub kinds: Vec<RowKind>,
 }
 
+/// The last snapshot whose changes a stream gives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StreamEnd {
+    /// It waits for new snapshots until it is stopped.
     Never,
     /// The snapshot that is the latest when the stream starts.
     Latest,
+    /// The snapshot of this id, which must exist by the time that the stream comes to it.
     Snapshot(i64),
 }
 
+/// A table's changes in the order of their snapshots. Taking a batch may block until a commit.
 #[derive(Debug)]
 pub struct ChangeStream {
     store: Arc<TableStore>,
@@ -68,6 +72,8 @@ pub struct ChangeStream {
 }
 
 impl ChangeStream {
+    /// Begins at the stored place of `consumer-id`, or else where the scan mode says. Without
+    /// `columns`, all are returned.
     pub fn start(
         store: &Arc<TableStore>,
         options: ScanOptions,
@@ -114,6 +120,7 @@ impl ChangeStream {
         arrow_schema(&self.output.fields[..self.output.fields.len() - 1])
     }
 
+    /// A handle that ends this stream from another thread.
     pub fn stopper(&self) -> Stopper {
         self.waiter.stopper.clone()
     }

@@ -1,3 +1,5 @@
+//! What a stream with a `consumer-id` stores in the table.
+
 use std::time::{Duration, Instant};
 
 use alluvium_core::{Error, Result};

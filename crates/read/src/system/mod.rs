@@ -56,6 +56,7 @@ type Rows = Vec<Vec<Datum>>;
 
 impl SystemTable {
     /// Takes `orders$files` apart. In a path, a `$` that starts no system table's name is text.
+    #[doc(hidden)]
     pub fn split_name(name: &str) -> Result<(&str, Option<Self>)> {
         match name.rsplit_once('$').map(|(table, own)| (table, own.parse())) {
             Some((table, Ok(system_table))) => Ok((table, Some(system_table))),
