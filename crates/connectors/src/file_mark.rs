@@ -76,7 +76,9 @@ impl FileMark {
                 std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
             Self { path, stamp, content, name: (rest >> 32) as u32, modified: rest as u32 }
         };
-        Some(BASE64_STANDARD.decode(text).ok()?.as_chunks().0.iter().map(mark).collect())
+        let bytes = BASE64_STANDARD.decode(text).ok()?;
+        let (marks, rest) = bytes.as_chunks();
+        rest.is_empty().then(|| marks.iter().map(mark).collect())
     }
 }
 

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use alluvium_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::InputOptions;
 use crate::file_mark::{FileMark, path_hash};
 use crate::input::Input;
+use crate::{InputOptions, position};
 
 const VERSION: u32 = 1;
+const INPUT: &str = "files";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,29 +39,24 @@ pub(crate) struct Ledger {
     reading: Option<(PathBuf, FileMark)>,
 }
 
-fn not_ours() -> Error {
-    Error::invalid_argument("the job's position is not that of a job over files")
-}
-
 fn changed(path: &Path, advice: &str) -> Error {
     Error::invalid_input(format!("{} has changed since this job read it; {advice}", path.display()))
 }
 
 impl Ledger {
-    /// Goes on from `position`. Leaves in `inputs` what is still to read, with a file that is partly
-    /// read first, and returns how many of its rows to pass over.
+    /// Goes on from the `stored` position. Leaves in `inputs` what is still to read, with a file that
+    /// is partly read first, and returns how many of its rows to pass over.
     pub(crate) fn resume(
-        position: Option<&str>,
+        stored: Option<&str>,
         inputs: &mut Vec<Input>,
         options: &InputOptions,
     ) -> Result<(Self, u64)> {
-        let position = position
-            .map_or(Ok(Position { version: VERSION, ..Position::default() }), serde_json::from_str)
-            .map_err(|_| not_ours())?;
-        if position.version != VERSION {
-            return Err(Error::unsupported("the job's position was written by a newer Alluvium"));
-        }
-        let marks = FileMark::decode_all(&position.files).ok_or_else(not_ours)?;
+        let position = match stored {
+            Some(text) => position::parse(text, VERSION, INPUT)?,
+            None => Position { version: VERSION, ..Position::default() },
+        };
+        let marks =
+            FileMark::decode_all(&position.files).ok_or_else(|| position::foreign(INPUT))?;
         let mut ledger =
             Self { position, marks, skip_line_count: options.skip_line_count, reading: None };
         let is_open_given = ledger.sift(inputs, options.resumes_repaired)?;
@@ -76,12 +72,12 @@ impl Ledger {
     }
 
     pub(crate) fn start_file(&mut self, input: &Input) -> Result<()> {
-        let (path, earlier) =
-            (input.path()?, self.marks.last().filter(|_| self.position.open.is_some()));
-        self.reading = Some((
-            path.to_owned(),
-            earlier.map_or_else(|| FileMark::of(path, None), |mark| Ok(*mark))?,
-        ));
+        let path = input.path()?;
+        let mark = match self.marks.last().filter(|_| self.position.open.is_some()) {
+            Some(partly_read) => *partly_read,
+            None => FileMark::of(path, None)?,
+        };
+        self.reading = Some((path.to_owned(), mark));
         Ok(())
     }
 
@@ -214,5 +210,44 @@ impl OpenPosition {
             "the job has committed {} rows of {}, and needs {need} to go on",
             self.row_count, self.name
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::ErrorKind;
+
+    use super::*;
+
+    /// One mark, of the bytes 0 to 31.
+    const STORED: &str = r#"{"version":1,"files":"AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=","open":{"name":"a.csv","rowCount":7,"skipLineCount":2}}"#;
+
+    fn failure(stored: &str) -> Error {
+        Ledger::resume(Some(stored), &mut Vec::new(), &InputOptions::default()).unwrap_err()
+    }
+
+    #[test]
+    fn the_first_version_is_read_and_written_as_it_was() {
+        let position: Position = position::parse(STORED, VERSION, INPUT).unwrap();
+        let marks = FileMark::decode_all(&position.files).unwrap();
+        let FileMark { path, content, name, modified, .. } = marks[0];
+        assert_eq!((path, content), (0x0706_0504_0302_0100, 0x1716_1514_1312_1110));
+        assert_eq!((name, modified), (0x1f1e_1d1c, 0x1b1a_1918));
+        assert_eq!(FileMark::encode_all(&marks), position.files);
+        assert_eq!(
+            Ledger { position, marks, skip_line_count: 2, reading: None }.position(),
+            STORED
+        );
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_whatever_its_shape() {
+        assert_eq!(failure(r#"{"version":2,"files":[]}"#).kind(), ErrorKind::Unsupported);
+    }
+
+    #[test]
+    fn a_mark_that_is_cut_short_is_not_forgotten() {
+        let error = failure(r#"{"version":1,"files":"AAEC","open":null}"#);
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
     }
 }

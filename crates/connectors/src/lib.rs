@@ -20,6 +20,7 @@ mod ledger;
 mod metrics;
 mod output;
 mod pipe;
+mod position;
 mod progress;
 mod spellings;
 mod table_spec;

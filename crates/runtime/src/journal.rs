@@ -12,6 +12,7 @@ use alluvium::{Catalog, PreparedCommit};
 use alluvium_core::{Error, Result, excerpt};
 use alluvium_format::Storage;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Job;
 use crate::job_state::recover;
@@ -50,15 +51,24 @@ pub(crate) struct Journal {
     entry: Entry,
 }
 
+impl Entry {
+    /// The version is read first, as a newer one may have any other shape.
+    fn from_json(json: Value) -> Result<Self> {
+        if json["version"].as_u64().is_some_and(|version| version > u64::from(VERSION)) {
+            return Err(Error::unsupported("the job's journal was written by a newer Alluvium"));
+        }
+        serde_json::from_value(json)
+            .map_err(|error| Error::corrupt(format!("it is damaged: {error}")))
+    }
+}
+
 impl Journal {
     /// Completes the checkpoint that a crash has interrupted.
     pub(crate) fn open(spec: &JournalSpec, job: &Job) -> Result<Self> {
         let storage = spec.catalog.job_storage(&job.name)?;
         let fresh = Entry { version: VERSION, scope: spec.scope.clone(), ..Entry::default() };
         let (number, mut entry) = read_last(&storage)?.unwrap_or((0, fresh));
-        if entry.version != VERSION {
-            return Err(Error::unsupported("the job's journal was written by a newer Alluvium"));
-        }
+
         if entry.scope != spec.scope {
             return Err(Error::invalid_argument(format!(
                 "job {:?} writes the tables {}; use another job name",
@@ -114,7 +124,7 @@ impl Journal {
         self.number += 1;
         let path = path_of(self.number);
         let is_ours = self.storage.create_if_absent(&path, self.text())?
-            || (self.storage.read_json::<Entry>(&path)?)
+            || read(&self.storage, self.number)?
                 .is_some_and(|found| found.author == self.entry.author);
         // A stalled copy can find its number free again, once the other has moved on.
         let numbers = self.storage.list_numbered("", PREFIX)?;
@@ -151,9 +161,38 @@ fn path_of(number: i64) -> String {
 fn read_last(storage: &Storage) -> Result<Option<(i64, Entry)>> {
     while let Some(number) = storage.list_numbered("", PREFIX)?.pop() {
         // It is gone if its job has just moved on.
-        if let Some(entry) = storage.read_json(&path_of(number))? {
+        if let Some(entry) = read(storage, number)? {
             return Ok(Some((number, entry)));
         }
     }
     Ok(None)
+}
+
+fn read(storage: &Storage, number: i64) -> Result<Option<Entry>> {
+    let path = path_of(number);
+    let entry = storage.read_json(&path)?.map(Entry::from_json).transpose();
+    entry.map_err(|error| error.context(storage.location_of(&path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::ErrorKind;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_first_version_is_read_and_written_as_it_was() {
+        let stored = r#"{"version":1,"author":"00ff","scope":"ods.{table}","position":"p","identifiers":{"ods.a":3},"pending":{"ods.b":["c"]}}"#;
+        let entry = Entry::from_json(stored.parse().unwrap()).unwrap();
+        assert_eq!((entry.position.as_deref(), entry.identifiers["ods.a"]), (Some("p"), 3));
+        assert_eq!(json!(entry).to_string(), stored);
+    }
+
+    #[test]
+    fn a_newer_version_is_told_from_damage() {
+        let kind = |json| Entry::from_json(json).unwrap_err().kind();
+        assert_eq!(kind(json!({"version": 2, "pending": []})), ErrorKind::Unsupported);
+        assert_eq!(kind(json!({"version": 1, "pending": []})), ErrorKind::Corrupt);
+    }
 }

@@ -1,5 +1,5 @@
 //! The source tables that a job has taken rows of. They are saved with its position, so that a
-//! restart forgets nothing that keeps two of them apart.
+//! restart forgets nothing that keeps two of them apart. That position's version covers them too.
 
 use std::collections::BTreeSet;
 
@@ -81,5 +81,18 @@ impl Sources {
             ))),
             (only, _) => Ok(only.cloned()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_version_is_read_and_written_as_it_was() {
+        let stored = r#"{"version":1,"sources":[{"name":["shop",null,"orders"],"topic":"cdc"}]}"#;
+        let sources = Sources::of_position(stored).unwrap();
+        assert_eq!(sources.only_name_in("cdc").unwrap().unwrap().dotted(), "shop.orders");
+        assert_eq!(sources.added_to(r#"{"version":1}"#).unwrap(), stored);
     }
 }

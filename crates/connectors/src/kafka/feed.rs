@@ -107,7 +107,7 @@ impl KafkaFeed {
             consumer: Arc::new(settings.connect(&input.address, &input.properties)?),
             input,
             has_group,
-            offsets: Offsets::new(None),
+            offsets: Offsets::new(),
             is_resumed: false,
             is_known: false,
             topics: HashMap::new(),
@@ -372,7 +372,7 @@ impl Feed for KafkaFeed {
     }
 
     fn position(&self) -> Option<String> {
-        self.discovery_time.map(|_| serde_json::json!(self.offsets).to_string())
+        self.discovery_time.map(|_| self.offsets.to_position())
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {

@@ -4,6 +4,8 @@ use alluvium_core::{Error, Result};
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
+use crate::position;
+
 const VERSION: u32 = 1;
 
 /// The position of a job over Kafka.
@@ -18,18 +20,16 @@ pub(super) struct Offsets {
 }
 
 impl Offsets {
-    pub(super) fn new(cluster_id: Option<String>) -> Self {
-        Self { version: VERSION, cluster_id, topics: BTreeMap::new() }
+    pub(super) fn new() -> Self {
+        Self { version: VERSION, cluster_id: None, topics: BTreeMap::new() }
     }
 
-    pub(super) fn parse(position: &str) -> Result<Self> {
-        match serde_json::from_str::<Self>(position) {
-            Ok(offsets) if offsets.version == VERSION => Ok(offsets),
-            Ok(_) => Err(Error::unsupported("the job's position was written by a newer Alluvium")),
-            Err(_) => {
-                Err(Error::invalid_argument("the job's position is not that of a job over Kafka"))
-            }
-        }
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        position::parse(text, VERSION, "Kafka")
+    }
+
+    pub(super) fn to_position(&self) -> String {
+        serde_json::json!(self).to_string()
     }
 
     pub(super) fn set(&mut self, topic: &str, partition: i32, offset: i64) {
@@ -45,5 +45,33 @@ impl Offsets {
             }
         }
         Ok(list)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alluvium_core::ErrorKind;
+
+    use super::*;
+
+    const STORED: &str = r#"{"version":1,"clusterId":"c1","topics":{"orders":{"2":42,"10":7}}}"#;
+
+    #[test]
+    fn the_first_version_is_read_and_written_as_it_was() {
+        // A snapshot has the source tables too.
+        let committed = r#"{"version":1,"clusterId":"c1","topics":{"orders":{"2":42,"10":7}},"sources":[{"name":["shop",null,"orders"],"topic":"orders"}]}"#;
+        for text in [STORED, committed] {
+            let offsets = Offsets::parse(text).unwrap();
+            assert_eq!(offsets.cluster_id.as_deref(), Some("c1"));
+            assert_eq!(offsets.topics["orders"], BTreeMap::from([(2, 42), (10, 7)]));
+            assert_eq!(offsets.to_position(), STORED);
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_told_from_a_position_over_files() {
+        let kind = |text| Offsets::parse(text).unwrap_err().kind();
+        assert_eq!(kind(r#"{"version":2,"topics":[]}"#), ErrorKind::Unsupported);
+        assert_eq!(kind(r#"{"version":1,"files":"","open":null}"#), ErrorKind::InvalidArgument);
     }
 }

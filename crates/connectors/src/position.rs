@@ -1,0 +1,28 @@
+//! The envelope of what a named job commits with its rows: a JSON object with a `version`.
+//!
+//! Every later release must read what this one stores. So a member may be added only if its absence
+//! means what was done before, and any other change takes a new version.
+
+use alluvium_core::{Error, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// All that the versions have in common.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
+/// The version is read first, as a newer one may have any other shape.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str, version: u32, input: &str) -> Result<T> {
+    let header: Header = serde_json::from_str(text).map_err(|_| foreign(input))?;
+    if header.version > version {
+        return Err(Error::unsupported("the job's position was written by a newer Alluvium"));
+    }
+    serde_json::from_str(text).map_err(|_| foreign(input))
+}
+
+/// For a position that a job over this kind of input has not written.
+pub(crate) fn foreign(input: &str) -> Error {
+    Error::invalid_argument(format!("the job's position is not that of a job over {input}"))
+}
