@@ -9,7 +9,7 @@ use crate::Split;
 /// A bucket is skewed if it has this many times the records of the average other one.
 const SKEW_RATIO: f64 = 2.0;
 /// With fewer records, chance explains it.
-const MIN_SKEWED_RECORD_COUNT: u64 = 1_000;
+const MIN_SKEWED_RECORD_COUNT: f64 = 1_000.0;
 /// A table of so many buckets that average under a MiB has too many partitions or buckets.
 const MIN_SCATTERED_BUCKET_COUNT: usize = 100;
 const SCATTERED_BUCKET_SIZE_BYTES: u64 = 1 << 20;
@@ -51,25 +51,28 @@ pub(crate) fn of(store: &TableStore, splits: &[Split]) -> Vec<Finding> {
 }
 
 fn skew(store: &TableStore, splits: &[Split]) -> Option<String> {
-    matches!(store.options().bucket.kind, TableKind::FixedBucket | TableKind::Queue)
-        .then_some(())?;
-    let records = |split: &Split| split.files.iter().map(|file| file.row_count).sum::<u64>();
-    let mut skewed = Vec::new();
-    for buckets in splits.chunk_by(|left, right| left.bucket.partition == right.bucket.partition) {
-        let (total, largest): (u64, _) =
-            (buckets.iter().map(records).sum(), buckets.iter().max_by_key(|split| records(split))?);
-        let others_mean = (total - records(largest)) as f64 / f64::from(largest.total_buckets - 1);
-        if records(largest) >= MIN_SKEWED_RECORD_COUNT
-            && records(largest) as f64 >= SKEW_RATIO * others_mean
-        {
-            skewed.push((100 * records(largest) / total, largest));
-        }
+    if !matches!(store.options().bucket.kind, TableKind::FixedBucket | TableKind::Queue) {
+        return None;
     }
-    let (percent, split, more) = worst(store, &skewed)?;
-    let share = 100.0 / f64::from(skewed[0].1.total_buckets);
+    let partitions = splits.chunk_by(|left, right| left.bucket.partition == right.bucket.partition);
+    let skewed: Vec<_> = partitions.filter_map(skewed_bucket).collect();
+    let (percent, split, more) = worst(&skewed)?;
+    let (label, share) =
+        (store.bucket_label(&split.bucket), 100.0 / f64::from(split.total_buckets));
     Some(format!(
-        "{split} has {percent}% of its partition's records, where {share:.0}% would be even{more}. One writer takes them all; a 'bucket-key' with more distinct values would spread them"
+        "{label} has {percent}% of its partition's records, where {share:.0}% would be even{more}. One writer takes them all; a 'bucket-key' with more distinct values would spread them"
     ))
+}
+
+/// A partition's largest bucket, if it stands out, with its percentage of the records.
+fn skewed_bucket(buckets: &[Split]) -> Option<(u64, &Split)> {
+    // Floats, so that the counts of a damaged manifest cannot overflow.
+    let records = |split: &Split| split.files.iter().map(|file| file.row_count as f64).sum::<f64>();
+    let largest = buckets.iter().max_by(|left, right| records(left).total_cmp(&records(right)))?;
+    let (own, total) = (records(largest), buckets.iter().map(records).sum::<f64>());
+    let others_mean = (total - own) / (f64::from(largest.total_buckets) - 1.0);
+    let stands_out = own >= MIN_SKEWED_RECORD_COUNT && own >= SKEW_RATIO * others_mean;
+    stands_out.then_some(((100.0 * own / total) as u64, largest))
 }
 
 /// With a key, level 0 is a matter of backlog, and each other level may end in a small file.
@@ -89,9 +92,10 @@ fn small_files(store: &TableStore, splits: &[Split]) -> Option<String> {
         .map(|split| (count(split), split))
         .filter(|(count, _)| *count >= options.compaction.min_file_count as u64)
         .collect();
-    let (count, split, more) = worst(store, &crowded)?;
+    let (count, split, more) = worst(&crowded)?;
+    let label = store.bucket_label(&split.bucket);
     Some(format!(
-        "{split} has {count} files well below 'target-file-size'{more}. `alluvium compact --full` joins them"
+        "{label} has {count} files well below 'target-file-size'{more}. `alluvium compact --full` joins them"
     ))
 }
 
@@ -115,9 +119,10 @@ fn many_runs(store: &TableStore, splits: &[Split]) -> Option<String> {
         .map(|split| (runs(split), split))
         .filter(|(count, _)| *count > trigger && store.layout().has_key())
         .collect();
-    let (count, split, more) = worst(store, &behind)?;
+    let (count, split, more) = worst(&behind)?;
+    let label = store.bucket_label(&split.bucket);
     Some(format!(
-        "{split} has {count} sorted runs, where compaction starts at {trigger}{more}. Every read merges them; run `alluvium compact`"
+        "{label} has {count} sorted runs, where compaction starts at {trigger}{more}. Every read merges them; run `alluvium compact`"
     ))
 }
 
@@ -136,12 +141,12 @@ fn owed(options: &TableOptions, splits: &[Split]) -> Option<String> {
 }
 
 /// The highest figure, its bucket, and a remark on the others.
-fn worst(store: &TableStore, cases: &[(u64, &Split)]) -> Option<(u64, String, String)> {
+fn worst<'a>(cases: &[(u64, &'a Split)]) -> Option<(u64, &'a Split, String)> {
     let (figure, split) = cases.iter().rev().max_by_key(|(figure, _)| *figure)?;
     let more = if cases.len() > 1 {
         format!(" ({} more like it)", cases.len() - 1)
     } else {
         String::new()
     };
-    Some((*figure, store.bucket_label(&split.bucket), more))
+    Some((*figure, *split, more))
 }

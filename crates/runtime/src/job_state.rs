@@ -112,7 +112,8 @@ impl JobState {
         if let Some(journal) = &mut self.journal {
             journal.save(journal.position().cloned(), [])?;
         }
-        let checkpoint = Checkpoint { id: self.last_identifier().unwrap_or(0) + 1, is_last: false };
+        let id = self.last_identifier().unwrap_or(0).saturating_add(1);
+        let checkpoint = Checkpoint { id, is_last: false };
         let nothing =
             PreparedCommit::new(table.store(), checkpoint, Vec::new(), Default::default());
         committer.commit([nothing])?;

@@ -135,7 +135,7 @@ impl<'a> RouterTask<'a> {
             revision: self.revision.take(),
             row_count: self.control.progress().read_row_count,
         };
-        self.next_checkpoint_id += 1;
+        self.next_checkpoint_id = self.next_checkpoint_id.saturating_add(1);
         self.assigners.send_barrier(&barrier)?;
         self.writers.send_barrier(&barrier)?;
         self.last_barrier_time = Instant::now();

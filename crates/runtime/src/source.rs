@@ -114,17 +114,39 @@ impl RowOrigin {
         if error.row_index().is_some() { self.locate(error) } else { error }
     }
 
-    /// Names the place of the row that an error blames.
+    /// Names the place of the row that an error blames, or else its input.
     pub fn locate(&self, error: Error) -> Error {
-        let place = match (self, error.row_index()) {
-            (Self::Computed, _) | (Self::Offsets(_), None) => return error,
-            (Self::Offsets(all), Some(row)) => format!("{}, offset {}", all[row].0, all[row].1),
-            (Self::Lines { input, lines }, Some(row)) => format!("{input}, line {}", lines[row]),
-            (Self::Rows { input, first_row }, Some(row)) => {
-                format!("{input}, row {}", first_row + row as u64)
+        let place = error.row_index().and_then(|row| self.place_of(row));
+        match (place, self) {
+            (Some(place), _) => error.context(place),
+            (None, Self::Lines { input, .. } | Self::Rows { input, .. }) => error.context(input),
+            (None, Self::Offsets(_) | Self::Computed) => error,
+        }
+    }
+
+    fn place_of(&self, row: usize) -> Option<String> {
+        match self {
+            Self::Lines { input, lines } => Some(format!("{input}, line {}", lines.get(row)?)),
+            Self::Rows { input, first_row } => {
+                Some(format!("{input}, row {}", first_row + row as u64))
             }
-            (Self::Lines { input, .. } | Self::Rows { input, .. }, None) => input.to_string(),
-        };
-        error.context(place)
+            Self::Offsets(all) => {
+                all.get(row).map(|(partition, offset)| format!("{partition}, offset {offset}"))
+            }
+            Self::Computed => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_without_a_line_is_placed_in_its_file() {
+        let origin = RowOrigin::Lines { input: "a.csv".into(), lines: vec![7] };
+        let located = |row| origin.locate(Error::invalid_input("bad").at_row(row)).to_string();
+        assert!(located(0).starts_with("a.csv, line 7"));
+        assert!(located(1).starts_with("a.csv") && !located(1).contains("line"));
     }
 }

@@ -52,6 +52,9 @@ impl Column {
     /// The next batch is likely to be as large.
     fn take(&mut self) -> Result<ArrayRef> {
         let (size_bytes, count) = (self.text.len(), self.offsets.len());
+        if i32::try_from(size_bytes).is_err() {
+            return Err(Error::unsupported("a column has over 2 GiB of text in one batch"));
+        }
         let text = std::mem::replace(&mut self.text, String::with_capacity(size_bytes * 9 / 8));
         let offsets = std::mem::replace(&mut self.offsets, Vec::with_capacity(count * 9 / 8));
         let mut nulls = NullBufferBuilder::new(count);

@@ -8,6 +8,9 @@ use serde::Deserialize;
 use super::{Declarations, Declared, MAX_DIGIT_COUNT, Wire};
 use crate::cdc::TimeUnit;
 
+/// The most that PostgreSQL lets a column declare. A value's text is about as long.
+const MAX_SCALE: u32 = 1_000;
+
 #[derive(Deserialize)]
 struct Schema {
     #[serde(rename = "type")]
@@ -59,7 +62,8 @@ impl Schema {
         use TimeUnit::{Micros, Millis, Nanos};
         let (kind, wire) = match name {
             "Decimal" => {
-                let scale = self.number("scale").filter(|scale| scale.abs() <= 1_000)?;
+                let scale =
+                    self.number("scale").filter(|scale| scale.unsigned_abs() <= MAX_SCALE)?;
                 let precision = self.number("connect.decimal.precision");
                 let whole = precision.map(|precision| precision.saturating_sub(scale).max(0));
                 let fraction = scale.max(0) as usize;
@@ -138,5 +142,18 @@ impl Schema {
     fn number(&self, parameter: &str) -> Option<i32> {
         let value = self.parameters.get(parameter)?;
         value.as_str().map_or_else(|| value.to_string().parse(), str::parse).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absurd_scale_makes_no_decimal() {
+        let schema = r#"{"type": "struct", "fields": [{"field": "a", "type": "bytes",
+            "name": "org.apache.kafka.connect.data.Decimal",
+            "parameters": {"scale": "-2147483648"}}]}"#;
+        assert_eq!(columns(schema, false).unwrap()["a"].wire, Wire::Plain);
     }
 }
