@@ -159,13 +159,14 @@ fn diff(pruner: &mut Pruner, snapshots: [Option<Snapshot>; 2]) -> Result<Vec<Pie
     }
     // A key that has moved must leave its old bucket before it comes in the new one.
     let passes: &[_] = match store.options().bucket.kind {
-        TableKind::FixedBucket => &[(true, true)],
-        _ => &[(true, false), (false, true)],
+        TableKind::FixedBucket => &[Differences { gone: true, new_or_changed: true }],
+        _ => &[
+            Differences { gone: true, new_or_changed: false },
+            Differences { gone: false, new_or_changed: true },
+        ],
     };
     let changed: Vec<_> = changed.collect();
-    pieces_of(passes, |&(gone, new_or_changed)| {
-        pieces_of(&changed, |states| pruner.diff(states, Differences { gone, new_or_changed }))
-    })
+    pieces_of(passes, |&shown| pieces_of(&changed, |states| pruner.diff(states, shown)))
 }
 
 /// Without a key, nothing tells a row that was rewritten from one that is new.

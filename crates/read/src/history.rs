@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_core::options::{ChangelogProducer, ScanMode};
+use alluvium_core::options::ScanMode;
 use alluvium_core::{DataFileMeta, Error, ErrorKind, Result, Version, excerpt, wall_clock};
 use alluvium_format::{CommitKind, Snapshot, TableStore, unless};
 
@@ -142,9 +142,7 @@ pub(crate) fn too_early(millis: i64, earliest: Option<&Snapshot>) -> Error {
 
 /// The latest snapshot stands in where there is none.
 fn last_compaction(store: &TableStore) -> Result<Option<Snapshot>> {
-    let options = store.options();
-    let is_full_producer = options.changelog.producer == ChangelogProducer::FullCompaction;
-    let interval = options.compaction.full_interval_count.or(is_full_producer.then_some(1));
+    let interval = store.options().compaction.full_interval_count;
     let is_scheduled =
         |identifier| identifier == i64::MAX || interval.is_none_or(|count| identifier % count == 0);
     let latest = store.snapshots().latest()?;

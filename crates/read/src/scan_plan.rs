@@ -6,9 +6,10 @@ use alluvium_format::TableStore;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use crate::output::Output;
 use crate::piece::Piece;
 use crate::pruning::Pruner;
-use crate::table_read::{Output, Threads};
+use crate::table_read::Threads;
 use crate::{Pruning, Split, TableRead};
 
 /// A batch read that is planned. It can be read more than once, and in parts.

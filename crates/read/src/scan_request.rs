@@ -8,10 +8,10 @@ use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 
 use crate::history::State;
+use crate::output::{Output, chosen_fields, row_kind_field};
 use crate::piece::{Piece, pieces_of};
 use crate::pruning::Pruner;
 use crate::split::warn_of_hidden;
-use crate::table_read::{Output, chosen_fields, row_kind_field};
 use crate::{ScanPlan, Split, SystemTable, changes, system};
 
 /// A batch read.

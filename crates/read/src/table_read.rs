@@ -1,40 +1,26 @@
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use alluvium_core::{
-    Cancellation, Error, Field, Predicate, Result, RowKind, TypeKind, arrow_schema, excerpt,
-    field_index,
-};
-use alluvium_format::{PickedRows, Pushdown, RecordLayout, TableStore};
+use alluvium_core::{Result, arrow_schema};
+use alluvium_format::{Pushdown, TableStore};
 use alluvium_mergetree::{Merger, Retracts};
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow::datatypes::{Int8Type, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
-use crate::piece::{Piece, PieceRows, pieces_of};
+use crate::output::{Output, layout_for};
+use crate::piece::{Piece, pieces_of};
+use crate::piece_reader::{PieceReader, Setup};
 use crate::pruning::Pruner;
-use crate::read_queue::{BATCH_SIZE_BYTES, ReadQueue, Reader};
+use crate::read_queue::{ReadQueue, Reader};
 use crate::{Pruning, Split};
 
-const ROW_KIND_ID: i32 = i32::MAX - 4;
 /// Less is read before threads would have started.
 const MIN_PARALLEL_SIZE_BYTES: u64 = 512 << 10;
 /// Under a smaller limit, reading ahead would mostly read what nobody wants.
 const MIN_PARALLEL_ROW_COUNT: usize = 100_000;
 /// More lanes than threads even out columns of different cost.
 const LANES_PER_THREAD: usize = 2;
-
-/// What a read returns of its pieces' records.
-#[derive(Debug, Clone)]
-pub(crate) struct Output {
-    /// Columns of the table, system columns of a record, or [`row_kind_field`].
-    pub fields: Vec<Field>,
-    pub predicate: Predicate,
-    pub retracts: Retracts,
-    pub limit: Option<usize>,
-    pub cancellation: Cancellation,
-}
 
 /// Who does a read's work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,75 +40,13 @@ pub struct TableRead {
     skipped_row_count: Arc<AtomicU64>,
 }
 
-/// What the readers of all pieces share.
-struct Setup {
-    store: Arc<TableStore>,
-    output: Output,
-    schema: SchemaRef,
-    layout: RecordLayout,
-    merger: Merger,
-    pushdown: Pushdown,
-}
-
-struct PieceReader {
-    setup: Arc<Setup>,
-    unopened: Option<Piece>,
-    open: Option<PieceRows>,
-    /// Picks that are gathered up to an index.
-    pending: Option<(PickedRows, usize)>,
-}
-
-/// A record's kind as text, such as `+I`.
-pub(crate) fn row_kind_field() -> Field {
-    Field::new(ROW_KIND_ID, "rowkind", TypeKind::STRING.not_null())
-}
-
-pub(crate) fn row_kinds(codes: &ArrayRef) -> Result<Vec<RowKind>> {
-    let kinds =
-        codes.as_primitive::<Int8Type>().values().iter().map(|&code| RowKind::from_code(code));
-    kinds.collect::<Option<_>>().ok_or_else(|| Error::corrupt("a record has an unknown row kind"))
-}
-
-/// The fields of these names, or all.
-pub(crate) fn chosen_fields(fields: &[Field], names: Option<&[String]>) -> Result<Vec<Field>> {
-    let Some(names) = names else { return Ok(fields.to_vec()) };
-    let field = |(position, name): (usize, &String)| match names[..position].contains(name) {
-        true => Err(Error::invalid_argument(format!("column {} is repeated", excerpt(name)))),
-        false => Ok(fields[field_index(fields, name)?].clone()),
-    };
-    names.iter().enumerate().map(field).collect()
-}
-
-/// The records that have these fields, and whatever merging needs.
-pub(crate) fn layout_for<'a>(
-    store: &TableStore,
-    fields: impl Iterator<Item = &'a Field>,
-) -> Result<RecordLayout> {
-    let (schema, ids): (_, Vec<_>) = (store.schema(), fields.map(|field| field.id).collect());
-    let columns: Vec<_> = (0..schema.fields.len())
-        .filter(|&column| ids.contains(&schema.fields[column].id))
-        .collect();
-    RecordLayout::new(schema, &store.options().merge, Some(&columns))
-}
-
 impl TableRead {
     /// Every column and merged row of these splits.
     pub fn of_splits(store: &Arc<TableStore>, splits: Vec<Split>) -> Result<Self> {
-        let predicate = Predicate::default();
-        let mut pruner = Pruner::new(store, &predicate)?;
+        let output = Output::unfiltered(store.schema().fields.clone(), Retracts::Drop);
+        let mut pruner = Pruner::new(store, &output.predicate)?;
         let pieces = pieces_of(splits, |split| pruner.merged(split))?;
-        let fields = store.schema().fields.clone();
-        Self::new(
-            &pruner,
-            pieces,
-            Output {
-                fields,
-                predicate,
-                retracts: Retracts::Drop,
-                limit: None,
-                cancellation: Cancellation::default(),
-            },
-        )
+        Self::new(&pruner, pieces, output)
     }
 
     pub(crate) fn new(pruner: &Pruner, pieces: Vec<Piece>, output: Output) -> Result<Self> {
@@ -146,10 +70,9 @@ impl TableRead {
             pieces.iter().flat_map(Piece::files).map(|file| file.file_size_bytes).sum();
         let is_short = output.predicate.passes_all()
             && output.limit.is_some_and(|limit| limit < MIN_PARALLEL_ROW_COUNT);
-        let (context, is_parallel) = (
-            store.context().clone(),
-            threads == Threads::Shared && size_bytes >= MIN_PARALLEL_SIZE_BYTES && !is_short,
-        );
+        let is_parallel =
+            threads == Threads::Shared && size_bytes >= MIN_PARALLEL_SIZE_BYTES && !is_short;
+        let context = store.context().clone();
         let lane_count = if is_parallel { LANES_PER_THREAD * context.thread_count() } else { 0 };
         let (schema, pushdown) =
             (arrow_schema(&output.fields), Pushdown { lane_count, ..Pushdown::default() });
@@ -158,14 +81,9 @@ impl TableRead {
         let merger = Merger::new(&store, layout.clone())?;
         let setup =
             Arc::new(Setup { schema: schema.clone(), store, output, layout, merger, pushdown });
-        let readers = pieces.into_iter().map(move |piece| -> Reader {
-            Box::new(PieceReader {
-                setup: setup.clone(),
-                unopened: Some(piece),
-                open: None,
-                pending: None,
-            })
-        });
+        let readers = pieces
+            .into_iter()
+            .map(move |piece| -> Reader { Box::new(PieceReader::new(setup.clone(), piece)) });
         let batches = if is_parallel {
             ReadQueue::start(&context, readers)?
         } else {
@@ -221,73 +139,5 @@ impl Iterator for TableRead {
 impl fmt::Debug for TableRead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TableRead").field("schema", &self.schema).finish_non_exhaustive()
-    }
-}
-
-impl PieceReader {
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let setup = &*self.setup;
-        if let Some(piece) = self.unopened.take() {
-            self.open = Some(piece.open(
-                &setup.store,
-                &setup.merger,
-                &setup.pushdown,
-                setup.output.retracts,
-            )?);
-        }
-        loop {
-            setup.output.cancellation.check()?;
-            if let Some((rows, start)) =
-                self.pending.as_mut().filter(|(rows, start)| *start < rows.row_count())
-            {
-                let end = rows.row_count().min(*start + rows.row_count_within(BATCH_SIZE_BYTES));
-                return setup.gather(rows, std::mem::replace(start, end)..end).map(Some);
-            }
-            self.pending = None;
-            let Some(rows) = self.open.as_mut().map_or(Ok(None), PieceRows::next_rows)? else {
-                return Ok(None);
-            };
-            self.pending = Some((setup.passing(rows)?, 0));
-        }
-    }
-}
-
-impl Iterator for PieceReader {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_batch().transpose()
-    }
-}
-
-impl Setup {
-    fn passing(&self, rows: PickedRows) -> Result<PickedRows> {
-        let (predicate, row_count) = (&self.output.predicate, rows.row_count());
-        if predicate.passes_all() {
-            return Ok(rows);
-        }
-        let passes =
-            predicate.evaluate(row_count, &|field| self.column(&rows, field, 0..row_count))?;
-        rows.filtered(passes)
-    }
-
-    fn gather(&self, rows: &PickedRows, picks: Range<usize>) -> Result<RecordBatch> {
-        let size_bytes =
-            if rows.is_whole_batch() { 0 } else { picks.len() * rows.row_size_bytes() };
-        let fields = self.output.fields.iter().collect();
-        let columns = self
-            .store
-            .context()
-            .map_parallel(fields, size_bytes, |field| self.column(rows, field, picks.clone()))?;
-        let options = RecordBatchOptions::new().with_row_count(Some(picks.len()));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
-    }
-
-    fn column(&self, rows: &PickedRows, field: &Field, picks: Range<usize>) -> Result<ArrayRef> {
-        if field.id != ROW_KIND_ID {
-            return rows.column(self.layout.position_of_field(field)?, picks);
-        }
-        let kinds = row_kinds(&rows.column(RecordLayout::KIND, picks)?)?;
-        Ok(Arc::new(StringArray::from_iter_values(kinds.into_iter().map(RowKind::short_name))))
     }
 }

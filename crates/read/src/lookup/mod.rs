@@ -17,8 +17,8 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 
 use crate::history::State;
+use crate::output::{chosen_fields, layout_for};
 use crate::split::warn_of_hidden;
-use crate::table_read::{chosen_fields, layout_for};
 use view::{KeyColumns, Route, View};
 
 /// The rows of some keys.

@@ -9,9 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use alluvium_core::options::{ChangelogProducer, ScanOptions};
-use alluvium_core::{
-    Cancellation, Error, ErrorKind, Predicate, Result, RowKind, SnapshotIdentity, arrow_schema,
-};
+use alluvium_core::{Error, ErrorKind, Result, RowKind, SnapshotIdentity, arrow_schema};
 use alluvium_format::{CommitKind, RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::Retracts;
 use arrow::array::RecordBatch;
@@ -20,9 +18,9 @@ use arrow::datatypes::SchemaRef;
 pub use waiting::Stopper;
 
 use crate::history::{NarrowingWatch, State};
+use crate::output::{Output, chosen_fields, row_kinds};
 use crate::piece::Piece;
 use crate::pruning::Pruner;
-use crate::table_read::{Output, chosen_fields, row_kinds};
 use crate::{TableRead, changes};
 use progress::Progress;
 use start::Start;
@@ -89,13 +87,7 @@ impl ChangeStream {
             None => Start::of(store, &options.mode)?,
         };
         let mut stream = Self {
-            output: Output {
-                fields,
-                predicate: Predicate::default(),
-                retracts: Retracts::Keep,
-                limit: None,
-                cancellation: Cancellation::default(),
-            },
+            output: Output::unfiltered(fields, Retracts::Keep),
             last_id: match end {
                 StreamEnd::Never => i64::MAX,
                 StreamEnd::Latest => store.snapshots().latest()?.map_or(0, |latest| latest.id),
@@ -270,13 +262,14 @@ impl ChangeStream {
         self.progress.as_mut().map_or(Ok(()), |progress| progress.save(self.next_id))
     }
 
+    /// A file that is missing has usually gone with its snapshot.
     fn explain(&self, snapshot_id: i64, error: Error) -> Error {
-        match error.kind() == ErrorKind::NotFound
-            && matches!(self.store.snapshots().find(snapshot_id), Ok(None))
-        {
-            true => self.expired(snapshot_id),
-            false if error.kind() == ErrorKind::NotFound => self.for_consumer(error),
-            false => error,
+        if error.kind() != ErrorKind::NotFound {
+            return error;
+        }
+        match self.store.snapshots().find(snapshot_id) {
+            Ok(None) => self.expired(snapshot_id),
+            _ => self.for_consumer(error),
         }
     }
 

@@ -199,9 +199,7 @@ fn stored_text(kind: &TypeKind, value: &Datum) -> Result<String> {
         Datum::Timestamp { millis, nanos } => {
             java_text::date_time(millis, nanos).map(java_text::iso_timestamp)
         }
-        Datum::Bytes(ref bytes) if kind.is_binary() => {
-            Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
-        }
+        Datum::Bytes(ref bytes) if kind.is_binary() => Ok(hex::encode(bytes)),
         _ => java_text::of_value(kind, value),
     }
 }

@@ -1,0 +1,68 @@
+//! What a read returns, and the columns that it needs for that.
+
+use alluvium_core::{
+    Cancellation, Error, Field, Predicate, Result, RowKind, TypeKind, excerpt, field_index,
+};
+use alluvium_format::{RecordLayout, TableStore};
+use alluvium_mergetree::Retracts;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::Int8Type;
+
+pub(crate) const ROW_KIND_ID: i32 = i32::MAX - 4;
+
+/// What a read returns of its pieces' records.
+#[derive(Debug, Clone)]
+pub(crate) struct Output {
+    /// Columns of the table, system columns of a record, or [`row_kind_field`].
+    pub fields: Vec<Field>,
+    pub predicate: Predicate,
+    pub retracts: Retracts,
+    pub limit: Option<usize>,
+    pub cancellation: Cancellation,
+}
+
+impl Output {
+    /// These fields of every row.
+    pub(crate) fn unfiltered(fields: Vec<Field>, retracts: Retracts) -> Self {
+        Self {
+            fields,
+            predicate: Predicate::default(),
+            retracts,
+            limit: None,
+            cancellation: Cancellation::default(),
+        }
+    }
+}
+
+/// A record's kind as text, such as `+I`.
+pub(crate) fn row_kind_field() -> Field {
+    Field::new(ROW_KIND_ID, "rowkind", TypeKind::STRING.not_null())
+}
+
+pub(crate) fn row_kinds(codes: &ArrayRef) -> Result<Vec<RowKind>> {
+    let kinds =
+        codes.as_primitive::<Int8Type>().values().iter().map(|&code| RowKind::from_code(code));
+    kinds.collect::<Option<_>>().ok_or_else(|| Error::corrupt("a record has an unknown row kind"))
+}
+
+/// The fields of these names, or all.
+pub(crate) fn chosen_fields(fields: &[Field], names: Option<&[String]>) -> Result<Vec<Field>> {
+    let Some(names) = names else { return Ok(fields.to_vec()) };
+    let field = |(position, name): (usize, &String)| match names[..position].contains(name) {
+        true => Err(Error::invalid_argument(format!("column {} is repeated", excerpt(name)))),
+        false => Ok(fields[field_index(fields, name)?].clone()),
+    };
+    names.iter().enumerate().map(field).collect()
+}
+
+/// The records that have these fields, and whatever merging needs.
+pub(crate) fn layout_for<'a>(
+    store: &TableStore,
+    fields: impl Iterator<Item = &'a Field>,
+) -> Result<RecordLayout> {
+    let (schema, ids): (_, Vec<_>) = (store.schema(), fields.map(|field| field.id).collect());
+    let columns: Vec<_> = (0..schema.fields.len())
+        .filter(|&column| ids.contains(&schema.fields[column].id))
+        .collect();
+    RecordLayout::new(schema, &store.options().merge, Some(&columns))
+}
