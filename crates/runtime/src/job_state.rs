@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use alluvium::{JobCommit, OverwriteScope, PreparedCommit, Table, TableCommitter};
+use alluvium::{OverwriteScope, PreparedCommit, Table, TableCommitter};
 use alluvium_core::{Cancellation, Error, Result};
 use alluvium_write::Checkpoint;
 
 use crate::Job;
-use crate::journal::{Journal, JournalSpec, overtaken};
+use crate::job::overtaken;
+use crate::journal::{Journal, JournalSpec};
 
 #[derive(Debug)]
 pub(crate) struct JobState {
@@ -18,11 +19,6 @@ pub(crate) struct JobState {
     identifiers: HashMap<String, Option<i64>>,
     position: Option<String>,
     has_resumed: bool,
-}
-
-pub(crate) fn recover(committer: &TableCommitter, job: &Job) -> Result<Option<JobCommit>> {
-    job.assume_committed
-        .map_or_else(|| committer.recover(), |assumed| committer.recover_assuming(assumed))
 }
 
 impl JobState {
@@ -53,7 +49,7 @@ impl JobState {
 
     /// Recovers a new committer, and makes sure that no other copy of the job has got ahead.
     pub(crate) fn adopt(&mut self, table: &Table, committer: &TableCommitter) -> Result<()> {
-        let last = recover(committer, &self.job)?;
+        let last = self.job.recover(committer)?;
         let identifier = last.as_ref().map(|last| last.identifier);
         let expected = match (self.identifiers.get(table.name()), &self.journal) {
             (Some(known), _) => *known,

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Job;
-use crate::job_state::recover;
+use crate::job::overtaken;
 
 const PREFIX: &str = "checkpoint-";
 const VERSION: u32 = 1;
@@ -80,7 +80,7 @@ impl Journal {
         let mut journal = Self { job: job.name.clone(), storage, number, entry };
         for (name, saved) in journal.entry.pending.clone() {
             let committer = spec.catalog.table(&name)?.committer(Some(&job.name))?;
-            journal.check(&name, recover(&committer, job)?.map(|last| last.identifier))?;
+            journal.check(&name, job.recover(&committer)?.map(|last| last.identifier))?;
             let parts = saved.iter().map(|part| PreparedCommit::from_bytes(part.as_bytes()));
             let committed = committer.filter_and_commit(parts.collect::<Result<Vec<_>>>()?);
             committed.map_err(|error| error.context(format!("table {name}")))?;
@@ -148,10 +148,6 @@ impl Journal {
     fn text(&self) -> String {
         serde_json::json!(self.entry).to_string()
     }
-}
-
-pub(crate) fn overtaken(job: &str) -> Error {
-    Error::conflict(format!("another copy of job {job:?} has committed; this copy stops"))
 }
 
 fn path_of(number: i64) -> String {

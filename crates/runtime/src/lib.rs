@@ -20,21 +20,26 @@
 
 mod aligner;
 mod assigner_task;
+mod commit_policy;
 mod committer_task;
 mod control;
 mod inputs;
+mod job;
 mod job_state;
 mod journal;
 mod message;
 mod outputs;
 mod pipeline;
 mod router_task;
+mod shape;
 mod source;
 mod source_task;
 mod topology;
 mod writer_task;
 
+pub use commit_policy::CommitPolicy;
 pub use control::{JobControl, Progress};
+pub use job::Job;
 pub use journal::JournalSpec;
-pub use pipeline::{CommitPolicy, Job, Pipeline};
+pub use pipeline::Pipeline;
 pub use source::{RowOrigin, Source, SourceBatch, SourceEvent, Stage};

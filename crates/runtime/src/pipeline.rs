@@ -1,38 +1,20 @@
 use std::thread;
-use std::time::Duration;
 
-use alluvium::{OverwriteScope, Table, TableKind};
+use alluvium::{OverwriteScope, Table};
 use alluvium_core::{Error, Result};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use crate::job_state::JobState;
 use crate::message::SourceMessage;
-use crate::topology::{JobShape, Topology};
-use crate::{JobControl, JournalSpec, Progress, Source, SourceEvent, source_task};
+use crate::shape::{JobShape, assigner_count, writer_count};
+use crate::topology::Topology;
+use crate::{
+    CommitPolicy, Job, JobControl, JournalSpec, Progress, Source, SourceEvent, source_task,
+};
 
 type SourceMessages = Receiver<Result<SourceMessage>>;
 
 const SOURCE_QUEUE_LENGTH: usize = 2;
-
-/// When to commit, besides at the end of input. Whichever comes first counts.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct CommitPolicy {
-    /// At each [`SourceEvent::EndOfFile`].
-    pub per_file: bool,
-    /// Once this many rows have been read since the last commit that rows or files called for.
-    pub row_count: Option<usize>,
-    /// This long after the last checkpoint began.
-    pub interval: Option<Duration>,
-}
-
-/// What makes a run one of a job that resumes, exactly once.
-#[derive(Debug, Clone)]
-pub struct Job {
-    /// The commit user of its snapshots.
-    pub name: String,
-    /// The user's finding, should a crash and expiry hide the outcome of the job's last commit.
-    pub assume_committed: Option<bool>,
-}
 
 /// A job that writes one source to one or more tables.
 #[derive(Debug)]
@@ -147,15 +129,7 @@ impl Pipeline {
                 return Err(Error::internal("the source has no next stage"));
             };
             for table in &stage.truncated {
-                match &mut job {
-                    Some(job) => job.truncate(table, self.control.cancellation())?,
-                    None => drop(table.truncate()?),
-                }
-                let snapshot_id = table.store().snapshots().latest()?.map(|latest| latest.id);
-                self.control.update_progress(|progress| {
-                    progress.commit_count += 1;
-                    progress.snapshot_id = snapshot_id;
-                });
+                self.truncate(table, job.as_mut())?;
             }
             self.tables = stage.tables;
             awaiting_source = self.run_stage(self.topology(job.as_mut())?, &messages)?;
@@ -163,12 +137,25 @@ impl Pipeline {
         Ok(self.control.progress())
     }
 
+    fn truncate(&self, table: &Table, job: Option<&mut JobState>) -> Result<()> {
+        match job {
+            Some(job) => job.truncate(table, self.control.cancellation())?,
+            None => drop(table.truncate()?),
+        }
+        let snapshot_id = table.store().snapshots().latest()?.map(|latest| latest.id);
+        self.control.update_progress(|progress| {
+            progress.commit_count += 1;
+            progress.snapshot_id = snapshot_id;
+        });
+        Ok(())
+    }
+
     fn topology<'a>(&'a self, job: Option<&'a mut JobState>) -> Result<Topology<'a>> {
         self.control.set_tables(&self.tables);
-        let writer_count = self.writer_count()?;
+        let writer_count = writer_count(&self.tables, self.parallelism)?;
         let shape = JobShape {
             writer_count,
-            assigner_count: self.assigner_count(writer_count),
+            assigner_count: assigner_count(&self.tables, writer_count),
             interval: self.policy.interval,
             overwrite: self.overwrite.as_ref(),
             is_revising: self.is_revising,
@@ -225,41 +212,6 @@ impl Pipeline {
         });
         let awaiting_source = awaiting_source.map_err(|error: std::io::Error| Error::io(error))?;
         control.result().map(|()| awaiting_source)
-    }
-
-    /// Each has a channel to every writer, so the default stops at the cores.
-    fn assigner_count(&self, writer_count: usize) -> usize {
-        let indexed = self.tables.iter().filter(|table| table.kind().needs_assigner());
-        indexed
-            .map(|table| {
-                table
-                    .store()
-                    .options()
-                    .bucket
-                    .assigner_count
-                    .unwrap_or(writer_count.min(table.store().context().memory_plan().task_count))
-            })
-            .max()
-            .unwrap_or(0)
-    }
-
-    fn writer_count(&self) -> Result<usize> {
-        // The source has yet to name its tables.
-        let Some(first) = self.tables.first() else { return Ok(1) };
-        let bucket_count = |table: &Table| match table.kind() {
-            TableKind::FixedBucket | TableKind::Queue
-                if table.schema().partition_keys.is_empty() =>
-            {
-                table.store().options().bucket.count as usize
-            }
-            _ => usize::MAX,
-        };
-        let bucket_count = self.tables.iter().map(bucket_count).fold(0, usize::saturating_add);
-        let affordable = first.store().context().memory_plan().task_count;
-        match self.parallelism.or(first.store().options().sink_parallelism) {
-            Some(0) => Err(Error::invalid_argument("a job needs at least one writer task")),
-            asked => Ok(asked.unwrap_or(affordable.min(bucket_count))),
-        }
     }
 }
 

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, at, never, select_biased};
 
 use crate::message::{Barrier, RoutedBatch, SourceMessage};
 use crate::outputs::Outputs;
-use crate::topology::JobShape;
+use crate::shape::JobShape;
 use crate::{JobControl, SourceBatch};
 
 /// How long a stopped job waits for a silent source before it commits without it.

@@ -1,12 +1,10 @@
 //! Makes a job's tasks and connects them.
 
-use std::time::Duration;
-
-use alluvium::{OverwriteScope, Table, TableCommitter};
+use alluvium::{Table, TableCommitter};
 use alluvium_core::Result;
 use alluvium_core::options::Access;
 use alluvium_write::{Assigner, BucketRouter, Purpose, SinkWrite, WriteJob};
-use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use crossbeam_channel::{Receiver, bounded, unbounded};
 
 use crate::JobControl;
 use crate::assigner_task::AssignerTask;
@@ -16,19 +14,8 @@ use crate::job_state::JobState;
 use crate::message::{CommitterLink, Prepared};
 use crate::outputs::Outputs;
 use crate::router_task::RouterTask;
+use crate::shape::JobShape;
 use crate::writer_task::WriterTask;
-
-pub(crate) struct JobShape<'a> {
-    pub writer_count: usize,
-    /// Zero if no table has an index.
-    pub assigner_count: usize,
-    pub interval: Option<Duration>,
-    pub overwrite: Option<&'a OverwriteScope>,
-    pub is_revising: bool,
-    /// Not with a journal: a position makes a snapshot even in a table without new rows.
-    pub stores_positions: bool,
-    pub committed_positions: Option<&'a Sender<String>>,
-}
 
 /// Tasks that are ready to run.
 pub(crate) struct Topology<'a> {
@@ -40,12 +27,19 @@ pub(crate) struct Topology<'a> {
     pub prepared: Receiver<Prepared>,
 }
 
-impl<'a> Topology<'a> {
-    pub(crate) fn new(
-        tables: &'a [Table],
-        shape: &JobShape<'a>,
-        mut job: Option<&'a mut JobState>,
-        control: &'a JobControl,
+/// What the tasks share out for each table.
+struct ByTable {
+    routers: Vec<BucketRouter>,
+    jobs: Vec<WriteJob>,
+    committers: Vec<TableCommitter>,
+}
+
+impl ByTable {
+    fn new(
+        tables: &[Table],
+        shape: &JobShape,
+        mut job: Option<&mut JobState>,
+        control: &JobControl,
     ) -> Result<Self> {
         let purpose = if shape.overwrite.is_some() { Purpose::Overwrite } else { Purpose::Write };
         let (mut committers, mut jobs, mut routers) = (Vec::new(), Vec::new(), Vec::new());
@@ -66,6 +60,19 @@ impl<'a> Topology<'a> {
             jobs.push(WriteJob::new(committer.user(), purpose, control.cancellation()));
             committers.push(committer);
         }
+        Ok(Self { routers, jobs, committers })
+    }
+}
+
+impl<'a> Topology<'a> {
+    pub(crate) fn new(
+        tables: &'a [Table],
+        shape: &JobShape<'a>,
+        mut job: Option<&'a mut JobState>,
+        control: &'a JobControl,
+    ) -> Result<Self> {
+        let ByTable { routers, jobs, committers } =
+            ByTable::new(tables, shape, job.as_deref_mut(), control)?;
 
         let (prepared_sender, prepared) = bounded(shape.writer_count + shape.assigner_count);
         let mut outcome_senders = Vec::new();
