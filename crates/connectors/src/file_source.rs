@@ -1,17 +1,16 @@
-use std::io::Read;
 use std::sync::Arc;
 
 use alluvium::{Context, Table};
 use alluvium_core::cast::{find_field, match_names};
-use alluvium_core::{Cancellation, Error, Field, Result};
-use alluvium_format::ParquetBatches;
+use alluvium_core::{Error, Field, Result};
 use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
 use alluvium_write::RowScreen;
 use arrow::array::RecordBatch;
 
 use crate::dead_letters::DeadLetters;
-use crate::input::{Content, Input, admit_pages, bad_parquet};
-use crate::ledger::Ledger;
+use crate::input::Input;
+use crate::input_queue::InputQueue;
+use crate::parquet_input::{ParquetInput, open_parquet};
 use crate::spellings::{Conventions, Spellings};
 use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, InputProgress, Inputs, printable};
@@ -24,16 +23,11 @@ pub struct FileSource {
     dead_letters: Option<DeadLetters>,
     /// Only with dead letters.
     screen: Option<RowScreen>,
-    unopened: std::vec::IntoIter<Input>,
+    queue: InputQueue,
     open: Option<(Arc<str>, OpenInput)>,
-    /// Silences the open input, if it is a pipe.
-    pipe_switch: Option<Cancellation>,
-    is_stopped: bool,
-    /// Only in a named job.
-    ledger: Option<Ledger>,
+
     /// Rows at the start of the open input that the job has committed already.
     skip_row_count: u64,
-    progress: InputProgress,
 }
 
 /// What the rows are read for.
@@ -47,14 +41,6 @@ pub(crate) struct Target {
 enum OpenInput {
     Parquet(Box<ParquetInput>),
     Text(Box<TextReader>, Box<Spellings>),
-}
-
-struct ParquetInput {
-    batches: ParquetBatches,
-    /// What a commit cut off the last batch.
-    rest: Option<RecordBatch>,
-    next_row: u64,
-    bytes_per_row: f64,
 }
 
 impl FileSource {
@@ -83,61 +69,36 @@ impl FileSource {
             conventions: inputs.conventions,
             dead_letters: None,
             screen: None,
-            unopened: inputs.list.into_iter(),
+            queue: InputQueue::new(inputs.list, InputProgress::new(total_bytes)),
             open: None,
-            pipe_switch: None,
-            is_stopped: false,
-            ledger: None,
             skip_row_count: 0,
-            progress: InputProgress::new(total_bytes),
         }
     }
 
     pub(crate) fn progress(&self) -> InputProgress {
-        self.progress.clone()
+        self.queue.progress.clone()
     }
 
     fn batch_size_bytes(&self) -> usize {
         self.target.context.memory_plan().input_batch_size_bytes
     }
 
-    fn open(&mut self, input: Input) -> Result<OpenInput> {
-        self.pipe_switch = None;
-        self.ledger.iter_mut().try_for_each(|ledger| ledger.start_file(&input))?;
+    fn open(&self, input: Input) -> Result<OpenInput> {
         if input.format == Format::Parquet {
-            let file = input.open_parquet()?;
-            let bytes_per_row =
-                input.size_bytes().unwrap_or(0) as f64 / file.row_count().max(1) as f64;
+            let file = open_parquet(&input)?;
             self.check_header(
                 file.schema().fields().iter().map(|field| field.name().as_str()),
                 &input.name,
                 "",
             )?;
-            admit_pages(&file, &input.name, &self.target.context)?;
-            let columns = 0..file.schema().fields().len();
-            let batches = file.batches(columns, self.batch_size_bytes());
-            let (context, batches) =
-                (&self.target.context, batches.map_err(|error| bad_parquet(&input.name, error))?);
-            let batches =
-                batches.holding_at_most(context.memory_plan().input_reader_size_bytes, context);
-            return Ok(OpenInput::Parquet(Box::new(ParquetInput {
-                batches,
-                rest: None,
-                next_row: 1,
-                bytes_per_row,
-            })));
+            return Ok(OpenInput::Parquet(
+                ParquetInput::new(&input, file, &self.target.context)?.into(),
+            ));
         }
-        let bytes: Box<dyn Read + Send> = match input.content {
-            Content::Pipe(pipe) => {
-                self.pipe_switch = Some(pipe.stop_switch());
-                Box::new(pipe)
-            }
-            _ => Box::new(input.open_file()?),
-        };
-        let (bytes, fields) = (self.progress.counting(bytes), &self.target.fields);
-        let reader =
-            TextReader::new(&input.name, input.format, bytes, &self.options, JsonValues::Text)?;
-        let spellings = Spellings::new(&self.options, input.format, fields, &self.conventions);
+        let (name, format, fields) = (input.name.clone(), input.format, &self.target.fields);
+        let bytes = self.queue.progress.counting(input.into_bytes()?);
+        let reader = TextReader::new(&name, format, bytes, &self.options, JsonValues::Text)?;
+        let spellings = Spellings::new(&self.options, format, fields, &self.conventions);
         Ok(OpenInput::Text(reader.for_fields(fields).into(), spellings.into()))
     }
 
@@ -172,18 +133,18 @@ impl FileSource {
 
     /// Enters an event in the ledger, or swallows rows that are in it already.
     fn account_for(&mut self, event: SourceEvent) -> Result<SourceEvent> {
-        match (&mut self.ledger, &event) {
-            (Some(_), SourceEvent::Rows(batch)) if self.skip_row_count > 0 => {
+        match &event {
+            SourceEvent::Rows(batch) if self.skip_row_count > 0 => {
                 self.skip_row_count -= batch.rows.num_rows() as u64;
                 return Ok(SourceEvent::Idle);
             }
-            (Some(_), SourceEvent::EndOfFile) if self.skip_row_count > 0 => {
+            SourceEvent::EndOfFile if self.skip_row_count > 0 => {
                 return Err(Error::invalid_argument(
                     "the job has committed more rows of its first input than that has now; read it with the same flags",
                 ));
             }
-            (Some(ledger), SourceEvent::Rows(batch)) => ledger.add_rows(batch.rows.num_rows())?,
-            (Some(ledger), SourceEvent::EndOfFile) => ledger.finish_file()?,
+            SourceEvent::Rows(batch) => self.queue.add_records(batch.rows.num_rows())?,
+            SourceEvent::EndOfFile => self.queue.finish_input()?,
             _ => {}
         }
         Ok(event)
@@ -231,32 +192,13 @@ impl FileSource {
         let mut sieve = self.dead_letters.iter_mut().zip(&self.screen);
         sieve.try_for_each(|(letters, screen)| letters.sift(screen, batch, &written))
     }
-
-    fn next_parquet_event(
-        &self,
-        input: Arc<str>,
-        file: &mut ParquetInput,
-        max_row_count: usize,
-    ) -> Result<SourceEvent> {
-        let batch =
-            file.rest.take().map_or_else(|| file.batches.next_batch(), |rest| Ok(Some(rest)));
-        let Some(batch) = batch.map_err(|error| bad_parquet(&input, error))? else {
-            return Ok(SourceEvent::EndOfFile);
-        };
-        let (row_count, first_row) = (batch.num_rows().min(max_row_count), file.next_row);
-        file.rest = Some(batch.slice(row_count, batch.num_rows() - row_count))
-            .filter(|rest| rest.num_rows() > 0);
-        file.next_row += row_count as u64;
-        self.progress.add((row_count as f64 * file.bytes_per_row) as u64);
-        Ok(self.rows(batch.slice(0, row_count), RowOrigin::Rows { input, first_row }))
-    }
 }
 
 impl Source for FileSource {
     fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
         let (name, mut open) = match self.open.take() {
             Some(open) => open,
-            None => match self.unopened.next() {
+            None => match self.queue.start_next()? {
                 Some(input) => (input.name.clone(), self.open(input)?),
                 None => return Ok(SourceEvent::End),
             },
@@ -265,7 +207,10 @@ impl Source for FileSource {
             if self.skip_row_count > 0 { self.skip_row_count as usize } else { max_row_count };
         let event = match &mut open {
             OpenInput::Parquet(file) => {
-                self.next_parquet_event(name.clone(), file, max_row_count)?
+                match file.next_rows(max_row_count, &self.queue.progress)? {
+                    Some((rows, origin)) => self.rows(rows, origin),
+                    None => SourceEvent::EndOfFile,
+                }
             }
             OpenInput::Text(reader, _) => {
                 self.next_text_event(name.clone(), reader, max_row_count)?
@@ -277,7 +222,7 @@ impl Source for FileSource {
         }
         self.dead_letters.iter_mut().try_for_each(DeadLetters::sync)?;
         match event {
-            SourceEvent::EndOfFile if self.is_stopped || self.unopened.len() == 0 => {
+            SourceEvent::EndOfFile if !self.queue.has_more() => {
                 return Ok(SourceEvent::End);
             }
             SourceEvent::EndOfFile => {}
@@ -287,21 +232,16 @@ impl Source for FileSource {
     }
 
     fn position(&self) -> Option<String> {
-        self.ledger.as_ref().map(Ledger::position)
+        self.queue.position()
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
-        let mut inputs: Vec<_> = self.unopened.by_ref().collect();
-        let (ledger, skip_row_count) = Ledger::resume(position, &mut inputs, &self.options)?;
-        self.progress.leave(inputs.iter().filter_map(Input::size_bytes).sum());
-        (self.ledger, self.skip_row_count, self.unopened) =
-            (Some(ledger), skip_row_count, inputs.into_iter());
+        self.skip_row_count = self.queue.resume(position, &self.options)?;
         Ok(())
     }
 
     fn stop_reading(&mut self) -> bool {
-        self.is_stopped = true;
-        self.pipe_switch.as_ref().inspect(|switch| switch.cancel()).is_some() && self.open.is_some()
+        self.queue.stop() && self.open.is_some()
     }
 }
 

@@ -6,54 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alluvium_core::{Error, ErrorKind, Result};
-use alluvium_format::{Context, MemoryPlan, ParquetFile, ReadableFile};
+use alluvium_format::{Context, ReadableFile};
 
 use crate::pipe::PipeReader;
 use crate::spellings::Conventions;
-use crate::{DateOrder, DecimalMark, NumericDates, printable};
-
-/// How an input's rows are encoded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// From a pipe, it is first copied to a temporary file.
-    Parquet,
-    /// With a header, and any delimiter.
-    Csv,
-    /// An object on each line; also an array of objects, or objects that span lines.
-    JsonLines,
-    /// Change events, with or without their schemas.
-    DebeziumJson,
-    /// Canal's flat messages.
-    CanalJson,
-    /// Maxwell's messages, which carry no types.
-    MaxwellJson,
-}
-
-/// How to read the inputs. What is not set is found from each file.
-#[derive(Debug, Clone, Default)]
-pub struct InputOptions {
-    /// `None` goes by each file's extension.
-    pub format: Option<Format>,
-    /// The character between CSV fields.
-    pub delimiter: Option<u8>,
-    /// Lines to pass over at the start of each text file.
-    pub skip_line_count: u64,
-    /// A job may go on within a file that has changed since.
-    pub resumes_repaired: bool,
-    /// Unquoted CSV text that means null, besides the empty field.
-    pub null_text: Option<String>,
-    /// The encoding of text without a byte-order mark, if not UTF-8.
-    pub encoding: Option<String>,
-    /// `--decimal-mark`, which settles `1,234`.
-    pub decimal_mark: Option<DecimalMark>,
-    /// `--date-order`, which settles `02/03/2026`.
-    pub date_order: Option<DateOrder>,
-    /// `--numeric-dates`. With `None`, a column of numbers is not taken for dates.
-    pub numeric_dates: Option<NumericDates>,
-    /// A file to which bad records are added, so that the job goes on.
-    pub dead_letter: Option<PathBuf>,
-}
+use crate::{Format, InputOptions};
 
 /// The inputs of a job, in order.
 #[derive(Debug)]
@@ -81,19 +38,6 @@ pub(crate) enum Content {
     Pipe(PipeReader),
     /// A pipe's Parquet, which has to be read from its end, copied to a temporary file.
     Spooled(ReadableFile),
-}
-
-impl InputOptions {
-    /// One character, or `tab`.
-    pub fn parse_delimiter(text: &str) -> Result<u8> {
-        match text.as_bytes() {
-            b"tab" | b"\\t" => Ok(b'\t'),
-            &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-            _ => Err(Error::invalid_argument(
-                "a delimiter is one ASCII character other than a quote",
-            )),
-        }
-    }
 }
 
 impl Inputs {
@@ -185,6 +129,13 @@ impl Input {
         }
     }
 
+    pub(crate) fn into_bytes(self) -> Result<Box<dyn Read + Send>> {
+        match self.content {
+            Content::Pipe(pipe) => Ok(Box::new(pipe)),
+            _ => Ok(Box::new(self.open_file()?)),
+        }
+    }
+
     pub(crate) fn open_file(&self) -> Result<ReadableFile> {
         match &self.content {
             Content::File { path, .. } => File::open(path)
@@ -194,10 +145,6 @@ impl Input {
             Content::Spooled(file) => Ok(file.clone()),
             Content::Pipe(_) => Err(Error::internal("a pipe is not a file")),
         }
-    }
-
-    pub(crate) fn open_parquet(&self) -> Result<ParquetFile> {
-        ParquetFile::open(self.open_file()?).map_err(|error| bad_parquet(&self.name, error))
     }
 }
 
@@ -214,35 +161,6 @@ fn check_apart(dead_letter: &Path, inputs: &[PathBuf]) -> Result<()> {
             input.display()
         ))),
         None => Ok(()),
-    }
-}
-
-/// A budget that was given is a promise, so a page that would break it is refused. The default gives
-/// way, with a warning.
-pub(crate) fn admit_pages(file: &ParquetFile, name: &str, context: &Context) -> Result<()> {
-    let room_bytes = context.memory_plan().input_page_size_bytes as u64;
-    let size_bytes = file.largest_page_size_bytes(room_bytes);
-    if size_bytes <= room_bytes {
-        return Ok(());
-    }
-    let message = format!(
-        "{name} has a page of {} MiB, which is read whole; the least --memory for it is {}mb",
-        size_bytes.div_ceil(1 << 20),
-        MemoryPlan::least_mib_for_page(size_bytes)
-    );
-    if context.is_budget_given() {
-        return Err(Error::invalid_argument(message));
-    }
-    tracing::warn!("{}", printable(&message));
-    Ok(())
-}
-
-pub(crate) fn bad_parquet(name: &str, error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Io => error.context(name),
-        _ => error
-            .with_kind(ErrorKind::InvalidInput)
-            .context(format!("{name} is damaged or not Parquet")),
     }
 }
 

@@ -1,7 +1,6 @@
 //! Primary keys as people give them: `7` or `a=1,b=2`, one per argument or line; or as the columns of
 //! a CSV, JSON Lines or Parquet file.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +12,8 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::concat_batches;
 use arrow::datatypes::Schema;
 
-use crate::input::{Content, Input, bad_parquet, format_of};
+use crate::input::{Input, format_of};
+use crate::parquet_input::{bad_parquet, open_parquet};
 use crate::text::{JsonValues, LineReader, Next, TextEvent, TextReader};
 use crate::{Format, InputOptions};
 
@@ -58,20 +58,15 @@ impl KeyFile {
             (format_of(path), context.memory_plan().input_batch_size_bytes);
         let input = Input::new(path.into(), format.or(Some(Format::Csv)), context)?;
         let (name, options) = (input.name.clone(), InputOptions::default());
-        let bytes = |input: Input| -> Result<Box<dyn Read + Send>> {
-            match input.content {
-                Content::Pipe(pipe) => Ok(Box::new(pipe)),
-                _ => Ok(Box::new(input.open_file()?)),
-            }
-        };
+
         let reader = match format {
             None => Reader::List(
-                LineReader::new(bytes(input)?, &options)
+                LineReader::new(input.into_bytes()?, &options)
                     .map_err(|error| error.context(&name))?
                     .into(),
             ),
             Some(Format::Parquet) => {
-                let file = input.open_parquet()?;
+                let file = open_parquet(&input)?;
                 let columns =
                     key_columns(file.schema(), &fields).map_err(|error| error.context(&name))?;
                 Reader::Parquet {
@@ -83,7 +78,8 @@ impl KeyFile {
                 }
             }
             Some(format) => Reader::Text(
-                TextReader::new(&name, format, bytes(input)?, &options, JsonValues::Text)?.into(),
+                TextReader::new(&name, format, input.into_bytes()?, &options, JsonValues::Text)?
+                    .into(),
             ),
         };
         Ok(Self { name, reader, fields, batch_row_count, read_size_bytes, has_ended: false })

@@ -13,12 +13,15 @@ pub mod fuzzing;
 mod infer;
 mod ingest;
 mod input;
+mod input_options;
+mod input_queue;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keys;
 mod ledger;
 mod metrics;
 mod output;
+mod parquet_input;
 mod pipe;
 mod position;
 mod progress;
@@ -30,7 +33,8 @@ pub use cdc::{ChangeOptions, DecimalEncoding, Destination, OnBadValue, OnTruncat
 pub use file_source::FileSource;
 pub use file_table::FileTable;
 pub use ingest::{Ingest, IngestInput, IngestJob};
-pub use input::{Format, InputOptions, Inputs};
+pub use input::Inputs;
+pub use input_options::{Format, InputOptions};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaAddress, KafkaInput, KafkaProperties, KafkaStart, publish_changes};
 pub use keys::{KeyFile, parse_keys};

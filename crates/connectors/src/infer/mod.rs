@@ -12,6 +12,7 @@ use crossbeam_channel::Sender;
 use indexmap::IndexMap;
 
 use crate::input::{Content, Input, read_error};
+use crate::parquet_input::open_parquet;
 use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
 pub(crate) use column::ObservedColumn;
@@ -25,7 +26,7 @@ const QUEUE_LENGTH: usize = 4;
 /// fit every row; of a pipe, only the start can be seen.
 pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
     if let Some(first) = inputs.list.first().filter(|first| first.format == Format::Parquet) {
-        let fields = first.open_parquet()?.schema().fields().clone();
+        let fields = open_parquet(first)?.schema().fields().clone();
         let fields = fields.iter().map(|field| Field::from_arrow(field));
         return fields.collect::<Result<_>>().map_err(|error| error.context(&first.name));
     }
