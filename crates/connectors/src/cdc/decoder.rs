@@ -11,7 +11,8 @@ use alluvium_core::{Error, ErrorKind, Result};
 use super::events::{Change, Event};
 use super::feed::{Message, Messages};
 use super::placeholder::Placeholder;
-use super::rows::{Reading, TableRows};
+use super::reading::Reading;
+use super::rows::TableRows;
 use super::types::{Declarations, SchemaText};
 use super::{Dialect, OnTruncate, Targets};
 use crate::text::MAX_RECORD_SIZE_BYTES;
@@ -114,11 +115,12 @@ impl Decoder {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(TableRows::new(target)?),
         };
-        rows.expect(schema.as_ref().filter(|_| !is_truncation), target)?;
-        rows.wishes.truncation |= is_truncation && target.table.is_some();
-        if rows.wishes.key_names.is_none() && (event.key_names.is_some() || !message.key.is_empty())
+        rows.watch.expect(schema.as_ref().filter(|_| !is_truncation), target)?;
+        rows.watch.wishes.truncation |= is_truncation && target.table.is_some();
+        if rows.watch.wishes.key_names.is_none()
+            && (event.key_names.is_some() || !message.key.is_empty())
         {
-            rows.wishes.key_names = dialect.key_names(&event, message.key);
+            rows.watch.wishes.key_names = dialect.key_names(&event, message.key);
             rows.learn_source_key(target);
         }
         let (options, placeholder) = (&self.targets.options, &self.placeholder);

@@ -1,3 +1,5 @@
+//! Messages as they arrive from a file or a topic, a chunk at a time.
+
 use std::ops::Range;
 use std::sync::Arc;
 

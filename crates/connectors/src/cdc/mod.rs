@@ -9,14 +9,17 @@
 //! the same chunk is decoded again. So the message that brings a column is never behind a position.
 
 mod decoder;
+mod destination;
 mod events;
 mod feed;
 mod file_feed;
 mod options;
 mod placeholder;
+mod reading;
 mod rows;
+mod schema_watch;
 mod source;
-mod sources;
+mod source_tables;
 mod target;
 mod targets;
 #[cfg(test)]
@@ -24,6 +27,7 @@ mod tests;
 mod types;
 mod wishes;
 
+pub use destination::Destination;
 pub(crate) use events::Dialect;
 pub(crate) use feed::Feed;
 #[cfg(feature = "kafka")]
@@ -31,5 +35,4 @@ pub(crate) use feed::{FeedState, Input, Messages};
 pub(crate) use file_feed::FileFeed;
 pub use options::{ChangeOptions, DecimalEncoding, OnBadValue, OnTruncate, TimeUnit};
 pub(crate) use source::ChangeSource;
-pub use targets::Destination;
 pub(crate) use {events::check_message, targets::Targets};

@@ -19,7 +19,7 @@ impl Placeholder {
     pub(super) fn new(text: Option<&str>) -> Self {
         let text = text.unwrap_or(DEFAULT);
         let base64 = BASE64_STANDARD.encode(text);
-        let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+        let hex = hex::encode(text);
         let signed_bytes: Vec<_> = text.bytes().map(|byte| byte as i8).collect();
         let map = json!({text: text});
         let mut forms = vec![json!(signed_bytes), json!(map.to_string()), map];

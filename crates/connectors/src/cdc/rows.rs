@@ -1,54 +1,29 @@
 //! One table's changes of one chunk, as rows of text, or as wishes where they do not fit.
 
-use std::sync::Arc;
-
-use alluvium_core::{Error, Result, RowKind, TypeKind, excerpt};
+use alluvium_core::{Error, Result, RowKind, excerpt};
 use alluvium_write::Gaps;
-use serde_json::value::RawValue;
 
 use super::events::{Change, Image};
-use super::placeholder::Placeholder;
-use super::target::{Column, Retractions, Target};
-use super::types::{Declarations, Wire, kind_of_value, widened, widened_for_value};
-use super::wishes::Wishes;
-use super::{ChangeOptions, Dialect, OnBadValue};
+use super::reading::{Reading, Slots};
+use super::schema_watch::SchemaWatch;
+use super::target::{Retractions, Target};
+use super::{ChangeOptions, OnBadValue};
 use crate::text::{TextBatch, TextColumns, check_depth};
-
-/// What Debezium writes for the columns that an image of only the key lacks.
-const BLANKS: [&str; 9] =
-    ["null", "0", "0.0", "\"\"", "false", "\"AA==\"", "[]", "{}", "\"1970-01-01T00:00:00Z\""];
-
-/// A row's values by the table's columns.
-type Slots<'a> = Vec<Option<&'a RawValue>>;
-
-/// What the rows of one message are read with.
-pub(super) struct Reading<'a> {
-    pub target: &'a Target,
-    pub dialect: Dialect,
-    pub options: &'a ChangeOptions,
-    pub placeholder: &'a Placeholder,
-    /// Whether an image of only the key may have [`BLANKS`] for the other columns.
-    pub pads_keys: bool,
-    /// The message's index in its chunk.
-    pub message: usize,
-}
 
 #[derive(Default)]
 pub(super) struct TableRows {
-    pub wishes: Wishes,
+    pub watch: SchemaWatch,
     columns: TextColumns,
     kinds: Vec<RowKind>,
     gaps: Vec<(u32, usize)>,
-    /// The schema of the last message, and by column what it says of the values.
-    schema: Option<Arc<Declarations>>,
-    wires: Vec<Option<Wire>>,
+
     /// By column, if the messages say.
     source_key: Option<Vec<bool>>,
 }
 
 impl TableRows {
     pub(super) fn new(target: &Target) -> Result<Self> {
-        let mut rows = Self { wires: vec![None; target.columns.len()], ..Self::default() };
+        let mut rows = Self { watch: SchemaWatch::new(target), ..Self::default() };
         for column in &target.columns {
             rows.columns.add(&column.field.name, 0)?;
         }
@@ -56,7 +31,7 @@ impl TableRows {
     }
 
     pub(super) fn learn_source_key(&mut self, target: &Target) {
-        self.source_key = self.wishes.key_names.as_ref().map(|names| {
+        self.source_key = self.watch.wishes.key_names.as_ref().map(|names| {
             let positions =
                 Vec::from_iter(names.iter().filter_map(|name| target.position(name, 0)));
             (0..target.columns.len()).map(|column| positions.contains(&column)).collect()
@@ -72,39 +47,6 @@ impl TableRows {
         let gaps = Gaps { cells: std::mem::take(&mut self.gaps), may_stay_null };
         let kinds = std::mem::take(&mut self.kinds);
         Ok(self.columns.take_batch()?.map(|batch| (batch, kinds, gaps)))
-    }
-
-    /// Compares the next message's schema with the table, unless it is that of the last.
-    #[inline]
-    pub(super) fn expect(
-        &mut self,
-        schema: Option<&Arc<Declarations>>,
-        target: &Target,
-    ) -> Result<()> {
-        if schema.map(Arc::as_ptr) == self.schema.as_ref().map(Arc::as_ptr) {
-            return Ok(());
-        }
-        self.wires.fill(None);
-        self.schema = schema.cloned();
-        let columns = schema.iter().flat_map(|schema| schema.iter());
-        for (name, declared) in columns.filter(|(name, _)| *name != "__deleted") {
-            let position = target.position(name, 0);
-            position.into_iter().for_each(|at| self.wires[at] = Some(declared.wire.clone()));
-            let column = position.map(|position| &target.columns[position]);
-            let name = column.map_or(name, |column| &column.field.name);
-            match self.current_kind(name, column) {
-                None => self.wish(name, Some(declared.kind.clone())),
-                Some(_) if declared.is_open || column.is_some_and(|column| column.is_pinned) => {}
-                Some(current) => match widened(current, &declared.kind) {
-                    None => return Err(changed_type(name, current, &declared.kind)),
-                    // A key keeps its type, which does as long as the values fit.
-                    Some(_) if column.is_some_and(|own| own.is_key || own.is_partition) => {}
-                    Some(kind) if kind == *current => {}
-                    wider => self.wish(name, wider),
-                },
-            }
-        }
-        Ok(())
     }
 
     pub(super) fn push(&mut self, change: Change, reading: &Reading) -> Result<()> {
@@ -232,7 +174,7 @@ impl TableRows {
                 |error: Error| error.context(format!("column {}", excerpt(&column.field.name)));
             let is_placed = column.is_key || column.is_partition;
             let is_gap = is_from_stored && !is_placed || reading.is_gap(*value);
-            let wire = self.wires[index].as_ref().unwrap_or(&column.wire);
+            let wire = self.watch.wires[index].as_ref().unwrap_or(&column.wire);
             let text = value.filter(|_| !is_gap).map(|value| wire.text(value, reading.options));
             let text = text.transpose().map_err(in_column)?.flatten();
             if is_gap && (is_placed || !reading.target.fills_gaps) {
@@ -260,9 +202,9 @@ impl TableRows {
             let in_column = |error: Error| error.context(format!("column {}", excerpt(&name)));
             check_depth(&name, value.get())?;
             let position = target.position(&name, next);
-            if position.is_none_or(|position| self.wires[position].is_none()) {
+            if position.is_none_or(|position| self.watch.wires[position].is_none()) {
                 let column = position.map(|position| &target.columns[position]);
-                self.observe(&name, column, value, reading).map_err(in_column)?;
+                self.watch.observe(&name, column, value, reading).map_err(in_column)?;
             }
             let Some(position) = position else { continue };
             if slots[position].replace(value).is_some() {
@@ -272,80 +214,4 @@ impl TableRows {
         }
         Ok(slots)
     }
-
-    /// Lets a value that no schema describes speak for its column.
-    #[inline]
-    fn observe(
-        &mut self,
-        name: &str,
-        column: Option<&Column>,
-        value: &RawValue,
-        reading: &Reading,
-    ) -> Result<()> {
-        let name = column.map_or(name, |column| &column.field.name);
-        let is_declared = || self.schema.as_ref().is_some_and(|schema| schema.contains_key(name));
-        let wished = match self.current_kind(name, column) {
-            _ if column.is_some_and(|own| own.is_pinned || own.is_key || own.is_partition) => None,
-            _ if column.is_none() && is_declared() => None,
-            Some(kind) => widened_for_value(kind, value.get())?.map(Some),
-            None => {
-                let kind = kind_of_value(value.get(), reading.dialect);
-                let kind = kind.filter(|_| !reading.is_gap(Some(value)));
-                (kind.is_some() || column.is_none()).then_some(kind)
-            }
-        };
-        wished.into_iter().for_each(|kind| self.wish(name, kind));
-        Ok(())
-    }
-
-    /// The type that a column will have, if that is known yet.
-    #[inline]
-    fn current_kind<'a>(&'a self, name: &str, column: Option<&'a Column>) -> Option<&'a TypeKind> {
-        let stored = column.filter(|own| !own.is_untyped).map(|own| &own.field.data_type.kind);
-        match self.wishes.columns.is_empty() {
-            true => stored,
-            false => self.wishes.columns.get(name).and_then(Option::as_ref).or(stored),
-        }
-    }
-
-    fn wish(&mut self, name: &str, kind: Option<TypeKind>) {
-        self.wishes.columns.insert(name.to_owned(), kind);
-    }
-}
-
-impl Reading<'_> {
-    #[inline]
-    fn is_gap(&self, value: Option<&RawValue>) -> bool {
-        self.dialect.is_debezium() && value.is_some_and(|own| self.placeholder.matches(own.get()))
-    }
-
-    fn has_only_key(&self, row: &Slots) -> bool {
-        let mut others =
-            self.target.columns.iter().zip(row).filter(|(own, _)| !own.is_key).peekable();
-        self.dialect.is_debezium()
-            && others.peek().is_some()
-            && others.all(|(_, value)| self.is_blank(*value))
-    }
-
-    fn is_blank(&self, value: Option<&RawValue>) -> bool {
-        value.is_none_or(|value| self.pads_keys && BLANKS.contains(&value.get()))
-    }
-
-    /// A key column that the old row lacks cannot show a change.
-    fn has_moved(&self, before: &Slots, after: &Slots) -> bool {
-        let columns = self.target.columns.iter().zip(before.iter().zip(after));
-        columns.filter(|(column, _)| column.is_key).any(|(_, (old, new))| {
-            let [old, new] = [old, new].map(|value| value.map_or("null", RawValue::get));
-            old != new && old != "null"
-        })
-    }
-}
-
-/// Not a fault of one message, so dead letters do not take it.
-fn changed_type(name: &str, stored: &TypeKind, source: &TypeKind) -> Error {
-    Error::unsupported(format!(
-        "column {} is {stored} in the table and {source} in the source, and neither holds all values \
-         of the other; alter the table, or give the table's type with --column to convert each value",
-        excerpt(name)
-    ))
 }

@@ -7,7 +7,7 @@ use alluvium_write::RowScreen;
 
 use super::decoder::{BadMessages, Decoded, Decoder};
 use super::feed::{Feed, FeedState, Messages};
-use super::sources::Sources;
+use super::source_tables::SourceTables;
 use super::wishes::Wishes;
 use super::{Dialect, Targets};
 use crate::dead_letters::{DeadLetters, refused_rows};
@@ -62,7 +62,7 @@ impl ChangeSource {
             let bad = self.dead_letters.is_some().then_some(&mut self.bad);
             let mut decoded = self.decoder.decode(&self.chunk, bad)?;
             for (&target, rows) in &mut decoded {
-                let mut wishes = std::mem::take(&mut rows.wishes);
+                let mut wishes = std::mem::take(&mut rows.watch.wishes);
                 wishes.truncation &= !self.truncated.contains(&target);
                 self.wishes.extend((!wishes.is_empty()).then_some((target, wishes)));
             }
@@ -163,7 +163,7 @@ impl Source for ChangeSource {
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
         self.feed.resume(position)?;
         self.decoder.targets.sources =
-            position.map(Sources::of_position).transpose()?.unwrap_or_default();
+            position.map(SourceTables::of_position).transpose()?.unwrap_or_default();
         Ok(())
     }
 

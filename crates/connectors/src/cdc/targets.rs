@@ -2,58 +2,29 @@
 
 use std::collections::HashMap;
 
-use alluvium::{Catalog, Table, TableLocation};
+use alluvium::{Table, TableLocation};
 use alluvium_core::cast::find_field;
 use alluvium_core::{Error, ErrorKind, Result, excerpt};
 
-use super::sources::{Source, SourceName, Sources};
+use super::destination::{Destination, expanded};
+use super::source_tables::{SourceName, SourceTable, SourceTables};
 use super::target::Target;
 use super::wishes::Wishes;
 use super::{ChangeOptions, Dialect};
 use crate::{InputProgress, TableSpec};
-
-/// In the order of a source table's name.
-const PLACEHOLDERS: [&str; 3] = ["{database}", "{schema}", "{table}"];
-
-/// Where an ingest's rows go.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Destination {
-    /// One table for all rows. It need not exist yet.
-    Table(TableLocation),
-    /// A table for each source table. `{database}`, `{schema}` and `{table}` in the pattern stand for
-    /// the parts of the source's name.
-    Routed {
-        /// Where the tables are found or created.
-        catalog: Catalog,
-        /// As in `ods.{database}_{table}`.
-        pattern: String,
-    },
-}
 
 #[derive(Debug)]
 pub(crate) struct Targets {
     pub(super) dialect: Dialect,
     pub(super) options: ChangeOptions,
     pub(super) list: Vec<Target>,
-    pub(super) sources: Sources,
+    pub(super) sources: SourceTables,
     destination: Destination,
     spec: TableSpec,
     /// `None` for a source table that is left out.
-    routes: HashMap<Source, Option<usize>>,
-    last_route: Option<(Source, Option<usize>)>,
+    routes: HashMap<SourceTable, Option<usize>>,
+    last_route: Option<(SourceTable, Option<usize>)>,
     progress: InputProgress,
-}
-
-impl Destination {
-    /// A table's name or path, or a pattern of names.
-    pub fn resolve(catalog: &Catalog, name: &str) -> Result<Self> {
-        if !PLACEHOLDERS.iter().any(|placeholder| name.contains(placeholder)) {
-            return catalog.resolve(name).map(Self::Table);
-        }
-        catalog.location(name)?;
-        Ok(Self::Routed { catalog: catalog.clone(), pattern: name.to_owned() })
-    }
 }
 
 impl Targets {
@@ -65,7 +36,7 @@ impl Targets {
         progress: InputProgress,
     ) -> Result<Self> {
         let (list, routes, last_route) = (Vec::new(), HashMap::new(), None);
-        let sources = Sources::default();
+        let sources = SourceTables::default();
         let mut targets = Self {
             dialect,
             options,
@@ -101,7 +72,7 @@ impl Targets {
             return Ok(*target);
         }
         let name = SourceName(parts.map(|part| part.map(str::to_owned)));
-        let source = Source { name, topic: topic.map(str::to_owned) };
+        let source = SourceTable { name, topic: topic.map(str::to_owned) };
         let target =
             self.routes.get(&source).copied().map_or_else(|| self.new_route(&source), Ok)?;
         self.sources.0.insert(source.clone());
@@ -120,7 +91,7 @@ impl Targets {
         self.route(name.0.each_ref().map(Option::as_deref), Some(topic))
     }
 
-    fn new_route(&mut self, source: &Source) -> Result<Option<usize>> {
+    fn new_route(&mut self, source: &SourceTable) -> Result<Option<usize>> {
         let Some(location) = self.location_of(&source.name)? else { return Ok(None) };
         self.check_alone(source, &location)?;
         match self.list.iter().position(|target| target.location.name() == location.name()) {
@@ -143,7 +114,10 @@ impl Targets {
         }
     }
 
-    fn sources_of<'a>(&'a self, location: &'a TableLocation) -> impl Iterator<Item = &'a Source> {
+    fn sources_of<'a>(
+        &'a self,
+        location: &'a TableLocation,
+    ) -> impl Iterator<Item = &'a SourceTable> {
         self.sources.0.iter().filter(|source| {
             matches!(self.location_of(&source.name), Ok(Some(own)) if own.name() == location.name())
         })
@@ -160,8 +134,12 @@ impl Targets {
     }
 
     /// Equal keys of two tables would replace each other, which only shards of one table may.
-    fn check_alone(&self, Source { name, .. }: &Source, location: &TableLocation) -> Result<()> {
-        let is_rival = |other: &&Source| {
+    fn check_alone(
+        &self,
+        SourceTable { name, .. }: &SourceTable,
+        location: &TableLocation,
+    ) -> Result<()> {
+        let is_rival = |other: &&SourceTable| {
             name.first_difference(&other.name).is_some_and(|part| {
                 let starts =
                     [name, &other.name].map(|own| own.selected_from(&self.options.source_tables));
@@ -184,7 +162,7 @@ impl Targets {
     pub(super) fn warn_of_unused_flags(&self) {
         for pattern in &self.options.source_tables {
             let selects =
-                |own: &Source| own.name.selected_from(std::slice::from_ref(pattern)).is_some();
+                |own: &SourceTable| own.name.selected_from(std::slice::from_ref(pattern)).is_some();
             if !self.sources.0.iter().any(selects) {
                 tracing::warn!("--source-table {pattern:?} has matched no table");
             }
@@ -270,24 +248,4 @@ impl Targets {
             _ => location.open(),
         }
     }
-}
-
-fn expanded(pattern: &str, name: &SourceName) -> Result<String> {
-    let mut expanded = pattern.to_owned();
-    for (placeholder, part) in PLACEHOLDERS.iter().zip(&name.0) {
-        match part {
-            _ if !pattern.contains(placeholder) => {}
-            Some(part) if !part.contains(['.', '{']) => {
-                expanded = expanded.replace(placeholder, part)
-            }
-            Some(part) => {
-                let message = format!("{} cannot be part of a table's name", excerpt(part));
-                return Err(Error::invalid_input(message));
-            }
-            None => {
-                return Err(Error::invalid_input(format!("the message names no {placeholder}")));
-            }
-        }
-    }
-    Ok(expanded)
 }

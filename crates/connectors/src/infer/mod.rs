@@ -1,6 +1,7 @@
 //! The columns of a table that is created from its input.
 
 mod column;
+mod number_shape;
 mod shape;
 
 use std::io::Read;
@@ -16,8 +17,8 @@ use crate::parquet_input::open_parquet;
 use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
 pub(crate) use column::ObservedColumn;
+pub(crate) use number_shape::{has_same_digits, prints_as};
 use shape::Shape;
-pub(crate) use shape::{has_same_digits, prints_as};
 
 const BATCH_SIZE_BYTES: usize = 1 << 20;
 const QUEUE_LENGTH: usize = 4;

@@ -14,7 +14,8 @@ use wildmatch::WildMatch;
 use super::address::is_pattern;
 use super::client::{Listener, REQUEST_TIMEOUT, Settings, is_passing};
 use super::offsets::Offsets;
-use super::{GroupMirror, KafkaAddress, KafkaProperties};
+use super::partitions::{check_retention, explained, partition_ids, start_offset};
+use super::{GroupMirror, KafkaInput, KafkaStart};
 use crate::InputProgress;
 use crate::cdc::{Feed, FeedState, Input, Messages};
 
@@ -30,34 +31,6 @@ const FIXED: [(&str, &str); 4] = [
     ("enable.partition.eof", "false"),
     ("isolation.level", "read_committed"),
 ];
-
-/// The topics that an ingest reads.
-#[derive(Debug, Clone)]
-pub struct KafkaInput {
-    /// The brokers and the topics.
-    pub address: KafkaAddress,
-    /// `--kafka` and `--kafka-config`
-    pub properties: KafkaProperties,
-    /// For a job without a position.
-    pub start: KafkaStart,
-    /// Ends at the messages that are the last when the job starts.
-    pub until_end: bool,
-}
-
-/// Where to start in each partition.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum KafkaStart {
-    /// At the oldest message that is retained.
-    #[default]
-    Earliest,
-    /// After the last message that is there now.
-    Latest,
-    /// At the offsets of `group.id`, or where it has none at the earliest.
-    Group,
-    /// At the first message from this instant on, in epoch milliseconds.
-    Time(i64),
-}
 
 pub(crate) struct KafkaFeed {
     consumer: Arc<BaseConsumer<Listener>>,
@@ -122,7 +95,8 @@ impl KafkaFeed {
     }
 
     fn start(&mut self) -> Result<()> {
-        let found = self.partition_ids(REQUEST_TIMEOUT).map_err(|error| self.explained(error))?;
+        let found = partition_ids(&self.consumer, &self.input.address.topics, REQUEST_TIMEOUT)
+            .map_err(|error| explained(&self.consumer, error))?;
         self.is_known = true;
         let wanted = self.input.address.topics.iter();
         let mut needed = wanted.filter(|topic| self.input.until_end || !is_pattern(topic));
@@ -146,24 +120,11 @@ impl KafkaFeed {
         let start = if self.is_resumed { KafkaStart::Earliest } else { self.input.start };
         for (topic, id) in &found {
             let stored = self.offsets.topics.get(topic).map(|known| known.get(id).unwrap_or(&0));
-            stored.into_iter().try_for_each(|&offset| self.check_retention(topic, *id, offset))?;
+            stored
+                .into_iter()
+                .try_for_each(|&offset| check_retention(&self.consumer, topic, *id, offset))?;
         }
-        self.assign(found, start).map_err(|error| self.explained(error))
-    }
-
-    fn partition_ids(&self, timeout: Duration) -> Result<Vec<(String, i32)>, KafkaError> {
-        let metadata = self.consumer.fetch_metadata(None, timeout)?;
-        let is_wanted = |name: &str| {
-            let mut patterns = self.input.address.topics.iter();
-            patterns.any(|own| {
-                own == name || !name.starts_with("__") && WildMatch::new(own).matches(name)
-            })
-        };
-        let mut ids = Vec::new();
-        for topic in metadata.topics().iter().filter(|topic| is_wanted(topic.name())) {
-            ids.extend(topic.partitions().iter().map(|own| (topic.name().to_owned(), own.id())));
-        }
-        Ok(ids)
+        self.assign(found, start).map_err(|error| explained(&self.consumer, error))
     }
 
     /// Starts on those of the partitions that are new, all or none.
@@ -183,7 +144,7 @@ impl KafkaFeed {
                     );
                     0
                 }),
-                None => self.start_offset(topic, *id, start, [low, end_offset])?,
+                None => start_offset(&self.consumer, topic, *id, start, [low, end_offset])?,
             };
             list.add_partition_offset(topic, *id, Offset::Offset(next_offset))?;
             let name = format!("topic {topic}, partition {id}").into();
@@ -203,72 +164,16 @@ impl KafkaFeed {
         Ok(())
     }
 
-    fn start_offset(
-        &self,
-        topic: &str,
-        id: i32,
-        start: KafkaStart,
-        [low, high]: [i64; 2],
-    ) -> Result<i64, KafkaError> {
-        let mut list = TopicPartitionList::new();
-        let (found, otherwise) = match start {
-            KafkaStart::Earliest => return Ok(low),
-            KafkaStart::Latest => return Ok(high),
-            KafkaStart::Group => {
-                list.add_partition(topic, id);
-                (self.consumer.committed_offsets(list, REQUEST_TIMEOUT)?, low)
-            }
-            KafkaStart::Time(millis) => {
-                list.add_partition_offset(topic, id, Offset::Offset(millis.max(0)))?;
-                (self.consumer.offsets_for_times(list, REQUEST_TIMEOUT)?, high)
-            }
-        };
-        let elements = found.elements();
-        elements.iter().try_for_each(|element| element.error())?;
-        Ok(match elements.first().map(|element| element.offset()) {
-            Some(Offset::Offset(offset)) => offset,
-            _ => otherwise,
-        })
-    }
-
-    /// Fails if a partition no longer has the message that comes next.
-    fn check_retention(&self, topic: &str, id: i32, next: i64) -> Result<()> {
-        let watermarks = self.consumer.fetch_watermarks(topic, id, REQUEST_TIMEOUT);
-        let cause = match watermarks.map_err(|error| self.explained(error))? {
-            (low, _) if next < low => {
-                format!("offsets {next} to {} were lost to retention", low - 1)
-            }
-            (_, high) if next > high => {
-                format!(
-                    "the job is at offset {next}, but the partition ends at {high}; it was cut or made anew"
-                )
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::not_found(format!(
-            "topic {topic}, partition {id}: {cause}. The table would miss changes, so reload it from \
-             the source under another job name"
-        )))
-    }
-
     /// For an error that ends the job.
     fn read_failure(&self, error: KafkaError) -> Error {
         let is_lost = error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset);
         let failure = self.consumer.context().failure(error);
         let checked = self.topics.iter().filter(|_| is_lost).try_for_each(|(topic, partitions)| {
-            partitions
-                .iter()
-                .try_for_each(|(&id, own)| self.check_retention(topic, id, own.next_offset))
+            partitions.iter().try_for_each(|(&id, own)| {
+                check_retention(&self.consumer, topic, id, own.next_offset)
+            })
         });
         checked.err().unwrap_or(failure)
-    }
-
-    /// The reasons wait in the consumer's queue. Messages there are dropped, so this is only for a
-    /// job that has no partitions yet, or ends.
-    fn explained(&self, error: KafkaError) -> Error {
-        self.consumer.poll(PAUSE_INTERVAL);
-        (0..100).map_while(|_| self.consumer.poll(Duration::from_millis(1))).for_each(drop);
-        self.consumer.context().failure(error)
     }
 
     fn awaits_brokers(&self) -> bool {
@@ -291,8 +196,11 @@ impl KafkaFeed {
             }
             Some(_) => {
                 let is_retry = self.has_discovery_failed;
-                let ids =
-                    self.partition_ids(if is_retry { REQUEST_TIMEOUT } else { DISCOVERY_TIMEOUT });
+                let ids = partition_ids(
+                    &self.consumer,
+                    &self.input.address.topics,
+                    if is_retry { REQUEST_TIMEOUT } else { DISCOVERY_TIMEOUT },
+                );
                 let found = ids.and_then(|ids| self.assign(ids, KafkaStart::Earliest));
                 self.has_discovery_failed = found.is_err();
                 if let Some(error) = found.err().filter(|_| is_retry) {
@@ -335,7 +243,8 @@ impl KafkaFeed {
 
     /// The consumer's own position is also past the markers and aborted messages of transactions.
     fn take_stock(&mut self) -> Result<u64> {
-        let positions = self.consumer.position().map_err(|error| self.explained(error))?;
+        let positions =
+            self.consumer.position().map_err(|error| explained(&self.consumer, error))?;
         let ends = self.consumer.context().take_ends().filter(|_| !self.input.until_end);
         let mut lag = 0;
         for element in positions.elements() {

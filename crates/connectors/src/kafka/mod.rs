@@ -3,12 +3,14 @@
 mod address;
 mod client;
 mod feed;
+mod input;
 mod mirror;
 mod offsets;
+mod partitions;
 mod publisher;
 
 pub use address::{KafkaAddress, KafkaProperties};
 pub(crate) use feed::KafkaFeed;
-pub use feed::{KafkaInput, KafkaStart};
+pub use input::{KafkaInput, KafkaStart};
 pub(crate) use mirror::GroupMirror;
 pub use publisher::publish_changes;

@@ -6,12 +6,16 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Schema};
 use indexmap::IndexMap;
 
-use super::TextBatch;
-
 /// JSON whose keys are data would otherwise grow a column per row.
 const MAX_COLUMN_COUNT: usize = 10_000;
 /// What a value takes besides its text: its offset now, and its typed form later.
 const VALUE_OVERHEAD_BYTES: usize = 12;
+
+/// Rows as text, and the line on which each starts.
+pub(crate) struct TextBatch {
+    pub rows: RecordBatch,
+    pub lines: Vec<u64>,
+}
 
 /// The rows of the batch being read, by column.
 #[derive(Default)]

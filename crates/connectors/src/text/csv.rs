@@ -1,14 +1,12 @@
 //! CSV with a header. `csv-core` splits the fields; this adds what it is lenient about, because a
 //! stray quote would otherwise swallow rows in silence.
 
-use std::ops::Range;
-
 use alluvium_core::{Error, Result, excerpt};
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use csv_core::{Reader, ReaderBuilder};
 
 use super::columns::TextColumns;
+use super::csv_record::{CsvField, Record};
 use super::delimiters::Delimiters;
-use super::lines::MAX_RECORD_SIZE_BYTES;
 use crate::InputOptions;
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -28,26 +26,6 @@ struct Header {
     delimiter: u8,
     /// A file that quotes everything has no other way to write null than `""`.
     is_all_quoted: bool,
-}
-
-/// The record being read, which goes on over several lines inside quotes.
-#[derive(Default)]
-struct Record {
-    first_line: Option<u64>,
-    /// The fields' text, unquoted, one after another.
-    text: Vec<u8>,
-    fields: Vec<CsvField>,
-    /// The open field as the file has it.
-    raw_field: Vec<u8>,
-    /// The lines so far, if there are several.
-    earlier_lines: String,
-    /// The header has a space after every delimiter, so such spaces are not part of values.
-    is_padded: bool,
-}
-
-struct CsvField {
-    range: Range<usize>,
-    is_quoted: bool,
 }
 
 impl CsvParser {
@@ -227,66 +205,6 @@ impl Header {
         }
         columns.discard_open_row();
         Ok(false)
-    }
-}
-
-impl Record {
-    fn clear(&mut self) {
-        self.first_line = None;
-        self.text.clear();
-        self.fields.clear();
-        self.raw_field.clear();
-        self.earlier_lines.clear();
-    }
-
-    /// Adds a line, and says whether it ended the record.
-    fn feed(&mut self, splitter: &mut Reader, mut input: &[u8]) -> Result<bool> {
-        if self.text.len() > MAX_RECORD_SIZE_BYTES {
-            return Err(Error::invalid_input(format!(
-                "a quote opens here and is not closed within {} MiB",
-                MAX_RECORD_SIZE_BYTES >> 20
-            )));
-        }
-        let mut end = self.text.len();
-        self.text.resize(end + input.len() + 1, 0);
-        let mut is_complete = false;
-        while !input.is_empty() && !is_complete {
-            if self.is_padded
-                && input[0] == b' '
-                && self.raw_field.is_empty()
-                && !self.fields.is_empty()
-            {
-                input = &input[1..];
-                continue;
-            }
-            let (result, read_count, written_count) =
-                splitter.read_field(input, &mut self.text[end..]);
-            self.raw_field.extend_from_slice(&input[..read_count]);
-            (input, end) = (&input[read_count..], end + written_count);
-            if let ReadFieldResult::Field { record_end } = result {
-                self.end_field(end)?;
-                is_complete = record_end;
-            }
-        }
-        self.text.truncate(end);
-        Ok(is_complete)
-    }
-
-    fn end_field(&mut self, end: usize) -> Result<()> {
-        let range = self.fields.last().map_or(0, |field| field.range.end)..end;
-        let value = &self.text[range.clone()];
-        let raw = &self.raw_field[..self.raw_field.len() - 1];
-        let is_quoted = raw.starts_with(b"\"");
-        let quoted_length = || value.len() + 2 + value.iter().filter(|&&byte| byte == b'"').count();
-        if is_quoted && !(raw.ends_with(b"\"") && raw.len() == quoted_length()) {
-            return Err(Error::invalid_input(format!(
-                "field {} goes on after its closing quote; a quote inside quotes is written twice",
-                self.fields.len() + 1
-            )));
-        }
-        self.raw_field.clear();
-        self.fields.push(CsvField { range, is_quoted });
-        Ok(())
     }
 }
 

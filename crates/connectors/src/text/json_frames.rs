@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use super::lines::MAX_RECORD_SIZE_BYTES;
+use super::MAX_RECORD_SIZE_BYTES;
 
 pub(super) const MAX_DEPTH: usize = 128;
 

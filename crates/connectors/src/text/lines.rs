@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use alluvium_core::{Error, Result, excerpt};
 use encoding_rs::Encoding;
 
+use super::MAX_RECORD_SIZE_BYTES;
 use super::json_frames::JsonFrames;
 use super::utf8_reader::Utf8Reader;
 use crate::InputOptions;
 
-pub(crate) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
 const BUFFER_SIZE_BYTES: usize = 256 << 10;
 
 pub(crate) enum Next<T> {

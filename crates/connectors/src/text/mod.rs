@@ -2,6 +2,7 @@
 
 mod columns;
 mod csv;
+mod csv_record;
 mod delimiters;
 mod json_frames;
 mod json_lines;
@@ -10,11 +11,14 @@ mod preamble;
 mod reader;
 mod utf8_reader;
 
-pub(crate) use columns::TextColumns;
+pub(crate) use columns::{TextBatch, TextColumns};
 pub(crate) use json_lines::{JsonValues, check_depth};
-pub(crate) use lines::{LineReader, MAX_RECORD_SIZE_BYTES, Next, escaped};
-pub(crate) use reader::{BadRecord, TextBatch, TextEvent, TextReader};
+pub(crate) use lines::{LineReader, Next, escaped};
+pub(crate) use reader::{BadRecord, TextEvent, TextReader};
 pub use utf8_reader::decode_text;
+
+/// Of a line, a quoted record or a JSON object, each of which is held whole.
+pub(crate) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
 
 #[cfg(test)]
 mod tests;

@@ -2,21 +2,14 @@ use std::io::Read;
 use std::sync::Arc;
 
 use alluvium_core::{Error, Field, Result};
-use arrow::array::RecordBatch;
 
 use super::JsonValues;
-use super::columns::TextColumns;
+use super::columns::{TextBatch, TextColumns};
 use super::csv::CsvParser;
 use super::json_lines::JsonLinesParser;
 use super::lines::{LineReader, Next, as_text, escaped};
 use super::preamble::Preamble;
 use crate::{Format, InputOptions, printable};
-
-/// Rows as text, and the line on which each starts.
-pub(crate) struct TextBatch {
-    pub rows: RecordBatch,
-    pub lines: Vec<u64>,
-}
 
 /// Text that is no row, though the records after it can be read.
 pub(crate) struct BadRecord {

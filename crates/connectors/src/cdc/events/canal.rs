@@ -3,7 +3,7 @@ use alluvium_core::{Error, Result, excerpt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Change, Event, SourceTable, Text, from_json, overlaid};
+use super::{Change, Event, EventSource, Text, from_json, overlaid};
 use crate::cdc::types::SchemaText;
 
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ pub(super) fn parse(text: &str) -> Result<Event<'_>> {
         }
     };
     Ok(Event {
-        table: SourceTable { db: message.database, table: message.table, ..SourceTable::default() },
+        table: EventSource { db: message.database, table: message.table, ..EventSource::default() },
         schema: message.mysql_type.map(|types| SchemaText::Mysql(types.get())),
         key_names: message.pk_names,
         changes,

@@ -3,7 +3,7 @@ use alluvium_core::{Error, Result, excerpt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Change, Event, SourceTable, Text, from_json};
+use super::{Change, Event, EventSource, Text, from_json};
 use crate::cdc::types::SchemaText;
 
 /// A change event, or the wrapper that gives it a schema.
@@ -16,7 +16,7 @@ struct Envelope<'a> {
     op: Option<Text<'a>>,
     before: Option<JsonObject<'a>>,
     after: Option<JsonObject<'a>>,
-    source: Option<SourceTable<'a>>,
+    source: Option<EventSource<'a>>,
     #[serde(rename = "pkNames")]
     key_names: Option<&'a RawValue>,
 }

@@ -3,7 +3,7 @@ use alluvium_core::{Error, Result, excerpt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Change, Event, SourceTable, Text, from_json, overlaid};
+use super::{Change, Event, EventSource, Text, from_json, overlaid};
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a, 'a: 'de"))]
@@ -37,7 +37,7 @@ pub(super) fn parse(text: &str) -> Result<Event<'_>> {
         _ => return Err(Error::invalid_input(format!("{} is not a change", excerpt(kind)))),
     };
     Ok(Event {
-        table: SourceTable { db: message.database, table: message.table, ..SourceTable::default() },
+        table: EventSource { db: message.database, table: message.table, ..EventSource::default() },
         schema: None,
         key_names: message.primary_key_columns,
         changes: vec![change],

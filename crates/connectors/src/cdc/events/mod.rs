@@ -31,7 +31,7 @@ pub(super) type Image<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;
 
 #[derive(Debug, Default)]
 pub(super) struct Event<'a> {
-    pub table: SourceTable<'a>,
+    pub table: EventSource<'a>,
     pub schema: Option<SchemaText<'a>>,
     /// A list of the names in the primary key.
     pub key_names: Option<&'a RawValue>,
@@ -53,7 +53,7 @@ pub(super) enum Change<'a> {
 }
 
 #[derive(Debug, Default, Deserialize)]
-pub(super) struct SourceTable<'a> {
+pub(super) struct EventSource<'a> {
     #[serde(borrow, alias = "keyspace")]
     pub db: Option<Text<'a>>,
     #[serde(borrow)]
@@ -102,7 +102,7 @@ impl Dialect {
     }
 }
 
-impl SourceTable<'_> {
+impl EventSource<'_> {
     pub(super) fn parts(&self) -> [Option<&str>; 3] {
         [&self.db, &self.schema, &self.table].map(|part| part.as_ref().map(|text| &*text.0))
     }

@@ -3,7 +3,7 @@
 use alluvium_core::Result;
 use alluvium_core::cast::text::JsonObject;
 
-use super::{Change, Event, Image, SourceTable, as_json, from_json, is_tombstone};
+use super::{Change, Event, EventSource, Image, as_json, from_json, is_tombstone};
 use crate::cdc::types::SchemaText;
 
 pub(super) fn parse(text: &str) -> Result<Event<'_>> {
@@ -25,7 +25,7 @@ pub(super) fn parse_flattened<'a>(text: &'a str, key: &'a [u8]) -> Result<Event<
         serde_json::from_str(value.get()).ok()
     });
     Ok(Event {
-        table: SourceTable { db, schema: source_schema, table, connector: None },
+        table: EventSource { db, schema: source_schema, table, connector: None },
         schema,
         key_names: None,
         changes: vec![if is_deleted { Change::Delete(row) } else { Change::Upsert(row) }],

@@ -136,12 +136,7 @@ impl Wire {
         let count = if first_byte == b'"' { None } else { text.parse::<i64>().ok() };
         let decoded = match (self, first_byte, count) {
             (Self::Unsettled(wire), ..) => {
-                let decoded = wire.decode(text.clone(), first_byte, options)?;
-                let is_guess = match **wire {
-                    Self::Time(_) | Self::Timestamp(_) => count.is_some(),
-                    _ => first_byte == b'"' && decoded.as_ref() != Some(&text),
-                };
-                return if is_guess { Err(unsettled(&text)) } else { Ok(decoded) };
+                return wire.decode_without_guess(text, first_byte, options);
             }
             (Self::Date, _, Some(days)) => return temporal::of_days(days, options),
             (&Self::Time(Some(unit)), _, Some(ticks)) => {
@@ -185,6 +180,22 @@ impl Wire {
             _ => return Ok(Some(text)),
         };
         Ok(Some(decoded.into()))
+    }
+
+    /// Refuses a value whose reading depends on the column's scale or unit.
+    fn decode_without_guess<'a>(
+        &self,
+        text: Cow<'a, str>,
+        first_byte: u8,
+        options: &ChangeOptions,
+    ) -> Result<Option<Cow<'a, str>>> {
+        let decoded = self.decode(text.clone(), first_byte, options)?;
+        let is_string = first_byte == b'"';
+        let is_guess = match self {
+            Self::Time(_) | Self::Timestamp(_) => !is_string && text.parse::<i64>().is_ok(),
+            _ => is_string && decoded.as_ref() != Some(&text),
+        };
+        if is_guess { Err(unsettled(&text)) } else { Ok(decoded) }
     }
 
     fn labelled(&self, labels: &[String], number: u64) -> Option<String> {

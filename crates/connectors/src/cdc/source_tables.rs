@@ -16,13 +16,13 @@ pub(super) struct SourceName(pub [Option<String>; 3]);
 
 /// A source table, and the topic that it came in.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Source {
+pub(super) struct SourceTable {
     pub name: SourceName,
     pub topic: Option<String>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Sources(pub BTreeSet<Source>);
+pub(super) struct SourceTables(pub BTreeSet<SourceTable>);
 
 impl SourceName {
     pub(super) fn has_table(&self) -> bool {
@@ -53,7 +53,7 @@ impl SourceName {
     }
 }
 
-impl Sources {
+impl SourceTables {
     pub(super) fn of_position(position: &str) -> Result<Self> {
         let saved = serde_json::from_str::<Map<_, _>>(position).ok();
         let saved = saved.and_then(|mut members| members.remove(POSITION_KEY));
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn the_first_version_is_read_and_written_as_it_was() {
         let stored = r#"{"version":1,"sources":[{"name":["shop",null,"orders"],"topic":"cdc"}]}"#;
-        let sources = Sources::of_position(stored).unwrap();
+        let sources = SourceTables::of_position(stored).unwrap();
         assert_eq!(sources.only_name_in("cdc").unwrap().unwrap().dotted(), "shop.orders");
         assert_eq!(sources.added_to(r#"{"version":1}"#).unwrap(), stored);
     }

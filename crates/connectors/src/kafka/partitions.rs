@@ -1,0 +1,94 @@
+//! Asks the brokers which partitions there are, and which offsets they have.
+
+use std::time::Duration;
+
+use alluvium_core::{Error, Result};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{Offset, TopicPartitionList};
+use wildmatch::WildMatch;
+
+use super::KafkaStart;
+use super::client::{Listener, REQUEST_TIMEOUT};
+
+/// How long a failed request waits for the client's account of it.
+const REASON_TIMEOUT: Duration = Duration::from_millis(100);
+
+pub(super) fn partition_ids(
+    consumer: &BaseConsumer<Listener>,
+    patterns: &[String],
+    timeout: Duration,
+) -> Result<Vec<(String, i32)>, KafkaError> {
+    let metadata = consumer.fetch_metadata(None, timeout)?;
+    let is_wanted = |name: &str| {
+        patterns
+            .iter()
+            .any(|own| own == name || !name.starts_with("__") && WildMatch::new(own).matches(name))
+    };
+    let mut ids = Vec::new();
+    for topic in metadata.topics().iter().filter(|topic| is_wanted(topic.name())) {
+        ids.extend(topic.partitions().iter().map(|own| (topic.name().to_owned(), own.id())));
+    }
+    Ok(ids)
+}
+
+pub(super) fn start_offset(
+    consumer: &BaseConsumer<Listener>,
+    topic: &str,
+    id: i32,
+    start: KafkaStart,
+    [low, high]: [i64; 2],
+) -> Result<i64, KafkaError> {
+    let mut list = TopicPartitionList::new();
+    let (found, otherwise) = match start {
+        KafkaStart::Earliest => return Ok(low),
+        KafkaStart::Latest => return Ok(high),
+        KafkaStart::Group => {
+            list.add_partition(topic, id);
+            (consumer.committed_offsets(list, REQUEST_TIMEOUT)?, low)
+        }
+        KafkaStart::Time(millis) => {
+            list.add_partition_offset(topic, id, Offset::Offset(millis.max(0)))?;
+            (consumer.offsets_for_times(list, REQUEST_TIMEOUT)?, high)
+        }
+    };
+    let elements = found.elements();
+    elements.iter().try_for_each(|element| element.error())?;
+    Ok(match elements.first().map(|element| element.offset()) {
+        Some(Offset::Offset(offset)) => offset,
+        _ => otherwise,
+    })
+}
+
+/// Fails if a partition no longer has the message that comes next.
+pub(super) fn check_retention(
+    consumer: &BaseConsumer<Listener>,
+    topic: &str,
+    id: i32,
+    next: i64,
+) -> Result<()> {
+    let watermarks = consumer.fetch_watermarks(topic, id, REQUEST_TIMEOUT);
+    let cause = match watermarks.map_err(|error| explained(consumer, error))? {
+        (low, _) if next < low => {
+            format!("offsets {next} to {} were lost to retention", low - 1)
+        }
+        (_, high) if next > high => {
+            format!(
+                "the job is at offset {next}, but the partition ends at {high}; it was cut or made anew"
+            )
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::not_found(format!(
+        "topic {topic}, partition {id}: {cause}. The table would miss changes, so reload it from \
+         the source under another job name"
+    )))
+}
+
+/// The reasons wait in the consumer's queue. Messages there are dropped, so this is only for a
+/// job that has no partitions yet, or ends.
+pub(super) fn explained(consumer: &BaseConsumer<Listener>, error: KafkaError) -> Error {
+    consumer.poll(REASON_TIMEOUT);
+    (0..100).map_while(|_| consumer.poll(Duration::from_millis(1))).for_each(drop);
+    consumer.context().failure(error)
+}
