@@ -60,12 +60,21 @@ impl RowNumbers {
 
     /// Turns a file's sequence numbers, in the last column, into row numbers.
     pub(crate) fn apply(&self, file: usize, batch: RecordBatch) -> Result<RecordBatch> {
-        let shift = self.files[file].first_number - self.files[file].meta.min_sequence_number;
+        let file = &self.files[file];
+        let shift = file.first_number.wrapping_sub(file.meta.min_sequence_number);
         let (schema, mut columns, _) = batch.into_parts();
         if let Some(last) = columns.last_mut() {
-            *last = Arc::new(
-                last.as_primitive::<Int64Type>().unary::<_, Int64Type>(|number| number + shift),
-            );
+            let numbers = last
+                .as_primitive::<Int64Type>()
+                .unary::<_, Int64Type>(|number| number.wrapping_add(shift));
+            // They ascend. One past the file's own would stand for a row of another file.
+            if numbers.values().last().is_some_and(|&number| number >= file.end_number()) {
+                return Err(Error::corrupt(format!(
+                    "{} has more rows than the {} that its manifest says",
+                    file.meta.file_name, file.meta.row_count
+                )));
+            }
+            *last = Arc::new(numbers);
         }
         Ok(RecordBatch::try_new(schema, columns)?)
     }

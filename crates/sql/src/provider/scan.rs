@@ -152,7 +152,7 @@ pub(super) fn statistics(plan: &ScanPlan, schema: &Schema, is_guess: bool) -> St
         } else {
             Precision::Inexact(row_count)
         })
-        .with_total_byte_size(Precision::Inexact(row_count * widths.sum::<usize>()));
+        .with_total_byte_size(Precision::Inexact(row_count.saturating_mul(widths.sum())));
     for (column, _) in statistics
         .column_statistics
         .iter_mut()

@@ -16,7 +16,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::blocking_stream;
-use super::generator::Generator;
+use super::generator::{Generator, row_size_bytes};
 use crate::error::own;
 use crate::rows::relabelled;
 use crate::syntax::{Column, CreateTable, Options};
@@ -24,6 +24,8 @@ use crate::time_zone::TimeZone;
 
 const DEFAULT_ROWS_PER_SECOND: u64 = 10_000;
 const MAX_BATCH_ROW_COUNT: u64 = 8_192;
+/// Lengths multiply in nested types, so even one row can be too large.
+const MAX_BATCH_SIZE_BYTES: u64 = 64 << 20;
 const TICK: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone)]
@@ -72,6 +74,12 @@ impl Datagen {
                 .map_err(|error| error.context(format!("column {}", excerpt(&field.name))))
         };
         let generators = fields.iter().map(generator).collect::<Result<Vec<_>>>()?;
+        if row_size_bytes(&generators) > MAX_BATCH_SIZE_BYTES {
+            return Err(Error::invalid_argument(format!(
+                "a row of this datagen table could take over {} MiB; lower its 'length' options",
+                MAX_BATCH_SIZE_BYTES >> 20
+            )));
+        }
         let row_count = generators
             .iter()
             .filter_map(Generator::row_count)
@@ -124,12 +132,14 @@ impl Run {
             (&*self.datagen, Instant::now());
         let (mut rng, mut sent_count) =
             (StdRng::seed_from_u64(uuid::Uuid::new_v4().as_u64_pair().1), 0);
+        let batch_row_count =
+            (MAX_BATCH_SIZE_BYTES / row_size_bytes(generators).max(1)).min(MAX_BATCH_ROW_COUNT);
         while row_count.is_none_or(|count| sent_count < count) {
             let due_count = rows_per_second.map_or(u64::MAX, |rate| {
                 (start.elapsed().as_secs_f64() * rate as f64 + 1.0) as u64
             });
             let end =
-                due_count.min(row_count.unwrap_or(u64::MAX)).min(sent_count + MAX_BATCH_ROW_COUNT);
+                due_count.min(row_count.unwrap_or(u64::MAX)).min(sent_count + batch_row_count);
             let columns = generators
                 .iter()
                 .map(|generator| generator.column(sent_count..end, &mut rng, &self.zone));

@@ -23,6 +23,8 @@ use crate::write::assign;
 const DEFAULT_TEXT_LENGTH: usize = 100;
 const DEFAULT_ARRAY_LENGTH: usize = 3;
 const MAX_LENGTH: usize = 1 << 16;
+/// Enough for any number or offset.
+const VALUE_OVERHEAD_BYTES: u64 = 16;
 
 #[derive(Debug, Clone)]
 pub(super) struct Generator {
@@ -91,6 +93,18 @@ impl Generator {
         }
     }
 
+    /// The most memory that one of its values takes, roughly.
+    fn value_size_bytes(&self) -> u64 {
+        let content_bytes = match &self.values {
+            Values::Text(lengths) => *lengths.end() as u64,
+            Values::Nested(length, members) => {
+                row_size_bytes(members).saturating_mul(*length as u64)
+            }
+            _ => 0,
+        };
+        content_bytes.saturating_add(VALUE_OVERHEAD_BYTES)
+    }
+
     pub(super) fn column(
         &self,
         rows: Range<u64>,
@@ -155,6 +169,10 @@ impl Generator {
         );
         Ok(nullif(&assign(&column, kind, zone)?, &is_null)?)
     }
+}
+
+pub(super) fn row_size_bytes(generators: &[Generator]) -> u64 {
+    generators.iter().map(Generator::value_size_bytes).fold(0, u64::saturating_add)
 }
 
 fn random_values(kind: &TypeKind, prefix: &str, options: &mut UnreadOptions) -> Result<Values> {

@@ -1,9 +1,11 @@
 //! Flink's functions and literals, in DataFusion's terms.
 
+use std::ops::ControlFlow;
+
 use alluvium_core::{DataType as PaimonType, Error, Result, TypeKind};
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, CastKind, CharacterLength, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Value,
+    FunctionArguments, Value, visit_expressions,
 };
 
 use super::Template;
@@ -59,6 +61,10 @@ const PATTERN_FUNCTIONS: [(&str, &str); 5] = [
 
 /// In Flink one null among their arguments makes the result null, where DataFusion passes over it.
 const STRICT_FUNCTIONS: [&str; 3] = ["concat", "greatest", "least"];
+
+/// Their spellings have an argument several times, so each level of nesting multiplies their size.
+const REPEATING_FUNCTIONS: [&str; 3] = ["greatest", "least", "to_timestamp_ltz"];
+const MAX_REPEATED_NODE_COUNT: usize = 20_000;
 
 /// What to put in an expression's place, if anything.
 pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
@@ -117,44 +123,17 @@ pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
 
 fn respell_call(function: &Function) -> Result<Option<Expr>> {
     let name = function.name.to_string().to_lowercase();
-    let plain = |argument: &FunctionArg| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) => Some(expression.clone()),
-        _ => None,
-    };
-    let is_known = FUNCTIONS.iter().any(|known| known.0 == name)
-        || PATTERN_FUNCTIONS.iter().any(|known| known.0 == name)
-        || STRICT_FUNCTIONS.contains(&name.as_str());
-    let arguments = match &function.args {
-        _ if !is_known
-            || function.over.is_some()
-            || function.filter.is_some()
-            || !function.within_group.is_empty() =>
-        {
-            None
-        }
-        FunctionArguments::None => Some(Vec::new()),
-        FunctionArguments::List(list)
-            if list.duplicate_treatment.is_none() && list.clauses.is_empty() =>
-        {
-            list.args.iter().map(plain).collect()
-        }
-        _ => None,
-    };
-    let Some(mut arguments) = arguments else { return Ok(None) };
-    if STRICT_FUNCTIONS.contains(&name.as_str()) && arguments.len() > 1 {
-        let each = |form: &str, joint: &str| {
-            let numbered =
-                (1..=arguments.len()).map(|number| form.replace('$', &format!("${number}")));
-            numbered.collect::<Vec<_>>().join(joint)
-        };
-        let body = match name.as_str() {
-            "concat" => format!("('' || {})", each("$", " || ")),
-            _ => format!(
-                "CASE WHEN {} THEN {name}({}) END",
-                each("$ IS NOT NULL", " AND "),
-                each("$", ", ")
-            ),
-        };
+    let is_strict = STRICT_FUNCTIONS.contains(&name.as_str());
+    let with_pattern = PATTERN_FUNCTIONS.iter().find(|known| known.0 == name);
+    if !is_strict && with_pattern.is_none() && FUNCTIONS.iter().all(|known| known.0 != name) {
+        return Ok(None);
+    }
+    let Some(mut arguments) = plain_arguments(function) else { return Ok(None) };
+    if REPEATING_FUNCTIONS.contains(&name.as_str()) {
+        check_repeatable(&name, &arguments)?;
+    }
+    if is_strict && arguments.len() > 1 {
+        let body = strict_body(&name, arguments.len());
         return Template::of(arguments).expression(&body).map(Some);
     }
     if let Some((.., body)) =
@@ -162,9 +141,7 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
     {
         return Template::of(arguments).expression(body).map(Some);
     }
-    let (Some((_, body)), [_, pattern]) =
-        (PATTERN_FUNCTIONS.iter().find(|known| known.0 == name), &mut arguments[..])
-    else {
+    let (Some((_, body)), [_, pattern]) = (with_pattern, &mut arguments[..]) else {
         return Ok(None);
     };
     let constant =
@@ -176,6 +153,53 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
         None => return Err(Error::unsupported(format!("{name} takes only a constant pattern"))),
     }
     Template::of(arguments).expression(body).map(Some)
+}
+
+/// `None` if the call has more to it than a list of expressions.
+fn plain_arguments(function: &Function) -> Option<Vec<Expr>> {
+    if function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty() {
+        return None;
+    }
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) => Some(expression.clone()),
+        _ => None,
+    };
+    match &function.args {
+        FunctionArguments::None => Some(Vec::new()),
+        FunctionArguments::List(list)
+            if list.duplicate_treatment.is_none() && list.clauses.is_empty() =>
+        {
+            list.args.iter().map(plain).collect()
+        }
+        _ => None,
+    }
+}
+
+fn check_repeatable(name: &str, arguments: &Vec<Expr>) -> Result<()> {
+    let mut node_count = 0;
+    let _ = visit_expressions(arguments, |_| {
+        node_count += 1;
+        ControlFlow::<()>::Continue(())
+    });
+    if node_count > MAX_REPEATED_NODE_COUNT {
+        return Err(Error::invalid_argument(format!("{name} is nested too deeply")));
+    }
+    Ok(())
+}
+
+fn strict_body(name: &str, argument_count: usize) -> String {
+    let each = |form: &str, joint: &str| {
+        let numbered = (1..=argument_count).map(|number| form.replace('$', &format!("${number}")));
+        numbered.collect::<Vec<_>>().join(joint)
+    };
+    match name {
+        "concat" => format!("('' || {})", each("$", " || ")),
+        _ => format!(
+            "CASE WHEN {} THEN {name}({}) END",
+            each("$ IS NOT NULL", " AND "),
+            each("$", ", ")
+        ),
+    }
 }
 
 fn has_row(kind: &TypeKind) -> bool {
