@@ -29,6 +29,7 @@
 mod ddl;
 mod error;
 mod executor;
+mod named_values;
 mod namespace;
 mod plan;
 mod procedures;

@@ -1,7 +1,7 @@
 //! `CALL sys.*`, with the arguments and results that Paimon's procedures have in Flink.
 
-use std::collections::HashMap;
-use std::str::FromStr;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use alluvium_core::{Error, Result, TypeKind, excerpt};
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::TimestampMillisecondType;
 
+use crate::named_values::NamedValues;
+use crate::namespace::Place;
 use crate::syntax::Options;
 use crate::write::assign;
 use crate::{Rows, Session};
@@ -37,7 +39,7 @@ struct Call<'a> {
     session: &'a Session,
     table: Table,
     /// Those that are given, and not read yet.
-    arguments: HashMap<&'static str, String>,
+    arguments: NamedValues,
 }
 
 pub(crate) fn names() -> Vec<String> {
@@ -63,16 +65,16 @@ pub(crate) fn call(
     let parameters: Vec<_> = ["table"].into_iter().chain(parameters.split(' ')).collect();
     let run = || {
         let mut arguments = named(&parameters, given)?;
-        let table = arguments.remove("table").ok_or_else(|| missing("table"))?;
+        let table: String = arguments.require("table")?;
         if table.ends_with('*') {
             return Err(Error::unsupported("a pattern of tables is not supported; name one"));
         }
-        let options =
-            arguments.remove("options").map(|text| pairs(&text)).transpose()?.unwrap_or_default();
-        let place = crate::namespace::Place {
-            catalog: name.catalog.clone(),
-            ..session.namespace.current.clone()
-        };
+        let options = arguments
+            .take::<String>("options")?
+            .map(|text| pairs(&text))
+            .transpose()?
+            .unwrap_or_default();
+        let place = Place { catalog: name.catalog.clone(), ..session.namespace.current.clone() };
         let parts: Vec<_> =
             table.split('.').map(|part| part.trim_matches('`').to_owned()).collect();
         procedure(&mut Call {
@@ -88,9 +90,9 @@ pub(crate) fn call(
 fn named(
     parameters: &[&'static str],
     given: Vec<(Option<String>, Option<String>)>,
-) -> Result<HashMap<&'static str, String>> {
-    let mut arguments = HashMap::new();
-    for (position, (name, mut value)) in given.into_iter().enumerate() {
+) -> Result<NamedValues> {
+    let mut arguments = BTreeMap::new();
+    for (position, (name, value)) in given.into_iter().enumerate() {
         let parameter = match &name {
             Some(name) => parameters.iter().find(|own| own.eq_ignore_ascii_case(name)),
             None => parameters.get(position),
@@ -102,20 +104,15 @@ fn named(
                 parameters.join(", ")
             ))
         })?;
-        if value
-            .take_if(|value| !value.is_empty())
-            .is_some_and(|value| arguments.insert(*parameter, value).is_some())
+        if let Some(value) = value.filter(|value| !value.is_empty())
+            && arguments.insert(parameter.to_string(), value).is_some()
         {
             return Err(Error::invalid_argument(format!(
                 "the argument {parameter} is given twice"
             )));
         }
     }
-    Ok(arguments)
-}
-
-fn missing(name: &str) -> Error {
-    Error::invalid_argument(format!("the argument {name} is missing"))
+    Ok(NamedValues::of_arguments(arguments))
 }
 
 /// `a=1,b=2`
@@ -130,18 +127,9 @@ fn pairs(text: &str) -> Result<Options> {
 }
 
 impl Call<'_> {
-    fn take<T: FromStr>(&mut self, name: &str) -> Result<Option<T>> {
-        let parse = |text: String| {
-            text.parse().map_err(|_| {
-                Error::invalid_argument(format!("the argument {name} cannot be {}", excerpt(&text)))
-            })
-        };
-        self.arguments.remove(name).map(parse).transpose()
-    }
-
     /// How long ago the time in `older_than` was.
     fn take_age(&mut self) -> Result<Option<Duration>> {
-        let Some(text) = self.take::<String>("older_than")? else { return Ok(None) };
+        let Some(text) = self.arguments.take::<String>("older_than")? else { return Ok(None) };
         let (text, zone): (ArrayRef, _) =
             (Arc::new(StringArray::from(vec![text])), self.session.settings.time_zone()?);
         let time = assign(&text, &TypeKind::TimestampLtz(3), &zone)
@@ -153,8 +141,8 @@ impl Call<'_> {
 
     /// The table, once every argument has been understood.
     fn table(&self) -> Result<&Table> {
-        match self.arguments.keys().min() {
-            Some(name) => Err(Error::unsupported(format!("the argument {name} is not supported"))),
+        match self.arguments.first_untaken() {
+            Some(argument) => Err(Error::unsupported(format!("{argument} is not supported"))),
             None => Ok(&self.table),
         }
     }
@@ -171,8 +159,10 @@ fn numbers<const N: usize>(columns: [(&str, i64); N]) -> Result<Rows> {
 }
 
 fn compact(call: &mut Call) -> Result<Rows> {
-    let (partitions, strategy) =
-        (call.take::<String>("partitions")?, call.take::<String>("compact_strategy")?);
+    let (partitions, strategy) = (
+        call.arguments.take::<String>("partitions")?,
+        call.arguments.take::<String>("compact_strategy")?,
+    );
     let compaction =
         call.table()?.compaction().cancellation(call.session.interrupter.cancellation());
     let compaction = match strategy.map(|strategy| strategy.to_lowercase()).as_deref() {
@@ -192,14 +182,17 @@ fn compact(call: &mut Call) -> Result<Rows> {
 
 fn create_tag(call: &mut Call) -> Result<Rows> {
     let (name, snapshot_id) =
-        (call.take::<String>("tag")?.ok_or_else(|| missing("tag"))?, call.take("snapshot_id")?);
-    let retention =
-        call.take::<String>("time_retained")?.map(|text| parse_duration(&text)).transpose()?;
+        (call.arguments.require::<String>("tag")?, call.arguments.take("snapshot_id")?);
+    let retention = call
+        .arguments
+        .take::<String>("time_retained")?
+        .map(|text| parse_duration(&text))
+        .transpose()?;
     call.table()?.create_tag(&name, snapshot_id, retention).and_then(|_| success())
 }
 
 fn delete_tag(call: &mut Call) -> Result<Rows> {
-    let names = call.take::<String>("tag")?.ok_or_else(|| missing("tag"))?;
+    let names = call.arguments.require::<String>("tag")?;
     names.split(',').try_for_each(|name| {
         call.table()?.delete_tag(name.trim(), DeletionMode::Delete).map(drop)
     })?;
@@ -209,14 +202,15 @@ fn delete_tag(call: &mut Call) -> Result<Rows> {
 fn expire_snapshots(call: &mut Call) -> Result<Rows> {
     let stored = call.table.store().options().upkeep.snapshots;
     let max_count =
-        call.take::<std::num::NonZeroUsize>("retain_max")?.map_or(stored.max_count, usize::from);
+        call.arguments.take::<NonZeroUsize>("retain_max")?.map_or(stored.max_count, usize::from);
     let retention = Retention {
         min_count: call
-            .take::<std::num::NonZeroUsize>("retain_min")?
+            .arguments
+            .take::<NonZeroUsize>("retain_min")?
             .map_or(stored.min_count.min(max_count), usize::from),
         max_count,
         time: call.take_age()?.unwrap_or(stored.time),
-        step_count: call.take("max_deletes")?.unwrap_or(stored.step_count),
+        step_count: call.arguments.take("max_deletes")?.unwrap_or(stored.step_count),
     };
     if retention.min_count > retention.max_count {
         return Err(Error::invalid_argument("the argument retain_min is above retain_max"));
@@ -234,19 +228,20 @@ fn remove_orphan_files(call: &mut Call) -> Result<Rows> {
             "the argument older_than must be in the past, as a running job's files look like orphans",
         ));
     }
-    let mode = if call.take("dry_run")? == Some(true) {
+    let mode = if call.arguments.take("dry_run")? == Some(true) {
         DeletionMode::DryRun
     } else {
         DeletionMode::Delete
     };
     // They say where the work is done.
-    call.take::<usize>("parallelism")?;
-    call.take::<String>("mode")?;
+    call.arguments.take::<usize>("parallelism")?;
+    call.arguments.take::<String>("mode")?;
     numbers([("result", call.table()?.force_clean(age, mode)?.files.len() as i64)])
 }
 
 fn rollback_to(call: &mut Call) -> Result<Rows> {
-    let target = match (call.take::<String>("tag")?, call.take("snapshot_id")?) {
+    let target = match (call.arguments.take::<String>("tag")?, call.arguments.take("snapshot_id")?)
+    {
         (Some(tag), None) => RollbackTarget::Tag(tag),
         (None, Some(id)) => RollbackTarget::Snapshot(id),
         _ => {

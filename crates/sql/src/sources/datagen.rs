@@ -1,7 +1,5 @@
 //! Flink's `datagen` connector. It ends with `number-of-rows` or its shortest sequence, or never.
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +16,7 @@ use rand::rngs::StdRng;
 use super::blocking_stream;
 use super::generator::{Generator, row_size_bytes};
 use crate::error::own;
+use crate::named_values::NamedValues;
 use crate::rows::relabelled;
 use crate::syntax::{Column, CreateTable, Options};
 use crate::time_zone::TimeZone;
@@ -37,9 +36,6 @@ pub(crate) struct Datagen {
     rows_per_second: Option<u64>,
 }
 
-/// The options that nothing has read yet.
-pub(super) struct UnreadOptions(BTreeMap<String, String>);
-
 #[derive(Debug, Clone)]
 struct Run {
     datagen: Arc<Datagen>,
@@ -47,24 +43,9 @@ struct Run {
     schema: SchemaRef,
 }
 
-impl UnreadOptions {
-    pub(super) fn take<T: FromStr>(&mut self, key: &str) -> Result<Option<T>> {
-        let parse = |text: String| {
-            text.trim().parse().map_err(|_| {
-                Error::invalid_argument(format!(
-                    "option {} cannot be {}",
-                    excerpt(key),
-                    excerpt(&text)
-                ))
-            })
-        };
-        self.0.remove(key).map(parse).transpose()
-    }
-}
-
 impl Datagen {
     pub(crate) fn new(definition: CreateTable) -> Result<Self> {
-        let mut options = UnreadOptions(definition.options.iter().cloned().collect());
+        let mut options = NamedValues::of_options(&definition.options);
         let stored = |column: &Column| {
             if let Column::Stored(field) = column { Some(field.clone()) } else { None }
         };
@@ -90,15 +71,13 @@ impl Datagen {
             options.take::<std::num::NonZeroU64>("rows-per-second")?.map(u64::from);
         let rows_per_second =
             rows_per_second.or(row_count.is_none().then_some(DEFAULT_ROWS_PER_SECOND));
-        match options
-            .0
-            .keys()
-            .find(|key| !["connector", "scan.parallelism"].contains(&key.as_str()))
-        {
-            Some(key) => Err(Error::unsupported(format!(
-                "option {} is not supported for this datagen table",
-                excerpt(key)
-            ))),
+        options.take::<String>("connector")?;
+        // It cannot change the rows.
+        options.take::<String>("scan.parallelism")?;
+        match options.first_untaken() {
+            Some(option) => {
+                Err(Error::unsupported(format!("{option} is not supported for this datagen table")))
+            }
             None => Ok(Self { definition, fields, generators, row_count, rows_per_second }),
         }
     }

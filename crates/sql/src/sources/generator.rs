@@ -16,7 +16,7 @@ use arrow::datatypes::DataType as ArrowType;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use super::datagen::UnreadOptions;
+use crate::named_values::NamedValues;
 use crate::time_zone::TimeZone;
 use crate::write::assign;
 
@@ -53,7 +53,7 @@ impl Generator {
     pub(super) fn new(
         data_type: &DataType,
         prefix: &str,
-        options: &mut UnreadOptions,
+        options: &mut NamedValues,
     ) -> Result<Self> {
         let (kind, key) = (&data_type.kind, |name: &str| format!("{prefix}.{name}"));
         let values = match options.take::<String>(&key("kind"))?.as_deref() {
@@ -175,7 +175,7 @@ pub(super) fn row_size_bytes(generators: &[Generator]) -> u64 {
     generators.iter().map(Generator::value_size_bytes).fold(0, u64::saturating_add)
 }
 
-fn random_values(kind: &TypeKind, prefix: &str, options: &mut UnreadOptions) -> Result<Values> {
+fn random_values(kind: &TypeKind, prefix: &str, options: &mut NamedValues) -> Result<Values> {
     let key = |name: &str| format!("{prefix}.{name}");
     let mut length = |default: usize| match options.take(&key("length"))?.unwrap_or(default) {
         length @ 1..=MAX_LENGTH => Ok(length),
