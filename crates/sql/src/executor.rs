@@ -1,13 +1,10 @@
-//! Runs DataFusion's futures for callers that block, and stops them on request.
+//! Runs DataFusion's futures for callers that block.
 
 use std::sync::Arc;
 use std::thread::{self, Builder};
 
-use alluvium_core::{Cancellation, Error, ErrorKind, Result, catch_panic};
-use alluvium_runtime::JobControl;
-use parking_lot::Mutex;
+use alluvium_core::{Error, ErrorKind, Result, catch_panic};
 use tokio::runtime::{Handle, Runtime};
-use tokio_util::sync::CancellationToken;
 
 /// Planning recurses as deeply as a query nests.
 const STACK_SIZE_BYTES: usize = 64 << 20;
@@ -21,18 +18,6 @@ pub(crate) struct Executor {
 
 #[derive(Debug)]
 struct BackgroundRuntime(Option<Runtime>);
-
-/// Stops a [`Session`](crate::Session)'s running statement from another thread.
-#[derive(Debug, Clone, Default)]
-pub struct Interrupter(Arc<Mutex<Running>>);
-
-#[derive(Debug, Default)]
-struct Running {
-    queries: CancellationToken,
-    work: Cancellation,
-    /// And whether its input is endless.
-    job: Option<(JobControl, bool)>,
-}
 
 impl Executor {
     pub(crate) fn new(thread_count: usize) -> Result<Self> {
@@ -78,38 +63,5 @@ fn query_thread() -> Builder {
 impl Drop for BackgroundRuntime {
     fn drop(&mut self) {
         self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
-impl Interrupter {
-    /// An endless INSERT commits what it has, and succeeds. Any other statement fails with
-    /// [`ErrorKind::Cancelled`] and changes nothing, unless it has committed already.
-    pub fn interrupt(&self) {
-        let running = self.0.lock();
-        match &running.job {
-            Some((job, true)) => return job.stop(),
-            Some((job, false)) => job.cancel(),
-            None => {}
-        }
-        running.queries.cancel();
-        running.work.cancel();
-    }
-
-    pub(crate) fn start_statement(&self) {
-        *self.0.lock() = Running::default();
-    }
-
-    pub(crate) fn watch_job(&self, job: JobControl, is_endless: bool) -> Result<()> {
-        let mut running = self.0.lock();
-        running.job = Some((job, is_endless));
-        running.work.check()
-    }
-
-    pub(crate) fn query_token(&self) -> CancellationToken {
-        self.0.lock().queries.child_token()
-    }
-
-    pub(crate) fn cancellation(&self) -> Cancellation {
-        self.0.lock().work.clone()
     }
 }

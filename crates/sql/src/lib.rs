@@ -26,11 +26,15 @@
 //!                            └─ write ── plan ── rows ── Pipeline
 //! ```
 
+mod assignment;
+mod blocking_stream;
 mod ddl;
 mod error;
 mod executor;
+mod interrupter;
 mod named_values;
 mod namespace;
+mod plain_types;
 mod plan;
 mod procedures;
 mod provider;
@@ -43,7 +47,7 @@ mod time_zone;
 mod write;
 
 pub use datafusion;
-pub use executor::Interrupter;
+pub use interrupter::Interrupter;
 pub use provider::{PaimonTable, with_lookup_joins};
 pub use rows::Rows;
 pub use session::{Outcome, Session, Written};

@@ -11,10 +11,10 @@ use alluvium_core::{Error, Result, TypeKind, excerpt};
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::TimestampMillisecondType;
 
+use crate::assignment::assign;
 use crate::named_values::NamedValues;
 use crate::namespace::Place;
 use crate::syntax::Options;
-use crate::write::assign;
 use crate::{Rows, Session};
 
 type Procedure = fn(&mut Call) -> Result<Rows>;

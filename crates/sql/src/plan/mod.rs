@@ -4,6 +4,7 @@ mod dialect;
 mod floats;
 mod relations;
 mod row_cast;
+mod running_aggregate;
 
 use std::sync::Arc;
 
@@ -19,9 +20,11 @@ use futures_util::FutureExt;
 
 use crate::error::own;
 use crate::provider::with_lookup_joins;
-use crate::sources::RunningAggregateRule;
+
 use crate::{Rows, Session};
 pub(crate) use relations::Relations;
+use running_aggregate::RunningAggregateRule;
+pub(crate) use running_aggregate::updated_by;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {

@@ -24,12 +24,12 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, TableFactor};
 use parking_lot::Mutex;
 
+use crate::assignment::assign;
 use crate::error::{external, own};
 use crate::namespace::{FullName, Place, Temporary};
 use crate::sources::{Datagen, FileSpec};
 use crate::syntax::{Column, Options, TableHints, name_of};
 use crate::time_zone::TimeZone;
-use crate::write::assign;
 use crate::{PaimonTable, Session};
 
 const MAX_VIEW_DEPTH: usize = 32;

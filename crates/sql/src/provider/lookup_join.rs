@@ -32,9 +32,9 @@ use datafusion::physical_plan::{
 use futures_util::TryStreamExt;
 
 use super::scan::PaimonScan;
+use crate::assignment::truncated;
 use crate::error::external;
-use crate::rows::relabelled;
-use crate::write::truncated;
+use crate::plain_types::relabelled;
 
 #[derive(Debug, Clone)]
 pub(super) struct LookupJoin {

@@ -13,11 +13,11 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
-use super::blocking_stream;
 use super::generator::{Generator, row_size_bytes};
+use crate::blocking_stream::blocking_stream;
 use crate::error::own;
 use crate::named_values::NamedValues;
-use crate::rows::relabelled;
+use crate::plain_types::relabelled;
 use crate::syntax::{Column, CreateTable, Options};
 use crate::time_zone::TimeZone;
 

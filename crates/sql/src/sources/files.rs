@@ -16,8 +16,8 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext
 use datafusion::physical_plan::streaming::PartitionStream;
 use url::Url;
 
-use super::blocking_stream;
 use crate::Session;
+use crate::blocking_stream::blocking_stream;
 use crate::error::own;
 use crate::syntax::Options;
 

@@ -13,11 +13,11 @@ use arrow::datatypes::Schema;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, Value};
 
-use super::assignment::{self, assign_to, assigned};
+use super::column_functions::{self, assigned};
 use super::feed;
-use crate::plan::{Planner, Purpose};
-use crate::rows::plain_type;
-use crate::sources::updated_by;
+use crate::assignment::assign_to;
+use crate::plain_types::plain_type;
+use crate::plan::{Planner, Purpose, updated_by};
 use crate::syntax::{Insert, PartitionSpec};
 use crate::{Session, Written};
 
@@ -35,7 +35,7 @@ pub(crate) fn insert(session: &Session, mut insert: Insert) -> Result<Written> {
     let mapping = Mapping::new(&table, insert.columns.as_deref(), &insert.partition, &planner)?;
     // DataFusion would first find one type for each column of a VALUES list, and lose digits to it.
     if let SetExpr::Values(values) = &mut *insert.query.body {
-        assignment::declare(&mut planner, &mapping.queried)?;
+        column_functions::declare(&mut planner, &mapping.queried)?;
         for row in &mut values.rows {
             mapping.check_count(row.content.len())?;
             for (value, field) in row.content.iter_mut().zip(&mapping.queried) {

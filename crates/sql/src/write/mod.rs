@@ -1,10 +1,9 @@
 //! The statements that write rows. Each runs a query, and feeds its rows to a pipeline.
 
-mod assignment;
+mod column_functions;
 mod feed;
 mod insert;
 mod revise;
 
-pub(crate) use assignment::{assign, truncated};
 pub(crate) use insert::{create_from_query, insert, partition_values};
 pub(crate) use revise::revise;

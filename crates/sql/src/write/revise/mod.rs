@@ -24,7 +24,7 @@ use alluvium_read::{ScanRequest, plan};
 use alluvium_runtime::Pipeline;
 use datafusion::physical_plan::ExecutionPlanProperties;
 
-use super::{assignment, feed};
+use super::{column_functions, feed};
 use crate::plan::{Planner, Purpose};
 use crate::provider::RowNumbers;
 use crate::syntax::Revise;
@@ -79,7 +79,7 @@ fn attempt(session: &Session, statement: &Revise) -> Result<Written> {
     let (rules, guard) = (Rules::new(&table, &query)?, ReinsertionGuard::new(&table, &query)?);
     let mut maker = RecordMaker::new(&table, rules, guard);
     planner.relations.set_target(target);
-    assignment::declare(&mut planner, &table.schema().fields)?;
+    column_functions::declare(&mut planner, &table.schema().fields)?;
     let (mut reader, plan) = (ChangeReader::new(&table, &query), planner.plan_query(query.query)?);
     if plan.boundedness().is_unbounded() {
         return Err(Error::invalid_argument(

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::changes::Action;
 use crate::syntax::{Name, Options, Revise, TableHints, Template, name_of};
-use crate::write::assignment::assigned;
+use crate::write::column_functions::assigned;
 
 /// True in each of a source's rows, and so null where an outer join has none.
 const SOURCE_MARK: &str = "`the source has a row`";

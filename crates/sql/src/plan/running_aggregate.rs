@@ -34,7 +34,7 @@ use indexmap::IndexMap;
 const GROUP_OVERHEAD_BYTES: usize = 64;
 
 #[derive(Debug)]
-pub(crate) struct RunningAggregateRule;
+pub(super) struct RunningAggregateRule;
 
 #[derive(Debug, Clone)]
 struct RunningAggregate {
@@ -129,6 +129,16 @@ pub(crate) fn updated_by(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<Vec<usi
 }
 
 impl Totals {
+    /// Reserves the memory of a new group.
+    fn new_accumulators(&self, key_size_bytes: usize) -> PlanResult<Vec<Box<dyn Accumulator>>> {
+        let functions = self.plan.planned.aggr_expr().iter();
+        let accumulators: Vec<_> =
+            functions.map(|function| function.create_accumulator()).collect::<PlanResult<_>>()?;
+        let size_bytes: usize = accumulators.iter().map(|own| own.size()).sum();
+        self.memory.try_grow(GROUP_OVERHEAD_BYTES + key_size_bytes + size_bytes)?;
+        Ok(accumulators)
+    }
+
     fn update(&mut self, batch: &RecordBatch) -> PlanResult<RecordBatch> {
         let (planned, schema) = (&self.plan.planned, self.plan.schema());
         if batch.num_rows() == 0 {
@@ -145,16 +155,7 @@ impl Totals {
         let mut totals = vec![Vec::new(); planned.aggr_expr().len()];
         for (key, rows) in rows_by_key {
             if !self.groups.contains_key(&key.owned()) {
-                let accumulators: Vec<_> = planned
-                    .aggr_expr()
-                    .iter()
-                    .map(|function| function.create_accumulator())
-                    .collect::<PlanResult<_>>()?;
-                self.memory.try_grow(
-                    GROUP_OVERHEAD_BYTES
-                        + key.as_ref().len()
-                        + accumulators.iter().map(|own| own.size()).sum::<usize>(),
-                )?;
+                let accumulators = self.new_accumulators(key.as_ref().len())?;
                 self.groups.insert(key.owned(), accumulators);
             }
             let rows = take_record_batch(batch, &UInt32Array::from(rows))?;
