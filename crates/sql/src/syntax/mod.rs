@@ -2,19 +2,25 @@
 //! here, because that parser has no Flink dialect.
 
 mod column_names;
+mod command;
 mod cursor;
 mod definition;
 mod hints;
 mod java_pattern;
+mod parser;
 mod script;
 mod spellings;
 mod statement;
+mod table_body;
 mod template;
 mod tokens;
 
-use alluvium_core::{ColumnPosition, Error, Field, Result, TableSchema};
-use datafusion::sql::sqlparser::ast::{Expr, Merge, ObjectName, Query, TableFactor};
+use alluvium_core::{Error, Result};
+use datafusion::sql::sqlparser::ast::ObjectName;
 
+pub(crate) use command::{
+    Column, Command, CreateTable, Definition, Insert, Like, Pattern, Revise, Show, TableChange,
+};
 pub(crate) use hints::TableHints;
 pub use script::{Script, Statement};
 pub(crate) use template::{Template, call, table_named};
@@ -24,135 +30,6 @@ pub(crate) type Name = Vec<String>;
 pub(crate) type Options = Vec<(String, String)>;
 /// Values as text; `None` for null.
 pub(crate) type PartitionSpec = Vec<(String, Option<String>)>;
-
-#[derive(Debug)]
-pub(crate) enum Command {
-    /// Also an EXPLAIN of one.
-    Query(Box<datafusion::sql::sqlparser::ast::Statement>),
-    Insert(Insert),
-    Revise(Box<Revise>),
-    Define(Definition),
-    Show(Show),
-    Call {
-        procedure: Name,
-        arguments: Vec<(Option<String>, Option<String>)>,
-    },
-    Set(String, String),
-    /// Without a key, every setting.
-    Reset(Option<String>),
-    UseCatalog(String),
-    UseDatabase(Name),
-}
-
-#[derive(Debug)]
-pub(crate) struct Insert {
-    pub table: Name,
-    pub options: Options,
-    pub is_overwrite: bool,
-    pub partition: PartitionSpec,
-    pub columns: Option<Vec<String>>,
-    pub query: Box<Query>,
-}
-
-/// A statement that changes the rows which it reads.
-#[derive(Debug, Clone)]
-pub(crate) enum Revise {
-    Update { table: TableFactor, assignments: Vec<(Name, Expr)>, condition: Option<Expr> },
-    Delete { table: TableFactor, condition: Option<Expr> },
-    Merge(Box<Merge>),
-}
-
-/// `is_lenient` stands for IF EXISTS or IF NOT EXISTS.
-#[derive(Debug)]
-pub(crate) enum Definition {
-    CreateCatalog { name: String, options: Options, is_lenient: bool },
-    DropCatalog { name: String, is_lenient: bool },
-    CreateDatabase { name: Name, is_lenient: bool },
-    DropDatabase { name: Name, is_lenient: bool, cascades: bool },
-    CreateTable(Box<CreateTable>),
-    CreateView { name: Name, query: Box<Query>, is_lenient: bool, is_temporary: bool },
-    CreateFileTable { name: Name, path: String, options: Options, is_lenient: bool },
-    Drop { name: Name, is_lenient: bool, is_temporary: bool },
-    Alter { name: Name, change: TableChange, is_lenient: bool },
-    Truncate(Name),
-}
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct CreateTable {
-    pub name: Name,
-    pub is_lenient: bool,
-    pub is_temporary: bool,
-    pub columns: Vec<Column>,
-    pub primary_key: Vec<String>,
-    pub has_watermark: bool,
-    pub comment: Option<String>,
-    pub partition_keys: Vec<String>,
-    pub options: Options,
-    pub like: Option<Like>,
-    pub query: Option<Box<Query>>,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) enum Column {
-    Stored(Field),
-    Computed(String, Box<Expr>),
-}
-
-/// What CREATE TABLE LIKE copies besides the columns.
-#[derive(Debug, Clone)]
-pub(crate) struct Like {
-    pub table: Name,
-    pub primary_key: bool,
-    pub partitions: bool,
-    pub options: bool,
-    pub generated: bool,
-}
-
-#[derive(Debug)]
-pub(crate) enum TableChange {
-    Add(Vec<(Field, Option<ColumnPosition>)>),
-    Modify(Vec<(Field, Option<ColumnPosition>)>),
-    Drop(Vec<Name>),
-    RenameColumn(Name, String),
-    RenameTable(Name),
-    Set(Options),
-    Reset(Vec<String>),
-    DropPartitions { partitions: Vec<PartitionSpec>, is_lenient: bool },
-}
-
-#[derive(Debug)]
-pub(crate) enum Show {
-    Catalogs,
-    CurrentCatalog,
-    CurrentDatabase,
-    Databases { catalog: Option<String>, pattern: Option<Pattern> },
-    Tables { database: Option<Name>, pattern: Option<Pattern>, only_views: bool },
-    Columns(Name),
-    CreateTable(Name),
-    Partitions(Name, PartitionSpec),
-    Procedures,
-    Settings,
-}
-
-/// `[NOT] LIKE 'text'`
-#[derive(Debug)]
-pub(crate) struct Pattern {
-    pub text: String,
-    pub is_negated: bool,
-}
-
-impl CreateTable {
-    pub(crate) fn of_schema(schema: &TableSchema) -> Self {
-        Self {
-            columns: schema.fields.iter().cloned().map(Column::Stored).collect(),
-            primary_key: schema.primary_keys.clone(),
-            comment: schema.comment.clone(),
-            partition_keys: schema.partition_keys.clone(),
-            options: schema.options.clone().into_iter().collect(),
-            ..Self::default()
-        }
-    }
-}
 
 pub(crate) fn name_of(name: &ObjectName) -> Result<Name> {
     let parts = name.0.iter().map(|part| part.as_ident().map(|part| part.value.clone()));

@@ -1,29 +1,16 @@
 //! The grammar of statements, apart from those that define things.
 
-use std::ops::ControlFlow;
-
 use alluvium_core::{Error, Result};
-use datafusion::sql::sqlparser::ast::{self, Expr, Query, TableFactor, VisitMut, VisitorMut};
-use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::ast::{self, Expr};
+use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::column_names::name_items;
-use super::cursor::{Cursor, is_word, malformed};
-use super::spellings::respell;
-use super::tokens::{self, PlacedHints};
-use super::{Command, Insert, Pattern, Revise, Show};
+use super::cursor::{Cursor, is_word};
+use super::parser::StatementParser;
+use super::{Command, Insert, Pattern, Revise, Show, tokens};
 
-/// A chain such as `a OR b OR c` nests once for each operator.
-const MAX_EXPRESSION_DEPTH: usize = 2_000;
 const WINDOW_FUNCTIONS: [&str; 4] = ["TUMBLE", "HOP", "CUMULATE", "SESSION"];
 const QUERY_WORDS: [&str; 5] = ["SELECT", "WITH", "VALUES", "FROM", "TABLE"];
-
-pub(super) struct StatementParser {
-    pub cursor: Cursor,
-    /// Those that no table has taken yet.
-    hints: PlacedHints,
-    expression_depth: usize,
-}
 
 pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Command> {
     let (tokens, hints) = tokens::prepare(tokens)?;
@@ -38,7 +25,7 @@ pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Command> {
             window[1].token
         )));
     }
-    let mut parser = StatementParser { cursor: Cursor::new(tokens), hints, expression_depth: 0 };
+    let mut parser = StatementParser::new(tokens, hints);
     let command = parser.command()?;
     if !parser.cursor.is_at_end() {
         return Err(parser.cursor.unexpected("the end of the statement"));
@@ -98,19 +85,6 @@ impl StatementParser {
 
     fn sees_query(&self, offset: usize) -> bool {
         QUERY_WORDS.iter().any(|word| is_word(self.cursor.token(offset), word))
-    }
-
-    /// Has DataFusion's parser read a piece, and gives that its hints and its functions' meanings.
-    pub(super) fn tree<T: VisitMut>(
-        &mut self,
-        parse: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
-    ) -> Result<T> {
-        let mut tree = parse(&mut self.cursor.0).map_err(malformed)?;
-        tree.visit(self).break_value().map_or(Ok(tree), Err)
-    }
-
-    pub(super) fn query(&mut self) -> Result<Box<Query>> {
-        self.tree(Parser::parse_query)
     }
 
     fn explain(&mut self) -> Result<Command> {
@@ -269,53 +243,5 @@ impl StatementParser {
         } else {
             Ok(text)
         }
-    }
-}
-
-impl VisitorMut for StatementParser {
-    type Break = Error;
-
-    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        let TableFactor::Table { name, alias, with_hints, partitions, args: None, .. } = table
-        else {
-            return ControlFlow::Continue(());
-        };
-        if !with_hints.is_empty() || !partitions.is_empty() {
-            return ControlFlow::Break(Error::unsupported(
-                "WITH and PARTITION after a table's name are not supported",
-            ));
-        }
-        let last = name.0.last().and_then(|part| part.as_ident());
-        for identifier in last.into_iter().chain(alias.iter().map(|alias| &alias.name)) {
-            with_hints.extend(self.hints.remove(&identifier.span.end).unwrap_or_default().encode());
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
-        if select.into.is_some() {
-            let message = "SELECT INTO is not supported; use CREATE TABLE AS";
-            return ControlFlow::Break(Error::unsupported(message));
-        }
-        name_items(select);
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
-        self.expression_depth += 1;
-        match self.expression_depth > MAX_EXPRESSION_DEPTH {
-            true => ControlFlow::Break(malformed(ParserError::RecursionLimitExceeded)),
-            false => ControlFlow::Continue(()),
-        }
-    }
-
-    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
-        self.expression_depth -= 1;
-        match respell(expression) {
-            Ok(Some(respelled)) => *expression = respelled,
-            Ok(None) => {}
-            Err(error) => return ControlFlow::Break(error),
-        }
-        ControlFlow::Continue(())
     }
 }
