@@ -9,11 +9,12 @@ use alluvium_core::{Error, Result, excerpt};
 use datafusion::sql::sqlparser::ast::Query;
 
 use crate::sources::{Datagen, FileSpec};
-use crate::syntax::Options;
+use crate::syntax::{CreateTable, Options};
 
 const WAREHOUSE_CATALOG: &str = "paimon";
 /// Flink's own catalog, which has only what the session puts there.
-pub(crate) const MEMORY: [&str; 2] = ["default_catalog", "default_database"];
+pub(crate) const MEMORY_CATALOG: &str = "default_catalog";
+pub(crate) const MEMORY_DATABASE: &str = "default_database";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FullName {
@@ -78,7 +79,7 @@ impl Place {
 
 impl FullName {
     pub(crate) fn is_in_memory(&self) -> bool {
-        [&self.catalog, &self.database] == MEMORY
+        [&self.catalog, &self.database] == [MEMORY_CATALOG, MEMORY_DATABASE]
     }
 
     /// As its catalog knows it.
@@ -118,7 +119,7 @@ impl Namespace {
     }
 
     pub(crate) fn warehouse(&self, catalog: &str) -> Result<&Warehouse> {
-        self.warehouses.get(catalog).ok_or_else(|| match catalog == MEMORY[0] {
+        self.warehouses.get(catalog).ok_or_else(|| match catalog == MEMORY_CATALOG {
             true => Error::not_found(format!(
                 "{catalog} has only temporary tables; USE CATALOG {WAREHOUSE_CATALOG} for Paimon's"
             )),
@@ -127,7 +128,7 @@ impl Namespace {
     }
 
     pub(crate) fn check_database(&self, place: &Place) -> Result<()> {
-        match [&place.catalog, &place.database] == MEMORY {
+        match [&place.catalog, &place.database] == [MEMORY_CATALOG, MEMORY_DATABASE] {
             true => Ok(()),
             false => self.warehouse(&place.catalog)?.catalog.check_database(&place.database),
         }
@@ -143,6 +144,14 @@ impl Namespace {
             return Err(Error::not_found(format!("there is no Paimon table {name}")));
         }
         self.warehouse(&name.catalog)?.catalog.location(&name.in_catalog()?)
+    }
+
+    /// What CREATE TABLE would say of a stored or a `datagen` table.
+    pub(crate) fn definition_of(&self, name: &FullName) -> Result<CreateTable> {
+        Ok(match self.find_temporary(name).map(|(_, temporary)| &**temporary) {
+            Some(Temporary::Datagen(datagen)) => datagen.definition.clone(),
+            _ => CreateTable::of_schema(self.location(name)?.open()?.schema()),
+        })
     }
 
     /// A Flink session starts in its own catalog, and this one in the warehouse. So that a script

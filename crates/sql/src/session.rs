@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast;
 
 use crate::error::own;
 use crate::executor::{Executor, with_deep_stack};
-use crate::namespace::{FullName, MEMORY, Namespace, Place};
+use crate::namespace::{FullName, MEMORY_CATALOG, MEMORY_DATABASE, Namespace, Place};
 use crate::plan::{Planner, Purpose};
 use crate::settings::Settings;
 use crate::syntax::{Command, Options};
@@ -117,8 +117,8 @@ impl Session {
             Command::Set(key, value) => self.settings.set(&key, &value)?,
             Command::Reset(key) => self.settings.reset(key.as_deref()),
             Command::UseCatalog(catalog) => {
-                let database = match catalog == MEMORY[0] {
-                    true => MEMORY[1].into(),
+                let database = match catalog == MEMORY_CATALOG {
+                    true => MEMORY_DATABASE.into(),
                     false => self.namespace.warehouse(&catalog)?.default_database.clone(),
                 };
                 self.namespace.current = Place { catalog, database };

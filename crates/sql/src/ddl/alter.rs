@@ -1,6 +1,8 @@
 //! ALTER TABLE.
 
-use alluvium_core::{Alteration, DataType, Error, Field, Result, TableSchema, TypeKind, excerpt};
+use alluvium_core::{
+    Alteration, ColumnPosition, DataType, Error, Field, Result, TableSchema, TypeKind, excerpt,
+};
 
 use crate::Session;
 use crate::namespace::{FullName, Place};
@@ -29,23 +31,15 @@ pub(super) fn table(
         TableChange::Add(columns) => {
             for (field, position) in columns {
                 let path = quoted_name(&field.name);
-                alteration = with_notes(
-                    alteration.add_column(&path, field.data_type.clone()),
-                    &path,
-                    &field,
-                );
-                alteration = position.into_iter().fold(alteration, |alteration, position| {
-                    alteration.move_column(&path, position)
-                });
+                alteration = alteration.add_column(&path, field.data_type.clone());
+                alteration = placed(with_notes(alteration, &path, &field), &field, position);
             }
         }
         TableChange::Modify(columns) => {
             let table = location.open()?;
             for (field, position) in columns {
                 alteration = modified(alteration, table.schema(), field.clone())?;
-                alteration = position.into_iter().fold(alteration, |alteration, position| {
-                    alteration.move_column(quoted_name(&field.name), position)
-                });
+                alteration = placed(alteration, &field, position);
             }
         }
         TableChange::Drop(columns) => {
@@ -107,6 +101,13 @@ fn drop_partitions(
     table.drop_partitions(&selections).map(drop)
 }
 
+fn placed(alteration: Alteration, field: &Field, position: Option<ColumnPosition>) -> Alteration {
+    match position {
+        Some(position) => alteration.move_column(quoted_name(&field.name), position),
+        None => alteration,
+    }
+}
+
 /// A comment or default that is not given stays.
 fn with_notes(mut alteration: Alteration, path: &str, field: &Field) -> Alteration {
     if field.description.is_some() {
@@ -139,8 +140,8 @@ fn retyped(mut alteration: Alteration, path: &str, old: &DataType, new: &DataTyp
                     Some(old) => retyped(alteration, &path, &old.data_type, &member.data_type),
                     None => alteration.add_column(&path, member.data_type.clone()),
                 };
-                alteration = with_notes(alteration, &path, member)
-                    .move_column(&path, alluvium_core::ColumnPosition::Last);
+                alteration =
+                    with_notes(alteration, &path, member).move_column(&path, ColumnPosition::Last);
             }
             let dropped = old.iter().filter(|old| new.iter().all(|member| member.name != old.name));
             dropped.map(path_of).fold(alteration, Alteration::drop_column)

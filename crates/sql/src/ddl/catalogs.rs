@@ -1,11 +1,11 @@
 //! Catalogs and databases.
 
-use alluvium::{Catalog, is_storage_option};
+use alluvium::{Catalog, Context, is_storage_option};
 use alluvium_core::{Error, Result, excerpt};
 
 use crate::Session;
 use crate::error::already_exists;
-use crate::namespace::{MEMORY, Place, Warehouse};
+use crate::namespace::{MEMORY_CATALOG, Place, Warehouse};
 use crate::syntax::Options;
 
 pub(super) fn create(
@@ -14,7 +14,7 @@ pub(super) fn create(
     options: Options,
     is_lenient: bool,
 ) -> Result<()> {
-    if name == MEMORY[0]
+    if name == MEMORY_CATALOG
         || session.namespace.warehouses.get(&name).is_some_and(|own| !own.is_implicit)
     {
         return if is_lenient {
@@ -23,6 +23,16 @@ pub(super) fn create(
             Err(already_exists(format!("catalog {}", excerpt(&name))))
         };
     }
+    let warehouse = open_warehouse(&session.context, options)?;
+    if session.namespace.current.catalog == name {
+        session.namespace.current.database.clone_from(&warehouse.default_database);
+    }
+    session.namespace.warehouses.insert(name, warehouse);
+    Ok(())
+}
+
+/// Creates its default database, if that is missing.
+fn open_warehouse(context: &Context, options: Options) -> Result<Warehouse> {
     let (mut location, mut default_database) = (None, "default".to_owned());
     let (mut storage_options, mut table_defaults) = (Vec::new(), Vec::new());
     // A metastore's own options would be refused too, but explain less.
@@ -52,18 +62,11 @@ pub(super) fn create(
     }
     let location = location
         .ok_or_else(|| Error::invalid_argument("a catalog needs the option 'warehouse'"))?;
-    let catalog = Catalog::with_options(&session.context, location, storage_options)?;
+    let catalog = Catalog::with_options(context, location, storage_options)?;
     if !catalog.has_database(&default_database)? {
         catalog.create_database(&default_database)?;
     }
-    if session.namespace.current.catalog == name {
-        session.namespace.current.database.clone_from(&default_database);
-    }
-    session
-        .namespace
-        .warehouses
-        .insert(name, Warehouse { catalog, default_database, table_defaults, is_implicit: false });
-    Ok(())
+    Ok(Warehouse { catalog, default_database, table_defaults, is_implicit: false })
 }
 
 /// Its tables stay in their warehouse.

@@ -67,10 +67,7 @@ pub(super) fn table(session: &mut Session, mut table: CreateTable) -> Result<Out
 
 fn copy_from(session: &Session, like: &Like, table: &mut CreateTable) -> Result<()> {
     let name = session.namespace.current.table(&like.table)?;
-    let model = match session.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
-        Some(Temporary::Datagen(datagen)) => datagen.definition.clone(),
-        _ => CreateTable::of_schema(session.namespace.location(&name)?.open()?.schema()),
-    };
+    let model = session.namespace.definition_of(&name)?;
     table.columns.splice(
         ..0,
         model

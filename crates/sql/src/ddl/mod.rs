@@ -3,6 +3,7 @@
 mod alter;
 mod catalogs;
 mod create;
+mod describe;
 mod show;
 
 use std::sync::Arc;

@@ -120,33 +120,21 @@ impl Generator {
                 Arc::new(BooleanArray::from_iter(each.map(|_| Some(rng.random::<bool>()))))
             }
             Values::Integers(range) => {
-                let datum = |value| {
-                    if let TypeKind::Decimal { .. } = kind {
-                        Datum::Decimal(value)
-                    } else {
-                        Datum::Integer(value as i64)
-                    }
+                let datum = |value| match kind {
+                    TypeKind::Decimal { .. } => Datum::Decimal(value),
+                    _ => Datum::Integer(value as i64),
                 };
-                Datum::column(
-                    &Vec::from_iter(each.map(|_| datum(rng.random_range(range.clone())))),
-                    kind,
-                )?
+                let values: Vec<_> = each.map(|_| datum(rng.random_range(range.clone()))).collect();
+                Datum::column(&values, kind)?
             }
             Values::Floats(range) => {
                 let between = |share: f64| range.start() * (1.0 - share) + range.end() * share;
-                cast(
-                    &Float64Array::from_iter_values(each.map(|_| between(rng.random()))),
-                    &kind.to_arrow(),
-                )?
+                let values = Float64Array::from_iter_values(each.map(|_| between(rng.random())));
+                cast(&values, &kind.to_arrow())?
             }
             Values::Text(lengths) => {
-                let mut text = || {
-                    String::from_iter(
-                        (0..rng.random_range(lengths.clone()))
-                            .filter_map(|_| char::from_digit(rng.random_range(0..16), 16)),
-                    )
-                };
-                cast(&StringArray::from_iter_values(each.map(|_| text())), &kind.to_arrow())?
+                let texts = each.map(|_| hex_digits(rng.random_range(lengths.clone()), rng));
+                cast(&StringArray::from_iter_values(texts), &kind.to_arrow())?
             }
             Values::Clock(max_past_millis) => {
                 let now = chrono::Utc::now().timestamp_millis();
@@ -157,11 +145,8 @@ impl Generator {
                 let entries = rows.start * length as u64..rows.end * length as u64;
                 let columns =
                     members.iter().map(|member| member.column(entries.clone(), rng, zone));
-                nested(
-                    kind,
-                    OffsetBuffer::from_lengths(each.map(|_| length)),
-                    columns.collect::<Result<_>>()?,
-                )?
+                let offsets = OffsetBuffer::from_lengths(each.map(|_| length));
+                nested(kind, offsets, columns.collect::<Result<_>>()?)?
             }
         };
         let is_null = BooleanArray::from_iter(
@@ -177,81 +162,79 @@ pub(super) fn row_size_bytes(generators: &[Generator]) -> u64 {
 
 fn random_values(kind: &TypeKind, prefix: &str, options: &mut NamedValues) -> Result<Values> {
     let key = |name: &str| format!("{prefix}.{name}");
-    let mut length = |default: usize| match options.take(&key("length"))?.unwrap_or(default) {
-        length @ 1..=MAX_LENGTH => Ok(length),
-        _ => Err(Error::invalid_argument(format!("its length is from 1 to {MAX_LENGTH}"))),
+    let mut integers = |least: i128, most: i128| {
+        let least = take_bound(options, &key("min"), kind)?.unwrap_or(least);
+        let most = take_bound(options, &key("max"), kind)?.unwrap_or(most);
+        ordered(least, most).map(Values::Integers)
     };
-    let largest_integer = match *kind {
-        TypeKind::Boolean => return Ok(Values::Flags),
-        TypeKind::TinyInt => i8::MAX.into(),
-        TypeKind::SmallInt => i16::MAX.into(),
-        TypeKind::Int => i32::MAX.into(),
-        TypeKind::BigInt => i64::MAX.into(),
-        TypeKind::Decimal { precision, .. } => 10i128.pow(precision.into()) - 1,
+    match *kind {
+        TypeKind::Boolean => Ok(Values::Flags),
+        TypeKind::TinyInt => integers(i8::MIN.into(), i8::MAX.into()),
+        TypeKind::SmallInt => integers(i16::MIN.into(), i16::MAX.into()),
+        TypeKind::Int => integers(i32::MIN.into(), i32::MAX.into()),
+        TypeKind::BigInt => integers(i64::MIN.into(), i64::MAX.into()),
+        TypeKind::Decimal { precision, .. } => integers(0, 10i128.pow(precision.into()) - 1),
         TypeKind::Float | TypeKind::Double => {
             let largest = if *kind == TypeKind::Float { f32::MAX.into() } else { f64::MAX };
-            let (least, most) = (
-                options.take(&key("min"))?.unwrap_or(0.0),
-                options.take(&key("max"))?.unwrap_or(largest),
-            );
-            return ordered(least, most).map(Values::Floats);
+            let least = options.take(&key("min"))?.unwrap_or(0.0);
+            ordered(least, options.take(&key("max"))?.unwrap_or(largest)).map(Values::Floats)
         }
         TypeKind::Char(declared)
         | TypeKind::VarChar(declared)
         | TypeKind::Binary(declared)
         | TypeKind::VarBinary(declared) => {
-            let most = length(
-                Some(declared as usize)
-                    .filter(|&declared| declared <= MAX_LENGTH)
-                    .unwrap_or(DEFAULT_TEXT_LENGTH),
-            )?;
-            return Ok(Values::Text(
-                if options.take(&key("var-len"))? == Some(true) { 1 } else { most }..=most,
-            ));
+            let declared = Some(declared as usize).filter(|&declared| declared <= MAX_LENGTH);
+            let most = take_length(options, prefix, declared.unwrap_or(DEFAULT_TEXT_LENGTH))?;
+            let least = if options.take(&key("var-len"))? == Some(true) { 1 } else { most };
+            Ok(Values::Text(least..=most))
         }
-        _ if kind.is_nested() => {
-            let (length, names) = match kind {
-                TypeKind::Array(_) => (length(DEFAULT_ARRAY_LENGTH)?, vec!["element"]),
-                TypeKind::Row(fields) => {
-                    (1, fields.iter().map(|field| field.name.as_str()).collect())
-                }
-                // More random keys could repeat.
-                _ => (1, vec!["key", "value"]),
-            };
-            let members = kind
-                .members()
-                .into_iter()
-                .zip(names)
-                .map(|(member, name)| Generator::new(&member, &key(name), options));
-            return Ok(Values::Nested(length, members.collect::<Result<_>>()?));
-        }
+        _ if kind.is_nested() => random_members(kind, prefix, options),
         _ => {
-            let max_past = options
-                .take::<String>(&key("max-past"))?
-                .map(|text| parse_duration(&text))
-                .transpose()?;
-            return Ok(Values::Clock(
-                max_past
-                    .unwrap_or_default()
-                    .as_millis()
-                    .try_into()
-                    .map_err(Error::invalid_argument)?,
-            ));
+            let max_past = options.take::<String>(&key("max-past"))?;
+            let max_past = max_past.map(|text| parse_duration(&text)).transpose()?;
+            let millis = max_past.unwrap_or_default().as_millis();
+            millis.try_into().map(Values::Clock).map_err(Error::invalid_argument)
         }
-    };
-    let mut bound = |name: &str, default: i128| {
-        let Some(text) = options.take::<String>(&key(name))? else { return Ok(default) };
-        match Datum::from_array(
-            &cast_input(&(Arc::new(StringArray::from(vec![text])) as _), kind)?,
-            0,
-        )? {
-            Datum::Integer(value) => Ok(value.into()),
-            Datum::Decimal(value) => Ok(value),
-            _ => Err(Error::invalid_argument(format!("its {name} is no number"))),
+    }
+}
+
+fn random_members(kind: &TypeKind, prefix: &str, options: &mut NamedValues) -> Result<Values> {
+    let (length, names) = match kind {
+        TypeKind::Array(_) => {
+            (take_length(options, prefix, DEFAULT_ARRAY_LENGTH)?, vec!["element"])
         }
+        TypeKind::Row(fields) => (1, fields.iter().map(|field| field.name.as_str()).collect()),
+        // More random keys could repeat.
+        _ => (1, vec!["key", "value"]),
     };
-    let least = if let TypeKind::Decimal { .. } = kind { 0 } else { -largest_integer - 1 };
-    ordered(bound("min", least)?, bound("max", largest_integer)?).map(Values::Integers)
+    let members = kind
+        .members()
+        .into_iter()
+        .zip(names)
+        .map(|(member, name)| Generator::new(&member, &format!("{prefix}.{name}"), options));
+    Ok(Values::Nested(length, members.collect::<Result<_>>()?))
+}
+
+fn take_length(options: &mut NamedValues, prefix: &str, default: usize) -> Result<usize> {
+    match options.take(&format!("{prefix}.length"))?.unwrap_or(default) {
+        length @ 1..=MAX_LENGTH => Ok(length),
+        _ => Err(Error::invalid_argument(format!("its length is from 1 to {MAX_LENGTH}"))),
+    }
+}
+
+/// Of a decimal, without its point.
+fn take_bound(options: &mut NamedValues, key: &str, kind: &TypeKind) -> Result<Option<i128>> {
+    let Some(text) = options.take::<String>(key)? else { return Ok(None) };
+    let text: ArrayRef = Arc::new(StringArray::from(vec![text]));
+    match Datum::from_array(&cast_input(&text, kind)?, 0)? {
+        Datum::Integer(value) => Ok(Some(value.into())),
+        Datum::Decimal(value) => Ok(Some(value)),
+        _ => Err(Error::invalid_argument(format!("option {} is no number", excerpt(key)))),
+    }
+}
+
+fn hex_digits(count: usize, rng: &mut StdRng) -> String {
+    (0..count).filter_map(|_| char::from_digit(rng.random_range(0..16), 16)).collect()
 }
 
 fn ordered<T: PartialOrd>(least: T, most: T) -> Result<RangeInclusive<T>> {
