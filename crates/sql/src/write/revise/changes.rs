@@ -10,14 +10,8 @@ use arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use arrow::util::display::array_value_to_string;
 
+use super::clause::Action;
 use super::query::ChangeQuery;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Action {
-    Update,
-    Delete,
-    Insert,
-}
 
 pub(super) struct Changes {
     pub actions: Vec<Action>,

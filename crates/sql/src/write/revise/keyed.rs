@@ -5,7 +5,8 @@ use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{Result, RowKind};
 use arrow::compute::interleave_record_batch;
 
-use super::changes::{Action, Changes};
+use super::changes::Changes;
+use super::clause::Action;
 use super::reinsertion::ReinsertionGuard;
 use super::rules::Rules;
 use crate::write::feed::Outlet;

@@ -16,7 +16,8 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::interleave;
 use arrow::datatypes::Int64Type;
 
-use super::changes::{Action, Changes};
+use super::changes::Changes;
+use super::clause::Action;
 use crate::provider::RowNumbers;
 use crate::write::feed::Outlet;
 

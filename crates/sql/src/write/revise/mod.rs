@@ -6,12 +6,16 @@
 //!    then starts again.
 
 mod changes;
+mod clause;
 mod functions;
 mod keyed;
 mod keyless;
 mod query;
+mod refusal;
 mod reinsertion;
 mod rules;
+mod tombstones;
+mod versions;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

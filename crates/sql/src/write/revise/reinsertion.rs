@@ -9,9 +9,10 @@ use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
 use arrow::row::{RowConverter, Rows, SortField};
 
-use super::changes::Action;
+use super::clause::Action;
 use super::query::ChangeQuery;
-use super::rules::{refusal, removing_columns};
+use super::refusal::refusal;
+use super::tombstones::removing_columns;
 
 pub(super) struct ReinsertionGuard {
     option: &'static str,
