@@ -25,7 +25,6 @@ pub struct FileSource {
     screen: Option<RowScreen>,
     queue: InputQueue,
     open: Option<(Arc<str>, OpenInput)>,
-
     /// Rows at the start of the open input that the job has committed already.
     skip_row_count: u64,
 }

@@ -1,7 +1,5 @@
 //! What a user says about the input's encoding.
 
-use std::fs::{self};
-use std::io::{self};
 use std::path::PathBuf;
 
 use alluvium_core::{Error, Result};

@@ -44,8 +44,8 @@ fn changed(path: &Path, advice: &str) -> Error {
 }
 
 impl Ledger {
-    /// Goes on from the `stored` position. Leaves in `inputs` what is still to read, with a file that
-    /// is partly read first, and returns how many of its rows to pass over.
+    /// Goes on from the `stored` position. Leaves in `inputs` what is still to read, with a file
+    /// that is partly read first, and returns how many of its rows to pass over.
     pub(crate) fn resume(
         stored: Option<&str>,
         inputs: &mut Vec<Input>,

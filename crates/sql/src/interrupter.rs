@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::thread::{self};
 
 use alluvium_core::{Cancellation, Result};
 use alluvium_runtime::JobControl;

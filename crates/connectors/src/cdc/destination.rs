@@ -1,4 +1,4 @@
-use alluvium::{Catalog, Table, TableLocation};
+use alluvium::{Catalog, TableLocation};
 use alluvium_core::{Error, Result, excerpt};
 
 use super::source_tables::SourceName;

@@ -11,7 +11,6 @@ pub(crate) struct FileFeed {
     options: InputOptions,
     queue: InputQueue,
     open: Option<(feed::Input, LineReader)>,
-
     /// Messages at the start of the open input that the job has committed already.
     skip_count: u64,
 }

@@ -16,7 +16,6 @@ pub(super) struct TableRows {
     columns: TextColumns,
     kinds: Vec<RowKind>,
     gaps: Vec<(u32, usize)>,
-
     /// By column, if the messages say.
     source_key: Option<Vec<bool>>,
 }

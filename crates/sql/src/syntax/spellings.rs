@@ -182,7 +182,8 @@ fn check_repeatable(name: &str, arguments: &Vec<Expr>) -> Result<()> {
         ControlFlow::<()>::Continue(())
     });
     if node_count > MAX_REPEATED_NODE_COUNT {
-        return Err(Error::invalid_argument(format!("{name} is nested too deeply")));
+        let message = format!("{name} is nested too deeply, or its arguments are too long");
+        return Err(Error::invalid_argument(message));
     }
     Ok(())
 }

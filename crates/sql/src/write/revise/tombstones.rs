@@ -13,7 +13,8 @@ use arrow::array::{ArrayRef, Int8Array, new_null_array};
 use super::refusal::{group_option, refusal};
 
 /// Under an engine that folds records, a `-D` is what the key's next row starts from. So it has
-/// only what it must. Returns the columns that it does not take from the stored row, with their values.
+/// only what it must. Returns the columns that it does not take from the stored row, each with its
+/// one value.
 pub(super) fn tombstone_values(table: &Table) -> Result<Vec<(usize, ArrayRef)>> {
     let (schema, options) = (table.schema(), table.store().options());
     let Some(rules) = deleting_rules(options)? else { return Ok(Vec::new()) };
