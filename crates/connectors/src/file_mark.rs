@@ -107,3 +107,18 @@ fn content_hash(path: &Path) -> std::io::Result<u64> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With other hashes, a job that is resumed would not know its files.
+    #[test]
+    fn names_and_contents_keep_their_stored_hashes() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("a");
+        std::fs::write(&path, "a").unwrap();
+        let mark = FileMark::of(&path, None).unwrap();
+        assert_eq!((mark.content, mark.name), (0xd24e_c4f1_a98c_6e5b, 0xa98c_6e5b));
+    }
+}
