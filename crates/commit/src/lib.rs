@@ -4,8 +4,7 @@
 //! with what compaction did. Each appears by create-if-absent, after everything that it names is
 //! durable.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod chain;
 mod clock;

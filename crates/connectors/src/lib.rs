@@ -1,8 +1,7 @@
 //! Rows in the forms that people have them: Parquet, CSV, JSON Lines and change events from files,
 //! standard input and Kafka, and the formats in which commands print rows.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod cdc;
 mod dead_letters;

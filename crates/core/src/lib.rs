@@ -1,8 +1,7 @@
 //! Paimon's vocabulary, free of I/O: types, schemas, options, row bytes, buckets and file
 //! metadata. Every other Alluvium crate builds on it.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod binary_row;
 mod bucket;

@@ -3,8 +3,7 @@
 //! [`TableStore`] is the handle that the other crates share: one table's storage, schema,
 //! options and live files.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod avro_file;
 mod batch_size;

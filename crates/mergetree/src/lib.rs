@@ -11,8 +11,7 @@
 //! [`PickedRows`](alluvium_format::PickedRows) gathers the values, once. A compaction runs it
 //! through a [`Rewriter`], which adds lookups and the changelog.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod bucket_source;
 mod changelog;

@@ -7,8 +7,7 @@
 //!
 //! A [`Split`] is one bucket's files, and a piece is as much of it as must be read together.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod bucket_keys;
 mod changes;

@@ -15,8 +15,7 @@
 //! The tables and their schemas are fixed for a *stage*. A source that needs others ends the stage;
 //! all that it has read is committed, and new tasks take over from it.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod aligner;
 mod assigner_task;

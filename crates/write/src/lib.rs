@@ -11,8 +11,7 @@
 //! four, so that a row's bucket is computed once and travels with it to the writer task. Where an
 //! index decides the bucket, an [`Assigner`] comes between the two.
 //!
-//! This crate is a part of [`alluvium`](https://docs.rs/alluvium), and its items may change in any
-//! release.
+//! This crate is a part of `alluvium`, and its items may change in any release.
 
 mod append_writer;
 mod assign;
