@@ -14,6 +14,8 @@ mod printing;
 mod reading;
 mod readme;
 mod reference_case;
+#[cfg(feature = "orc")]
+mod released_warehouse;
 mod spellings;
 #[cfg(feature = "sql")]
 mod sql;

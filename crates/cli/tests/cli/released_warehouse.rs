@@ -1,0 +1,97 @@
+//! What release 0.1.0 has stored, which every later one must open. If a test here fails, mend the
+//! code or add a migration: the files are never written again.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use alluvium::PreparedCommit;
+
+use crate::support::{Shell, files_in, repository};
+
+const STORED: &str = "tests/releases/0.1.0";
+
+/// Each table's kind, its rows as stored, and its rows once its job has read all the input.
+const TABLES: [(&str, &str, &str, &str); 5] = [
+    ("fixed", "fixed-bucket", "1,b,15 2,a,21 3,b,30 4,b,40", "1,b,15 2,a,21 3,a,37 4,b,42 5,a,"),
+    (
+        "dynamic",
+        "dynamic-bucket",
+        "1,a,10 1,b,5 2,a,1 3,b,30 4,b,40",
+        "1,a,10 1,b,5 2,a,1 3,a,7 3,b,30 4,b,2 5,a,",
+    ),
+    ("cross", "cross-partition", "1,b,5 2,a,1 3,b,30 4,b,40", "1,b,5 2,a,1 3,a,7 4,b,2 5,a,"),
+    ("append", "append", FIRST_ROWS, ALL_ROWS),
+    ("queue", "queue", FIRST_ROWS, ALL_ROWS),
+];
+const FIRST_ROWS: &str = "1,a,10 1,b,5 2,a,1 2,a,20 3,b,30 4,b,40";
+const ALL_ROWS: &str = "1,a,10 1,b,5 2,a,1 2,a,20 3,a,7 3,b,30 4,b,2 4,b,40 5,a,";
+
+fn restored() -> Shell {
+    let shell = Shell::new();
+    shell.copy(&repository(STORED), ".");
+    for input in ["rows/1.csv", "events/1.jsonl"] {
+        let file = std::fs::File::options().write(true).open(shell.path(input)).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_secs(1_700_000_000)).unwrap();
+    }
+    shell
+}
+
+fn rows(shell: &Shell, command: &str) -> String {
+    let text = shell.ok(command);
+    let mut rows = Vec::from_iter(text.lines().skip(1));
+    rows.sort();
+    rows.join(" ")
+}
+
+#[test]
+fn the_files_are_those_of_the_release() {
+    let (directory, mut checksum) = (repository(STORED), flate2::Crc::new());
+    for file in files_in(&directory) {
+        checksum.update(file.to_str().unwrap().as_bytes());
+        checksum.update(&std::fs::read(directory.join(file)).unwrap());
+    }
+    assert_eq!(checksum.sum(), 1_915_725_483);
+}
+
+#[test]
+fn each_kind_of_table_is_whole_and_its_job_resumes_within_a_file() {
+    let shell = restored();
+    shell.save("rows/2.csv", "id,part,n\n3,a,7\n");
+    for (table, kind, stored, resumed) in TABLES {
+        assert_eq!(shell.json(&format!("describe {table} --json"))["kind"], kind);
+        shell.ok(&format!("verify {table}"));
+        assert_eq!(rows(&shell, &format!("read {table}")), stored, "{table}");
+        let summary = shell.json(&format!("ingest {table} rows --job load --null - --json"));
+        assert_eq!(summary["rows"], 3, "{table}");
+        shell.ok(&format!("compact {table} --full"));
+        assert_eq!(rows(&shell, &format!("read {table}")), resumed, "{table}");
+    }
+}
+
+#[test]
+fn a_tag_a_changelog_and_a_consumer_keep_their_places() {
+    let shell = restored();
+    assert_eq!(rows(&shell, "read fixed --tag first"), "1,a,10 2,a,20");
+    let changes = rows(&shell, "tail fixed --from-snapshot 5 --until-end");
+    assert_eq!(changes, "+I,4,b,40 +U,2,a,21 -U,2,a,20");
+    shell.save("more.csv", "id,part,n\n9,a,1\n").ok("ingest fixed more.csv");
+    assert_eq!(rows(&shell, "tail fixed --consumer reader --until-end"), "+I,9,a,1");
+}
+
+#[test]
+fn a_job_of_two_tables_resumes_from_its_journal() {
+    let shell = restored();
+    shell.save("events/2.jsonl", r#"{"op":"c","after":{"id":2,"n":2},"source":{"table":"b"}}"#);
+    let summary = shell.json("ingest shop.{table} events --format debezium-json --job sync --json");
+    assert_eq!(summary["rows"], 1);
+    assert_eq!(["read shop.a", "read shop.b"].map(|read| rows(&shell, read)), ["1,1", "1,1 2,2"]);
+}
+
+#[test]
+fn a_prepared_commit_can_still_be_made() {
+    let shell = restored();
+    let (table, saved) = (shell.table("prepared"), shell.path("prepared.json"));
+    let saved = std::fs::read_to_string(saved).unwrap().replace("LOCATION", table.location());
+    let prepared = PreparedCommit::from_bytes(saved.as_bytes()).unwrap();
+    table.committer(None).unwrap().commit([prepared]).unwrap();
+    assert_eq!(rows(&shell, "read prepared"), "1,10 2,20");
+}
