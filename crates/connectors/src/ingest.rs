@@ -15,6 +15,7 @@ use crate::kafka::{GroupMirror, KafkaFeed, KafkaInput, KafkaStart};
 use crate::metrics::Metrics;
 use crate::{
     ChangeOptions, Destination, FileSource, Format, InputOptions, InputProgress, Inputs, TableSpec,
+    disguised_events,
 };
 
 /// For endless input, if nothing else is asked for.
@@ -83,6 +84,7 @@ impl Ingest {
         if let Some(inputs) = self.input.files().filter(|_| self.job.is_some()) {
             inputs.list.iter().try_for_each(|input| input.path().map(drop))?;
         }
+        self.input.files().into_iter().try_for_each(disguised_events::refuse)?;
         let (policy, parallelism, job) = (self.policy, self.parallelism, self.job.clone());
         let mut planned = match self.dialect()? {
             Some(dialect) => self.plan_messages(dialect)?,

@@ -5,6 +5,7 @@
 
 mod cdc;
 mod dead_letters;
+mod disguised_events;
 mod file_mark;
 mod file_source;
 mod file_table;

@@ -1,6 +1,7 @@
 //! Change events from files and standard input. Kafka is in the interop suite.
 
 mod debezium;
+mod disguised;
 mod evolution;
 mod mysql;
 mod old_rows;
