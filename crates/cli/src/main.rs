@@ -16,6 +16,7 @@ mod shell;
 mod signals;
 #[cfg(feature = "sql")]
 mod sql;
+mod tables;
 mod tag;
 mod tail;
 mod terminal;
@@ -29,7 +30,7 @@ use alluvium::{Catalog, Context, ErrorKind, Result, SystemTable, is_storage_opti
 use alluvium_core::catch_panic;
 use clap::Parser;
 
-use arguments::{AnyCommand, Arguments, Command};
+use arguments::{AnyCommand, Arguments, Command, StoreFlags};
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -58,16 +59,19 @@ fn run(arguments: Arguments) -> Result<()> {
         builder = builder.temp_dir(directory);
     }
     let context = builder.build()?;
+    let warehouse = |store: &StoreFlags| {
+        Catalog::with_options(&context, &arguments.warehouse, store.options.clone())
+    };
     match arguments.command {
         AnyCommand::OfTable(command) => {
             run_on_table(*command, &arguments.warehouse, &context, arguments.verbose == 0)
         }
+        AnyCommand::Tables(command) => tables::run(&command, &warehouse(&command.store)?),
         AnyCommand::Completions { shell } => completions::run(shell),
         #[cfg(feature = "sql")]
         AnyCommand::Sql(command) => {
-            let warehouse =
-                Catalog::with_options(&context, arguments.warehouse, command.options.clone())?;
-            sql::run(command, warehouse)
+            let catalog = warehouse(&command.store)?;
+            sql::run(command, catalog)
         }
     }
 }

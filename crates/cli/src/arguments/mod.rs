@@ -60,6 +60,9 @@ pub(crate) struct Arguments {
 pub(crate) enum AnyCommand {
     #[command(flatten)]
     OfTable(Box<Command>),
+    /// List the warehouse's tables
+    #[command(after_help = "Example:\n  alluvium tables")]
+    Tables(TablesCommand),
     /// Run Paimon's SQL: from arguments, files, standard input or a shell
     #[cfg(feature = "sql")]
     #[command(
@@ -85,13 +88,32 @@ pub(crate) struct SqlCommand {
     #[arg(short, long = "file", value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
-    /// An option of the warehouse's store, such as s3.endpoint
-    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
-    pub options: Vec<(String, String)>,
+    #[command(flatten)]
+    pub store: StoreFlags,
 
     /// How to print rows [default: table on a terminal, otherwise csv]
     #[arg(long, value_name = "FORMAT")]
     pub output: Option<Output>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct TablesCommand {
+    /// Only those of this database
+    pub database: Option<String>,
+
+    #[command(flatten)]
+    pub store: StoreFlags,
+
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct StoreFlags {
+    /// An option of the warehouse's store, such as s3.endpoint
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = pair)]
+    pub options: Vec<(String, String)>,
 }
 
 #[derive(Debug, Subcommand)]

@@ -14,6 +14,17 @@ fn a_table_is_found_by_warehouse_path_or_url() {
 }
 
 #[test]
+fn tables_are_listed_by_database() {
+    let shell = Shell::new();
+    assert_eq!(shell.ok("tables"), "");
+    shell.save("a.csv", "id\n1\n").ok("ingest shop.b a.csv --create");
+    shell.ok("ingest t a.csv --create");
+    assert_eq!(shell.ok("tables"), "default.t\nshop.b\n");
+    assert_eq!(shell.ok("tables shop --json"), "[\"shop.b\"]\n");
+    shell.exits("tables shops", 1, &["no database shops"]);
+}
+
+#[test]
 fn it_tells_its_version_and_completes_its_flags() {
     let shell = Shell::new();
     assert_eq!(shell.ok("--version"), format!("alluvium {}\n", env!("CARGO_PKG_VERSION")));
