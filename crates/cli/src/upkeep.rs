@@ -10,7 +10,13 @@ use crate::terminal::{self, counted};
 pub(crate) fn expire(command: &ExpireCommand, table: &Table) -> Result<()> {
     let expiry = command.retain.into_iter().fold(Expiry::default(), Expiry::retain);
     let expiry = command.older_than.into_iter().fold(expiry, Expiry::older_than);
-    report(table, command.flags, |mode| table.expire(expiry, mode))
+    report(table, command.flags, |mode| {
+        let deleted = table.expire(expiry, mode)?;
+        if deleted.snapshots.is_empty() && command.retain.is_none() {
+            terminal::note("No snapshot is due to expire; --retain N keeps only the newest N");
+        }
+        Ok(deleted)
+    })
 }
 
 pub(crate) fn clean(command: &CleanCommand, table: &Table) -> Result<()> {
