@@ -14,7 +14,12 @@ impl TableLocation {
     pub fn alter(&self, alteration: &Alteration) -> Result<TableSchema> {
         let schemas = SchemaStore::new(self.storage.clone());
         refuse_storage_options(alteration.new_options())?;
-        let current = schemas.latest()?.ok_or_else(|| self.not_found())?;
+        // Read first, as a schema is older than the snapshots that have it.
+        let snapshot = SnapshotStore::new(self.storage.clone()).latest()?;
+        let current = self.latest_schema(&schemas)?.ok_or_else(|| self.not_found())?;
+        if let Some(snapshot) = snapshot.filter(|snapshot| snapshot.schema_id > current.id) {
+            return Err(self.lost_schema(snapshot.schema_id));
+        }
         let (content, time_millis) = (self.content()?, chrono::Utc::now().timestamp_millis());
         let next = current.altered(alteration, content, time_millis)?;
         if (&next.options, &next.fields) == (&current.options, &current.fields)

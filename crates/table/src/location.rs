@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::{Access, OptionMap, TableKind, is_known};
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
-use alluvium_format::{SchemaStore, Storage, TableStore, is_storage_option};
+use alluvium_format::{SchemaStore, SnapshotStore, Storage, TableStore, is_storage_option};
 use alluvium_write::BucketRouter;
 
 use crate::Table;
@@ -27,7 +27,7 @@ impl TableLocation {
     /// Opens the table, if there is one.
     pub fn find(&self) -> Result<Option<Table>> {
         let schemas = SchemaStore::new(self.storage.clone());
-        schemas.latest()?.map(|schema| self.table(schemas, schema)).transpose()
+        self.latest_schema(&schemas)?.map(|schema| self.table(schemas, schema)).transpose()
     }
 
     /// Creates the table, or fails with [`ErrorKind::AlreadyExists`].
@@ -71,7 +71,29 @@ impl TableLocation {
 
     /// Whether there is a table, even one that Alluvium cannot open.
     pub fn exists(&self) -> Result<bool> {
-        Ok(SchemaStore::new(self.storage.clone()).latest_id()?.is_some())
+        Ok(SchemaStore::new(self.storage.clone()).latest_id()?.is_some() || self.has_snapshots()?)
+    }
+
+    /// A new schema in the place of a lost one would give the stored rows another meaning.
+    pub(crate) fn latest_schema(&self, schemas: &SchemaStore) -> Result<Option<Arc<TableSchema>>> {
+        match schemas.latest()? {
+            // Another job may have created the table since the first look.
+            None if self.has_snapshots()? => {
+                schemas.latest()?.map(Some).ok_or_else(|| self.lost_schema(0))
+            }
+            latest => Ok(latest),
+        }
+    }
+
+    pub(crate) fn lost_schema(&self, id: i64) -> Error {
+        Error::corrupt(format!(
+            "{}/schema/schema-{id} is missing, though snapshots need it; restore it",
+            self.storage.location()
+        ))
+    }
+
+    fn has_snapshots(&self) -> Result<bool> {
+        Ok(!SnapshotStore::new(self.storage.clone()).ids()?.is_empty())
     }
 
     pub(crate) fn check_exists(&self) -> Result<()> {

@@ -77,3 +77,25 @@ fn wrong_requests_are_refused_by_name() {
     }
     assert!(!shell.path("warehouse/default.db/new").exists());
 }
+
+#[test]
+fn no_new_schema_takes_the_place_of_a_lost_one() {
+    let shell = Shell::new();
+    let lose = |id| {
+        std::fs::remove_file(shell.path(&format!("warehouse/default.db/t/schema/schema-{id}")))
+            .unwrap()
+    };
+    shell.save("a.csv", "id\n1\n").ok(&format!("ingest t a.csv {CREATE}"));
+    shell.ok("alter t --add-column v=INT");
+    shell.ok("ingest t a.csv");
+    lose(1);
+    shell.exits("alter t --add-column w=STRING", 1, &["schema-1 is missing"]);
+    lose(0);
+    shell.exits(&format!("ingest t a.csv {CREATE}"), 1, &["schema-0 is missing"]);
+    let catalog = alluvium::Catalog::open(shell.path("warehouse")).unwrap();
+    let definition = alluvium::TableDefinition::from_columns([("id", "INT")]).unwrap();
+    let refusal = catalog.create_table("t", definition.clone()).unwrap_err();
+    assert_eq!(refusal.kind(), alluvium::ErrorKind::AlreadyExists);
+    catalog.drop_table("t").unwrap();
+    catalog.create_table("t", definition).unwrap();
+}
