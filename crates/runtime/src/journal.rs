@@ -94,8 +94,17 @@ impl Journal {
         self.entry.position.as_ref()
     }
 
-    /// Fails if a table has lost a commit of the job, as its position cannot go back for one table.
+    /// Fails if a table has lost a commit of the job, as its position cannot go back for one table;
+    /// or if it has one that no journal accounts for, as the job would write those rows again.
     pub(crate) fn check(&self, table: &str, identifier: Option<i64>) -> Result<()> {
+        if self.number == 0 && identifier.is_some() {
+            return Err(Error::conflict(format!(
+                "table {table} has rows of job {:?}, but {} had no journal; unless another copy of the \
+                 job has just started, restore that directory or use another job name",
+                self.job,
+                self.storage.location()
+            )));
+        }
         if identifier >= self.entry.identifiers.get(table).copied() {
             return Ok(());
         }

@@ -64,3 +64,12 @@ fn tables_share_one_only_as_shards_and_a_job_remembers_them() {
     let command = format!("ingest shards e.json {NEW} --source-table a_* --on-truncate apply");
     shell.exits(&command, 1, &["line 2", "another source"]);
 }
+
+#[test]
+fn a_job_that_has_lost_its_journal_does_not_start_over() {
+    let (shell, command) = (Shell::new(), format!("ingest {{table}} in {NEW} --job j"));
+    shell.save_events("in/1.json", [insert("a", 1)]).ok(&command);
+    std::fs::remove_dir_all(shell.path("warehouse/alluvium")).unwrap();
+    shell.exits(&command, 3, &["alluvium/jobs/j had no journal"]);
+    assert_eq!(shell.table("a").summary().unwrap().unwrap().id, 1);
+}
