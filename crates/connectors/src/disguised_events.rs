@@ -7,7 +7,8 @@ use crate::text::{JsonValues, TextReader};
 use crate::{Format, InputOptions, Inputs};
 
 /// Each `--format`, with members that all its messages have.
-const ENVELOPES: [(&str, &[&str]); 4] = [
+const ENVELOPES: [(&str, &[&str]); 5] = [
+    ("debezium-json", &["op", "before", "source"]),
     ("debezium-json", &["op", "after", "source"]),
     ("debezium-json", &["schema", "payload"]),
     ("canal-json", &["data", "type", "table", "isDdl"]),

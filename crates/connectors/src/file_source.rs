@@ -11,6 +11,7 @@ use crate::dead_letters::DeadLetters;
 use crate::input::Input;
 use crate::input_queue::InputQueue;
 use crate::parquet_input::{ParquetInput, open_parquet};
+use crate::position::check_format;
 use crate::spellings::{Conventions, Spellings};
 use crate::text::{JsonValues, TextEvent, TextReader};
 use crate::{Format, InputOptions, InputProgress, Inputs, printable};
@@ -235,6 +236,7 @@ impl Source for FileSource {
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
+        position.iter().try_for_each(|text| check_format(text, None))?;
         self.skip_row_count = self.queue.resume(position, &self.options)?;
         Ok(())
     }

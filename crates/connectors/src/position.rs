@@ -6,6 +6,10 @@
 use alluvium_core::{Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The member that only jobs over messages have.
+pub(crate) const FORMAT_KEY: &str = "format";
 
 /// All that the versions have in common.
 #[derive(Deserialize)]
@@ -25,4 +29,16 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str, version: u32, input: &str) 
 /// For a position that a job over this kind of input has not written.
 pub(crate) fn foreign(input: &str) -> Error {
     Error::invalid_argument(format!("the job's position is not that of a job over {input}"))
+}
+
+/// Fails if the job has read its messages in another format, in which it may have set all of them
+/// aside. `None` is rows from files, which change events may follow.
+pub(crate) fn check_format(text: &str, format: Option<&str>) -> Result<()> {
+    let members: Value = serde_json::from_str(text).unwrap_or_default();
+    match members[FORMAT_KEY].as_str() {
+        Some(stored) if Some(stored) != format => Err(Error::invalid_argument(format!(
+            "the job has read its input as --format {stored}; pass that, or use another job name"
+        ))),
+        _ => Ok(()),
+    }
 }

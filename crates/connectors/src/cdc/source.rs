@@ -11,6 +11,7 @@ use super::source_tables::SourceTables;
 use super::wishes::Wishes;
 use super::{Dialect, Targets};
 use crate::dead_letters::{DeadLetters, refused_rows};
+use crate::position::check_format;
 
 /// Turns a feed's messages into rows, and keeps their tables able to take them.
 pub(crate) struct ChangeSource {
@@ -131,7 +132,8 @@ impl Source for ChangeSource {
         let Some(batches) = self.decode()? else { return Ok(SourceEvent::EndOfStage) };
         self.set_aside()?;
         self.is_pending = false;
-        let position = self.feed.position().map(|own| self.decoder.targets.sources.added_to(&own));
+        let Targets { sources, dialect, .. } = &self.decoder.targets;
+        let position = self.feed.position().map(|own| sources.added_to(&own, *dialect));
         let earlier = std::mem::replace(&mut self.position, position.transpose()?);
         let is_idle = self.chunk.len() == 0 && self.feed_state == FeedState::Open;
         Ok(match is_idle && earlier == self.position {
@@ -161,6 +163,8 @@ impl Source for ChangeSource {
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
+        let format = self.decoder.targets.dialect.flags();
+        position.iter().try_for_each(|text| check_format(text, Some(format)))?;
         self.feed.resume(position)?;
         self.decoder.targets.sources =
             position.map(SourceTables::of_position).transpose()?.unwrap_or_default();

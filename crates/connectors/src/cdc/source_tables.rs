@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wildmatch::WildMatch;
 
+use super::Dialect;
+use crate::position::FORMAT_KEY;
+
 const POSITION_KEY: &str = "sources";
 
 /// The database, schema and table, as far as the messages name them.
@@ -62,8 +65,9 @@ impl SourceTables {
     }
 
     /// A feed's position is an object.
-    pub(super) fn added_to(&self, position: &str) -> Result<String> {
+    pub(super) fn added_to(&self, position: &str, dialect: Dialect) -> Result<String> {
         let mut members: Map<_, _> = serde_json::from_str(position).map_err(Error::internal)?;
+        members.insert(FORMAT_KEY.into(), dialect.flags().into());
         members.insert(POSITION_KEY.into(), json!(self.0));
         Ok(Value::from(members).to_string())
     }
@@ -90,9 +94,9 @@ mod tests {
 
     #[test]
     fn the_first_version_is_read_and_written_as_it_was() {
-        let stored = r#"{"version":1,"sources":[{"name":["shop",null,"orders"],"topic":"cdc"}]}"#;
+        let stored = r#"{"version":1,"format":"canal-json","sources":[{"name":["shop",null,"orders"],"topic":"cdc"}]}"#;
         let sources = SourceTables::of_position(stored).unwrap();
         assert_eq!(sources.only_name_in("cdc").unwrap().unwrap().dotted(), "shop.orders");
-        assert_eq!(sources.added_to(r#"{"version":1}"#).unwrap(), stored);
+        assert_eq!(sources.added_to(r#"{"version":1}"#, Dialect::Canal).unwrap(), stored);
     }
 }

@@ -26,6 +26,19 @@ pub(crate) enum Dialect {
     Plain,
 }
 
+impl Dialect {
+    /// What follows `--format`. Jobs store it.
+    pub(super) fn flags(self) -> &'static str {
+        match self {
+            Self::Debezium => "debezium-json",
+            Self::Flattened => "debezium-json --flattened",
+            Self::Canal => "canal-json",
+            Self::Maxwell => "maxwell-json",
+            Self::Plain => "jsonl",
+        }
+    }
+}
+
 /// A row's columns, in the message's order.
 pub(super) type Image<'a> = Vec<(Cow<'a, str>, &'a RawValue)>;
 
