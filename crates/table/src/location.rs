@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use alluvium_core::options::{Access, OptionMap, TableKind, is_known};
+use alluvium_core::options::{Access, OptionMap, TableKind, is_known_by_name};
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
 use alluvium_format::{SchemaStore, SnapshotStore, Storage, TableStore, is_storage_option};
 use alluvium_write::BucketRouter;
@@ -120,8 +120,8 @@ impl TableLocation {
 }
 
 pub(crate) fn warn_of_unknown_options(options: &OptionMap) {
-    for key in options.keys().filter(|key| !is_known(key)) {
-        tracing::warn!("{key:?} is not a Paimon option; it is stored, and has no effect");
+    for key in options.keys().filter(|key| !is_known_by_name(key)) {
+        tracing::warn!("Alluvium knows no option {key:?}, so it has no effect here");
     }
 }
 

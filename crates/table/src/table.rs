@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use alluvium_core::options::{Access, TableKind};
+use alluvium_core::options::{Access, OptionMap, TableKind};
 use alluvium_core::{Cancellation, Error, PartitionFilter, Result, TableSchema, arrow_schema};
 use alluvium_format::TableStore;
 use alluvium_read::SnapshotSummary;
 use arrow::datatypes::SchemaRef;
 
+use crate::location::warn_of_unknown_options;
 use crate::{Compaction, OverwriteScope, Scan, TableCommitter, TableWriter};
 
 /// A table at the schema that it had when it was opened. Clones are cheap.
@@ -52,7 +53,11 @@ impl Table {
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self> {
         let options = options.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        let store = self.store.with_overrides(options).map_err(|error| self.in_table(error))?;
+        let store = self
+            .store
+            .with_overrides(OptionMap::clone(&options))
+            .map_err(|error| self.in_table(error))?;
+        warn_of_unknown_options(&options);
         Ok(Self::new(self.name.clone(), store))
     }
 

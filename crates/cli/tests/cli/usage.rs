@@ -99,3 +99,14 @@ fn no_new_schema_takes_the_place_of_a_lost_one() {
     catalog.drop_table("t").unwrap();
     catalog.create_table("t", definition).unwrap();
 }
+
+#[test]
+fn an_option_that_only_starts_like_others_gets_a_warning() {
+    let shell = Shell::new();
+    shell.save("a.csv", "id\n1\n").ok("ingest t a.csv --create");
+    for command in ["alter t", "expire t"] {
+        let command = format!("{command} -o snapshot.retention=2h");
+        shell.exits(&command, 0, &["knows no option \"snapshot.retention\""]);
+    }
+    assert_eq!(shell.run("read t -o snapshot.expire.execution-mode=async", b"").stderr, b"");
+}

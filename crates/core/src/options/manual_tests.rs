@@ -34,8 +34,14 @@ fn rows(section: &str) -> impl Iterator<Item = (&str, &str)> {
     rows.map(|row| (row.split('|').nth(1).unwrap(), row.split('|').nth(2).unwrap()))
 }
 
+/// Each key, with its default if it has one.
+fn entries(section: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let entries = rows(section).flat_map(|(cell, _)| cell.split("<br>")).map(quoted);
+    entries.map(|mut words| (words.next().unwrap(), words.next()))
+}
+
 fn keys(section: &str) -> BTreeSet<&str> {
-    rows(section).flat_map(|(keys, _)| quoted(keys)).collect()
+    entries(section).map(|(key, _)| key).collect()
 }
 
 fn registered(has_role: impl Fn(Role) -> bool) -> BTreeSet<&'static str> {
@@ -72,11 +78,10 @@ fn each_option_stands_under_its_role() {
 fn each_default_is_the_parsers() {
     assert!(!is_default("partition.expiration-max-num", "99"));
     let honoured = section("Stored") + &section("Tuning");
-    let defaults = rows(&honoured).flat_map(|(keys, values)| quoted(keys).zip(quoted(values)));
-    for (key, value) in defaults {
-        assert!(is_default(key, value), "{key}");
+    for (key, value) in entries(&honoured) {
+        assert!(value.is_none_or(|value| is_default(key, value)), "{key}");
         if let Some(Role::Stored { default }) = role_of(key) {
-            assert_eq!(default, Some(value), "{key}");
+            assert_eq!(default, value, "{key}");
         }
     }
 }

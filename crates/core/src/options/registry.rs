@@ -225,22 +225,27 @@ pub fn is_known(key: &str) -> bool {
     find(key).is_some()
 }
 
+/// Like [`is_known`], but it is not enough that the key starts like a family of options.
+pub fn is_known_by_name(key: &str) -> bool {
+    find(key).is_some_and(|(pattern, _)| !pattern.ends_with('*'))
+        || java_options().any(|(name, _)| name == key)
+}
+
 /// Refuses a key that is a slip of the finger away from an option.
 pub(crate) fn check_spelling(key: &str) -> Result<()> {
-    let found = find(key);
-    let is_javas = java_options().any(|(name, _)| name == key);
-    if is_javas
-        || found.is_some_and(|(pattern, role)| role != Role::Inert || !pattern.contains('*'))
-    {
+    if is_known_by_name(key) {
         return Ok(());
     }
+    let column = key.rsplit('.').nth(1).unwrap_or_default();
     let max_distance = if key.len() < 8 { 1 } else { 2 };
-    let lower_case = key.to_lowercase().replace('_', "-");
+    let loosely = |name: &str| name.to_lowercase().replace('_', "-");
+    let loose_key = loosely(key);
     let nearest = patterns()
         .map(|(name, _)| name)
         .chain(java_options().map(|(name, _)| name))
-        .filter(|name| !name.contains('*'))
-        .map(|name| (strsim::osa_distance(name, &lower_case), name))
+        .filter(|name| !name.ends_with('*'))
+        .map(|name| name.replace('*', column))
+        .map(|name| (strsim::osa_distance(&loosely(&name), &loose_key), name))
         .min();
     match nearest {
         Some((distance, name)) if distance <= max_distance => Err(Error::invalid_argument(
@@ -266,6 +271,7 @@ mod tests {
         for (slip, meant) in [
             ("buckets", "bucket"),
             ("Bucket", "bucket"),
+            ("fields.My_n.agregate-function", "fields.My_n.aggregate-function"),
             ("sequence.feild", "sequence.field"),
             ("sink.paralelism", "sink.parallelism"),
             ("write_buffer_size", "write-buffer-size"),
