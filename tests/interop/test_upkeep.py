@@ -1,6 +1,7 @@
 """Each engine's upkeep honours what the other has marked."""
 
 import json
+import time
 import os
 
 import pytest
@@ -36,7 +37,8 @@ def test_tags_survive_expiry_and_are_rolled_back_to(first, second, alluvium, jav
     assert table.by_key(alluvium.read(table, "--tag=kept")) == tagged
     assert table.by_key(java.read(table, options={"scan.tag-name": "kept"})) == tagged
     [tag] = json.loads(alluvium.succeed("tag", "list", path, "--json"))
-    assert java.step("tags", table) == {"kept": tag["expiry_time"]}
+    expiry = time.strftime("%F %T", time.gmtime(tag["expiry_time_millis"] // 1000))
+    assert java.step("tags", table) == {"kept": expiry}
 
     second.rollback(table, "kept")
     table.expected = {table.key_of(row): row for row in first.read(table)}

@@ -19,10 +19,11 @@ fn with_three_partitions(warehouse: &Warehouse, (key, bucket): (&[&str], &str)) 
 
 #[test]
 fn the_scope_decides_what_is_replaced() {
-    let whole = OverwriteScope::Partitions(Vec::new());
+    let whole = OverwriteScope::WholeTable;
     for kind in KINDS {
         let warehouse = Warehouse::new();
         let table = with_three_partitions(&warehouse, kind);
+        assert!(table.overwriter(&OverwriteScope::Partitions(Vec::new())).is_err());
         for (scope, keys, expected) in [
             (&OverwriteScope::ByOption, vec![], vec![1, 2, 3]),
             (&OverwriteScope::ByOption, vec![8], vec![2, 3, 8]),

@@ -108,6 +108,12 @@ fn splits_together_equal_their_scan() {
                 let (schema, splits) = scan.splits().unwrap();
                 let mut found = Vec::new();
                 for split in &splits {
+                    assert!(
+                        ScanSplit::from_bytes(br#"["0.0.1", 7]"#)
+                            .unwrap_err()
+                            .to_string()
+                            .contains("0.0.1")
+                    );
                     let sent = ScanSplit::from_bytes(&split.to_bytes()).unwrap();
                     let batches = scan.read_split(sent).unwrap();
                     assert_eq!(batches.schema(), schema);

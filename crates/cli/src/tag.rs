@@ -35,7 +35,7 @@ pub(crate) fn run(command: &TagCommand, table: &Table) -> Result<()> {
                     tag.name,
                     tag.snapshot_id.to_string(),
                     utc_time(tag.time_millis),
-                    tag.expiry_time.unwrap_or_default(),
+                    tag.expiry_time_millis.map(utc_time).unwrap_or_default(),
                 ]
             });
             terminal::print(&grid(&["Tag", "Snapshot", "Committed", "Expires"], rows))

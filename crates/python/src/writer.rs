@@ -67,7 +67,7 @@ impl Writer {
         calls::read(py, move || {
             let scope = overwrite.scope(&table);
             let writer = scope.map_or_else(|| table.writer(), |scope| table.overwriter(&scope))?;
-            let cancellation = writer.cancellation();
+            let cancellation = writer.cancellation_handle();
             let open = Mutex::new(Some((writer, Input::new(table, kind_column)?)));
             Ok(Self { open: ProcessLocal::new(open), cancellation })
         })

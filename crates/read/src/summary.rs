@@ -64,6 +64,7 @@ impl SnapshotSummary {
     }
 
     /// The sum of some figure over all levels of all buckets.
+    #[doc(hidden)]
     pub fn total(&self, figure: impl Fn(&LevelSummary) -> u64) -> u64 {
         self.buckets.iter().flat_map(|bucket| &bucket.levels).map(figure).sum()
     }

@@ -101,7 +101,7 @@ impl JobState {
 
     /// Empties a table as the job, so that a copy which has fallen behind cannot.
     pub(crate) fn truncate(&mut self, table: &Table, cancellation: &Cancellation) -> Result<()> {
-        let whole = OverwriteScope::Partitions(Vec::new()).resolve(table)?;
+        let whole = OverwriteScope::WholeTable.resolve(table)?;
         let committer =
             TableCommitter::new(table.store(), Some(self.name()), Some(whole), cancellation)?;
         self.adopt(table, &committer)?;

@@ -81,6 +81,7 @@ impl Rows {
     }
 
     /// Whether their last column is text of many lines, as from EXPLAIN, which a grid would spoil.
+    #[doc(hidden)]
     pub fn is_text(&self) -> bool {
         self.is_text
     }

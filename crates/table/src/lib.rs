@@ -28,7 +28,8 @@
 //! programs.
 //!
 //! A program that uses what is documented here keeps working in every later release. Hidden items
-//! connect Alluvium's own crates, and may change. Alluvium is an independent implementation of
+//! connect Alluvium's own crates, and may change. Name [`arrow`] and the other re-exported crates
+//! through this one, as their versions move on. Alluvium is an independent implementation of
 //! Paimon's format.
 
 mod alter;
@@ -44,6 +45,7 @@ mod owed_compaction;
 mod prepared_commit;
 mod rescale;
 mod scan;
+mod scan_split;
 mod shuffle;
 mod table;
 mod tags;
@@ -77,7 +79,8 @@ pub use lookup::{KeyReader, Lookup};
 pub use object_store;
 pub use overwrite::OverwriteScope;
 pub use prepared_commit::PreparedCommit;
-pub use scan::{Batches, Scan, ScanSplit};
+pub use scan::{Batches, Scan};
+pub use scan_split::ScanSplit;
 pub use shuffle::Shuffle;
 pub use table::Table;
 pub use tags::TagSummary;

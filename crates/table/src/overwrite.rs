@@ -16,7 +16,9 @@ pub enum OverwriteScope {
     /// What `dynamic-partition-overwrite` says: by default the partitions that get new rows, and
     /// if it is off or there are no partitions, the whole table.
     ByOption,
-    /// The partitions whose columns have these values, given as text; with none, the whole table.
+    /// Every row, even without new ones.
+    WholeTable,
+    /// The partitions whose columns have these values, given as text. It takes at least one.
     /// They are emptied even without new rows, and a row of another partition is an error.
     Partitions(Vec<(String, String)>),
 }
@@ -43,13 +45,16 @@ impl OverwriteScope {
             && !table.schema().partition_keys.is_empty();
         match self {
             Self::ByOption if is_dynamic => Replaced::WrittenPartitions,
-            Self::ByOption => Replaced::Partitions(Vec::new()),
+            Self::ByOption | Self::WholeTable => Replaced::Partitions(Vec::new()),
             Self::Partitions(values) => Replaced::Partitions(values.clone()),
         }
     }
 
     #[doc(hidden)]
     pub fn resolve(&self, table: &Table) -> Result<Overwrite> {
+        if matches!(self, Self::Partitions(values) if values.is_empty()) {
+            return Err(Error::invalid_argument("a partition to overwrite needs a column's value"));
+        }
         let overwrite = self.replaced(table).to_overwrite(table.store())?;
         let is_whole = matches!(&overwrite, Overwrite::Selected(filter) if PartitionFilter::selects_all(filter));
         if table.kind() == TableKind::CrossPartition && !is_whole {
@@ -65,10 +70,11 @@ impl OverwriteScope {
 impl Table {
     /// Removes every row, in one commit. Earlier snapshots keep theirs until they expire.
     pub fn truncate(&self) -> Result<CommitOutcome> {
-        self.overwriter(&OverwriteScope::Partitions(Vec::new()))?.finish()
+        self.overwriter(&OverwriteScope::WholeTable)?.finish()
     }
 
     /// The partitions that have files and whose columns have these values, as in `dt=2024-02-29`.
+    #[doc(hidden)]
     pub fn partitions(&self, values: &[(String, String)]) -> Result<Vec<String>> {
         self.selected(values)?
             .iter()
@@ -77,13 +83,20 @@ impl Table {
     }
 
     /// Removes, in one commit, the partitions that any of these lists of values selects.
-    pub fn drop_partitions(&self, selections: &[Vec<(String, String)>]) -> Result<CommitOutcome> {
+    pub fn drop_partitions(
+        &self,
+        selections: impl IntoIterator<
+            Item = impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+        >,
+    ) -> Result<CommitOutcome> {
         let mut partitions = HashSet::new();
         for values in selections {
+            let values =
+                Vec::from_iter(values.into_iter().map(|(name, text)| (name.into(), text.into())));
             if values.is_empty() {
                 return Err(Error::invalid_argument("a partition to drop needs a column's value"));
             }
-            partitions.extend(self.selected(values)?);
+            partitions.extend(self.selected(&values)?);
         }
         match partitions.is_empty() {
             true => Ok(CommitOutcome::new(0)),

@@ -1,11 +1,10 @@
 use alluvium_core::options::{Access, IncrementalMode, ScanMode};
 use alluvium_core::{Cancellation, Error, Filter, Result, Version};
-use alluvium_read::{Pruning, ScanRequest, Split, SystemTable, TableRead};
+use alluvium_read::{Pruning, ScanRequest, SystemTable, TableRead};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use serde::{Deserialize, Serialize};
 
-use crate::Table;
+use crate::{ScanSplit, Table};
 
 /// What to read of a table: by default every row and column of the latest snapshot, or what its
 /// `scan.*` and `incremental-*` options say.
@@ -20,13 +19,6 @@ pub struct Scan {
     incremental_mode: Option<IncrementalMode>,
     system_table: Option<SystemTable>,
     cancellation: Cancellation,
-}
-
-/// A share of a [`Scan`] that another process can read: some files of one bucket.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ScanSplit {
-    schema_id: i64,
-    files: Split,
 }
 
 /// A table's rows, merged as they are read, by several threads and in bounded memory.
@@ -163,19 +155,6 @@ impl Scan {
             cancellation,
             ..ScanRequest::new(options)
         })
-    }
-}
-
-impl ScanSplit {
-    /// For another process of the same release.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        serde_json::json!(self).to_string().into_bytes()
-    }
-
-    /// Reads what [`Self::to_bytes`] wrote.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        serde_json::from_slice(bytes)
-            .map_err(|error| Error::invalid_argument(format!("not a split: {error}")))
     }
 }
 

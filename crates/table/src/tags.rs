@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use alluvium_commit::upkeep::{self, DeletionMode, Deletions};
 use alluvium_core::options::Access;
-use alluvium_core::{Error, ErrorKind, Result};
+use alluvium_core::{Error, ErrorKind, Result, wall_clock};
 use serde::Serialize;
 
 use crate::Table;
@@ -17,18 +17,20 @@ pub struct TagSummary {
     pub snapshot_id: i64,
     /// When that was committed, in epoch milliseconds.
     pub time_millis: i64,
-    /// When the tag is to be deleted, in local time.
-    pub expiry_time: Option<String>,
+    /// When the tag is to be deleted, in epoch milliseconds.
+    pub expiry_time_millis: Option<i64>,
 }
 
 impl TagSummary {
     fn of(tag: alluvium_format::Tag) -> Self {
-        let expiry_time = tag.expiry_time().map(|time| time.format("%F %T").to_string());
+        let expiry_time_millis = tag
+            .expiry_time()
+            .map(|local| wall_clock::to_instant(local.and_utc().timestamp_millis()));
         Self {
             name: tag.name,
             snapshot_id: tag.snapshot.id,
             time_millis: tag.snapshot.time_millis,
-            expiry_time,
+            expiry_time_millis,
         }
     }
 }

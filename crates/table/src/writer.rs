@@ -65,7 +65,7 @@ impl TableWriter {
     }
 
     /// Lets another thread stop the writer's long work. The writer then fails.
-    pub fn cancellation(&self) -> Cancellation {
+    pub fn cancellation_handle(&self) -> Cancellation {
         self.cancellation.clone()
     }
 

@@ -1,14 +1,15 @@
-//! A table's schema file.
+//! A table's schema, and the rules for making and changing one.
 
 mod alteration;
 mod column_change;
 mod column_options;
 mod definition;
+mod file;
 mod option_change;
 mod validation;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use alteration::{Alteration, ColumnPosition};
 pub use definition::TableDefinition;
@@ -19,11 +20,10 @@ use crate::{Error, Field, Result, excerpt};
 const CURRENT_VERSION: u32 = 3;
 
 /// One version of a table's columns, keys and options.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TableSchema {
-    #[serde(default = "first_version")]
     version: u32,
     /// Counts from 0; data files name the schema that they were written with.
     pub id: i64,
@@ -37,39 +37,13 @@ pub struct TableSchema {
     /// The stored Paimon options.
     pub options: IndexMap<String, String>,
     /// The table's comment.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
     /// When this version was made.
-    #[serde(default)]
     pub time_millis: i64,
 }
 
-fn first_version() -> u32 {
-    1
-}
-
 impl TableSchema {
-    /// Reads a schema file, spelling out the defaults that old versions imply.
-    #[doc(hidden)]
-    pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        let json: serde_json::Value = serde_json::from_slice(bytes).map_err(Error::corrupt)?;
-        Field::list_from_json(&json["fields"])?;
-        let mut schema = Self::deserialize(json).map_err(Error::corrupt)?;
-        if schema.version <= 1 {
-            schema.options.entry("bucket".into()).or_insert_with(|| "1".into());
-        }
-        if schema.version <= 2 {
-            schema.options.entry("file.format".into()).or_insert_with(|| "orc".into());
-        }
-        Ok(schema)
-    }
-
-    /// The schema file's bytes.
-    #[doc(hidden)]
-    pub fn to_json(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec_pretty(self).map_err(Error::internal)
-    }
-
     /// The position of a column.
     pub fn column_index(&self, name: &str) -> Result<usize> {
         field_index(&self.fields, name)
@@ -127,33 +101,4 @@ pub fn field_index(fields: &[Field], name: &str) -> Result<usize> {
             names.join(", ")
         ))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ErrorKind;
-
-    fn schema_with(prefix: &str, column_type: &str) -> Result<TableSchema> {
-        let text = format!(
-            r#"{{{prefix} "id": 0, "fields": [{{"id": 0, "name": "v", "type": {column_type}}}],
-                "highestFieldId": 0, "partitionKeys": [], "primaryKeys": [], "options": {{}}}}"#
-        );
-        TableSchema::from_json(text.as_bytes())
-    }
-
-    #[test]
-    fn old_versions_imply_old_defaults() {
-        let options = |prefix| schema_with(prefix, r#""INT""#).unwrap().options;
-        assert_eq!(options("")["bucket"], "1");
-        assert_eq!(options(r#""version": 2,"#)["file.format"], "orc");
-        assert!(options(r#""version": 3,"#).is_empty());
-    }
-
-    #[test]
-    fn an_unsupported_type_is_named_with_its_column() {
-        let error = schema_with("", r#"{"type": "ARRAY", "element": "VARIANT"}"#).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.to_string().starts_with(r#"column "v": type "VARIANT""#), "{error}");
-    }
 }

@@ -86,6 +86,7 @@ impl TypeKind {
     }
 
     /// The precision of either kind of timestamp.
+    #[doc(hidden)]
     pub fn timestamp_precision(&self) -> Option<u8> {
         match self {
             Self::Timestamp(precision) | Self::TimestampLtz(precision) => Some(*precision),

@@ -98,7 +98,7 @@ fn drop_partitions(
             )));
         }
     }
-    table.drop_partitions(&selections).map(drop)
+    table.drop_partitions(selections).map(drop)
 }
 
 fn placed(alteration: Alteration, field: &Field, position: Option<ColumnPosition>) -> Alteration {

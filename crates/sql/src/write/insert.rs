@@ -46,8 +46,10 @@ pub(crate) fn insert(session: &Session, mut insert: Insert) -> Result<Written> {
     let mut pipeline = Pipeline::new([table.clone()]);
     if insert.is_overwrite {
         let is_dynamic = table.store().options().commit.dynamic_partition_overwrite;
-        let named = OverwriteScope::Partitions(partition_values(&table, &insert.partition));
-        pipeline = pipeline.overwrite(if is_dynamic { OverwriteScope::ByOption } else { named });
+        pipeline = pipeline.overwrite(match partition_values(&table, &insert.partition) {
+            values if is_dynamic || values.is_empty() => OverwriteScope::ByOption,
+            values => OverwriteScope::Partitions(values),
+        });
     }
     let plan = planner.plan_query(insert.query)?;
     if insert.is_overwrite && plan.boundedness().is_unbounded() {
