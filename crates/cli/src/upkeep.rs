@@ -13,7 +13,9 @@ pub(crate) fn expire(command: &ExpireCommand, table: &Table) -> Result<()> {
     report(table, command.flags, |mode| {
         let deleted = table.expire(expiry, mode)?;
         if deleted.snapshots.is_empty() && command.retain.is_none() {
-            terminal::note("No snapshot is due to expire; --retain N keeps only the newest N");
+            terminal::note(
+                "The table's options or consumers keep every snapshot; --retain N overrules the options",
+            );
         }
         Ok(deleted)
     })

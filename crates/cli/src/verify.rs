@@ -22,7 +22,7 @@ pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) 
     };
     if !found.problems.is_empty() {
         return Err(Error::corrupt(format!(
-            "snapshot {id} of {} has {}",
+            "snapshot {id} of {} has {}; restore the files, or roll back to a snapshot that is sound",
             table.name(),
             counted(found.problems.len() as u64, "problem")
         )));

@@ -23,7 +23,7 @@ pub(crate) struct ExpireCommand {
     pub target: Target,
 
     /// Keep the newest N snapshots [default: by the table's options, at least 10]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=i32::MAX as u64))]
     pub retain: Option<usize>,
 
     /// Only snapshots that were replaced this long ago [default: by the table's options, 1h]

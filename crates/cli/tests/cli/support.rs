@@ -51,12 +51,15 @@ impl Shell {
         self
     }
 
-    /// Lines for `sh`, which has this directory as its home and stops at the first failure.
+    /// Lines for bash, which has this directory as its home and stops at the first failure.
     pub(crate) fn script(&self, lines: &str) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_alluvium")).parent().unwrap();
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
-        let mut command = self.within(Command::new("sh"));
-        command.args(["-ec", lines]).env("PATH", path).env("HOME", self.directory.path());
+        let mut command = self.within(Command::new("bash"));
+        command
+            .args(["-eo", "pipefail", "-c", lines])
+            .env("PATH", path)
+            .env("HOME", self.directory.path());
         command
     }
 

@@ -64,7 +64,8 @@ impl Wishes {
             if stored.is_some_and(is_untyped) && has_values(table, name)? {
                 wished.data_type.kind = TypeKind::STRING;
             }
-            tracing::warn!("table {}: column {name:?} is now {}", table.name(), wished.data_type);
+            let change = if stored.is_some() { "becomes" } else { "is added as" };
+            tracing::warn!("table {}: column {name:?} {change} {}", table.name(), wished.data_type);
             alteration = match stored {
                 None => alteration.add_column(&path, wished.data_type.kind.nullable()),
                 Some(_) => alteration.retype_column(&path, wished.data_type.kind),
