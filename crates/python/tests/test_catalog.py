@@ -90,7 +90,7 @@ def test_warnings_go_to_the_logger(catalog, caplog):
     catalog.create_table("t", {"k": "INT"}, options={"100%s": "x"})
     [(name, level, text)] = caplog.record_tuples
     assert (name, level) == ("alluvium", logging.WARNING)
-    assert text.startswith('"100%s" is not a Paimon option')
+    assert text.startswith('Alluvium knows no option "100%s"')
 
 
 def test_a_pickled_table_is_the_same_from_another_directory(tmp_path, monkeypatch):
