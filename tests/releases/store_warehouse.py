@@ -1,7 +1,8 @@
 """Store a warehouse as this release writes it, in a new directory named after its version.
 
-Run it once for a release, with its binary on the path and its Python package importable. Later
-releases must open what it stores, so it never replaces a directory.
+Run it once for a release, with its binary on the path and its Python package importable, as a user
+whom file permissions bind. Later releases must open what it stores, so it never replaces a
+directory.
 """
 
 import json
@@ -49,10 +50,31 @@ def stop_a_job_in_each_kind_of_table() -> None:
     run("expire append --retain 1")
 
 
-def run_a_job_of_two_tables() -> None:
-    events = [{"op": "c", "after": {"id": 1, "n": 1}, "source": {"table": name}} for name in "ab"]
-    save("events/1.jsonl", "".join(json.dumps(event) + "\n" for event in events))
-    run("ingest shop.{table} events --format debezium-json --create --primary-key id --job sync")
+def save_events(number: int) -> None:
+    events = [{"op": "c", "after": {"id": number}, "source": {"table": name}} for name in "ab"]
+    save(f"events/{number}.jsonl", "".join(json.dumps(event) + "\n" for event in events))
+
+
+def stop_a_job_between_two_tables() -> None:
+    job = "ingest shop.{table} events --format debezium-json --create --primary-key id --job sync"
+    save_events(1)
+    run(job)
+    save_events(2)
+    # The second table cannot publish, and is left in doubt.
+    snapshots = Path("warehouse/shop.db/b/snapshot")
+    snapshots.chmod(0o555)
+    run(f"{job} -o commit.max-retries=0", 1)
+    snapshots.chmod(0o755)
+
+
+def write_rarer_types() -> None:
+    columns = {"id": "INT", "d": "DECIMAL(30, 2)", "t": "TIMESTAMP(9)", "r": "ROW<a ARRAY<INT>>"}
+    options = {"merge-engine": "partial-update"}
+    alluvium.Catalog("warehouse").create_table(
+        "types", columns, primary_key=["id"], options=options
+    )
+    for values in ({"d": "1.50"}, {"t": "2024-02-29 13:45:00.123456789", "r": '{"a": [1, null]}'}):
+        alluvium.Catalog("warehouse").table("types").write([{"id": 1, **values}])
 
 
 def prepare_a_commit() -> None:
@@ -60,7 +82,7 @@ def prepare_a_commit() -> None:
     table = alluvium.Catalog("warehouse").create_table("prepared", columns, primary_key=["id"])
     with table.writer() as writer:
         writer.write({"id": [1, 2], "n": [10, 20]})
-        save("prepared.json", bytes(writer.prepare()).decode().replace(table.location, "LOCATION"))
+        save("prepared.json", bytes(writer.prepare()).decode())
 
 
 def main() -> None:
@@ -68,8 +90,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
         stop_a_job_in_each_kind_of_table()
-        run_a_job_of_two_tables()
+        stop_a_job_between_two_tables()
+        write_rarer_types()
         prepare_a_commit()
+        # A prepared commit names its table by the full path.
+        for path in [Path("prepared.json"), *Path("warehouse/alluvium/jobs/sync").iterdir()]:
+            path.write_text(path.read_text().replace(os.getcwd(), "DIRECTORY"))
         shutil.copytree(directory, destination)
 
 

@@ -28,9 +28,14 @@ const ALL_ROWS: &str = "1,a,10 1,b,5 2,a,1 2,a,20 3,a,7 3,b,30 4,b,2 4,b,40 5,a,
 fn restored() -> Shell {
     let shell = Shell::new();
     shell.copy(&repository(STORED), ".");
-    for input in ["rows/1.csv", "events/1.jsonl"] {
+    for input in ["rows/1.csv", "events/1.jsonl", "events/2.jsonl"] {
         let file = std::fs::File::options().write(true).open(shell.path(input)).unwrap();
         file.set_modified(UNIX_EPOCH + Duration::from_secs(1_700_000_000)).unwrap();
+    }
+    let directory = shell.path(".").canonicalize().unwrap();
+    for name in ["prepared.json", "warehouse/alluvium/jobs/sync/checkpoint-2"] {
+        let text = std::fs::read_to_string(shell.path(name)).unwrap();
+        shell.save(name, text.replace("DIRECTORY", directory.to_str().unwrap()));
     }
     shell
 }
@@ -49,7 +54,7 @@ fn the_files_are_those_of_the_release() {
         checksum.update(file.to_str().unwrap().as_bytes());
         checksum.update(&std::fs::read(directory.join(file)).unwrap());
     }
-    assert_eq!(checksum.sum(), 1_915_725_483);
+    assert_eq!(checksum.sum(), 497_425_921);
 }
 
 #[test]
@@ -78,20 +83,26 @@ fn a_tag_a_changelog_and_a_consumer_keep_their_places() {
 }
 
 #[test]
-fn a_job_of_two_tables_resumes_from_its_journal() {
+fn a_job_of_two_tables_completes_the_checkpoint_in_its_journal() {
     let shell = restored();
-    shell.save("events/2.jsonl", r#"{"op":"c","after":{"id":2,"n":2},"source":{"table":"b"}}"#);
+    let tables = || ["read shop.a", "read shop.b"].map(|read| rows(&shell, read));
+    assert_eq!(tables(), ["1 2", "1"]);
+    shell.save("events/3.jsonl", r#"{"op":"c","after":{"id":3},"source":{"table":"b"}}"#);
     let summary = shell.json("ingest shop.{table} events --format debezium-json --job sync --json");
     assert_eq!(summary["rows"], 1);
-    assert_eq!(["read shop.a", "read shop.b"].map(|read| rows(&shell, read)), ["1,1", "1,1 2,2"]);
+    assert_eq!(tables(), ["1 2", "1 2 3"]);
+}
+
+#[test]
+fn rarer_types_keep_their_values() {
+    let row = r#"{"id":1,"d":1.50,"t":"2024-02-29T13:45:00.123456789","r":{"a":[1,null]}}"#;
+    assert_eq!(restored().ok("read types --output jsonl").trim_end(), row);
 }
 
 #[test]
 fn a_prepared_commit_can_still_be_made() {
     let shell = restored();
-    let (table, saved) = (shell.table("prepared"), shell.path("prepared.json"));
-    let saved = std::fs::read_to_string(saved).unwrap().replace("LOCATION", table.location());
-    let prepared = PreparedCommit::from_bytes(saved.as_bytes()).unwrap();
-    table.committer(None).unwrap().commit([prepared]).unwrap();
+    let prepared = PreparedCommit::from_bytes(&std::fs::read(shell.path("prepared.json")).unwrap());
+    shell.table("prepared").committer(None).unwrap().commit([prepared.unwrap()]).unwrap();
     assert_eq!(rows(&shell, "read prepared"), "1,10 2,20");
 }
