@@ -1,8 +1,8 @@
 """Each engine's upkeep honours what the other has marked."""
 
 import json
-import time
 import os
+import time
 
 import pytest
 from column_types import INT, STRING
