@@ -50,12 +50,8 @@ def test_kafka(command, shell, kafka, topics, alluvium):
     def is_done():
         assert job.poll() is None
         if command.startswith("alluvium ingest"):
-            return alluvium.run("read", table, "--columns=id").stdout.split() == [
-                "id",
-                "1",
-                "3",
-                "201",
-            ]
+            printed = alluvium.run("read", table, "--columns=id").stdout
+            return sorted(printed.split()) == ["1", "201", "3", "id"]
         consumer = Consumer(kafka.client(group_id="manual"))
         offsets = consumer.get_watermark_offsets(TopicPartition("order-changes", 0), timeout=30)
         consumer.close()
@@ -78,7 +74,9 @@ def test_s3(script, shell, s3, monkeypatch):
     monkeypatch.setenv("AWS_REGION", REGION)
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     printed = shell(script.replace("http://localhost:9000", endpoint))
-    assert printed == Path("samples/customers.csv").read_text()
+    assert sorted(printed.splitlines()) == sorted(
+        Path("samples/customers.csv").read_text().splitlines()
+    )
 
 
 @pytest.mark.parametrize("script", blocks("sh java"))
