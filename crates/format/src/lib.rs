@@ -38,6 +38,7 @@ mod tag_store;
 #[cfg(test)]
 mod tests;
 mod varint;
+mod versioned;
 
 pub use batch_size::{batch_size_bytes, held_size_bytes};
 pub use consumer_store::{Consumer, ConsumerStore};
@@ -67,3 +68,4 @@ pub use spill::{SpillSpace, SpilledRun};
 pub use storage::{DirectoryWatch, ReadableFile, Storage, StoredFile, is_storage_option, unless};
 pub use table_store::TableStore;
 pub use tag_store::{Tag, TagStore};
+pub use versioned::Versioned;

@@ -10,9 +10,8 @@ use std::hash::{BuildHasher, RandomState};
 
 use alluvium::{Catalog, PreparedCommit};
 use alluvium_core::{Error, Result, excerpt};
-use alluvium_format::Storage;
+use alluvium_format::{Storage, Versioned};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::Job;
 use crate::job::overtaken;
@@ -51,15 +50,8 @@ pub(crate) struct Journal {
     entry: Entry,
 }
 
-impl Entry {
-    /// The version is read first, as a newer one may have any other shape.
-    fn from_json(json: Value) -> Result<Self> {
-        if json["version"].as_u64().is_some_and(|version| version > u64::from(VERSION)) {
-            return Err(Error::unsupported("the job's journal was written by a newer Alluvium"));
-        }
-        serde_json::from_value(json)
-            .map_err(|error| Error::corrupt(format!("it is damaged: {error}")))
-    }
+impl Versioned for Entry {
+    const VERSION: u32 = VERSION;
 }
 
 impl Journal {
@@ -133,7 +125,7 @@ impl Journal {
         self.number += 1;
         let path = path_of(self.number);
         let is_ours = self.storage.create_if_absent(&path, self.text())?
-            || read(&self.storage, self.number)?
+            || Entry::read(&self.storage, &path)?
                 .is_some_and(|found| found.author == self.entry.author);
         // A stalled copy can find its number free again, once the other has moved on.
         let numbers = self.storage.list_numbered("", PREFIX)?;
@@ -166,17 +158,11 @@ fn path_of(number: i64) -> String {
 fn read_last(storage: &Storage) -> Result<Option<(i64, Entry)>> {
     while let Some(number) = storage.list_numbered("", PREFIX)?.pop() {
         // It is gone if its job has just moved on.
-        if let Some(entry) = read(storage, number)? {
+        if let Some(entry) = Entry::read(storage, &path_of(number))? {
             return Ok(Some((number, entry)));
         }
     }
     Ok(None)
-}
-
-fn read(storage: &Storage, number: i64) -> Result<Option<Entry>> {
-    let path = path_of(number);
-    let entry = storage.read_json(&path)?.map(Entry::from_json).transpose();
-    entry.map_err(|error| error.context(storage.location_of(&path)))
 }
 
 #[cfg(test)]
@@ -199,5 +185,6 @@ mod tests {
         let kind = |json| Entry::from_json(json).unwrap_err().kind();
         assert_eq!(kind(json!({"version": 2, "pending": []})), ErrorKind::Unsupported);
         assert_eq!(kind(json!({"version": 1, "pending": []})), ErrorKind::Corrupt);
+        assert_eq!(kind(json!(Entry::default())), ErrorKind::Corrupt);
     }
 }

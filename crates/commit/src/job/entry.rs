@@ -1,10 +1,9 @@
 //! One file of a job's record. Every later release must read what this one writes, so a change that
 //! this one would misread takes a new version.
 
-use alluvium_core::{Error, Result, SnapshotIdentity};
-use alluvium_format::{Snapshot, Storage};
+use alluvium_core::SnapshotIdentity;
+use alluvium_format::{Snapshot, Versioned};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// The snapshot property that holds a source's position. Its text is the source's own, which must
 /// give it a version.
@@ -53,25 +52,11 @@ impl Progress {
     }
 }
 
+impl Versioned for Entry {
+    const VERSION: u32 = VERSION;
+}
+
 impl Entry {
-    /// `None` if there is no such file.
-    pub(super) fn read(storage: &Storage, path: &str) -> Result<Option<Self>> {
-        let entry = storage.read_json(path)?.map(Self::from_json).transpose();
-        entry.map_err(|error| error.context(storage.location_of(path)))
-    }
-
-    /// The version is read first, as the rest of a newer entry may have any shape.
-    fn from_json(json: Value) -> Result<Self> {
-        match json["version"].as_u64() {
-            Some(version) if version == u64::from(VERSION) => serde_json::from_value(json)
-                .map_err(|error| Error::corrupt(format!("it is damaged: {error}"))),
-            Some(version) if version > u64::from(VERSION) => Err(Error::unsupported(format!(
-                "it was written by a newer Alluvium, in version {version}; upgrade to go on"
-            ))),
-            _ => Err(Error::corrupt("it is damaged: it has no version")),
-        }
-    }
-
     pub(super) fn to_json(&self) -> String {
         serde_json::json!(self).to_string()
     }
@@ -80,7 +65,7 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use alluvium_core::ErrorKind;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

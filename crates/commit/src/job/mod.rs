@@ -11,7 +11,7 @@ mod recovery;
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result, SnapshotIdentity, excerpt};
-use alluvium_format::{Snapshot, Storage, TableStore};
+use alluvium_format::{Snapshot, Storage, TableStore, Versioned};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use uuid::Uuid;
 
