@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvium_core::{BucketId, DataFileMeta, Error, Result};
+use alluvium_core::{BucketId, DataFileMeta, Error, Result, index_path};
 use alluvium_format::{CommitKind, TableStore};
 
 use crate::Committable;
@@ -49,7 +49,7 @@ pub(crate) fn check(
     }
     let data_paths =
         data_files.iter().map(|(bucket, file)| store.file_path(bucket, &file.file_name));
-    for path in data_paths.chain(index_files.iter().map(|name| Ok(format!("index/{name}")))) {
+    for path in data_paths.chain(index_files.iter().map(|name| Ok(index_path(name)))) {
         let path = path?;
         let modified_millis = store.storage().modified_millis(&path)?;
         if modified_millis.is_none() || modified_millis < cutoff_millis {

@@ -4,6 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BucketId, DataFileMeta};
 
+/// Where a file of either kind is, within the table's directory.
+pub fn index_path(file_name: &str) -> String {
+    format!("index/{file_name}")
+}
+
 /// The hashes of one dynamic bucket's keys.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,7 +40,7 @@ pub struct VectorFileMeta {
 impl VectorFileMeta {
     /// Within the table's directory.
     pub fn path(&self) -> String {
-        format!("index/{}", self.file_name)
+        index_path(&self.file_name)
     }
 
     /// Whether it has a vector for the file.

@@ -38,7 +38,7 @@ pub use data_file::{DataFileMeta, FileIdentity, FileSource, SimpleStats};
 pub use datum::{Datum, with_one_nan};
 pub use error::{Error, ErrorKind, Result, catch_panic, excerpt};
 pub use filter::{ColumnFacts, ColumnTest, Comparison, Filter, Literal, Predicate};
-pub use index_file::{IndexFileMeta, VectorFileMeta, VectorRange};
+pub use index_file::{IndexFileMeta, VectorFileMeta, VectorRange, index_path};
 pub use partition_filter::PartitionFilter;
 pub use partition_name::PartitionNamer;
 pub use precondition::{Precondition, SnapshotIdentity};
@@ -48,5 +48,5 @@ pub use row_kind::RowKind;
 pub use schema::{
     Alteration, ColumnPosition, TableContent, TableDefinition, TableSchema, field_index,
 };
-pub use types::{DataType, Field, TypeKind, arrow_schema};
+pub use types::{DataType, Field, TypeKind, arrow_schema, quoted_name};
 pub use version::Version;

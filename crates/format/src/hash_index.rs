@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use alluvium_core::{BucketId, Error, IndexFileMeta, Result};
+use alluvium_core::{BucketId, Error, IndexFileMeta, Result, index_path};
 
 use crate::TableStore;
 use crate::storage::Upload;
@@ -12,10 +12,6 @@ const PIECE_SIZE_BYTES: u64 = 256 << 10;
 /// Reads and writes the files in a table's `index` directory.
 #[derive(Debug, Clone, Copy)]
 pub struct HashIndexFiles<'a>(pub(crate) &'a TableStore);
-
-fn path_of(file_name: &str) -> String {
-    format!("index/{file_name}")
-}
 
 impl HashIndexFiles<'_> {
     /// Whether `job` wrote the file of this name.
@@ -40,7 +36,7 @@ impl HashIndexFiles<'_> {
         hashes: &[i32],
     ) -> Result<IndexFileMeta> {
         let file_name = format!("index-{job}-{}", self.0.next_file_number());
-        let mut upload = Upload::new(self.0.storage(), &path_of(&file_name));
+        let mut upload = Upload::new(self.0.storage(), &index_path(&file_name));
         if let Some(previous) = previous {
             self.read_pieces(previous, |piece| upload.write_all(piece).map_err(Error::io))?;
         }
@@ -60,7 +56,7 @@ impl HashIndexFiles<'_> {
 
     /// Deletes a file that no snapshot names.
     pub fn discard(&self, file: &IndexFileMeta) {
-        self.0.storage().discard(&path_of(&file.file_name));
+        self.0.storage().discard(&index_path(&file.file_name));
     }
 
     fn read_pieces(
@@ -68,7 +64,7 @@ impl HashIndexFiles<'_> {
         file: &IndexFileMeta,
         mut visit: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (storage, path) = (self.0.storage(), path_of(&file.file_name));
+        let (storage, path) = (self.0.storage(), index_path(&file.file_name));
         let mut readable = storage.open_file(&path, file.hash_count.saturating_mul(4))?;
         let mut piece = Vec::new();
         loop {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use alluvium_core::{BucketId, DataFileMeta, ErrorKind, Result};
+use alluvium_core::{BucketId, DataFileMeta, ErrorKind, Result, index_path};
 use alluvium_format::{
     EntryKind, LiveFiles, Snapshot, SnapshotStore, Storage, TableStore, Tag, TagStore, unless,
 };
@@ -44,9 +44,7 @@ pub(super) fn metadata_paths(store: &TableStore, snapshot: &Snapshot) -> Result<
     let mut paths: BTreeSet<_> =
         manifests.chain(lists.cloned()).map(|name| format!("manifest/{name}")).collect();
     if let Some(name) = &snapshot.index_manifest {
-        paths.extend(
-            store.manifests().index(name)?.file_names().map(|name| format!("index/{name}")),
-        );
+        paths.extend(store.manifests().index(name)?.file_names().map(|name| index_path(name)));
     }
     paths.extend(snapshot.statistics.iter().map(|name| format!("statistics/{name}")));
     Ok(paths)

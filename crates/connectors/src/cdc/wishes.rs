@@ -2,7 +2,7 @@
 
 use alluvium::{Alteration, Filter, Table};
 use alluvium_core::cast::find_field;
-use alluvium_core::{Error, Field, Result, TableDefinition, TypeKind};
+use alluvium_core::{Error, Field, Result, TableDefinition, TypeKind, quoted_name};
 use indexmap::IndexMap;
 
 use crate::TableSpec;
@@ -58,7 +58,7 @@ impl Wishes {
     pub(super) fn alteration(&self, table: &Table, spec: &TableSpec) -> Result<Alteration> {
         let mut alteration = Alteration::default();
         for (name, kind) in &self.columns {
-            let path = format!("`{}`", name.replace('`', "``"));
+            let path = quoted_name(name);
             let stored = table.schema().fields.iter().find(|field| field.name == *name);
             let mut wished = new_field(name, kind, spec);
             if stored.is_some_and(is_untyped) && has_values(table, name)? {

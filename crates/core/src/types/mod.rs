@@ -157,6 +157,11 @@ impl Field {
     }
 }
 
+/// In backticks, as SQL, types and the paths of columns take any name.
+pub fn quoted_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
 impl Display for TypeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -190,8 +195,8 @@ impl Display for TypeKind {
                         .as_ref()
                         .map(|text| format!(" '{}'", text.replace('\'', "''")));
                     format!(
-                        "`{}` {}{}",
-                        field.name.replace('`', "``"),
+                        "{} {}{}",
+                        quoted_name(&field.name),
                         field.data_type,
                         comment.unwrap_or_default()
                     )

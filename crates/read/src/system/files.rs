@@ -96,7 +96,7 @@ pub(super) fn manifests(store: &TableStore, snapshot: Option<&Snapshot>) -> Resu
 }
 
 fn file_row(store: &TableStore, split: &Split, file: &DataFileMeta) -> Result<Vec<Datum>> {
-    let path = format!("{}{}", store.bucket_directory(&split.bucket)?, file.file_name);
+    let path = store.file_path(&split.bucket, &file.file_name)?;
     let [null_counts, mins, maxes] = statistics(store, file)?;
     Ok(vec![
         partition(store, &split.bucket.partition)?,

@@ -2,11 +2,12 @@
 
 use alluvium_core::{
     Alteration, ColumnPosition, DataType, Error, Field, Result, TableSchema, TypeKind, excerpt,
+    quoted_name,
 };
 
 use crate::Session;
 use crate::namespace::{FullName, Place};
-use crate::syntax::{Name, PartitionSpec, TableChange, quoted_name};
+use crate::syntax::{Name, PartitionSpec, TableChange};
 use crate::write::partition_values;
 
 /// Paimon sets a table's comment as if it were this option.

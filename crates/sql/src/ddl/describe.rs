@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use alluvium::SystemTable;
-use alluvium_core::{Field, Result};
+use alluvium_core::{Field, Result, quoted_name};
 use arrow::array::{ArrayRef, BooleanArray, StringArray};
 
 use crate::namespace::FullName;
 use crate::plan::{Planner, Purpose};
-use crate::syntax::{Column, Name, Template, quoted_name, quoted_text, table_named};
+use crate::syntax::{Column, Name, Template, quoted_text, table_named};
 use crate::{Rows, Session};
 
 pub(super) fn describe(session: &Session, name: &Name) -> Result<Rows> {

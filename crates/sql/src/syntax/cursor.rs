@@ -1,12 +1,12 @@
 //! The small pieces that statements are made of.
 
-use alluvium_core::{DataType, Error, Result, excerpt};
+use alluvium_core::{DataType, Error, Result, excerpt, quoted_name};
 use datafusion::sql::sqlparser::ast::{Expr, UnaryOperator, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Name, Options, PartitionSpec, quoted_name, quoted_text};
+use super::{Name, Options, PartitionSpec, quoted_text};
 
 /// Outside all brackets, these end a type.
 const WORDS_AFTER_TYPE: [&str; 8] =

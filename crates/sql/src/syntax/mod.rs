@@ -38,10 +38,6 @@ pub(crate) fn name_of(name: &ObjectName) -> Result<Name> {
         .ok_or_else(|| Error::unsupported("a computed name is not supported"))
 }
 
-pub(crate) fn quoted_name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
 pub(crate) fn quoted_text(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
