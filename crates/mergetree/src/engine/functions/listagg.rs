@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alluvium_core::Result;
+use alluvium_core::{Error, Result};
 use arrow::array::{Array, ArrayRef, StringArray};
 
 use crate::engine::fold::Function;
@@ -60,6 +60,11 @@ impl<'a> Function for ListAgg<'a> {
     }
 
     fn to_array(&self, results: Vec<Option<List<'a>>>) -> Result<ArrayRef> {
+        // Delimiters can take inputs that fit an array past its offsets, where Arrow would panic.
+        let size_bytes: usize = results.iter().flatten().map(|list| list.text.len()).sum();
+        if i32::try_from(size_bytes).is_err() {
+            return Err(Error::invalid_input("listagg makes more than 2 GiB of text in one batch"));
+        }
         Ok(Arc::new(StringArray::from_iter(results.into_iter().map(|list| Some(list?.text)))))
     }
 }
@@ -71,4 +76,20 @@ fn is_blank(text: &str) -> bool {
         matches!(c, '\x1c'..='\x1f')
             || c.is_whitespace() && !matches!(c, '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}')
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_too_long_for_an_array_are_an_error() {
+        let text = "x".repeat(1 << 20);
+        let inputs = StringArray::from(vec![text]);
+        let function = ListAgg { inputs: &inputs, delimiter: ",", is_distinct: false };
+        let lists = |count| (0..count).map(|_| function.input(0).unwrap()).collect();
+        assert_eq!(function.to_array(lists(2)).unwrap().len(), 2);
+        let error = function.to_array(lists(2048)).unwrap_err();
+        assert!(error.to_string().contains("more than 2 GiB"), "{error}");
+    }
 }
