@@ -37,6 +37,27 @@ fn a_flipped_bit_is_an_error_naming_the_file_or_changes_no_row() {
     }
 }
 
+#[test]
+fn an_id_that_cannot_be_counted_on_from_is_damage() {
+    for (file, key, leading_digits) in [
+        ("snapshot/snapshot-1", r#""id": "#, i64::MAX / 10),
+        ("schema/schema-0", r#""id": "#, i64::MAX / 10),
+        ("schema/schema-0", r#""highestFieldId": "#, i64::from(i32::MAX / 10)),
+    ] {
+        let warehouse = Warehouse::new();
+        let table = warehouse.table("t", &[]);
+        put(&table, 0..1, "value");
+        let path = format!("{}/{file}", table.location());
+        let json = std::fs::read_to_string(&path).unwrap();
+        std::fs::write(&path, json.replacen(key, &format!("{key}{leading_digits}"), 1)).unwrap();
+        let read = || warehouse.catalog.table("t")?.scan().read()?.collect::<Result<Vec<_>>>();
+        let error = read().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
+        let message = error.to_string();
+        assert!(message.contains(&path) && message.contains("out of range"), "{message}");
+    }
+}
+
 fn cut_each_file(format: &str) {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[("file.format", format)]);

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use alluvium_core::SnapshotIdentity;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 /// Why a snapshot was made. It prints as Paimon spells it, such as `APPEND`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,7 @@ pub struct Snapshot {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uuid: Option<String>,
     /// Counts from 1 without gaps. A rollback frees the later ones for use again.
+    #[serde(deserialize_with = "plausible_id")]
     pub id: i64,
     /// The latest schema at the commit. Its files may be of older ones.
     pub schema_id: i64,
@@ -87,6 +88,14 @@ pub struct Snapshot {
     /// What Alluvium does not use, kept so that a tag is a whole copy.
     #[serde(flatten)]
     pub other_fields: serde_json::Map<String, serde_json::Value>,
+}
+
+/// No table gets to the ids that this refuses, and counting on from them could overflow.
+fn plausible_id<'de, D: Deserializer<'de>>(json: D) -> Result<i64, D::Error> {
+    match i64::deserialize(json)? {
+        id if (0..i64::MAX / 2).contains(&id) => Ok(id),
+        id => Err(de::Error::custom(format!("the id {id} is out of range"))),
+    }
 }
 
 impl Snapshot {

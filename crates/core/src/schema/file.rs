@@ -28,6 +28,10 @@ impl TableSchema {
         let json: serde_json::Value = serde_json::from_slice(bytes).map_err(Error::corrupt)?;
         let fields = Field::list_from_json(&json["fields"])?;
         let mut file = SchemaFile::deserialize(json).map_err(Error::corrupt)?;
+        // Counting on from such ids could overflow. Paimon's own columns have the upper half.
+        if file.id > i64::MAX / 2 || file.highest_field_id > i32::MAX / 2 {
+            return Err(Error::corrupt("its id or its highestFieldId is out of range"));
+        }
         let version = file.version.unwrap_or(1);
         if version <= 1 {
             file.options.entry("bucket".into()).or_insert_with(|| "1".into());
