@@ -1,8 +1,9 @@
-"""Print the licences of the crates that the binary is built from, each text once."""
+"""Print the licences of the crates that the named package is built from, each text once."""
 
 import json
 import re
 import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def texts(crate: Path) -> list[str]:
 
 
 def main() -> None:
-    tree = cargo("tree", "--edges=normal,build", "--prefix=none")
+    tree = cargo("tree", f"--package={sys.argv[1]}", "--edges=normal,build", "--prefix=none")
     used = {" ".join(line.split()[:2]) for line in tree.splitlines()}
     crates_by_text = defaultdict(list)
     for package in json.loads(cargo("metadata", "--format-version=1"))["packages"]:
