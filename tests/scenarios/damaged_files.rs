@@ -38,6 +38,25 @@ fn a_flipped_bit_is_an_error_naming_the_file_or_changes_no_row() {
 }
 
 #[test]
+fn a_damaged_page_is_reported_in_plain_words() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[]);
+    put(&table, 0..100, "value");
+    let path = files_under(format!("{}/bucket-0", table.location())).into_iter().next().unwrap();
+    let whole = std::fs::read(&path).unwrap();
+    let message_at = |position: usize| {
+        let mut damaged = whole.clone();
+        damaged[position] ^= 1;
+        std::fs::write(&path, damaged).unwrap();
+        let read = || table.scan().read()?.collect::<Result<Vec<_>>>();
+        read().err().map(|error| error.to_string())
+    };
+    let message = (0..whole.len()).filter_map(message_at).find(|text| text.contains("checksum"));
+    let cause = "it cannot be decoded: Page CRC checksum mismatch";
+    assert_eq!(message.unwrap(), format!("{}: {cause}", path.display()));
+}
+
+#[test]
 fn an_id_that_cannot_be_counted_on_from_is_damage() {
     for (file, key, leading_digits) in [
         ("snapshot/snapshot-1", r#""id": "#, i64::MAX / 10),

@@ -60,6 +60,9 @@ impl SnapshotStore {
         }
         let ids = self.ids()?;
         Err(Error::not_found(match ids.first().zip(ids.last()) {
+            Some((first, last)) if first == last => {
+                format!("there is no snapshot {id}, only {last}")
+            }
             Some((first, last)) => format!("there is no snapshot {id}, only {first} to {last}"),
             None => format!("there is no snapshot {id}: nothing has been committed"),
         }))
