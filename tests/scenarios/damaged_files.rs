@@ -1,3 +1,4 @@
+use alluvium::arrow::array::RecordBatch;
 use alluvium::{ErrorKind, Result};
 
 use crate::support::*;
@@ -13,8 +14,7 @@ fn a_flipped_bit_is_an_error_naming_the_file_or_changes_no_row() {
         let warehouse = Warehouse::new();
         let table = warehouse.table("t", &[("file.format", format)]);
         put(&table, 0..100, "value");
-        let read = || warehouse.catalog.table("t")?.scan().read()?.collect::<Result<Vec<_>>>();
-        let rows = read().unwrap();
+        let rows = reopen_and_read(&warehouse).unwrap();
         let directories =
             if format == "parquet" { &["bucket-0", "manifest"][..] } else { &["bucket-0"] };
         for path in
@@ -25,7 +25,7 @@ fn a_flipped_bit_is_an_error_naming_the_file_or_changes_no_row() {
                 let mut damaged = whole.clone();
                 damaged[position] ^= 1 << (position % 8);
                 std::fs::write(&path, damaged).unwrap();
-                match read() {
+                match reopen_and_read(&warehouse) {
                     Ok(found) => assert!(found == rows, "byte {position} of {path:?}"),
                     Err(error) => {
                         assert!(error.to_string().contains(path.to_str().unwrap()), "{error}")
@@ -48,8 +48,7 @@ fn a_damaged_page_is_reported_in_plain_words() {
         let mut damaged = whole.clone();
         damaged[position] ^= 1;
         std::fs::write(&path, damaged).unwrap();
-        let read = || table.scan().read()?.collect::<Result<Vec<_>>>();
-        read().err().map(|error| error.to_string())
+        reopen_and_read(&warehouse).err().map(|error| error.to_string())
     };
     let message = (0..whole.len()).filter_map(message_at).find(|text| text.contains("checksum"));
     let cause = "it cannot be decoded: Page CRC checksum mismatch";
@@ -69,19 +68,21 @@ fn an_id_that_cannot_be_counted_on_from_is_damage() {
         let path = format!("{}/{file}", table.location());
         let json = std::fs::read_to_string(&path).unwrap();
         std::fs::write(&path, json.replacen(key, &format!("{key}{leading_digits}"), 1)).unwrap();
-        let read = || warehouse.catalog.table("t")?.scan().read()?.collect::<Result<Vec<_>>>();
-        let error = read().unwrap_err();
+        let error = reopen_and_read(&warehouse).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
         let message = error.to_string();
         assert!(message.contains(&path) && message.contains("out of range"), "{message}");
     }
 }
 
+fn reopen_and_read(warehouse: &Warehouse) -> Result<Vec<RecordBatch>> {
+    warehouse.catalog.table("t")?.scan().read()?.collect()
+}
+
 fn cut_each_file(format: &str) {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[("file.format", format)]);
     put(&table, 0..100, "value");
-    let read = || warehouse.catalog.table("t")?.scan().read()?.collect::<Result<Vec<_>>>();
     let is_hint = |path: &std::path::Path| path.ends_with("LATEST") || path.ends_with("EARLIEST");
     let files: Vec<_> =
         files_under(table.location()).into_iter().filter(|path| !is_hint(path)).collect();
@@ -90,11 +91,11 @@ fn cut_each_file(format: &str) {
         let whole = std::fs::read(&path).unwrap();
         for length in [0, whole.len() / 2, whole.len() - 1] {
             std::fs::write(&path, &whole[..length]).unwrap();
-            let error = read().unwrap_err();
+            let error = reopen_and_read(&warehouse).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
             assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
         }
         std::fs::write(&path, whole).unwrap();
     }
-    assert_eq!(read().unwrap()[0].num_rows(), 100);
+    assert_eq!(reopen_and_read(&warehouse).unwrap()[0].num_rows(), 100);
 }
