@@ -1,5 +1,7 @@
 """Avro and ORC data files, written by each engine and read by the other."""
 
+import json
+
 import pyarrow.orc
 import pytest
 from column_types import BIGINT, FLAT, INT, LOCAL, STRING, Flat, clock, storable_in
@@ -136,3 +138,26 @@ def test_orc_timestamps_outside_utc(alluvium, peers, path, rng, zone, legacy):
     if legacy == "false":
         table.check(alluvium)
     engines[1].close()
+
+
+@pytest.mark.parametrize(
+    "options", [{"bucket": "-1"}, {"bucket-key": "id"}], ids=["append", "queue"]
+)
+def test_a_full_compaction_rewrites_large_files_with_delta_encodings(alluvium, java, path, options):
+    """Java writes them too if it is told to. A queue keeps its order."""
+    options = {"bucket": "1", "rowkind.field": None, "parquet.enable.dictionary": "false"} | options
+    table = Table(path, {"id": BIGINT}, [], options=options | {"parquet.writer.version": "v2"})
+    java.create(table)
+    commits = [[{"id": 10 * commit + n, "op": "+I"} for n in range(5)] for commit in range(3)]
+    for engine, rows in zip((java, alluvium, java), commits, strict=True):
+        write(engine, table, [rows], parallelism=1)
+    before = alluvium.read(table)
+
+    def delta_encoded_count():
+        return len(json.loads(alluvium.on(table, "verify", "--json"))["delta_encoded_files"])
+
+    assert delta_encoded_count() == 2
+    alluvium.on(table, "compact", "--full", "-otarget-file-size=1b")
+    assert delta_encoded_count() == 0
+    table.check(alluvium, java)
+    assert "bucket-key" not in options or alluvium.read(table) == before

@@ -1,6 +1,11 @@
-"""Paimon's Python and Rust implementations read Alluvium's tables."""
+"""Other implementations of Paimon read our tables, and other libraries our files."""
+
+import json
+import subprocess
+import sys
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from column_types import BIGINT, FLAT, INT, NESTED
 from engines import Table, write
@@ -47,3 +52,31 @@ def test_merged_and_compacted_tables(alluvium, path, rng, read, partition_by):
     assert table.by_key(to_rows(read(str(path.parent.parent)))) == expected
     alluvium.compact(table, full=True)
     assert table.by_key(to_rows(read(str(path.parent.parent)))) == expected
+
+
+@pytest.fixture
+def file_of_floats(alluvium, path):
+    columns = {name: FLAT[name] for name in ("float", "double", "timestamp9")}
+    table = Table(path, columns, [], options={"bucket": "-1", "rowkind.field": None})
+    alluvium.create(table)
+    values = [-1.5, None, 0.25, 8.0]
+    alluvium.write(table, [[{"float": value, "double": value} for value in values]])
+    (file,) = path.rglob("*.parquet")
+    return file
+
+
+def test_polars_1_41_opens_a_file_with_floats(peers, file_of_floats):
+    script = """if True:
+        import json, sys, polars
+        frame = polars.read_parquet(sys.argv[1])
+        print(json.dumps([polars.__version__[:5], list(frame["float"]), list(frame["double"])]))"""
+    command = [sys.executable, "-c", script, file_of_floats]
+    printed = subprocess.check_output(command, env={"PYTHONPATH": f"{peers}/polars-1.41"})
+    assert json.loads(printed) == ["1.41.", *[[-1.5, None, 0.25, 8.0]] * 2]
+
+
+def test_pyarrow_sees_the_bounds_of_floats(file_of_floats):
+    group = pq.read_metadata(file_of_floats).row_group(0)
+    for column in (0, 1):
+        bounds = group.column(column).statistics
+        assert (bounds.min, bounds.max, bounds.null_count) == (-1.5, 8.0, 1)

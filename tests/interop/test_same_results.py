@@ -83,7 +83,6 @@ def test_schema_files_and_parquet_schemas_are_javas(alluvium, java, path, rng):
 
     def facts(twin):
         schema = json.loads((twin.path / "schema" / "schema-0").read_text())
-        schema["options"].pop("alluvium.parquet.delta-encoding", None)
         parquet = str(pq.ParquetFile(next(twin.path.rglob("*.parquet"))).schema)
         return {**schema, "timeMillis": None}, parquet.splitlines()[1:]
 

@@ -20,7 +20,7 @@ OPTION_SETS = {
     "snappy": {"file.compression": "snappy", "manifest.compression": "snappy"},
     "lz4": {"file.compression": "lz4", "manifest.compression": "deflate"},
     "gzip": {"file.compression": "gzip", "data-file.prefix": "rows-"},
-    "plain": {"file.compression": "none", "alluvium.parquet.delta-encoding": "false"},
+    "plain": {"file.compression": "none", "parquet.enable.dictionary": "false"},
     "no-stats": {"metadata.stats-mode": "none", "fields.amount.stats-mode": "full"},
     "sparse-stats": {"metadata.stats-mode": "counts", "metadata.stats-dense-store": "false"},
     "merged-manifests": {"manifest.merge-min-count": "3"},

@@ -54,23 +54,3 @@ def test_partitions(alluvium, java, path, rng, name, legacy_name):
     for engine in (alluvium, java):
         write(engine, table, [table.random_rows(rng, 60)])
         table.check(alluvium, java)
-
-
-def test_delta_encodings_over_many_pages(alluvium, java, path, rng):
-    """Few repeats, so that no column gets a dictionary, and nulls between the values."""
-    columns = {name: FLAT[name] for name in ("tinyint", "smallint", "int", "decimal18", "string")}
-    table = Table(path, {"id": BIGINT, **columns}, ["id"], options={"bucket": "1"})
-
-    def sparse(draw):
-        return lambda: None if rng.random() < 0.1 else draw()
-
-    rows = table.random_rows(
-        rng,
-        50_000,
-        id=lambda: rng.randrange(-(2**63), 2**63),
-        int=sparse(lambda: rng.randrange(-(2**31), 2**31)),
-        string=sparse(lambda: "é" * rng.randrange(3) + str(rng.random())),
-    )
-    alluvium.create(table)
-    write(alluvium, table, [rows])
-    table.check(alluvium, java)

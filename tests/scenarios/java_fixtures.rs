@@ -6,8 +6,6 @@ use alluvium::Table;
 use alluvium_connectors::{
     Destination, Ingest, IngestInput, InputOptions, Inputs, OutputFormat, TableSpec, write_rows,
 };
-use parquet::basic::Encoding;
-use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use crate::support::*;
 
@@ -95,23 +93,4 @@ fn javas_tables_are_read_written_and_compacted() {
         table.compaction().full().run().unwrap();
         assert_eq!(printed(&table), expected, "{name} after compaction");
     }
-}
-
-#[test]
-fn only_our_own_tables_get_the_delta_encodings() {
-    let warehouse = Warehouse::new();
-    let uses_delta = |table: Table| {
-        table.compaction().full().run().unwrap();
-        let path = format!("{}/bucket-0/{}", table.location(), live_files(&table)[0].file_name);
-        let file = SerializedFileReader::new(std::fs::File::open(path).unwrap()).unwrap();
-        let mut encodings =
-            file.metadata().row_group(0).columns().iter().flat_map(|chunk| chunk.encodings());
-        encodings.any(|encoding| {
-            matches!(encoding, Encoding::DELTA_BINARY_PACKED | Encoding::DELTA_LENGTH_BYTE_ARRAY)
-        })
-    };
-    let ours = warehouse.table("ours", &[]);
-    put(&ours, 0..10, "value");
-    assert!(uses_delta(ours));
-    assert!(!uses_delta(copy_of("evolved", &warehouse)));
 }

@@ -11,7 +11,7 @@ use crate::terminal::{self, counted, grid, utc_time};
 const BAR_WIDTH: u64 = 30;
 
 pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
-    let summary = table.summary()?;
+    let summary = table.describe()?;
     if command.json {
         let (name, location, schema) = (table.name(), table.location(), table.schema());
         let json = json!({"table": name, "location": location, "kind": table.kind(), "schema": schema, "snapshot": summary});
@@ -105,6 +105,7 @@ fn finding(finding: &Finding) -> String {
         FindingKind::Skew => "Skew",
         FindingKind::SmallFiles => "Small files",
         FindingKind::Backlog => "Compaction backlog",
+        FindingKind::DeltaEncodings => "Delta encodings",
         _ => "Note",
     };
     format!("{subject}: {}.", printable(&finding.message))

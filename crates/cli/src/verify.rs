@@ -1,4 +1,4 @@
-use alluvium::{Error, Result, Table};
+use alluvium::{Error, Finding, Result, Table};
 use serde_json::json;
 
 use crate::arguments::VerifyCommand;
@@ -15,6 +15,13 @@ pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) 
         terminal::print(&json!(found).to_string())?;
     } else {
         found.problems.iter().for_each(|problem| terminal::note(problem));
+        for path in &found.delta_encoded_files {
+            terminal::note(&format!("{path} has delta encodings"));
+        }
+    }
+    if !found.delta_encoded_files.is_empty() {
+        let files = counted(found.delta_encoded_files.len() as u64, "file");
+        tracing::warn!("{}", Finding::of_delta_encodings(&files).message);
     }
     let Some(id) = found.snapshot_id else {
         terminal::note(&format!("{} has no snapshot yet", table.name()));

@@ -35,6 +35,8 @@ pub enum FindingKind {
     SmallFiles,
     /// Compaction has not kept up.
     Backlog,
+    /// Files have Parquet's delta encodings, which Java Paimon before 2.1 misreads.
+    DeltaEncodings,
 }
 
 pub(crate) fn of(store: &TableStore, splits: &[Split]) -> Vec<Finding> {

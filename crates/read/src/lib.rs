@@ -11,6 +11,7 @@
 
 mod bucket_keys;
 mod changes;
+mod delta_encodings;
 mod findings;
 mod history;
 mod lookup;

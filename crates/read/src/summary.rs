@@ -18,7 +18,7 @@ pub struct SnapshotSummary {
     pub time_millis: i64,
     /// The buckets that have files.
     pub buckets: Vec<BucketSummary>,
-    /// Skew, small files and compaction backlog.
+    /// What calls for action.
     pub findings: Vec<Finding>,
 }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use alluvium_core::options::{Access, OptionMap, TableKind};
 use alluvium_core::{Cancellation, Error, PartitionFilter, Result, TableSchema, arrow_schema};
 use alluvium_format::TableStore;
-use alluvium_read::SnapshotSummary;
+use alluvium_read::{Finding, SnapshotSummary};
 use arrow::datatypes::SchemaRef;
 
 use crate::location::warn_of_unknown_options;
@@ -97,6 +97,14 @@ impl Table {
     pub fn summary(&self) -> Result<Option<SnapshotSummary>> {
         let latest = self.store.snapshots().latest()?;
         latest.map(|snapshot| SnapshotSummary::of(&self.store, &snapshot)).transpose()
+    }
+
+    /// The [summary](Self::summary), with the findings for which some data files have to be opened.
+    pub fn describe(&self) -> Result<Option<SnapshotSummary>> {
+        let Some(snapshot) = self.store.snapshots().latest()? else { return Ok(None) };
+        let mut summary = SnapshotSummary::of(&self.store, &snapshot)?;
+        summary.findings.extend(Finding::find_delta_encodings(&self.store, &snapshot)?);
+        Ok(Some(summary))
     }
 
     /// For Alluvium's other crates; not part of the library's interface.

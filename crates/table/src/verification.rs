@@ -8,8 +8,8 @@ use alluvium_core::{
     BucketId, DataFileMeta, Datum, Error, ErrorKind, IndexFileMeta, Result, RowKind, hash_rows,
 };
 use alluvium_format::{
-    DataFileReader, DeletionVector, DeletionVectors, FileIndex, LiveFiles, RecordLayout, Snapshot,
-    TableStore,
+    DataFile, DataFileReader, DeletionVector, DeletionVectors, FileIndex, LiveFiles, RecordLayout,
+    Snapshot, TableStore,
 };
 use alluvium_mergetree::{KeyedFile, Levels};
 use alluvium_read::{Split, plan};
@@ -32,6 +32,9 @@ pub struct Verification {
     pub record_count: u64,
     /// One line for each file or bucket at fault, which it names.
     pub problems: Vec<String>,
+    /// The paths of the data files that have Parquet's delta encodings. They are sound, but Java
+    /// Paimon before 2.1 misreads them. A full compaction rewrites them.
+    pub delta_encoded_files: Vec<String>,
 }
 
 impl Table {
@@ -46,6 +49,7 @@ impl Table {
         let mut found = Verification {
             snapshot_id: Some(snapshot.id),
             file_count: live.all_files().count() as u64,
+            delta_encoded_files: Vec::new(),
             record_count: live.all_files().map(|file| file.meta.row_count).sum(),
             problems: Vec::new(),
         };
@@ -84,7 +88,13 @@ impl Table {
                     split,
                     hashes,
                 };
-                split.files.iter().try_for_each(|file| found.note(check.file(file)).map(drop))?;
+                for file in &split.files {
+                    let is_sound = found.note(check.file(file))?.is_some();
+                    if is_sound && DataFile::is_delta_encoded(&store, &split.bucket, file)? {
+                        let path = store.file_path(&split.bucket, &file.file_name)?;
+                        found.delta_encoded_files.push(path);
+                    }
+                }
             }
         }
         Ok(found)

@@ -61,6 +61,10 @@ impl AppendWriter {
         self.stream = Some((writer, permit));
     }
 
+    fn start_compaction(&mut self, scope: CompactionScope) -> Result<()> {
+        self.compactor.as_mut().map_or(Ok(()), |compactor| compactor.start(scope))
+    }
+
     /// Empties the buffer into batches that are worth encoding or spilling on their own.
     fn take_buffer(&mut self) -> Result<Vec<RecordBatch>> {
         let (buffer, mut joined) = (std::mem::take(&mut self.buffer), Vec::new());
@@ -140,14 +144,12 @@ impl BucketWriter for AppendWriter {
         let Some(compactor) = &mut self.compactor else { return Ok(()) };
         compactor.add(&files);
         self.collect_compaction(false)?;
-        self.compactor.iter_mut().for_each(|compactor| compactor.start(CompactionScope::AsNeeded));
-        Ok(())
+        self.start_compaction(CompactionScope::AsNeeded)
     }
 
     fn compact(&mut self, scope: CompactionScope) -> Result<()> {
         self.collect_compaction(true)?;
-        self.compactor.iter_mut().for_each(|compactor| compactor.start(scope));
-        Ok(())
+        self.start_compaction(scope)
     }
 
     fn collect_compaction(&mut self, wait: bool) -> Result<()> {
@@ -191,7 +193,7 @@ impl BucketWriter for AppendWriter {
             // Without the uncommitted files, which may be renumbered and so lose the compaction
             // again.
             let compactor = self.compactor.insert(QueueCompactor::new(&self.setup, restored));
-            compactor.start(CompactionScope::AsNeeded);
+            compactor.start(CompactionScope::AsNeeded)?;
             compactor.add(&uncommitted);
         }
         Ok(())

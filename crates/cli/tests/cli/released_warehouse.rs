@@ -106,3 +106,38 @@ fn a_prepared_commit_can_still_be_made() {
     shell.table("prepared").committer(None).unwrap().commit([prepared.unwrap()]).unwrap();
     assert_eq!(rows(&shell, "read prepared"), "1,10 2,20");
 }
+
+fn delta_encoded_count(shell: &Shell, table: &str) -> usize {
+    shell.json(&format!("verify {table} --json"))["delta_encoded_files"].as_array().unwrap().len()
+}
+
+#[test]
+fn files_with_delta_encodings_are_pointed_out_until_a_full_compaction() {
+    let shell = restored();
+    for table in ["fixed", "dynamic", "append", "types"] {
+        let before = rows(&shell, &format!("read {table}"));
+        let count = delta_encoded_count(&shell, table);
+        assert!(count > 0, "{table}");
+        let advice = [&format!("from {count} file"), "compact --full"];
+        shell.exits(&format!("verify {table}"), 0, &advice);
+        let description = shell.ok(&format!("describe {table}"));
+        assert!(advice.iter().all(|part| description.contains(part)), "{description}");
+
+        // With the least target size, no file is rewritten for being small.
+        shell.ok(&format!("compact {table} --full -o target-file-size=1b"));
+        assert_eq!(delta_encoded_count(&shell, table), 0, "{table}");
+        assert!(!shell.ok(&format!("describe {table}")).contains("Delta encodings"));
+        assert_eq!(rows(&shell, &format!("read {table}")), before, "{table}");
+    }
+}
+
+#[test]
+fn the_option_for_delta_encodings_is_taken_and_has_no_effect() {
+    let shell = restored();
+    shell.ok("compact append --full");
+    shell.save("more.csv", "id,part,n\n9,c,1\n");
+    for table in ["append", "new --create"] {
+        shell.ok(&format!("ingest {table} more.csv -o alluvium.parquet.delta-encoding=true"));
+    }
+    assert_eq!(["append", "new"].map(|table| delta_encoded_count(&shell, table)), [0, 0]);
+}

@@ -1,7 +1,7 @@
 //! How data files are named and written.
 
 use super::reader::{OptionReader, describe};
-use super::{Compression, DELTA_ENCODING, FileFormat, MIB, ORC_LEGACY_INSTANTS};
+use super::{Compression, FileFormat, MIB, ORC_LEGACY_INSTANTS};
 use crate::{Error, Result, TableSchema, TypeKind, excerpt};
 
 fn checked_prefix(prefix: &str) -> Result<String> {
@@ -31,8 +31,6 @@ pub struct FileOptions {
     pub orc_legacy_instants: bool,
     /// `file.compression.zstd-level`
     pub zstd_level: i32,
-    /// `alluvium.parquet.delta-encoding`
-    pub delta_encoding: bool,
     /// `parquet.enable.dictionary`
     pub dictionary_encoding: bool,
     /// `data-file.thin-mode`: leave out the `_KEY_` columns.
@@ -66,7 +64,6 @@ impl FileOptions {
             level_formats,
             level_codec_names,
             zstd_level: options.number("file.compression.zstd-level", 1..=22)?.unwrap_or(1),
-            delta_encoding: options.flag(DELTA_ENCODING, false)?,
             dictionary_encoding: options.flag("parquet.enable.dictionary", true)?,
             thin_mode: options.flag("data-file.thin-mode", false)?,
         })

@@ -60,9 +60,8 @@ use reader::OptionReader;
 const MIB: u64 = 1 << 20;
 const MAX_INT: usize = i32::MAX as usize;
 
-/// Lets Parquet files use the delta encodings, which Java Paimon reads from 1.0 on. New tables
-/// store it; other people's tables get it only when their owner sets it.
-pub(crate) const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
+/// Has no effect. Alluvium 0.1.0 wrote Parquet's delta encodings in the tables that store `true`.
+pub const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
 
 pub(crate) const ORC_LEGACY_INSTANTS: &str = "orc.timestamp-ltz.legacy.type";
 

@@ -2,8 +2,8 @@
 //!
 //! A `*` in a name stands for any text. The first table that matches decides.
 
+use super::ORC_LEGACY_INSTANTS;
 use super::storable::java_options;
-use super::{DELTA_ENCODING, ORC_LEGACY_INSTANTS};
 use crate::{Error, Result};
 
 /// What a missing feature makes impossible.
@@ -173,7 +173,7 @@ const INERT: &str = "
     deletion-vectors.* deletion-vector.* file-index.* parquet.* orc.* avro.* zorder.* clustering.*
     row-tracking.* data-evolution.* chain-table.* variant.* blob* vector* global-index.*
     scalar-index.* full-text-index.* format-table.* materialized-table.* visibility-callback.*
-    schema.* precommit-compact unaware-bucket.*";
+    schema.* precommit-compact unaware-bucket.* alluvium.parquet.delta-encoding";
 
 const OLD_NAMES: &[(&str, &str)] = &[
     ("first-row.ignore-delete", "ignore-delete"),
@@ -198,7 +198,6 @@ pub(super) fn old_names(key: &str) -> impl Iterator<Item = &'static str> {
 pub(super) fn patterns() -> impl Iterator<Item = (&'static str, Role)> {
     let all = |names: &'static str, role| names.split_whitespace().map(move |name| (name, role));
     (STORED.iter().map(|&(name, default)| (name, Role::Stored { default })))
-        .chain([(DELTA_ENCODING, Role::Tuning)])
         .chain(all(TUNING, Role::Tuning))
         .chain(
             MISSING

@@ -2,7 +2,7 @@ use arrow::datatypes::Schema;
 use indexmap::IndexMap;
 
 use super::{CURRENT_VERSION, TableSchema};
-use crate::options::{self, Access, DELTA_ENCODING, ORC_LEGACY_INSTANTS, TableOptions};
+use crate::options::{self, Access, ORC_LEGACY_INSTANTS, TableOptions};
 use crate::{DataType, Error, Field, Result, TypeKind};
 
 /// The columns, keys and options of a table to create.
@@ -67,7 +67,6 @@ impl TableDefinition {
         self.options.keys().try_for_each(|key| options::check_spelling(key))?;
         take_keys_from_option(&mut self.options, "primary-key", &mut self.primary_keys)?;
         take_keys_from_option(&mut self.options, "partition", &mut self.partition_keys)?;
-        self.options.entry(DELTA_ENCODING.into()).or_insert_with(|| "true".into());
         let mut next_id = 0;
         assign_ids(&mut self.fields, &mut next_id);
         for field in &mut self.fields {

@@ -6,7 +6,7 @@ use alluvium_core::{BucketId, DataFileMeta, Error, Predicate, Result};
 use parquet::arrow::ProjectionMask;
 
 use super::formats::EncodedFile;
-use crate::{FileFacts, ReadableFile, RowRanges, TableStore};
+use crate::{FileFacts, ParquetFile, ReadableFile, RowRanges, TableStore};
 
 /// An open data file, which any number of readers can share.
 #[derive(Debug, Clone)]
@@ -46,6 +46,20 @@ impl DataFile {
             location,
             readable,
         })
+    }
+
+    /// Whether the file has Parquet's delta encodings, which Java Paimon before 2.1 misreads. It
+    /// reads the footer of a Parquet file.
+    pub fn is_delta_encoded(
+        store: &TableStore,
+        bucket: &BucketId,
+        file: &DataFileMeta,
+    ) -> Result<bool> {
+        if format_of(file)? != FileFormat::Parquet {
+            return Ok(false);
+        }
+        let opened = Self::open(store, bucket, file, false)?;
+        Ok(opened.encoded.as_parquet().is_some_and(ParquetFile::has_delta_encodings))
     }
 
     /// By the statistics of row groups and pages, which only Parquet's reader knows.

@@ -1,14 +1,17 @@
-//! Chooses each column's encoding from a sample of its values.
+//! Chooses between the two encodings of Java's own writer: plain values, or a dictionary.
+//!
+//! Other engines' readers are tested on nothing else. Java before 2.1 returns wrong values from
+//! Parquet's delta encodings, without an error.
 //!
 //! Trying a dictionary on every column, as Parquet writers do by default, costs more than all
 //! other encoding work when most columns have too many distinct values for one.
 
-use alluvium_core::Result;
 use alluvium_core::options::{Compression, FileOptions};
+use alluvium_core::{Result, TypeKind};
 use arrow::array::{Array, ArrayRef};
 use arrow::row::{RowConverter, SortField};
 use foldhash::HashSet;
-use parquet::basic::{Compression as Codec, Encoding, Type as Physical, ZstdLevel};
+use parquet::basic::{Compression as Codec, ZstdLevel};
 
 pub(super) const SAMPLE_ROW_COUNT: usize = 512;
 /// A reader holds one page of every column, so wide tables get smaller pages.
@@ -23,11 +26,11 @@ pub(super) struct Settings {
 }
 
 /// How one column of a row group is encoded.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Choice {
-    pub has_dictionary: bool,
-    /// Without a dictionary, or once that is full.
-    pub encoding: Encoding,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Choice {
+    Plain,
+    /// Pages refer to a dictionary until that is full, and are plain afterwards.
+    Dictionary,
 }
 
 impl Settings {
@@ -50,27 +53,17 @@ impl Settings {
 }
 
 impl Choice {
-    /// Old Java readers know the delta encodings for flat columns alone.
-    pub(super) fn for_nested(options: &FileOptions) -> Self {
-        Self { has_dictionary: options.dictionary_encoding, encoding: Encoding::PLAIN }
-    }
-
-    pub(super) fn for_flat(
-        physical: Physical,
+    /// A flat column gets a dictionary only if a sample of its values repeats.
+    pub(super) fn new(
+        kind: &TypeKind,
         sample: impl FnOnce() -> Result<ArrayRef>,
         options: &FileOptions,
     ) -> Result<Self> {
-        let encoding = match physical {
-            _ if !options.delta_encoding => Encoding::PLAIN,
-            Physical::INT32 | Physical::INT64 => Encoding::DELTA_BINARY_PACKED,
-            Physical::BYTE_ARRAY => Encoding::DELTA_LENGTH_BYTE_ARRAY,
-            _ => Encoding::PLAIN,
-        };
-        // Deltas pack integers about as well as a dictionary does, and much faster.
-        let has_dictionary = options.dictionary_encoding
-            && encoding != Encoding::DELTA_BINARY_PACKED
-            && repeats_often(&sample()?)?;
-        Ok(Self { has_dictionary, encoding })
+        if options.dictionary_encoding && (kind.is_nested() || repeats_often(&sample()?)?) {
+            Ok(Self::Dictionary)
+        } else {
+            Ok(Self::Plain)
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
 };
-use parquet::basic::Type as Physical;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMask, PageIndexPolicy, ParquetStatisticsPolicy};
 use parquet::schema::types::SchemaDescriptor;
 
@@ -78,6 +78,20 @@ impl ParquetFile {
     /// By the footer. Reading fails if the pages have another number.
     pub fn row_count(&self) -> u64 {
         self.row_count
+    }
+
+    /// Whether any page has one of Parquet's delta encodings.
+    pub(crate) fn has_delta_encodings(&self) -> bool {
+        let groups = self.metadata.metadata().row_groups().iter();
+        let chunks = groups.flat_map(|group| group.columns());
+        chunks.flat_map(|chunk| chunk.encodings()).any(|encoding| {
+            matches!(
+                encoding,
+                Encoding::DELTA_BINARY_PACKED
+                    | Encoding::DELTA_LENGTH_BYTE_ARRAY
+                    | Encoding::DELTA_BYTE_ARRAY
+            )
+        })
     }
 
     /// The memory that the footer takes.

@@ -12,7 +12,7 @@ use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, PageKey, PageStore, PageStoreArgs,
     PageStoreFactory, compute_leaves,
 };
-use parquet::basic::Type as Physical;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
@@ -44,8 +44,8 @@ impl GeneralEncoder {
         let message = schema::message([field].into_iter())?;
         let mut properties = WriterProperties::builder()
             .set_compression(settings.codec)
-            .set_encoding(choice.encoding)
-            .set_dictionary_enabled(choice.has_dictionary)
+            .set_encoding(Encoding::PLAIN)
+            .set_dictionary_enabled(choice == Choice::Dictionary)
             .set_data_page_size_limit(settings.page_size_bytes)
             .set_dictionary_page_size_limit(settings.page_size_bytes)
             .set_statistics_truncate_length(

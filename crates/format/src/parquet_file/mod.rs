@@ -6,6 +6,7 @@ mod column_encoder;
 mod encodings;
 mod file;
 mod flat;
+mod footer;
 mod general;
 mod int96;
 mod page_sizes;

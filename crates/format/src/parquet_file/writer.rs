@@ -13,11 +13,12 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
 use super::encodings::{Choice, SAMPLE_ROW_COUNT, Settings};
 use super::flat::FlatEncoder;
+use super::footer::{self, FooterSink};
 use super::general::GeneralEncoder;
 use super::{ColumnEncoder, schema};
 use crate::column_bounds::ColumnBounds;
 use crate::file_codec::{FileColumn, FileWriter, NewFile};
-use crate::storage::{PendingWrite, Upload};
+use crate::storage::PendingWrite;
 use crate::{Context, PickedRows};
 
 /// A sample of large values is cut to this size.
@@ -28,7 +29,7 @@ pub(crate) struct ParquetWriter {
     options: FileOptions,
     settings: Settings,
     columns: Arc<[FileColumn]>,
-    file: SerializedFileWriter<Upload>,
+    file: SerializedFileWriter<FooterSink>,
     /// The open row group: empty between two of them. A key and its copy have one source, and so
     /// share their pages.
     encoders: BTreeMap<usize, Box<dyn ColumnEncoder>>,
@@ -70,7 +71,8 @@ impl ParquetWriter {
         Ok(Self {
             row_group_limit_bytes,
             settings: settings.map_err(failure)?,
-            file: SerializedFileWriter::new(upload, message, Arc::default()).map_err(failure)?,
+            file: SerializedFileWriter::new(FooterSink::new(upload), message, Arc::default())
+                .map_err(failure)?,
             options,
             encoders: BTreeMap::new(),
             context,
@@ -100,13 +102,13 @@ impl ParquetWriter {
         first_leaf: &ColumnDescPtr,
         rows: &PickedRows,
     ) -> Result<Box<dyn ColumnEncoder>> {
-        let (kind, mut choice) = (&field.data_type.kind, Choice::for_nested(&self.options));
-        if !kind.is_nested() {
-            let sample = || rows.sample(*source, SAMPLE_ROW_COUNT, MAX_SAMPLE_SIZE_BYTES);
-            choice = Choice::for_flat(first_leaf.physical_type(), sample, &self.options)?;
-            if let Some(encoder) = FlatEncoder::new(first_leaf, kind, choice, self.settings) {
-                return Ok(Box::new(encoder));
-            }
+        let kind = &field.data_type.kind;
+        let sample = || rows.sample(*source, SAMPLE_ROW_COUNT, MAX_SAMPLE_SIZE_BYTES);
+        let choice = Choice::new(kind, sample, &self.options)?;
+        if !kind.is_nested()
+            && let Some(encoder) = FlatEncoder::new(first_leaf, kind, choice, self.settings)
+        {
+            return Ok(Box::new(encoder));
         }
         Ok(Box::new(GeneralEncoder::new(field, choice, self.settings).map_err(failure)?))
     }
@@ -159,7 +161,7 @@ impl FileWriter for ParquetWriter {
 
     fn finish(mut self: Box<Self>) -> Result<(PendingWrite, Vec<ColumnBounds>)> {
         self.finish_row_group()?;
-        let metadata = self.file.finish().map_err(failure)?;
+        let metadata = footer::write(&mut self.file).map_err(failure)?;
         let schema = metadata.file_metadata().schema_descr();
         let mut bounds = vec![ColumnBounds::default(); self.columns.len()];
         for leaf in 0..schema.num_columns() {
@@ -170,6 +172,6 @@ impl FileWriter for ParquetWriter {
                 bounds[column] = ColumnBounds::of_chunks(kind, chunks);
             }
         }
-        Ok((self.file.inner_mut().finish()?, bounds))
+        Ok((self.file.inner_mut().upload.finish()?, bounds))
     }
 }

@@ -1,11 +1,14 @@
 //! Compaction without keys: small files are joined, one after another.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_core::options::TableOptions;
-use alluvium_core::{BucketId, Cancellation, DataFileMeta, FileSource, Result, VectorFileMeta};
+use alluvium_core::{
+    BucketId, Cancellation, DataFileMeta, Error, FileSource, Result, VectorFileMeta,
+};
 use alluvium_format::{
-    BackgroundTask, DataFileReader, NewFiles, PickedRows, RollingWriter, TableStore,
+    BackgroundTask, DataFile, DataFileReader, NewFiles, PickedRows, RollingWriter, TableStore,
 };
 
 use super::{CompactionResult, CompactionScope};
@@ -52,6 +55,32 @@ pub(super) fn packs(
         if scope == CompactionScope::Full { 2 } else { options.compaction.min_file_count.max(2) };
     packs.extend(Some(pack).filter(|rest| rest.len() >= min_count));
     packs
+}
+
+/// Gives each other file with delta encodings a pack of its own, so that a full compaction leaves
+/// none that older Java releases misread.
+pub(super) fn add_delta_encoded(
+    packs: &mut Vec<Files>,
+    store: &TableStore,
+    bucket: &BucketId,
+    files: &[Arc<DataFileMeta>],
+    vector_files: &[Arc<VectorFileMeta>],
+) -> Result<()> {
+    let packed: HashSet<_> = packs.iter().flatten().map(|file| file.file_name.clone()).collect();
+    for file in files {
+        if packed.contains(&file.file_name) || !DataFile::is_delta_encoded(store, bucket, file)? {
+            continue;
+        }
+        if vector_files.iter().any(|vectors| vectors.covers(file)) {
+            return Err(Error::unsupported(format!(
+                "{}: {} has delta encodings, and a deletion vector that only Java updates; compact the table with Java Paimon 2.1 or later",
+                store.bucket_label(bucket),
+                file.file_name
+            )));
+        }
+        packs.push(vec![file.clone()]);
+    }
+    Ok(())
 }
 
 impl Concatenation {

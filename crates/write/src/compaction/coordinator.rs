@@ -5,7 +5,7 @@ use alluvium_core::{BucketId, Cancellation, CommitMessage, ErrorKind, Result};
 use alluvium_format::TableStore;
 
 use super::CompactionScope;
-use super::concatenation::{Concatenation, is_worth_joining, packs};
+use super::concatenation::{Concatenation, Files, add_delta_encoded, is_worth_joining, packs};
 
 /// Compacts an append table, whose many writers share each partition and so cannot.
 ///
@@ -45,27 +45,27 @@ impl AppendCoordinator {
         if ready.is_empty() {
             return Ok(());
         }
-        store.with_latest_files(|_, live| {
-            for bucket in ready.iter().cloned() {
-                // A newer schema's file has columns that this job would drop.
-                let files = live.files(&bucket).map(|file| file.meta.clone());
-                let mut files: Vec<_> = files
-                    .filter(|f| {
-                        is_worth_joining(f, live.vector_files(&bucket), options)
-                            && f.schema_id <= store.schema().id
-                    })
-                    .collect();
-                files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number));
-                let started = Concatenation::start(
-                    store,
-                    &bucket,
-                    packs(&files, options, scope),
-                    &self.cancellation,
-                );
-                self.running.extend(started.map(|task| (bucket, task)));
+        let contents = store.with_latest_files(|_, live| {
+            let of_bucket = |bucket: &BucketId| {
+                let files: Files = live.files(bucket).map(|file| file.meta.clone()).collect();
+                (files, live.vector_files(bucket).to_vec())
+            };
+            Ok(Vec::from_iter(ready.iter().map(of_bucket)))
+        })?;
+        for (bucket, (mut files, vector_files)) in ready.into_iter().zip(contents) {
+            // A newer schema's file has columns that this job would drop.
+            files.retain(|file| file.schema_id <= store.schema().id);
+            files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number));
+            let small = files.iter().filter(|file| is_worth_joining(file, &vector_files, options));
+            let mut packs = packs(&Files::from_iter(small.cloned()), options, scope);
+            if scope == CompactionScope::Full {
+                add_delta_encoded(&mut packs, store, &bucket, &files, &vector_files)?;
             }
-            Ok(())
-        })
+            if let Some(task) = Concatenation::start(store, &bucket, packs, &self.cancellation) {
+                self.running.insert(bucket, task);
+            }
+        }
+        Ok(())
     }
 
     /// The compactions that have ended, or with `wait` all of them.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use alluvium_core::{BucketId, DataFileMeta, Result, VectorFileMeta};
 
-use super::concatenation::{Concatenation, Files, is_worth_joining, packs};
+use super::concatenation::{Concatenation, Files, add_delta_encoded, is_worth_joining, packs};
 use super::{CompactionResult, CompactionScope};
 use crate::restored_bucket::RestoredBucket;
 use crate::writer_setup::WriterSetup;
@@ -35,16 +35,20 @@ impl QueueCompactor {
         self.running.is_some()
     }
 
-    pub(crate) fn start(&mut self, scope: CompactionScope) {
+    pub(crate) fn start(&mut self, scope: CompactionScope) -> Result<()> {
         if self.is_running() {
-            return;
+            return Ok(());
         }
         let (store, options) = (&self.setup.store, self.setup.store.options());
         self.files.sort_by_key(|file| file.min_sequence_number);
         let small_neighbours =
             self.files.split(|file| !is_worth_joining(file, &self.vector_files, options));
-        let packs = small_neighbours.flat_map(|files| packs(files, options, scope)).collect();
+        let mut packs = small_neighbours.flat_map(|files| packs(files, options, scope)).collect();
+        if scope == CompactionScope::Full {
+            add_delta_encoded(&mut packs, store, &self.bucket, &self.files, &self.vector_files)?;
+        }
         self.running = Concatenation::start(store, &self.bucket, packs, &self.setup.cancellation);
+        Ok(())
     }
 
     pub(crate) fn collect(&mut self, wait: bool) -> Result<CompactionResult> {

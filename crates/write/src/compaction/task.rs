@@ -9,6 +9,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{DataFileMeta, Result};
+use alluvium_format::DataFile;
 use alluvium_mergetree::{
     BucketSource, Destination, KeyCache, KeyedFile, Rewriter, Rewritten, Section,
     split_into_sections,
@@ -47,7 +48,7 @@ impl CompactionTask {
             match group[0].only_file() {
                 Some(file)
                     if group.len() == 1
-                        && self.may_move(&file.meta, level)
+                        && self.may_move(&file.meta, level)?
                         && rewriter.may_upgrade(file)? =>
                 {
                     if file.meta.level != level {
@@ -84,12 +85,20 @@ impl CompactionTask {
         section.only_file().is_some_and(|file| file.meta.file_size_bytes as f64 >= min_size_bytes)
     }
 
-    /// A level may have a format of its own, and a full compaction leaves no deleted row behind.
-    fn may_move(&self, file: &DataFileMeta, level: u32) -> bool {
-        let options = self.setup.store.options();
-        options.file.may_move(&file.file_name, level)
-            && !options.compaction.force_rewrite_all_files
-            && (self.scope != CompactionScope::Full
-                || self.source.vectors.of(&file.file_name).is_none())
+    /// A level may have a format of its own. A full compaction leaves no deleted row behind, and
+    /// no file that older Java releases misread.
+    fn may_move(&self, file: &DataFileMeta, level: u32) -> Result<bool> {
+        let store = &self.setup.store;
+        let options = store.options();
+        if options.compaction.force_rewrite_all_files
+            || !options.file.may_move(&file.file_name, level)
+        {
+            return Ok(false);
+        }
+        if self.scope != CompactionScope::Full {
+            return Ok(true);
+        }
+        let has_deleted_rows = self.source.vectors.of(&file.file_name).is_some();
+        Ok(!has_deleted_rows && !DataFile::is_delta_encoded(store, &self.source.bucket, file)?)
     }
 }

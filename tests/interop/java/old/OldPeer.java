@@ -8,12 +8,16 @@ import org.apache.paimon.schema.Schema;
 import org.apache.paimon.schema.SchemaManager;
 import org.apache.paimon.table.FileStoreTable;
 import org.apache.paimon.table.FileStoreTableFactory;
+import org.apache.paimon.table.sink.BatchTableCommit;
+import org.apache.paimon.table.sink.BatchTableWrite;
+import org.apache.paimon.table.sink.BatchWriteBuilder;
 import org.apache.paimon.table.sink.StreamTableCommit;
 import org.apache.paimon.table.sink.StreamTableWrite;
 import org.apache.paimon.table.sink.StreamWriteBuilder;
+import org.apache.paimon.table.source.DataSplit;
 import org.apache.paimon.table.source.ReadBuilder;
 
-/** Runs the steps create, write and dump of a {@link Scenario} against Paimon 0.8 to 1.x. */
+/** Runs the steps create, write, compact, dump and compare of a {@link Scenario} against Paimon 0.8 to 2.0. */
 public final class OldPeer {
     public static void main(String[] arguments) throws Exception {
         Scenario.play(arguments, OldPeer::run);
@@ -30,6 +34,8 @@ public final class OldPeer {
                         .copy(Scenario.pairs(step.path("options")));
         return switch (op) {
             case "write" -> write(table, step);
+            case "compact" -> compact(table);
+            case "compare" -> Comparison.run(table, step);
             case "dump" -> dump(table);
             default -> throw new IllegalArgumentException("unknown op " + op);
         };
@@ -68,6 +74,22 @@ public final class OldPeer {
             }
         }
         return identifier;
+    }
+
+    /** A full compaction of a table with buckets. */
+    private static int compact(FileStoreTable table) throws Exception {
+        BatchWriteBuilder builder = table.newBatchWriteBuilder();
+        try (IOManager spills = Scenario.spillDirectory();
+                BatchTableWrite write = builder.newWrite();
+                BatchTableCommit commit = builder.newCommit()) {
+            write.withIOManager(spills);
+            List<DataSplit> splits = table.newSnapshotReader().read().dataSplits();
+            for (DataSplit split : splits) {
+                write.compact(split.partition(), split.bucket(), true);
+            }
+            commit.commit(write.prepareCommit());
+            return splits.size();
+        }
     }
 
     private static List<Object> dump(FileStoreTable table) throws Exception {

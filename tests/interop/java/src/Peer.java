@@ -24,6 +24,7 @@ public final class Peer {
             default -> {
                 return switch (op) {
                     case "dump" -> Inspections.dump(step);
+                    case "compare" -> Comparison.run(Changes.open(step), step);
                     case "batch" -> Reads.batch(step);
                     case "stream" -> Reads.stream(step);
                     case "indexes" -> Reads.indexes(step);

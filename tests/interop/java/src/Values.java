@@ -128,7 +128,7 @@ final class Values {
         return elements;
     }
 
-    private static MapType asMap(DataType type) {
+    static MapType asMap(DataType type) {
         return type instanceof MultisetType multiset
                 ? new MapType(multiset.getElementType(), DataTypes.INT())
                 : (MapType) type;

@@ -70,23 +70,20 @@ impl FlatEncoder {
         choice: Choice,
         settings: Settings,
     ) -> Option<Self> {
-        let has_deltas = choice.encoding == Encoding::DELTA_BINARY_PACKED;
+        let has_dictionary = choice == Choice::Dictionary;
         let page_size_bytes = settings.page_size_bytes;
         let values: Box<dyn PageValues> = match column.physical_type() {
             _ if !matches!(settings.codec, Compression::ZSTD(_) | Compression::UNCOMPRESSED) => {
                 return None;
             }
-            Physical::BYTE_ARRAY => Box::new(Strings::new(
-                choice.encoding,
-                choice.has_dictionary.then_some(page_size_bytes),
-            )),
-            _ if choice.has_dictionary => return None,
-            Physical::INT32 if has_deltas => Box::new(Numbers::<i32>::deltas()),
-            Physical::INT64 if has_deltas => Box::new(Numbers::<i64>::deltas()),
-            Physical::INT32 => Box::new(Numbers::<i32>::plain()),
-            Physical::INT64 => Box::new(Numbers::<i64>::plain()),
-            Physical::FLOAT => Box::new(Numbers::<f32>::plain()),
-            Physical::DOUBLE => Box::new(Numbers::<f64>::plain()),
+            Physical::BYTE_ARRAY => {
+                Box::new(Strings::new(has_dictionary.then_some(page_size_bytes)))
+            }
+            _ if has_dictionary => return None,
+            Physical::INT32 => Box::new(Numbers::<i32>::default()),
+            Physical::INT64 => Box::new(Numbers::<i64>::default()),
+            Physical::FLOAT => Box::new(Numbers::<f32>::default()),
+            Physical::DOUBLE => Box::new(Numbers::<f64>::default()),
             _ => return None,
         };
         Some(Self {

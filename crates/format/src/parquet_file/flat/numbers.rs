@@ -5,7 +5,6 @@ use arrow::array::{Array, ArrowNativeTypeOp, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Int8Type, Int16Type, ToByteSlice};
 use parquet::basic::Encoding;
 
-use super::packing::push_deltas;
 use super::{PageSummary, PageValues};
 
 /// A physical type of Parquet.
@@ -18,23 +17,9 @@ pub(super) trait Number: ArrowNativeTypeOp {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Numbers<N> {
     values: Vec<N>,
-    encoding: Encoding,
-    encode: fn(&mut Vec<u8>, &[N]),
-}
-
-impl<N: Number> Numbers<N> {
-    pub(super) fn plain() -> Self {
-        let encode = |output: &mut Vec<u8>, values: &[N]| output.extend(values.to_byte_slice());
-        Self { values: Vec::new(), encoding: Encoding::PLAIN, encode }
-    }
-}
-
-impl<N: Number + Ord + Into<i64>> Numbers<N> {
-    pub(super) fn deltas() -> Self {
-        Self { values: Vec::new(), encoding: Encoding::DELTA_BINARY_PACKED, encode: push_deltas }
-    }
 }
 
 impl<N: Number> PageValues for Numbers<N> {
@@ -51,7 +36,7 @@ impl<N: Number> PageValues for Numbers<N> {
     }
 
     fn finish_page(&mut self, output: &mut Vec<u8>) -> PageSummary {
-        (self.encode)(output, &self.values);
+        output.extend(self.values.to_byte_slice());
         let widen = |(min, max): (N, N), value: N| {
             (if value.is_lt(min) { value } else { min }, if value.is_gt(max) { value } else { max })
         };
@@ -59,7 +44,7 @@ impl<N: Number> PageValues for Numbers<N> {
         let range = first.map(|first| self.values.iter().copied().fold(first, widen));
         self.values.clear();
         PageSummary {
-            encoding: self.encoding,
+            encoding: Encoding::PLAIN,
             range: range.map(|(min, max)| (min.datum(), max.datum())),
             text_size_bytes: None,
         }

@@ -1,13 +1,9 @@
-//! Parquet's ways to pack integers: as deltas, and in runs of a fixed width.
-
-use arrow::array::ArrowNativeTypeOp;
+//! Packs dictionary keys and definition levels in runs of a fixed width.
 
 use crate::varint;
 
 /// So many values of any width fill whole words.
 const GROUP_COUNT: usize = 64;
-const GROUPS_PER_BLOCK: usize = 4;
-const BLOCK_COUNT: usize = GROUP_COUNT * GROUPS_PER_BLOCK;
 /// Other writers' packed runs have a header of one byte, and readers size their buffers for that.
 const MAX_RUN_COUNT: usize = 7 * GROUP_COUNT;
 
@@ -29,32 +25,6 @@ fn push_group(output: &mut Vec<u8>, group: &[u64; GROUP_COUNT], width: u32) {
         }
     }
     output.extend_from_slice(words[..width as usize].as_flattened());
-}
-
-/// `DELTA_BINARY_PACKED`. Differences wrap at the width of `N`, as they do in readers.
-pub(super) fn push_deltas<N>(output: &mut Vec<u8>, values: &[N])
-where
-    N: ArrowNativeTypeOp + Ord + Into<i64>,
-{
-    for count in [BLOCK_COUNT, GROUPS_PER_BLOCK, values.len()] {
-        varint::push_unsigned(output, count as u128);
-    }
-    varint::push_signed(output, values.first().map_or(0, |&first| first.into()).into());
-    for start in (1..values.len()).step_by(BLOCK_COUNT) {
-        let block = &values[start - 1..values.len().min(start + BLOCK_COUNT)];
-        let deltas = || block.array_windows().map(|&[last, next]| next.sub_wrapping(last));
-        let least: i64 = deltas().fold(N::MAX_TOTAL_ORDER, Ord::min).into();
-        let mut groups = [[0; GROUP_COUNT]; GROUPS_PER_BLOCK];
-        for (slot, delta) in groups.as_flattened_mut().iter_mut().zip(deltas()) {
-            *slot = delta.into().wrapping_sub(least).cast_unsigned();
-        }
-        let widths = groups.each_ref().map(|all| width_of(all.iter().fold(0, |or, one| or | one)));
-        varint::push_signed(output, least.into());
-        output.extend(widths.map(|width| width as u8));
-        for (group, width) in groups.iter().zip(widths).filter(|(_, width)| *width > 0) {
-            push_group(output, group, width);
-        }
-    }
 }
 
 /// `RLE_DICTIONARY`, for a dictionary of `entry_count` values.

@@ -5,13 +5,10 @@ use arrow::array::Array;
 use parquet::basic::Encoding;
 
 use super::dictionary::Dictionary;
-use super::packing::push_deltas;
 use super::{PageSummary, PageValues};
 use crate::byte_values::{ByteValues, range_of};
 
 pub(super) struct Strings {
-    /// For pages without a dictionary.
-    encoding: Encoding,
     dictionary: Option<Dictionary>,
     /// A dictionary of this size takes no further page.
     max_dictionary_size_bytes: usize,
@@ -22,9 +19,8 @@ pub(super) struct Strings {
 }
 
 impl Strings {
-    pub(super) fn new(encoding: Encoding, max_dictionary_size_bytes: Option<usize>) -> Self {
+    pub(super) fn new(max_dictionary_size_bytes: Option<usize>) -> Self {
         Self {
-            encoding,
             dictionary: max_dictionary_size_bytes.map(|_| Dictionary::default()),
             max_dictionary_size_bytes: max_dictionary_size_bytes.unwrap_or_default(),
             uses_dictionary: max_dictionary_size_bytes.is_some(),
@@ -39,14 +35,10 @@ impl Strings {
 
     fn finish_without_dictionary(&mut self, output: &mut Vec<u8>) -> PageSummary {
         let values = ByteValues { offsets: &self.offsets, bytes: &self.bytes };
-        if self.encoding == Encoding::PLAIN {
-            values.iter().for_each(|value| push_plain(output, value));
-        } else {
-            let lengths = self.offsets.array_windows().map(|[start, end]| end - start);
-            push_deltas(output, &lengths.collect::<Vec<i32>>());
-            output.extend_from_slice(&self.bytes);
+        for value in values.iter() {
+            push_plain(output, value);
         }
-        let summary = summary(self.encoding, range_of(values), self.bytes.len());
+        let summary = summary(Encoding::PLAIN, range_of(values), self.bytes.len());
         self.offsets.truncate(1);
         self.bytes.clear();
         summary

@@ -125,13 +125,7 @@ fn every_type_and_encoding_comes_back_with_the_crates_statistics() {
         };
         let pieces: Vec<_> = (0..rng.random_range(1..4)).map(|_| piece(rng)).collect();
         let is_text = matches!(*name, "STRING" | "BYTES");
-        let encoding = match *name {
-            "FLOAT" | "DOUBLE" => Encoding::PLAIN,
-            _ if rng.random_bool(0.3) => Encoding::PLAIN,
-            _ if is_text => Encoding::DELTA_LENGTH_BYTE_ARRAY,
-            _ => Encoding::DELTA_BINARY_PACKED,
-        };
-        let choice = Choice { has_dictionary: is_text && rng.random(), encoding };
+        let choice = if is_text && rng.random() { Choice::Dictionary } else { Choice::Plain };
         let page_size_bytes = *[300, 5000, 1 << 20].choose(rng).unwrap();
         let [ours, theirs] =
             both_encoders(&field, choice, page_size_bytes).map(|encoder| encode(encoder, &pieces));
