@@ -2,7 +2,10 @@
 
 use super::reader::{OptionReader, describe};
 use super::{Compression, FileFormat, MIB, ORC_LEGACY_INSTANTS};
-use crate::{Error, Result, TableSchema, TypeKind, excerpt};
+use crate::{Error, Field, Result, TableSchema, TypeKind, excerpt};
+
+/// A level of a type takes up to five levels of an Avro schema's JSON, whose parser stops at 128.
+const MAX_AVRO_DEPTH: usize = 24;
 
 fn checked_prefix(prefix: &str) -> Result<String> {
     match prefix.contains(|c: char| c == '/' || c == '#' || c.is_control()) {
@@ -114,6 +117,15 @@ impl FileOptions {
     /// Like [`Self::check_writable`], but also refuses what only the newest Java releases can read.
     pub(crate) fn check_new(&self, schema: &TableSchema) -> Result<()> {
         self.check_writable(schema)?;
+        let is_too_deep = |field: &&Field| field.data_type.kind.depth() > MAX_AVRO_DEPTH;
+        if let Some(field) = schema.fields.iter().find(is_too_deep)
+            && self.uses(FileFormat::Avro)
+        {
+            return Err(Error::invalid_argument(format!(
+                "column {}: in the 'file.format' avro, types nest at most {MAX_AVRO_DEPTH} levels deep; use parquet or orc",
+                excerpt(&field.name)
+            )));
+        }
         let is_unreadable = |kind: &TypeKind| matches!(kind, TypeKind::Multiset(element) if !element.kind.is_string());
         match schema.fields.iter().find(|field| field.data_type.kind.contains(&is_unreadable)) {
             Some(field) if self.uses(FileFormat::Avro) => Err(Error::invalid_argument(format!(

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::TableSchema;
+use crate::types::{MAX_NESTING_DEPTH, nested_too_deeply};
 use crate::{Error, Field, Result, TypeKind, excerpt};
 
 const RESERVED_NAMES: [&str; 5] =
@@ -11,7 +12,10 @@ const RESERVED_NAMES: [&str; 5] =
 impl TableSchema {
     pub(super) fn validate_columns(&self) -> Result<()> {
         validate_fields(&self.fields)?;
-        for Field { name, .. } in &self.fields {
+        for Field { name, data_type, .. } in &self.fields {
+            if data_type.kind.depth() > MAX_NESTING_DEPTH {
+                return Err(nested_too_deeply().context(format!("column {}", excerpt(name))));
+            }
             if RESERVED_NAMES.contains(&name.as_str()) || name.starts_with("_KEY_") {
                 return Err(Error::invalid_argument(format!(
                     "Paimon reserves the column name {}; rename the column",

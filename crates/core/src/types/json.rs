@@ -44,14 +44,29 @@ impl DataType {
     }
 }
 
+/// A field without its type.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FieldDetails {
+    id: i32,
+    name: String,
+    description: Option<String>,
+    default_value: Option<String>,
+}
+
 impl Field {
-    /// Goes through the types first, because serde would flatten an unsupported one into a
+    /// Reads the types apart from the rest, because serde would flatten an unsupported one into a
     /// syntax error.
     pub(crate) fn list_from_json(json: &Value) -> Result<Vec<Self>> {
-        for field in json.as_array().into_iter().flatten() {
-            DataType::from_json(&field["type"])
+        let list = json.as_array().ok_or_else(|| Error::corrupt("its fields are not a list"))?;
+        let mut fields = Vec::with_capacity(list.len());
+        for field in list {
+            let data_type = DataType::from_json(&field["type"])
                 .map_err(|error| error.context(format!("column {}", field["name"])))?;
+            let FieldDetails { id, name, description, default_value } =
+                FieldDetails::deserialize(field).map_err(Error::corrupt)?;
+            fields.push(Self { id, name, data_type, description, default_value });
         }
-        Vec::deserialize(json).map_err(Error::corrupt)
+        Ok(fields)
     }
 }

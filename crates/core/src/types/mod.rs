@@ -13,6 +13,9 @@ pub use arrow_mapping::arrow_schema;
 /// The length that makes VARCHAR `STRING` and VARBINARY `BYTES`.
 const MAX_LENGTH: u32 = i32::MAX as u32;
 
+/// How deeply types may nest. A much deeper one would make a schema file that cannot be parsed.
+pub(crate) const MAX_NESTING_DEPTH: usize = 32;
+
 /// A Paimon type without its nullability. Numbers in parentheses are lengths or precisions.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -108,6 +111,18 @@ impl TypeKind {
     #[doc(hidden)]
     pub fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
         test(self) || self.members().iter().any(|member| member.kind.contains(test))
+    }
+
+    /// How many nested types lie within each other; 0 for a flat type.
+    pub(crate) fn depth(&self) -> usize {
+        match self {
+            Self::Array(element) | Self::Multiset(element) => 1 + element.kind.depth(),
+            Self::Map(key, value) => 1 + key.kind.depth().max(value.kind.depth()),
+            Self::Row(fields) => {
+                1 + fields.iter().map(|field| field.data_type.kind.depth()).max().unwrap_or(0)
+            }
+            _ => 0,
+        }
     }
 
     /// This type, accepting nulls.
@@ -212,4 +227,10 @@ impl Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.kind, if self.nullable { "" } else { " NOT NULL" })
     }
+}
+
+pub(crate) fn nested_too_deeply() -> crate::Error {
+    crate::Error::invalid_argument(format!(
+        "it is nested too deeply; the limit is {MAX_NESTING_DEPTH} levels, so store the inner ones as a STRING"
+    ))
 }

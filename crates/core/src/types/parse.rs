@@ -3,10 +3,8 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use super::{DataType, Field, MAX_LENGTH, TypeKind};
+use super::{DataType, Field, MAX_LENGTH, MAX_NESTING_DEPTH, TypeKind};
 use crate::{Error, Result, excerpt};
-
-const MAX_NESTING_DEPTH: usize = 32;
 
 impl FromStr for DataType {
     type Err = Error;
@@ -28,7 +26,7 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn data_type(&mut self, depth: usize) -> Result<DataType> {
         if depth > MAX_NESTING_DEPTH {
-            return Err(Error::invalid_argument("nested too deeply"));
+            return Err(super::nested_too_deeply());
         }
         let kind = self.kind(depth)?;
         let mut parsed = self.with_nullability(kind);
