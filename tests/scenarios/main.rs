@@ -26,6 +26,7 @@ mod random_histories;
 mod random_tables;
 mod recovery;
 mod schema_evolution;
+mod shapes;
 mod sql;
 mod streams;
 mod support;

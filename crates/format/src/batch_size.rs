@@ -7,6 +7,13 @@ pub fn batch_size_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(column_size_bytes).sum()
 }
 
+/// The size for batches of so many columns, where `usual_bytes` suits narrow ones. Each column of a
+/// batch has a fixed cost, which would outweigh its values if a wide batch had only a few rows.
+pub fn batch_target_bytes(usual_bytes: usize, column_count: usize) -> usize {
+    const MIN_COLUMN_SIZE_BYTES: usize = 2 << 10;
+    usual_bytes.max(column_count * MIN_COLUMN_SIZE_BYTES)
+}
+
 /// The memory that keeping a batch takes. For one of a few rows, that is mostly bookkeeping.
 pub fn held_size_bytes(batch: &RecordBatch) -> usize {
     /// The owners of a column's buffers, and the rounding of its allocations.

@@ -8,6 +8,7 @@ use alluvium_core::options::{Compression, FileOptions};
 use alluvium_core::{Error, ErrorKind, Field, Result, catch_panic, excerpt};
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
+use foldhash::HashMap;
 
 use crate::column_bounds::ColumnBounds;
 use crate::storage::{PendingWrite, Upload};
@@ -68,8 +69,9 @@ pub(crate) trait SelectableBatches: FileBatches {
 
 /// Each wanted field with its position among the file's `names`.
 pub(crate) fn in_file_order(wanted: &[&Field], names: &[&str]) -> Result<Vec<(usize, Field)>> {
-    let locate = |&field: &&Field| match names.iter().position(|name| *name == field.name) {
-        Some(position) => Ok((position, field.clone())),
+    let positions: HashMap<_, _> = names.iter().copied().zip(0..).collect();
+    let locate = |&field: &&Field| match positions.get(field.name.as_str()) {
+        Some(&position) => Ok((position, field.clone())),
         None => Err(Error::corrupt(format!("column {} is missing", excerpt(&field.name)))),
     };
     let mut located = wanted.iter().map(locate).collect::<Result<Vec<_>>>()?;

@@ -5,7 +5,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch, interleave};
 
-use crate::batch_size::{batch_size_bytes, column_size_bytes};
+use crate::batch_size::{batch_size_bytes, batch_target_bytes, column_size_bytes};
 use crate::gather::interleave_rows;
 
 /// Gathering this many rows at a time keeps a column in cache until it is encoded.
@@ -86,8 +86,14 @@ impl PickedRows {
     }
 
     /// How many rows make about `size_bytes`; at least one.
-    pub fn row_count_within(&self, size_bytes: usize) -> usize {
+    pub(crate) fn row_count_within(&self, size_bytes: usize) -> usize {
         (size_bytes / self.row_size_bytes).max(1)
+    }
+
+    /// How many rows make a batch, where `usual_bytes` suits a narrow one.
+    pub fn batch_row_count(&self, usual_bytes: usize) -> usize {
+        let column_count = self.batches.first().map_or(0, RecordBatch::num_columns);
+        self.row_count_within(batch_target_bytes(usual_bytes, column_count))
     }
 
     /// One column of some picks.

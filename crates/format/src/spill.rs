@@ -51,7 +51,7 @@ impl SpillSpace {
     /// Adds picked records to the end of a run. They are gathered on the compute threads.
     pub fn extend_picked(&self, run: &mut SpilledRun, rows: &PickedRows) -> Result<()> {
         let plan = self.context.memory_plan();
-        let batch_row_count = rows.row_count_within(plan.run_batch_size_bytes);
+        let batch_row_count = rows.batch_row_count(plan.run_batch_size_bytes);
         let starts: Vec<_> = (0..rows.row_count()).step_by(batch_row_count).collect();
         for starts in starts.chunks(2 * plan.task_count) {
             let size_bytes = (rows.row_count() - starts[0]) * rows.row_size_bytes();

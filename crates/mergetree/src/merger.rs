@@ -200,7 +200,7 @@ impl RunReader for GatheredRun {
             self.pending = self.rows.next_rows()?.map(|rows| (rows, 0));
         }
         let Some((rows, start)) = self.pending.take() else { return Ok(None) };
-        let end = rows.row_count().min(start + rows.row_count_within(self.batch_size_bytes));
+        let end = rows.row_count().min(start + rows.batch_row_count(self.batch_size_bytes));
         let records = rows.batch(start..end)?;
         self.pending = (end < rows.row_count()).then_some((rows, end));
         Ok(Some(RunBatch::new(records, 0)))

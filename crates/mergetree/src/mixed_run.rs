@@ -30,7 +30,7 @@ impl MixedRun {
                 KeyGroups::Interleaved(groups) => {
                     let rows = Results::over(&groups).pick(groups.records.clone());
                     let row_count =
-                        rows.row_count_within(context.memory_plan().run_batch_size_bytes);
+                        rows.batch_row_count(context.memory_plan().run_batch_size_bytes);
                     for (start, records) in
                         (0..).step_by(row_count).zip(groups.records.chunks(row_count))
                     {

@@ -1,5 +1,7 @@
 //! What a read returns, and the columns that it needs for that.
 
+use std::collections::{HashMap, HashSet};
+
 use alluvium_core::{
     Cancellation, Error, Field, Predicate, Result, RowKind, TypeKind, excerpt, field_index,
 };
@@ -48,11 +50,16 @@ pub(crate) fn row_kinds(codes: &ArrayRef) -> Result<Vec<RowKind>> {
 /// The fields of these names, or all.
 pub(crate) fn chosen_fields(fields: &[Field], names: Option<&[String]>) -> Result<Vec<Field>> {
     let Some(names) = names else { return Ok(fields.to_vec()) };
-    let field = |(position, name): (usize, &String)| match names[..position].contains(name) {
-        true => Err(Error::invalid_argument(format!("column {} is repeated", excerpt(name)))),
-        false => Ok(fields[field_index(fields, name)?].clone()),
-    };
-    names.iter().enumerate().map(field).collect()
+    let mut unchosen: HashMap<_, _> = fields.iter().map(|field| (&field.name, field)).collect();
+    let mut chosen = Vec::with_capacity(names.len());
+    for name in names {
+        let Some(field) = unchosen.remove(name) else {
+            field_index(fields, name)?;
+            return Err(Error::invalid_argument(format!("column {} is repeated", excerpt(name))));
+        };
+        chosen.push(field.clone());
+    }
+    Ok(chosen)
 }
 
 /// The records that have these fields, and whatever merging needs.
@@ -60,7 +67,8 @@ pub(crate) fn layout_for<'a>(
     store: &TableStore,
     fields: impl Iterator<Item = &'a Field>,
 ) -> Result<RecordLayout> {
-    let (schema, ids): (_, Vec<_>) = (store.schema(), fields.map(|field| field.id).collect());
+    let schema = store.schema();
+    let ids: HashSet<_> = fields.map(|field| field.id).collect();
     let columns: Vec<_> = (0..schema.fields.len())
         .filter(|&column| ids.contains(&schema.fields[column].id))
         .collect();

@@ -52,7 +52,7 @@ impl PieceReader {
             if let Some((rows, start)) =
                 self.pending.as_mut().filter(|(rows, start)| *start < rows.row_count())
             {
-                let end = rows.row_count().min(*start + rows.row_count_within(BATCH_SIZE_BYTES));
+                let end = rows.row_count().min(*start + rows.batch_row_count(BATCH_SIZE_BYTES));
                 return setup.gather(rows, std::mem::replace(start, end)..end).map(Some);
             }
             self.pending = None;

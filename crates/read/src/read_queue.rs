@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 use std::thread::JoinHandle;
 
 use alluvium_core::{Error, ErrorKind, Result, catch_panic};
-use alluvium_format::Context;
+use alluvium_format::{Context, batch_target_bytes};
 use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
-/// The most that a queued batch holds, unless it has one row.
+/// The most that a queued batch holds, unless it has one row or very many columns.
 pub(crate) const BATCH_SIZE_BYTES: usize = 1 << 20;
 /// So that a thread that ends a reader finds another waiting.
 const READERS_PER_THREAD: usize = 2;
@@ -34,6 +34,7 @@ impl ReadQueue {
     /// the caller's other read, so with none the caller does the work.
     pub(crate) fn start(
         context: &Context,
+        column_count: usize,
         readers: impl ExactSizeIterator<Item = Reader> + Send + 'static,
     ) -> Result<Reader> {
         let (sender, jobs) = unbounded::<Job>();
@@ -51,8 +52,8 @@ impl ReadQueue {
         if threads.is_empty() {
             return Ok(Box::new(readers.flatten()));
         }
-        let queue_length =
-            context.memory_plan().split_queue_size_bytes / READERS_PER_THREAD / BATCH_SIZE_BYTES;
+        let queue_size_bytes = context.memory_plan().split_queue_size_bytes / READERS_PER_THREAD;
+        let queue_length = queue_size_bytes / batch_target_bytes(BATCH_SIZE_BYTES, column_count);
         Ok(Box::new(Self {
             unstarted: Box::new(readers),
             queues: VecDeque::new(),

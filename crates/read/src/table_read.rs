@@ -85,7 +85,7 @@ impl TableRead {
             .into_iter()
             .map(move |piece| -> Reader { Box::new(PieceReader::new(setup.clone(), piece)) });
         let batches = if is_parallel {
-            ReadQueue::start(&context, readers)?
+            ReadQueue::start(&context, schema.fields().len(), readers)?
         } else {
             Box::new(readers.flatten())
         };

@@ -1,5 +1,6 @@
 //! Conversions of ARRAY, MAP, MULTISET and ROW, member by member.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
@@ -109,12 +110,12 @@ fn stored_members<'a>(
     fields: &[Field],
     loss: Loss,
 ) -> Vec<Member<'a>> {
+    let by_id: HashMap<_, _> = stored.iter().map(|field| (field.id, field)).collect();
+    let by_name: HashMap<_, _> = rows.column_names().into_iter().zip(rows.columns()).collect();
     let member = |field: &Field| {
-        let stored = stored.iter().find(|stored| stored.id == field.id)?;
-        Some((
-            rows.column_by_name(&stored.name)?.clone(),
-            Some(Stored { kind: &stored.data_type.kind, loss }),
-        ))
+        let stored = *by_id.get(&field.id)?;
+        let values = *by_name.get(stored.name.as_str())?;
+        Some((values.clone(), Some(Stored { kind: &stored.data_type.kind, loss })))
     };
     fields.iter().map(member).collect()
 }

@@ -9,7 +9,7 @@ use crate::file_codec::{FileWriter, NewFile, SelectableBatches, in_file_order};
 use crate::orc_file::{OrcBatches, OrcWriter};
 use crate::parquet_file::ParquetWriter;
 use crate::skipping::Skipping;
-use crate::{ParquetFile, ReadableFile, TableStore};
+use crate::{ParquetFile, ReadableFile, TableStore, batch_target_bytes};
 
 /// Parquet shortens bounds that are longer than `max_bound_length` characters or bytes.
 pub(super) fn create(
@@ -67,7 +67,7 @@ impl EncodedFile {
         max_row_count: usize,
     ) -> Result<Box<dyn SelectableBatches>> {
         let (context, plan) = (store.context(), store.context().memory_plan());
-        let batch_size_bytes = plan.run_batch_size_bytes;
+        let batch_size_bytes = batch_target_bytes(plan.run_batch_size_bytes, wanted.len());
         Ok(match self.clone() {
             Self::Parquet(file) => {
                 let names: Vec<_> =

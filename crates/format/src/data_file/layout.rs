@@ -3,6 +3,7 @@ use std::sync::Arc;
 use alluvium_core::options::MergeOptions;
 use alluvium_core::{Error, Field, Result, TableSchema, TypeKind, arrow_schema};
 use arrow::datatypes::SchemaRef;
+use foldhash::HashMap;
 
 /// The columns of a batch of records in memory: sequence number, row kind, then table columns.
 ///
@@ -12,6 +13,8 @@ use arrow::datatypes::SchemaRef;
 #[derive(Debug, Clone)]
 pub struct RecordLayout {
     fields: Arc<[Field]>,
+    /// Each field's position, by its id.
+    positions: Arc<HashMap<i32, usize>>,
     schema: SchemaRef,
     key_columns: Arc<[usize]>,
     sequence_columns: Arc<[usize]>,
@@ -52,6 +55,7 @@ impl RecordLayout {
         let fields: Arc<[_]> = system_fields.into_iter().chain(table.project(&values)).collect();
         Ok(Self {
             schema: arrow_schema(&fields),
+            positions: Arc::new(fields.iter().map(|field| field.id).zip(0..).collect()),
             fields,
             key_columns,
             sequence_columns,
@@ -96,7 +100,7 @@ impl RecordLayout {
 
     /// The position of a field that the layout was made to have.
     pub fn position_of_field(&self, field: &Field) -> Result<usize> {
-        let position = self.fields.iter().position(|own| own.id == field.id);
+        let position = self.positions.get(&field.id).copied();
         position.ok_or_else(|| Error::internal(format!("column {:?} was not read", field.name)))
     }
 

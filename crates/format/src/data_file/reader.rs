@@ -8,6 +8,7 @@ use alluvium_core::{
 };
 use arrow::array::{ArrayRef, BooleanArray, Int8Array, Int64Array, RecordBatch, new_null_array};
 use arrow::compute::filter_record_batch;
+use foldhash::HashMap;
 
 use super::open_file::check_row_count;
 use super::read_ahead::ReadAhead;
@@ -60,9 +61,10 @@ impl DataFileReader {
     ) -> Result<Self> {
         let schema = store.schemas().get(file.schema_id)?;
         let (system_fields, value_fields) = layout.fields().split_at(RecordLayout::FIRST_VALUE);
+        let by_id: HashMap<_, _> = schema.fields.iter().map(|field| (field.id, field)).collect();
         let stored: Vec<_> =
             (system_fields.iter().map(|field| layout.has_key().then(|| field.clone())))
-                .chain(value_fields.iter().map(|field| schema.field_by_id(field.id).cloned()))
+                .chain(value_fields.iter().map(|field| by_id.get(&field.id).copied().cloned()))
                 .collect();
         let wanted: Vec<_> = stored.iter().flatten().collect();
         let batches = file
@@ -158,8 +160,11 @@ impl DataFileReader {
             columns.push(Arc::new(Int64Array::from(numbers)));
             columns.push(Arc::new(Int8Array::from_value(RowKind::Insert as i8, batch.num_rows())));
         }
+        let names = batch.schema_ref().fields().iter().map(|field| field.name());
+        let by_name: HashMap<_, _> = names.zip(batch.columns()).collect();
         for (field, stored) in self.layout.fields().iter().zip(&self.stored).skip(columns.len()) {
-            let values = self.column_of(batch, field, stored.as_ref());
+            let stored = stored.as_ref().and_then(|own| Some((own, *by_name.get(&own.name)?)));
+            let values = self.column_of(field, stored, batch.num_rows());
             columns.push(
                 values
                     .map_err(|error| error.context(format!("column {}", excerpt(&field.name))))?,
@@ -170,18 +175,17 @@ impl DataFileReader {
 
     fn column_of(
         &self,
-        batch: &RecordBatch,
         field: &Field,
-        stored: Option<&Field>,
+        stored: Option<(&Field, &ArrayRef)>,
+        row_count: usize,
     ) -> Result<ArrayRef> {
         let (data_type, kind) = (&field.data_type, &field.data_type.kind);
         // Nobody has asked for a newer file's values to be wrapped into an older type.
         let loss = if self.schema_age.is_lt() { Loss::Accepted } else { Loss::Refused };
-        let values =
-            match stored.and_then(|stored| Some((stored, batch.column_by_name(&stored.name)?))) {
-                None => Ok(new_null_array(&kind.to_arrow(), batch.num_rows())),
-                Some((stored, values)) => cast_stored(values, &stored.data_type.kind, kind, loss),
-            };
+        let values = match stored {
+            None => Ok(new_null_array(&kind.to_arrow(), row_count)),
+            Some((stored, values)) => cast_stored(values, &stored.data_type.kind, kind, loss),
+        };
         let forbids_nulls = self.schema_age.is_ne() && !data_type.nullable;
         let values =
             values.and_then(|values| match forbids_nulls && first_null(&values).is_some() {
