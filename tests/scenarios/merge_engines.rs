@@ -145,6 +145,42 @@ fn an_integer_that_overflows_names_its_column_and_key() {
     assert!(error.to_string().contains(r#"column "v": key "7": 100 + 28 does not fit"#), "{error}");
 }
 
+#[test]
+fn a_result_that_outgrows_its_type_is_kept_in_parts_until_the_named_alter() {
+    let nines = "9".repeat(36);
+    for (v_type, function, parts, wider, expected) in [
+        ("TINYINT", "sum", ["100", "28"], "BIGINT", "128"),
+        ("INT NOT NULL", "product", ["65536", "-65536"], "BIGINT", "-4294967296"),
+        ("BIGINT", "sum", ["9223372036854775807", "1"], "DECIMAL(38, 0)", "9223372036854775808"),
+        ("DECIMAL(4, 2)", "sum", ["99", "1.01"], "DECIMAL(38, 2)", "100.01"),
+        ("DECIMAL(4, 2) NOT NULL", "sum", ["-99", "-1"], "DECIMAL(38, 2)", "-100.00"),
+        ("DECIMAL(20, 2)", "product", ["1e10", "1e9"], "DECIMAL(38, 2)", "10000000000000000000.00"),
+        ("DECIMAL(38, 2)", "sum", [&nines, &nines], "DOUBLE", "2e36"),
+    ] {
+        let warehouse = Warehouse::new();
+        let narrow = table(&warehouse, v_type, &[AGGREGATION, (FUNCTION, function)]);
+        for part in parts {
+            apply(&narrow, &format!("+I 7 _ {part}")).unwrap();
+        }
+        let read = narrow.scan().read().and_then(Iterator::collect::<alluvium::Result<Vec<_>>>);
+        let compacted = narrow.compaction().full().run();
+        for error in [read.unwrap_err(), compacted.unwrap_err()] {
+            let message = error.to_string();
+            assert!(message.contains(r#"column "v": key "7""#), "{message}");
+            let remedy = format!("`alluvium alter TABLE --retype-column 'v={wider}'`");
+            assert!(message.contains(&remedy), "{message}");
+        }
+
+        let wider: alluvium::DataType = wider.parse().unwrap();
+        let alteration = Alteration::default().retype_column("v", wider.kind);
+        warehouse.catalog.alter_table("t", &alteration).unwrap();
+        let wide = warehouse.catalog.table("t").unwrap();
+        assert_eq!(column(&wide, "v"), [expected]);
+        wide.compaction().full().run().unwrap();
+        assert_eq!(column(&wide, "v"), [expected]);
+    }
+}
+
 /// The cases in the compatibility doc.
 #[test]
 fn results_where_java_fails_or_depends_on_timing() {
@@ -155,7 +191,7 @@ fn results_where_java_fails_or_depends_on_timing() {
         [PARTIAL, looking_up[1], ("partial-update.remove-record-on-sequence-group", "g")];
     for (v_type, options, commits, expected) in [
         ("DECIMAL(4, 2)", &product[..], &["+I 1 _ 2; -U 1 _ 3"][..], &["0.67"][..]),
-        ("DECIMAL(4, 2)", &sum, &["+I 1 _ 99; +I 1 _ 1"], &[""]),
+        ("DECIMAL(4, 2)", &sum, &["+I 1 _ 99; +I 1 _ 1; -U 1 _ 2"], &["98.00"]),
         ("INT NOT NULL", &[AGGREGATION], &["+I 1 _ 4; -U 1 _ 5"], &["5"]),
         ("INT", &sum, &["-U 1 _ 5"], &[]),
         ("INT", &sum, &["-U 1 _ 5; -U 1 _ 1"], &["-6"]),

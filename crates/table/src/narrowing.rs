@@ -8,8 +8,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium_core::cast::{Loss, cast_stored, first_null, is_readable};
+use alluvium_core::options::{AggregateFunction, ColumnRule};
 use alluvium_core::{
-    BucketId, DataFileMeta, Error, ErrorKind, Field, Result, TableSchema, excerpt,
+    BucketId, DataFileMeta, DataType, Error, ErrorKind, Field, Result, TableSchema, TypeKind,
+    excerpt,
 };
 use alluvium_format::{DataFileReader, RecordLayout, Snapshot, TableStore};
 use alluvium_read::{Split, files_of_changes, plan, plan_latest};
@@ -31,7 +33,10 @@ impl TypeCheck {
             .fields
             .iter()
             .filter_map(|to| Some((store.schema().field_by_id(to.id)?.clone(), to.clone())));
-        let changes: Vec<_> = pairs.filter(|(from, to)| from.data_type != to.data_type).collect();
+        let needs_check = |(from, to): &(Field, Field)| {
+            from.data_type != to.data_type && !is_last_widening(store, from, to)
+        };
+        let changes: Vec<_> = pairs.filter(needs_check).collect();
         (!changes.is_empty()).then_some(Self {
             store: store.clone(),
             changes,
@@ -169,6 +174,20 @@ impl TypeCheck {
         }
         Ok(())
     }
+}
+
+/// A sum or product that has outgrown 38 digits can be neither read nor compacted, and only DOUBLE
+/// has room for it. That change is allowed though it rounds.
+fn is_last_widening(store: &TableStore, from: &Field, to: &Field) -> bool {
+    let Some(rules) = store.options().merge.engine.rules() else { return false };
+    let is_arithmetic = rules.columns.iter().zip(&store.schema().fields).any(|(rule, field)| {
+        let ColumnRule::Aggregated { aggregate, .. } = rule else { return false };
+        field.id == from.id
+            && matches!(aggregate.function, AggregateFunction::Sum | AggregateFunction::Product)
+    });
+    is_arithmetic
+        && matches!(from.data_type.kind, TypeKind::Decimal { precision: 38, .. })
+        && to.data_type == DataType { kind: TypeKind::Double, nullable: from.data_type.nullable }
 }
 
 fn converted(values: &ArrayRef, from: &Field, to: &Field, remedy: &str) -> Result<ArrayRef> {
