@@ -12,6 +12,7 @@ import index_memory
 import package
 import queries
 import reads
+import shapes
 import tail_latency
 import writes
 from bench import Bench
@@ -24,11 +25,13 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "distant-store": distant_store.report,
     "formats": formats.report,
     "index-memory": index_memory.report,
+    "joins": shapes.report_joins,
     "many-commits": growth.report_commits,
     "many-files": growth.report_files,
     "many-rows": growth.report_rows,
     "python": package.report_python,
     "reads": reads.report,
+    "shapes": shapes.report,
     "spark": package.report_spark,
     "sql": queries.report,
     "tail": tail_latency.report,

@@ -94,8 +94,15 @@ impl Settings {
         options.into_iter().map(|(_, key, value)| (key.into(), value.clone())).collect()
     }
 
-    pub(crate) fn datafusion(&self, partition_count: usize) -> Result<SessionConfig> {
+    pub(crate) fn datafusion(
+        &self,
+        partition_count: usize,
+        query_size_bytes: usize,
+    ) -> Result<SessionConfig> {
         let mut config = SessionConfig::new().with_target_partitions(partition_count);
+        // Each partition of a sort sets this aside, so all of them must leave room for the rows.
+        let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *set_aside = (*set_aside).min(query_size_bytes / 4 / partition_count);
         let zone = self.time_zone()?;
         let own_values = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let all = DIALECT

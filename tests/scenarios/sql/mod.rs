@@ -2,6 +2,7 @@
 
 mod differential;
 mod embedding;
+mod large_joins;
 mod races;
 mod scripts;
 

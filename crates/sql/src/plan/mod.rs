@@ -5,6 +5,7 @@ mod floats;
 mod relations;
 mod row_cast;
 mod running_aggregate;
+mod spilling_join;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use crate::{Rows, Session};
 pub(crate) use relations::Relations;
 use running_aggregate::RunningAggregateRule;
 pub(crate) use running_aggregate::updated_by;
+use spilling_join::SpillingJoinRule;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -44,12 +46,13 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(session: &'a Session, purpose: Purpose) -> Result<Self> {
         let partition_count =
             if purpose == Purpose::Write { 1 } else { session.context.thread_count() };
+        let query_size_bytes = session.context.memory_plan().query_size_bytes;
         let zone = session.settings.time_zone()?;
         let mut analyzer_rules = Analyzer::new().rules;
         analyzer_rules.insert(0, Arc::new(floats::FloatsPrevail));
         let mut builder = SessionStateBuilder::new()
             .with_analyzer_rules(analyzer_rules)
-            .with_config(session.settings.datafusion(partition_count)?)
+            .with_config(session.settings.datafusion(partition_count, query_size_bytes)?)
             .with_runtime_env(session.resources.clone())
             .with_default_features()
             .with_type_planner(Arc::new(dialect::FlinkTypes(zone.clone())));
@@ -62,6 +65,8 @@ impl<'a> Planner<'a> {
             .expr_planners()
             .iter_mut()
             .for_each(|all| all.insert(0, Arc::new(dialect::MapKeys)));
+        let joins = SpillingJoinRule { context: session.context.clone() };
+        builder = builder.with_physical_optimizer_rule(Arc::new(joins));
         let mut state = builder.build();
         state.register_udf(dialect::clock(&zone, Volatility::Stable).into()).map_err(own)?;
         state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
