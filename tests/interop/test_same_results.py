@@ -65,7 +65,8 @@ def test_column_defaults(alluvium, java, path, rng):
 
 
 def test_manifests_say_the_same_of_the_same_rows(alluvium, java, path, rng):
-    without_bounds = ("float", "double", "timestamp9", "instant9")
+    # Binaries have bounds from Java 2.0 on, but earlier releases would misread them.
+    without_bounds = ("float", "double", "timestamp9", "instant9", "binary", "bytes")
     columns = {name: t for name, t in FLAT.items() if name not in without_bounds}
     table = Table(path, {"id": BIGINT, **columns}, ["id", "string"], options={"write-only": "true"})
     commits = [table.random_rows(rng, count) for count in (30, 30)]

@@ -6,6 +6,12 @@ use arrow::compute::{
 };
 use arrow::datatypes::{ArrowPrimitiveType, DataType as ArrowType};
 
+/// Java Paimon before 2.0 writes no bounds for binaries, and compares their bytes as signed. By
+/// ours it would skip files that hold the rows it seeks.
+pub(crate) fn has_bounds_in_manifests(kind: &TypeKind) -> bool {
+    !kind.is_binary()
+}
+
 /// What is known of one column of a file.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ColumnBounds {

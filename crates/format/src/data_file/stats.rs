@@ -3,7 +3,7 @@
 use alluvium_core::options::StatsMode;
 use alluvium_core::{BinaryRow, Datum, SimpleStats, TypeKind};
 
-use crate::column_bounds::ColumnBounds;
+use crate::column_bounds::{ColumnBounds, has_bounds_in_manifests};
 
 pub(super) const KEY_STATS_MODE: StatsMode = StatsMode::Truncate(128);
 
@@ -12,7 +12,8 @@ pub(super) fn reduce(bounds: &ColumnBounds, kind: &TypeKind, mode: StatsMode) ->
     if mode == StatsMode::None {
         return ColumnBounds::default();
     }
-    let range = bounds.range.as_ref().and_then(|range| ColumnBounds::shortened(range, kind, mode));
+    let range = bounds.range.as_ref().filter(|_| has_bounds_in_manifests(kind));
+    let range = range.and_then(|range| ColumnBounds::shortened(range, kind, mode));
     ColumnBounds { range, null_count: bounds.null_count }
 }
 

@@ -5,6 +5,7 @@ use apache_avro::types::Value;
 
 use super::avro::{Record, nullable, record, stats};
 use super::{EntryKind, ManifestEntry};
+use crate::column_bounds::has_bounds_in_manifests;
 
 const VERSION: i32 = 2;
 
@@ -106,6 +107,9 @@ fn partition_stats(entries: &[ManifestEntry], types: &[TypeKind]) -> Result<Simp
         for (column, value) in partition.decode(types)?.into_iter().enumerate() {
             if value == Datum::Null {
                 null_counts[column] += entry_count;
+                continue;
+            }
+            if !has_bounds_in_manifests(&types[column]) {
                 continue;
             }
             if min[column] == Datum::Null || value < min[column] {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
-use parquet::basic::{Encoding, PageType};
+use parquet::basic::{Encoding, PageType, Type as Physical};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -43,6 +43,7 @@ impl Chunk {
     /// The description under the file's own column, which differs from the encoder's for the copy
     /// of a key and for INT96.
     pub(super) fn describe_as(&self, column: ColumnDescPtr) -> Result<ColumnCloseResult> {
+        let is_int96 = column.physical_type() == Physical::INT96;
         let chunk = &self.description.metadata;
         let mut metadata = ColumnChunkMetaData::builder(column)
             .set_compression(chunk.compression())
@@ -61,7 +62,14 @@ impl Chunk {
         if let Some(page_counts) = chunk.page_encoding_stats() {
             metadata = metadata.set_page_encoding_stats(page_counts.clone());
         }
-        Ok(ColumnCloseResult { metadata: metadata.build()?, ..self.description.clone() })
+        let mut description =
+            ColumnCloseResult { metadata: metadata.build()?, ..self.description.clone() };
+        // Java 1.0 to 1.3 lose their place when a filter skips rows within a page of INT96, and
+        // return other rows' values. They skip nothing if a column that they read has no offsets.
+        if is_int96 {
+            description.offset_index = None;
+        }
+        Ok(description)
     }
 }
 
