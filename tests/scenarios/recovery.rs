@@ -47,6 +47,30 @@ fn saved_commits_are_filtered_and_committed_once() {
 }
 
 #[test]
+fn a_rollback_to_an_expired_tag_that_crashes_anywhere_keeps_the_position_of_that_tag() {
+    let target = RollbackTarget::Tag("first".into());
+    for sound_count in 0.. {
+        let store = Arc::new(InMemory::new());
+        let (catalog, faults) = process(&store);
+        let table = catalog.create_table("t", definition(&[("write-only", "true")])).unwrap();
+        commit_at(&table, 1).unwrap();
+        table.create_tag("first", None, None).unwrap();
+        commit_at(&table, 2).unwrap();
+        expire_everything_so_far(&table);
+        faults.plan(Fault::Crash, sound_count);
+        let rolled_back = table.rollback(&target, DeletionMode::Delete);
+        let has_crashed = faults.heal();
+        if rolled_back.is_err() {
+            table.rollback(&target, DeletionMode::Delete).unwrap();
+        }
+        assert_eq!(position(&table).as_deref(), Some("1"), "{sound_count}");
+        if !has_crashed {
+            break;
+        }
+    }
+}
+
+#[test]
 fn a_job_resumes_after_its_snapshots_expire_and_a_second_copy_is_fenced() {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[]);

@@ -155,7 +155,10 @@ impl JobRecord {
     fn rewind(&self, recorded: Option<&Progress>) -> Result<Option<Progress>> {
         let first_snapshot_id = recorded.map_or(0, |recorded| recorded.first_snapshot_id);
         let last = self.last_snapshot(first_snapshot_id)?;
-        let earliest_id = self.store.snapshots().ids()?.first().copied().unwrap_or(1);
+        // A rollback to a tag that was interrupted has left a gap, and nothing before it was searched.
+        let ids = self.store.snapshots().ids()?;
+        let unbroken = ids.chunk_by(|earlier, later| earlier + 1 == *later).next_back();
+        let earliest_id = unbroken.map_or(1, |ids| ids[0]);
         if last.is_some() || earliest_id == 1 || earliest_id < first_snapshot_id {
             return Ok(last);
         }
