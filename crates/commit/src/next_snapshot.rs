@@ -197,6 +197,7 @@ fn next_index(
             .cloned()
             .collect(),
         other_files: Vec::new(),
+        unknown_fields: live.index().unknown_fields.clone(),
     }))
 }
 

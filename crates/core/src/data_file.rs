@@ -1,5 +1,7 @@
 //! What a manifest records about data files.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{BinaryRow, ColumnFacts, Field, TableSchema, TypeKind};
@@ -82,6 +84,21 @@ pub struct DataFileMeta {
     pub first_row_id: Option<i64>,
     /// Of Java's data evolution; only passed on.
     pub write_columns: Option<Vec<String>>,
+    /// What else its manifest entry had; only passed on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_fields: Vec<UnknownField>,
+}
+
+/// A field of a manifest's record that a newer Paimon has added, with a value that is not null.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UnknownField {
+    /// The names of the records around it, outermost first, and then its own.
+    pub path: Arc<[String]>,
+    /// Its type in Avro's JSON, as a union with null.
+    pub avro_type: Arc<str>,
+    /// In Avro's encoding of that type.
+    pub value: Vec<u8>,
 }
 
 /// What a DELETE entry must match, within its bucket, to cancel an ADD.
@@ -155,6 +172,7 @@ impl DataFileMeta {
             external_path: None,
             first_row_id: None,
             write_columns: None,
+            unknown_fields: Vec::new(),
         }
     }
 }

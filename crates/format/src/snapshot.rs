@@ -109,6 +109,15 @@ impl Snapshot {
         SnapshotIdentity { id: self.id, delta_manifest_list: self.delta_manifest_list.clone() }
     }
 
+    /// Whether it is of a newer format, or has a field that we do not know with a file's name in it.
+    pub fn may_name_unknown_files(&self) -> bool {
+        let names_file = |value: &serde_json::Value| {
+            let text = value.to_string();
+            ["manifest-", "index-", "stat-"].iter().any(|prefix| text.contains(prefix))
+        };
+        self.version > Some(Self::VERSION) || self.other_fields.values().any(names_file)
+    }
+
     /// One of the snapshot's properties.
     pub fn property(&self, key: &str) -> Option<&str> {
         self.properties.as_ref()?.get(key).map(String::as_str)

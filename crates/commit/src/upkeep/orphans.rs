@@ -1,7 +1,12 @@
 //! Deletes old files that nothing names, in Paimon's own directories only.
+//!
+//! A file is an orphan only if it is of a kind whose references we can follow. Any other may be a
+//! user's, or one that a newer Paimon names in a field that we do not know.
 
 use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_format::{StoredFile, TableStore};
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::references::References;
 use super::{DeletionMode, Deletions};
@@ -10,6 +15,11 @@ use crate::orphan_guard;
 const METADATA_DIRECTORIES: [&str; 3] = ["manifest", "index", "statistics"];
 /// Only unfinished files are deleted here.
 const OTHER_DIRECTORIES: [&str; 4] = ["snapshot", "schema", "tag", "consumer"];
+const METADATA_PREFIXES: [&str; 5] =
+    ["manifest-", "manifest-list-", "index-manifest-", "index-", "stat-"];
+const DATA_EXTENSIONS: [&str; 3] = [".parquet", ".orc", ".avro"];
+const SIDECAR_SUFFIX: &str = ".avro.sidecar";
+const FILE_INDEX_SUFFIX: &str = ".index";
 
 /// Deletes the orphans that were last written before `cutoff_millis`.
 pub fn clean(store: &TableStore, cutoff_millis: i64, mode: DeletionMode) -> Result<Deletions> {
@@ -39,11 +49,38 @@ fn old_files(store: &TableStore, cutoff_millis: i64) -> Result<Vec<String>> {
     OTHER_DIRECTORIES
         .iter()
         .try_for_each(|directory| collect(directory, StoredFile::is_unfinished))?;
-    // Hadoop keeps a checksum beside each local file, as a hidden one.
-    let is_visible = |file: &StoredFile| file.is_unfinished() || !file.name.starts_with(['.', '_']);
-    METADATA_DIRECTORIES.iter().try_for_each(|directory| collect(directory, is_visible))?;
-    bucket_directories(store)?.iter().try_for_each(|directory| collect(directory, is_visible))?;
+    for directory in METADATA_DIRECTORIES {
+        collect(directory, |file| file.is_unfinished() || is_metadata_name(&file.name))?;
+    }
+    for directory in bucket_directories(store)? {
+        collect(&directory, |file| file.is_unfinished() || is_data_name(&file.name))?;
+    }
     Ok(paths)
+}
+
+fn is_metadata_name(name: &str) -> bool {
+    split_generated_name(name).is_some_and(|(prefix, suffix)| {
+        METADATA_PREFIXES.contains(&prefix) && ["", SIDECAR_SUFFIX].contains(&suffix)
+    })
+}
+
+/// The prefix is an option, and Java may put the codec before the extension.
+fn is_data_name(name: &str) -> bool {
+    let Some((prefix, suffix)) = split_generated_name(name) else { return false };
+    let suffix = suffix.strip_suffix(FILE_INDEX_SUFFIX).unwrap_or(suffix);
+    !prefix.starts_with(['.', '_'])
+        && suffix.starts_with('.')
+        && DATA_EXTENSIONS.iter().any(|extension| suffix.ends_with(extension))
+}
+
+/// Every engine names a file by a UUID and a count. Returns what stands before and after them.
+fn split_generated_name(name: &str) -> Option<(&str, &str)> {
+    (0..name.len()).find_map(|start| {
+        let end = start + Hyphenated::LENGTH;
+        Uuid::try_parse(name.get(start..end)?).ok()?;
+        let count = name[end..].strip_prefix('-')?;
+        Some((&name[..start], count.trim_start_matches(|c: char| c.is_ascii_digit())))
+    })
 }
 
 fn bucket_directories(store: &TableStore) -> Result<Vec<String>> {
@@ -80,7 +117,14 @@ fn spare_history(store: &TableStore, kept: &mut References) -> Result<()> {
         )));
     }
     kept.add_history(store, store.storage(), &[])?;
-    kept.add_branches(store)
+    kept.add_branches(store)?;
+    match kept.newer_snapshot_id {
+        None => Ok(()),
+        Some(id) => Err(Error::unsupported(format!(
+            "snapshot {id} is of a newer Paimon, and may name files in ways that Alluvium does \
+             not know; clean the table with the engine that wrote it"
+        ))),
+    }
 }
 
 /// The files in new manifests that no snapshot names yet.

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use alluvium_core::{BucketId, DataFileMeta, ErrorKind, Result, index_path};
 use alluvium_format::{
-    EntryKind, LiveFiles, Snapshot, SnapshotStore, Storage, TableStore, Tag, TagStore, unless,
+    EntryKind, LiveFiles, ManifestMeta, Snapshot, SnapshotStore, Storage, TableStore, Tag,
+    TagStore, unless,
 };
 
 /// Files that must stay. They are known by name alone, which is unique, while a partition's
@@ -14,6 +15,8 @@ pub(super) struct References {
     names: HashSet<String>,
     /// The snapshots whose data files are all in `names`, by delta manifest list.
     complete: HashSet<String>,
+    /// A snapshot that may name more files than these, as its format is newer than ours.
+    pub newer_snapshot_id: Option<i64>,
 }
 
 fn name_of(path: &str) -> &str {
@@ -36,13 +39,13 @@ pub(super) fn data_paths(
 
 /// The paths of a snapshot's lists, manifests, index files and statistics.
 pub(super) fn metadata_paths(store: &TableStore, snapshot: &Snapshot) -> Result<BTreeSet<String>> {
-    let manifests =
-        store.manifests().of_snapshot(snapshot)?.into_iter().map(|manifest| manifest.file_name);
+    let listed = store.manifests().of_snapshot(snapshot)?;
+    let manifests = listed.iter().flat_map(ManifestMeta::file_names);
     let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
         .into_iter()
         .chain(&snapshot.index_manifest);
     let mut paths: BTreeSet<_> =
-        manifests.chain(lists.cloned()).map(|name| format!("manifest/{name}")).collect();
+        manifests.chain(lists).map(|name| format!("manifest/{name}")).collect();
     if let Some(name) = &snapshot.index_manifest {
         paths.extend(store.manifests().index(name)?.file_names().map(|name| index_path(name)));
     }
@@ -58,7 +61,7 @@ pub(super) fn changelog_paths(store: &TableStore, snapshot: &Snapshot) -> Result
         for entry in store.manifests().entries(&manifest)? {
             paths.extend(data_paths(store, &entry.bucket, &entry.file)?);
         }
-        paths.push(format!("manifest/{}", manifest.file_name));
+        paths.extend(manifest.file_names().map(|name| format!("manifest/{name}")));
     }
     Ok(paths)
 }
@@ -76,10 +79,18 @@ impl References {
         self.add_paths([&file.file_name].into_iter().chain(&file.extra_files));
     }
 
+    fn add_metadata(&mut self, store: &TableStore, snapshot: &Snapshot) -> Result<()> {
+        self.add_paths(metadata_paths(store, snapshot)?);
+        if snapshot.may_name_unknown_files() {
+            self.newer_snapshot_id = Some(snapshot.id);
+        }
+        Ok(())
+    }
+
     /// Everything that reading the snapshot needs.
     pub(super) fn add_snapshot(&mut self, store: &TableStore, snapshot: &Snapshot) -> Result<()> {
         if !self.complete.contains(&snapshot.delta_manifest_list) {
-            self.add_paths(metadata_paths(store, snapshot)?);
+            self.add_metadata(store, snapshot)?;
             let live = LiveFiles::default().advance(store.manifests(), Some(snapshot))?;
             live.all_files().for_each(|file| self.add_data_file(&file.meta));
             self.complete.insert(snapshot.delta_manifest_list.clone());
@@ -188,7 +199,6 @@ impl References {
             .iter()
             .filter(|entry| entry.kind == EntryKind::Delete)
             .for_each(|entry| self.add_data_file(&entry.file));
-        self.add_paths(metadata_paths(store, snapshot)?);
-        Ok(())
+        self.add_metadata(store, snapshot)
     }
 }

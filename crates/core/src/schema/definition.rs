@@ -82,6 +82,7 @@ impl TableDefinition {
             options: self.options,
             comment: self.comment,
             time_millis,
+            unknown: Default::default(),
         };
         schema.validate_columns()?;
         schema.settle_bucket_key();

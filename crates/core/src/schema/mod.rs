@@ -41,6 +41,8 @@ pub struct TableSchema {
     pub comment: Option<String>,
     /// When this version was made.
     pub time_millis: i64,
+    #[serde(skip)]
+    unknown: file::UnknownMembers,
 }
 
 impl TableSchema {

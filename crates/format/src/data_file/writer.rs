@@ -288,6 +288,7 @@ impl RollingWriter {
             external_path: None,
             first_row_id: None,
             write_columns: None,
+            unknown_fields: Vec::new(),
         };
         Ok((meta, write))
     }

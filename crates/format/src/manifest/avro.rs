@@ -6,13 +6,15 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use alluvium_core::options::Compression;
-use alluvium_core::{BinaryRow, Error, ErrorKind, Result, SimpleStats, catch_panic};
+use alluvium_core::{BinaryRow, Error, ErrorKind, Result, SimpleStats, UnknownField, catch_panic};
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Codec, Schema};
 use parking_lot::Mutex;
 
+use super::schemas::KnownSchema;
+use super::unknown_fields::Slot;
 use crate::avro_file::container::{self, Block, Header, SyncMarker};
 
 const BLOCK_SIZE_BYTES: usize = 64 << 10;
@@ -62,19 +64,28 @@ impl<'a> AvroWriter<'a> {
 /// Parsing a file's schema costs more than decoding a small manifest, and a table has only a few.
 #[derive(Debug, Default)]
 pub(crate) struct AvroDecoder {
-    schemas: Mutex<HashMap<String, Arc<Schema>>>,
+    schemas: Mutex<HashMap<String, Arc<StoredSchema>>>,
+}
+
+#[derive(Debug)]
+struct StoredSchema {
+    schema: Schema,
+    unknown_fields: Vec<Slot>,
 }
 
 impl AvroDecoder {
+    /// `decode` gets each record, and apart from it the fields that `known` lacks.
     pub(super) fn read_records<T>(
         &self,
         bytes: &[u8],
-        decode: impl Fn(Record) -> Result<T>,
+        known: &KnownSchema,
+        decode: impl Fn(Record, Vec<UnknownField>) -> Result<T>,
     ) -> Result<Vec<T>> {
         catch_panic(ErrorKind::Corrupt, || {
             let header = Header::read(bytes)?;
-            let schema = self.schema(header.schema_json)?;
-            let reader = GenericDatumReader::builder(&schema).build().map_err(Error::corrupt)?;
+            let stored = self.schema(header.schema_json, known)?;
+            let reader =
+                GenericDatumReader::builder(&stored.schema).build().map_err(Error::corrupt)?;
             let (mut blocks, mut records) = (&bytes[header.size_bytes as usize..], Vec::new());
             while let Some(mut block) =
                 Block::read(&mut blocks, &header.marker).map_err(Error::corrupt)?
@@ -82,24 +93,29 @@ impl AvroDecoder {
                 header.codec.decompress(&mut block.bytes).map_err(Error::corrupt)?;
                 let mut rest = &block.bytes[..];
                 for _ in 0..block.row_count {
-                    let record = Record::from_avro(without_union(
-                        reader.read_value(&mut rest).map_err(Error::corrupt)?,
-                    ));
-                    records.push(decode(record.ok_or_else(|| {
-                        Error::corrupt("it holds something other than records")
-                    })?)?);
+                    let mut value =
+                        without_union(reader.read_value(&mut rest).map_err(Error::corrupt)?);
+                    let mut unknown_fields = Vec::new();
+                    for slot in &stored.unknown_fields {
+                        unknown_fields.extend(slot.take(&mut value)?);
+                    }
+                    let record = Record::from_avro(value)
+                        .ok_or_else(|| Error::corrupt("it holds something other than records"))?;
+                    records.push(decode(record, unknown_fields)?);
                 }
             }
             Ok(records)
         })
     }
 
-    fn schema(&self, json: String) -> Result<Arc<Schema>> {
+    fn schema(&self, json: String, known: &KnownSchema) -> Result<Arc<StoredSchema>> {
         Ok(match self.schemas.lock().entry(json) {
-            Entry::Occupied(known) => known.get().clone(),
+            Entry::Occupied(seen) => seen.get().clone(),
             Entry::Vacant(new) => {
                 let schema = Schema::parse_str(new.key()).map_err(Error::corrupt)?;
-                new.insert(schema.into()).clone()
+                let json = serde_json::from_str(new.key()).map_err(Error::corrupt)?;
+                let unknown_fields = Slot::all_of(&json, &known.json, &[])?;
+                new.insert(StoredSchema { schema, unknown_fields }.into()).clone()
             }
         })
     }
@@ -122,7 +138,7 @@ impl Record {
     }
 }
 
-fn without_union(value: Value) -> Value {
+pub(super) fn without_union(value: Value) -> Value {
     match value {
         Value::Union(_, inner) => *inner,
         other => other,
@@ -188,6 +204,10 @@ pub(super) fn nullable(value: Option<impl Into<Value>>) -> Value {
         None => Value::Union(0, Box::new(Value::Null)),
         Some(value) => Value::Union(1, Box::new(value.into())),
     }
+}
+
+pub(super) fn strings(texts: &[String]) -> Value {
+    Value::Array(texts.iter().map(|text| text.as_str().into()).collect())
 }
 
 pub(super) fn row(row: &BinaryRow) -> Value {

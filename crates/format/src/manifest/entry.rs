@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, DataFileMeta, Error, FileSource, Result};
+use alluvium_core::{BucketId, DataFileMeta, Error, FileSource, Result, UnknownField};
 use apache_avro::types::Value;
 
-use super::avro::{Record, nullable, record, row, stats};
+use super::avro::{Record, nullable, record, row, stats, strings};
 
 const VERSION: i32 = 2;
 
@@ -30,7 +30,7 @@ pub struct ManifestEntry {
 }
 
 impl ManifestEntry {
-    pub(super) fn from_avro(mut record: Record) -> Result<Self> {
+    pub(super) fn from_avro(mut record: Record, unknown_fields: Vec<UnknownField>) -> Result<Self> {
         Ok(Self {
             kind: match record.required("_KIND")? {
                 0i32 => EntryKind::Add,
@@ -42,7 +42,7 @@ impl ManifestEntry {
                 bucket: record.required("_BUCKET")?,
             },
             total_buckets: record.required("_TOTAL_BUCKETS")?,
-            file: Arc::new(file_from_avro(record.required("_FILE")?)?),
+            file: Arc::new(file_from_avro(record.required("_FILE")?, unknown_fields)?),
         })
     }
 
@@ -58,7 +58,7 @@ impl ManifestEntry {
     }
 }
 
-fn file_from_avro(mut record: Record) -> Result<DataFileMeta> {
+fn file_from_avro(mut record: Record, unknown_fields: Vec<UnknownField>) -> Result<DataFileMeta> {
     let source = |code: i32| if code == 0 { FileSource::Append } else { FileSource::Compact };
     Ok(DataFileMeta {
         file_name: record.required("_FILE_NAME")?,
@@ -81,12 +81,11 @@ fn file_from_avro(mut record: Record) -> Result<DataFileMeta> {
         external_path: record.optional("_EXTERNAL_PATH")?,
         first_row_id: record.optional("_FIRST_ROW_ID")?,
         write_columns: record.optional("_WRITE_COLS")?,
+        unknown_fields,
     })
 }
 
 fn file_to_avro(file: &DataFileMeta) -> Value {
-    let strings =
-        |names: &[String]| Value::Array(names.iter().map(|n| n.as_str().into()).collect());
     record([
         ("_FILE_NAME", file.file_name.as_str().into()),
         ("_FILE_SIZE", Value::Long(file.file_size_bytes as i64)),

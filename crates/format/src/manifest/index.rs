@@ -1,6 +1,9 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use alluvium_core::{BucketId, Error, IndexFileMeta, Result, VectorFileMeta, VectorRange};
+use alluvium_core::{
+    BucketId, Error, IndexFileMeta, Result, UnknownField, VectorFileMeta, VectorRange,
+};
 use apache_avro::types::Value;
 
 use super::avro::{Record, nullable, record, row};
@@ -19,6 +22,8 @@ pub struct IndexFiles {
     pub vector_files: Vec<Arc<VectorFileMeta>>,
     /// All others, which Alluvium cannot rewrite.
     pub other_files: Vec<OtherIndexFile>,
+    /// What else the entries had, by the names of their files; only passed on.
+    pub unknown_fields: HashMap<String, Vec<UnknownField>>,
 }
 
 /// An index file of a type that Alluvium keeps from deletion, but does not read.
@@ -44,9 +49,19 @@ impl IndexFiles {
             .chain(self.other_files.iter().map(|file| &file.file_name))
     }
 
-    pub(super) fn of_entries(entries: Vec<IndexEntry>) -> Self {
+    /// A bucket's deletion vectors.
+    pub fn vector_files_of(&self, bucket: &BucketId) -> &[Arc<VectorFileMeta>] {
+        let files = &self.vector_files;
+        &files[files.partition_point(|file| file.bucket < *bucket)
+            ..files.partition_point(|file| file.bucket <= *bucket)]
+    }
+
+    pub(super) fn of_entries(entries: Vec<(IndexEntry, Vec<UnknownField>)>) -> Self {
         let mut files = Self::default();
-        for entry in entries {
+        for (entry, unknown_fields) in entries {
+            if !unknown_fields.is_empty() {
+                files.unknown_fields.insert(entry.file_name().clone(), unknown_fields);
+            }
             match entry {
                 IndexEntry::Hash(file) => files.hash_files.push(file),
                 IndexEntry::Vectors(file) => files.vector_files.push(file.into()),
@@ -56,6 +71,11 @@ impl IndexFiles {
         files.hash_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));
         files.vector_files.sort_by(|left, right| left.bucket.cmp(&right.bucket));
         files
+    }
+
+    /// Those of each entry, in the order of [`Self::to_avro`].
+    pub(super) fn unknown_fields_by_entry(&self) -> impl Iterator<Item = &[UnknownField]> {
+        self.file_names().map(|name| self.unknown_fields.get(name).map_or(&[][..], Vec::as_slice))
     }
 
     pub(super) fn to_avro(&self) -> impl Iterator<Item = Value> {
@@ -78,6 +98,14 @@ impl IndexFiles {
 }
 
 impl IndexEntry {
+    fn file_name(&self) -> &String {
+        match self {
+            Self::Hash(file) => &file.file_name,
+            Self::Vectors(file) => &file.file_name,
+            Self::Other(file) => &file.file_name,
+        }
+    }
+
     pub(super) fn from_avro(mut record: Record) -> Result<Self> {
         let (index_type, file_name): (String, _) =
             (record.required("_INDEX_TYPE")?, record.required("_FILE_NAME")?);

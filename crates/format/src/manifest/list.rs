@@ -1,9 +1,9 @@
 use std::collections::HashMap;
 
-use alluvium_core::{BinaryRow, Datum, Result, SimpleStats, TypeKind};
+use alluvium_core::{BinaryRow, Datum, Result, SimpleStats, TypeKind, UnknownField};
 use apache_avro::types::Value;
 
-use super::avro::{Record, nullable, record, stats};
+use super::avro::{Record, nullable, record, stats, strings};
 use super::{EntryKind, ManifestEntry};
 use crate::column_bounds::has_bounds_in_manifests;
 
@@ -37,9 +37,18 @@ pub struct ManifestMeta {
     levels: [Option<i32>; 2],
     /// The least and the greatest, which only Java's `row-tracking.enabled` records.
     pub row_ids: [Option<i64>; 2],
+    total_buckets: Option<i32>,
+    /// Files beside it that live and die with it, such as Java's sidecar.
+    extra_files: Option<Vec<String>>,
+    pub(super) unknown_fields: Vec<UnknownField>,
 }
 
 impl ManifestMeta {
+    /// Its own name and those of its companions, within the table's `manifest` directory.
+    pub fn file_names(&self) -> impl Iterator<Item = &String> {
+        [&self.file_name].into_iter().chain(self.extra_files.iter().flatten())
+    }
+
     pub(super) fn describe(
         file_name: String,
         file_size_bytes: u64,
@@ -60,10 +69,13 @@ impl ManifestMeta {
             buckets: range(|entry| entry.bucket.bucket),
             levels: range(|entry| entry.file.level as i32),
             row_ids: [None, None],
+            total_buckets: None,
+            extra_files: None,
+            unknown_fields: Vec::new(),
         })
     }
 
-    pub(super) fn from_avro(mut record: Record) -> Result<Self> {
+    pub(super) fn from_avro(mut record: Record, unknown_fields: Vec<UnknownField>) -> Result<Self> {
         Ok(Self {
             file_name: record.required("_FILE_NAME")?,
             file_size_bytes: record.required("_FILE_SIZE")?,
@@ -74,6 +86,9 @@ impl ManifestMeta {
             buckets: [record.optional("_MIN_BUCKET")?, record.optional("_MAX_BUCKET")?],
             levels: [record.optional("_MIN_LEVEL")?, record.optional("_MAX_LEVEL")?],
             row_ids: [record.optional("_MIN_ROW_ID")?, record.optional("_MAX_ROW_ID")?],
+            total_buckets: record.optional("_TOTAL_BUCKETS")?,
+            extra_files: record.optional("_EXTRA_FILES")?,
+            unknown_fields,
         })
     }
 
@@ -92,6 +107,8 @@ impl ManifestMeta {
             ("_MAX_LEVEL", nullable(self.levels[1])),
             ("_MIN_ROW_ID", nullable(self.row_ids[0])),
             ("_MAX_ROW_ID", nullable(self.row_ids[1])),
+            ("_TOTAL_BUCKETS", nullable(self.total_buckets)),
+            ("_EXTRA_FILES", nullable(self.extra_files.as_deref().map(strings))),
         ])
     }
 }

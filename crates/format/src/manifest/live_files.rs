@@ -92,9 +92,7 @@ impl LiveFiles {
 
     /// A bucket's deletion vectors. They count even if their option has been switched off.
     pub fn vector_files(&self, bucket: &BucketId) -> &[Arc<VectorFileMeta>] {
-        let files = &self.index.vector_files;
-        &files[files.partition_point(|file| file.bucket < *bucket)
-            ..files.partition_point(|file| file.bucket <= *bucket)]
+        self.index.vector_files_of(bucket)
     }
 
     /// The buckets that have files, by partition and number.

@@ -7,8 +7,9 @@ mod list;
 mod live_files;
 mod new_manifests;
 mod schemas;
+mod unknown_fields;
 
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, Result, UnknownField};
 
 pub(crate) use avro::AvroDecoder;
 pub use entry::{EntryKind, ManifestEntry};
@@ -20,6 +21,7 @@ pub use new_manifests::NewManifests;
 use crate::{Snapshot, TableStore};
 use avro::Record;
 use index::IndexEntry;
+use schemas::{INDEX_MANIFEST, KnownSchema, MANIFEST, MANIFEST_LIST};
 
 /// Reads the files in a table's `manifest` directory.
 #[derive(Debug, Clone, Copy)]
@@ -79,6 +81,7 @@ impl<'a> Manifests<'a> {
         let entries = self.read(
             &manifest.file_name,
             Some(manifest.file_size_bytes),
+            &MANIFEST,
             ManifestEntry::from_avro,
         )?;
         match manifest.added_file_count.saturating_add(manifest.deleted_file_count) {
@@ -92,7 +95,7 @@ impl<'a> Manifests<'a> {
 
     /// The entries of a manifest that no list names.
     pub fn unlisted_entries(&self, file_name: &str) -> Result<Vec<ManifestEntry>> {
-        self.read(file_name, None, ManifestEntry::from_avro)
+        self.read(file_name, None, &MANIFEST, ManifestEntry::from_avro)
     }
 
     /// The manifests of what a snapshot itself added and deleted.
@@ -112,7 +115,8 @@ impl<'a> Manifests<'a> {
         size_bytes: Option<u64>,
         record_count: Option<i64>,
     ) -> Result<Vec<ManifestMeta>> {
-        let manifests = self.read(file_name, size_bytes, ManifestMeta::from_avro)?;
+        let manifests =
+            self.read(file_name, size_bytes, &MANIFEST_LIST, ManifestMeta::from_avro)?;
         match record_count.filter(|&count| count != 0 && manifests.is_empty()) {
             None => Ok(manifests),
             Some(count) => Err(self.damaged(
@@ -128,21 +132,23 @@ impl<'a> Manifests<'a> {
 
     /// What an index manifest lists.
     pub fn index(&self, file_name: &str) -> Result<IndexFiles> {
-        self.read(file_name, None, IndexEntry::from_avro).map(IndexFiles::of_entries)
+        let decode = |record, unknown_fields| Ok((IndexEntry::from_avro(record)?, unknown_fields));
+        self.read(file_name, None, &INDEX_MANIFEST, decode).map(IndexFiles::of_entries)
     }
 
     fn read<T>(
         &self,
         file_name: &str,
         recorded_size_bytes: Option<u64>,
-        decode: impl Fn(Record) -> Result<T>,
+        known: &KnownSchema,
+        decode: impl Fn(Record, Vec<UnknownField>) -> Result<T>,
     ) -> Result<Vec<T>> {
         let (storage, path) = (self.store.storage(), path_of(file_name));
         let bytes = storage.read(&path)?;
         // Avro cut at a block's end still parses, so only the size shows the loss.
         match recorded_size_bytes.filter(|&size| size != bytes.len() as u64) {
             Some(size) => Err(Error::corrupt(format!("it has {} bytes, not {size}", bytes.len()))),
-            None => self.decoder.read_records(&bytes, decode),
+            None => self.decoder.read_records(&bytes, known, decode),
         }
         .map_err(|error| error.context(storage.location_of(&path)))
     }

@@ -3,6 +3,7 @@ use std::collections::VecDeque;
 use alluvium_core::Result;
 
 use super::avro::AvroWriter;
+use super::unknown_fields::WidenedSchema;
 use super::{IndexFiles, ManifestEntry, ManifestListRef, ManifestMeta, path_of, schemas};
 use crate::TableStore;
 use crate::storage::PendingWrite;
@@ -27,8 +28,12 @@ impl<'a> NewManifests<'a> {
     /// Writes an index manifest.
     pub fn write_index(&mut self, files: &IndexFiles) -> Result<String> {
         let compression = self.store.options().manifest.compression;
-        let mut writer = AvroWriter::new(&schemas::INDEX_MANIFEST, compression)?;
-        files.to_avro().try_for_each(|entry| writer.append(entry))?;
+        let unknown_fields = files.unknown_fields_by_entry().flatten();
+        let widened = WidenedSchema::new(&schemas::INDEX_MANIFEST, unknown_fields)?;
+        let mut writer = AvroWriter::new(&widened.schema, compression)?;
+        for (entry, unknown_fields) in files.to_avro().zip(files.unknown_fields_by_entry()) {
+            writer.append(widened.widen(entry, unknown_fields)?)?;
+        }
         Ok(self.write("index-manifest-", writer)?.0)
     }
 
@@ -36,13 +41,16 @@ impl<'a> NewManifests<'a> {
     pub fn write_entries(&mut self, mut entries: &[ManifestEntry]) -> Result<Vec<ManifestMeta>> {
         let options = &self.store.options().manifest;
         let mut manifests = Vec::new();
+        let unknown_fields = entries.iter().flat_map(|entry| &entry.file.unknown_fields);
+        let widened = WidenedSchema::new(&schemas::MANIFEST, unknown_fields)?;
         while !entries.is_empty() {
-            let mut writer = AvroWriter::new(&schemas::MANIFEST, options.compression)?;
+            let mut writer = AvroWriter::new(&widened.schema, options.compression)?;
             let mut count = 0;
             while count < entries.len()
                 && (count == 0 || writer.size_bytes() < options.target_size_bytes)
             {
-                writer.append(entries[count].to_avro())?;
+                let entry = &entries[count];
+                writer.append(widened.widen(entry.to_avro(), &entry.file.unknown_fields)?)?;
                 count += 1;
             }
             let (file_name, size_bytes) = self.write("manifest-", writer)?;
@@ -61,8 +69,12 @@ impl<'a> NewManifests<'a> {
     /// Writes a manifest list.
     pub fn write_list(&mut self, manifests: &[ManifestMeta]) -> Result<ManifestListRef> {
         let compression = self.store.options().manifest.compression;
-        let mut writer = AvroWriter::new(&schemas::MANIFEST_LIST, compression)?;
-        manifests.iter().try_for_each(|manifest| writer.append(manifest.to_avro()))?;
+        let unknown_fields = manifests.iter().flat_map(|manifest| &manifest.unknown_fields);
+        let widened = WidenedSchema::new(&schemas::MANIFEST_LIST, unknown_fields)?;
+        let mut writer = AvroWriter::new(&widened.schema, compression)?;
+        for manifest in manifests {
+            writer.append(widened.widen(manifest.to_avro(), &manifest.unknown_fields)?)?;
+        }
         let (file_name, file_size_bytes) = self.write("manifest-list-", writer)?;
         Ok(ManifestListRef { file_name, file_size_bytes })
     }

@@ -5,13 +5,22 @@ use std::sync::LazyLock;
 use apache_avro::Schema;
 use serde_json::{Value, json};
 
-pub(super) static MANIFEST_LIST: LazyLock<Schema> = LazyLock::new(|| parse(manifest_list()));
-pub(super) static MANIFEST: LazyLock<Schema> = LazyLock::new(|| parse(manifest()));
+pub(super) static MANIFEST_LIST: LazyLock<KnownSchema> =
+    LazyLock::new(|| KnownSchema::new(manifest_list()));
+pub(super) static MANIFEST: LazyLock<KnownSchema> = LazyLock::new(|| KnownSchema::new(manifest()));
+pub(super) static INDEX_MANIFEST: LazyLock<KnownSchema> =
+    LazyLock::new(|| KnownSchema::new(index_manifest()));
 
-pub(super) static INDEX_MANIFEST: LazyLock<Schema> = LazyLock::new(|| parse(index_manifest()));
+/// The fields of one kind of file that Alluvium knows.
+pub(super) struct KnownSchema {
+    pub json: Value,
+    pub schema: Schema,
+}
 
-fn parse(json: Value) -> Schema {
-    Schema::parse(json).expect("the built-in schemas are valid")
+impl KnownSchema {
+    pub(super) fn new(json: Value) -> Self {
+        Self { schema: Schema::parse(json.clone()).expect("the built-in schemas are valid"), json }
+    }
 }
 
 fn field(name: &str, avro_type: impl Into<Value>) -> Value {
@@ -60,6 +69,8 @@ fn manifest_list() -> Value {
         optional("_MAX_LEVEL", "int"),
         optional("_MIN_ROW_ID", "long"),
         optional("_MAX_ROW_ID", "long"),
+        optional("_TOTAL_BUCKETS", "int"),
+        optional("_EXTRA_FILES", array("string")),
     ])
 }
 
