@@ -55,3 +55,23 @@ fn of_two_staged_tables_only_an_equal_one_may_follow_the_first() {
     assert_eq!(writer.finish().unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(rows(&first).into_values().collect::<Vec<_>>(), ["first", "equal"]);
 }
+
+#[test]
+fn a_database_with_anything_in_it_is_dropped_only_by_a_cascade() {
+    let warehouse = Warehouse::new();
+    let catalog = &warehouse.catalog;
+    let root = warehouse.directory.path();
+    put(&warehouse.table("shop.orders", &[]), [1], "a");
+    for (lost, named) in [("schema", "tables, such as orders"), ("snapshot", "files, such as")] {
+        std::fs::remove_dir_all(root.join("shop.db/orders").join(lost)).unwrap();
+        let before = files_under(root);
+        let error = catalog.drop_database("shop").unwrap_err().to_string();
+        assert!(error.contains(named), "{error}");
+        assert_eq!(files_under(root), before);
+    }
+    catalog.drop_database_cascade("shop").unwrap();
+
+    std::fs::create_dir_all(root.join("hollow.db/t/bucket-0")).unwrap();
+    catalog.drop_database("hollow").unwrap();
+    assert_eq!(catalog.databases().unwrap(), ["default"]);
+}

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, excerpt};
-use alluvium_format::{Context, SchemaStore, Storage};
+use alluvium_format::{Context, Storage};
 use object_store::ObjectStore;
 
 use crate::{Alteration, Table, TableLocation};
@@ -115,18 +115,35 @@ impl Catalog {
         }
     }
 
-    /// Deletes a database that has no tables.
+    /// Deletes a database that has no tables, and no other files.
     pub fn drop_database(&self, name: &str) -> Result<()> {
-        self.check_database(name)?;
-        match self.tables(name)?.first() {
-            Some(table) => Err(Error::invalid_argument(format!(
-                "database {name} still has tables, such as {table}"
+        let directory = self.droppable_directory(name)?;
+        let content = match self.tables(name)?.first() {
+            Some(table) => Some(format!("tables, such as {table}")),
+            None => self
+                .storage
+                .any_file_under(&directory)?
+                .map(|path| format!("files, such as {:?}", self.storage.location_of(&path))),
+        };
+        match content {
+            None => self.storage.delete_empty_directory(&directory),
+            Some(content) => Err(Error::invalid_argument(format!(
+                "database {name} still has {content}; CASCADE drops them too"
             ))),
-            None if name == DEFAULT_DATABASE => {
-                Err(Error::invalid_argument("the database default always exists"))
-            }
-            None => self.storage.delete_directory(&database_directory(name)?),
         }
+    }
+
+    /// Deletes a database with its tables and all else in its directory.
+    pub fn drop_database_cascade(&self, name: &str) -> Result<()> {
+        self.storage.delete_directory(&self.droppable_directory(name)?)
+    }
+
+    fn droppable_directory(&self, database: &str) -> Result<String> {
+        self.check_database(database)?;
+        if database == DEFAULT_DATABASE {
+            return Err(Error::invalid_argument("the database default always exists"));
+        }
+        database_directory(database)
     }
 
     /// Whether [`Self::databases`] lists this name.
@@ -171,12 +188,12 @@ impl Catalog {
         Ok(names.into_iter().map(str::to_owned).collect())
     }
 
-    /// The names of a database's tables, sorted.
+    /// The names of a database's tables, sorted. One whose schema is lost is among them.
     pub fn tables(&self, database: &str) -> Result<Vec<String>> {
         let directory = self.storage.child(&database_directory(database)?);
         let mut names = Vec::new();
         for name in directory.list_directories("")? {
-            if SchemaStore::new(directory.child(&name)).latest_id()?.is_some() {
+            if TableLocation::new(name.clone(), directory.child(&name)).exists()? {
                 names.push(name);
             }
         }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use alluvium_core::{Error, ErrorKind, Result};
+use object_store::ObjectStoreExt;
 use uuid::Uuid;
 
 use super::location::Medium;
@@ -43,8 +44,52 @@ impl Storage {
         paths.sort_by(|left, right| (left.len(), left).cmp(&(right.len(), right)));
         let newest = paths.pop();
         self.delete_all(&paths)?;
-        let itself = (self.backend.medium == Medium::Hdfs).then(|| directory.to_owned());
-        newest.iter().chain(&itself).try_for_each(|path| self.delete(path))
+        newest.iter().try_for_each(|path| self.delete(path))?;
+        self.remove_emptied(directory)
+    }
+
+    /// The path of some file at any depth in a directory, other than a marker.
+    pub fn any_file_under(&self, directory: &str) -> Result<Option<String>> {
+        if let Some(file) = self.list_files(directory)?.iter().find(|file| file.name != MARKER) {
+            return Ok(Some(format!("{directory}/{}", file.name)));
+        }
+        for name in self.list_directories(directory)? {
+            if let Some(path) = self.any_file_under(&format!("{directory}/{name}"))? {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Deletes a directory that holds only empty directories and markers. It deletes no file, not
+    /// even one that comes meanwhile.
+    pub fn delete_empty_directory(&self, directory: &str) -> Result<()> {
+        for name in self.list_directories(directory)? {
+            self.delete_empty_directory(&format!("{directory}/{name}"))?;
+        }
+        self.delete(&format!("{directory}/{MARKER}"))?;
+        self.remove_emptied(directory)
+    }
+
+    /// Removes what makes listings show a directory that has nothing in it.
+    fn remove_emptied(&self, directory: &str) -> Result<()> {
+        if self.backend.medium == Medium::Local {
+            let removed = self.on_local_file(directory, fs::remove_dir);
+            return unless(ErrorKind::NotFound, removed).map(drop);
+        }
+        let listing = self.list_remote(directory)?;
+        if self.backend.medium == Medium::Hdfs {
+            let is_empty = listing.objects.is_empty() && listing.common_prefixes.is_empty();
+            return if is_empty { self.delete(directory) } else { Ok(()) };
+        }
+        let itself = self.object_path(directory)?;
+        if !listing.objects.iter().any(|object| object.location == itself) {
+            return Ok(());
+        }
+        // Parsing would strip the slash that ends a marker's name, but an empty part keeps it.
+        let deleted =
+            self.call(directory, |store, path| async move { store.delete(&path.join("")).await });
+        unless(ErrorKind::NotFound, deleted).map(drop)
     }
 
     /// Moves a directory, durably and at one stroke. It fails if the new name has anything in it.

@@ -31,7 +31,11 @@ impl Storage {
                 Ok(metadata.is_file().then_some(StoredFile { name, modified_millis }))
             });
         }
-        let files = self.list_remote(directory)?.objects.into_iter().filter_map(|object| {
+        let mut objects = self.list_remote(directory)?.objects;
+        // Hadoop marks a directory by an object of its name and a slash, which is no file in it.
+        let itself = self.object_path(directory)?;
+        objects.retain(|object| object.location != itself);
+        let files = objects.into_iter().filter_map(|object| {
             let name = object.location.filename()?.to_owned();
             Some(StoredFile { name, modified_millis: object.last_modified.timestamp_millis() })
         });
@@ -73,7 +77,7 @@ impl Storage {
         Ok(numbers)
     }
 
-    fn list_remote(&self, directory: &str) -> Result<ListResult> {
+    pub(super) fn list_remote(&self, directory: &str) -> Result<ListResult> {
         self.call(
             directory,
             |store, path| async move { store.list_with_delimiter(Some(&path)).await },

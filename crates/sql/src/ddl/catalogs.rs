@@ -105,13 +105,5 @@ pub(super) fn drop_database(
             "database {name} is in use or is the default, and cannot be dropped"
         )));
     }
-    let tables = catalog.tables(name)?;
-    if !tables.is_empty() && !cascades {
-        return Err(Error::invalid_argument(format!(
-            "database {name} still has tables, such as {}; CASCADE drops them too",
-            tables[0]
-        )));
-    }
-    tables.iter().try_for_each(|table| catalog.drop_table(&format!("{name}.{table}")))?;
-    catalog.drop_database(name)
+    if cascades { catalog.drop_database_cascade(name) } else { catalog.drop_database(name) }
 }
