@@ -47,7 +47,7 @@ def test_a_changed_bucket_count_blocks_writes_only(alluvium, java, path, rng):
     write(java, table, [table.random_rows(rng, 9, op=lambda: "+I")])
     java.step("alter", table, changes=[{"change": "option", "name": "bucket", "to": "5"}])
     result = alluvium.run("ingest", path, "-", "--format=csv", stdin="id,op\n1,+I\n")
-    assert result.returncode == 1 and "option 'bucket' is 5" in result.stderr
+    assert result.returncode == 4 and "option 'bucket' is 5" in result.stderr
     table.check(alluvium)
 
 
@@ -66,7 +66,7 @@ def test_missing_features_are_refused_by_name(alluvium, java, path, key, value, 
     commands = [["ingest", path, "-", "--format=csv"], ["compact", path, "--full"]]
     for command in commands + ([] if is_readable else [["read", path]]):
         result = alluvium.run(*command, stdin="id,op\n2,+I\n")
-        assert result.returncode == 1 and f"option '{key}'" in result.stderr
+        assert result.returncode == 4 and f"option '{key}'" in result.stderr
     assert sorted(path.rglob("*")) == files
     if is_readable:
         table.check(alluvium)

@@ -208,7 +208,7 @@ def test_a_job_starts_where_it_is_told_and_never_skips_lost_offsets(kafka, produ
     insert(producer, topic, [4, 5, 6])
     for deletion in kafka.admin.delete_records([TopicPartition(topic, 0, 5)]).values():
         deletion.result()
-    assert "offsets 3 to 4 were lost to retention" in ingest("t", "--job=j3", exit_code=1)
+    assert "offsets 3 to 4 were lost to retention" in ingest("t", "--job=j3", exit_code=4)
     for prefix in ("", "topic."):
         assert "always" in ingest("t", f"--kafka={prefix}auto.offset.reset=latest", exit_code=2)
     assert "pass a time" in ingest("absent", "--job=j5", "--start=latest", exit_code=2)
@@ -234,7 +234,7 @@ def test_tls_and_sasl_work_and_their_secrets_stay_unseen(kafka, producer, jobs, 
     assert sums(read()) == {1: 1}
     wrong = ["--kafka=security.protocol=SASL_PLAINTEXT", f"--kafka=sasl.password={PASSWORD}!"]
     assert "Authentication failed" in ingest(
-        kafka.sasl_address, *wrong, "--kafka=debug=conf", exit_code=1
+        kafka.sasl_address, *wrong, "--kafka=debug=conf", exit_code=4
     )
     assert "sasl.pasword" in ingest(
         kafka.tls_address, f"--kafka=sasl.pasword={PASSWORD}", exit_code=2

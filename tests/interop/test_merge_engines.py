@@ -176,10 +176,13 @@ def assert_alike(mixed, reference, alluvium, java):
 def assert_same_changelog(mixed, reference, alluvium, java):
     expected = changes_by_key(reference, java.changelog(reference))
     assert expected
+    # Without a producer Java gives the rows as written, which we do only on request.
+    has_producer = reference.options["changelog-producer"] != "none"
+    flags = [] if has_producer else ["-oincremental-between-scan-mode=delta"]
     for table in (mixed, reference):
-        for reader in (java, alluvium):
-            found = changes_by_key(table, reader.changelog(table))
-            assert found == expected, (table.path.name, reader)
+        assert changes_by_key(table, java.changelog(table)) == expected, table.path.name
+        ours = alluvium.stream(table, "--from-snapshot=1", *flags)
+        assert changes_by_key(table, ours) == expected, table.path.name
 
 
 def twins(table, creator, java):

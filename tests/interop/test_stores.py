@@ -48,7 +48,7 @@ def test_the_aws_variables_reach_s3(alluvium, store, location, monkeypatch):
     alluvium.succeed("-w", location, "ingest", "t", "-", "--format=csv", "--create", stdin="a\n1\n")
     assert alluvium.succeed("read", f"{location}/default.db/t") == "a\n1\n"
     result = alluvium.run("-w", location, "read", "t", "-o", "s3.secret-key=wrong-secret")
-    assert result.returncode == 1 and "403" in result.stderr and "wrong-secret" not in result.stderr
+    assert result.returncode == 4 and "403" in result.stderr and "wrong-secret" not in result.stderr
 
 
 def busy_table(store, location, key):

@@ -193,5 +193,5 @@ fn with_state(error: &Error, progress: Progress) -> Error {
         }
         (None, _) => String::new(),
     };
-    Error::new(error.kind(), format!("{error}{state}"))
+    error.clone().followed_by(&state)
 }

@@ -41,10 +41,12 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     };
     terminal::note_error(&error);
+    // A supervisor starts a job again after 1, so any stop that needs a person has another code.
     ExitCode::from(match error.kind() {
         ErrorKind::InvalidArgument => 2,
         ErrorKind::Conflict => 3,
-        _ => 1,
+        _ if error.is_transient() => 1,
+        _ => 4,
     })
 }
 

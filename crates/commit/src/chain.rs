@@ -25,14 +25,15 @@ pub(crate) enum Standing {
     Unknown,
 }
 
-/// Publishes `snapshot`, and withdraws it if it is stray. `None` if its id is another's.
-pub(crate) fn extend(
+/// Finds what came of publishing `snapshot`, and withdraws it if it is stray. `None` if its id is
+/// another's.
+pub(crate) fn confirm(
     store: &TableStore,
     snapshot: &Snapshot,
     parent: Option<&SnapshotIdentity>,
+    published: Result<bool>,
 ) -> Result<Option<Standing>> {
     let snapshots = store.snapshots();
-    let published = snapshots.publish(snapshot);
     if !matches!(published, Ok(true)) {
         // A store can report a failure, or a taken name, for a write of ours that landed. Only
         // the content tells: another copy of this job would have the same user and identifier.

@@ -7,7 +7,7 @@
 //! 4. Create the next snapshot file, unless another job was faster; then go back to 1.
 //! 5. Make sure that the snapshot is on the table's chain, and confirm it in the record.
 //!
-//! An error in step 4 or 5 hides the outcome, so nothing is deleted after one.
+//! An error in step 4 or 5 can hide the outcome, and then nothing is deleted.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -203,7 +203,17 @@ fn create(
         let message = format!("snapshot {} may or may not be committed: {cause}", snapshot.id);
         Error::new(ErrorKind::CommitUnknown, message)
     };
-    match chain::extend(store, snapshot, parent).map_err(|error| unknown(&error))? {
+    let published = store.snapshots().publish(snapshot);
+    // On a full disk, the files of a commit that is known to have failed must not stay.
+    if published.is_err()
+        && store.storage().fails_for_certain()
+        && store.snapshots().is_latest(parent).unwrap_or(false)
+    {
+        return published;
+    }
+    let standing = chain::confirm(store, snapshot, parent, published)
+        .map_err(|error| unknown(&error).with_transience(error.is_transient()))?;
+    match standing {
         None => Ok(false),
         Some(Standing::OnChain) => Ok(true),
         Some(Standing::Unknown) => Err(unknown(&"it expired while this job was stalled")),

@@ -1,4 +1,6 @@
+use std::borrow::Borrow;
 use std::fmt::Display;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The result of every fallible Alluvium call.
@@ -40,6 +42,8 @@ pub struct Error {
     message: String,
     row_index: Option<usize>,
     committed_snapshot_id: Option<i64>,
+    /// Overrules what the kind implies.
+    is_transient: Option<bool>,
 }
 
 macro_rules! constructors {
@@ -55,7 +59,13 @@ macro_rules! constructors {
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), row_index: None, committed_snapshot_id: None }
+        Self {
+            kind,
+            message: message.to_string(),
+            row_index: None,
+            committed_snapshot_id: None,
+            is_transient: None,
+        }
     }
 
     constructors! {
@@ -69,9 +79,39 @@ impl Error {
         internal => Internal,
     }
 
+    /// The operating system's error, or ours if that is only what it carries.
+    #[doc(hidden)]
+    pub fn of_io(error: impl Borrow<io::Error>) -> Self {
+        use io::ErrorKind::{
+            FileTooLarge, IsADirectory, NotADirectory, NotFound, PermissionDenied, QuotaExceeded,
+            ReadOnlyFilesystem, StorageFull,
+        };
+        let error = error.borrow();
+        if let Some(ours) = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
+        let is_full = matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge);
+        let is_barred = matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem);
+        let is_misplaced = matches!(error.kind(), NotFound | NotADirectory | IsADirectory);
+        Self::io(error).with_transience(!(is_full || is_barred || is_misplaced))
+    }
+
     /// What the caller should do next.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether the same work may succeed later, with nobody mending anything. A store that is down
+    /// is such a cause; one that is full or refuses the credentials is not.
+    pub fn is_transient(&self) -> bool {
+        self.is_transient.unwrap_or(matches!(self.kind, ErrorKind::Io | ErrorKind::Cancelled))
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_transience(mut self, is_transient: bool) -> Self {
+        self.is_transient = Some(is_transient);
+        self
     }
 
     /// The index of the offending row in the batch that was written, if one row is to blame.
@@ -113,6 +153,14 @@ impl Error {
     #[doc(hidden)]
     pub fn context(mut self, place: impl Display) -> Self {
         self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// Puts more text after the message.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn followed_by(mut self, text: &str) -> Self {
+        self.message += text;
         self
     }
 

@@ -38,11 +38,11 @@ impl HashIndexFiles<'_> {
         let file_name = format!("index-{job}-{}", self.0.next_file_number());
         let mut upload = Upload::new(self.0.storage(), &index_path(&file_name));
         if let Some(previous) = previous {
-            self.read_pieces(previous, |piece| upload.write_all(piece).map_err(Error::io))?;
+            self.read_pieces(previous, |piece| upload.write_all(piece).map_err(Error::of_io))?;
         }
         for piece in hashes.chunks(PIECE_SIZE_BYTES as usize / 4) {
             let bytes: Vec<_> = piece.iter().map(|hash| hash.to_be_bytes()).collect();
-            upload.write_all(bytes.as_flattened()).map_err(Error::io)?;
+            upload.write_all(bytes.as_flattened()).map_err(Error::of_io)?;
         }
         let file_size_bytes = upload.size_bytes();
         upload.finish()?.wait()?;

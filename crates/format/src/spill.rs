@@ -73,7 +73,7 @@ impl SpillSpace {
         run.batches.reserve_exact(usize::from(run.batches.is_empty()));
         run.batches.push_back(self.append(bytes).map_err(|error| {
             let directory = self.context.temp_dir().display();
-            Error::io(format!("cannot spill rows to {directory}: {error}"))
+            Error::of_io(error).context(format!("cannot spill rows to {directory}"))
         })?);
         Ok(())
     }

@@ -41,7 +41,7 @@ fn a_later_bad_file_says_what_was_committed() {
         .ok(&format!("ingest t 1.csv {CREATE}"));
     shell.exits(
         "ingest t 1.csv 2.csv --commit-per-file",
-        1,
+        4,
         &["2.csv, line 3", "2 rows", "snapshot 2"],
     );
     assert_eq!(shell.ok("read t"), "id\n1\n2\n");

@@ -56,7 +56,7 @@ fn a_resumed_job_puts_each_record_in_the_table_or_aside_once() {
     let text = format!("id,n\n{}", (0..41).map(line).collect::<String>());
     let command = "ingest t a.csv --job j --commit-rows 1 --dead-letter bad.jsonl";
     shell.save("h.csv", "id,n").ok("ingest t h.csv --create --column id=INT --column n=INT");
-    shell.save("a.csv", format!("{text}41,\"open\n")).exits(command, 1, &["never closed"]);
+    shell.save("a.csv", format!("{text}41,\"open\n")).exits(command, 4, &["never closed"]);
     shell.save("a.csv", format!("{text}41,1\n")).ok(&format!("{command} --resume-repaired"));
     let rows = shell.ok("read t --columns id");
     let mut ids: Vec<u64> = rows.lines().skip(1).map(|id| id.parse().unwrap()).collect();

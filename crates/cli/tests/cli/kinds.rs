@@ -48,7 +48,7 @@ fn a_changed_bucket_count_needs_a_rescale() {
         shell.ok(&format!("alter {table} -o bucket=2"));
         shell.exits(
             &format!("ingest {table} a.csv"),
-            1,
+            4,
             &["'bucket' is 2", "--rescale", "overwrite"],
         );
         shell.ok(way_out);
@@ -67,7 +67,7 @@ fn a_value_that_orc_would_change_is_refused_with_its_line() {
     ] {
         shell.save("a.csv", format!("id,v\n1,\n2,{bad}\n"));
         let command = format!("ingest t a.csv --create -o file.format=orc --column v={column}");
-        shell.exits(&command, 1, &["a.csv, line 3", "column \"v\"", cause]);
+        shell.exits(&command, 4, &["a.csv, line 3", "column \"v\"", cause]);
     }
 }
 

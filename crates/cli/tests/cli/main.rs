@@ -5,6 +5,7 @@
 mod changes;
 mod commits;
 mod dead_letters;
+mod full_disk;
 mod input_files;
 mod jobs;
 mod kinds;

@@ -41,7 +41,7 @@ fn read_filters_and_travels() {
         assert_eq!(shell.ok(&format!("read {arguments}")), expected, "{arguments}");
     }
     for (arguments, exit_code, part) in [
-        ("--as-of 2000-01-01T00:00:00Z", 1, "the earliest is snapshot 1"),
+        ("--as-of 2000-01-01T00:00:00Z", 4, "the earliest is snapshot 1"),
         ("--as-of 20240229", 2, "is not a time"),
         ("--tag first --snapshot 1", 2, "cannot be used with"),
         ("--tag first --between 1,2", 2, "cannot be used with"),
@@ -110,10 +110,10 @@ fn lookup_takes_keys_as_people_have_them() {
     shell.exits("lookup t 1 x", 2, &["key \"x\": column \"id\""]);
     shell.save("bad.txt", "1\n\nx\n").exits(
         "lookup t --keys bad.txt",
-        1,
+        4,
         &["bad.txt, line 3: column \"id\""],
     );
-    shell.save("bare.csv", "1\n").exits("lookup t --keys bare.csv", 1, &["CSV needs a header"]);
+    shell.save("bare.csv", "1\n").exits("lookup t --keys bare.csv", 4, &["CSV needs a header"]);
 
     shell
         .save("b.csv", "a,b,v\n1,\"x,y=z\",found\n")
@@ -149,7 +149,7 @@ fn alter_changes_columns() {
     assert_eq!(shell.ok("read t"), "v,id,old\n,-2,b\n,1,c\n7,3,long\n");
     shell.exits(
         "alter t --retype-column old=VARCHAR(2)",
-        1,
+        4,
         &["column \"old\"", "\"long\" does not fit VARCHAR(2)"],
     );
     shell.exits("alter t", 2, &["nothing to change"]);

@@ -66,7 +66,7 @@ fn what_is_ambiguous_names_the_flag() {
         assert!(error.contains("column \"v\"") && error.contains(expected), "{error}");
     }
     shell.save("b.csv", "count;price\n1.234;59,50\n");
-    shell.exits("ingest t b.csv --create", 1, &["\"count\"", "1.234 or 1234"]);
+    shell.exits("ingest t b.csv --create", 4, &["\"count\"", "1.234 or 1234"]);
 }
 
 #[test]
@@ -75,10 +75,10 @@ fn a_late_value_settles_a_new_table_and_never_contradicts_an_earlier_reading() {
     shell.save("a.csv", "day\tn\n02/03/2026\t1.234\n13/03/2026\t1.234,5\n");
     shell.ok("ingest t a.csv --create --commit-rows 1");
     assert_eq!(shell.ok("read t"), "day,n\n2026-03-02,1234.0\n2026-03-13,1234.5\n");
-    shell.exits("ingest t a.csv --commit-rows 1", 1, &["line 2", "--date-order"]);
+    shell.exits("ingest t a.csv --commit-rows 1", 4, &["line 2", "--date-order"]);
     shell.exits(
         "ingest t a.csv --commit-rows 1 --date-order dmy",
-        1,
+        4,
         &["line 3", "--decimal-mark"],
     );
 }
@@ -92,5 +92,5 @@ fn a_title_is_passed_over_only_if_it_is_set_apart() {
         assert_eq!(shell.ok(&format!("read t{index}")), "id,name,city\n1,a,b\n");
     }
     shell.save("a.csv", "name\nDoe, Jane\nRoe, Richard\n");
-    shell.exits("ingest t a.csv --create", 1, &["line 2", "--skip-lines"]);
+    shell.exits("ingest t a.csv --create", 4, &["line 2", "--skip-lines"]);
 }

@@ -34,7 +34,7 @@ fn statements_come_from_arguments_files_and_standard_input() {
     assert!(sql(&shell, "--output table", "SHOW CREATE TABLE t").contains("(\n  `v` STRING\n)"));
     shell.save("latin.sql", b"SELECT 1;\nSELECT '\xfc'").exits(
         "sql -f latin.sql",
-        1,
+        4,
         &["latin.sql: line 2 is not UTF-8"],
     );
 }
@@ -43,7 +43,7 @@ fn statements_come_from_arguments_files_and_standard_input() {
 fn a_script_stops_at_its_first_error_and_names_the_line() {
     let shell = Shell::new();
     shell.save("a.sql", "CREATE TABLE t (k INT);\nINSERT INTO t VALUES (1);\n\nINSERT INTO t\nVALUES ('x');\nDROP TABLE t;");
-    shell.exits("sql -f a.sql", 1, &["a.sql, line 4: column \"k\""]);
+    shell.exits("sql -f a.sql", 4, &["a.sql, line 4: column \"k\""]);
     shell.save("b.sql", "INSERT INTO t VALUES (2);\nSELECT 'open").exits(
         "sql -f b.sql",
         2,

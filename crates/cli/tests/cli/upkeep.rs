@@ -14,7 +14,7 @@ fn a_table_is_tagged_expired_rolled_back_cleaned_and_verified() {
             .starts_with("snapshot 1\nsnapshot 2\nfile manifest/")
     );
     shell.exits("expire t --retain 1", 0, &["Deleted 2 snapshots"]);
-    shell.exits("rollback t --snapshot 1", 1, &["no snapshot 1, only 3\n"]);
+    shell.exits("rollback t --snapshot 1", 4, &["no snapshot 1, only 3\n"]);
     assert_eq!(shell.ok("read t --tag first"), "id,v\n1,a\n");
 
     assert_eq!(shell.ok("rollback t --tag first --dry-run"), "snapshot 3\n");
@@ -26,7 +26,7 @@ fn a_table_is_tagged_expired_rolled_back_cleaned_and_verified() {
     assert_eq!(shell.ok("read t"), "id,v\n1,a\n");
 
     std::fs::remove_dir_all(shell.path("warehouse/default.db/t/bucket-0")).unwrap();
-    shell.exits("verify t", 1, &["bucket-0/data-", "1 problem"]);
+    shell.exits("verify t", 4, &["bucket-0/data-", "1 problem"]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn tables_are_listed_by_database() {
     shell.ok("ingest t a.csv --create");
     assert_eq!(shell.ok("tables"), "default.t\nshop.b\n");
     assert_eq!(shell.ok("tables shop --json"), "[\"shop.b\"]\n");
-    shell.exits("tables shops", 1, &["no database shops"]);
+    shell.exits("tables shops", 4, &["no database shops"]);
 }
 
 #[test]
@@ -48,8 +48,8 @@ fn wrong_requests_are_refused_by_name() {
         ("ingest t a.csv --memory 1mb", 2, "64mb"),
         ("ingest t a.csv --commit-interval 10", 2, "unit"),
         ("ingest t a.csv -o changelog-producer=input", 2, "'changelog-producer'"),
-        ("ingest t missing.csv", 1, "missing.csv"),
-        ("ingest new a.csv", 1, "--create"),
+        ("ingest t missing.csv", 4, "missing.csv"),
+        ("ingest new a.csv", 4, "--create"),
         (
             "ingest new a.csv --create -o file.format=avro --column v=TIMESTAMP(9)",
             2,
@@ -65,11 +65,11 @@ fn wrong_requests_are_refused_by_name() {
         ("ingest t a.csv --overwrite --partition v=1", 2, "partition columns"),
         ("alter t -o bucket=-1", 2, "'bucket' cannot change"),
         ("alter t -o merge-engine=aggregation", 2, "'merge-engine' cannot change"),
-        ("alter new -o bucket=2", 1, "no table"),
+        ("alter new -o bucket=2", 4, "no table"),
         ("ingest new a.csv --create --primary-key idd -o bucket=1", 2, "\"idd\""),
         ("read t --columns w", 2, "no column \"w\""),
-        ("read t -o scan.bucket=1", 1, "'scan.bucket'"),
-        ("read t$file", 1, "only snapshots, files,"),
+        ("read t -o scan.bucket=1", 4, "'scan.bucket'"),
+        ("read t$file", 4, "only snapshots, files,"),
         ("compact t$files", 2, "system table"),
         ("compact t --partition dt=1", 2, "partition columns"),
     ] {
@@ -89,9 +89,9 @@ fn no_new_schema_takes_the_place_of_a_lost_one() {
     shell.ok("alter t --add-column v=INT");
     shell.ok("ingest t a.csv");
     lose(1);
-    shell.exits("alter t --add-column w=STRING", 1, &["schema-1 is missing"]);
+    shell.exits("alter t --add-column w=STRING", 4, &["schema-1 is missing"]);
     lose(0);
-    shell.exits(&format!("ingest t a.csv {CREATE}"), 1, &["schema-0 is missing"]);
+    shell.exits(&format!("ingest t a.csv {CREATE}"), 4, &["schema-0 is missing"]);
     let catalog = alluvium::Catalog::open(shell.path("warehouse")).unwrap();
     let definition = alluvium::TableDefinition::from_columns([("id", "INT")]).unwrap();
     let refusal = catalog.create_table("t", definition.clone()).unwrap_err();

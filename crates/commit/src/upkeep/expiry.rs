@@ -31,6 +31,8 @@ pub(super) struct SnapshotExpiry {
     overwrites: Vec<Snapshot>,
     /// Up to where they were looked for.
     last_searched: Option<SnapshotIdentity>,
+    /// The snapshots from this one on stay, as an automatic tag may be due for them.
+    pub first_untagged_id: Option<i64>,
 }
 
 impl SnapshotExpiry {
@@ -41,6 +43,7 @@ impl SnapshotExpiry {
             quiet: None,
             overwrites: Vec::new(),
             last_searched: None,
+            first_untagged_id: None,
         }
     }
 
@@ -76,12 +79,9 @@ impl SnapshotExpiry {
             planned => planned?,
         };
         if mode == DeletionMode::Delete {
-            if !self.claim(expiring[0].id, &end, deleted)? {
+            if !self.delete_snapshots(&expiring, &end, deleted)? {
                 return Ok(());
             }
-            expiring
-                .iter()
-                .try_for_each(|snapshot| chain::withdraw(&store, &snapshot.identity()))?;
             self.spare_tags_and_branches(expiring[0].id, end.id, &mut kept, deleted)?;
         }
         tracing::info!("expiry: snapshots {} to {}", expiring[0].id, end.id - 1);
@@ -99,8 +99,9 @@ impl SnapshotExpiry {
         let (Some(&earliest_id), Some(&latest_id)) = (ids.first(), ids.last()) else {
             return Ok(None);
         };
-        let last_end_id =
-            (latest_id + 1 - retention.min_count as i64).min(self.first_unread_id(deleted)?);
+        let last_end_id = (latest_id + 1 - retention.min_count as i64)
+            .min(self.first_unread_id(deleted)?)
+            .min(self.first_untagged_id.unwrap_or(i64::MAX));
         let mut candidates = Vec::new();
         for &id in ids
             .iter()
@@ -221,15 +222,54 @@ impl SnapshotExpiry {
         kept.add_branches(&self.store)
     }
 
-    /// Tells a rollback that these snapshots are going, unless one has started already.
-    fn claim(&self, earliest_id: i64, end: &Snapshot, deleted: &Deletions) -> Result<bool> {
+    /// Deletes the snapshots' own files, unless a rollback has started. Moving the hint tells one
+    /// that starts later.
+    fn delete_snapshots(
+        &self,
+        expiring: &[Snapshot],
+        end: &Snapshot,
+        deleted: &Deletions,
+    ) -> Result<bool> {
         let snapshots = self.store.snapshots();
-        snapshots.set_earliest_hint(end.id)?;
-        let is_free = self.first_unread_id(deleted)? >= end.id && snapshots.has(&end.identity())?;
-        if !is_free {
-            snapshots
-                .set_earliest_hint(snapshots.ids()?.first().copied().unwrap_or(earliest_id))?;
+        match snapshots.set_earliest_hint(end.id) {
+            // The store is full, most likely, and deleting is the way to make room.
+            Err(error) if error.kind() == ErrorKind::Io && !error.is_transient() => {
+                return self.delete_without_hint(expiring, end, deleted);
+            }
+            moved => moved?,
         }
-        Ok(is_free)
+        if self.first_unread_id(deleted)? < end.id || !snapshots.has(&end.identity())? {
+            let earliest_id = snapshots.ids()?.first().copied().unwrap_or(expiring[0].id);
+            return snapshots.set_earliest_hint(earliest_id).map(|()| false);
+        }
+        for snapshot in expiring {
+            chain::withdraw(&self.store, &snapshot.identity())?;
+        }
+        Ok(true)
+    }
+
+    /// Each deletion is its own mark: a rollback that starts later misses its snapshot, and one
+    /// that has started gets it back, into the room that the deletion has made.
+    fn delete_without_hint(
+        &self,
+        expiring: &[Snapshot],
+        end: &Snapshot,
+        deleted: &Deletions,
+    ) -> Result<bool> {
+        let snapshots = self.store.snapshots();
+        for snapshot in expiring {
+            if self.first_unread_id(deleted)? < end.id || !snapshots.has(&end.identity())? {
+                return Ok(false);
+            }
+            chain::withdraw(&self.store, &snapshot.identity())?;
+            if self.first_unread_id(deleted)? <= snapshot.id {
+                return snapshots.publish(snapshot).map(|_| false);
+            }
+        }
+        // Readers list the snapshots if the hint names one that is gone.
+        if let Err(error) = snapshots.set_earliest_hint(end.id) {
+            tracing::info!("the snapshots have expired, but their hint is stale: {error}");
+        }
+        Ok(true)
     }
 }

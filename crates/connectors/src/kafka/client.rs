@@ -89,9 +89,24 @@ impl Settings<'_> {
 
 impl Listener {
     /// With the last reason that the client gave, as a code alone rarely names the cause.
-    pub(super) fn failure(&self, error: impl std::fmt::Display) -> Error {
+    pub(super) fn failure(&self, error: KafkaError) -> Error {
+        use RDKafkaErrorCode::{
+            ClusterAuthorizationFailed, GroupAuthorizationFailed, MessageSizeTooLarge,
+            TopicAuthorizationFailed,
+        };
+        let needs_a_person = self.is_refused()
+            || matches!(
+                error.rdkafka_error_code(),
+                Some(
+                    ClusterAuthorizationFailed
+                        | GroupAuthorizationFailed
+                        | TopicAuthorizationFailed
+                        | MessageSizeTooLarge
+                )
+            );
         let reason = self.state.lock().reason.as_ref().map(|reason| format!("; {reason}"));
         Error::io(format!("Kafka at {}: {error}{}", self.brokers, reason.unwrap_or_default()))
+            .with_transience(!needs_a_person)
     }
 
     /// Whether a login or a certificate has failed, which waiting does not mend.

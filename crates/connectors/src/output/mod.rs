@@ -52,13 +52,13 @@ pub enum OutputError {
 /// Remembers the output's own error, which the encoders wrap beyond recognition.
 struct Watched<W> {
     output: W,
-    error: Option<(io::ErrorKind, String)>,
+    error: Option<(io::ErrorKind, Error)>,
 }
 
 impl<W: Write> Watched<W> {
     fn watch<T>(&mut self, call: impl FnOnce(&mut W) -> io::Result<T>) -> io::Result<T> {
         call(&mut self.output)
-            .inspect_err(|error| self.error = Some((error.kind(), error.to_string())))
+            .inspect_err(|error| self.error = Some((error.kind(), Error::of_io(error))))
     }
 }
 
@@ -94,9 +94,7 @@ pub fn write_rows(
     };
     result.and_then(|()| output.flush().map_err(Error::io)).map_err(|error| match output.error {
         Some((io::ErrorKind::BrokenPipe, _)) => OutputError::Closed,
-        Some((_, cause)) => {
-            OutputError::Failed(Error::io(format!("cannot print the rows: {cause}")))
-        }
+        Some((_, cause)) => OutputError::Failed(cause.context("cannot print the rows")),
         None => OutputError::Failed(error),
     })
 }

@@ -36,7 +36,7 @@ impl AvroWriter {
         let json = schema::to_json(&fields);
         let codec = container::codec(file.compression, file.options.zstd_level);
         let marker = uuid::Uuid::new_v4().into_bytes();
-        file.upload.write_all(&container::header(&json, codec, &marker)).map_err(Error::io)?;
+        file.upload.write_all(&container::header(&json, codec, &marker)).map_err(Error::of_io)?;
         let encoded: Vec<_> =
             fields.iter().map(|field| schema::encoded_field(&field.to_arrow())).collect();
         let schema =
@@ -88,7 +88,7 @@ impl FileWriter for AvroWriter {
             },
         )?;
         for (framed, bounds) in blocks {
-            self.file.upload.write_all(&framed).map_err(Error::io)?;
+            self.file.upload.write_all(&framed).map_err(Error::of_io)?;
             self.bounds.iter_mut().zip(bounds).for_each(|(all, block)| all.merge(block));
         }
         Ok(())

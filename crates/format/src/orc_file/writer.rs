@@ -43,7 +43,7 @@ impl OrcWriter {
             .iter()
             .map(|column| ColumnEncoder::new(&column.field.data_type.kind, codec, zone))
             .collect();
-        file.upload.write_all(MAGIC.as_bytes()).map_err(Error::io)?;
+        file.upload.write_all(MAGIC.as_bytes()).map_err(Error::of_io)?;
         Ok(Self {
             file,
             codec,
@@ -91,7 +91,7 @@ impl OrcWriter {
         let (offset, mut col_stats) = (self.file.upload.size_bytes(), Vec::new());
         for (id, column) in (0..).zip(columns) {
             for (kind, bytes) in column.streams {
-                self.file.upload.write_all(&bytes).map_err(Error::io)?;
+                self.file.upload.write_all(&bytes).map_err(Error::of_io)?;
                 footer.streams.push(proto::Stream {
                     kind: Some(kind.into()),
                     column: Some(id),
@@ -143,7 +143,7 @@ impl OrcWriter {
     fn write_message(&mut self, message: &impl Message) -> Result<u64> {
         let mut bytes = Vec::new();
         self.codec.push(&mut bytes, &message.encode_to_vec())?;
-        self.file.upload.write_all(&bytes).map_err(Error::io)?;
+        self.file.upload.write_all(&bytes).map_err(Error::of_io)?;
         Ok(bytes.len() as u64)
     }
 }
@@ -199,7 +199,7 @@ impl FileWriter for OrcWriter {
         };
         let mut tail = postscript.encode_to_vec();
         tail.push(tail.len() as u8);
-        self.file.upload.write_all(&tail).map_err(Error::io)?;
+        self.file.upload.write_all(&tail).map_err(Error::of_io)?;
         Ok((
             self.file.upload.finish()?,
             self.encoders.iter().map(ColumnEncoder::file_bounds).collect(),

@@ -11,48 +11,65 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{ClientOptions, HeaderMap, HeaderValue, ObjectStore};
 
 use super::location::{Backend, Medium, flag, unknown_option};
+use super::outage::WatchingConnector;
+use super::retry::{RetryPolicy, is_retry_setting};
 
 /// Settings of Hadoop's clients that decide only how fast they are.
-const TUNING_WORDS: [&str; 12] = [
+const TUNING_WORDS: [&str; 10] = [
     "connection.",
     "threads.",
     "max.",
     "multipart.",
     "fast.",
-    "attempts.",
-    "retry.",
     "buffer.",
     "block.",
     "readahead.",
     "experimental.",
     "impl",
 ];
+const S3_PREFIXES: &[&str] = &["s3.", "s3a.", "fs.s3a."];
+const OSS_PREFIXES: &[&str] = &["fs.oss."];
+const GCS_PREFIXES: &[&str] = &["gs.", "fs.gs."];
+const AZURE_PREFIXES: &[&str] = &["azure.", "fs.azure."];
 
 pub(super) fn connect(scheme: &str, host: &str, options: &OptionMap) -> Result<Backend> {
     let origin = format!("{scheme}://{host}");
-    let refused = |error: object_store::Error| Error::invalid_argument(error).context(&origin);
-    let mut refusing_store = None;
+    let prefixes = match scheme {
+        "s3" | "s3a" => S3_PREFIXES,
+        "oss" => OSS_PREFIXES,
+        "gs" => GCS_PREFIXES,
+        _ => AZURE_PREFIXES,
+    };
+    let retries = RetryPolicy::parse(options, prefixes)?;
+    let connector = WatchingConnector { origin: origin.clone(), policy: retries };
+    // The builders have the same methods, but no trait in common.
+    macro_rules! build {
+        ($builder:expr) => {{
+            let builder = $builder.with_retry(connector.retry_config());
+            let store = builder.with_http_connector(connector.clone()).build();
+            Arc::new(store.map_err(|error| Error::invalid_argument(error).context(&origin))?)
+        }};
+    }
+    let mut refusing_store: Option<Arc<dyn ObjectStore>> = None;
     let store: Arc<dyn ObjectStore> = match scheme {
-        "s3" | "s3a" => {
-            Arc::new(s3(AmazonS3Builder::from_env(), host, options)?.build().map_err(refused)?)
-        }
+        "s3" | "s3a" => build!(s3(AmazonS3Builder::from_env(), host, options)?),
         "oss" => {
             // OSS ignores If-None-Match, and has a header of its own instead.
             let mut headers = HeaderMap::new();
             headers.insert("x-oss-forbid-overwrite", HeaderValue::from_static("true"));
             let refusing = AmazonS3Builder::new()
                 .with_client_options(ClientOptions::new().with_default_headers(headers));
-            refusing_store =
-                Some(Arc::new(oss(refusing, host, options)?.build().map_err(refused)?) as _);
-            Arc::new(oss(AmazonS3Builder::new(), host, options)?.build().map_err(refused)?)
+            refusing_store = Some(build!(oss(refusing, host, options)?));
+            build!(oss(AmazonS3Builder::new(), host, options)?)
         }
-        "gs" => Arc::new(gcs(host, options)?.build().map_err(refused)?),
-        _ => Arc::new(azure(host, options)?.build().map_err(refused)?),
+        "gs" => build!(gcs(host, options)?),
+        _ => build!(azure(host, options)?),
     };
-    Ok(Backend { refusing_store, ..Backend::new(store, Medium::Objects, origin, options)? })
+    let backend = Backend::new(store, Medium::Objects, origin, options)?;
+    Ok(Backend { refusing_store, retries, ..backend })
 }
 
-/// The options under one of the prefixes, without it, and without those for tuning.
+/// The options under one of the prefixes, without it, and without those for tuning and retries.
 fn settings<'a>(
     options: &'a OptionMap,
     prefixes: &'a [&str],
@@ -61,7 +78,7 @@ fn settings<'a>(
         let name = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix))?;
         let is_tuning =
             TUNING_WORDS.iter().any(|word| name.starts_with(word)) && !name.contains(".ssl.");
-        (!is_tuning).then_some((key.as_str(), name, value.as_str()))
+        (!is_tuning && !is_retry_setting(name)).then_some((key.as_str(), name, value.as_str()))
     })
 }
 
@@ -76,7 +93,7 @@ fn native<'a, K: std::str::FromStr>(
 
 fn s3(mut builder: AmazonS3Builder, bucket: &str, options: &OptionMap) -> Result<AmazonS3Builder> {
     let (mut is_path_style, mut uses_tls) = (None, None);
-    for (key, name, value) in settings(options, &["s3.", "s3a.", "fs.s3a."]) {
+    for (key, name, value) in settings(options, S3_PREFIXES) {
         match name.replace('-', ".").as_str() {
             "access.key" => builder = builder.with_access_key_id(value),
             "secret.key" => builder = builder.with_secret_access_key(value),
@@ -123,7 +140,7 @@ fn oss(mut builder: AmazonS3Builder, bucket: &str, options: &OptionMap) -> Resul
     if let Some(missing) = REQUIRED.iter().find(|key| !options.contains_key(**key)) {
         return Err(Error::invalid_argument(format!("oss:// needs the option '{missing}'")));
     }
-    for (key, name, value) in settings(options, &["fs.oss."]) {
+    for (key, name, value) in settings(options, OSS_PREFIXES) {
         builder = match name {
             "endpoint" => with_endpoint(builder, value, Some(bucket), true),
             "accessKeyId" => builder.with_access_key_id(value),
@@ -138,7 +155,7 @@ fn oss(mut builder: AmazonS3Builder, bucket: &str, options: &OptionMap) -> Resul
 
 fn gcs(bucket: &str, options: &OptionMap) -> Result<GoogleCloudStorageBuilder> {
     let mut builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket);
-    for (key, name, value) in settings(options, &["gs.", "fs.gs."]) {
+    for (key, name, value) in settings(options, GCS_PREFIXES) {
         match (name, value) {
             ("auth.service.account.json.keyfile", _) => {
                 builder = builder.with_service_account_path(value)
@@ -166,7 +183,7 @@ fn azure(host: &str, options: &OptionMap) -> Result<MicrosoftAzureBuilder> {
             .with_account(account)
             .with_endpoint(format!("https://{}", account_host.replacen(".dfs.", ".blob.", 1)));
     }
-    for (key, name, value) in settings(options, &["azure.", "fs.azure."]) {
+    for (key, name, value) in settings(options, AZURE_PREFIXES) {
         match name.strip_prefix("account.key").map(|rest| rest.split('.').nth(1)) {
             Some(owner) if owner.is_none_or(|owner| owner == account) => {
                 builder = builder.with_access_key(value)

@@ -2,14 +2,22 @@
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use alluvium_core::{Error, ErrorKind, Result};
 use bytes::Bytes;
-use object_store::{ObjectStoreExt, PutMode};
+use object_store::{Error as StoreError, ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
 use super::location::{Medium, SINGLE_WRITER};
 use super::{Storage, local, unless};
+
+/// The answer to a conditional put.
+enum Put {
+    Created,
+    Taken,
+    Conflict,
+}
 
 impl Storage {
     /// Creates a file atomically unless it exists, and says whether it did. A store that retries
@@ -62,15 +70,48 @@ impl Storage {
         }
     }
 
+    /// S3 answers 409 while another put of the name is under way, and that one may yet fail. Azure
+    /// and OSS answer 409 for a name that is taken. So after a 409, only a look tells.
     fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let policy = self.backend.retries;
+        let start = Instant::now();
+        let mut wait = policy.first_wait;
+        for retry_count in 0.. {
+            match self.put_once(path, bytes.clone())? {
+                Put::Created => return Ok(true),
+                Put::Taken => return Ok(false),
+                Put::Conflict if self.exists(path)? => return Ok(false),
+                Put::Conflict => {}
+            }
+            if retry_count >= policy.max_retry_count || start.elapsed() > policy.timeout {
+                break;
+            }
+            if wait == policy.longest_wait {
+                tracing::warn!("waiting for another write of {}", self.location_of(path));
+            }
+            std::thread::sleep(wait);
+            wait = (wait * 2).min(policy.longest_wait);
+        }
+        Err(Error::io("the store kept answering 409 Conflict").context(self.location_of(path)))
+    }
+
+    fn put_once(&self, path: &str, bytes: Bytes) -> Result<Put> {
         let refusing_store = self.backend.refusing_store.clone();
-        let put = self.call(path, |store, path| async move {
-            match refusing_store {
+        self.call(path, |store, path| async move {
+            let put = match refusing_store {
                 Some(store) => store.put(&path, bytes.into()).await,
                 None => store.put_opts(&path, bytes.into(), PutMode::Create.into()).await,
+            };
+            match put {
+                Ok(_) => Ok(Put::Created),
+                // The client wraps its own error for a failed precondition, and not for a 409.
+                Err(StoreError::AlreadyExists { source, .. }) if source.is::<StoreError>() => {
+                    Ok(Put::Taken)
+                }
+                Err(StoreError::AlreadyExists { .. }) => Ok(Put::Conflict),
+                Err(error) => Err(error),
             }
-        });
-        unless(ErrorKind::AlreadyExists, put).map(|put| put.is_some())
+        })
     }
 
     fn create_locally(&self, path: &str, bytes: Bytes) -> Result<bool> {

@@ -59,9 +59,8 @@ pub(super) fn open(
 }
 
 fn copy_error(error: std::io::Error) -> Error {
-    Error::io(format!(
-        "the copy of a remote file in the temporary directory (--temp-dir) failed: {error}"
-    ))
+    Error::of_io(error)
+        .context("the copy of a remote file in the temporary directory (--temp-dir) failed")
 }
 
 impl Download {

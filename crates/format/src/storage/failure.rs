@@ -1,5 +1,7 @@
 //! Turns a store's failures into errors that say where and what.
 
+use std::io;
+
 use alluvium_core::{Error, ErrorKind, Result};
 
 /// How `object_store` introduces an HTTP status and its body.
@@ -25,13 +27,48 @@ pub(super) fn store_error(location: String, error: &object_store::Error) -> Erro
         object_store::Error::NotImplemented { .. } => ErrorKind::Unsupported,
         _ => ErrorKind::Io,
     };
-    Error::new(kind, describe(error)).context(location)
+    let is_transient = kind == ErrorKind::Io && !causes(error).any(needs_a_person);
+    Error::new(kind, describe(error)).with_transience(is_transient).context(location)
+}
+
+/// An answer after which a request is not repeated.
+#[derive(Debug)]
+pub(super) struct Refusal {
+    pub message: String,
+    pub is_transient: bool,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// Whether the store is full or does not let us in, which waiting does not mend.
+fn needs_a_person(cause: &(dyn std::error::Error + 'static)) -> bool {
+    if let Some(error) = cause.downcast_ref::<io::Error>() {
+        return !Error::of_io(error).is_transient();
+    }
+    if let Some(refusal) = cause.downcast_ref::<Refusal>() {
+        return !refusal.is_transient;
+    }
+    // Only the text has the status, as below. A listing's 403 comes without a kind of its own.
+    let text = cause.to_string();
+    text.strip_prefix(STATUS_PREFIX)
+        .is_some_and(|rest| rest.starts_with("401") || rest.starts_with("403"))
+}
+
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |cause| cause.source())
 }
 
 /// The root cause, on one line.
-pub(super) fn describe(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(Some(error), |cause| cause.source());
-    let text = causes.last().unwrap_or(error).to_string();
+pub(super) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let text = causes(error).last().unwrap_or(error).to_string();
     // The client keeps the type of an HTTP answer private, so only its text has the parts.
     if let Some((status, body)) =
         text.strip_prefix(STATUS_PREFIX).and_then(|rest| rest.split_once(": "))
@@ -44,7 +81,7 @@ pub(super) fn describe(error: &dyn std::error::Error) -> String {
 }
 
 /// S3, OSS, GCS and Azure all send a `Code` and a `Message`, among much that helps nobody.
-fn describe_answer(status: &str, body: &str) -> String {
+pub(super) fn describe_answer(status: &str, body: &str) -> String {
     let mut details: Vec<_> =
         ["Code", "Message"].iter().filter_map(|name| element(body, name)).collect();
     if details.is_empty() {

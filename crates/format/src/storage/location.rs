@@ -12,6 +12,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 
 use super::pending_write::DetachedWrites;
+use super::retry::{RETRY_TIMEOUT, RetryPolicy};
 use crate::Context;
 
 pub(super) const SINGLE_WRITER: &str = "alluvium.storage.single-writer";
@@ -53,6 +54,7 @@ pub(super) struct Backend {
     /// The scheme and host; empty on local disk.
     pub origin: String,
     pub has_single_writer: bool,
+    pub retries: RetryPolicy,
     pub is_probed: AtomicBool,
     pub detached: DetachedWrites,
 }
@@ -65,7 +67,9 @@ impl Backend {
         options: &OptionMap,
     ) -> Result<Self> {
         let is_unknown = |key: &&String| {
-            !is_storage_option(key) || key.starts_with("alluvium.") && *key != SINGLE_WRITER
+            !is_storage_option(key)
+                || key.starts_with("alluvium.")
+                    && ![SINGLE_WRITER, RETRY_TIMEOUT].contains(&key.as_str())
         };
         if let Some(key) = options.keys().find(is_unknown) {
             return Err(unknown_option(key));
@@ -77,6 +81,7 @@ impl Backend {
             medium,
             origin,
             has_single_writer,
+            retries: RetryPolicy::parse(options, &[])?,
             is_probed: false.into(),
             detached: DetachedWrites::default(),
         })

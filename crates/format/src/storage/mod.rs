@@ -10,8 +10,11 @@ mod failure;
 mod listing;
 mod local;
 mod location;
+#[cfg(feature = "cloud")]
+mod outage;
 mod pending_write;
 mod readable_file;
+mod retry;
 mod upload;
 mod watch;
 
@@ -86,6 +89,11 @@ impl Storage {
     /// Where a file is, for messages.
     pub fn location_of(&self, path: &str) -> String {
         format!("{}/{path}", self.location)
+    }
+
+    /// Whether a write that has failed can no longer take effect. Over a network it may yet arrive.
+    pub fn fails_for_certain(&self) -> bool {
+        self.backend.medium == Medium::Local
     }
 
     /// The resources that this storage runs on.
@@ -229,7 +237,8 @@ impl Storage {
         } else {
             ErrorKind::Io
         };
-        Error::new(kind, error).context(self.location_of(path))
+        let is_transient = kind == ErrorKind::Io && Error::of_io(error).is_transient();
+        Error::new(kind, error).with_transience(is_transient).context(self.location_of(path))
     }
 }
 

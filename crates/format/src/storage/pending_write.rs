@@ -12,7 +12,7 @@ use object_store::ObjectStoreExt;
 use parking_lot::Mutex;
 
 use super::Storage;
-use super::failure::store_error;
+use super::failure::{describe, store_error};
 
 type Outcome = Arc<OnceLock<Result<()>>>;
 
@@ -54,7 +54,13 @@ impl Storage {
         let (permit, outcome) = (self.context.upload_permit(held_size_bytes), Outcome::default());
         let (reporter, location) = (Reporter(outcome.clone()), self.location_of(path));
         self.context.io().spawn(async move {
-            reporter.report(write.await.map_err(|error| store_error(location, &error)));
+            reporter.report(write.await.map_err(|error| match error {
+                // A put without a condition gets a 409 only while another request is in its way.
+                object_store::Error::AlreadyExists { .. } => {
+                    Error::io(describe(&error)).context(location)
+                }
+                _ => store_error(location, &error),
+            }));
             drop(permit);
         });
         PendingWrite { size_bytes, location: self.location_of(path), outcome: Some(outcome) }

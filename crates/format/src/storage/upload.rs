@@ -70,7 +70,13 @@ impl Upload {
         let held_size_bytes = self.part_size_bytes + part.len();
         Ok(self.storage.pending(&self.path, self.size_bytes, held_size_bytes, async move {
             let multipart = outcome.await.map_err(lost)??;
-            put_part(multipart, part).await?.complete().await.map(drop)
+            let mut multipart = put_part(multipart, part).await?;
+            let completed = multipart.complete().await;
+            if completed.is_err() {
+                // The first failure is the one to report, and may have ended the upload already.
+                drop(multipart.abort().await);
+            }
+            completed.map(drop)
         }))
     }
 
@@ -138,7 +144,7 @@ impl Drop for Upload {
     }
 }
 
-fn warn_if_left(aborted: Result<(), impl std::error::Error>) {
+fn warn_if_left(aborted: Result<(), impl std::error::Error + 'static>) {
     if let Err(error) = aborted {
         tracing::warn!("an unfinished file remains: {}", describe(&error));
     }

@@ -38,7 +38,9 @@ pub(super) struct OpenKeyIndex<'a> {
 }
 
 fn failure(error: impl fmt::Display) -> Error {
+    // Only this process uses the file, so the directory is full or closed to it.
     Error::io(format!("the key index in the temporary directory (--temp-dir) failed: {error}"))
+        .with_transience(false)
 }
 
 impl KeyIndex {

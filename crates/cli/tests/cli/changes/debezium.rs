@@ -108,14 +108,14 @@ fn without_a_schema_the_table_says_what_a_value_means() {
     );
 
     shell.save_events("e.json", [insert(json!({"id": 1, "price": "1234", "at": 1}))]);
-    shell.exits(&ingest("--dead-letter bad"), 1, &["line 1", "\"price\"", "--decimal-encoding"]);
+    shell.exits(&ingest("--dead-letter bad"), 4, &["line 1", "\"price\"", "--decimal-encoding"]);
     shell.ok(&ingest("--decimal-encoding text --time-unit millis"));
     assert_eq!(shell.rows("t")[0], "1,1234.00,,1970-01-01T00:00:00.001");
     shell.ok(&ingest("--decimal-encoding base64"));
     assert!(shell.rows("t")[0].starts_with("1,-26588.24,"));
 
     shell.save_events("e.json", [insert(json!({"id": 1, "at": 9223372036825200000i64}))]);
-    shell.exits(&ingest(""), 1, &["\"at\"", "infinite", "--invalid-dates null"]);
+    shell.exits(&ingest(""), 4, &["\"at\"", "infinite", "--invalid-dates null"]);
     shell.ok(&ingest("--invalid-dates null"));
     assert_eq!(shell.rows("t")[0], "1,,,");
 }
@@ -129,7 +129,7 @@ fn only_a_delete_may_lack_not_null_columns() {
     shell.ok(&format!("ingest t e.json {DEBEZIUM}"));
     assert_eq!(shell.ok("read t --columns id"), "id\n2\n");
     shell.save_events("e.json", [row(1), update(json!({"id": 1, "d": 0, "r": {"a": 1}}))]);
-    shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 1, &["line 2", "\"v\"", "NOT NULL"]);
+    shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["line 2", "\"v\"", "NOT NULL"]);
 }
 
 #[test]
@@ -150,8 +150,8 @@ fn a_key_alone_finds_its_row_or_is_refused() {
     assert_eq!(shell.rows("t"), ["1,b,6"]);
     assert_eq!(shell.table("t").partitions(&[]).unwrap().len(), 2);
     run("--partition-by p -o bucket=1", 2, &["old \"p\""]);
-    run("-o sequence.field=n", 1, &["line 4", "REPLICA IDENTITY FULL"]);
-    run("-o merge-engine=aggregation", 1, &["line 3", "REPLICA IDENTITY FULL"]);
+    run("-o sequence.field=n", 4, &["line 4", "REPLICA IDENTITY FULL"]);
+    run("-o merge-engine=aggregation", 4, &["line 3", "REPLICA IDENTITY FULL"]);
     for flags in ["", "--commit-rows 1"] {
         let shell = run(&format!("-o bucket=1 -o changelog-producer=input {flags}"), 0, &[]);
         let changes = shell.ok("tail t --from-snapshot 1 --until-end");
@@ -168,7 +168,7 @@ fn a_truncation_follows_its_policy() {
     shell.save_events("a.json", [row(1)]).ok(&format!("ingest t a.json {NEW}"));
     shell.save_events("e.json", [row(2), event("t", Value::Null, Value::Null), row(3)]);
     let ingest = |flags: &str| format!("ingest t e.json {DEBEZIUM} {flags}");
-    shell.exits(&ingest("--dead-letter bad"), 1, &["line 2", "--on-truncate"]);
+    shell.exits(&ingest("--dead-letter bad"), 4, &["line 2", "--on-truncate"]);
     shell.ok(&ingest("--on-truncate ignore"));
     assert_eq!(shell.rows("t"), ["1", "2", "3"]);
     for flags in ["", "--commit-rows 1", "--job j"] {
@@ -187,7 +187,7 @@ fn flattened_rows_need_their_flag() {
     let rows = [(1, "false"), (2, "false"), (1, "true")];
     shell
         .save_events("e.json", rows.map(|(id, mark)| json!({"id": id, "v": 7, "__deleted": mark})));
-    shell.exits(&format!("ingest t e.json {NEW}"), 1, &["line 1", "--flattened"]);
+    shell.exits(&format!("ingest t e.json {NEW}"), 4, &["line 1", "--flattened"]);
     shell.ok(&format!("ingest t e.json {NEW} --flattened"));
     assert_eq!(shell.ok("read t"), "id,v\n2,7\n");
     shell.exits("ingest t e.json --flattened", 2, &["--flattened needs --format debezium-json"]);
@@ -200,7 +200,7 @@ fn a_bad_message_is_set_aside_whole() {
     let moved = event("u", json!({"id": 1, "n": 1}), json!({"id": 2, "n": "x"}));
     let lines = [insert(json!({"id": 1, "n": 1})), moved.clone(), json!({"op": "?"}), json!(7)];
     shell.create("id INT, n INT", CREATE).save_events("e.json", lines);
-    shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 1, &["e.json, line 3", "not an op"]);
+    shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["e.json, line 3", "not an op"]);
     let summary = shell.json(&format!("ingest t e.json {DEBEZIUM} --dead-letter bad --json"));
     assert_eq!((shell.rows("t"), &summary["dead_letters"]), (vec!["1,1".into()], &json!(3)));
     let letters = std::fs::read_to_string(shell.path("bad")).unwrap();

@@ -36,7 +36,7 @@ fn a_value_that_no_wider_type_holds_names_its_column() {
     ];
     for (row, part) in cases {
         shell.save_events("e.json", [insert(row)]);
-        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 1, &["line 1", part]);
+        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["line 1", part]);
     }
     assert_eq!(shell.columns("t"), "id INT, n INT, w DOUBLE");
 }
@@ -63,7 +63,7 @@ fn schemas_add_and_widen_columns_and_any_other_change_is_refused() {
         [message(&[id, ("n", json!("string"))], json!({"id": 3, "n": "4"}))],
     );
     let command = format!("ingest t e.json {DEBEZIUM} --dead-letter bad");
-    shell.exits(&command, 1, &["line 1", "column \"n\" is BIGINT in the table and STRING"]);
+    shell.exits(&command, 4, &["line 1", "column \"n\" is BIGINT in the table and STRING"]);
     shell.ok(&format!("{command} --column n=BIGINT"));
     assert_eq!(shell.rows("t")[2], "3,4,");
 }
@@ -80,7 +80,7 @@ fn a_value_that_an_inferred_type_would_change_is_refused() {
     for row in [r#""n":"00123""#, r#""n":"1e3""#, r#""yes":"yes""#, r#""w":9007199254740993.0"#] {
         save(row).exits(
             &command,
-            1,
+            4,
             &["line 1", row.split(':').next().unwrap(), "alter the column"],
         );
     }
@@ -96,7 +96,7 @@ fn a_wider_column_does_not_rescale_values_without_a_schema() {
         let shell = Shell::new();
         shell.create(&format!("id INT, v {kind}"), CREATE);
         shell.save_events("e.json", values.map(|v| insert(json!({"id": 1, "v": v}))));
-        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 1, &["line 1", "\"v\"", "--column"]);
+        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["line 1", "\"v\"", "--column"]);
     }
 }
 

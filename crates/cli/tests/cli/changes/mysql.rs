@@ -34,7 +34,7 @@ fn canal_pairs_its_rows_by_position() {
         "rowkind,id,note\n+I,1,\n-U,1,\n+U,1,hi\n+I,2,b\n-D,2,b\n+I,3,c\n-D,3,c\n+I,20,b\n"
     );
     let truncate = json!({"database": "shop", "table": "item", "type": "TRUNCATE", "isDdl": true});
-    shell.save_events("e.json", [truncate]).exits(command, 1, &["--on-truncate"]);
+    shell.save_events("e.json", [truncate]).exits(command, 4, &["--on-truncate"]);
     shell.ok(&format!("{command} --on-truncate apply"));
     assert_eq!(shell.ok("read t"), "id,note\n");
 }

@@ -16,7 +16,7 @@ fn a_key_that_is_longer_than_the_sources_needs_whole_old_rows() {
     let mut keyed_update = update(row("us"));
     keyed_update["pkNames"] = json!(["id"]);
     for change in [delete(json!({"id": 1, "region": "", "v": 0})), keyed_update] {
-        shell.save_events("e.json", [change]).exits(&command, 1, &["line 1", "old \"region\""]);
+        shell.save_events("e.json", [change]).exits(&command, 4, &["line 1", "old \"region\""]);
     }
     let mut whole = event("u", row("eu"), row("us"));
     whole["pkNames"] = json!(["id"]);
@@ -30,7 +30,7 @@ fn a_row_of_zeros_from_mysql_is_whole() {
     let (command, mut last) =
         (format!("ingest t e.json {NEW} -o sequence.field=version"), delete(row.clone()));
     shell.save_events("e.json", [insert(row)]).ok(&command);
-    shell.save_events("e.json", [last.clone()]).exits(&command, 1, &["old values"]);
+    shell.save_events("e.json", [last.clone()]).exits(&command, 4, &["old values"]);
     last["source"]["connector"] = json!("mysql");
     shell.save_events("e.json", [last]).ok(&command);
     assert!(shell.rows("t").is_empty());
@@ -41,5 +41,5 @@ fn a_failure_after_a_truncation_tells_of_its_snapshot() {
     let (shell, command) = (Shell::new(), format!("ingest t e.json {NEW} --on-truncate apply"));
     shell.save_events("e.json", [insert(json!({"id": 1}))]).ok(&command);
     shell.save_events("e.json", [event("t", json!(null), json!(null)), insert(json!({"id": "x"}))]);
-    shell.exits(&command, 1, &["line 2", "snapshot 2"]);
+    shell.exits(&command, 4, &["line 2", "snapshot 2"]);
 }

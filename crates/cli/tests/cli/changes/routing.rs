@@ -17,10 +17,10 @@ fn each_source_table_gets_its_own() {
     );
     shell.exits(
         &format!("ingest t e.json {NEW}"),
-        1,
+        4,
         &["line 2", "shop.public.a_2", "--source-table"],
     );
-    shell.exits(&format!("ingest {{table}} e.json {DEBEZIUM}"), 1, &["default.a_1", "--create"]);
+    shell.exits(&format!("ingest {{table}} e.json {DEBEZIUM}"), 4, &["default.a_1", "--create"]);
     shell.ok(&format!("ingest shards e.json {NEW} --source-table public.a_*"));
     assert_eq!(shell.rows("shards"), ["1,1", "2,1", "4,1"]);
     let summary =
@@ -30,7 +30,7 @@ fn each_source_table_gets_its_own() {
     assert_eq!(shell.rows("shop.public_b"), ["3,1"]);
     for name in ["../up", "other.t", "t$files"] {
         shell.save_events("e.json", [insert(name, 1)]);
-        shell.exits(&format!("ingest {{table}} e.json {NEW}"), 1, &["line 1", name]);
+        shell.exits(&format!("ingest {{table}} e.json {NEW}"), 4, &["line 1", name]);
     }
 }
 
@@ -55,14 +55,14 @@ fn tables_share_one_only_as_shards_and_a_job_remembers_them() {
     shell.save_events("in/1.json", [insert("a", 1)]).ok(&command);
     shell.save_events("in/2.json", [audit]);
     for flags in ["", "--source-table a"] {
-        shell.exits(&format!("{command} {flags}"), 1, &["shop.public.a", "shop.audit.a"]);
+        shell.exits(&format!("{command} {flags}"), 4, &["shop.public.a", "shop.audit.a"]);
     }
     shell.ok(&format!("{command} --source-table *.a"));
 
     let truncation = json!({"op": "t", "source": insert("a_2", 0)["source"]});
     shell.save_events("e.json", [insert("a_1", 1), truncation]);
     let command = format!("ingest shards e.json {NEW} --source-table a_* --on-truncate apply");
-    shell.exits(&command, 1, &["line 2", "another source"]);
+    shell.exits(&command, 4, &["line 2", "another source"]);
 }
 
 #[test]

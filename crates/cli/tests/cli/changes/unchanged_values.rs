@@ -76,11 +76,11 @@ fn a_value_that_is_nowhere_is_never_made_up() {
     shell.save_events("e.json", [insert(json!({"id": 1, "v": "x"})), moved]).ok(&command);
     assert_eq!(shell.rows("t"), ["2,x"]);
     shell.save_events("e.json", [insert(json!({"id": 3, "v": MARK}))]);
-    shell.exits(&format!("{command} --dead-letter bad"), 1, &["line 1", "\"v\"", "new key"]);
+    shell.exits(&format!("{command} --dead-letter bad"), 4, &["line 1", "\"v\"", "new key"]);
     shell.save_events("e.json", [update(json!({"id": 2, "v": "x", "new": MARK}))]);
-    shell.exits(&command, 1, &["\"new\"", "no earlier one"]);
+    shell.exits(&command, 4, &["\"new\"", "no earlier one"]);
     shell.save_events("e.json", [update(json!({"id": 1, "v": MARK}))]);
-    shell.exits(&command, 1, &["\"v\"", "\"id\" = \"1\"", "--lost-values null"]);
+    shell.exits(&command, 4, &["\"v\"", "\"id\" = \"1\"", "--lost-values null"]);
     shell.ok(&format!("{command} --lost-values null"));
     assert_eq!(shell.rows("t"), ["1,,", "2,x,"]);
 }
