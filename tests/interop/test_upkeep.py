@@ -85,6 +85,8 @@ def test_javas_branches_and_consumers_are_honoured(alluvium, java, path, rng):
         {"tag.creation-period": "hourly", "tag.period-formatter": "without_dashes"},
         {"tag.creation-period": "two-hours", "tag.period-formatter": "without_dashes"},
         {"tag.creation-period-duration": "30 min", "sink.process-time-zone": "Asia/Kolkata"},
+        {"tag.creation-period": "hourly", "sink.process-time-zone": "GMT+8"},
+        {"tag.creation-period": "hourly", "sink.process-time-zone": "UT-0330"},
     ],
     ids=str,
 )
@@ -107,6 +109,39 @@ def test_the_same_partitions_expire(first, alluvium, java, path):
     first.write(table, [[{"id": 1, "day": day, "op": "+I"} for day in days]])
     for engine in (alluvium, java):
         assert sorted(row["day"] for row in engine.read(table)) == days[1:]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expiring", "staying"),
+    [
+        ("yyMMdd", ["200101", "200231"], ["990101", "20011", "201301"]),
+        ("yyyy-MM-dd", ["2020-01-01"], ["2020-1-1"]),
+        ("d MMM yyyy[ h a]", ["1 Jan 2020", "01 Feb 2020 3 PM"], ["1 jan 2020", "1 Jan 2999"]),
+        ("yyyyDDD'T'HH", ["2020366T24"], ["2021366T00", "2020001T25"]),
+        ("EEE yyyyMMdd", ["Wed 20200101"], ["Thu 20200101"]),
+        ("YYYYMMdd", [], ["20200101"]),
+        ("yyyyMM", [], ["202001"]),
+    ],
+)
+def test_javas_patterns_expire_the_same_partitions(first, java, path, pattern, expiring, staying):
+    options = {"partition.expiration-time": "1 d", "partition.expiration-check-interval": "0"}
+    options |= {"partition.timestamp-formatter": pattern, "bucket": "1"}
+    table = Table(path, {"id": INT, "day": STRING}, ["id", "day"], ["day"], options)
+    java.create(table)
+    first.write(table, [[{"id": 1, "day": day, "op": "+I"} for day in expiring + staying]])
+    assert sorted(row["day"] for row in first.read(table)) == sorted(staying)
+
+
+@pytest.mark.parametrize("day", ["a", "b"])
+def test_java_sees_a_moved_key_once_after_one_partition_is_compacted(alluvium, java, path, day):
+    options = {"bucket": "-1", "deletion-vectors.enabled": "true"}
+    table = Table(path, {"id": INT, "day": STRING}, ["id"], ["day"], options)
+    alluvium.create(table)
+    write(alluvium, table, [[{"id": key, "day": "a", "op": "+I"} for key in range(3)]])
+    alluvium.set_option(table, "write-only", "true")
+    write(alluvium, table, [[{"id": 1, "day": "b", "op": "+I"}]])
+    alluvium.on(table, "compact", f"--partition=day={day}")
+    table.check(alluvium, java)
 
 
 def test_a_job_resumes_after_javas_expiry_and_rollback(alluvium, java, path, tmp_path):

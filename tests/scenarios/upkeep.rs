@@ -7,6 +7,7 @@ use alluvium::{Deletions, ErrorKind, Expiry, RollbackTarget, Table, TableDefinit
 use crate::support::*;
 
 const HOUR: Duration = Duration::from_secs(3_600);
+const GENERATED: &str = "0a1b2c3d-0000-4000-8000-0123456789ab-7";
 
 fn ids(table: &Table) -> Vec<i64> {
     table.store().snapshots().ids().unwrap()
@@ -109,7 +110,7 @@ fn nothing_is_deleted_past_a_reference_that_cannot_be_read() {
         let warehouse = Warehouse::new();
         let table = with_history(&warehouse);
         table.store().storage().write(damaged, "{").unwrap();
-        table.store().storage().write("bucket-0/orphan", "").unwrap();
+        table.store().storage().write(&format!("bucket-0/data-{GENERATED}.orc"), "").unwrap();
         age_all_files(&table);
         let before = files_under(table.location());
         let error = table.expire(Expiry::default().retain(1), Delete).unwrap_err();
@@ -272,4 +273,50 @@ fn a_write_only_job_tags_its_batch() {
         warehouse.table("t", &[("write-only", "true"), ("tag.automatic-creation", "batch")]);
     put(&table, 0..3, "a");
     assert_eq!(table.tags().unwrap().len(), 1);
+}
+
+#[test]
+fn cleaning_keeps_every_file_of_a_kind_that_it_does_not_know() {
+    let warehouse = Warehouse::new();
+    let table = with_history(&warehouse);
+    let known = [
+        "bucket-0/changelog-*.zstd.avro",
+        "bucket-0/data-*.parquet.index",
+        "index/index-*",
+        "manifest/manifest-*.avro.sidecar",
+        "statistics/stat-*",
+    ];
+    let unknown = [
+        "bucket-0/backup.parquet",
+        "bucket-0/data-*.blob",
+        "bucket-0/data-*.parquet.sketch",
+        "index/btree-global-index-*",
+        "manifest/manifest-*.summary",
+        "manifest/notes.txt",
+    ];
+    for name in known.iter().chain(&unknown) {
+        table.store().storage().write(&name.replace('*', GENERATED), "").unwrap();
+    }
+    assert_eq!(orphans(&table), known.map(|name| name.replace('*', GENERATED)));
+
+    let path = Path::new(table.location()).join("snapshot/snapshot-2");
+    let newer = format!(r#"{{"sketchList": "manifest-list-{GENERATED}","#);
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replacen('{', &newer, 1))
+        .unwrap();
+    let error = table.clean(HOUR, Delete).unwrap_err().to_string();
+    assert!(error.starts_with("snapshot 2 is of a newer Paimon"), "{error}");
+}
+
+#[test]
+fn a_snapshot_comes_back_from_its_tag_with_the_fields_that_we_do_not_know() {
+    let warehouse = Warehouse::new();
+    let table = with_history(&warehouse);
+    let path = Path::new(table.location()).join("snapshot/snapshot-2");
+    let json = std::fs::read_to_string(&path).unwrap().replacen('{', r#"{"mood": [1, 2],"#, 1);
+    std::fs::write(&path, json).unwrap();
+    table.create_tag("kept", Some(2), Some(HOUR)).unwrap();
+    table.expire(Expiry::default().retain(1), Delete).unwrap();
+    table.rollback(&RollbackTarget::Tag("kept".into()), Delete).unwrap();
+    let fields = &snapshots(&table)[0].other_fields;
+    assert_eq!((fields.len(), fields["mood"].to_string()), (1, "[1,2]".to_owned()));
 }

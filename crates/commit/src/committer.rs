@@ -71,16 +71,28 @@ impl Committer {
             (Draft::new(&store, committable), CommitOutcome::new(identifier));
         match (self.publish_both(&mut draft, &mut outcome), outcome.append_snapshot_id) {
             (Ok(()), _) => Ok(outcome.with_stale_buckets(draft.stale_buckets)),
-            (Err(error), None) => Err(abort_if_unused(draft, error)),
+            (Err(error), None) => Err(self.judge_retry(abort_if_unused(draft, error))),
             (Err(error), Some(id)) => {
                 if leaves_files_unused(&error) {
                     draft.drop_all_compactions();
                 }
-                Err(error.after_committing(id).context(format!(
+                Err(self.judge_retry(error.after_committing(id).context(format!(
                     "the rows are committed in snapshot {id}, but their compaction is not"
-                )))
+                ))))
             }
         }
+    }
+
+    /// Marks a failure as lasting if the rows may be in the table, and a second run would not know.
+    pub fn judge_retry(&self, error: Error) -> Error {
+        let may_have_rows =
+            error.kind() == ErrorKind::CommitUnknown || error.committed_snapshot_id().is_some();
+        if may_have_rows && self.record.is_none() { error.with_transience(false) } else { error }
+    }
+
+    /// The table's latest schema when this committer last published, if it has.
+    pub(crate) fn last_schema_id(&self) -> Option<i64> {
+        self.history.schema_id
     }
 
     /// Publishes compactions that were made apart from any writer, except those that are lost.

@@ -8,20 +8,24 @@ use alluvium_format::Snapshot;
 pub(crate) struct History {
     pub last: Option<SnapshotIdentity>,
     last_time: Instant,
+    /// That of the last snapshot that this process published.
+    pub schema_id: Option<i64>,
     /// Up to this snapshot, no other job has added rows unnoticed.
     pub checked_id: Option<i64>,
 }
 
 impl History {
     pub(crate) fn new(start: Instant) -> Self {
-        Self { last: None, last_time: start, checked_id: None }
+        Self { last: None, last_time: start, schema_id: None, checked_id: None }
     }
 
     pub(crate) fn note(&mut self, snapshot: &Snapshot, was_guarded: bool) {
         if was_guarded || self.checked_id == Some(snapshot.id - 1) {
             self.checked_id = Some(snapshot.id);
         }
-        (self.last, self.last_time) = (Some(snapshot.identity()), Instant::now());
+        self.last = Some(snapshot.identity());
+        self.last_time = Instant::now();
+        self.schema_id = Some(snapshot.schema_id);
     }
 
     /// Takes over from an earlier run of the job, whose prepared commits it may be given.

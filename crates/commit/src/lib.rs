@@ -16,6 +16,7 @@ mod history;
 mod job;
 mod key_range;
 mod manifest_merge;
+mod moved_keys;
 mod next_snapshot;
 mod orphan_guard;
 mod overwrite;

@@ -21,6 +21,7 @@ use crate::conflicts::{self, SHARING_ADVICE};
 use crate::draft::Draft;
 use crate::history::History;
 use crate::job::JobRecord;
+use crate::moved_keys;
 use crate::next_snapshot::NextSnapshot;
 use crate::orphan_guard;
 use crate::preconditions::{self, TableState};
@@ -132,6 +133,10 @@ impl Publication<'_, '_> {
                 let lost = conflicts::lost_compactions(store, live, &commit.messages)?;
                 if !lost.is_empty() {
                     return Ok(Verdict::Drop(lost));
+                }
+                let premature = moved_keys::premature_compactions(&state, &commit.messages)?;
+                if !premature.is_empty() {
+                    return Ok(Verdict::Drop(premature));
                 }
             }
             _ if commit.overwrite.is_none() => {

@@ -1,11 +1,73 @@
 //! Between instants and the wall clock of the process's time zone, both in epoch milliseconds.
 
-use chrono::{DateTime, Local, TimeZone};
+use std::str::FromStr;
+
+use arrow::array::timezone::Tz;
+use chrono::{DateTime, FixedOffset, Local, NaiveDateTime, TimeZone, Utc};
 
 use crate::cast::text::parse_date_time;
 use crate::{Error, Result, excerpt};
 
 pub(crate) const MILLIS_PER_DAY: i64 = 86_400_000;
+const MAX_OFFSET_SECONDS: i32 = 18 * 3_600;
+
+/// A time zone as Java's `ZoneId` spells it: `Asia/Shanghai`, `Z`, `+0530`, `GMT+8` or `UTC-03:30`.
+#[derive(Debug, Clone, Copy)]
+pub enum Zone {
+    /// The same distance from UTC all year.
+    Offset(FixedOffset),
+    /// A name in the IANA database.
+    Region(Tz),
+}
+
+impl Zone {
+    /// What a clock in this zone shows at an instant.
+    pub fn clock_at(&self, instant: DateTime<Utc>) -> NaiveDateTime {
+        match self {
+            Self::Offset(offset) => instant.with_timezone(offset).naive_local(),
+            Self::Region(region) => instant.with_timezone(region).naive_local(),
+        }
+    }
+}
+
+impl FromStr for Zone {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let prefixed = ["UTC", "GMT", "UT"].iter().find_map(|prefix| text.strip_prefix(prefix));
+        let offset = prefixed.unwrap_or(text);
+        let zone = if text == "Z" || prefixed == Some("") {
+            FixedOffset::east_opt(0).map(Self::Offset)
+        } else if offset.starts_with(['+', '-']) {
+            parse_offset(offset).map(Self::Offset)
+        } else {
+            text.parse().ok().map(Self::Region)
+        };
+        zone.ok_or_else(|| {
+            Error::invalid_argument("expected a time zone such as UTC, Asia/Shanghai or GMT+8")
+        })
+    }
+}
+
+/// A sign, and then `h`, `hh`, `hhmm`, `hh:mm`, `hhmmss` or `hh:mm:ss`.
+fn parse_offset(text: &str) -> Option<FixedOffset> {
+    let (sign, rest) = text.split_at_checked(1)?;
+    let digits = match rest.as_bytes() {
+        [_] => format!("0{rest}"),
+        [_, _, b':', _, _] | [_, _, b':', _, _, b':', _, _] => rest.replace(':', ""),
+        _ => rest.to_owned(),
+    };
+    if ![2, 4, 6].contains(&digits.len()) || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let part = |start: usize| digits.get(start..start + 2).map_or(Ok(0), str::parse::<i32>).ok();
+    let [hours, minutes, seconds] = [part(0)?, part(2)?, part(4)?];
+    let total = hours * 3_600 + minutes * 60 + seconds;
+    if minutes > 59 || seconds > 59 || total > MAX_OFFSET_SECONDS {
+        return None;
+    }
+    FixedOffset::east_opt(if sign == "-" { -total } else { total })
+}
 
 /// What the wall clock shows at an instant.
 pub fn at_instant(millis: i64) -> i64 {
@@ -44,4 +106,34 @@ fn offset_millis(instant_millis: i64) -> i64 {
     DateTime::from_timestamp_millis(instant_millis).map_or(0, |time| {
         i64::from(Local.offset_from_utc_datetime(&time.naive_utc()).local_minus_utc()) * 1_000
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zones_are_spelt_as_in_java() {
+        let seconds_east = |text: &str| {
+            let zone = text.parse::<Zone>().ok()?;
+            Some(zone.clock_at(DateTime::UNIX_EPOCH).and_utc().timestamp())
+        };
+        for (text, seconds) in [
+            ("GMT+8", 28_800),
+            ("UTC+08:00", 28_800),
+            ("UT-3", -10_800),
+            ("+0530", 19_800),
+            ("-03:30:15", -12_615),
+            ("Etc/GMT+8", -28_800),
+            ("Asia/Shanghai", 28_800),
+            ("GMT0", 0),
+            ("UT", 0),
+            ("Z", 0),
+        ] {
+            assert_eq!(seconds_east(text), Some(seconds), "{text}");
+        }
+        for text in ["", "GMT+", "GMT+19", "+8:00", "+08:60", "+ä", "Mars/Olympus"] {
+            assert_eq!(seconds_east(text), None, "{text}");
+        }
+    }
 }

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alluvium_core::options::{
-    Access, FileFormat, OptionMap, ScanOptions, TableOptions, check_support, stored_difference,
-    with_overrides,
+    Access, FileFormat, OptionFaults, OptionMap, ScanOptions, TableOptions, check_support,
+    stored_difference, with_overrides,
 };
 use alluvium_core::{
     BucketId, CommitMessage, DataFileMeta, Error, ErrorKind, PartitionNamer, Result, TableSchema,
@@ -26,6 +26,7 @@ pub struct TableStore {
     overrides: OptionMap,
     option_map: OptionMap,
     options: TableOptions,
+    option_faults: OptionFaults,
     layout: RecordLayout,
     partitions: PartitionNamer,
     snapshots: SnapshotStore,
@@ -44,7 +45,8 @@ impl TableStore {
     ) -> Result<Arc<Self>> {
         let option_map = with_overrides(&schema.options, &overrides)?;
         check_support(&option_map, Access::Open)?;
-        let options = TableOptions::parse(&schema, &option_map)?;
+        let (options, option_faults) =
+            TableOptions::parse_usable(&schema, &option_map, &overrides)?;
         let partition_fields = schema.project(&schema.column_indices(&schema.partition_keys)?);
         Ok(Arc::new(Self {
             layout: RecordLayout::new(&schema, &options.merge, None)?,
@@ -59,6 +61,7 @@ impl TableStore {
             overrides,
             option_map,
             options,
+            option_faults,
         }))
     }
 
@@ -74,6 +77,11 @@ impl TableStore {
             Some(latest) => Self::open(self.schemas.clone(), latest, self.overrides.clone()),
             None => Ok(self.clone()),
         }
+    }
+
+    /// The table under a schema that was added since, with the same overrides.
+    pub fn at_newer_schema(&self, schema_id: i64) -> Result<Arc<Self>> {
+        Self::open(self.schemas.clone(), self.schemas.get(schema_id)?, self.overrides.clone())
     }
 
     /// The table with the columns of another schema and today's options, as time travel reads it.
@@ -105,6 +113,7 @@ impl TableStore {
     /// Fails, naming the option, if the table needs a feature that Alluvium lacks.
     pub fn check_support(&self, access: Access) -> Result<()> {
         check_support(&self.option_map, access)?;
+        self.option_faults.check(access, self.options.compaction.write_only)?;
         if cfg!(not(feature = "orc")) && self.options.uses_format(FileFormat::Orc) {
             return Err(file_codec::built_without_orc());
         }
@@ -121,7 +130,9 @@ impl TableStore {
         let other = Self::open(self.schemas.clone(), newer.clone(), self.overrides.clone());
         let other = other.map_err(|error| error.context(changed()))?;
         other.check_support(Access::Write).map_err(|error| error.context(changed()))?;
-        if let Some(key) = stored_difference(&self.option_map, &other.option_map) {
+        // These files have no value that an option about a new column could apply to.
+        let comparable = newer.without_options_of_new_columns(&self.schema);
+        if let Some(key) = stored_difference(&self.schema.options, &comparable.options) {
             return Err(Error::conflict(format!(
                 "{}, and changes '{key}'; write again",
                 changed()
@@ -180,6 +191,11 @@ impl TableStore {
     /// The schema's, with the overrides on top.
     pub fn options(&self) -> &TableOptions {
         &self.options
+    }
+
+    /// The stored options that did not parse, and so are at their defaults in [`Self::options`].
+    pub fn option_faults(&self) -> &OptionFaults {
+        &self.option_faults
     }
 
     /// Parsed on demand, so that a wrong `scan.*` option stops only reads.

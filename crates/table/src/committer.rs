@@ -106,8 +106,11 @@ impl TableCommitter {
             }
         }
         let is_first = !std::mem::replace(has_committed, true);
-        if is_first || is_last {
-            let has_writer = |bucket: &_| !is_last && written.contains(bucket);
+        // Such buckets leave level 0 only together, which their separate writers cannot arrange.
+        let has_lost_moves =
+            self.store.options().hides_moved_keys() && !outcome.stale_buckets().is_empty();
+        if is_first || is_last || has_lost_moves {
+            let has_writer = |bucket: &_| !is_last && !has_lost_moves && written.contains(bucket);
             self.settle_owed(committer, has_writer, &mut outcome)?;
         }
         if let Some(upkeep) = upkeep {
@@ -168,7 +171,10 @@ impl TableCommitter {
         settled.map_err(|error| {
             let error = error
                 .context("the rows are committed, but a compaction that readers wait for is not");
-            outcome.snapshot_id().into_iter().fold(error, Error::after_committing)
+            match outcome.snapshot_id() {
+                Some(id) => committer.judge_retry(error.after_committing(id)),
+                None => error,
+            }
         })
     }
 

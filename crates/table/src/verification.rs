@@ -13,7 +13,7 @@ use alluvium_format::{
 };
 use alluvium_mergetree::{KeyedFile, Levels};
 use alluvium_read::{Split, plan};
-use alluvium_write::{BucketRouter, Changes};
+use alluvium_write::{BucketRouter, Changes, check_unique_keys};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Int8Type, Int64Type};
 use serde::Serialize;
@@ -96,6 +96,10 @@ impl Table {
                     }
                 }
             }
+        }
+        // Damaged files have been named once already.
+        if found.problems.is_empty() {
+            found.note(check_unique_keys(&store, &live))?;
         }
         Ok(found)
     }

@@ -25,6 +25,10 @@ pub(crate) struct FileStoreWrite {
     setup: WriterSetup,
     /// Whether a new writer goes on from the files that its bucket has.
     restores: bool,
+    /// The job's snapshot, if its writers do not restore from the latest.
+    snapshot: Option<Snapshot>,
+    /// The setup under the newest schema that any bucket's files have had, if not the job's own.
+    newer_setup: Option<WriterSetup>,
     memory: Arc<MemoryPool>,
     writers: BTreeMap<BucketId, OpenWriter>,
     /// Part of a batch may be lost after a failure, so nothing more may be committed.
@@ -73,6 +77,8 @@ impl FileStoreWrite {
         Ok(Self {
             setup,
             restores,
+            snapshot: job.snapshot.clone(),
+            newer_setup: None,
             memory,
             writers: BTreeMap::new(),
             failure: None,
@@ -174,7 +180,8 @@ impl FileStoreWrite {
     fn restore_stale(&mut self) -> Result<()> {
         let is_ready = |bucket: &BucketId| self.writers[bucket].compacted_id <= self.committed_id;
         for bucket in self.stale.extract_if(.., is_ready).collect::<Vec<_>>() {
-            let (restored, open) = (self.restore(&bucket)?, &self.writers[&bucket]);
+            let restored = self.restore(&bucket)?;
+            let open = &self.writers[&bucket];
             open.writer.with(|writer| writer.restore(restored, &open.pending.files()))?;
         }
         Ok(())
@@ -219,14 +226,14 @@ impl FileStoreWrite {
         Ok(&self.writers[bucket].writer)
     }
 
-    fn restore(&self, bucket: &BucketId) -> Result<RestoredBucket> {
-        let store = &self.setup.store;
+    fn restore(&mut self, bucket: &BucketId) -> Result<RestoredBucket> {
+        let store = &self.setup.store.clone();
         let label = store.bucket_label(bucket);
         if !self.restores {
             return Ok(RestoredBucket::empty(bucket));
         }
         let merges_files = self.setup.compacts && store.layout().has_key();
-        let (snapshot, restored) = store.with_latest_files(|snapshot, live| {
+        let look = |snapshot: Option<&Snapshot>, live: &LiveFiles| {
             check_bucket_count(store, live, bucket)?;
             let vector_files = live.vector_files(bucket);
             let restored = RestoredBucket {
@@ -239,14 +246,14 @@ impl FileStoreWrite {
                 ..RestoredBucket::empty(bucket)
             };
             Ok((snapshot.cloned(), restored))
-        })?;
+        };
+        let (snapshot, restored) = match self.snapshot.as_ref() {
+            None => store.with_latest_files(look)?,
+            chosen => store.with_live_files(chosen, |live| look(chosen, live))?,
+        };
         let files = &restored.files;
-        if let Some(file) = files.iter().find(|file| file.schema_id > store.schema().id) {
-            // Compacting it would drop the columns that this writer does not know.
-            let message =
-                format!("{label} has files of the newer schema {}; write again", file.schema_id);
-            return Err(Error::conflict(message));
-        }
+        let newer_setup =
+            self.setup_for(files.iter().map(|file| file.schema_id).max().unwrap_or(0))?;
         let table_max = snapshot.as_ref().and_then(Snapshot::max_sequence_number);
         let table_max = table_max.filter(|_| store.options().merge.sequence_from_snapshot);
         let max = files.iter().map(|file| file.max_sequence_number).max().max(table_max);
@@ -257,7 +264,16 @@ impl FileStoreWrite {
             snapshot
                 .map_or("the empty table".into(), |snapshot| format!("snapshot {}", snapshot.id)),
         );
-        Ok(RestoredBucket { next_sequence_number, ..restored })
+        Ok(RestoredBucket { next_sequence_number, newer_setup, ..restored })
+    }
+
+    /// A setup that knows all columns of a schema, unless the job's own does.
+    fn setup_for(&mut self, schema_id: i64) -> Result<Option<WriterSetup>> {
+        let newest = self.newer_setup.as_ref().unwrap_or(&self.setup);
+        if self.setup.compacts && schema_id > newest.store.schema().id {
+            self.newer_setup = Some(self.setup.under_schema(schema_id)?);
+        }
+        Ok(self.newer_setup.clone())
     }
 }
 

@@ -1,4 +1,5 @@
 use alluvium_core::Cancellation;
+use alluvium_format::Snapshot;
 
 /// Why a job writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub struct WriteJob {
     pub(crate) purpose: Purpose,
     /// Stops its flushes and compactions between two batches.
     pub(crate) cancellation: Cancellation,
+    /// What its writers restore their buckets from, if not from the latest snapshot.
+    pub(crate) snapshot: Option<Snapshot>,
 }
 
 impl WriteJob {
@@ -33,6 +36,13 @@ impl WriteJob {
             commit_user: commit_user.to_owned(),
             purpose,
             cancellation: cancellation.clone(),
+            snapshot: None,
         }
+    }
+
+    /// Makes a compaction see all its buckets as they were at one moment.
+    #[must_use]
+    pub fn at_snapshot(self, snapshot: Option<Snapshot>) -> Self {
+        Self { snapshot, ..self }
     }
 }

@@ -39,7 +39,8 @@ mod table_write;
 mod write_buffer;
 mod writer_setup;
 
-pub use assign::{Assigner, IndexIncrement};
+pub use alluvium_mergetree::GapCause;
+pub use assign::{Assigner, IndexIncrement, check_unique_keys};
 pub use changes::Changes;
 pub use column_defaults::ColumnDefaults;
 pub use compaction::{AppendCoordinator, CompactionScope};

@@ -3,6 +3,8 @@ use std::sync::Arc;
 use alluvium_core::{BucketId, DataFileMeta, VectorFileMeta};
 use alluvium_format::DeletionVectors;
 
+use crate::writer_setup::WriterSetup;
+
 /// A bucket as the latest snapshot has it.
 pub(crate) struct RestoredBucket {
     pub bucket: BucketId,
@@ -11,6 +13,9 @@ pub(crate) struct RestoredBucket {
     /// Read only for a writer that merges files.
     pub vectors: DeletionVectors,
     pub next_sequence_number: i64,
+    /// For its compactions, if it has files of a newer schema than the writer's. Under the
+    /// writer's own, they would drop the new columns.
+    pub newer_setup: Option<WriterSetup>,
 }
 
 impl RestoredBucket {
@@ -21,6 +26,7 @@ impl RestoredBucket {
             vector_files: Vec::new(),
             vectors: DeletionVectors::default(),
             next_sequence_number: 0,
+            newer_setup: None,
         }
     }
 

@@ -16,6 +16,13 @@ pub(crate) struct WriterSetup {
 }
 
 impl WriterSetup {
+    /// The same under a newer schema. It fails unless the writer may go on beside that one.
+    pub(crate) fn under_schema(&self, schema_id: i64) -> Result<Self> {
+        self.store.check_still_writable(self.store.schemas().get(schema_id)?)?;
+        let store = self.store.at_newer_schema(schema_id)?;
+        Ok(Self { merger: Merger::new(&store, store.layout().clone())?, store, ..self.clone() })
+    }
+
     /// Whether a compaction of some of `files` failed only because another job has replaced them.
     pub(crate) fn is_overtaken<'a>(
         &self,

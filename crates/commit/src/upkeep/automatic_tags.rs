@@ -18,6 +18,8 @@ pub(super) struct AutomaticTags {
     options: AutomaticTagOptions,
     /// Read from the newest automatic tag at the first run.
     progress: Option<Progress>,
+    /// Where the last run stopped, if it failed.
+    pub first_untagged_id: Option<i64>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -29,7 +31,7 @@ struct Progress {
 
 impl AutomaticTags {
     pub(super) fn new(options: AutomaticTagOptions) -> Self {
-        Self { options, progress: None }
+        Self { options, progress: None, first_untagged_id: None }
     }
 
     /// Whether a period has ended, and waits for a snapshot to tag.
@@ -49,9 +51,12 @@ impl AutomaticTags {
         if self.options.trigger == TagTrigger::Batch {
             return if is_end_of_input { self.tag_batch(store, deleted) } else { Ok(()) };
         }
+        self.first_untagged_id =
+            Some(self.progress.map_or(0, |progress| progress.next_snapshot_id));
         let mut progress = self.progress.map_or_else(|| self.restore(store), Ok)?;
         let first_id = progress.next_snapshot_id;
         for id in store.snapshots().ids()?.into_iter().filter(|&id| id >= first_id) {
+            self.first_untagged_id = Some(id);
             if let Some(snapshot) = store.snapshots().find(id)?
                 && let Some(period) = self.period_of(&snapshot, progress.next_period)
             {
@@ -66,6 +71,7 @@ impl AutomaticTags {
             progress.next_snapshot_id = id + 1;
         }
         self.progress = Some(progress);
+        self.first_untagged_id = None;
         Ok(())
     }
 
@@ -107,7 +113,7 @@ impl AutomaticTags {
         let instant =
             DateTime::from_timestamp_millis(epoch_millis).filter(is_usable).unwrap_or_default();
         let clock = match &self.options.zone {
-            Some(zone) => instant.with_timezone(zone).naive_local(),
+            Some(zone) => zone.clock_at(instant),
             None => instant.with_timezone(&Local).naive_local(),
         };
         clock.and_utc().timestamp_millis()

@@ -104,7 +104,7 @@ fn time_in_values(
         None => values[0].clone(),
     };
     let time = match &options.format {
-        Some(format) => parse_time(&text, format),
+        Some(format) => format.parse(&text),
         None => DEFAULT_FORMATS.iter().find_map(|format| parse_time(&text, format)),
     };
     if time.is_none() {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use alluvium_core::options::{Retention, TagTrigger};
-use alluvium_core::{BinaryRow, Result};
+use alluvium_core::options::{Access, Retention, TagTrigger};
+use alluvium_core::{BinaryRow, ErrorKind, Result};
 use alluvium_format::TableStore;
 
 use super::automatic_tags::AutomaticTags;
@@ -58,7 +58,12 @@ impl Upkeep {
         latest_id: Option<i64>,
         is_end_of_input: bool,
     ) {
-        let (store, deleted) = (self.store.clone(), &mut Deletions::default());
+        if let Err(error) = self.follow_schema(committer, is_end_of_input) {
+            tracing::warn!("nothing is expired: {error}");
+            return;
+        }
+        let store = self.store.clone();
+        let deleted = &mut Deletions::default();
         let warn = |what: &str, result: Result<()>| {
             _ = result.inspect_err(|error| tracing::warn!("{what} failed: {error}"))
         };
@@ -67,12 +72,7 @@ impl Upkeep {
         {
             warn("automatic tagging", tags.run(&store, is_end_of_input, deleted));
         }
-        if let Some(options) = &store.options().upkeep.partitions
-            && (self
-                .last_partition_check
-                .is_none_or(|last| last.elapsed() >= options.check_interval)
-                || is_end_of_input && options.checks_at_end_of_input)
-        {
+        if self.is_partition_check_due(is_end_of_input) {
             self.last_partition_check = Some(Instant::now());
             let mut spared = std::mem::take(&mut self.indexed_partitions);
             spared.retain(|_| !is_end_of_input);
@@ -86,38 +86,90 @@ impl Upkeep {
         warn("consumer expiry", self.expire_consumers(DeletionMode::Delete, deleted));
         let retention = store.options().upkeep.snapshots;
         if !self.expiry.is_quiet(retention, latest_id) {
-            warn("snapshot expiry", self.expiry.run(retention, DeletionMode::Delete, deleted));
+            warn(
+                "snapshot expiry",
+                self.expire_snapshots(retention, DeletionMode::Delete, deleted),
+            );
         }
+    }
+
+    /// A job that runs for months must not delete by a retention that has been changed since.
+    fn follow_schema(&mut self, committer: &Committer, is_end_of_input: bool) -> Result<()> {
+        if committer.last_schema_id() <= Some(self.store.schema().id)
+            && !self.is_partition_check_due(is_end_of_input)
+        {
+            return Ok(());
+        }
+        let latest = self.store.at_latest_schema()?;
+        if latest.schema().id != self.store.schema().id {
+            latest.check_support(Access::Upkeep)?;
+            let indexed_partitions = std::mem::take(&mut self.indexed_partitions);
+            *self = Self { indexed_partitions, ..Self::new(&latest) };
+        }
+        Ok(())
+    }
+
+    fn is_partition_check_due(&self, is_end_of_input: bool) -> bool {
+        self.store.options().upkeep.partitions.as_ref().is_some_and(|options| {
+            self.last_partition_check.is_none_or(|last| last.elapsed() >= options.check_interval)
+                || is_end_of_input && options.checks_at_end_of_input
+        })
     }
 
     /// Expires all that is due now, with this retention for snapshots.
     pub fn expire(&mut self, retention: Retention, mode: DeletionMode) -> Result<Deletions> {
         let mut deleted = Deletions::default();
-        if let Some(tags) = self.automatic_tags.as_mut().filter(|_| mode == DeletionMode::Delete) {
-            tags.run(&self.store, false, &mut deleted)?;
+        match self.expire_all(retention, mode, &mut deleted) {
+            // New tags and the dropping of partitions need room, which a full store gets this way.
+            Err(error) if error.kind() == ErrorKind::Io && !error.is_transient() => {
+                self.expire_consumers(mode, &mut deleted)?;
+                self.expire_snapshots(retention, mode, &mut deleted)?;
+                self.expire_all(retention, mode, &mut deleted)?;
+            }
+            expired => expired?,
         }
-        self.expire_tags(mode, &mut deleted)?;
-        if self.store.options().upkeep.partitions.is_some() {
-            partition_expiry::run(
-                &self.store,
-                &mut Committer::new(&self.store, None)?,
-                &HashSet::new(),
-                mode,
-                &mut deleted,
-            )?;
-        }
-        self.expire_consumers(mode, &mut deleted)?;
-        self.expiry.run(retention, mode, &mut deleted)?;
         self.tell_of_consumers(retention)?;
         Ok(deleted)
+    }
+
+    fn expire_all(
+        &mut self,
+        retention: Retention,
+        mode: DeletionMode,
+        deleted: &mut Deletions,
+    ) -> Result<()> {
+        if let Some(tags) = self.automatic_tags.as_mut().filter(|_| mode == DeletionMode::Delete) {
+            tags.run(&self.store, false, deleted)?;
+        }
+        self.expire_tags(mode, deleted)?;
+        if self.store.options().upkeep.partitions.is_some() {
+            let mut committer = Committer::new(&self.store, None)?;
+            partition_expiry::run(&self.store, &mut committer, &HashSet::new(), mode, deleted)?;
+        }
+        self.expire_consumers(mode, deleted)?;
+        self.expire_snapshots(retention, mode, deleted)
+    }
+
+    fn expire_snapshots(
+        &mut self,
+        retention: Retention,
+        mode: DeletionMode,
+        deleted: &mut Deletions,
+    ) -> Result<()> {
+        self.expiry.first_untagged_id =
+            self.automatic_tags.as_ref().and_then(|tags| tags.first_untagged_id);
+        self.expiry.run(retention, mode, deleted)
     }
 
     /// At the end of a `write-only` job, whose compactor cannot know where a batch ends.
     pub fn tag_batch(store: &TableStore) {
         let options = store.options().upkeep.automatic_tags.clone();
+        let tag = |options| {
+            store.option_faults().check(Access::Upkeep, true)?;
+            AutomaticTags::new(options).run(store, true, &mut Deletions::default())
+        };
         if let Some(options) = options.filter(|options| options.trigger == TagTrigger::Batch)
-            && let Err(error) =
-                AutomaticTags::new(options).run(store, true, &mut Deletions::default())
+            && let Err(error) = tag(options)
         {
             tracing::warn!("automatic tagging failed: {error}");
         }

@@ -24,8 +24,10 @@ mod scan;
 mod stats;
 mod storable;
 mod support;
+mod time_pattern;
 mod units;
 mod upkeep;
+mod usable;
 
 use indexmap::IndexMap;
 
@@ -49,10 +51,12 @@ pub use scan::{IncrementalMode, ScanMode, ScanOptions};
 pub use stats::{StatsMode, StatsOptions};
 pub(crate) use storable::check_storable;
 pub use support::{Access, check_support};
+pub use time_pattern::TimePattern;
 pub use units::{parse_duration, parse_size};
 pub use upkeep::{
     AutomaticTagOptions, PartitionExpiryOptions, Retention, TagTrigger, UpkeepOptions,
 };
+pub use usable::OptionFaults;
 
 use crate::{Error, Result, TableSchema};
 use reader::OptionReader;
@@ -107,22 +111,31 @@ impl TableOptions {
     /// Parses the options and checks them against the schema's columns.
     pub fn parse(schema: &TableSchema, options: &OptionMap) -> Result<Self> {
         let reader = OptionReader::new(options);
-        let merge = MergeOptions::parse(&reader, schema)?;
+        Self::parse_beside(schema, &reader, UpkeepOptions::parse(&reader)?)
+    }
+
+    /// Parses all options but those of upkeep.
+    fn parse_beside(
+        schema: &TableSchema,
+        reader: &OptionReader,
+        upkeep: UpkeepOptions,
+    ) -> Result<Self> {
+        let merge = MergeOptions::parse(reader, schema)?;
         Ok(Self {
-            bucket: BucketOptions::parse(&reader, schema)?,
-            partition: PartitionOptions::parse(&reader)?,
-            rows: RowOptions::parse(&reader, schema)?,
-            changelog: ChangelogOptions::parse(&reader, schema)?,
-            deletion_vectors: DeletionVectorOptions::parse(&reader)?,
-            buffer: BufferOptions::parse(&reader)?,
-            file: FileOptions::parse(&reader, schema)?,
-            stats: StatsOptions::parse(&reader, schema)?,
-            file_index: FileIndexOptions::parse(&reader, schema)?,
-            compaction: CompactionOptions::parse(&reader, schema, &merge)?,
+            bucket: BucketOptions::parse(reader, schema)?,
+            partition: PartitionOptions::parse(reader)?,
+            rows: RowOptions::parse(reader, schema)?,
+            changelog: ChangelogOptions::parse(reader, schema)?,
+            deletion_vectors: DeletionVectorOptions::parse(reader)?,
+            buffer: BufferOptions::parse(reader)?,
+            file: FileOptions::parse(reader, schema)?,
+            stats: StatsOptions::parse(reader, schema)?,
+            file_index: FileIndexOptions::parse(reader, schema)?,
+            compaction: CompactionOptions::parse(reader, schema, &merge)?,
             merge,
-            manifest: ManifestOptions::parse(&reader)?,
-            commit: CommitOptions::parse(&reader)?,
-            upkeep: UpkeepOptions::parse(&reader)?,
+            manifest: ManifestOptions::parse(reader)?,
+            commit: CommitOptions::parse(reader)?,
+            upkeep,
             sink_parallelism: reader.number("sink.parallelism", 1..=1024)?,
         })
     }
@@ -148,6 +161,14 @@ impl TableOptions {
     pub fn reads_without_level0(&self) -> bool {
         self.has_one_record_per_key()
             && !(self.deletion_vectors.is_enabled && self.deletion_vectors.merges_on_read)
+    }
+
+    /// Whether a key that moves leaves a delete in one bucket and a row in another, neither of
+    /// which readers, or streams of a lookup changelog, see before it is compacted.
+    pub fn hides_moved_keys(&self) -> bool {
+        self.bucket.kind == TableKind::CrossPartition
+            && (self.deletion_vectors.is_enabled
+                || self.changelog.producer == ChangelogProducer::Lookup)
     }
 
     /// Whether a file at this level awaits a compaction that readers depend on: for its changelog,

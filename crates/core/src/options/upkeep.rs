@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use arrow::array::timezone::Tz;
-
-use super::MAX_INT;
 use super::reader::OptionReader;
+use super::{MAX_INT, TimePattern};
+use crate::wall_clock::Zone;
 use crate::{Error, Result};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -57,8 +56,8 @@ pub struct PartitionExpiryOptions {
     pub by_update_time: bool,
     /// `partition.timestamp-pattern`
     pub pattern: Option<String>,
-    /// `partition.timestamp-formatter`, in `strftime`'s notation.
-    pub format: Option<String>,
+    /// `partition.timestamp-formatter`
+    pub format: Option<TimePattern>,
 }
 
 /// What makes an automatic tag due.
@@ -86,7 +85,7 @@ pub struct AutomaticTagOptions {
     /// `tag.batch.customized-name`
     pub batch_name: Option<String>,
     /// `None` is the process's.
-    pub zone: Option<Tz>,
+    pub zone: Option<Zone>,
     /// Name a tag for the next period that lacks one, not for the last that has ended.
     pub fills_gaps: bool,
     /// `tag.num-retained-max`
@@ -137,38 +136,9 @@ impl PartitionExpiryOptions {
                 .choice("partition.expiration-strategy", &strategies)?
                 .unwrap_or(false),
             pattern: options.text("partition.timestamp-pattern").map(str::to_owned),
-            format: options.parsed("partition.timestamp-formatter", strftime_of)?,
+            format: options.parsed("partition.timestamp-formatter", str::parse)?,
         }))
     }
-}
-
-/// Translates the numeric part of Java's date patterns.
-fn strftime_of(pattern: &str) -> Result<String> {
-    let mut format = String::new();
-    for (index, part) in pattern.split('\'').enumerate() {
-        let characters: Vec<_> = part.chars().collect();
-        for run in characters.chunk_by(|left, right| left == right) {
-            let (text, is_quoted) = (String::from_iter(run), index % 2 == 1);
-            format += &match text.as_str() {
-                _ if is_quoted || !run[0].is_ascii_alphabetic() && !"[]".contains(run[0]) => {
-                    text.replace('%', "%%")
-                }
-                "yyyy" | "uuuu" => "%Y".into(),
-                "M" | "MM" => "%m".into(),
-                "d" | "dd" => "%d".into(),
-                "H" | "HH" => "%H".into(),
-                "m" | "mm" => "%M".into(),
-                "s" | "ss" => "%S".into(),
-                "SSS" => "%3f".into(),
-                _ => {
-                    return Err(Error::unsupported(format!(
-                        "{text:?} is not supported; use yyyy, MM, dd, HH, mm, ss and SSS"
-                    )));
-                }
-            };
-        }
-    }
-    Ok(format)
 }
 
 impl AutomaticTagOptions {
@@ -190,13 +160,7 @@ impl AutomaticTagOptions {
                 "a tag's period must be at least a minute, and longer than 'tag.creation-delay'",
             ));
         }
-        let zone = |name: &str| {
-            name.strip_prefix("GMT")
-                .filter(|offset| offset.contains(':'))
-                .unwrap_or(name)
-                .parse()
-                .map_err(Error::invalid_argument)
-        };
+        let zone = |name: &str| name.parse::<Zone>();
         Ok(Some(Self {
             zone: match trigger {
                 Watermark => options.parsed("sink.watermark-time-zone", zone)?.or(zone("UTC").ok()),

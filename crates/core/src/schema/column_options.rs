@@ -65,6 +65,17 @@ impl TableSchema {
         }
     }
 
+    /// The same schema without the options about the columns that an earlier one lacks.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_options_of_new_columns(&self, earlier: &Self) -> Self {
+        let mut schema = self.clone();
+        for field in self.fields.iter().filter(|field| field.id > earlier.highest_field_id) {
+            schema.forget_in_options(&field.name);
+        }
+        schema
+    }
+
     /// Whether the same records would merge differently in the columns that both schemas have.
     #[doc(hidden)]
     pub fn merges_unlike(&self, other: &Self) -> bool {

@@ -72,7 +72,8 @@ impl Compaction {
     }
 
     /// Selects the partitions whose columns have these values, given as text. Call it again to
-    /// select more.
+    /// select more. In a cross-partition table with deletion vectors or a lookup changelog, level 0
+    /// of the others is compacted too if keys may have moved.
     pub fn partition(
         mut self,
         values: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
@@ -117,6 +118,10 @@ impl Compaction {
                 {
                     tracing::warn!("compaction will be tried again: {error}");
                     service.seen.clear();
+                    if !error.is_transient() && error.kind() == ErrorKind::Io {
+                        // On a full disk no compaction succeeds until expiry has made room.
+                        self.keep_up(&mut service);
+                    }
                 }
                 Err(error) => return Err(error),
             }
@@ -131,11 +136,14 @@ impl Compaction {
 
     /// Instead of compacting, rewrites the partitions whose number of buckets is not the table's
     /// `bucket`, as one OVERWRITE snapshot.
-    pub fn rescale(self) -> Result<CompactionReport> {
+    pub fn rescale(mut self) -> Result<CompactionReport> {
+        self.table = self.table.at_latest_schema()?;
         self.table.check_support(Access::Write)?;
         rescale::deliver_changelog(&self.table, &self.existing_splits()?, &self.cancellation)?;
-        let (snapshot_id, changes) =
-            rescale::run(&self.table, self.existing_splits()?, &self.cancellation)?;
+        let splits = self.existing_splits()?;
+        // The rows are written again, and would lose any column that this schema lacks.
+        let table = self.table.at_latest_schema()?;
+        let (snapshot_id, changes) = rescale::run(&table, splits, &self.cancellation)?;
         Ok(CompactionReport { snapshot_id, ..CompactionReport::of(&changes) })
     }
 
@@ -212,13 +220,9 @@ impl Compaction {
         service: &mut Service,
         mut messages: Vec<CommitMessage>,
     ) -> Result<(CompactionReport, usize)> {
-        let store = self.table.store();
         let outcome = service.committer.commit_compaction(messages.clone())?;
         messages.retain(|message| !outcome.stale_buckets().contains(&message.bucket));
-        if let Some(upkeep) = &mut service.upkeep {
-            let latest_id = store.snapshots().latest().ok().flatten().map(|latest| latest.id);
-            upkeep.after_commit(&mut service.committer, latest_id, false);
-        }
+        self.keep_up(service);
         Ok((
             CompactionReport {
                 snapshot_id: outcome.snapshot_id(),
@@ -226,6 +230,13 @@ impl Compaction {
             },
             outcome.stale_buckets().len(),
         ))
+    }
+
+    fn keep_up(&self, service: &mut Service) {
+        if let Some(upkeep) = &mut service.upkeep {
+            let latest = self.table.store().snapshots().latest().ok().flatten();
+            upkeep.after_commit(&mut service.committer, latest.map(|latest| latest.id), false);
+        }
     }
 
     fn is_full_due(&self, service: &Service) -> bool {

@@ -13,13 +13,18 @@ impl Compaction {
     #[doc(hidden)]
     pub fn plan_tasks(&self) -> Result<Vec<Vec<u8>>> {
         self.service()?;
-        self.existing_splits()?.iter().map(|split| encode(&split.bucket)).collect()
+        let buckets: Vec<_> =
+            self.existing_splits()?.into_iter().map(|split| split.bucket).collect();
+        // Where keys move out of sight, one task must see all buckets at the same moment.
+        let task_size =
+            if self.table.store().options().hides_moved_keys() { usize::MAX } else { 1 };
+        buckets.chunks(task_size).map(|buckets| encode(&buckets)).collect()
     }
 
     /// Changes nothing in the table, so it may run any number of times.
     #[doc(hidden)]
     pub fn run_task(&self, task: &[u8]) -> Result<Vec<u8>> {
-        let messages = self.compact(&self.service()?, vec![decode::<BucketId>(task)?])?;
+        let messages = self.compact(&self.service()?, decode::<Vec<BucketId>>(task)?)?;
         self.table.store().wait_for_messages(&messages)?;
         encode(&messages)
     }

@@ -21,8 +21,8 @@ use alluvium_core::{
     BinaryRow, BucketId, DataFileMeta, Datum, Error, Precondition, Result, RowKind,
     SnapshotIdentity, TypeKind, hash_rows,
 };
-use alluvium_format::{RecordLayout, Snapshot, TableStore};
-use alluvium_mergetree::{BucketSource, KeyedFile, Merger, Retracts, split_into_sections};
+use alluvium_format::{Snapshot, TableStore};
+use alluvium_mergetree::BucketSource;
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{interleave, take};
 use arrow::row::{RowConverter, SortField};
@@ -31,6 +31,7 @@ use indexmap::IndexMap;
 use super::IndexIncrement;
 use super::bucket_sizes::{BucketSizes, bucket_number};
 use super::key_index::{KeyIndex, KeyPlace};
+use super::stored_keys::for_each_key_batch;
 use crate::router::slot_of;
 use crate::row_rules::RowRules;
 use crate::{BucketRouter, BucketRows, Changes, Purpose, WriteJob};
@@ -251,47 +252,32 @@ impl CrossPartitionAssigner {
         source: &Arc<BucketSource>,
         files: Vec<Arc<DataFileMeta>>,
     ) -> Result<()> {
-        let (store, options, bucket) = (&self.store, self.store.options(), &source.bucket);
-        let merger = Merger::new(
-            store,
-            RecordLayout::new(store.schema(), &options.merge, Some(&options.bucket.key_columns))?,
-        )?;
+        let store = &self.store;
+        let bucket = &source.bucket;
         let place = KeyPlace {
             partition: state.number_of(bucket.partition.clone(), self.slot_count),
             bucket: bucket_number(bucket.bucket)
                 .map_err(|error| error.context(store.bucket_label(bucket)))?,
         };
-        let sort_key_types = store.layout().key_types();
-        let files = files.into_iter().map(|file| KeyedFile::new(file, &sort_key_types));
         let mut index = state.index.open()?;
-        for section in split_into_sections(files.collect::<Result<_>>()?) {
-            let mut merged = merger.merge_section(source, &section, Retracts::Drop)?;
-            while let Some(rows) = merged.next_rows()? {
-                self.job.cancellation.check()?;
-                let columns = (RecordLayout::FIRST_VALUE..).take(self.key_types.len());
-                let columns = columns
-                    .map(|column| rows.column(column, 0..rows.row_count()))
-                    .collect::<Result<Vec<_>>>()?;
-                let keys = self.key_converter.convert_columns(&columns)?;
-                state.partitions[place.partition as usize]
-                    .adjust(place.bucket, rows.row_count() as i64);
-                for (key, hash) in
-                    keys.iter().zip(hash_rows(&self.key_types, &columns, rows.row_count()))
+        for_each_key_batch(store, source, files, |columns, row_count| {
+            self.job.cancellation.check()?;
+            let keys = self.key_converter.convert_columns(columns)?;
+            state.partitions[place.partition as usize].adjust(place.bucket, row_count as i64);
+            for (key, hash) in keys.iter().zip(hash_rows(&self.key_types, columns, row_count)) {
+                // With a TTL, forgetting a key is allowed to have doubled it.
+                if slot_of(hash, self.slot_count) == state.slot
+                    && index.put(key.data(), place)?
+                    && store.options().bucket.index_ttl.is_none()
                 {
-                    // With a TTL, forgetting a key is allowed to have doubled it.
-                    if slot_of(hash, self.slot_count) == state.slot
-                        && index.put(key.data(), place)?
-                        && options.bucket.index_ttl.is_none()
-                    {
-                        return Err(Error::corrupt(format!(
-                            "{} has a key that is also elsewhere in the table; two jobs may have written it at once",
-                            store.bucket_label(bucket)
-                        )));
-                    }
+                    return Err(Error::corrupt(format!(
+                        "{} has a key that is also elsewhere in the table; two jobs may have written it at once",
+                        store.bucket_label(bucket)
+                    )));
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

@@ -8,6 +8,7 @@ mod cross_partition;
 mod dynamic;
 mod hash_to_bucket;
 mod key_index;
+mod stored_keys;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use alluvium_format::TableStore;
 use crate::{BucketRows, Changes, WriteJob};
 use cross_partition::CrossPartitionAssigner;
 use dynamic::DynamicAssigner;
+pub use stored_keys::check_unique_keys;
 
 /// One task's share of the index.
 #[derive(Debug)]

@@ -29,6 +29,7 @@ pub(crate) struct Compactor {
 
 impl Compactor {
     pub(crate) fn new(setup: &WriterSetup, restored: &RestoredBucket) -> Result<Self> {
+        let setup = restored.newer_setup.as_ref().unwrap_or(setup);
         let names = restored.vector_files.iter().map(|file| file.file_name.clone()).collect();
         let mut compactor = Self {
             setup: WriterSetup { cancellation: setup.cancellation.child(), ..setup.clone() },

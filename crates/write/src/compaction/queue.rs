@@ -19,8 +19,9 @@ pub(crate) struct QueueCompactor {
 
 impl QueueCompactor {
     pub(crate) fn new(setup: &WriterSetup, restored: RestoredBucket) -> Self {
-        let RestoredBucket { bucket, files, vector_files, .. } = restored;
-        Self { setup: setup.clone(), bucket, files, vector_files, running: None }
+        let RestoredBucket { bucket, files, vector_files, newer_setup, .. } = restored;
+        let setup = newer_setup.unwrap_or_else(|| setup.clone());
+        Self { setup, bucket, files, vector_files, running: None }
     }
 
     pub(crate) fn add(&mut self, files: &[Arc<DataFileMeta>]) {
