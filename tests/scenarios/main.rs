@@ -31,6 +31,7 @@ mod schema_evolution;
 mod shapes;
 mod sql;
 mod stored_options;
+mod streamed_rows;
 mod streams;
 mod support;
 mod upkeep;

@@ -162,7 +162,7 @@ fn falling_behind_expiry_is_an_error() {
 }
 
 #[test]
-fn a_rollback_fails_a_stream_and_rewinds_a_consumer() {
+fn a_rollback_fails_a_stream_and_a_consumer_that_has_read_past_it() {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[]);
     (1..=2).for_each(|key| put(&table, [key], "a"));
@@ -172,25 +172,51 @@ fn a_rollback_fails_a_stream_and_rewinds_a_consumer() {
     assert_eq!(at_once.next().unwrap().unwrap_err().kind(), ErrorKind::Conflict);
     (3..=4).for_each(|key| put(&table, [key], "b"));
     assert_eq!(later.next().unwrap().unwrap_err().kind(), ErrorKind::Conflict);
-    assert_eq!(so_far(table.tail().consumer("c")), ["+I 3 b", "+I 4 b"]);
+    let error = table.tail().consumer("c").start().unwrap_err().to_string();
+    assert!(error.contains("rolled back") && error.contains("consumer.ignore-progress"), "{error}");
+    let anew = table.with_options([("consumer.ignore-progress", "true")]).unwrap();
+    assert_eq!(so_far(anew.tail().consumer("c")), ["+I 1 a", "+I 3 b", "+I 4 b"]);
+    assert_eq!(so_far(table.tail().consumer("c")), [""; 0]);
 }
 
 #[test]
-fn an_overwrite_is_streamed_only_on_request() {
+fn a_consumer_notices_a_rollback_that_left_no_trace() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[]);
+    put(&table, [1], "a");
+    put(&table, [2], "undone");
+    so_far(table.tail().consumer("c"));
+    table.store().snapshots().delete(2).unwrap();
+    put(&table, [3], "in its place");
+    assert_eq!(table.tail().consumer("c").start().unwrap_err().kind(), ErrorKind::Conflict);
+}
+
+#[test]
+fn an_overwrite_is_streamed_unless_the_option_is_false() {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[]);
     put(&table, [1, 2], "a");
     delete(&table, 2);
     commit(table.overwriter(&OverwriteScope::ByOption).unwrap(), &batch([(3, "b")])).unwrap();
-    assert_eq!(so_far(table.tail().starting_at_snapshot(3)), [""; 0]);
-    let table = table.with_options([("streaming-read-overwrite", "true")]).unwrap();
     assert_eq!(so_far(table.tail().starting_at_snapshot(3)), ["-D 1 a", "+I 3 b"]);
+    assert_eq!(change_lines(table.changelog(3..).unwrap()), ["-D 1 a", "+I 3 b"]);
+    let between = table.with_options([("incremental-between", "2,3")]).unwrap();
+    assert_eq!(lines(between.scan()), ["3 b"]);
+    assert_eq!(lines(between.scan().system_table(SystemTable::AuditLog)), ["-D 1 a", "+I 3 b"]);
+    let passing = table.with_options([("streaming-read-overwrite", "false")]).unwrap();
+    assert_eq!(so_far(passing.tail().starting_at_snapshot(3)), [""; 0]);
+
+    expire(&table);
+    let error = table.changelog(3..).unwrap().next().unwrap().unwrap_err().to_string();
+    assert!(error.contains("the rows that it replaced have expired"), "{error}");
+    put(&table, [4], "c");
+    assert_eq!(change_lines(table.changelog(..).unwrap()), ["+I 4 c"]);
 }
 
 #[test]
 fn a_consumer_keeps_the_rows_that_an_overwrite_retracts() {
     let warehouse = Warehouse::new();
-    let table = warehouse.table("t", &[("streaming-read-overwrite", "true")]);
+    let table = warehouse.table("t", &[]);
     put(&table, [1], "a");
     so_far(table.tail().consumer("c"));
     commit(table.overwriter(&OverwriteScope::ByOption).unwrap(), &batch([(2, "b")])).unwrap();

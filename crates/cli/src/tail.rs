@@ -1,19 +1,19 @@
 use std::sync::Arc;
 
 use alluvium::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use alluvium::arrow::datatypes::{DataType, Field, Schema};
+use alluvium::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use alluvium::{ChangeBatch, Changelog, Error, Result, Table, Tail};
 use alluvium_connectors::OutputFormat;
 
 use crate::arguments::TailCommand;
 use crate::rows::{self, output_format};
-use crate::signals::on_interrupt;
+use crate::signals::{exit_when_stalled, on_interrupt};
 
 pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
     #[cfg(feature = "kafka")]
     if let Some(address) = &command.to {
         let (address, properties) = (address.parse()?, command.kafka.properties()?);
-        let changelog = start(command, table)?;
+        let changelog = start(command, table, table.tail().following_columns())?;
         let count = alluvium_connectors::publish_changes(table, changelog, &address, &properties)?;
         crate::terminal::note(&format!("Published {}", crate::terminal::counted(count, "message")));
         return Ok(());
@@ -32,26 +32,35 @@ pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
         }
         format => format,
     };
-    let changelog = start(command, table)?;
+    let mut tail = table.tail();
+    // The other formats name their columns once, at the start.
+    if format == OutputFormat::JsonLines {
+        tail = tail.following_columns();
+    }
+    let changelog = start(command, table, tail)?;
+    let schema = with_kind_field(&changelog.schema());
+    rows::print(format, &schema, changelog.map(|changes| with_kinds(&changes?)))
+}
+
+fn with_kind_field(columns: &Schema) -> SchemaRef {
     let kind = Arc::new(Field::new("rowkind", DataType::Utf8, false));
-    let schema = Arc::new(Schema::new([&[kind], &changelog.schema().fields()[..]].concat()));
-    let with_kinds = |changes: ChangeBatch| {
-        let kinds: ArrayRef = Arc::new(StringArray::from_iter_values(
-            changes.kinds.iter().map(|kind| kind.short_name()),
-        ));
-        Ok(RecordBatch::try_new(schema.clone(), [&[kinds], changes.rows.columns()].concat())?)
-    };
-    let batches = changelog.map(|changes| changes.and_then(with_kinds));
-    rows::print(format, &schema, batches)
+    Arc::new(Schema::new([&[kind], &columns.fields()[..]].concat()))
+}
+
+fn with_kinds(changes: &ChangeBatch) -> Result<RecordBatch> {
+    let names = changes.kinds.iter().map(|kind| kind.short_name());
+    let kinds: ArrayRef = Arc::new(StringArray::from_iter_values(names));
+    let columns = [&[kinds], changes.rows.columns()].concat();
+    Ok(RecordBatch::try_new(with_kind_field(changes.rows.schema_ref()), columns)?)
 }
 
 fn has_consumer(command: &TailCommand, table: &Table) -> Result<bool> {
     Ok(command.consumer.is_some() || table.store().scan_options()?.consumer_id.is_some())
 }
 
-fn start(command: TailCommand, table: &Table) -> Result<Changelog> {
+fn start(command: TailCommand, table: &Table, tail: Tail) -> Result<Changelog> {
     let has_consumer = has_consumer(&command, table)?;
-    let mut tail = command.printing.columns.into_iter().fold(table.tail(), Tail::columns);
+    let mut tail = command.printing.columns.into_iter().fold(tail, Tail::columns);
     tail = command.from_snapshot.into_iter().fold(tail, Tail::starting_at_snapshot);
     tail = command.from_time.into_iter().fold(tail, Tail::starting_at_time);
     tail = command.consumer.into_iter().fold(tail, Tail::consumer);
@@ -60,7 +69,10 @@ fn start(command: TailCommand, table: &Table) -> Result<Changelog> {
     // Without a consumer, an end that is cut short must not look like success.
     if has_consumer || !command.until_end {
         let stopper = changelog.stopper();
-        on_interrupt(move || stopper.stop())?;
+        on_interrupt(move || {
+            stopper.stop();
+            exit_when_stalled(move || stopper.batch_count());
+        })?;
     }
     Ok(changelog)
 }

@@ -1,4 +1,4 @@
-use alluvium_core::Result;
+use alluvium_core::{Result, SnapshotIdentity};
 use serde::{Deserialize, Serialize};
 
 use crate::Storage;
@@ -17,10 +17,15 @@ pub struct Consumer {
     pub modified_millis: i64,
 }
 
-#[derive(Serialize, Deserialize)]
+/// The content of a consumer's file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Progress {
-    next_snapshot: i64,
+pub struct ConsumerPlace {
+    /// The first that it has not read.
+    pub next_snapshot: i64,
+    /// The last that it has read, by which it notices a rollback. Java passes over this field.
+    #[serde(rename = "alluviumLastRead", skip_serializing_if = "Option::is_none")]
+    pub last_read: Option<SnapshotIdentity>,
 }
 
 /// A table's consumer files.
@@ -45,7 +50,8 @@ impl ConsumerStore {
         for file in self.storage.list_files("consumer")?.iter().filter(|file| !file.is_unfinished())
         {
             if let Some(id) = file.name.strip_prefix(PREFIX)
-                && let Some(Progress { next_snapshot }) = self.storage.read_json(&path_of(id))?
+                && let Some(ConsumerPlace { next_snapshot, .. }) =
+                    self.storage.read_json(&path_of(id))?
             {
                 consumers.push(Consumer {
                     id: id.to_owned(),
@@ -57,15 +63,20 @@ impl ConsumerStore {
         Ok(consumers)
     }
 
-    /// The next snapshot that a consumer is to read, if it is known. It also checks the id.
-    pub fn next_snapshot_id(&self, id: &str) -> Result<Option<i64>> {
+    /// Where a consumer is, if it is known. It also checks the id.
+    pub fn place(&self, id: &str) -> Result<Option<ConsumerPlace>> {
         check_name(id, "consumer")?;
-        Ok(self.storage.read_json::<Progress>(&path_of(id))?.map(|progress| progress.next_snapshot))
+        self.storage.read_json(&path_of(id))
     }
 
     /// Stores a consumer's progress, and creates it if it is new. The id is not checked.
+    pub fn set_place(&self, id: &str, place: &ConsumerPlace) -> Result<()> {
+        self.storage.write(&path_of(id), serde_json::json!(place).to_string())
+    }
+
+    /// Keeps the snapshots from this one on, for a consumer that has read none.
     pub fn set(&self, id: &str, next_snapshot: i64) -> Result<()> {
-        self.storage.write(&path_of(id), serde_json::json!(Progress { next_snapshot }).to_string())
+        self.set_place(id, &ConsumerPlace { next_snapshot, last_read: None })
     }
 
     /// Lets its snapshots expire. An unknown id is no error.

@@ -4,34 +4,46 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use alluvium_core::options::{ChangelogProducer, IncrementalMode, ScanOptions, TableKind};
-use alluvium_core::{Error, Predicate, Result, RowKind, Version};
-use alluvium_format::{CommitKind, EntryKind, ManifestMeta, Snapshot, TableStore};
-use alluvium_mergetree::Differences;
+use alluvium_core::{Error, ErrorKind, Predicate, Result, Version};
+use alluvium_format::{CommitKind, EntryKind, ManifestMeta, Snapshot, TableStore, unless};
+use alluvium_mergetree::{Differences, Retracts};
 
-use crate::piece::{Piece, as_changes, pieces_of};
+use crate::piece::{Piece, as_of, pieces_of};
 use crate::pruning::Pruner;
 use crate::split::reading_order;
-use crate::{Split, history};
+use crate::{Split, history, overwrite};
 
-/// A snapshot's changes, unmerged. Unless a mode is given, they are its changelog if the table had a
-/// producer then, and else its new files. An overwrite has none.
+/// A snapshot's changes, unmerged. Unless the options give a mode, they are its changelog if the
+/// table had a producer then, and else its new files. An overwrite's are its old rows and its new.
 pub(crate) fn of_snapshot(
     pruner: &mut Pruner,
     snapshot: &Snapshot,
-    mode: Option<IncrementalMode>,
+    options: &ScanOptions,
+    retracts: Retracts,
 ) -> Result<Vec<Piece>> {
     if snapshot.commit_kind == CommitKind::Overwrite {
-        tracing::warn!("snapshot {} is an overwrite, which has no changes to read", snapshot.id);
+        if options.streams_overwrites {
+            let pieces = overwrite::changes(pruner, snapshot, retracts)?;
+            return as_of(pruner.store(), snapshot, pieces);
+        }
+        tracing::warn!("snapshot {} is an overwrite, which the options pass over", snapshot.id);
     }
-    pieces_of(changed_splits(pruner, snapshot, mode)?, |split| pruner.unmerged(split))
+    let splits = changed_splits(pruner, snapshot, options.incremental_mode)?;
+    let pieces = pieces_of(splits, |split| pruner.unmerged(split))?;
+    as_of(pruner.store(), snapshot, pieces)
 }
 
-/// The files that a stream reads for a snapshot, if it is no overwrite.
+/// The files that a stream reads for a snapshot.
 pub fn files_of_changes(store: &Arc<TableStore>, snapshot: &Snapshot) -> Result<Vec<Split>> {
+    if snapshot.commit_kind == CommitKind::Overwrite {
+        // No stream can read an overwrite once the rows that it replaced have expired.
+        let splits = unless(ErrorKind::NotFound, overwrite::removed_and_added(store, snapshot))?;
+        return Ok(splits.into_iter().flatten().flatten().collect());
+    }
     changed_splits(&mut Pruner::new(store, &Predicate::default())?, snapshot, None)
 }
 
-fn changed_splits(
+pub(crate) fn changed_splits(
     pruner: &mut Pruner,
     snapshot: &Snapshot,
     mode: Option<IncrementalMode>,
@@ -49,32 +61,11 @@ fn changed_splits(
     Ok(match snapshot.commit_kind {
         CommitKind::Overwrite => Vec::new(),
         _ if reads_changelog => (store.manifests().changelog(snapshot))
-            .and_then(|manifests| splits_in(pruner, manifests, EntryKind::Add))
+            .and_then(|manifests| splits_in(pruner, manifests))
             .map_err(|error| error.context(format!("the changelog of snapshot {}", snapshot.id)))?,
-        CommitKind::Append => {
-            splits_in(pruner, store.manifests().delta(snapshot)?, EntryKind::Add)?
-        }
+        CommitKind::Append => splits_in(pruner, store.manifests().delta(snapshot)?)?,
         _ => Vec::new(),
     })
-}
-
-/// With a key, the rows that an overwrite replaced as `-D`; then its new rows.
-pub(crate) fn of_overwrite(pruner: &mut Pruner, snapshot: &Snapshot) -> Result<Vec<Piece>> {
-    let store = pruner.store().clone();
-    let (manifests, mut pieces) = (store.manifests().delta(snapshot)?, Vec::new());
-    let mut removed = splits_in(pruner, manifests.clone(), EntryKind::Delete)?;
-    if store.layout().has_key() && !removed.is_empty() {
-        store.with_live_files(Some(&store.snapshots().get(snapshot.id - 1)?), |live| {
-            removed
-                .iter_mut()
-                .for_each(|split| split.vector_files = live.vector_files(&split.bucket).to_vec());
-            Ok(())
-        })?;
-        pieces = as_changes(RowKind::Delete, pieces_of(removed, |split| pruner.merged(split))?);
-    }
-    let added = splits_in(pruner, manifests, EntryKind::Add)?;
-    pieces.extend(as_changes(RowKind::Insert, pieces_of(added, |split| pruner.merged(split))?));
-    Ok(pieces)
 }
 
 /// The changes after one state, up to and with another.
@@ -82,6 +73,7 @@ pub(crate) fn between(
     pruner: &mut Pruner,
     [start, end]: [&Version; 2],
     options: &ScanOptions,
+    retracts: Retracts,
 ) -> Result<Vec<Piece>> {
     let store = pruner.store().clone();
     let [start, end] = [history::resolved(&store, start)?, history::resolved(&store, end)?];
@@ -99,13 +91,15 @@ pub(crate) fn between(
     if mode == Some(IncrementalMode::Diff) {
         let state =
             |version, id| (id > 0).then(|| history::snapshot_of(&store, version)).transpose();
-        return diff(pruner, [state(&start, start_id)?, state(&end, end_id)?]);
+        let states = [state(&start, start_id)?, state(&end, end_id)?];
+        let mut pieces = diff(pruner, &states)?;
+        for snapshot in states.iter().flatten() {
+            pieces = as_of(&store, snapshot, pieces)?;
+        }
+        return Ok(pieces);
     }
-    let mut types = history::NarrowingWatch::default();
     pieces_of(start_id + 1..=end_id, |id| {
-        let snapshot = store.snapshots().get(id)?;
-        types.look(&store, &snapshot)?;
-        of_snapshot(pruner, &snapshot, mode)
+        of_snapshot(pruner, &store.snapshots().get(id)?, options, retracts)
     })
 }
 
@@ -128,14 +122,12 @@ fn id_of(store: &TableStore, version: &Version) -> Result<i64> {
 }
 
 /// As in Java, level 0 counts even where batch reads leave it out.
-fn diff(pruner: &mut Pruner, snapshots: [Option<Snapshot>; 2]) -> Result<Vec<Piece>> {
+fn diff(pruner: &mut Pruner, snapshots: &[Option<Snapshot>; 2]) -> Result<Vec<Piece>> {
     let store = pruner.store().clone();
     let (mut buckets, mut bucket_counts) = (BTreeMap::new(), BTreeMap::new());
-    let mut types = history::NarrowingWatch::default();
     for (side, snapshot) in snapshots.iter().enumerate() {
         if let Some(snapshot) = snapshot {
             store.check_merges_alike(snapshot)?;
-            types.look(&store, snapshot)?;
         }
         for split in pruner.splits(snapshot.as_ref())? {
             let count =
@@ -185,16 +177,15 @@ fn new_files(store: &TableStore, [before, mut after]: [Split; 2]) -> Result<Spli
     }
 }
 
-/// The files of one kind of entry, by partition value and bucket, and within those as written.
-fn splits_in(
-    pruner: &mut Pruner,
-    manifests: Vec<ManifestMeta>,
-    kind: EntryKind,
-) -> Result<Vec<Split>> {
+/// The files that these manifests add, by partition value and bucket, and within those as written.
+fn splits_in(pruner: &mut Pruner, manifests: Vec<ManifestMeta>) -> Result<Vec<Split>> {
     let (store, mut splits) = (pruner.store().clone(), BTreeMap::new());
     for manifest in pruner.manifests(manifests) {
-        for entry in
-            store.manifests().entries(&manifest)?.into_iter().filter(|entry| entry.kind == kind)
+        for entry in store
+            .manifests()
+            .entries(&manifest)?
+            .into_iter()
+            .filter(|entry| entry.kind == EntryKind::Add)
         {
             let order = reading_order(&store, &entry.bucket)?;
             let empty = Split {

@@ -64,32 +64,6 @@ impl State {
     }
 }
 
-/// Changes are read with today's types, into which older values may not fit. It warns of that once.
-#[derive(Debug, Default)]
-pub(crate) struct NarrowingWatch {
-    has_warned: bool,
-}
-
-impl NarrowingWatch {
-    pub(crate) fn look(&mut self, store: &TableStore, snapshot: &Snapshot) -> Result<()> {
-        if !self.has_warned
-            && snapshot.schema_id < store.schema().id
-            && let Some((then, now)) =
-                store.schema().narrowed_since(&*store.schemas().get(snapshot.schema_id)?).next()
-        {
-            self.has_warned = true;
-            tracing::warn!(
-                "column {} was {} at snapshot {}; a value that does not fit {} comes wrapped or cut",
-                excerpt(&now.name),
-                then.data_type,
-                snapshot.id,
-                now.data_type
-            );
-        }
-        Ok(())
-    }
-}
-
 /// What a name stands for in this table; any other version as it is.
 pub(crate) fn resolved(store: &TableStore, version: &Version) -> Result<Version> {
     let Version::Named(name) = version else { return Ok(version.clone()) };

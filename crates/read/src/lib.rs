@@ -16,6 +16,7 @@ mod findings;
 mod history;
 mod lookup;
 mod output;
+mod overwrite;
 mod piece;
 mod piece_reader;
 mod pruning;

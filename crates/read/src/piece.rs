@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use alluvium_core::{BucketId, DataFileMeta, Predicate, Result, RowKind, VectorFileMeta};
-use alluvium_format::{PickedRows, Pushdown, RecordLayout, TableStore};
+use alluvium_format::{PickedRows, Pushdown, RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::{
     BucketSource, DiffRows, Differences, KeyedFile, MergedRows, Merger, Retracts, Section,
 };
@@ -28,6 +28,8 @@ pub(crate) struct Piece {
     predicate: Predicate,
     /// If its rows are a state that appears or goes as a whole: the kind that they all come as.
     kind: Option<RowKind>,
+    /// Whether a value that does not fit its column's type of today is an error.
+    refuses_loss: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -65,11 +67,7 @@ impl Bucket {
 
 impl Piece {
     pub(crate) fn merge(bucket: &Arc<Bucket>, section: Section, predicate: &Predicate) -> Self {
-        Self {
-            work: Work::Merge(bucket.clone(), section),
-            predicate: predicate.clone(),
-            kind: None,
-        }
+        Self::new(Work::Merge(bucket.clone(), section), predicate)
     }
 
     pub(crate) fn diff(
@@ -77,7 +75,11 @@ impl Piece {
         shown: Differences,
         predicate: &Predicate,
     ) -> Self {
-        Self { work: Work::Diff(states, shown), predicate: predicate.clone(), kind: None }
+        Self::new(Work::Diff(states, shown), predicate)
+    }
+
+    fn new(work: Work, predicate: &Predicate) -> Self {
+        Self { work, predicate: predicate.clone(), kind: None, refuses_loss: false }
     }
 
     pub(crate) fn is_diff(&self) -> bool {
@@ -135,6 +137,7 @@ impl Piece {
         let merger = merger.with_pushdown(Pushdown {
             predicate: self.predicate,
             lane_count,
+            refuses_loss: self.refuses_loss,
             ..pushdown.clone()
         });
         let retracts = if self.kind.is_some() { Retracts::Drop } else { retracts };
@@ -172,6 +175,22 @@ impl PieceRows {
 /// Merged pieces, with their live rows as changes of one kind.
 pub(crate) fn as_changes(kind: RowKind, pieces: Vec<Piece>) -> Vec<Piece> {
     pieces.into_iter().map(|piece| Piece { kind: Some(kind), ..piece }).collect()
+}
+
+/// Pieces that are read as of `snapshot`. If a column has narrowed since, the table never had a
+/// wrapped or cut value at that time, and so none may be given.
+pub(crate) fn as_of(
+    store: &TableStore,
+    snapshot: &Snapshot,
+    mut pieces: Vec<Piece>,
+) -> Result<Vec<Piece>> {
+    let schema = store.schemas().get(snapshot.schema_id)?;
+    if schema.id < store.schema().id && store.schema().narrowed_since(&schema).next().is_some() {
+        for piece in &mut pieces {
+            piece.refuses_loss = true;
+        }
+    }
+    Ok(pieces)
 }
 
 pub(crate) fn pieces_of<T>(

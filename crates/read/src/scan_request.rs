@@ -63,7 +63,7 @@ impl ScanRequest {
             (&self.options.mode, self.system_table)
         {
             return self.plan_pieces(store, |pruner| {
-                changes::between(pruner, [start, end], &self.options)
+                changes::between(pruner, [start, end], &self.options, self.retracts())
             });
         }
         let state = State::of(store, &self.options.mode)?;
@@ -106,17 +106,20 @@ impl ScanRequest {
             .collect()
     }
 
+    fn retracts(&self) -> Retracts {
+        if self.system_table == Some(SystemTable::AuditLog) {
+            Retracts::Keep
+        } else {
+            Retracts::Drop
+        }
+    }
+
     fn plan_pieces(
         &self,
         store: &Arc<TableStore>,
         plan: impl FnOnce(&mut Pruner) -> Result<Vec<Piece>>,
     ) -> Result<ScanPlan> {
         let fields = self.row_fields(store);
-        let retracts = if self.system_table == Some(SystemTable::AuditLog) {
-            Retracts::Keep
-        } else {
-            Retracts::Drop
-        };
         let (predicate, fields) =
             (self.predicate(&fields)?, chosen_fields(&fields, self.columns.as_deref())?);
         let mut pruner = Pruner::new(store, &predicate)?;
@@ -127,7 +130,7 @@ impl ScanRequest {
             Output {
                 fields,
                 predicate,
-                retracts,
+                retracts: self.retracts(),
                 limit: self.limit,
                 cancellation: self.cancellation.clone(),
             },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_core::options::TableKind;
+use alluvium_core::options::{ChangelogProducer, TableKind};
 use alluvium_core::{BucketId, DataFileMeta, Datum, Result, VectorFileMeta};
 use alluvium_format::{LiveFiles, Snapshot, TableStore};
 use alluvium_mergetree::KeyedFile;
@@ -28,6 +28,30 @@ impl Split {
             file.level == 0 && store.options().reads_without_level0()
         };
         self.files.extract_if(.., is_hidden).map(|file| file.row_count).sum()
+    }
+
+    /// Leaves out the files whose changelog is still to come, and whose rows a stream so lacks.
+    pub(crate) fn hide_unlogged(&mut self, store: &TableStore) {
+        let least_level = match store.options().changelog.producer {
+            ChangelogProducer::None | ChangelogProducer::Input => 0,
+            ChangelogProducer::Lookup => 1,
+            // That is the top, unless options have raised it since the last full compaction.
+            ChangelogProducer::FullCompaction => {
+                self.files.iter().map(|file| file.level).fold(1, u32::max)
+            }
+        };
+        self.files.retain(|file| file.level >= least_level);
+    }
+
+    /// Puts the files of a table without a key in reading order.
+    pub(crate) fn sort_as_written(&mut self, store: &TableStore) {
+        match store.options().bucket.kind {
+            TableKind::Queue => self.files.sort_by_key(|file| file.min_sequence_number),
+            TableKind::Append => {
+                self.files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number))
+            }
+            _ => {}
+        }
     }
 
     pub(crate) fn keyed_files(&self, store: &TableStore) -> Result<Vec<KeyedFile>> {
@@ -61,25 +85,14 @@ pub(crate) fn reading_order(store: &TableStore, bucket: &BucketId) -> Result<(Ve
 
 pub(crate) fn splits_of(store: &TableStore, live: &LiveFiles) -> Result<Vec<Split>> {
     let split = |bucket: &BucketId| {
-        let order = reading_order(store, bucket)?;
-        let mut files: Vec<_> = live.files(bucket).map(|file| file.meta.clone()).collect();
-        match store.options().bucket.kind {
-            TableKind::Queue => files.sort_by_key(|file| file.min_sequence_number),
-            TableKind::Append => {
-                files.sort_by_key(|file| (file.creation_time_millis, file.min_sequence_number))
-            }
-            _ => {}
-        }
-        let total_buckets = live.files(bucket).next().map_or(-1, |file| file.total_buckets);
-        Ok((
-            order,
-            Split {
-                bucket: bucket.clone(),
-                total_buckets,
-                files,
-                vector_files: live.vector_files(bucket).to_vec(),
-            },
-        ))
+        let mut split = Split {
+            bucket: bucket.clone(),
+            total_buckets: live.files(bucket).next().map_or(-1, |file| file.total_buckets),
+            files: live.files(bucket).map(|file| file.meta.clone()).collect(),
+            vector_files: live.vector_files(bucket).to_vec(),
+        };
+        split.sort_as_written(store);
+        Ok((reading_order(store, bucket)?, split))
     };
     let mut splits = live.buckets().map(split).collect::<Result<Vec<_>>>()?;
     splits.sort_by(|left, right| left.0.cmp(&right.0));

@@ -2,6 +2,7 @@ use std::ops::{Bound, RangeBounds};
 
 use alluvium_core::options::{Access, ScanMode};
 use alluvium_core::{Result, Version};
+use alluvium_format::{CommitKind, Snapshot};
 use alluvium_read::{ChangeBatch, ChangeStream, Stopper, StreamEnd};
 use arrow::datatypes::SchemaRef;
 
@@ -17,11 +18,13 @@ pub struct Tail {
     mode: Option<ScanMode>,
     consumer_id: Option<String>,
     end: StreamEnd,
+    follows_columns: bool,
 }
 
 /// A table's changes, snapshot by snapshot: what its `changelog-producer` wrote, or without one the
-/// rows that were added. One key's changes in one partition come in order, and so do the rows of a
-/// queue's bucket. Taking the next batch waits until there is one.
+/// rows that were written, merged. One key's changes come in order, and so do the rows of a queue's
+/// bucket. An overwrite comes as deletes of the old rows and inserts of the new. Taking the next
+/// batch waits until there is one.
 ///
 /// A snapshot that has expired or been rolled back is an error, and the last item.
 #[derive(Debug)]
@@ -36,21 +39,25 @@ impl Table {
             mode: None,
             consumer_id: None,
             end: StreamEnd::Never,
+            follows_columns: false,
         }
     }
 
     /// The changes of a range of snapshots, whatever the scan options say, and for no consumer.
     ///
-    /// An open start is the earliest snapshot that has not expired, and an open end is the latest.
+    /// An open start is the earliest snapshot whose changes have not expired, and an open end the latest.
     /// A range may start right after the latest.
     pub fn changelog(&self, snapshot_ids: impl RangeBounds<i64>) -> Result<Changelog> {
         self.check_support(Access::Read)?;
         let first_id = match snapshot_ids.start_bound() {
             Bound::Included(&id) => id,
             Bound::Excluded(id) => id.saturating_add(1),
-            Bound::Unbounded => {
-                self.store().snapshots().earliest()?.map_or(1, |earliest| earliest.id)
-            }
+            Bound::Unbounded => match self.store().snapshots().earliest()? {
+                None => 1,
+                // The rows that it replaced have expired with the snapshot before it.
+                Some(Snapshot { id: id @ 2.., commit_kind: CommitKind::Overwrite, .. }) => id + 1,
+                Some(earliest) => earliest.id,
+            },
         };
         let end = match snapshot_ids.end_bound() {
             Bound::Included(&id) => StreamEnd::Snapshot(id),
@@ -68,6 +75,12 @@ impl Tail {
     pub fn columns(mut self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.columns = Some(columns.into_iter().map(Into::into).collect());
         self
+    }
+
+    /// Gives each batch the table's columns as they change, so that a column that is added later
+    /// comes too. It has no effect beside [`Self::columns`].
+    pub fn following_columns(self) -> Self {
+        Self { follows_columns: true, ..self }
     }
 
     /// Starts with the changes of this snapshot.
@@ -105,13 +118,18 @@ impl Tail {
         let mut options = self.table.store().scan_options()?;
         options.mode = self.mode.unwrap_or(options.mode);
         options.consumer_id = self.consumer_id.or(options.consumer_id);
-        ChangeStream::start(self.table.store(), options, self.columns.as_deref(), self.end)
-            .map(Changelog)
+        let columns = self.columns.as_deref();
+        let mut stream = ChangeStream::start(self.table.store(), options, columns, self.end)?;
+        if self.follows_columns && columns.is_none() {
+            stream.follow_columns();
+        }
+        Ok(Changelog(stream))
     }
 }
 
 impl Changelog {
     /// The schema of every batch's rows: the table's columns as they were when it was opened.
+    /// Under [`Tail::following_columns`], later batches may have others.
     pub fn schema(&self) -> SchemaRef {
         self.0.schema()
     }

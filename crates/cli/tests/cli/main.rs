@@ -20,6 +20,7 @@ mod released_warehouse;
 mod spellings;
 #[cfg(feature = "sql")]
 mod sql;
+mod stalled_pipe;
 mod support;
 mod upkeep;
 mod usage;

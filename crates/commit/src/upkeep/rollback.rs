@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{Error, ErrorKind, Result};
-use alluvium_format::{Snapshot, TableStore, unless};
+use alluvium_core::{Error, ErrorKind, Result, SnapshotIdentity};
+use alluvium_format::{ConsumerPlace, Snapshot, TableStore, unless};
 
 use super::references::References;
 use super::{DeletionMode, Deletions};
@@ -78,16 +78,19 @@ pub fn rollback(
 }
 
 /// The ids after the target will be used again, and a consumer beyond them would skip those
-/// snapshots.
+/// snapshots. Java's readers go on from there. Ours stop, as what they last read is gone.
 fn rewind_consumers(store: &TableStore, next_id: i64) -> Result<()> {
     for consumer in
         store.consumers().all()?.iter().filter(|consumer| consumer.next_snapshot_id > next_id)
     {
         tracing::warn!(
-            "consumer {:?} has read changes that are now undone; it goes on at snapshot {next_id}",
+            "consumer {:?} has read changes that are now undone; start it anew, with 'consumer.ignore-progress' = 'true'",
             consumer.id
         );
-        store.consumers().set(&consumer.id, next_id)?;
+        // A snapshot that never was stands for the one that the consumer has read.
+        let undone = SnapshotIdentity { id: next_id, delta_manifest_list: String::new() };
+        let place = ConsumerPlace { next_snapshot: next_id, last_read: Some(undone) };
+        store.consumers().set_place(&consumer.id, &place)?;
     }
     Ok(())
 }

@@ -32,7 +32,8 @@ pub fn publish_changes(
         [topic] if !is_pattern(topic) => topic,
         _ => return Err(Error::invalid_argument("changes go to one topic")),
     };
-    let encoder = DebeziumEncoder::new(table, &changelog.schema())?;
+    // A missing key column is refused before any change is waited for.
+    DebeziumEncoder::new(table, &changelog.schema())?;
     let producer: BaseProducer<Listener> = SETTINGS.connect(address, properties)?;
     if let Err(error) = producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT) {
         (0..100).for_each(|_| producer.poll(Duration::ZERO));
@@ -40,7 +41,10 @@ pub fn publish_changes(
     }
     let mut message_count = 0;
     for changes in changelog {
-        encoder.encode(&changes?, |key, value| {
+        let changes = changes?;
+        // The columns may follow the table's, and so move.
+        let encoder = DebeziumEncoder::new(table, changes.rows.schema_ref())?;
+        encoder.encode(&changes, |key, value| {
             message_count += 1;
             let mut record = BaseRecord::<str, str>::to(topic);
             (record.key, record.payload) = (key, value);

@@ -16,7 +16,8 @@ pub(crate) struct DebeziumEncoder {
 impl DebeziumEncoder {
     pub(crate) fn new(table: &Table, columns: &Schema) -> Result<Self> {
         let schema = table.schema();
-        // A key that moves is deleted in one partition and added in another, in either order.
+        // A key that moves is deleted in one partition and added in another. Separate full
+        // compactions can publish the two in either order.
         let partition = schema
             .partition_keys
             .iter()

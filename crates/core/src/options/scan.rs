@@ -59,7 +59,8 @@ pub struct ScanOptions {
     pub consumer_id: Option<String>,
     /// `consumer.ignore-progress`
     pub ignores_progress: bool,
-    /// `streaming-read-overwrite`, or its counterpart for tables without a key.
+    /// `streaming-read-overwrite`, or its counterpart for tables without a key. Unlike in Java, it
+    /// is on by default, as a reader that misses an overwrite is wrong for good.
     pub streams_overwrites: bool,
     /// `scan.bounded.watermark`
     pub last_watermark: Option<i64>,
@@ -95,7 +96,7 @@ impl ScanOptions {
                 && options.flag("table-read.sequence-number.enabled", false)?,
             consumer_id: options.text("consumer-id").map(str::to_owned),
             ignores_progress: options.flag("consumer.ignore-progress", false)?,
-            streams_overwrites: options.flag(overwrite_key, false)?,
+            streams_overwrites: options.flag(overwrite_key, true)?,
             last_watermark: long(options, "scan.bounded.watermark")?,
             delay: options.duration("streaming.read.snapshot.delay")?.unwrap_or_default(),
             discovery_interval: discovery_interval

@@ -18,6 +18,9 @@ pub struct Pushdown {
     pub lane_count: usize,
     /// Counts the records that were never decoded.
     pub skipped_row_count: Arc<AtomicU64>,
+    /// Whether an older file's value is an error if it does not fit its column's type of today.
+    /// Otherwise it is wrapped or cut, as in Java.
+    pub refuses_loss: bool,
 }
 
 impl Pushdown {
@@ -40,6 +43,7 @@ impl Pushdown {
         }
         let opened = DataFile::open(store, bucket, file, is_filtered)?;
         let mut reader = DataFileReader::new(store, &opened, layout, MAX_BATCH_ROW_COUNT)?;
+        reader.refuses_loss = self.refuses_loss;
         if let Some(facts) = &facts {
             let rows = opened.rows_that_may_pass(&self.predicate, facts);
             self.skipped_row_count.fetch_add(file.row_count - rows.row_count(), Relaxed);

@@ -33,6 +33,7 @@ pub struct DataFileReader {
     schema_age: Ordering,
     deleted: Option<DeletionVector>,
     pub(super) predicate: Option<Predicate>,
+    pub(super) refuses_loss: bool,
 }
 
 #[derive(Debug)]
@@ -81,6 +82,7 @@ impl DataFileReader {
             schema_age: file.schema_id.cmp(&store.schema().id),
             deleted: None,
             predicate: None,
+            refuses_loss: false,
             file: file.clone(),
         })
     }
@@ -181,7 +183,8 @@ impl DataFileReader {
     ) -> Result<ArrayRef> {
         let (data_type, kind) = (&field.data_type, &field.data_type.kind);
         // Nobody has asked for a newer file's values to be wrapped into an older type.
-        let loss = if self.schema_age.is_lt() { Loss::Accepted } else { Loss::Refused };
+        let accepts_loss = self.schema_age.is_lt() && !self.refuses_loss;
+        let loss = if accepts_loss { Loss::Accepted } else { Loss::Refused };
         let values = match stored {
             None => Ok(new_null_array(&kind.to_arrow(), row_count)),
             Some((stored, values)) => cast_stored(values, &stored.data_type.kind, kind, loss),
@@ -195,6 +198,10 @@ impl DataFileReader {
         values.map_err(|error| match self.schema_age {
             Ordering::Greater => Error::conflict(format!(
                 "{error}, as it has changed since the table was opened; start again"
+            )),
+            Ordering::Less if self.refuses_loss => Error::unsupported(format!(
+                "{error}, the column's type of today; start after that change of type, or read the \
+                 earlier snapshots one by one, which keeps their types"
             )),
             _ => error.with_kind(ErrorKind::Unsupported),
         })

@@ -1,6 +1,7 @@
 //! A table's changes, snapshot after snapshot. A snapshot that is missing is an error: nothing is
 //! ever passed over to catch up.
 
+mod looked_up;
 mod progress;
 mod start;
 mod waiting;
@@ -8,20 +9,21 @@ mod waiting;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use alluvium_core::options::{ChangelogProducer, ScanOptions};
-use alluvium_core::{Error, ErrorKind, Result, RowKind, SnapshotIdentity, arrow_schema};
-use alluvium_format::{CommitKind, RecordLayout, Snapshot, TableStore};
+use alluvium_core::options::ScanOptions;
+use alluvium_core::{Error, ErrorKind, Field, Result, RowKind, SnapshotIdentity, arrow_schema};
+use alluvium_format::{RecordLayout, Snapshot, TableStore};
 use alluvium_mergetree::Retracts;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 pub use waiting::Stopper;
 
-use crate::history::{NarrowingWatch, State};
+use crate::history::State;
 use crate::output::{Output, chosen_fields, row_kinds};
-use crate::piece::Piece;
+use crate::piece::{Piece, as_of};
 use crate::pruning::Pruner;
 use crate::{TableRead, changes};
+use looked_up::LookedUpChanges;
 use progress::Progress;
 use start::Start;
 use waiting::Waiter;
@@ -61,12 +63,28 @@ pub struct ChangeStream {
     next_id: i64,
     last_id: i64,
     /// The rest of the previous snapshot's rows.
-    reading: Option<TableRead>,
+    reading: Option<Reading>,
     progress: Option<Progress>,
     waiter: Waiter,
     known_schema_id: i64,
-    types: NarrowingWatch,
+    follows_columns: bool,
     has_ended: bool,
+}
+
+/// One snapshot's rows, each with its kind in the last column.
+#[derive(Debug)]
+enum Reading {
+    Stored(TableRead),
+    LookedUp(Box<LookedUpChanges>),
+}
+
+impl Reading {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        match self {
+            Self::Stored(read) => read.next().transpose(),
+            Self::LookedUp(changes) => changes.next_batch(),
+        }
+    }
 }
 
 impl ChangeStream {
@@ -78,16 +96,16 @@ impl ChangeStream {
         columns: Option<&[String]>,
         end: StreamEnd,
     ) -> Result<Self> {
-        let mut fields = chosen_fields(&store.schema().fields, columns)?;
-        fields.push(store.layout().fields()[RecordLayout::KIND].clone());
+        let output = output_of(store, columns)?;
         let progress = options.consumer_id.as_ref().map(|id| Progress::new(store, id));
         let stored = progress.as_ref().map(Progress::stored).transpose()?.flatten();
-        let start = match stored.filter(|_| !options.ignores_progress) {
-            Some(id) => Start::Changes(id),
+        let stored = stored.filter(|_| !options.ignores_progress);
+        let start = match &stored {
+            Some(place) => Start::Changes(place.next_snapshot),
             None => Start::of(store, &options.mode)?,
         };
         let mut stream = Self {
-            output: Output::unfiltered(fields, Retracts::Keep),
+            output,
             last_id: match end {
                 StreamEnd::Never => i64::MAX,
                 StreamEnd::Latest => store.snapshots().latest()?.map_or(0, |latest| latest.id),
@@ -95,8 +113,8 @@ impl ChangeStream {
             },
             waiter: Waiter::new((end == StreamEnd::Never).then(|| store.snapshots())),
             known_schema_id: store.schema().id,
-            types: NarrowingWatch::default(),
-            previous: None,
+            follows_columns: false,
+            previous: stored.and_then(|place| place.last_read),
             next_id: 1,
             reading: None,
             has_ended: false,
@@ -107,9 +125,14 @@ impl ChangeStream {
         stream.begin(start).map(|()| stream)
     }
 
-    /// The schema of every batch's rows.
+    /// From now on, each batch has all columns that the table had at its snapshot, or newer ones.
+    pub fn follow_columns(&mut self) {
+        self.follows_columns = true;
+    }
+
+    /// The schema of every batch's rows, unless it follows the table's columns.
     pub fn schema(&self) -> SchemaRef {
-        arrow_schema(&self.output.fields[..self.output.fields.len() - 1])
+        arrow_schema(self.columns())
     }
 
     /// A handle that ends this stream from another thread.
@@ -118,21 +141,14 @@ impl ChangeStream {
     }
 
     fn begin(&mut self, start: Start) -> Result<()> {
-        let options = self.store.options();
-        if options.changelog.producer == ChangelogProducer::None && !options.merge.is_last_write() {
-            tracing::warn!(
-                "without a 'changelog-producer', changes come as written, not as merged"
-            );
-        }
         let (snapshot, state) = match start {
             Start::Whole(whole) => *whole,
             Start::Changes(id) => {
                 self.next_id = id;
-                self.previous = self
-                    .store
-                    .snapshots()
-                    .find(id.saturating_sub(1))?
-                    .map(|previous| previous.identity());
+                if self.previous.is_none() {
+                    let previous = self.store.snapshots().find(id.saturating_sub(1))?;
+                    self.previous = previous.map(|previous| previous.identity());
+                }
                 return self.find_next().and_then(|_| self.save_progress());
             }
         };
@@ -140,7 +156,16 @@ impl ChangeStream {
             self.store.check_merges_alike(&snapshot)?;
         }
         self.progress.as_mut().map_or(Ok(()), |progress| progress.hold(snapshot.id))?;
-        self.read(&snapshot, |pruner| start::whole_state(pruner, &snapshot, &state))
+        self.read(&snapshot, |stream| {
+            stream.read_pieces(|pruner| {
+                let pieces = start::whole_state(pruner, &snapshot, &state)?;
+                // The latest state is what `read` gives, whatever has become of its types.
+                if matches!(state, State::Latest { .. }) {
+                    return Ok(pieces);
+                }
+                as_of(&stream.store, &snapshot, pieces)
+            })
+        })
     }
 
     fn next_changes(&mut self) -> Result<Option<ChangeBatch>> {
@@ -149,11 +174,7 @@ impl ChangeStream {
             if let Some(reading) =
                 self.reading.as_mut().filter(|_| !is_stopped || self.progress.is_some())
             {
-                match reading
-                    .next()
-                    .transpose()
-                    .map_err(|error| self.explain(self.next_id - 1, error))?
-                {
+                match reading.next_batch().map_err(|error| self.explain(self.next_id - 1, error))? {
                     Some(mut rows) => {
                         self.progress.as_mut().map_or(Ok(()), Progress::renew)?;
                         let kinds = row_kinds(&rows.remove_column(rows.num_columns() - 1))?;
@@ -193,37 +214,66 @@ impl ChangeStream {
                 return self.wait(rest).map(|()| true);
             }
         }
-        let is_overwrite =
-            snapshot.commit_kind == CommitKind::Overwrite && self.options.streams_overwrites;
-        self.read(&snapshot, |pruner| match is_overwrite {
-            true => changes::of_overwrite(pruner, &snapshot),
-            false => changes::of_snapshot(pruner, &snapshot, None),
-        })?;
+        self.read(&snapshot, |stream| stream.read_changes(&snapshot))?;
         Ok(true)
     }
 
+    /// Makes the snapshot the one that is being read.
     fn read(
         &mut self,
         snapshot: &Snapshot,
-        plan: impl FnOnce(&mut Pruner) -> Result<Vec<Piece>>,
+        open: impl FnOnce(&Self) -> Result<Option<Reading>>,
     ) -> Result<()> {
         if snapshot.schema_id > self.known_schema_id {
-            self.known_schema_id = snapshot.schema_id;
-            if self.store.schemas().get(snapshot.schema_id)?.fields != self.store.schema().fields {
-                tracing::warn!(
-                    "the columns have changed by snapshot {}; start again to see the new ones",
-                    snapshot.id
-                );
-            }
+            self.meet_schema(snapshot)?;
         }
-        self.types.look(&self.store, snapshot)?;
-        let mut pruner = Pruner::new(&self.store, &self.output.predicate)?;
-        let pieces = plan(&mut pruner).map_err(|error| self.explain(snapshot.id, error))?;
-        self.reading = (!pieces.is_empty())
-            .then(|| TableRead::new(&pruner, pieces, self.output.clone()))
-            .transpose()?;
-        (self.next_id, self.previous) = (snapshot.id + 1, Some(snapshot.identity()));
+        self.reading = open(self).map_err(|error| self.explain(snapshot.id, error))?;
+        self.next_id = snapshot.id + 1;
+        self.previous = Some(snapshot.identity());
         Ok(())
+    }
+
+    fn meet_schema(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.known_schema_id = snapshot.schema_id;
+        if self.follows_columns {
+            self.store = self.store.at_newer_schema(snapshot.schema_id)?;
+            self.output = output_of(&self.store, None)?;
+        } else if self.store.schemas().get(snapshot.schema_id)?.fields != self.store.schema().fields
+        {
+            tracing::warn!(
+                "the columns have changed by snapshot {}; start again to see the new ones",
+                snapshot.id
+            );
+        }
+        Ok(())
+    }
+
+    fn read_changes(&self, snapshot: &Snapshot) -> Result<Option<Reading>> {
+        let columns = self.columns();
+        if let Some(changes) = LookedUpChanges::new(&self.store, snapshot, &self.options, columns)?
+        {
+            return Ok(Some(Reading::LookedUp(changes.into())));
+        }
+        self.read_pieces(|pruner| {
+            changes::of_snapshot(pruner, snapshot, &self.options, Retracts::Keep)
+        })
+    }
+
+    fn read_pieces(
+        &self,
+        plan: impl FnOnce(&mut Pruner) -> Result<Vec<Piece>>,
+    ) -> Result<Option<Reading>> {
+        let mut pruner = Pruner::new(&self.store, &self.output.predicate)?;
+        let pieces = plan(&mut pruner)?;
+        if pieces.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Reading::Stored(TableRead::new(&pruner, pieces, self.output.clone())?)))
+    }
+
+    /// Those of the output, without the kind.
+    fn columns(&self) -> &[Field] {
+        &self.output.fields[..self.output.fields.len() - 1]
     }
 
     /// `None` if it has not been committed yet.
@@ -241,9 +291,12 @@ impl ChangeStream {
             }
         }
         match &self.previous {
-            Some(previous) if snapshots.was_rolled_back(previous)? => Err(Error::conflict(
-                format!("snapshot {}, which was read, has been rolled back", previous.id),
-            )),
+            Some(previous) if snapshots.was_rolled_back(previous)? => {
+                Err(self.for_consumer(Error::conflict(format!(
+                    "snapshot {}, which was read, has been rolled back",
+                    previous.id
+                ))))
+            }
             _ => Ok(next),
         }
     }
@@ -259,7 +312,8 @@ impl ChangeStream {
     }
 
     fn save_progress(&mut self) -> Result<()> {
-        self.progress.as_mut().map_or(Ok(()), |progress| progress.save(self.next_id))
+        let Some(progress) = &mut self.progress else { return Ok(()) };
+        progress.save(self.next_id, self.previous.clone())
     }
 
     /// A file that is missing has usually gone with its snapshot.
@@ -300,6 +354,12 @@ impl ChangeStream {
     }
 }
 
+fn output_of(store: &TableStore, columns: Option<&[String]>) -> Result<Output> {
+    let mut fields = chosen_fields(&store.schema().fields, columns)?;
+    fields.push(store.layout().fields()[RecordLayout::KIND].clone());
+    Ok(Output::unfiltered(fields, Retracts::Keep))
+}
+
 impl Iterator for ChangeStream {
     type Item = Result<ChangeBatch>;
 
@@ -307,6 +367,7 @@ impl Iterator for ChangeStream {
     fn next(&mut self) -> Option<Self::Item> {
         let next = (!self.has_ended).then(|| self.next_changes().transpose()).flatten();
         self.has_ended = !matches!(next, Some(Ok(_)));
+        self.waiter.stopper.count_batch();
         next
     }
 }

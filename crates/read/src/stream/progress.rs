@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use alluvium_core::{Error, Result};
-use alluvium_format::{ConsumerStore, TableStore};
+use alluvium_core::{Error, Result, SnapshotIdentity};
+use alluvium_format::{ConsumerPlace, ConsumerStore, TableStore};
 
 const HOLDER_SUFFIX: &str = ".starting";
 
@@ -13,7 +13,7 @@ pub(super) struct Progress {
     consumers: ConsumerStore,
     id: String,
     /// Whether this process has saved a place yet, which, and when.
-    saved: Option<(i64, Instant)>,
+    saved: Option<(ConsumerPlace, Instant)>,
     /// The snapshot that the holder keeps, and when that was written.
     held: Option<(i64, Instant)>,
     /// A consumer that is not written for `consumer.expiration-time` is deleted.
@@ -33,13 +33,13 @@ impl Progress {
         }
     }
 
-    pub(super) fn stored(&self) -> Result<Option<i64>> {
+    pub(super) fn stored(&self) -> Result<Option<ConsumerPlace>> {
         if self.id.ends_with(HOLDER_SUFFIX) {
             return Err(Error::invalid_argument(format!(
                 "a consumer's id cannot end in {HOLDER_SUFFIX}"
             )));
         }
-        self.consumers.next_snapshot_id(&self.id)
+        self.consumers.place(&self.id)
     }
 
     pub(super) fn renewal_interval(&self) -> Duration {
@@ -56,21 +56,27 @@ impl Progress {
 
     /// Keeps the place from expiring while one snapshot takes long to read.
     pub(super) fn renew(&mut self) -> Result<()> {
-        match (self.saved, self.held) {
-            (Some((id, _)), _) => self.save(id),
+        match (self.saved.clone(), self.held) {
+            (Some((place, _)), _) => self.save(place.next_snapshot, place.last_read),
             (None, Some((id, time))) if time.elapsed() >= self.renewal_interval => self.hold(id),
             _ => Ok(()),
         }
     }
 
-    pub(super) fn save(&mut self, next_snapshot_id: i64) -> Result<()> {
-        if self.saved.is_some_and(|(id, time)| {
-            id == next_snapshot_id && time.elapsed() < self.renewal_interval
-        }) {
+    pub(super) fn save(
+        &mut self,
+        next_snapshot: i64,
+        last_read: Option<SnapshotIdentity>,
+    ) -> Result<()> {
+        let place = ConsumerPlace { next_snapshot, last_read };
+        if let Some((saved, time)) = &self.saved
+            && *saved == place
+            && time.elapsed() < self.renewal_interval
+        {
             return Ok(());
         }
-        self.consumers.set(&self.id, next_snapshot_id)?;
-        match self.saved.replace((next_snapshot_id, Instant::now())) {
+        self.consumers.set_place(&self.id, &place)?;
+        match self.saved.replace((place, Instant::now())) {
             None => self.consumers.delete(&self.holder_id()),
             Some(_) => Ok(()),
         }

@@ -1,4 +1,4 @@
-use alluvium_core::options::{ChangelogProducer, ScanMode};
+use alluvium_core::options::ScanMode;
 use alluvium_core::{Error, Result, RowKind, Version};
 use alluvium_format::{Snapshot, TableStore};
 
@@ -62,17 +62,9 @@ pub(super) fn whole_state(
     snapshot: &Snapshot,
     state: &State,
 ) -> Result<Vec<Piece>> {
-    let producer = pruner.store().options().changelog.producer;
     pieces_of(pruner.splits(Some(snapshot))?, |mut split| {
-        let least_level = match producer {
-            ChangelogProducer::None | ChangelogProducer::Input => 0,
-            ChangelogProducer::Lookup => 1,
-            // That is the top, unless options have raised it since the last full compaction.
-            ChangelogProducer::FullCompaction => {
-                split.files.iter().map(|file| file.level).fold(1, u32::max)
-            }
-        };
-        split.files.retain(|file| state.shows(file) && file.level >= least_level);
+        split.hide_unlogged(pruner.store());
+        split.files.retain(|file| state.shows(file));
         Ok(as_changes(RowKind::Insert, pruner.merged(split)?))
     })
 }

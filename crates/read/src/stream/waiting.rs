@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use alluvium_format::{DirectoryWatch, SnapshotStore};
@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 #[derive(Debug, Clone)]
 pub struct Stopper {
     is_stopped: Arc<AtomicBool>,
+    batch_count: Arc<AtomicU64>,
     wake: Sender<()>,
 }
 
@@ -28,6 +29,16 @@ impl Stopper {
         _ = self.wake.try_send(());
     }
 
+    /// How many batches have been taken. It stands still while the stream's reader is stalled.
+    #[doc(hidden)]
+    pub fn batch_count(&self) -> u64 {
+        self.batch_count.load(Relaxed)
+    }
+
+    pub(super) fn count_batch(&self) {
+        self.batch_count.fetch_add(1, Relaxed);
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.is_stopped.load(Relaxed)
     }
@@ -37,7 +48,8 @@ impl Waiter {
     /// A stream that has an end needs no watch.
     pub(super) fn new(watched: Option<&SnapshotStore>) -> Self {
         let (wake, woken) = bounded(1);
-        let stopper = Stopper { is_stopped: Arc::default(), wake: wake.clone() };
+        let stopper =
+            Stopper { is_stopped: Arc::default(), batch_count: Arc::default(), wake: wake.clone() };
         Self {
             stopper,
             woken,
