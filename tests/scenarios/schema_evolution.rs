@@ -1,10 +1,15 @@
 //! Changes of columns, and the old files under them.
 
+use std::sync::Arc;
+use std::thread;
+
+use alluvium::object_store::memory::InMemory;
 use alluvium::{
     Alteration, ColumnPosition, DataType, DeletionMode, ErrorKind, Result, RollbackTarget, RowKind,
     Table, TableDefinition, TypeKind, Version,
 };
 
+use crate::faulty_store::{Fault, process};
 use crate::support::*;
 
 fn parsed(name: &str) -> DataType {
@@ -65,7 +70,7 @@ fn old_files_follow_every_kind_of_change_through_a_compaction() {
                 .move_column("r.element.x", ColumnPosition::After("y".into()))
         })
         .unwrap();
-        write(&table, "key|b|a", &[r#"0|new|{"z": 1}"#]);
+        write(&table, "key|b|a|m|r", &[r#"0|new|{"z": 1}"#]);
         let expected = ["null 0 new null {z: 1}", "{e: 5} 1 7 [{y: null, x: 1}] null"];
         assert_eq!(lines(table.scan()), expected);
         table
@@ -172,6 +177,63 @@ fn narrowing_spares_consumers_and_rollbacks() {
     let wide = retype(&warehouse, "INT").unwrap();
     roll_back(&wide, 1).unwrap();
     assert_eq!(lines(wide.scan()), ["1 300"]);
+}
+
+#[test]
+fn changes_from_before_a_narrowing_are_never_wrapped() {
+    let warehouse = Warehouse::new();
+    let table = create(&warehouse, &[("v", "INT")], &[]);
+    write(&table, "k|v", &["1|300"]);
+    write(&table, "k|v", &["1|3"]);
+    table.compaction().full().run().unwrap();
+    let narrow = retype(&warehouse, "TINYINT").unwrap();
+    let expected = "\"300\" does not fit TINYINT";
+    assert!(refusal(narrow.changelog(..).unwrap().next().unwrap()).contains(expected));
+    for (range, mode) in [("0,2", "delta"), ("0,1", "diff")] {
+        let options = [("incremental-between", range), ("incremental-between-scan-mode", mode)];
+        let mut read = narrow.with_options(options).unwrap().scan().read().unwrap();
+        assert!(refusal(read.next().unwrap()).contains(expected), "{mode}");
+    }
+    assert_eq!(change_lines(narrow.changelog(2..).unwrap()), ["+I 1 3"]);
+}
+
+#[test]
+fn a_writer_that_stalls_anywhere_never_slips_a_record_past_an_alteration() {
+    let summing = [("merge-engine", "aggregation"), ("fields.v.aggregate-function", "sum")];
+    let cases: [(Options, Alteration); 2] = [
+        (&[], Alteration::default().retype_column("v", TypeKind::TinyInt)),
+        (&summing, Alteration::default().set("fields.v.aggregate-function", "min")),
+    ];
+    for (options, alteration) in cases {
+        for sound_count in 0.. {
+            let store = Arc::new(InMemory::new());
+            let (catalog, _) = process(&store);
+            let (writers_catalog, faults) = process(&store);
+            let columns = TableDefinition::from_columns([("k", "INT"), ("v", "INT")]).unwrap();
+            let mut definition = columns.primary_key(["k"]).option("bucket", "1");
+            for (key, value) in options {
+                definition = definition.option(*key, *value);
+            }
+            let table = catalog.create_table("t", definition).unwrap();
+            write(&table, "k|v", &["1|1"]);
+            table.compaction().full().run().unwrap();
+
+            let mut writer = writers_catalog.table("t").unwrap().writer().unwrap();
+            writer.write(&text_batch("k|v", &["1|300"])).unwrap();
+            faults.plan(Fault::Stall, sound_count);
+            let writing = thread::spawn(move || writer.finish().is_ok());
+            while !faults.is_stalled() && !writing.is_finished() {
+                thread::yield_now();
+            }
+            let is_altered = catalog.alter_table("t", &alteration).is_ok();
+            let has_stalled = faults.heal();
+            let is_written = writing.join().unwrap();
+            assert_ne!(is_altered, is_written, "{options:?} {sound_count}");
+            if !has_stalled {
+                break;
+            }
+        }
+    }
 }
 
 #[test]

@@ -100,6 +100,12 @@ impl Committer {
         self.commit_upkeep(CommitKind::Compact, Committable { messages, ..Committable::default() })
     }
 
+    /// Publishes an empty snapshot, and returns its id. A commit that is under way then loses that id
+    /// to it, and is checked again against the table's latest schema.
+    pub fn fence(&mut self) -> Result<Option<i64>> {
+        Ok(self.commit_upkeep(CommitKind::Append, Committable::default())?.snapshot_id())
+    }
+
     /// Deletes the files of a commit that will never be made.
     pub fn abort(&self, committable: Committable) {
         Draft::new(&self.store, committable).abort();

@@ -1,12 +1,27 @@
 //! Publishes a table's next schema, if its stored records read rightly under it.
+//!
+//! A writer may be publishing meanwhile. So where a change depends on what the table holds:
+//!
+//! 1. Check the stored records, and publish the schema. Commits that start now are refused.
+//! 2. Publish an empty snapshot. A commit that had started has landed before it, or starts again.
+//! 3. Check once more, and undo the change if a commit has brought records that forbid it.
 
-use alluvium_core::{Error, Filter, Result, TableContent, TableSchema};
+use alluvium_commit::Committer;
+use alluvium_core::{Error, ErrorKind, Filter, Result, TableContent, TableSchema};
 use alluvium_format::{SchemaStore, SnapshotStore};
 use alluvium_write::BucketRouter;
 
 use crate::location::{refuse_storage_options, warn_of_unknown_options};
 use crate::narrowing::TypeCheck;
 use crate::{Alteration, Table, TableLocation};
+
+/// A change that is allowed on such a table is allowed on any.
+const ANY_CONTENT: TableContent = TableContent {
+    has_data: true,
+    has_orc_files: true,
+    has_unmerged_records: true,
+    has_retractions: true,
+};
 
 impl TableLocation {
     /// Stores changed columns and options as the table's next schema. Open [`Table`]s keep the old
@@ -28,19 +43,34 @@ impl TableLocation {
             return Ok(TableSchema::clone(&current));
         }
         let at = |schema| self.table(SchemaStore::new(self.storage.clone()), schema);
-        if content.has_data && next.sequence_groups() != current.sequence_groups() {
-            check_sequence_groups(&at(current.clone())?, &next)?;
-        }
+        let regroups = next.sequence_groups() != current.sequence_groups();
         let mut type_check = None;
         if next.fields != current.fields {
             // Refuses column defaults that do not parse.
             BucketRouter::new(at(next.clone().into())?.store(), 1)?;
             type_check = TypeCheck::new(at(current.clone())?.store(), &next);
         }
-        type_check.iter_mut().try_for_each(TypeCheck::of_latest)?;
+        let mut check_records = |content: TableContent| {
+            if content.has_data && regroups {
+                check_sequence_groups(&at(current.clone())?, &next)?;
+            }
+            type_check.iter_mut().try_for_each(TypeCheck::of_latest)
+        };
+        check_records(content)?;
         self.publish(&schemas, &next)?;
-        // From now on writers of the old schema are refused, but some may have committed meanwhile.
-        if let Err(error) = type_check.iter_mut().try_for_each(TypeCheck::of_latest) {
+
+        let needs_fence = regroups
+            || next.narrowed_since(&current).next().is_some()
+            || current.altered(alteration, ANY_CONTENT, time_millis).is_err();
+        let mut check_again = || {
+            if needs_fence && self.fence_writers()? {
+                let content = self.content()?;
+                current.altered(alteration, content, time_millis)?;
+                return check_records(content);
+            }
+            check_records(content)
+        };
+        if let Err(error) = check_again() {
             self.publish(&schemas, &next.undone(&current))?;
             return Err(error);
         }
@@ -56,6 +86,26 @@ impl TableLocation {
             ))
         };
         schemas.create(schema)?.then_some(()).ok_or_else(conflict)
+    }
+
+    /// Returns whether any commit has come before the fence.
+    fn fence_writers(&self) -> Result<bool> {
+        // A writer has its files in place before it publishes. An empty table is spared the
+        // snapshot, which would freeze its options.
+        let directories = self.storage.list_directories("")?;
+        if !directories.iter().any(|name| name.starts_with("bucket-") || name.contains('=')) {
+            return Ok(false);
+        }
+        match self.open().and_then(|table| Committer::new(table.store(), None)) {
+            Ok(mut committer) => Ok(committer.fence()? > Some(1)),
+            // No writer of ours can commit to such a table either.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidArgument) =>
+            {
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn content(&self) -> Result<TableContent> {
