@@ -33,7 +33,8 @@ use clap::Parser;
 use arguments::{AnyCommand, Arguments, Command, StoreFlags};
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments =
+        Arguments::try_parse().unwrap_or_else(|error| terminal::exit_with_usage(&error));
     terminal::start_logging(arguments.verbose);
     // Panics are caught and reported as errors; only their place is worth a log line.
     std::panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));

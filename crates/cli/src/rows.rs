@@ -5,10 +5,10 @@ use std::io::{self, IsTerminal};
 use alluvium::arrow::array::RecordBatch;
 use alluvium::arrow::datatypes::SchemaRef;
 use alluvium::{Error, Result};
-use alluvium_connectors::{OutputError, OutputFormat, write_rows};
+use alluvium_connectors::{OutputError, OutputFormat, escape_controls, printable_json, write_rows};
 
 use crate::arguments::Output;
-use crate::terminal;
+use crate::terminal::{self, Escaping};
 
 pub(crate) fn output_format(asked: Option<Output>) -> Result<OutputFormat> {
     let is_terminal = io::stdout().is_terminal();
@@ -32,7 +32,18 @@ pub(crate) fn print(
     schema: &SchemaRef,
     batches: impl Iterator<Item = Result<RecordBatch>>,
 ) -> Result<()> {
-    match write_rows(io::stdout(), format, schema, batches) {
+    let output = io::stdout();
+    // A file or a pipe gets the values exactly. A grid escapes its cells wherever it goes.
+    let written = match format {
+        OutputFormat::Csv if output.is_terminal() => {
+            write_rows(Escaping { output, escape: escape_controls }, format, schema, batches)
+        }
+        OutputFormat::JsonLines if output.is_terminal() => {
+            write_rows(Escaping { output, escape: printable_json }, format, schema, batches)
+        }
+        _ => write_rows(output, format, schema, batches),
+    };
+    match written {
         Ok(()) | Err(OutputError::Closed) => Ok(()),
         Err(OutputError::Failed(error)) => Err(error),
     }

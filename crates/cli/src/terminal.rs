@@ -5,17 +5,54 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use alluvium::{Error, ErrorKind, Result};
-use alluvium_connectors::printable;
+use alluvium_connectors::{escape_controls, printable, printable_json};
 use comfy_table::presets;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tracing::Level;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
+/// Passes text on with escapes for what a terminal would act on. Each write must be whole characters.
+pub(crate) struct Escaping<W> {
+    pub output: W,
+    pub escape: fn(&str) -> String,
+}
+
+impl<W: Write> Write for Escaping<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.output.write_all((self.escape)(&String::from_utf8_lossy(bytes)).as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}
+
+/// Each event is written at once, and may have names and values in it.
+fn log_line(event: &str) -> String {
+    printable(event.trim_end_matches('\n')) + "\n"
+}
+
+/// Ends the process as clap does, but without the control characters of an argument that it quotes.
+pub(crate) fn exit_with_usage(error: &clap::Error) -> ! {
+    let is_plain = |word: std::ffi::OsString| {
+        let word = word.to_string_lossy();
+        escape_controls(&word) == word
+    };
+    if !error.use_stderr() || std::env::args_os().all(is_plain) {
+        error.exit();
+    }
+    let _ = write!(io::stderr(), "{}", escape_controls(&error.to_string()));
+    std::process::exit(error.exit_code())
+}
+
 pub(crate) fn start_logging(verbosity: u8) {
     let level = [Level::WARN, Level::INFO, Level::DEBUG][usize::from(verbosity.min(2))];
-    let logger =
-        tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).with_target(false);
+    let logger = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(|| Escaping { output: io::stderr(), escape: log_line })
+        .with_target(false);
     match verbosity {
         0 => logger.without_time().init(),
         _ => logger
@@ -25,10 +62,10 @@ pub(crate) fn start_logging(verbosity: u8) {
     }
 }
 
-/// Prints a result. A closed pipe is no failure.
+/// Prints a result, as JSON or as lines that are [`printable`]. A closed pipe is no failure.
 pub(crate) fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::io(error)),
+    match writeln!(io::stdout(), "{}", printable_json(text)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::of_io(error)),
         _ => Ok(()),
     }
 }

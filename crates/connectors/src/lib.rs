@@ -38,7 +38,9 @@ pub use input_options::{Format, InputOptions};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaAddress, KafkaInput, KafkaProperties, KafkaStart, publish_changes};
 pub use keys::{KeyFile, parse_keys};
-pub use output::{OutputError, OutputFormat, printable, write_rows};
+pub use output::{
+    OutputError, OutputFormat, escape_controls, printable, printable_json, write_rows,
+};
 pub use progress::InputProgress;
 pub use spellings::{DateOrder, DecimalMark, NumericDates};
 pub use table_spec::TableSpec;

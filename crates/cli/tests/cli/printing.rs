@@ -71,3 +71,29 @@ fn describe_shows_what_compact_did() {
         5
     );
 }
+
+#[test]
+fn messages_and_summaries_have_no_control_characters() {
+    const ODD: &str = "a\u{1b}[2J\u{7}\u{9b}\u{202e}";
+    let shell = Shell::new();
+    shell
+        .save(&format!("in/{ODD}.csv"), format!("id,{ODD}\n1,{ODD}\n"))
+        .save("bad.csv", format!("id\n{ODD}\n"));
+    for arguments in [
+        format!("ingest t in --create --partition-by {ODD} -vv -o {ODD}={ODD}"),
+        "ingest t bad.csv".to_owned(),
+        "ingest t bad.csv --dead-letter /dev/stderr".to_owned(),
+        "describe t".to_owned(),
+        "describe t --json".to_owned(),
+        format!("read {ODD}"),
+        format!("read t --output {ODD}"),
+    ] {
+        let output = shell.run(&arguments, b"");
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(
+            !text.is_empty() && !text.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']),
+            "{text:?}"
+        );
+    }
+    assert_eq!(shell.json("describe t --json")["schema"]["partitionKeys"][0], ODD);
+}

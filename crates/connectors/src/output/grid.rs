@@ -7,21 +7,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use comfy_table::{CellAlignment, Table, presets};
 
+use super::printable;
 use super::value::{RowPrinter, ValuePrinter};
 
 /// A grid must be complete to be measured, so long output is a series of them.
 const PAGE_ROW_COUNT: usize = 1_000;
-
-/// Text that a terminal shows as it is: control and direction characters become escapes.
-pub fn printable(text: &str) -> String {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_active(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
-}
 
 pub(super) fn write(
     output: &mut impl Write,

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "kafka")]
 mod debezium;
+mod escapes;
 mod grid;
 mod text;
 mod value;
@@ -18,7 +19,7 @@ use parquet::file::properties::WriterProperties;
 
 #[cfg(feature = "kafka")]
 pub(crate) use debezium::DebeziumEncoder;
-pub use grid::printable;
+pub use escapes::{escape_controls, printable, printable_json};
 
 const PARQUET_ROW_GROUP_SIZE_BYTES: usize = 32 << 20;
 

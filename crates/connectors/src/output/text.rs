@@ -69,7 +69,9 @@ fn write_lines(
 /// Quotes the field that starts at `start` and ends the line so far.
 fn quote_if_needed(line: &mut String, start: usize) {
     let field = &line[start..];
-    if field.is_empty() || field.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n')) {
+    // Unquoted, spaces alone could pass for a blank row.
+    let is_blank = field.chars().all(|c| c.is_whitespace() || c == '\x1a');
+    if is_blank || field.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n')) {
         let quoted = format!("\"{}\"", field.replace('"', "\"\""));
         line.replace_range(start.., &quoted);
     }
