@@ -1,6 +1,6 @@
 use alluvium::arrow::array::record_batch;
 use alluvium::arrow::compute::concat_batches;
-use alluvium::{ErrorKind, RowKind, TableDefinition};
+use alluvium::{ErrorKind, Filter, MissingColumns, RowKind, TableDefinition};
 
 use crate::support::*;
 
@@ -145,4 +145,21 @@ fn a_scan_projects_limits_and_travels_back() {
         record_batch!(("v", Utf8, ["old", "old"])).unwrap()
     );
     assert!(table.scan().snapshot(9).read().unwrap_err().to_string().contains("only 1 to 2"));
+}
+
+#[test]
+fn a_batch_that_lacks_a_column_erases_it_only_on_request() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[]);
+    put(&table, [1], "stored");
+    let keys = record_batch!(("k", Int64, [1])).unwrap();
+    let error = table.writer().unwrap().write(&keys).unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::InvalidInput
+            && error.to_string().contains("MissingColumns::Keep")
+    );
+    for (policy, value_count) in [(MissingColumns::Keep, 1), (MissingColumns::Null, 0)] {
+        commit(table.writer().unwrap().missing_columns(policy).unwrap(), &keys).unwrap();
+        assert_eq!(lines(table.scan().filter(Filter::equals("v", "stored"))).len(), value_count);
+    }
 }

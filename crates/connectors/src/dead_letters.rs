@@ -82,6 +82,10 @@ impl DeadLetters {
             self.add(json!({"input": input, unit: number, "reason": reason, "record": record}))?;
             is_kept[row] = false;
         }
+        if let Some(gaps) = &mut batch.gaps {
+            let kept = (0..).zip(&is_kept).filter_map(|(row, is_kept)| is_kept.then_some(row));
+            *gaps = gaps.of_rows(&Vec::from_iter(kept));
+        }
         batch.rows = filter_record_batch(&batch.rows, &is_kept.into())?;
         batch.origin = RowOrigin::Computed;
         Ok(())
@@ -120,7 +124,7 @@ pub(crate) fn refused_rows(
     batch: &mut SourceBatch,
 ) -> Result<Vec<(usize, Error)>> {
     let (row_count, mut refused) = (batch.rows.num_rows(), Vec::new());
-    if let Ok(typed) = screen.check(&batch.rows, batch.kinds.as_deref()) {
+    if let Ok(typed) = screen.check(&batch.rows, batch.kinds.as_deref(), batch.gaps.clone()) {
         batch.rows = typed;
         return Ok(refused);
     }
@@ -142,7 +146,11 @@ fn search(
         return Ok(());
     }
     let kinds = batch.kinds.as_ref().map(|kinds| &kinds[rows.clone()]);
-    let Err(error) = screen.check(&batch.rows.slice(rows.start, rows.len()), kinds) else {
+    let gaps = batch
+        .gaps
+        .as_ref()
+        .map(|gaps| gaps.of_rows(&Vec::from_iter(rows.start as u32..rows.end as u32)));
+    let Err(error) = screen.check(&batch.rows.slice(rows.start, rows.len()), kinds, gaps) else {
         return Ok(());
     };
     let error = error.map_row(|row| rows.start + row);

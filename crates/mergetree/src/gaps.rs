@@ -1,6 +1,7 @@
 //! Completes a write buffer's records with values of their keys' previous records.
 //!
-//! A change stream leaves out large values that have not changed. With `?` for such a gap:
+//! A change stream leaves out large values that have not changed, and an input may lack columns that
+//! are to be kept. With `?` for such a gap:
 //!
 //! ```text
 //! stored     1·a
@@ -11,12 +12,13 @@
 //! A few bytes of input can so become megabytes. Gaps are therefore traced by position, and the
 //! values are fetched and copied for one slice of the output at a time.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashSet};
 
 use alluvium_core::{Error, Result, RowKind, excerpt};
-use alluvium_format::{RecordLayout, batch_size_bytes};
-use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::{interleave, interleave_record_batch};
+use alluvium_format::{RecordLayout, TableStore, batch_size_bytes};
+use arrow::array::{Array, ArrayRef, RecordBatch, make_comparator};
+use arrow::compute::{SortOptions, interleave, interleave_record_batch};
 use arrow::util::display::array_value_to_string;
 
 use crate::key_groups::{Interleaved, Position};
@@ -32,8 +34,21 @@ pub struct BufferGaps {
     /// Each is a record's sequence number, and a column of the table.
     cells: HashSet<(i64, usize)>,
     columns: BTreeSet<usize>,
-    /// A row that outlasts the buffer with a gap unfilled gets null, and is no error.
-    pub may_stay_null: bool,
+    /// It decides what becomes of a row that outlasts the buffer with a gap unfilled.
+    pub cause: GapCause,
+}
+
+/// Why values are left out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum GapCause {
+    /// The input lacks the column. A new key gets null, or the column's default.
+    #[default]
+    MissingColumn,
+    /// A change event says that the value is as before.
+    Unchanged {
+        /// Without a previous value it is null, and no error.
+        may_stay_null: bool,
+    },
 }
 
 /// Finds the rows from before the buffer: the given columns of the table, for the given keys.
@@ -46,8 +61,8 @@ pub trait PreviousRows {
 enum Origin {
     Buffer(Position),
     Stored,
-    /// The key was deleted.
-    Nowhere,
+    /// This record has deleted the key.
+    Deleted(Position),
 }
 
 /// Records to write, and for each of them the origin of each column that has gaps.
@@ -80,7 +95,7 @@ impl BufferGaps {
     pub fn fill(
         &self,
         buffer: &mut SortedBuffer,
-        layout: &RecordLayout,
+        store: &TableStore,
         previous: &mut dyn PreviousRows,
         is_changelog: bool,
         mut visit: impl FnMut(RecordBatch) -> Result<()>,
@@ -90,7 +105,14 @@ impl BufferGaps {
         while let Some(groups) = buffer.next_groups() {
             let traced = self.trace(&groups, &columns, is_changelog);
             let batches = groups.batches.iter().map(|batch| &batch.run_batch.records).collect();
-            let slicer = Slicer { gaps: self, layout, columns: &columns, batches, traced };
+            let slicer = Slicer {
+                gaps: self,
+                store,
+                layout: store.layout(),
+                columns: &columns,
+                batches,
+                traced,
+            };
             let mut start = 0;
             while start < slicer.traced.records.len() {
                 let end = slicer.traced.records.len().min(start + slice_row_count);
@@ -122,7 +144,7 @@ impl BufferGaps {
                     traced.is_result.push(age == group.len() && !groups.is_retract((batch, row)));
                 }
                 if keyed.kinds[row] == RowKind::Delete as i8 {
-                    current.fill(Origin::Nowhere);
+                    current.fill(Origin::Deleted((batch, row)));
                 }
             }
         }
@@ -132,6 +154,7 @@ impl BufferGaps {
 
 struct Slicer<'a> {
     gaps: &'a BufferGaps,
+    store: &'a TableStore,
     layout: &'a RecordLayout,
     columns: &'a [usize],
     batches: Vec<&'a RecordBatch>,
@@ -147,14 +170,19 @@ impl Slicer<'_> {
     ) -> Result<RecordBatch> {
         let (own, width) = (&self.traced.records[start..end], self.columns.len());
         let records = interleave_record_batch(&self.batches, own)?;
-        let origins: Vec<_> =
-            self.traced.origins[start * width..end * width].chunks(width).collect();
-        let sought = (0..own.len()).filter(|&row| origins[row].contains(&Origin::Stored));
+        let mut origins = self.traced.origins[start * width..end * width].to_vec();
+        let mut origins: Vec<_> = origins.chunks_mut(width).collect();
+        let has_sequence = !self.layout.sequence_columns().is_empty();
+        let sought =
+            (0..own.len()).filter(|&row| has_sequence || origins[row].contains(&Origin::Stored));
         let sought: Vec<_> = sought.collect();
         let matches = self.find(sought.iter().map(|&row| own[row]).collect(), previous)?;
         let mut stored = vec![None; own.len()];
         for (batch, found) in (self.batches.len()..).zip(&matches) {
             found.pairs.iter().for_each(|&(probe, row)| stored[sought[probe]] = Some((batch, row)));
+        }
+        if has_sequence {
+            self.prefer_newer_stored(own, &mut origins, &stored, &matches)?;
         }
 
         let mut arrays = records.columns().to_vec();
@@ -167,7 +195,7 @@ impl Slicer<'_> {
             let buffered = self.batches.iter().map(|batch| batch.column(column));
             let found = matches.iter().map(|m| m.records.column(RecordLayout::FIRST_VALUE + gap));
             let sources: Vec<&dyn Array> = buffered.chain(found).map(AsRef::as_ref).collect();
-            // Only a large value is left out, so a null is not the one that is meant.
+            // A change stream leaves out only large values, so a null is not the one that is meant.
             let is_lost = |&row: &usize| {
                 self.traced.is_result[start + row]
                     && origins[row][gap] != Origin::Buffer(own[row])
@@ -183,6 +211,47 @@ impl Slicer<'_> {
         Ok(RecordBatch::try_new(records.schema(), arrays)?)
     }
 
+    /// Under `sequence.field`, a buffered record may be older than the stored row. It is then stale,
+    /// and must not lend its values to a later one.
+    fn prefer_newer_stored(
+        &self,
+        own: &[Position],
+        origins: &mut [&mut [Origin]],
+        stored: &[Option<Position>],
+        matches: &[Matches],
+    ) -> Result<()> {
+        let merge = &self.store.options().merge;
+        let found_layout = RecordLayout::new(self.store.schema(), merge, Some(self.columns))?;
+        let order = SortOptions { descending: merge.sequence_descending, nulls_first: true };
+        for (row, found) in stored.iter().enumerate() {
+            let Some((found_batch, found_row)) = *found else { continue };
+            let found = &matches[found_batch - self.batches.len()].records;
+            for origin in
+                origins[row].iter_mut().filter(|origin| **origin != Origin::Buffer(own[row]))
+            {
+                let (Origin::Buffer((batch, lender)) | Origin::Deleted((batch, lender))) = *origin
+                else {
+                    continue;
+                };
+                let mut ordering = Ordering::Equal;
+                for (&left, &right) in
+                    self.layout.sequence_columns().iter().zip(found_layout.sequence_columns())
+                {
+                    let compare = make_comparator(
+                        self.batches[batch].column(left),
+                        found.column(right),
+                        order,
+                    )?;
+                    ordering = ordering.then(compare(lender, found_row));
+                }
+                if ordering.is_lt() {
+                    *origin = Origin::Stored;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn find(&self, of: Vec<Position>, previous: &mut dyn PreviousRows) -> Result<Vec<Matches>> {
         if of.is_empty() {
             return Ok(Vec::new());
@@ -196,7 +265,8 @@ impl Slicer<'_> {
     }
 
     fn may_stay_null(&self, column: usize) -> bool {
-        self.gaps.may_stay_null && self.layout.fields()[column].data_type.nullable
+        self.gaps.cause != GapCause::Unchanged { may_stay_null: false }
+            && self.layout.fields()[column].data_type.nullable
     }
 
     fn missing(&self, records: &RecordBatch, row: usize, column: usize) -> Error {
@@ -204,12 +274,18 @@ impl Slicer<'_> {
             let value = array_value_to_string(records.column(key), row).unwrap_or_default();
             format!("{} = {}", excerpt(&self.layout.fields()[key].name), excerpt(&value))
         });
+        let key = key.collect::<Vec<_>>().join(", ");
+        let name = excerpt(&self.layout.fields()[column].name);
+        if self.gaps.cause == GapCause::MissingColumn {
+            return Error::invalid_input(format!(
+                "column {name} is NOT NULL, and the row with {key} is new, so it has no value to \
+                 keep; add the column to the input"
+            ));
+        }
         Error::invalid_input(format!(
-            "column {}: a change of the row with {} leaves the value out as unchanged, but its \
+            "column {name}: a change of the row with {key} leaves the value out as unchanged, but its \
              partition has no earlier one; start with a snapshot of the source, set REPLICA \
-             IDENTITY FULL there, or for a column that takes nulls pass --lost-values null",
-            excerpt(&self.layout.fields()[column].name),
-            key.collect::<Vec<_>>().join(", ")
+             IDENTITY FULL there, or for a column that takes nulls pass --lost-values null"
         ))
     }
 }

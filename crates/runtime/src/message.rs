@@ -35,6 +35,8 @@ pub(crate) enum SourceMessage {
 pub(crate) enum TaskMessage {
     Rows(RoutedBatch),
     Barrier(Barrier),
+    /// Takes a place in the queue for a batch that is larger than planned.
+    Padding,
 }
 
 /// A source's batch, and those of its rows that belong to the receiving task's buckets.
@@ -45,6 +47,8 @@ pub(crate) struct RoutedBatch {
     pub changes: Changes,
     pub routes: Vec<BucketRows>,
     pub origin: Arc<RowOrigin>,
+    /// How many batches of the planned size it is worth. A single large record makes it several.
+    pub weight: usize,
 }
 
 #[derive(Debug, Clone)]

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use alluvium::{Table, TableKind};
 use alluvium_core::{Error, Result, Revision};
+use alluvium_format::batch_size_bytes;
 use alluvium_write::{BucketRouter, Changes, Checkpoint};
 use crossbeam_channel::{Receiver, Sender, at, never, select_biased};
 
@@ -117,7 +118,9 @@ impl<'a> RouterTask<'a> {
             changes.map_err(|error| batch.origin.locate(error))?.with_gaps(batch.gaps);
         let routes =
             self.routers[table].route(&mut changes).map_err(|error| batch.origin.locate(error))?;
-        let routed = RoutedBatch { table, changes, routes, origin: Arc::new(batch.origin) };
+        let plan = self.tables[table].store().context().memory_plan();
+        let weight = batch_size_bytes(&batch.rows) / plan.input_batch_size_bytes;
+        let routed = RoutedBatch { table, changes, routes, origin: Arc::new(batch.origin), weight };
         match self.tables[table].kind() {
             TableKind::Append => self.writers.send_unshuffled(routed)?,
             kind if kind.needs_assigner() => self.assigners.send_rows(routed)?,

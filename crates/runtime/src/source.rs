@@ -79,7 +79,7 @@ pub struct SourceBatch {
     pub rows: RecordBatch,
     /// `None` if all are inserts.
     pub kinds: Option<Vec<RowKind>>,
-    /// Only rows of a change stream have them, and come in the table's column order.
+    /// The values to take from each key's previous row.
     pub gaps: Option<Gaps>,
     /// For an error that blames one of the rows.
     pub origin: RowOrigin,

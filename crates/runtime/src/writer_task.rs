@@ -25,6 +25,7 @@ impl WriterTask<'_> {
                     .write(&batch.changes, &batch.routes))
                 .map_err(|error| batch.origin.locate_row(error))?,
                 TaskMessage::Barrier(barrier) => self.prepare(barrier)?,
+                TaskMessage::Padding => {}
             }
         }
         Ok(())

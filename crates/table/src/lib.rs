@@ -39,6 +39,7 @@ mod committer;
 mod compaction;
 mod location;
 mod lookup;
+mod missing_columns;
 mod narrowing;
 mod overwrite;
 mod owed_compaction;
@@ -76,6 +77,9 @@ pub use compaction::{Compaction, CompactionReport};
 pub use indexmap;
 pub use location::TableLocation;
 pub use lookup::{KeyReader, Lookup};
+pub use missing_columns::MissingColumns;
+#[doc(hidden)]
+pub use missing_columns::{ColumnGuard, MissingColumnsAdvice};
 pub use object_store;
 pub use overwrite::OverwriteScope;
 pub use prepared_commit::PreparedCommit;

@@ -69,6 +69,12 @@ impl TableLocation {
         &self.name
     }
 
+    /// The directory, whether or not it holds a table yet.
+    #[doc(hidden)]
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
     /// Whether there is a table, even one that Alluvium cannot open.
     pub fn exists(&self) -> Result<bool> {
         Ok(SchemaStore::new(self.storage.clone()).latest_id()?.is_some() || self.has_snapshots()?)

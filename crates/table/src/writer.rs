@@ -8,7 +8,14 @@ use alluvium_write::{Assigner, BucketRouter, Changes, Checkpoint, Purpose, SinkW
 use arrow::array::RecordBatch;
 
 use crate::overwrite::Replaced;
-use crate::{PreparedCommit, Table, TableCommitter};
+use crate::{
+    ColumnGuard, MissingColumns, MissingColumnsAdvice, PreparedCommit, Table, TableCommitter,
+};
+
+const ADVICE: MissingColumnsAdvice = MissingColumnsAdvice {
+    keep: "MissingColumns::Keep to the writer's missing_columns",
+    null: "MissingColumns::Null",
+};
 
 /// Writes rows to a table, compacting in the background. Rows become visible when committed;
 /// dropping the writer discards the others.
@@ -18,6 +25,7 @@ use crate::{PreparedCommit, Table, TableCommitter};
 #[derive(Debug)]
 pub struct TableWriter {
     store: Arc<TableStore>,
+    columns: ColumnGuard,
     router: BucketRouter,
     assigner: Option<Assigner>,
     sink: SinkWrite,
@@ -49,6 +57,7 @@ impl TableWriter {
             assigner: Assigner::new(store, &job, router.slot_count())?,
             sink: SinkWrite::new(store, &job)?,
             store: store.clone(),
+            columns: ColumnGuard::new(table, MissingColumns::Refuse, is_overwrite, ADVICE)?,
             router,
             committer,
             is_overwrite,
@@ -62,6 +71,19 @@ impl TableWriter {
 
     pub(crate) fn replacing(self, replaced: Replaced) -> Self {
         Self { replaced: Some(replaced), ..self }
+    }
+
+    /// Says what rows do to the columns that their batch lacks. An overwrite cannot keep them.
+    pub fn missing_columns(self, policy: MissingColumns) -> Result<Self> {
+        let guard = ColumnGuard::new(self.columns.table(), policy, self.is_overwrite, ADVICE)?;
+        Ok(self.with_column_guard(guard))
+    }
+
+    /// For an interface that spells [`MissingColumns`] in its own way.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_column_guard(self, columns: ColumnGuard) -> Self {
+        Self { columns, ..self }
     }
 
     /// Lets another thread stop the writer's long work. The writer then fails.
@@ -81,7 +103,8 @@ impl TableWriter {
 
     /// Inserts rows, or replaces those with the same keys.
     ///
-    /// Columns match by name, a missing one is null, and types convert where no value changes.
+    /// Columns match by name, and types convert where no value changes. A missing column is null,
+    /// but is refused where that could erase stored values: see [`Self::missing_columns`].
     /// If a row is bad, nothing of the batch is written, [`Error::row_index`] names the row, and
     /// the writer stays usable.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -191,7 +214,11 @@ impl TableWriter {
     }
 
     fn write_kinds(&mut self, batch: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<()> {
-        self.guarded(|writer| writer.route_and_write(Changes::new(&writer.store, batch, kinds)?))
+        self.guarded(|writer| {
+            let changes = Changes::new(&writer.store, batch, kinds)?;
+            let gaps = writer.columns.check(batch, kinds, None)?;
+            writer.route_and_write(changes.with_gaps(gaps))
+        })
     }
 
     fn route_and_write(&mut self, mut changes: Changes) -> Result<()> {

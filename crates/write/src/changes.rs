@@ -6,7 +6,7 @@ use alluvium_format::TableStore;
 use arrow::array::{Int8Array, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 
-use crate::Gaps;
+use crate::{Gaps, float_keys};
 
 /// Rows with the table's columns and types, not yet checked against its rules.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub struct Changes {
     pub(crate) is_accepted: bool,
     /// A null stays one in spite of a default, and `kinds` outrank `rowkind.field`.
     pub(crate) is_verbatim: bool,
-    /// Only rows of a change stream have them. Its retractions may be right in their key alone.
+    /// Rows of a change stream always have them, as its retractions may be right in their key alone.
     pub(crate) gaps: Option<Arc<Gaps>>,
 }
 
@@ -32,10 +32,9 @@ impl Changes {
             let message = format!("there are {} row kinds for {row_count} rows", kinds.len());
             return Err(Error::invalid_argument(message));
         }
-        Ok(Self {
-            is_verbatim: false,
-            ..Self::verbatim(cast_batch(batch, &store.schema().fields)?, kinds)
-        })
+        let rows = cast_batch(batch, &store.schema().fields)?;
+        float_keys::check(store.schema(), batch, &rows)?;
+        Ok(Self { is_verbatim: false, ..Self::verbatim(rows, kinds) })
     }
 
     /// New versions of stored rows, in the table's types. They are checked, but stay as they are.
@@ -51,7 +50,7 @@ impl Changes {
         }
     }
 
-    /// `Some` marks the rows as those of a change stream, even if no value is left out.
+    /// Rows of a change stream take `Some` even if no value is left out.
     #[must_use]
     pub fn with_gaps(self, gaps: Option<Gaps>) -> Self {
         Self { gaps: gaps.map(Arc::new), ..self }

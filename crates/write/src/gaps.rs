@@ -1,21 +1,55 @@
+use alluvium_core::{Field, Result};
+use alluvium_mergetree::GapCause;
+use arrow::array::{ArrayData, ArrayRef, BooleanArray, Scalar, make_array};
+use arrow::compute::kernels::zip::zip;
+
 /// Values of a batch that the writer takes from each key's previous row. Only `deduplicate` can.
 #[derive(Debug, Clone, Default)]
 pub struct Gaps {
     /// Each is a row and a column of the table, in the order of the rows.
     pub cells: Vec<(u32, usize)>,
-    /// Without a previous row the value is null, and no error.
-    pub may_stay_null: bool,
+    /// It decides what becomes of a gap whose key has no previous row.
+    pub cause: GapCause,
 }
 
 impl Gaps {
     /// The gaps of a batch that is made of these rows.
-    pub(crate) fn of_rows(&self, rows: &[u32]) -> Self {
+    pub fn of_rows(&self, rows: &[u32]) -> Self {
         let mut cells = Vec::new();
         for (new_row, &row) in (0..).zip(rows).filter(|_| !self.cells.is_empty()) {
             let rest = &self.cells[self.cells.partition_point(|cell| cell.0 < row)..];
             let own = rest.iter().take_while(|cell| cell.0 == row);
             cells.extend(own.map(|cell| (new_row, cell.1)));
         }
-        Self { cells, may_stay_null: self.may_stay_null }
+        Self { cells, cause: self.cause }
     }
+
+    /// Puts a value in the gaps of NOT NULL columns, which cannot be buffered as nulls. The flush
+    /// replaces it or fails. Change events bring their own.
+    pub(crate) fn add_placeholders(
+        &self,
+        fields: &[Field],
+        columns: &mut [ArrayRef],
+    ) -> Result<()> {
+        if self.cause != GapCause::MissingColumn {
+            return Ok(());
+        }
+        for (column, values) in columns.iter_mut().enumerate() {
+            if fields[column].data_type.nullable || values.null_count() == 0 {
+                continue;
+            }
+            let mut is_gap = vec![false; values.len()];
+            for &(row, _) in self.cells.iter().filter(|cell| cell.1 == column) {
+                is_gap[row as usize] = true;
+            }
+            let zero = make_array(without_nulls(&ArrayData::new_null(values.data_type(), 1))?);
+            *values = zip(&BooleanArray::from(is_gap), &Scalar::new(zero), values)?;
+        }
+        Ok(())
+    }
+}
+
+fn without_nulls(data: &ArrayData) -> Result<ArrayData> {
+    let members = data.child_data().iter().map(without_nulls).collect::<Result<_>>()?;
+    Ok(data.clone().into_builder().nulls(None).child_data(members).build()?)
 }

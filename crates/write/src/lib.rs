@@ -21,6 +21,7 @@ mod changes;
 mod column_defaults;
 mod compaction;
 mod file_store_write;
+mod float_keys;
 mod flushed_rows;
 mod gaps;
 mod increment;

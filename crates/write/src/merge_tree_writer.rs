@@ -89,7 +89,7 @@ impl MergeTreeWriter {
         let mut previous = FlushedRows::new(&setup.store, &self.bucket, own_files);
         let mut sorted = self.buffer.sort(&setup.merger)?;
         let mut fill = |writer: &mut RollingWriter, is_changelog| {
-            gaps.fill(&mut sorted, setup.store.layout(), &mut previous, is_changelog, |records| {
+            gaps.fill(&mut sorted, &setup.store, &mut previous, is_changelog, |records| {
                 setup.cancellation.check()?;
                 writer.write(&PickedRows::all(records))
             })
@@ -158,8 +158,8 @@ impl BucketWriter for MergeTreeWriter {
             self.flush()?;
         }
         let first = self.numbers.take(records.batch.num_rows());
-        if let Some(Gaps { cells, may_stay_null }) = gaps {
-            self.gaps.may_stay_null = may_stay_null;
+        if let Some(Gaps { cells, cause }) = gaps {
+            self.gaps.cause = cause;
             cells.iter().for_each(|&(row, column)| self.gaps.add(first + i64::from(row), column));
         }
         let records = records.numbered_from(first)?;

@@ -32,20 +32,24 @@ impl RowRules {
         if changes.is_accepted {
             return Ok(changes.rows.columns().to_vec());
         }
-        self.check_not_null(changes)?;
+        let mut columns = changes.rows.columns().to_vec();
+        if let Some(gaps) = &changes.gaps {
+            gaps.add_placeholders(&self.store.schema().fields, &mut columns)?;
+        }
+        self.check_not_null(&columns)?;
         self.orc.check(|column| Ok(changes.rows.column(column).clone()))?;
         if changes.is_verbatim {
-            return Ok(changes.rows.columns().to_vec());
+            return Ok(columns);
         }
         let fill =
             |(column, values): (usize, &ArrayRef)| self.defaults.fill(column, values.clone());
-        changes.rows.columns().iter().enumerate().map(fill).collect()
+        columns.iter().enumerate().map(fill).collect()
     }
 
     /// A default does not rescue a null here, and neither does being an ignored delete.
-    fn check_not_null(&self, changes: &Changes) -> Result<()> {
+    fn check_not_null(&self, columns: &[ArrayRef]) -> Result<()> {
         let schema = self.store.schema();
-        let columns = schema.fields.iter().zip(changes.rows.columns());
+        let columns = schema.fields.iter().zip(columns);
         let required = columns.filter(|(field, _)| !field.data_type.nullable);
         let nulls = required.filter_map(|(field, column)| Some((first_null(column)?, &field.name)));
         let Some((row, name)) = nulls.min() else { return Ok(()) };

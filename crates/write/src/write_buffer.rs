@@ -1,5 +1,5 @@
 use alluvium_core::Result;
-use alluvium_format::{SpilledRun, TableStore, held_size_bytes};
+use alluvium_format::{SpilledRun, TableStore, batch_size_bytes, held_size_bytes};
 use alluvium_mergetree::{Merger, SortedBuffer};
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -8,6 +8,8 @@ use arrow::compute::concat_batches;
 const ROW_OVERHEAD_BYTES: usize = 8 + 2 * 16;
 /// Batches below this size are mostly overhead, and are joined once there are enough of them.
 const SMALL_BATCH_ROW_COUNT: usize = 256;
+/// Joining copies the batches, so a few large records are not small.
+const SMALL_BATCH_SIZE_BYTES: usize = 256 << 10;
 const JOINED_BATCH_COUNT: usize = 16;
 
 /// The records of one bucket that are not in a data file yet: unsorted in memory, or spilled.
@@ -33,14 +35,13 @@ impl WriteBuffer {
     }
 
     pub(crate) fn push(&mut self, store: &TableStore, mut records: RecordBatch) -> Result<()> {
-        self.small_count =
-            if records.num_rows() < SMALL_BATCH_ROW_COUNT { self.small_count + 1 } else { 0 };
+        self.small_count = if is_small(&records) { self.small_count + 1 } else { 0 };
         if self.small_count == JOINED_BATCH_COUNT {
             let small = self.batches.split_off(self.batches.len() + 1 - JOINED_BATCH_COUNT);
             self.memory_size_bytes -= small.iter().map(|(_, cost)| cost).sum::<usize>();
             let parts = small.iter().map(|(batch, _)| batch).chain([&records]);
             records = concat_batches(records.schema_ref(), parts)?;
-            self.small_count = usize::from(records.num_rows() < SMALL_BATCH_ROW_COUNT);
+            self.small_count = usize::from(is_small(&records));
         }
         let cost_bytes = Self::cost_bytes(store, &records);
         self.memory_size_bytes += cost_bytes;
@@ -78,4 +79,8 @@ impl WriteBuffer {
     pub(crate) fn take_spills(&mut self) -> Vec<SpilledRun> {
         std::mem::take(&mut self.spills)
     }
+}
+
+fn is_small(records: &RecordBatch) -> bool {
+    records.num_rows() < SMALL_BATCH_ROW_COUNT && batch_size_bytes(records) < SMALL_BATCH_SIZE_BYTES
 }

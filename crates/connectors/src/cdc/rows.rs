@@ -1,7 +1,7 @@
 //! One table's changes of one chunk, as rows of text, or as wishes where they do not fit.
 
 use alluvium_core::{Error, Result, RowKind, excerpt};
-use alluvium_write::Gaps;
+use alluvium_write::{GapCause, Gaps};
 
 use super::events::{Change, Image};
 use super::reading::{Reading, Slots};
@@ -43,7 +43,10 @@ impl TableRows {
         options: &ChangeOptions,
     ) -> Result<Option<(TextBatch, Vec<RowKind>, Gaps)>> {
         let may_stay_null = options.lost_values == OnBadValue::Null;
-        let gaps = Gaps { cells: std::mem::take(&mut self.gaps), may_stay_null };
+        let gaps = Gaps {
+            cells: std::mem::take(&mut self.gaps),
+            cause: GapCause::Unchanged { may_stay_null },
+        };
         let kinds = std::mem::take(&mut self.kinds);
         Ok(self.columns.take_batch()?.map(|batch| (batch, kinds, gaps)))
     }

@@ -1,0 +1,251 @@
+//! What a write does about columns that its input lacks.
+
+use std::str::FromStr;
+
+use alluvium_core::cast::{cast_input, match_names};
+use alluvium_core::options::{AggregateFunction, ColumnRule, MergeEngine, TableKind};
+use alluvium_core::{Error, Result, RowKind, TypeKind, excerpt};
+use alluvium_read::plan_latest;
+use alluvium_write::{GapCause, Gaps};
+use arrow::array::{AsArray, RecordBatch};
+
+use crate::{Filter, Table};
+
+const MAX_LISTED_COLUMN_COUNT: usize = 10;
+
+/// What a row that replaces another does to the columns that its input lacks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MissingColumns {
+    /// The write fails if the table has values in such a column that it could erase.
+    #[default]
+    Refuse,
+    /// They keep their stored values. In a new row they are null.
+    Keep,
+    /// They become null.
+    Null,
+}
+
+impl FromStr for MissingColumns {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "keep" => Ok(Self::Keep),
+            "null" => Ok(Self::Null),
+            _ => Err(Error::invalid_argument("missing columns are either keep or null")),
+        }
+    }
+}
+
+/// How an interface spells [`MissingColumns::Keep`] and [`MissingColumns::Null`], for its errors.
+#[derive(Debug, Clone, Copy)]
+pub struct MissingColumnsAdvice {
+    /// As in `--missing-columns keep`.
+    pub keep: &'static str,
+    /// As in `--missing-columns null`.
+    pub null: &'static str,
+}
+
+/// Applies [`MissingColumns`] to the batches of one write.
+#[derive(Debug)]
+pub struct ColumnGuard {
+    table: Table,
+    policy: MissingColumns,
+    advice: MissingColumnsAdvice,
+    /// By column, whether a row that this write may replace has a value; `None` until it matters.
+    has_values: Vec<Option<bool>>,
+}
+
+impl ColumnGuard {
+    /// Refuses [`MissingColumns::Keep`] where the writer could not find a key's previous row.
+    pub fn new(
+        table: &Table,
+        policy: MissingColumns,
+        is_overwrite: bool,
+        advice: MissingColumnsAdvice,
+    ) -> Result<Self> {
+        if policy == MissingColumns::Keep && is_overwrite {
+            return Err(Error::invalid_argument(format!(
+                "an overwrite replaces rows whole, so it does not take {}",
+                advice.keep
+            )));
+        }
+        let has_values = vec![is_overwrite.then_some(false); table.schema().fields.len()];
+        Ok(Self { table: table.clone(), policy, advice, has_values })
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Whether the table's merge engine fills missing columns from earlier rows by itself.
+    pub fn is_merged_by_column(&self) -> bool {
+        self.table.store().options().merge.engine.rules().is_some()
+    }
+
+    /// Checks a batch, and returns the values that the writer is to keep. A batch of JSON objects has
+    /// `absent`: the rows and columns that they leave out. That is a usual way to write null there,
+    /// so it is never refused.
+    pub fn check(
+        &mut self,
+        rows: &RecordBatch,
+        kinds: Option<&[RowKind]>,
+        absent: Option<&[(u32, usize)]>,
+    ) -> Result<Option<Gaps>> {
+        if self.policy == MissingColumns::Null || !self.table.kind().has_key() {
+            return Ok(None);
+        }
+        let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
+        let sources = match_names(names, &self.table.schema().fields)?;
+        let mut missing = Vec::new();
+        let mut table_columns = vec![0; rows.num_columns()];
+        for (column, source) in sources.iter().enumerate() {
+            match *source {
+                Some(source) => {
+                    table_columns[source] = column;
+                    if rows.column(source).logical_null_count() < rows.num_rows() {
+                        self.has_values[column] = Some(true);
+                    }
+                }
+                None => missing.push(column),
+            }
+        }
+        if absent.is_some() && self.policy == MissingColumns::Refuse {
+            return Ok(None);
+        }
+        let absent = absent.unwrap_or_default();
+        // The table's own rules refuse such rows, and say more.
+        if missing.iter().any(|&column| self.is_required(column)) {
+            return Ok(None);
+        }
+        missing.retain(|&column| self.is_erased_by_null(column));
+        if missing.is_empty() && absent.is_empty() || self.only_retracts(rows, kinds, &sources)? {
+            return Ok(None);
+        }
+        if self.policy == MissingColumns::Refuse {
+            return self.refuse_erasure(&missing).map(|()| None);
+        }
+        let mut cells = Vec::from_iter(absent.iter().map(|&(row, own)| (row, table_columns[own])));
+        cells.retain(|&(_, column)| !self.is_required(column) && self.is_erased_by_null(column));
+        for column in missing.iter().copied().chain(cells.iter().map(|cell| cell.1)) {
+            if let Some(obstacle) = self.obstacle_to_keeping(column) {
+                let name = excerpt(&self.table.schema().fields[column].name);
+                return Err(Error::invalid_input(format!(
+                    "column {name} is missing, and cannot be kept, as {obstacle}; add it to the input"
+                )));
+            }
+        }
+        for row in 0..rows.num_rows() as u32 {
+            cells.extend(missing.iter().map(|&column| (row, column)));
+        }
+        cells.sort_unstable();
+        Ok((!cells.is_empty()).then_some(Gaps { cells, cause: GapCause::MissingColumn }))
+    }
+
+    fn is_required(&self, column: usize) -> bool {
+        let schema = self.table.schema();
+        schema.primary_keys.contains(&schema.fields[column].name)
+            || self.table.store().options().rows.kind_column == Some(column)
+    }
+
+    fn is_erased_by_null(&self, column: usize) -> bool {
+        match &self.table.store().options().merge.engine {
+            MergeEngine::Deduplicate => true,
+            MergeEngine::FirstRow | MergeEngine::PartialUpdate(_) => false,
+            MergeEngine::Aggregation(rules) => matches!(
+                &rules.columns[column],
+                ColumnRule::Aggregated { aggregate, .. } if aggregate.function == AggregateFunction::LastValue
+            ),
+        }
+    }
+
+    fn obstacle_to_keeping(&self, column: usize) -> Option<&'static str> {
+        let schema = self.table.schema();
+        if self.table.store().options().merge.sequence_columns.contains(&column) {
+            Some("it is the 'sequence.field', which orders the rows")
+        } else if self.is_merged_by_column() {
+            Some("its aggregate function, last_value, takes nulls too")
+        } else if self.table.kind() == TableKind::CrossPartition {
+            Some("a key of a cross-partition table may move away from its previous row")
+        } else if schema.partition_keys.contains(&schema.fields[column].name) {
+            Some("it is a partition column, by which the previous row is found")
+        } else {
+            None
+        }
+    }
+
+    /// A delete needs only its key.
+    fn only_retracts(
+        &self,
+        rows: &RecordBatch,
+        kinds: Option<&[RowKind]>,
+        sources: &[Option<usize>],
+    ) -> Result<bool> {
+        let retracts = |kind: RowKind| RowKind::is_retract_code(kind as i8);
+        let kind_column = self.table.store().options().rows.kind_column;
+        let Some(source) = kind_column.and_then(|column| sources[column]) else {
+            return Ok(kinds.is_some_and(|kinds| kinds.iter().copied().all(retracts)));
+        };
+        let names = cast_input(rows.column(source), &TypeKind::STRING)?;
+        let names = names.as_string::<i32>().iter().flatten();
+        Ok(names.filter_map(RowKind::from_short_name).all(retracts))
+    }
+
+    fn refuse_erasure(&mut self, missing: &[usize]) -> Result<()> {
+        if !self.any_has_values(missing)? {
+            return Ok(());
+        }
+        let fields = &self.table.schema().fields;
+        let listed = missing.iter().take(MAX_LISTED_COLUMN_COUNT);
+        let mut names = Vec::from_iter(listed.map(|&column| excerpt(&fields[column].name)));
+        names.extend((missing.len() > names.len()).then(|| "...".to_owned()));
+        let MissingColumnsAdvice { keep, null } = self.advice;
+        let remedy = if missing.iter().all(|&column| self.obstacle_to_keeping(column).is_none()) {
+            format!("pass {keep} to keep the stored values, or {null} to erase them")
+        } else {
+            format!("add the columns, or pass {null}")
+        };
+        Err(Error::invalid_input(format!(
+            "the input lacks {}, which would be erased in the rows that it replaces; {remedy}",
+            names.join(", ")
+        )))
+    }
+
+    /// A column that was just added has none, so an input from before it still fits.
+    fn any_has_values(&mut self, columns: &[usize]) -> Result<bool> {
+        if columns.iter().any(|&column| self.has_values[column] == Some(true)) {
+            return Ok(true);
+        }
+        for &column in columns {
+            if self.has_values[column].is_none() {
+                self.has_values[column] = Some(self.stores_value_in(column)?);
+            }
+            if self.has_values[column] == Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn stores_value_in(&self, column: usize) -> Result<bool> {
+        if self.table.store().snapshots().latest()?.is_none() {
+            return Ok(false);
+        }
+        // With deletion vectors, a read does not see the rows that await their compaction.
+        if self.table.store().options().merge.uses_lookups {
+            let files = plan_latest(self.table.store())?.into_iter().flat_map(|split| split.files);
+            if files.into_iter().any(|file| file.level == 0) {
+                return Ok(true);
+            }
+        }
+        let name = &self.table.schema().fields[column].name;
+        let scan = self.table.scan().columns([name]).filter(!Filter::is_null(name)).limit(1);
+        for batch in scan.read()? {
+            if batch?.num_rows() > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
