@@ -9,6 +9,7 @@ import distant_store
 import formats
 import growth
 import index_memory
+import input_costs
 import package
 import queries
 import reads
@@ -25,6 +26,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "distant-store": distant_store.report,
     "formats": formats.report,
     "index-memory": index_memory.report,
+    "input-costs": input_costs.report,
     "joins": shapes.report_joins,
     "many-commits": growth.report_commits,
     "many-files": growth.report_files,

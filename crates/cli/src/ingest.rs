@@ -2,8 +2,8 @@ use std::time::Instant;
 
 use alluvium::{Catalog, Context, Error, OverwriteScope, Result, Table};
 use alluvium_connectors::{
-    ChangeOptions, Destination, Format, Ingest, IngestInput, IngestJob, InputOptions, Inputs,
-    TableSpec,
+    ChangeOptions, CsvHeader, Destination, Format, Ingest, IngestInput, IngestJob, InputOptions,
+    Inputs, TableSpec,
 };
 use alluvium_runtime::{CommitPolicy, Job, Progress};
 use indicatif::HumanCount;
@@ -100,6 +100,13 @@ fn input(command: &IngestCommand, context: &Context) -> Result<IngestInput> {
         }),
         delimiter: command.delimiter,
         skip_line_count: command.skip_lines,
+        header: header(command),
+        skip_after_header_count: command.skip_after_header,
+        skip_footer_count: command.skip_footer,
+        skips_blank_rows: command.skip_blank_rows,
+        has_backslash_escapes: command.escape.unwrap_or(false),
+        missing_columns: command.missing_columns.unwrap_or_default(),
+        assumes_new: command.assume_new,
         null_text: command.null.clone(),
         encoding: command.encoding.clone(),
         decimal_mark: command.decimal_mark,
@@ -123,6 +130,18 @@ fn input(command: &IngestCommand, context: &Context) -> Result<IngestInput> {
         return Err(Error::invalid_argument("--start and --kafka need one kafka:// input"));
     }
     Inputs::resolve(&command.inputs, options, context).map(IngestInput::Files)
+}
+
+fn header(command: &IngestCommand) -> CsvHeader {
+    if !command.column_names.is_empty() {
+        CsvHeader::Given(command.column_names.clone())
+    } else if command.no_header {
+        CsvHeader::Absent
+    } else if command.header {
+        CsvHeader::Present
+    } else {
+        CsvHeader::Expected
+    }
 }
 
 fn request(

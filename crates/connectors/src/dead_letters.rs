@@ -13,8 +13,8 @@ use arrow::compute::filter_record_batch;
 use arrow::util::display::array_value_to_string;
 use serde_json::{Map, Value, json};
 
-use crate::InputProgress;
 use crate::text::{BadRecord, escaped};
+use crate::{InputProgress, printable_json};
 
 /// Each bad row costs another try of the rows around it, so those are few.
 const RETRIED_ROW_COUNT: usize = 64;
@@ -32,7 +32,9 @@ impl DeadLetters {
     pub(crate) fn open(path: &Path, progress: InputProgress) -> Result<Self> {
         let file = File::options().append(true).create(true).open(path);
         Ok(Self {
-            file: BufWriter::new(file.map_err(|error| Error::io(error).context(path.display()))?),
+            file: BufWriter::new(
+                file.map_err(|error| Error::of_io(error).context(path.display()))?,
+            ),
             path: path.into(),
             is_synced: true,
             progress,
@@ -109,11 +111,13 @@ impl DeadLetters {
     fn add(&mut self, letter: Value) -> Result<()> {
         self.is_synced = false;
         self.progress.add_dead_letter();
-        self.file.write_all(format!("{letter}\n").as_bytes()).map_err(|error| self.failed(error))
+        // The file may be a terminal, and will be shown on one.
+        let line = printable_json(&format!("{letter}\n"));
+        self.file.write_all(line.as_bytes()).map_err(|error| self.failed(error))
     }
 
     fn failed(&self, error: std::io::Error) -> Error {
-        Error::io(error).context(self.path.display())
+        Error::of_io(error).context(self.path.display())
     }
 }
 

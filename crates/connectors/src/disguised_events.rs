@@ -4,7 +4,7 @@ use alluvium_core::{Error, Result};
 
 use crate::input::Input;
 use crate::text::{JsonValues, TextReader};
-use crate::{Format, InputOptions, Inputs};
+use crate::{Format, Inputs};
 
 /// Each `--format`, with members that all its messages have.
 const ENVELOPES: [(&str, &[&str]); 5] = [
@@ -24,7 +24,7 @@ pub(crate) fn refuse(inputs: &Inputs) -> Result<()> {
         return Ok(());
     };
     // The real read reports a bad record, or sets it aside.
-    let names = first_members(input, &inputs.options).unwrap_or_default();
+    let names = first_members(input, inputs).unwrap_or_default();
     let has = |member: &&str| names.iter().any(|name| name == member);
     match ENVELOPES.iter().find(|(_, members)| members.iter().all(has)) {
         None => Ok(()),
@@ -36,9 +36,17 @@ pub(crate) fn refuse(inputs: &Inputs) -> Result<()> {
     }
 }
 
-fn first_members(input: &Input, options: &InputOptions) -> Result<Vec<String>> {
+fn first_members(input: &Input, inputs: &Inputs) -> Result<Vec<String>> {
+    let options = &inputs.options;
     let file = input.open_file()?;
-    let mut reader = TextReader::new(&input.name, input.format, file, options, JsonValues::Json)?;
+    let mut reader = TextReader::new(
+        &input.name,
+        input.format,
+        file,
+        options,
+        JsonValues::Json,
+        inputs.record_limit,
+    )?;
     reader.next_event(1, usize::MAX)?;
     Ok(reader.new_columns().into_iter().map(|(name, _)| name).collect())
 }

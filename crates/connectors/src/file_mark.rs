@@ -1,18 +1,16 @@
-//! What a job remembers of a file: a few hashes, so that thousands fit in every snapshot.
+//! What a job remembers of a file: its size and a few hashes.
 
 use std::hash::Hasher;
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use alluvium_core::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use twox_hash::XxHash64;
 
 use crate::input::read_error;
 
-const MARK_SIZE_BYTES: usize = 32;
 const READ_SIZE_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,12 +18,15 @@ pub(crate) struct FileMark {
     /// Of the absolute path.
     pub path: u64,
     /// Of the size, times and inode. While it is the same, the content is not read again.
-    stamp: u64,
+    pub stamp: u64,
     pub content: u64,
-    /// Of the file's own name.
+    /// Of the file's own name, and of the `name=value` directories right above it.
     pub name: u32,
     /// Of the time of its last change, which a move keeps.
     pub modified: u32,
+    /// 0 in a mark of version 1, which has no inode either.
+    pub size_bytes: u64,
+    pub inode: u32,
 }
 
 impl FileMark {
@@ -46,43 +47,35 @@ impl FileMark {
             file.ctime(),
             file.ctime_nsec(),
         ]);
+        let size_bytes = file.size();
+        let inode = hash(&[file.ino() as i64]) as u32;
         if let Some(earlier) = earlier.filter(|earlier| earlier.stamp == stamp) {
-            return Ok(*earlier);
+            return Ok(Self { size_bytes, inode, ..*earlier });
         }
         Ok(Self {
             path: path_hash(path)?,
             stamp,
-            content: content_hash(path).map_err(|error| failure(path, &error))?,
-            name: XxHash64::oneshot(0, path.file_name().unwrap_or_default().as_bytes()) as u32,
+            content: prefix_hashes(path, &[u64::MAX])?[0],
+            name: name_hash(path),
             modified: hash(&[file.mtime(), file.mtime_nsec()]) as u32,
+            size_bytes,
+            inode,
         })
-    }
-
-    pub(crate) fn encode_all(marks: &[Self]) -> String {
-        let words = marks.iter().flat_map(|mark| {
-            [
-                mark.path,
-                mark.stamp,
-                mark.content,
-                u64::from(mark.name) << 32 | u64::from(mark.modified),
-            ]
-        });
-        BASE64_STANDARD.encode(Vec::from_iter(words.flat_map(u64::to_le_bytes)))
-    }
-
-    pub(crate) fn decode_all(text: &str) -> Option<Vec<Self>> {
-        let mark = |bytes: &[u8; MARK_SIZE_BYTES]| {
-            let [path, stamp, content, rest] =
-                std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
-            Self { path, stamp, content, name: (rest >> 32) as u32, modified: rest as u32 }
-        };
-        let bytes = BASE64_STANDARD.decode(text).ok()?;
-        let (marks, rest) = bytes.as_chunks();
-        rest.is_empty().then(|| marks.iter().map(mark).collect())
     }
 }
 
-fn failure(path: &Path, error: &std::io::Error) -> alluvium_core::Error {
+/// Parts of two partitions often have one name, and may have one content.
+fn name_hash(path: &Path) -> u32 {
+    let mut hasher = XxHash64::with_seed(0);
+    hasher.write(path.file_name().unwrap_or_default().as_bytes());
+    let directories = path.ancestors().skip(1).map_while(Path::file_name).map(OsStrExt::as_bytes);
+    for directory in directories.take_while(|name| name.contains(&b'=')) {
+        hasher.write(directory);
+    }
+    hasher.finish() as u32
+}
+
+fn failure(path: &Path, error: &io::Error) -> alluvium_core::Error {
     read_error(&path.to_string_lossy(), error)
 }
 
@@ -97,15 +90,27 @@ pub(crate) fn path_hash(path: &Path) -> Result<u64> {
     ))
 }
 
-fn content_hash(path: &Path) -> std::io::Result<u64> {
-    let (mut file, mut buffer, mut hasher) =
-        (std::fs::File::open(path)?, vec![0; READ_SIZE_BYTES], XxHash64::with_seed(0));
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hasher.finish()),
-            count => hasher.write(&buffer[..count]),
+/// The content's hash up to each of these sizes, which ascend.
+pub(crate) fn prefix_hashes(path: &Path, sizes: &[u64]) -> Result<Vec<u64>> {
+    let read = || {
+        let mut file =
+            BufReader::with_capacity(READ_SIZE_BYTES, std::fs::File::open(path)?).take(0);
+        let mut hasher = XxHash64::with_seed(0);
+        let mut hashes = Vec::new();
+        let mut start = 0;
+        for &end in sizes {
+            file.set_limit(end - start);
+            while let chunk @ [_, ..] = file.fill_buf()? {
+                hasher.write(chunk);
+                let size_bytes = chunk.len();
+                file.consume(size_bytes);
+            }
+            hashes.push(hasher.finish());
+            start = end;
         }
-    }
+        Ok::<_, io::Error>(hashes)
+    };
+    read().map_err(|error| failure(path, &error))
 }
 
 #[cfg(test)]

@@ -1,33 +1,42 @@
 use std::sync::Arc;
 
-use alluvium::{Context, Table};
-use alluvium_core::cast::{find_field, match_names};
+use alluvium::{ColumnGuard, Context, MissingColumns, MissingColumnsAdvice, OverwriteScope, Table};
+use alluvium_core::cast::match_names;
 use alluvium_core::{Error, Field, Result};
-use alluvium_runtime::{RowOrigin, Source, SourceBatch, SourceEvent};
+use alluvium_format::Storage;
+use alluvium_runtime::{Source, SourceBatch, SourceEvent};
 use alluvium_write::RowScreen;
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
 use crate::dead_letters::DeadLetters;
-use crate::input::Input;
+use crate::file_log::TABLE_LOG_DIRECTORY;
 use crate::input_queue::InputQueue;
-use crate::parquet_input::{ParquetInput, open_parquet};
+use crate::open_input::{InputEvent, InputRows, OpenInput, Pass};
 use crate::position::check_format;
-use crate::spellings::{Conventions, Spellings};
-use crate::text::{JsonValues, TextEvent, TextReader};
-use crate::{Format, InputOptions, InputProgress, Inputs, printable};
+use crate::{Format, InputProgress, Inputs};
+
+const ADVICE: MissingColumnsAdvice =
+    MissingColumnsAdvice { keep: "--missing-columns keep", null: "--missing-columns null" };
 
 /// Reads inputs one after another, for one table.
 pub struct FileSource {
     target: Target,
-    options: InputOptions,
-    conventions: Conventions,
-    dead_letters: Option<DeadLetters>,
-    /// Only with dead letters.
-    screen: Option<RowScreen>,
+    /// Without its list, which the queue has.
+    settings: Inputs,
+    /// `None` for a query.
+    guard: Option<ColumnGuard>,
+    dead_letters: Option<(DeadLetters, RowScreen)>,
     queue: InputQueue,
-    open: Option<(Arc<str>, OpenInput)>,
+    open: Option<OpenInput>,
     /// Rows at the start of the open input that the job has committed already.
     skip_row_count: u64,
+    /// The rows are to replace a table's, so an input that is empty by accident would lose those.
+    refuses_empty_input: bool,
+    has_content: bool,
+    has_rows: bool,
+    /// The columns of the last input that was checked for missing ones.
+    warned_columns: Option<SchemaRef>,
 }
 
 /// What the rows are read for.
@@ -38,40 +47,51 @@ pub(crate) struct Target {
     pub context: Context,
 }
 
-enum OpenInput {
-    Parquet(Box<ParquetInput>),
-    Text(Box<TextReader>, Box<Spellings>),
-}
-
 impl FileSource {
     /// Opens the file of dead letters, if there is one, and no input yet.
     pub fn new(table: &Table, inputs: Inputs) -> Result<Self> {
-        let (schema, context) = (table.schema(), table.store().context().clone());
+        Self::replacing(table, inputs, None)
+    }
+
+    /// For rows that may replace those of a scope.
+    pub(crate) fn replacing(
+        table: &Table,
+        inputs: Inputs,
+        overwrite: Option<&OverwriteScope>,
+    ) -> Result<Self> {
         let target = Target {
             table: table.name().into(),
-            schema_id: schema.id,
-            fields: schema.fields.clone(),
-            context,
+            schema_id: table.schema().id,
+            fields: table.schema().fields.clone(),
+            context: table.store().context().clone(),
         };
-        let mut source = Self::of_target(target, inputs);
-        if let Some(path) = &source.options.dead_letter {
-            source.dead_letters = Some(DeadLetters::open(path, source.progress())?);
-            source.screen = Some(RowScreen::new(table.store())?);
+        let guard =
+            ColumnGuard::new(table, inputs.options.missing_columns, overwrite.is_some(), ADVICE)?;
+        let log = table.store().storage().child(TABLE_LOG_DIRECTORY);
+        let mut source = Self::of_target(target, inputs, Some(log));
+        source.guard = Some(guard);
+        source.refuses_empty_input = overwrite == Some(&OverwriteScope::ByOption);
+        if let Some(path) = &source.settings.options.dead_letter {
+            let letters = DeadLetters::open(path, source.progress())?;
+            source.dead_letters = Some((letters, RowScreen::new(table.store())?));
         }
         Ok(source)
     }
 
-    pub(crate) fn of_target(target: Target, inputs: Inputs) -> Self {
-        let total_bytes = inputs.size_bytes();
+    pub(crate) fn of_target(target: Target, mut inputs: Inputs, log: Option<Storage>) -> Self {
+        let progress = InputProgress::new(inputs.size_bytes());
         Self {
             target,
-            options: inputs.options,
-            conventions: inputs.conventions,
+            queue: InputQueue::new(std::mem::take(&mut inputs.list), progress, log),
+            settings: inputs,
+            guard: None,
             dead_letters: None,
-            screen: None,
-            queue: InputQueue::new(inputs.list, InputProgress::new(total_bytes)),
             open: None,
             skip_row_count: 0,
+            refuses_empty_input: false,
+            has_content: false,
+            has_rows: false,
+            warned_columns: None,
         }
     }
 
@@ -79,156 +99,146 @@ impl FileSource {
         self.queue.progress.clone()
     }
 
-    fn batch_size_bytes(&self) -> usize {
-        self.target.context.memory_plan().input_batch_size_bytes
-    }
-
-    fn open(&self, input: Input) -> Result<OpenInput> {
-        if input.format == Format::Parquet {
-            let file = open_parquet(&input)?;
-            self.check_header(
-                file.schema().fields().iter().map(|field| field.name().as_str()),
-                &input.name,
-                "",
-            )?;
-            return Ok(OpenInput::Parquet(
-                ParquetInput::new(&input, file, &self.target.context)?.into(),
-            ));
-        }
-        let (name, format, fields) = (input.name.clone(), input.format, &self.target.fields);
-        let bytes = self.queue.progress.counting(input.into_bytes()?);
-        let reader = TextReader::new(&name, format, bytes, &self.options, JsonValues::Text)?;
-        let spellings = Spellings::new(&self.options, format, fields, &self.conventions);
-        Ok(OpenInput::Text(reader.for_fields(fields).into(), spellings.into()))
-    }
-
-    fn rows(&self, rows: RecordBatch, origin: RowOrigin) -> SourceEvent {
-        let (table, schema_id) = (self.target.table.clone(), self.target.schema_id);
-        SourceEvent::Rows(SourceBatch { table, schema_id, rows, kinds: None, gaps: None, origin })
-    }
-
-    /// Refuses unknown columns, with `advice` if none is known. A missing one gets a warning,
-    /// because its nulls replace the values of updated rows.
-    fn check_header<'a>(
-        &self,
-        names: impl Iterator<Item = &'a str> + Clone,
-        place: &str,
-        advice: &str,
-    ) -> Result<()> {
-        let fields = &self.target.fields;
-        let advice =
-            if names.clone().any(|name| find_field(name, fields).is_ok()) { "" } else { advice };
-        let sources = match_names(names, fields)
-            .map_err(|error| Error::invalid_input(format!("{place}: {error}{advice}")))?;
-        let missing = fields.iter().zip(sources).filter(|(_, source)| source.is_none());
-        let missing: Vec<_> = missing.map(|(field, _)| &field.name).collect();
-        if !missing.is_empty() {
-            tracing::warn!(
-                "{}: the columns {missing:?} are missing, and will be null",
-                printable(place)
-            );
-        }
-        Ok(())
-    }
-
-    /// Enters an event in the ledger, or swallows rows that are in it already.
-    fn account_for(&mut self, event: SourceEvent) -> Result<SourceEvent> {
-        match &event {
-            SourceEvent::Rows(batch) if self.skip_row_count > 0 => {
-                self.skip_row_count -= batch.rows.num_rows() as u64;
-                return Ok(SourceEvent::Idle);
-            }
-            SourceEvent::EndOfFile if self.skip_row_count > 0 => {
+    fn skip_rows(&mut self, open: &mut OpenInput) -> Result<SourceEvent> {
+        let pass = Pass::Skip { counts_blank_rows: self.queue.counts_blank_rows() };
+        match open.next_event(
+            self.skip_row_count as usize,
+            pass,
+            &self.target,
+            &self.queue.progress,
+        )? {
+            InputEvent::Rows(read) => self.skip_row_count -= read.rows.num_rows() as u64,
+            InputEvent::Idle => {}
+            InputEvent::End => {
                 return Err(Error::invalid_argument(
                     "the job has committed more rows of its first input than that has now; read it with the same flags",
                 ));
             }
-            SourceEvent::Rows(batch) => self.queue.add_records(batch.rows.num_rows())?,
-            SourceEvent::EndOfFile => self.queue.finish_input()?,
-            _ => {}
+        }
+        Ok(SourceEvent::Idle)
+    }
+
+    fn read_rows(&mut self, open: &mut OpenInput, max_row_count: usize) -> Result<SourceEvent> {
+        let pass = Pass::Write(self.dead_letters.as_mut().map(|(letters, _)| letters));
+        let event =
+            match open.next_event(max_row_count, pass, &self.target, &self.queue.progress)? {
+                InputEvent::Rows(read) => {
+                    self.queue.add_records(read.rows.num_rows() + open.take_dropped_count())?;
+                    SourceEvent::Rows(self.batch(read, open)?)
+                }
+                InputEvent::Idle => SourceEvent::Idle,
+                InputEvent::End => {
+                    self.queue.finish_input()?;
+                    SourceEvent::EndOfFile
+                }
+            };
+        if let Some((letters, _)) = &mut self.dead_letters {
+            letters.sync()?;
         }
         Ok(event)
     }
 
-    fn next_text_event(
-        &mut self,
-        input: Arc<str>,
-        reader: &mut TextReader,
-        max_row_count: usize,
-    ) -> Result<SourceEvent> {
-        // Bad records among the committed rows were set aside then.
-        let is_skipping = self.skip_row_count > 0;
-        reader.keep_going(is_skipping || self.dead_letters.is_some());
-        let event = reader.next_event(max_row_count, self.batch_size_bytes());
-        // A header that does not fit the table explains more than the row that failed under it.
-        let columns = reader.new_columns();
-        if reader.delimiter().is_some() && !columns.is_empty() {
-            let names = columns.iter().map(|(name, _)| name.as_str());
-            self.check_header(
-                names,
-                &columns[0].1,
-                "; pass --skip-lines if the header is further down",
-            )?;
+    fn batch(&mut self, mut read: InputRows, open: &mut OpenInput) -> Result<SourceBatch> {
+        let rows = open.complete(&mut read, &self.target.fields)?;
+        let gaps = match &mut self.guard {
+            Some(guard) => guard.check(&rows, None, read.absent.as_deref()),
+            None => Ok(None),
+        };
+        let gaps = gaps.map_err(|error| error.context(&open.name))?;
+        if open.format != Format::JsonLines {
+            self.warn_of_missing_columns(&rows, &open.name)?;
         }
-        let bad_records = reader.take_bad_records();
-        if let Some(letters) = self.dead_letters.as_mut().filter(|_| !is_skipping) {
-            bad_records.into_iter().try_for_each(|record| letters.add_text(&input, record))?;
+        let Target { table, schema_id, .. } = &self.target;
+        let mut batch = SourceBatch {
+            table: table.clone(),
+            schema_id: *schema_id,
+            rows,
+            kinds: None,
+            gaps,
+            origin: read.origin,
+        };
+        if let Some((letters, screen)) = &mut self.dead_letters {
+            letters.sift(screen, &mut batch, &read.rows)?;
         }
-        Ok(match event? {
-            TextEvent::Rows(batch) => {
-                self.rows(batch.rows, RowOrigin::Lines { input, lines: batch.lines })
-            }
-            TextEvent::Idle => SourceEvent::Idle,
-            TextEvent::End => SourceEvent::EndOfFile,
-        })
+        self.has_rows |= batch.rows.num_rows() > 0;
+        Ok(batch)
     }
 
-    fn finish_rows(&mut self, batch: &mut SourceBatch, open: &mut OpenInput) -> Result<()> {
-        let written = batch.rows.clone();
-        if let OpenInput::Text(reader, spellings) = open {
-            spellings.note_delimiter(reader.delimiter());
-            batch.rows = spellings.respell(&written).map_err(|error| batch.origin.locate(error))?;
+    /// Nothing stored is erased here, but the nulls may still surprise.
+    fn warn_of_missing_columns(&mut self, rows: &RecordBatch, input: &str) -> Result<()> {
+        if self.settings.options.missing_columns != MissingColumns::Refuse
+            || self.guard.as_ref().is_some_and(ColumnGuard::is_merged_by_column)
+            || self.warned_columns.replace(rows.schema()) == Some(rows.schema())
+        {
+            return Ok(());
         }
-        let mut sieve = self.dead_letters.iter_mut().zip(&self.screen);
-        sieve.try_for_each(|(letters, screen)| letters.sift(screen, batch, &written))
+        let fields = &self.target.fields;
+        let sources =
+            match_names(rows.schema_ref().fields().iter().map(|own| own.name().as_str()), fields)?;
+        let missing = fields.iter().zip(sources).filter(|(_, source)| source.is_none());
+        let missing = Vec::from_iter(missing.map(|(field, _)| &field.name));
+        if !missing.is_empty() {
+            tracing::warn!("{input}: the columns {missing:?} are missing, and will be null");
+        }
+        Ok(())
     }
+
+    /// Spark leaves an empty part for a task without rows, but marks the export as finished.
+    fn check_file_has_content(&mut self, open: &OpenInput) -> Result<()> {
+        self.has_content |= open.has_content;
+        let may_be_empty =
+            open.is_of_finished_export && (self.has_content || self.queue.has_more());
+        if self.refuses_empty_input && !open.has_content && !may_be_empty {
+            return Err(empty_overwrite(&open.name));
+        }
+        Ok(())
+    }
+
+    fn end(&self) -> Result<SourceEvent> {
+        if self.refuses_empty_input && !self.has_rows && self.queue.progress.dead_letter_count() > 0
+        {
+            return Err(Error::invalid_input(
+                "every record is bad, so --overwrite would leave no rows; mend the input",
+            ));
+        }
+        Ok(SourceEvent::End)
+    }
+}
+
+fn empty_overwrite(input: &str) -> Error {
+    Error::invalid_input(format!(
+        "{input} is empty, as after a failed export, so --overwrite is refused; to leave no rows on \
+         purpose, give a CSV header alone or the JSON [], or name what to empty with --partition"
+    ))
 }
 
 impl Source for FileSource {
     fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
-        let (name, mut open) = match self.open.take() {
+        if let Some(directory) = self.settings.empty_directories.first()
+            && self.refuses_empty_input
+        {
+            return Err(empty_overwrite(&directory.to_string_lossy()));
+        }
+        let mut open = match self.open.take() {
             Some(open) => open,
             None => match self.queue.start_next()? {
-                Some(input) => (input.name.clone(), self.open(input)?),
-                None => return Ok(SourceEvent::End),
+                Some(input) => {
+                    OpenInput::new(input, &self.settings, &self.target, &self.queue.progress)?
+                }
+                None => return self.end(),
             },
         };
-        let max_row_count =
-            if self.skip_row_count > 0 { self.skip_row_count as usize } else { max_row_count };
-        let event = match &mut open {
-            OpenInput::Parquet(file) => {
-                match file.next_rows(max_row_count, &self.queue.progress)? {
-                    Some((rows, origin)) => self.rows(rows, origin),
-                    None => SourceEvent::EndOfFile,
-                }
-            }
-            OpenInput::Text(reader, _) => {
-                self.next_text_event(name.clone(), reader, max_row_count)?
-            }
+        let event = if self.skip_row_count > 0 {
+            self.skip_rows(&mut open)?
+        } else {
+            self.read_rows(&mut open, max_row_count)?
         };
-        let mut event = self.account_for(event)?;
-        if let SourceEvent::Rows(batch) = &mut event {
-            self.finish_rows(batch, &mut open)?;
+        if !matches!(event, SourceEvent::EndOfFile) {
+            self.open = Some(open);
+            return Ok(event);
         }
-        self.dead_letters.iter_mut().try_for_each(DeadLetters::sync)?;
-        match event {
-            SourceEvent::EndOfFile if !self.queue.has_more() => {
-                return Ok(SourceEvent::End);
-            }
-            SourceEvent::EndOfFile => {}
-            _ => self.open = Some((name, open)),
-        }
-        Ok(event)
+        self.check_file_has_content(&open)?;
+        if self.queue.has_more() { Ok(event) } else { self.end() }
     }
 
     fn position(&self) -> Option<String> {
@@ -236,8 +246,12 @@ impl Source for FileSource {
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
-        position.iter().try_for_each(|text| check_format(text, None))?;
-        self.skip_row_count = self.queue.resume(position, &self.options)?;
+        if let Some(position) = position {
+            check_format(position, None)?;
+            // An overwrite has one commit, and the job has made it.
+            self.refuses_empty_input = false;
+        }
+        self.skip_row_count = self.queue.resume(position, &self.settings.options)?;
         Ok(())
     }
 

@@ -8,6 +8,8 @@ use arrow::array::RecordBatch;
 
 use crate::file_source::Target;
 use crate::infer::infer_fields;
+use crate::julian_dates::JulianDates;
+use crate::parquet_input::open_parquet;
 use crate::spellings::Conventions;
 use crate::{FileSource, Format, InputOptions, Inputs, TableSpec};
 
@@ -25,7 +27,10 @@ impl FileTable {
     /// Reads text to its end, so that the types fit every row.
     pub fn open(path: PathBuf, options: InputOptions, context: &Context) -> Result<Self> {
         let mut inputs = inputs_at(&path, &options, context)?;
-        let fields = infer_fields(&mut inputs, &TableSpec::default())?;
+        let mut fields = infer_fields(&mut inputs, &TableSpec::default())?;
+        for field in &mut fields {
+            field.data_type.nullable = true;
+        }
         Ok(Self {
             path,
             options,
@@ -40,18 +45,31 @@ impl FileTable {
         &self.fields
     }
 
-    /// The files at a path, if there are some and all are Parquet.
+    /// The files at a path, if there are some and any Parquet reader would give the same rows: none
+    /// has columns from its directories, or timestamps in INT96 or the Julian calendar.
     pub fn parquet_paths(
         path: &Path,
         options: &InputOptions,
         context: &Context,
     ) -> Result<Option<Vec<PathBuf>>> {
         let inputs = inputs_at(path, options, context)?.list;
-        let is_parquet =
-            !inputs.is_empty() && inputs.iter().all(|input| input.format == Format::Parquet);
-        is_parquet
-            .then(|| inputs.iter().map(|input| input.path().map(PathBuf::from)).collect())
-            .transpose()
+        let mut paths = Vec::new();
+        for input in &inputs {
+            if input.format != Format::Parquet
+                || input.directory_values.iter().any(|own| own.is_nested)
+            {
+                return Ok(None);
+            }
+            let file = open_parquet(input)?;
+            let mut columns = 0..file.schema().fields().len();
+            if columns.any(|column| file.has_int96_in(column))
+                || JulianDates::of(file.schema()).is_some()
+            {
+                return Ok(None);
+            }
+            paths.push(input.path()?.to_owned());
+        }
+        Ok((!paths.is_empty()).then_some(paths))
     }
 
     /// The rows in their order. Every column is nullable.
@@ -61,7 +79,7 @@ impl FileTable {
             Target { table, schema_id: 0, fields: fields.clone(), context: self.context.clone() };
         let inputs = inputs_at(&self.path, &self.options, &self.context)?;
         let inputs = Inputs { conventions: self.conventions.clone(), ..inputs };
-        let mut source = FileSource::of_target(target, inputs);
+        let mut source = FileSource::of_target(target, inputs, None);
         let mut next_batch = move || loop {
             match source.next_event(usize::MAX)? {
                 SourceEvent::Rows(batch) => {

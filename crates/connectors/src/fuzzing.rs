@@ -8,7 +8,7 @@ use arrow::array::{AsArray, RecordBatch};
 
 use crate::infer::ObservedColumn;
 use crate::spellings::{Conventions, Spellings};
-use crate::text::{JsonValues, TextEvent, TextReader};
+use crate::text::{JsonValues, RecordLimit, TextEvent, TextReader};
 use crate::{Format, InputOptions};
 
 const TYPES: [&str; 8] = [
@@ -41,7 +41,14 @@ pub fn check_change(bytes: &[u8]) {
 
 pub(crate) fn records(bytes: &[u8], format: Format, batch_row_count: usize) -> Result<Records> {
     let (options, bytes) = (InputOptions::default(), Cursor::new(bytes.to_vec()));
-    let mut reader = TextReader::new(&"text".into(), format, bytes, &options, JsonValues::Text)?;
+    let mut reader = TextReader::new(
+        &"text".into(),
+        format,
+        bytes,
+        &options,
+        JsonValues::Text,
+        RecordLimit::default(),
+    )?;
     reader.keep_going(true);
     let (mut rows, mut bad_lines) = Records::default();
     loop {

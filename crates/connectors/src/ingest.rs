@@ -3,19 +3,20 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use alluvium::{Context, OverwriteScope};
+use alluvium::{Context, MissingColumns, OverwriteScope};
 use alluvium_core::options::Access;
 use alluvium_core::{Error, Result};
 use alluvium_runtime::{CommitPolicy, Job, JobControl, JournalSpec, Pipeline, Progress};
 
 use crate::cdc::{ChangeSource, Dialect, Feed, FileFeed, Targets};
 use crate::dead_letters::DeadLetters;
+use crate::file_log::{JOURNAL_LOG_DIRECTORY, TABLE_LOG_DIRECTORY};
 #[cfg(feature = "kafka")]
 use crate::kafka::{GroupMirror, KafkaFeed, KafkaInput, KafkaStart};
 use crate::metrics::Metrics;
 use crate::{
-    ChangeOptions, Destination, FileSource, Format, InputOptions, InputProgress, Inputs, TableSpec,
-    disguised_events,
+    ChangeOptions, CsvHeader, Destination, FileSource, Format, InputOptions, InputProgress, Inputs,
+    TableSpec, disguised_events,
 };
 
 /// For endless input, if nothing else is asked for.
@@ -122,6 +123,15 @@ impl Ingest {
         let unfit = [
             ("--overwrite", self.overwrite.is_some()),
             ("--delimiter", options.delimiter.is_some()),
+            ("--header", options.header == CsvHeader::Present),
+            ("--no-header", options.header == CsvHeader::Absent),
+            ("--column-names", matches!(options.header, CsvHeader::Given(_))),
+            ("--skip-after-header", options.skip_after_header_count.is_some()),
+            ("--skip-footer", options.skip_footer_count.is_some()),
+            ("--skip-blank-rows", options.skips_blank_rows),
+            ("--escape", options.has_backslash_escapes),
+            ("--missing-columns", options.missing_columns != MissingColumns::Refuse),
+            ("--assume-new", is_kafka && options.assumes_new),
             ("--null", options.null_text.is_some()),
             ("--decimal-mark", options.decimal_mark.is_some()),
             ("--date-order", options.date_order.is_some()),
@@ -153,7 +163,7 @@ impl Ingest {
             None => TableSpec::open_existing(&location)?,
         };
         table.check_support(Access::Write)?;
-        let source = FileSource::new(&table, inputs)?;
+        let source = FileSource::replacing(&table, inputs, self.overwrite.as_ref())?;
         let progress = source.progress();
         if creates_table {
             progress.add_created_table(table.name());
@@ -170,6 +180,15 @@ impl Ingest {
                 scope: catalog.location(pattern)?.name().to_owned(),
                 catalog: catalog.clone(),
             }),
+        };
+        let log = match (&self.destination, &self.job) {
+            (_, None) => None,
+            (Destination::Table(location), _) => {
+                Some(location.storage().child(TABLE_LOG_DIRECTORY))
+            }
+            (Destination::Routed { catalog, .. }, Some(job)) => {
+                Some(catalog.job_storage(&job.name)?.child(JOURNAL_LOG_DIRECTORY))
+            }
         };
         let targets =
             Targets::new(self.destination, self.table, dialect, self.changes, progress.clone())?;
@@ -199,7 +218,7 @@ impl Ingest {
                 ))
             }
             IngestInput::Files(inputs) => {
-                Ok(job(Box::new(FileFeed::new(inputs, progress.clone())), pipeline))
+                Ok(job(Box::new(FileFeed::new(inputs, progress.clone(), log)), pipeline))
             }
             #[cfg(feature = "kafka")]
             IngestInput::Kafka(input, _) => {

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_format::{Context, ReadableFile};
 
+use crate::directory::{self, DirectoryValue};
 use crate::pipe::PipeReader;
 use crate::spellings::Conventions;
+use crate::text::RecordLimit;
 use crate::{Format, InputOptions};
 
 /// The inputs of a job, in order.
@@ -19,6 +21,9 @@ pub struct Inputs {
     pub(crate) options: InputOptions,
     /// What the inference of types has found.
     pub(crate) conventions: Conventions,
+    pub(crate) record_limit: RecordLimit,
+    /// The arguments that are directories without a file to read.
+    pub(crate) empty_directories: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -26,6 +31,10 @@ pub(crate) struct Input {
     pub name: Arc<str>,
     pub format: Format,
     pub content: Content,
+    /// What the `name=value` directories on its path say.
+    pub directory_values: Vec<DirectoryValue>,
+    /// It lies in a directory that its writer has marked with `_SUCCESS`, so it may be empty on purpose.
+    pub is_of_finished_export: bool,
 }
 
 #[derive(Debug)]
@@ -41,7 +50,7 @@ pub(crate) enum Content {
 }
 
 impl Inputs {
-    /// Each argument is a file, a directory of files, a pipe, or `-` for standard input.
+    /// Each argument is a file, a tree of files, a pipe, or `-` for standard input.
     pub fn resolve(
         arguments: &[PathBuf],
         options: InputOptions,
@@ -52,6 +61,7 @@ impl Inputs {
         }
         options.dead_letter.iter().try_for_each(|path| check_apart(path, arguments))?;
         let mut list = Vec::new();
+        let mut empty_directories = Vec::new();
         for path in arguments {
             if path.to_str().is_some_and(|text| text.contains("://")) {
                 return Err(Error::unsupported(format!(
@@ -60,13 +70,23 @@ impl Inputs {
                 )));
             }
             let is_directory = path.as_os_str() != "-" && path.is_dir();
-            let paths =
-                if is_directory { data_files(path, options.format)? } else { vec![path.clone()] };
-            for path in paths {
-                list.push(Input::new(path, options.format, context)?);
+            let files = if is_directory {
+                directory::data_files(path, options.format)?
+            } else {
+                vec![path.clone()]
+            };
+            if files.is_empty() {
+                empty_directories.push(path.clone());
+            }
+            let is_of_finished_export = is_directory && path.join("_SUCCESS").exists();
+            for file in files {
+                let directory_values = directory::values_of(&file, path)?;
+                let input = Input::new(file, options.format, context)?;
+                list.push(Input { directory_values, is_of_finished_export, ..input });
             }
         }
-        Ok(Self { list, options, conventions: Conventions::new() })
+        let record_limit = RecordLimit::of(context);
+        Ok(Self { list, options, conventions: Conventions::new(), record_limit, empty_directories })
     }
 
     /// `None` if one is a pipe.
@@ -106,7 +126,13 @@ impl Input {
                 }
             }
         };
-        Ok(Self { name, format, content })
+        Ok(Self {
+            name,
+            format,
+            content,
+            directory_values: Vec::new(),
+            is_of_finished_export: false,
+        })
     }
 
     /// The path of an input that can be read again.
@@ -151,7 +177,14 @@ impl Input {
 /// Dead letters must not be read as input, by this run or the next.
 fn check_apart(dead_letter: &Path, inputs: &[PathBuf]) -> Result<()> {
     let path = std::path::absolute(dead_letter).map_err(Error::io)?;
-    let places = [Some(&*path), path.parent()].map(|place| place?.canonicalize().ok());
+    // A directory's hidden entries are not read, nor is anything within them.
+    let mut places = Vec::new();
+    for (depth, place) in path.ancestors().enumerate() {
+        places.push(place.canonicalize().ok());
+        if depth > 0 && directory::is_hidden(place) {
+            break;
+        }
+    }
     match inputs
         .iter()
         .find(|input| input.canonicalize().is_ok_and(|input| places.contains(&Some(input))))
@@ -170,7 +203,7 @@ pub(crate) fn read_error(name: &str, error: &io::Error) -> Error {
         io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
             ErrorKind::InvalidInput
         }
-        _ => ErrorKind::Io,
+        _ => return Error::of_io(error).context(name),
     };
     Error::new(kind, format!("{name}: {error}"))
 }
@@ -182,7 +215,7 @@ fn spool(pipe: &mut dyn Read, context: &Context) -> io::Result<ReadableFile> {
 }
 
 /// The lower-case extension, looking past that of a compressed file.
-fn extension_of(path: &Path) -> Option<String> {
+pub(crate) fn extension_of(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().to_lowercase();
     let name = [".gz", ".zst"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
     Some(name.rsplit_once('.')?.1.to_owned())
@@ -195,35 +228,4 @@ pub(crate) fn format_of(path: &Path) -> Option<Format> {
         "jsonl" | "ndjson" | "json" => Some(Format::JsonLines),
         _ => None,
     }
-}
-
-/// A directory's files in name order, without markers such as `_SUCCESS` and `.part.crc`.
-fn data_files(directory: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
-    let name = directory.to_string_lossy();
-    let paths: io::Result<Vec<_>> =
-        fs::read_dir(directory).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-    let mut paths = paths.map_err(|error| read_error(&name, &error))?;
-    paths.retain(|path| {
-        !path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
-    });
-    paths.sort();
-    if let Some(inner) = paths.iter().find(|path| path.is_dir()) {
-        return Err(Error::invalid_argument(format!(
-            "{name} holds the directory {}, and only one level is read; name the files, or the \
-             directories that hold them",
-            inner.display()
-        )));
-    }
-    // Beside data files, a README or a lone `.json` is a description of them.
-    let is_data = |path: &PathBuf| match format {
-        Some(Format::Parquet | Format::Csv) => format_of(path) == format,
-        Some(_) => format_of(path) == Some(Format::JsonLines),
-        None => format_of(path).is_some() && extension_of(path).as_deref() != Some("json"),
-    };
-    if paths.iter().any(is_data) {
-        for other in paths.extract_if(.., |path| !is_data(path)) {
-            tracing::warn!("{other:?} is left out, as its extension is not that of the data files");
-        }
-    }
-    Ok(paths)
 }

@@ -1,6 +1,7 @@
 //! The files and pipes that a job has yet to read, and its place among them.
 
-use alluvium_core::{Cancellation, Result};
+use alluvium_core::{Cancellation, Error, Result};
+use alluvium_format::Storage;
 
 use crate::input::{Content, Input};
 use crate::ledger::Ledger;
@@ -13,16 +14,19 @@ pub(crate) struct InputQueue {
     is_stopped: bool,
     /// Only in a named job.
     ledger: Option<Ledger>,
+    /// Where a named job keeps its list of files.
+    log: Option<Storage>,
     pub progress: InputProgress,
 }
 
 impl InputQueue {
-    pub(crate) fn new(inputs: Vec<Input>, progress: InputProgress) -> Self {
+    pub(crate) fn new(inputs: Vec<Input>, progress: InputProgress, log: Option<Storage>) -> Self {
         Self {
             unopened: inputs.into_iter(),
             pipe_switch: None,
             is_stopped: false,
             ledger: None,
+            log,
             progress,
         }
     }
@@ -31,7 +35,8 @@ impl InputQueue {
     /// next one it has committed already.
     pub(crate) fn resume(&mut self, position: Option<&str>, options: &InputOptions) -> Result<u64> {
         let mut inputs: Vec<_> = self.unopened.by_ref().collect();
-        let (ledger, skip_count) = Ledger::resume(position, &mut inputs, options)?;
+        let log = self.log.clone().ok_or_else(|| Error::internal("only a job resumes"))?;
+        let (ledger, skip_count) = Ledger::resume(log, position, &mut inputs, options)?;
         self.progress.leave(inputs.iter().filter_map(Input::size_bytes).sum());
         (self.ledger, self.unopened) = (Some(ledger), inputs.into_iter());
         Ok(skip_count)
@@ -39,6 +44,11 @@ impl InputQueue {
 
     pub(crate) fn position(&self) -> Option<String> {
         self.ledger.as_ref().map(Ledger::position)
+    }
+
+    /// Whether the count that [`Self::resume`] has returned includes blank rows.
+    pub(crate) fn counts_blank_rows(&self) -> bool {
+        self.ledger.as_ref().is_none_or(Ledger::counts_blank_rows)
     }
 
     pub(crate) fn start_next(&mut self) -> Result<Option<Input>> {

@@ -14,8 +14,8 @@ use arrow::datatypes::Schema;
 
 use crate::input::{Input, format_of};
 use crate::parquet_input::{bad_parquet, open_parquet};
-use crate::text::{JsonValues, LineReader, Next, TextEvent, TextReader};
-use crate::{Format, InputOptions};
+use crate::text::{JsonValues, LineReader, Next, RecordLimit, TextEvent, TextReader};
+use crate::{CsvHeader, Format, InputOptions};
 
 const READ_ROW_COUNT: usize = 8192;
 
@@ -57,7 +57,12 @@ impl KeyFile {
         let (format, read_size_bytes) =
             (format_of(path), context.memory_plan().input_batch_size_bytes);
         let input = Input::new(path.into(), format.or(Some(Format::Csv)), context)?;
-        let (name, options) = (input.name.clone(), InputOptions::default());
+        let name = input.name.clone();
+        let options = InputOptions {
+            header: CsvHeader::Present,
+            skip_footer_count: Some(0),
+            ..Default::default()
+        };
 
         let reader = match format {
             None => Reader::List(
@@ -78,8 +83,15 @@ impl KeyFile {
                 }
             }
             Some(format) => Reader::Text(
-                TextReader::new(&name, format, input.into_bytes()?, &options, JsonValues::Text)?
-                    .into(),
+                TextReader::new(
+                    &name,
+                    format,
+                    input.into_bytes()?,
+                    &options,
+                    JsonValues::Text,
+                    RecordLimit::of(context),
+                )?
+                .into(),
             ),
         };
         Ok(Self { name, reader, fields, batch_row_count, read_size_bytes, has_ended: false })

@@ -4,20 +4,26 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use alluvium_core::{Error, Result};
+use alluvium_format::Storage;
 use serde::{Deserialize, Serialize};
 
+use crate::file_log::FileLog;
 use crate::file_mark::{FileMark, path_hash};
 use crate::input::Input;
+use crate::moved_files::AbsentFiles;
 use crate::{InputOptions, position};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const INPUT: &str = "files";
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// The marks are those of the files that rows came from. One that is partly read is the last.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Position {
     version: u32,
-    /// The marks of the files that rows came from. One that is partly read is the last.
+    #[serde(default)]
+    segments: Vec<String>,
+    /// The marks that are newer than the segments; in version 1, all.
     files: String,
     open: Option<OpenPosition>,
 }
@@ -29,13 +35,20 @@ struct OpenPosition {
     name: String,
     row_count: u64,
     skip_line_count: u64,
+    #[serde(default)]
+    first_row_flags: String,
+    /// They are counted whether or not they are written, so that no flag moves the position.
+    #[serde(default)]
+    counts_blank_rows: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Ledger {
-    position: Position,
-    marks: Vec<FileMark>,
-    skip_line_count: u64,
+    log: FileLog,
+    open: Option<OpenPosition>,
+    options: InputOptions,
+    /// By the hash of their paths, the marks of new files that have been looked at.
+    unread: HashMap<u64, FileMark>,
     reading: Option<(PathBuf, FileMark)>,
 }
 
@@ -44,38 +57,62 @@ fn changed(path: &Path, advice: &str) -> Error {
 }
 
 impl Ledger {
-    /// Goes on from the `stored` position. Leaves in `inputs` what is still to read, with a file
-    /// that is partly read first, and returns how many of its rows to pass over.
+    /// Goes on from the `stored` position, whose segments are in `storage`. Leaves in `inputs` what
+    /// is still to read, with a file that is partly read first, and returns how many of its rows to
+    /// pass over.
     pub(crate) fn resume(
+        storage: Storage,
         stored: Option<&str>,
         inputs: &mut Vec<Input>,
         options: &InputOptions,
     ) -> Result<(Self, u64)> {
-        let position = match stored {
-            Some(text) => position::parse(text, VERSION, INPUT)?,
-            None => Position { version: VERSION, ..Position::default() },
+        let mut ledger = Self::load(storage, stored, options)?;
+        let is_open_given = ledger.sift(inputs)?;
+        let row_count = match &ledger.open {
+            Some(open) => open.check_resumable(is_open_given, options)?,
+            None => 0,
         };
-        let marks =
-            FileMark::decode_all(&position.files).ok_or_else(|| position::foreign(INPUT))?;
-        let mut ledger =
-            Self { position, marks, skip_line_count: options.skip_line_count, reading: None };
-        let is_open_given = ledger.sift(inputs, options.resumes_repaired)?;
-        ledger.position.files = FileMark::encode_all(&ledger.marks);
-        let open = ledger.position.open.as_ref();
-        let row_count = open
-            .map_or(Ok(0), |open| open.check_resumable(is_open_given, options.skip_line_count))?;
+        ledger.log.spill()?;
         Ok((ledger, row_count))
     }
 
+    fn load(storage: Storage, stored: Option<&str>, options: &InputOptions) -> Result<Self> {
+        let mut log = FileLog::new(storage);
+        let mut open = None;
+        if let Some(text) = stored {
+            let position: Position = position::parse(text, VERSION, INPUT)?;
+            for name in &position.segments {
+                log.load_segment(name)?;
+            }
+            let loaded = match position.version {
+                1 => log.load_version_1(&position.files),
+                _ => log.load_inline(&position.files),
+            };
+            loaded.ok_or_else(|| position::foreign(INPUT))?;
+            open = position.open;
+        }
+        Ok(Self { log, open, options: options.clone(), unread: HashMap::new(), reading: None })
+    }
+
     pub(crate) fn position(&self) -> String {
-        serde_json::json!(self.position).to_string()
+        let position = Position {
+            version: VERSION,
+            segments: self.log.segment_names(),
+            files: self.log.inline_text(),
+            open: self.open.clone(),
+        };
+        serde_json::json!(position).to_string()
+    }
+
+    pub(crate) fn counts_blank_rows(&self) -> bool {
+        self.open.as_ref().is_none_or(|open| open.counts_blank_rows)
     }
 
     pub(crate) fn start_file(&mut self, input: &Input) -> Result<()> {
         let path = input.path()?;
-        let mark = match self.marks.last().filter(|_| self.position.open.is_some()) {
+        let mark = match self.log.marks().last().filter(|_| self.open.is_some()) {
             Some(partly_read) => *partly_read,
-            None => FileMark::of(path, None)?,
+            None => FileMark::of(path, self.unread.remove(&path_hash(path)?).as_ref())?,
         };
         self.reading = Some((path.to_owned(), mark));
         Ok(())
@@ -85,62 +122,67 @@ impl Ledger {
     pub(crate) fn add_rows(&mut self, row_count: usize) -> Result<()> {
         self.check_unchanged()?;
         let Some((path, mark)) = &self.reading else { return Ok(()) };
-        let open = self.position.open.get_or_insert_with(|| {
-            self.marks.push(*mark);
-            self.position.files = FileMark::encode_all(&self.marks);
+        let open = self.open.get_or_insert_with(|| {
+            self.log.push(*mark);
             OpenPosition {
                 name: path.to_string_lossy().into(),
                 row_count: 0,
-                skip_line_count: self.skip_line_count,
+                skip_line_count: self.options.skip_line_count,
+                first_row_flags: self.options.first_row_flags(),
+                counts_blank_rows: true,
             }
         });
         open.row_count += row_count as u64;
-        Ok(())
+        open.counts_blank_rows = true;
+        self.log.spill()
     }
 
     pub(crate) fn finish_file(&mut self) -> Result<()> {
         self.check_unchanged()?;
-        (self.reading, self.position.open) = (None, None);
+        self.reading = None;
+        self.open = None;
         Ok(())
     }
 
     fn check_unchanged(&mut self) -> Result<()> {
         let Some((path, mark)) = &mut self.reading else { return Ok(()) };
         let now = FileMark::of(path, Some(mark))?;
-        match std::mem::replace(mark, now).content == now.content {
-            true => Ok(()),
-            false => Err(changed(path, "move a file into place only when it is complete")),
+        if std::mem::replace(mark, now).content != now.content {
+            return Err(changed(path, "move a file into place only when it is complete"));
         }
+        Ok(())
     }
 
     /// Takes the finished files out of `inputs`, and says whether the partly read one is there.
-    fn sift(&mut self, inputs: &mut Vec<Input>, resumes_repaired: bool) -> Result<bool> {
-        let by_path: HashMap<_, _> =
-            self.marks.iter().enumerate().map(|(at, mark)| (mark.path, at)).collect();
+    fn sift(&mut self, inputs: &mut Vec<Input>) -> Result<bool> {
         let paths =
             inputs.iter().map(|input| path_hash(input.path()?)).collect::<Result<Vec<_>>>()?;
-        let (mut unseen, mut absent) =
-            (HashSet::<_>::from_iter(paths.iter().copied()), HashMap::<_, Vec<_>>::new());
-        for (at, mark) in
-            self.marks.iter().enumerate().filter(|(_, mark)| !unseen.contains(&mark.path))
-        {
-            absent.entry(mark.content).or_default().push(at);
+        let mut unseen = HashSet::<_>::from_iter(paths.iter().copied());
+        let mut by_path = HashMap::new();
+        let mut absent = AbsentFiles::default();
+        for (number, mark) in self.log.marks().iter().enumerate() {
+            if unseen.contains(&mark.path) {
+                by_path.insert(mark.path, number);
+            } else {
+                absent.add(number, *mark);
+            }
         }
-        let open_at = self.position.open.as_ref().map(|_| self.marks.len().saturating_sub(1));
+        let open_number = self.open.as_ref().map(|_| self.log.marks().len().saturating_sub(1));
         let mut is_open_given = false;
         for (input, hash) in
             std::mem::take(inputs).into_iter().zip(paths).filter(|(_, hash)| unseen.remove(hash))
         {
-            let at = match by_path.get(&hash) {
-                Some(&at) => self
-                    .refresh(input.path()?, at, Some(at) == open_at, resumes_repaired)
-                    .map(|()| Some(at))?,
+            let number = match by_path.get(&hash) {
+                Some(&number) => {
+                    self.refresh(input.path()?, number, Some(number) == open_number)?;
+                    Some(number)
+                }
                 None if absent.is_empty() => None,
                 None => self.follow_move(input.path()?, &mut absent)?,
             };
-            if at.is_none() {
+            if number.is_none() {
                 inputs.push(input);
-            } else if at == open_at {
+            } else if number == open_number {
                 is_open_given = true;
                 inputs.insert(0, input);
             }
@@ -148,63 +190,51 @@ impl Ledger {
         Ok(is_open_given)
     }
 
-    fn refresh(
-        &mut self,
-        path: &Path,
-        at: usize,
-        is_open: bool,
-        resumes_repaired: bool,
-    ) -> Result<()> {
-        let now = FileMark::of(path, Some(&self.marks[at]))?;
-        match self.position.open.as_ref().filter(|_| is_open) {
-            _ if now.content == self.marks[at].content => self.marks[at].modified = now.modified,
-            Some(_) if resumes_repaired => self.marks[at] = now,
-            Some(open) => {
-                let count = open.row_count;
-                return Err(changed(
-                    path,
-                    &format!(
-                        "if its first {count} rows, which are committed, are still the same, pass --resume-repaired"
-                    ),
-                ));
-            }
-            None => return Err(changed(path, "restore it, and put new rows in a new file")),
+    fn refresh(&mut self, path: &Path, number: usize, is_open: bool) -> Result<()> {
+        let old = self.log.marks()[number];
+        let now = FileMark::of(path, Some(&old))?;
+        if now.content != old.content && !(is_open && self.options.resumes_repaired) {
+            let Some(OpenPosition { row_count, .. }) = self.open.as_ref().filter(|_| is_open)
+            else {
+                return Err(changed(path, "restore it, and put new rows in a new file"));
+            };
+            let advice = format!(
+                "if its first {row_count} rows, which are committed, are still the same, pass --resume-repaired"
+            );
+            return Err(changed(path, &advice));
+        }
+        // A new stamp or inode alone, as after each mount of some file systems, is not worth a commit.
+        if (now.content, now.modified, now.size_bytes)
+            != (old.content, old.modified, old.size_bytes)
+        {
+            self.log.replace(number, now);
         }
         Ok(())
     }
 
-    /// `absent` has, by their content, the files that were read and are not among the inputs.
-    fn follow_move(
-        &mut self,
-        path: &Path,
-        absent: &mut HashMap<u64, Vec<usize>>,
-    ) -> Result<Option<usize>> {
+    fn follow_move(&mut self, path: &Path, absent: &mut AbsentFiles) -> Result<Option<usize>> {
         let now = FileMark::of(path, None)?;
-        let Some(twins) = absent.get_mut(&now.content) else { return Ok(None) };
-        if let Some(twin) = twins.iter().position(|&at| self.marks[at].modified == now.modified) {
-            tracing::warn!(
-                "{path:?} counts as read: it has the content and time of a file that this job read elsewhere"
-            );
-            self.marks[twins[twin]] = now;
-            return Ok(Some(twins.swap_remove(twin)));
+        let number = absent.find(path, &now, self.options.assumes_new)?;
+        match number {
+            Some(number) => self.log.replace(number, now),
+            None => _ = self.unread.insert(now.path, now),
         }
-        match twins.iter().any(|&at| self.marks[at].name == now.name) {
-            false => Ok(None),
-            true => Err(Error::invalid_input(format!(
-                "{} has the name and content of a file that this job read elsewhere, but another time; \
-                 leave it out if it is a copy, or rename it if its rows are new",
-                path.display()
-            ))),
-        }
+        Ok(number)
     }
 }
 
 impl OpenPosition {
-    fn check_resumable(&self, is_given: bool, skip_line_count: u64) -> Result<u64> {
-        let need = match (is_given, skip_line_count == self.skip_line_count) {
-            (true, true) => return Ok(self.row_count),
-            (false, _) => "that file among its inputs".to_owned(),
-            (true, false) => format!("--skip-lines {} again", self.skip_line_count),
+    fn check_resumable(&self, is_given: bool, options: &InputOptions) -> Result<u64> {
+        let need = if !is_given {
+            "that file among its inputs".to_owned()
+        } else if options.skip_line_count != self.skip_line_count {
+            format!("--skip-lines {} again", self.skip_line_count)
+        } else if options.first_row_flags() == self.first_row_flags {
+            return Ok(self.row_count);
+        } else if self.first_row_flags.is_empty() {
+            format!("to be run without {}", options.first_row_flags())
+        } else {
+            format!("{} again", self.first_row_flags)
         };
         Err(Error::invalid_argument(format!(
             "the job has committed {} rows of {}, and needs {need} to go on",
@@ -216,38 +246,82 @@ impl OpenPosition {
 #[cfg(test)]
 mod tests {
     use alluvium_core::ErrorKind;
+    use alluvium_format::Context;
 
     use super::*;
 
     /// One mark, of the bytes 0 to 31.
-    const STORED: &str = r#"{"version":1,"files":"AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=","open":{"name":"a.csv","rowCount":7,"skipLineCount":2}}"#;
+    const VERSION_1: &str = r#"{"version":1,"files":"AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=","open":{"name":"a.csv","rowCount":7,"skipLineCount":2}}"#;
+    const VERSION_2: &str = r#"{"version":2,"segments":[],"files":"AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8AAAAAAAAAAAAAAAAAAAAA","open":{"name":"a.csv","rowCount":7,"skipLineCount":2,"firstRowFlags":"","countsBlankRows":false}}"#;
 
-    fn failure(stored: &str) -> Error {
-        Ledger::resume(Some(stored), &mut Vec::new(), &InputOptions::default()).unwrap_err()
+    fn load(directory: &tempfile::TempDir, stored: Option<&str>) -> Result<Ledger> {
+        let context = Context::builder().build()?;
+        let storage =
+            Storage::open(&context, directory.path().to_str().unwrap(), &Default::default())?;
+        Ledger::load(storage, stored, &InputOptions::default())
+    }
+
+    fn failure(stored: &str) -> ErrorKind {
+        load(&tempfile::tempdir().unwrap(), Some(stored)).unwrap_err().kind()
     }
 
     #[test]
-    fn the_first_version_is_read_and_written_as_it_was() {
-        let position: Position = position::parse(STORED, VERSION, INPUT).unwrap();
-        let marks = FileMark::decode_all(&position.files).unwrap();
-        let FileMark { path, content, name, modified, .. } = marks[0];
-        assert_eq!((path, content), (0x0706_0504_0302_0100, 0x1716_1514_1312_1110));
-        assert_eq!((name, modified), (0x1f1e_1d1c, 0x1b1a_1918));
-        assert_eq!(FileMark::encode_all(&marks), position.files);
-        assert_eq!(
-            Ledger { position, marks, skip_line_count: 2, reading: None }.position(),
-            STORED
-        );
+    fn each_version_is_read_as_it_was_written() {
+        for stored in [VERSION_1, VERSION_2] {
+            let ledger = load(&tempfile::tempdir().unwrap(), Some(stored)).unwrap();
+            let FileMark { path, content, name, modified, .. } = ledger.log.marks()[0];
+            assert_eq!((path, content), (0x0706_0504_0302_0100, 0x1716_1514_1312_1110));
+            assert_eq!((name, modified), (0x1f1e_1d1c, 0x1b1a_1918));
+            assert_eq!(ledger.position(), VERSION_2);
+        }
+    }
+
+    #[test]
+    fn a_position_stays_small_and_every_earlier_one_stays_good() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut ledger = load(&directory, None).unwrap();
+        let mark = |path| FileMark {
+            path,
+            stamp: 1,
+            content: 2,
+            name: 3,
+            modified: 4,
+            size_bytes: 5,
+            inode: 6,
+        };
+        let mut earlier = Vec::new();
+        for step in 0..3_000 {
+            ledger.log.push(mark(step));
+            // Files move one at a time, and now and then all at once.
+            let moved = if step % 1_000 == 700 { 0..step } else { step / 2..step / 2 + step % 2 };
+            for number in moved {
+                ledger.log.replace(number as usize, mark(step << 32 | number));
+            }
+            ledger.log.spill().unwrap();
+            assert!(ledger.position().len() < 2_600, "{step}");
+            if step % 211 == 0 {
+                earlier.push((ledger.position(), ledger.log.marks().to_vec()));
+            }
+        }
+        for (position, marks) in earlier {
+            assert_eq!(load(&directory, Some(&position)).unwrap().log.marks(), marks);
+        }
     }
 
     #[test]
     fn a_newer_version_is_refused_whatever_its_shape() {
-        assert_eq!(failure(r#"{"version":2,"files":[]}"#).kind(), ErrorKind::Unsupported);
+        assert_eq!(failure(r#"{"version":3,"files":[]}"#), ErrorKind::Unsupported);
     }
 
     #[test]
-    fn a_mark_that_is_cut_short_is_not_forgotten() {
-        let error = failure(r#"{"version":1,"files":"AAEC","open":null}"#);
-        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+    fn marks_that_are_cut_short_or_lost_are_not_forgotten() {
+        assert_eq!(
+            failure(r#"{"version":1,"files":"AAEC","open":null}"#),
+            ErrorKind::InvalidArgument
+        );
+        assert_eq!(
+            failure(r#"{"version":2,"segments":["ab"],"files":"","open":null}"#),
+            ErrorKind::Corrupt
+        );
     }
 }

@@ -5,7 +5,9 @@
 
 mod cdc;
 mod dead_letters;
+mod directory;
 mod disguised_events;
+mod file_log;
 mod file_mark;
 mod file_source;
 mod file_table;
@@ -15,11 +17,14 @@ mod ingest;
 mod input;
 mod input_options;
 mod input_queue;
+mod julian_dates;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keys;
 mod ledger;
 mod metrics;
+mod moved_files;
+mod open_input;
 mod output;
 mod parquet_input;
 mod pipe;
@@ -34,7 +39,7 @@ pub use file_source::FileSource;
 pub use file_table::FileTable;
 pub use ingest::{Ingest, IngestInput, IngestJob};
 pub use input::Inputs;
-pub use input_options::{Format, InputOptions};
+pub use input_options::{CsvHeader, Format, InputOptions};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaAddress, KafkaInput, KafkaProperties, KafkaStart, publish_changes};
 pub use keys::{KeyFile, parse_keys};

@@ -6,13 +6,17 @@ use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_format::{Context, MemoryPlan, ParquetBatches, ParquetFile};
 use alluvium_runtime::RowOrigin;
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
+use crate::InputProgress;
 use crate::input::Input;
-use crate::{InputProgress, printable};
+use crate::julian_dates::JulianDates;
 
 pub(crate) struct ParquetInput {
     name: Arc<str>,
     batches: ParquetBatches,
+    schema: SchemaRef,
+    julian_dates: Option<JulianDates>,
     /// What a commit cut off the last batch.
     rest: Option<RecordBatch>,
     next_row: u64,
@@ -25,11 +29,21 @@ impl ParquetInput {
         admit_pages(&file, &input.name, context)?;
         let bytes_per_row = input.size_bytes().unwrap_or(0) as f64 / file.row_count().max(1) as f64;
         let (plan, columns) = (context.memory_plan(), 0..file.schema().fields().len());
+        let schema = file.schema().clone();
+        let julian_dates = JulianDates::of(&schema);
         let batches = file
             .batches(columns, plan.input_batch_size_bytes)
             .map_err(|error| bad_parquet(&input.name, error))?
             .holding_at_most(plan.input_reader_size_bytes, context);
-        Ok(Self { name: input.name.clone(), batches, rest: None, next_row: 1, bytes_per_row })
+        Ok(Self {
+            name: input.name.clone(),
+            batches,
+            schema,
+            julian_dates,
+            rest: None,
+            next_row: 1,
+            bytes_per_row,
+        })
     }
 
     pub(crate) fn next_rows(
@@ -39,7 +53,7 @@ impl ParquetInput {
     ) -> Result<Option<(RecordBatch, RowOrigin)>> {
         let batch = match self.rest.take() {
             Some(rest) => Some(rest),
-            None => self.batches.next_batch().map_err(|error| bad_parquet(&self.name, error))?,
+            None => self.next_batch()?,
         };
         let Some(batch) = batch else { return Ok(None) };
         let row_count = batch.num_rows().min(max_row_count);
@@ -49,6 +63,12 @@ impl ParquetInput {
         self.next_row += row_count as u64;
         progress.add((row_count as f64 * self.bytes_per_row) as u64);
         Ok(Some((batch.slice(0, row_count), origin)))
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = self.batches.next_batch().map_err(|error| bad_parquet(&self.name, error))?;
+        let (Some(dates), Some(rows)) = (&self.julian_dates, &batch) else { return Ok(batch) };
+        dates.convert(rows, &self.schema).map(Some).map_err(|error| error.context(&self.name))
     }
 }
 
@@ -72,7 +92,7 @@ fn admit_pages(file: &ParquetFile, name: &str, context: &Context) -> Result<()> 
     if context.is_budget_given() {
         return Err(Error::invalid_argument(message));
     }
-    tracing::warn!("{}", printable(&message));
+    tracing::warn!("{message}");
     Ok(())
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use alluvium::{Error, Result, RowKind, Table, TypeKind};
+use alluvium::{
+    ColumnGuard, Error, MissingColumns, MissingColumnsAdvice, Result, RowKind, Table, TypeKind,
+};
 use alluvium_core::cast::cast_input;
 use alluvium_core::excerpt;
 use alluvium_runtime::{RowOrigin, SourceBatch};
@@ -10,6 +12,19 @@ use arrow::array::{Array, AsArray, GenericListArray, OffsetSizeTrait, RecordBatc
 use arrow::datatypes::DataType;
 use arrow_pyarrow::FromPyArrowUnchecked;
 use pyo3::prelude::*;
+
+const ADVICE: MissingColumnsAdvice =
+    MissingColumnsAdvice { keep: "missing_columns=\"keep\"", null: "missing_columns=\"null\"" };
+
+/// For the argument `missing_columns`.
+pub(crate) fn column_guard(
+    table: &Table,
+    policy: Option<&str>,
+    is_overwrite: bool,
+) -> Result<ColumnGuard> {
+    let policy = policy.map_or(Ok(MissingColumns::Refuse), str::parse)?;
+    ColumnGuard::new(table, policy, is_overwrite, ADVICE)
+}
 
 /// A `pyarrow.RecordBatch`, shared without a copy.
 #[derive(Debug)]
@@ -57,6 +72,9 @@ impl Input {
     pub(crate) fn put(&mut self, batch: RecordBatch) {
         let size_bytes: usize = batch.columns().iter().map(|column| size_bytes(column)).sum();
         let plan = self.table.store().context().memory_plan();
+        // The columns that the batch lacks take memory too.
+        let missing_count = self.table.schema().fields.len().saturating_sub(batch.num_columns());
+        let size_bytes = size_bytes + missing_count * batch.num_rows() * size_of::<i128>();
         let slice_count = size_bytes.div_ceil(plan.input_batch_size_bytes).max(1);
         let slice_row_count = batch.num_rows().div_ceil(slice_count);
         self.rest = Some((batch, slice_row_count));

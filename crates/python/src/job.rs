@@ -6,7 +6,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use alluvium::{Error, ErrorKind, Result};
+use alluvium::{ColumnGuard, Error, ErrorKind, Result};
 use alluvium_runtime::{CommitPolicy, JobControl, Pipeline, Source, SourceEvent};
 use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 
 use crate::calls::{Call, SIGNAL_CHECK_INTERVAL};
 use crate::errors::OrRaise;
-use crate::input::{CheckedBatch, Input};
+use crate::input::{CheckedBatch, Input, column_guard};
 use crate::logging;
 use crate::process_local::ProcessLocal;
 use crate::table::{Overwrite, Table};
@@ -36,6 +36,7 @@ struct Running {
 struct Pushed {
     batches: Receiver<Option<RecordBatch>>,
     input: Input,
+    columns: ColumnGuard,
 }
 
 #[pymethods]
@@ -46,6 +47,7 @@ impl WriteJob {
         table: &Table,
         overwrite: Overwrite,
         kind_column: Option<String>,
+        missing_columns: Option<String>,
         commit_rows: Option<NonZeroUsize>,
         commit_interval: Option<Duration>,
     ) -> PyResult<Self> {
@@ -53,8 +55,12 @@ impl WriteJob {
         let row_count = commit_rows.map(usize::from);
         let policy = CommitPolicy { per_file: false, row_count, interval: commit_interval };
         let pipeline = Pipeline::new([alluvium::Table::clone(&table)]).commit_policy(policy);
-        let pipeline = overwrite.scope(&table).into_iter().fold(pipeline, Pipeline::overwrite);
-        let source = Pushed { batches, input: Input::new(table, kind_column).or_raise(py)? };
+        let scope = overwrite.scope(&table);
+        let columns =
+            column_guard(&table, missing_columns.as_deref(), scope.is_some()).or_raise(py)?;
+        let pipeline = scope.into_iter().fold(pipeline, Pipeline::overwrite);
+        let source =
+            Pushed { batches, input: Input::new(table, kind_column).or_raise(py)?, columns };
         let control = pipeline.control();
         let pipeline = Call::start(move || pipeline.run(source).map(drop)).or_raise(py)?;
         Ok(Self(ProcessLocal::new(Running { batches: sender, control, pipeline })))
@@ -102,7 +108,9 @@ impl WriteJob {
 impl Source for Pushed {
     fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
         loop {
-            if let Some(slice) = self.input.next_slice(max_row_count)? {
+            if let Some(mut slice) = self.input.next_slice(max_row_count)? {
+                let gaps = self.columns.check(&slice.rows, slice.kinds.as_deref(), None);
+                slice.gaps = gaps.map_err(|error| slice.origin.locate(error))?;
                 return Ok(SourceEvent::Rows(slice));
             }
             match self.batches.recv_timeout(IDLE_TIME) {

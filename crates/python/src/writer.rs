@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 
 use crate::calls;
 use crate::errors::OrRaise;
-use crate::input::{CheckedBatch, Input};
+use crate::input::{CheckedBatch, Input, column_guard};
 use crate::process_local::ProcessLocal;
 use crate::table::{Overwrite, Table};
 
@@ -62,11 +62,14 @@ impl Writer {
         table: &Table,
         overwrite: Overwrite,
         kind_column: Option<String>,
+        missing_columns: Option<String>,
     ) -> PyResult<Self> {
         let table = table.get(py)?;
         calls::read(py, move || {
             let scope = overwrite.scope(&table);
+            let columns = column_guard(&table, missing_columns.as_deref(), scope.is_some())?;
             let writer = scope.map_or_else(|| table.writer(), |scope| table.overwriter(&scope))?;
+            let writer = writer.with_column_guard(columns);
             let cancellation = writer.cancellation_handle();
             let open = Mutex::new(Some((writer, Input::new(table, kind_column)?)));
             Ok(Self { open: ProcessLocal::new(open), cancellation })

@@ -176,3 +176,45 @@ def test_another_tables_error_keeps_its_kind(table, log):
     data_files(log)[0].write_bytes(b"not Parquet")
     with pytest.raises(alluvium.CorruptError):
         table.write(log)
+
+
+@pytest.mark.parametrize("lacking", [{"k": [1]}, [{"k": 1}], pd.DataFrame({"k": [1]})])
+def test_a_missing_column_erases_only_on_request(table, lacking):
+    table.write({"k": [1], "v": ["stored"]})
+    with pytest.raises(alluvium.InvalidInputError, match='"v".*missing_columns="keep"'):
+        table.write(lacking)
+    with (
+        table.writer() as writer,
+        pytest.raises(alluvium.InvalidInputError, match="missing_columns="),
+    ):
+        writer.write(lacking)
+    table.write(lacking, missing_columns="keep")
+    with table.writer(missing_columns="keep") as writer:
+        writer.write(lacking)
+        table.commit(writer.prepare())
+    assert rows(table) == [(1, "stored")]
+    table.write(lacking, missing_columns="null")
+    assert rows(table) == [(1, None)]
+
+
+def test_each_dict_keeps_what_it_leaves_out(table):
+    table.write({"k": [1, 2], "v": ["a", "b"]})
+    table.write(
+        [{"k": 1}, {"k": 2, "v": None}, {"k": 3, "v": "c"}, {"k": 3}], missing_columns="keep"
+    )
+    assert rows(table) == [(1, "a"), (2, None), (3, "c")]
+    with pytest.raises(alluvium.InvalidArgumentError, match="keep or null"):
+        table.write({"k": [1]}, missing_columns="ignore")
+
+
+def test_only_data_with_columns_empties_a_table(table, log):
+    table.write({"k": [1], "v": ["a"]})
+    for nothing in ([], {}, iter(()), pd.DataFrame()):
+        with pytest.raises(alluvium.InvalidInputError, match="neither rows nor columns"):
+            table.write(nothing, overwrite=True)
+    assert rows(table) == [(1, "a")]
+    empty = table.schema.empty_table()
+    for meant in (empty, empty.to_reader(), pl.LazyFrame(empty), log, log.scan()):
+        table.write({"k": [1], "v": ["a"]})
+        table.write(meant, overwrite=True)
+        assert rows(table) == []

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use alluvium::DataType;
+use alluvium::{DataType, MissingColumns};
 use alluvium_connectors::{
     DateOrder, DecimalEncoding, DecimalMark, InputOptions, NumericDates, OnBadValue, OnTruncate,
     TimeUnit,
@@ -17,7 +17,7 @@ pub(crate) struct IngestCommand {
     #[command(flatten)]
     pub target: Target,
 
-    /// Files, directories (their files in name order), - for standard input, or
+    /// Files, directories (all files below them, in name order), - for standard input, or
     /// kafka://HOST:PORT/TOPIC
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
@@ -49,6 +49,45 @@ pub(crate) struct IngestCommand {
     /// Lines to pass over at the start of each text file
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Input")]
     pub skip_lines: u64,
+
+    /// The first line of CSV names the columns, even if it looks like a row
+    #[arg(long, help_heading = "Input")]
+    pub header: bool,
+
+    /// CSV has no header: its fields are the table's columns in order, or column1, column2, ...
+    #[arg(long, conflicts_with = "header", help_heading = "Input")]
+    pub no_header: bool,
+
+    /// The columns of CSV that has no header
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        conflicts_with = "header",
+        help_heading = "Input"
+    )]
+    pub column_names: Vec<String>,
+
+    /// Lines to pass over below a CSV header, such as a row of units
+    #[arg(long, value_name = "N", conflicts_with_all = ["no_header", "column_names"], help_heading = "Input")]
+    pub skip_after_header: Option<usize>,
+
+    /// Lines to pass over at the end of each CSV file, such as a row of totals
+    #[arg(long, value_name = "N", help_heading = "Input")]
+    pub skip_footer: Option<usize>,
+
+    /// Pass over CSV rows of empty fields [default: rows of nulls, if the table can hold them]
+    #[arg(long, help_heading = "Input")]
+    pub skip_blank_rows: bool,
+
+    /// quote or backslash: what stands before a quote inside CSV's quotes [default: quote]
+    #[arg(long, value_name = "KIND", value_parser = InputOptions::parse_escape, help_heading = "Input")]
+    pub escape: Option<bool>,
+
+    /// keep or null, for the stored values of columns that the input lacks [default: refuse CSV and
+    /// Parquet that would erase any]
+    #[arg(long, value_name = "POLICY", help_heading = "Input")]
+    pub missing_columns: Option<MissingColumns>,
 
     /// CSV text that means null, besides the empty field
     #[arg(long, value_name = "TEXT", help_heading = "Input")]
@@ -85,6 +124,10 @@ pub(crate) struct IngestCommand {
     /// Go on in the file where the job stopped, though it has changed after the committed rows
     #[arg(long, requires = "job", help_heading = "Commits")]
     pub resume_repaired: bool,
+
+    /// Read files that resemble ones which the job read elsewhere, when Alluvium cannot tell
+    #[arg(long, requires = "job", help_heading = "Commits")]
+    pub assume_new: bool,
 
     /// Commit after each file [default: one commit at the end, or every 10s from Kafka]
     #[arg(long, help_heading = "Commits")]

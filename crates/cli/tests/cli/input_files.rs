@@ -108,7 +108,11 @@ fn bad_input_names_its_place_and_changes_nothing() {
     shell.save("clean.csv", CLEAN).ok(&format!("ingest t clean.csv {CREATE}"));
     let before = shell.ok("describe t --json");
     for (name, content, parts) in cases {
-        shell.save(name, content).exits(&format!("ingest t clean.csv {name}"), 1, parts);
+        shell.save(name, content).exits(
+            &format!("ingest t clean.csv {name} --missing-columns null"),
+            4,
+            parts,
+        );
         assert_eq!(shell.ok("describe t --json"), before);
     }
 }
@@ -118,7 +122,7 @@ fn a_failed_first_ingest_creates_no_table() {
     let shell = Shell::new();
     shell.save("a.csv", "id,v\n1,a\n,b\n").exits(
         &format!("ingest t a.csv {CREATE}"),
-        1,
+        4,
         &["line 3"],
     );
     assert!(!shell.path("warehouse").exists());
@@ -145,13 +149,15 @@ fn inference_sees_every_row_and_changes_no_value() {
 #[test]
 fn what_is_left_as_text_or_null_gets_a_warning() {
     let shell = Shell::new();
-    shell.save("a.csv", "id,day,count\n1,02/03/26,1\n2,03/03/26,n/a\n").save("b.csv", "id,day\n");
+    shell
+        .save("a.csv", "id,day,count\n1,02/03/26,1\n2,03/03/26,n/a\n")
+        .save("b.csv", "id,day\n3,x\n");
     shell.exits(
         &format!("ingest t a.csv {CREATE}"),
         0,
         &["\"day\" is kept as STRING", "because of \"n/a\""],
     );
-    shell.exits("ingest t b.csv", 0, &["[\"count\"] are missing"]);
+    shell.exits("ingest t b.csv --overwrite", 0, &["[\"count\"] are missing"]);
 }
 
 #[test]
@@ -161,7 +167,7 @@ fn distinct_keys_stay_distinct() {
         [("versions", "id,v\n1.1,a\n1.10,b\n"), ("blank", "id,v\n\"\",\"\"\n\" \",\n")]
     {
         shell.save("a.csv", text).ok(&format!("ingest {table} a.csv {CREATE}"));
-        assert_eq!(shell.ok(&format!("read {table}")), text.replace("\" \"", " "));
+        assert_eq!(shell.ok(&format!("read {table}")), text);
     }
 }
 
@@ -170,18 +176,83 @@ fn what_cannot_make_a_table_is_refused() {
     let shell = Shell::new();
     shell.save("a.csv", "id,v\n").exits(
         &format!("ingest t a.csv {CREATE}"),
-        1,
+        4,
         &["no rows", "--column"],
     );
     shell.save("a.csv", format!("id,v\n1,a\n2,{}\n", "x".repeat(300)));
     shell.exits(
         &format!("ingest t a.csv {CREATE} --partition-by v"),
-        1,
+        4,
         &["line 3", "column \"v\"", "too long"],
     );
     shell.exits(
         &format!("ingest t a.csv {CREATE} -o scan.snapshot-id=1"),
         2,
         &["'scan.snapshot-id'"],
+    );
+}
+
+#[test]
+fn no_key_is_rounded() {
+    let shell = Shell::new();
+    shell.save("a.csv", "id,v\n1.0,a\n2.0,b\n").ok(&format!("ingest t a.csv {CREATE}"));
+    shell.save("b.csv", "id,v\n9007199254740993,x\n9007199254740992,y\n").ok("ingest t b.csv");
+    assert_eq!(shell.sorted_rows("t"), "1.0,a 2.0,b 9007199254740992.0,y 9007199254740993.0,x");
+
+    shell.ok(&format!("ingest floats a.csv {CREATE} --column id=DOUBLE"));
+    shell.exits("ingest floats b.csv", 4, &["b.csv, line 2", "would be rounded"]);
+    shell.save("c.csv", "id,v\n0.10000000000000001,c\n100,d\n").ok("ingest floats c.csv");
+    assert_eq!(shell.sorted_rows("floats"), "0.1,c 1.0,a 100.0,d 2.0,b");
+}
+
+#[test]
+fn pythons_nan_is_a_float_or_else_missing() {
+    let lines = r#"{"x": NaN, "n": 1, "s": NaN, "a": [1.5, -Infinity], "t": "NaN, \" NaN"}
+{"x": Infinity, "n": NaN, "s": "NaN", "a": [NaN], "t": null}
+"#;
+    let expected = r#"{"x":"NaN","n":1.0,"s":null,"a":[1.5,"-Infinity"],"t":"NaN, \" NaN"}
+{"x":"Infinity","n":"NaN","s":"NaN","a":["NaN"],"t":null}
+"#;
+    let shell = Shell::new();
+    shell.save("a.jsonl", lines).ok("ingest t a.jsonl --create");
+    assert_eq!(shell.ok("read t --output jsonl"), expected);
+    shell.ok("ingest whole a.jsonl --create --column n=INT");
+    assert_eq!(shell.ok("read whole --columns n"), "n\n1\n\n");
+    shell.exits("ingest bad a.jsonl --create --column x=INT", 4, &["line 2", "\"Infinity\""]);
+    shell.save("a.jsonl", "{\"x\": NaNa}").exits("ingest t a.jsonl", 4, &["line 1"]);
+}
+
+#[test]
+fn a_record_past_a_limit_is_refused_where_it_starts() {
+    let shell = Shell::new();
+    let members = "\"v\":1,".repeat(100_000);
+    for (name, content, part) in [
+        (
+            "a.csv",
+            format!("id,v\n{}\n", ",".repeat(100_000)),
+            "line 2: there are over 10000 columns",
+        ),
+        ("a.jsonl", format!("{{{members}\"id\":1}}"), "line 1: there are over 10000 columns"),
+        (
+            "a.csv",
+            format!("id,v\n1,{}\n", "x".repeat(3 << 20)),
+            "line 2: the line is over 2 MiB, the most that --memory",
+        ),
+        (
+            "a.csv",
+            format!("id,v\n1,\"{}", "0123456789abcde\n".repeat(200_000)),
+            "line 2: a quote opens here and is not closed within 2 MiB",
+        ),
+    ] {
+        shell.save(name, content).exits(
+            &format!("ingest t {name} --create --memory 64mb"),
+            4,
+            &[part],
+        );
+    }
+    shell.exits(
+        "ingest t a.csv --create --memory 64mb --dead-letter bad.jsonl",
+        4,
+        &["not closed"],
     );
 }

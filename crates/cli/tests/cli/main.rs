@@ -4,13 +4,17 @@
 
 mod changes;
 mod commits;
+mod csv_layouts;
 mod dead_letters;
+mod directories;
+mod empty_overwrite;
 mod full_disk;
 mod input_files;
 mod jobs;
 mod kinds;
 #[cfg(feature = "sql")]
 mod manual;
+mod missing_columns;
 mod printing;
 mod reading;
 mod readme;

@@ -107,6 +107,14 @@ impl Shell {
             .for_each(|part| assert!(message.contains(part), "{part:?} is not in: {message}"));
     }
 
+    /// A table's rows as CSV without the header, sorted, with a space between them.
+    pub(crate) fn sorted_rows(&self, table: &str) -> String {
+        let text = self.ok(&format!("read {table}"));
+        let mut rows = Vec::from_iter(text.lines().skip(1));
+        rows.sort_unstable();
+        rows.join(" ")
+    }
+
     pub(crate) fn json(&self, arguments: &str) -> serde_json::Value {
         serde_json::from_str(&self.ok(arguments)).unwrap()
     }

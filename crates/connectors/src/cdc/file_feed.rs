@@ -1,14 +1,16 @@
 use alluvium_core::{Error, Result};
+use alluvium_format::Storage;
 
 use super::feed::{self, Feed, FeedState, Messages};
 use crate::input::Input;
 use crate::input_queue::InputQueue;
-use crate::text::{LineReader, Next};
+use crate::text::{LineReader, Next, RecordLimit};
 use crate::{InputOptions, InputProgress, Inputs};
 
 /// The JSON values of files and pipes. A named job counts messages where it otherwise counts rows.
 pub(crate) struct FileFeed {
     options: InputOptions,
+    record_limit: RecordLimit,
     queue: InputQueue,
     open: Option<(feed::Input, LineReader)>,
     /// Messages at the start of the open input that the job has committed already.
@@ -16,10 +18,11 @@ pub(crate) struct FileFeed {
 }
 
 impl FileFeed {
-    pub(crate) fn new(inputs: Inputs, progress: InputProgress) -> Self {
+    pub(crate) fn new(inputs: Inputs, progress: InputProgress, log: Option<Storage>) -> Self {
         Self {
             options: inputs.options,
-            queue: InputQueue::new(inputs.list, progress),
+            record_limit: inputs.record_limit,
+            queue: InputQueue::new(inputs.list, progress, log),
             open: None,
             skip_count: 0,
         }
@@ -29,7 +32,8 @@ impl FileFeed {
         let name = input.name.clone();
         let lines =
             LineReader::new(self.queue.progress.counting(input.into_bytes()?), &self.options);
-        let lines = lines.map_err(|error| error.context(&name))?.of_json();
+        let lines =
+            lines.map_err(|error| error.context(&name))?.of_json().limited_to(self.record_limit);
         Ok((feed::Input { name, topic: None, has_siblings: false }, lines))
     }
 

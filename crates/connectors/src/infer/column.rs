@@ -81,7 +81,7 @@ impl ObservedColumn {
             _ => self.respelled.iter_mut().for_each(|own| own.widen(shape.clone())),
         }
         if !matches!(self.plain, Shape::Text) {
-            let was_typed = !matches!(self.plain, Shape::Unknown);
+            let was_typed = !matches!(self.plain, Shape::Unknown | Shape::NaN);
             self.plain.widen(shape);
             if matches!(self.plain, Shape::Text) && (was_typed || looks_typed(value)) {
                 self.spoiler = Some(value.into());

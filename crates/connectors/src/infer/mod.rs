@@ -2,35 +2,51 @@
 
 mod column;
 mod number_shape;
+mod parquet;
 mod shape;
 
 use std::io::Read;
 
 use alluvium_core::cast::find_field;
-use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
+use alluvium_core::{Error, Field, Result, excerpt};
 use arrow::array::{AsArray, RecordBatch};
 use crossbeam_channel::Sender;
 use indexmap::IndexMap;
 
 use crate::input::{Content, Input, read_error};
-use crate::parquet_input::open_parquet;
-use crate::text::{JsonValues, TextEvent, TextReader};
+use crate::text::{JsonValues, RecordLimit, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
 pub(crate) use column::ObservedColumn;
 pub(crate) use number_shape::{has_same_digits, prints_as};
 use shape::Shape;
 
 const BATCH_SIZE_BYTES: usize = 1 << 20;
-const QUEUE_LENGTH: usize = 4;
+const QUEUE_LENGTH: usize = 2;
 
-/// Parquet gives the first file's columns. Text is read whole, all files of it, so that the types
-/// fit every row; of a pipe, only the start can be seen.
+/// Parquet gives its files' columns. Text is read whole, all files of it, so that the types fit
+/// every row; of a pipe, only the start can be seen. The directories' columns come last.
 pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
-    if let Some(first) = inputs.list.first().filter(|first| first.format == Format::Parquet) {
-        let fields = open_parquet(first)?.schema().fields().clone();
-        let fields = fields.iter().map(|field| Field::from_arrow(field));
-        return fields.collect::<Result<_>>().map_err(|error| error.context(&first.name));
+    let is_parquet = inputs.list.first().is_some_and(|first| first.format == Format::Parquet);
+    let mut fields =
+        if is_parquet { parquet::fields(&inputs.list)? } else { text_fields(inputs, spec)? };
+    let mut shapes = IndexMap::<_, Shape>::new();
+    for own in
+        inputs.list.iter().flat_map(|input| &input.directory_values).filter(|own| own.is_nested)
+    {
+        shapes
+            .entry(&own.name)
+            .or_default()
+            .widen(own.value.as_deref().map_or(Shape::Unknown, Shape::of_csv));
     }
+    for (name, shape) in shapes {
+        if find_field(name, &fields).is_err() {
+            fields.push(Field::new(0, name, shape.into_key_kind().nullable()));
+        }
+    }
+    Ok(fields)
+}
+
+fn text_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
     let columns = observe(inputs)?;
     let shapes = conclude(&columns, inputs, spec)?;
     if shapes.is_empty() {
@@ -50,10 +66,8 @@ pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<
         ));
     }
     for key in spec.primary_key.iter().chain(&spec.partition_by) {
-        if let Some(index) =
-            find_field(key, &fields).ok().filter(|&index| shapes[index].may_merge_spellings())
-        {
-            fields[index].data_type.kind = TypeKind::STRING;
+        if let Ok(index) = find_field(key, &fields) {
+            fields[index].data_type.kind = shapes[index].clone().into_key_kind();
         }
     }
     Ok(fields)
@@ -101,21 +115,29 @@ fn observe(inputs: &mut Inputs) -> Result<IndexMap<String, ObservedColumn>> {
             columns
         });
         let mut texts = inputs.list.iter_mut().filter(|input| input.format != Format::Parquet);
-        let read = texts.try_for_each(|input| read(input, &inputs.options, &sender));
+        let read =
+            texts.try_for_each(|input| read(input, &inputs.options, inputs.record_limit, &sender));
         drop(sender);
         let columns = observer.join().map_err(|_| Error::internal("finding types has failed"))?;
         read.map(|()| columns)
     })
 }
 
-fn read(input: &mut Input, options: &InputOptions, observer: &Sender<Sighting>) -> Result<()> {
+fn read(
+    input: &mut Input,
+    options: &InputOptions,
+    limit: RecordLimit,
+    observer: &Sender<Sighting>,
+) -> Result<()> {
     let bytes: Box<dyn Read + Send> = match &mut input.content {
         Content::Pipe(pipe) => {
             Box::new(pipe.preview().map_err(|error| read_error(&input.name, &error))?)
         }
         _ => Box::new(input.open_file()?),
     };
-    let mut reader = TextReader::new(&input.name, input.format, bytes, options, JsonValues::Json)?;
+    let mut reader =
+        TextReader::new(&input.name, input.format, bytes, options, JsonValues::Json, limit)?
+            .for_new_table(options);
     reader.keep_going(options.dead_letter.is_some());
     loop {
         let event = reader.next_event(usize::MAX, BATCH_SIZE_BYTES)?;

@@ -16,6 +16,17 @@ pub(super) struct NumberShape {
 }
 
 impl NumberShape {
+    /// NaN or an infinity. Like a number with an exponent, it fits no DECIMAL.
+    pub(super) const NON_FINITE: Self = Self {
+        whole_digit_count: 0,
+        min_scale: 0,
+        max_scale: 0,
+        fits_bigint: false,
+        fits_double: true,
+        has_exponent: true,
+        has_trailing_zero: false,
+    };
+
     /// `00123`, `+47` and `12e45` are codes and phone numbers as often as they are quantities.
     #[inline]
     pub(super) fn of(text: &str) -> Option<Self> {
@@ -56,6 +67,11 @@ impl NumberShape {
             has_exponent: self.has_exponent || other.has_exponent,
             has_trailing_zero: self.has_trailing_zero || other.has_trailing_zero,
         }
+    }
+
+    pub(super) fn widest_decimal(self) -> Option<TypeKind> {
+        let fits = self.whole_digit_count + self.max_scale <= 38;
+        fits.then_some(TypeKind::Decimal { precision: 38, scale: self.max_scale as u8 })
     }
 
     pub(super) fn into_kind(self) -> TypeKind {

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use super::number_shape::NumberShape;
+use crate::text::NonFinite;
 
 /// Deeper JSON, and objects with more keys, stay JSON text.
 const MAX_DEPTH: usize = 16;
@@ -16,6 +17,8 @@ pub(super) enum Shape {
     /// Only nulls so far.
     #[default]
     Unknown,
+    /// Only nulls and JSON's NaN, which makes numbers floats and is a null among other values.
+    NaN,
     Boolean,
     Number(NumberShape),
     Date,
@@ -68,6 +71,8 @@ impl Shape {
         let (json, member) = (value.get(), |value| Self::of_json_value(value, depth + 1));
         let shape = match json.as_bytes()[0] {
             b'n' => Some(Self::Unknown),
+            _ if NonFinite::of(json) == Some(NonFinite::NaN) => Some(Self::NaN),
+            _ if NonFinite::of(json).is_some() => Some(Self::Number(NumberShape::NON_FINITE)),
             b'"' => json_text(value).ok().flatten().map(|text| Self::of_string(&text)),
             b'[' | b'{' if depth >= MAX_DEPTH => None,
             b'[' => serde_json::from_str::<Vec<&RawValue>>(json).ok().map(|elements| {
@@ -100,6 +105,10 @@ impl Shape {
     pub(super) fn widen(&mut self, other: Self) {
         *self = match (std::mem::take(self), other) {
             (Self::Unknown, shape) | (shape, Self::Unknown) => shape,
+            (Self::NaN, Self::Number(number)) | (Self::Number(number), Self::NaN) => {
+                Self::Number(number.union(NumberShape::NON_FINITE))
+            }
+            (Self::NaN, shape) | (shape, Self::NaN) => shape,
             (Self::Number(left), Self::Number(right)) => Self::Number(left.union(right)),
             (Self::Date, time @ Self::Timestamp { is_instant: false, .. })
             | (time @ Self::Timestamp { is_instant: false, .. }, Self::Date) => time,
@@ -130,14 +139,20 @@ impl Shape {
         };
     }
 
-    /// Whether two spellings could be one number, as `1.1` and `1.10` are. In a key they are more
-    /// likely two versions or codes.
-    pub(super) fn may_merge_spellings(&self) -> bool {
-        matches!(self, Self::Number(number) if number.min_scale != number.max_scale || number.has_exponent)
+    /// The type for a key, in which two values must never become one. `1.1` and `1.10` are more
+    /// likely two versions or codes there, and a DOUBLE would round the longer ids of later files.
+    pub(super) fn into_key_kind(self) -> TypeKind {
+        let Self::Number(number) = self else { return self.into_kind() };
+        match number.into_kind() {
+            _ if number.min_scale != number.max_scale || number.has_exponent => TypeKind::STRING,
+            TypeKind::Double => number.widest_decimal().unwrap_or(TypeKind::STRING),
+            exact => exact,
+        }
     }
 
     pub(super) fn into_kind(self) -> TypeKind {
         match self {
+            Self::NaN => TypeKind::Double,
             Self::Boolean => TypeKind::Boolean,
             Self::Number(number) => number.into_kind(),
             Self::Date => TypeKind::Date,

@@ -7,14 +7,16 @@ use arrow::datatypes::{DataType, Field, Schema};
 use indexmap::IndexMap;
 
 /// JSON whose keys are data would otherwise grow a column per row.
-const MAX_COLUMN_COUNT: usize = 10_000;
+pub(super) const MAX_COLUMN_COUNT: usize = 10_000;
 /// What a value takes besides its text: its offset now, and its typed form later.
-const VALUE_OVERHEAD_BYTES: usize = 12;
+pub(crate) const VALUE_OVERHEAD_BYTES: usize = 12;
 
 /// Rows as text, and the line on which each starts.
 pub(crate) struct TextBatch {
     pub rows: RecordBatch,
     pub lines: Vec<u64>,
+    /// If they are tracked, the rows and columns whose records leave a value out.
+    pub absent: Vec<(u32, usize)>,
 }
 
 /// The rows of the batch being read, by column.
@@ -23,6 +25,8 @@ pub(crate) struct TextColumns {
     columns: IndexMap<String, Column>,
     lines: Vec<u64>,
     size_bytes: usize,
+    /// `None` if an absent value is like a null.
+    absent: Option<Vec<(u32, usize)>>,
 }
 
 /// Unlike Arrow's builder, it can take back the value of a row that turns out bad.
@@ -71,6 +75,10 @@ impl Column {
 }
 
 impl TextColumns {
+    pub(crate) fn track_absent(&mut self) {
+        self.absent = Some(Vec::new());
+    }
+
     pub(crate) fn row_count(&self) -> usize {
         self.lines.len()
     }
@@ -101,9 +109,13 @@ impl TextColumns {
             return Err(repeated(name));
         }
         if self.columns.len() == MAX_COLUMN_COUNT {
-            return Err(Error::invalid_input(format!("there are over {MAX_COLUMN_COUNT} columns")));
+            return Err(too_many_columns());
         }
         let (offsets, null_rows) = (vec![0; self.lines.len() + 1], (0..self.lines.len()).collect());
+        if let Some(absent) = &mut self.absent {
+            absent.extend((0..self.lines.len() as u32).map(|row| (row, self.columns.len())));
+        }
+        self.size_bytes += VALUE_OVERHEAD_BYTES * self.lines.len();
         let column = Column { first_line, text: String::new(), offsets, null_rows };
         Ok(self.columns.insert_full(name.to_owned(), column).0)
     }
@@ -124,10 +136,13 @@ impl TextColumns {
     pub(crate) fn end_row(&mut self, line: u64) {
         self.lines.push(line);
         self.size_bytes += VALUE_OVERHEAD_BYTES * self.columns.len().max(1);
-        for column in
-            self.columns.values_mut().filter(|column| column.row_count() < self.lines.len())
-        {
-            column.push(None);
+        for (position, column) in self.columns.values_mut().enumerate() {
+            if column.row_count() < self.lines.len() {
+                if let Some(absent) = &mut self.absent {
+                    absent.push((column.row_count() as u32, position));
+                }
+                column.push(None);
+            }
         }
     }
 
@@ -146,8 +161,13 @@ impl TextColumns {
         let options = RecordBatchOptions::new().with_row_count(Some(self.lines.len()));
         let rows =
             RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?;
-        Ok(Some(TextBatch { rows, lines: std::mem::take(&mut self.lines) }))
+        let absent = self.absent.as_mut().map(std::mem::take).unwrap_or_default();
+        Ok(Some(TextBatch { rows, lines: std::mem::take(&mut self.lines), absent }))
     }
+}
+
+pub(super) fn too_many_columns() -> Error {
+    Error::invalid_input(format!("there are over {MAX_COLUMN_COUNT} columns"))
 }
 
 #[cold]

@@ -1,42 +1,58 @@
-//! CSV with a header. `csv-core` splits the fields; this adds what it is lenient about, because a
-//! stray quote would otherwise swallow rows in silence.
+//! CSV. `csv-core` splits the fields; this adds what it is lenient about, because a stray quote would
+//! otherwise swallow rows in silence.
 
-use alluvium_core::{Error, Result, excerpt};
+use alluvium_core::{Error, Field, Result};
 use csv_core::{Reader, ReaderBuilder};
 
+use super::RecordLimit;
 use super::columns::TextColumns;
-use super::csv_record::{CsvField, Record};
-use super::delimiters::Delimiters;
-use crate::InputOptions;
+use super::csv_header::Header;
+use super::csv_record::{ESCAPE_ADVICE, Record};
+use crate::{CsvHeader, InputOptions};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 pub(super) struct CsvParser {
     delimiter: Option<u8>,
     null_text: Option<String>,
-    /// Replaced once the header's line shows the delimiter.
+    header_source: CsvHeader,
+    /// Replaced once the first line shows the delimiter.
     splitter: Reader,
     header: Option<Header>,
     record: Record,
+    /// The header's first line, if a row that repeats it is refused.
+    header_line: String,
+    /// Lines below the header that are yet to be passed over.
+    skip_count: usize,
+    last_line_number: u64,
+    pub blank_rows: BlankRows,
+    /// A row that repeats the header is a row like any other.
+    pub takes_any_row: bool,
 }
 
-struct Header {
-    /// Each field's column; `None` for the unnamed ones that spreadsheets leave at the edge.
-    positions: Vec<Option<usize>>,
-    delimiter: u8,
-    /// A file that quotes everything has no other way to write null than `""`.
-    is_all_quoted: bool,
+/// Rows whose fields are all empty: a row of nulls, or a spreadsheet's unused one.
+#[derive(Debug, Default)]
+pub(crate) struct BlankRows {
+    pub are_kept: bool,
+    /// Also counts repeated headers. A job's position includes them, so no flag moves it.
+    pub dropped_count: usize,
+    pub first_kept_line: Option<u64>,
 }
 
 impl CsvParser {
-    pub(super) fn new(options: &InputOptions) -> Self {
-        let (delimiter, null_text) = (options.delimiter, options.null_text.clone());
+    pub(super) fn new(options: &InputOptions, limit: RecordLimit) -> Self {
         Self {
-            delimiter,
-            null_text,
+            delimiter: options.delimiter,
+            null_text: options.null_text.clone(),
+            header_source: options.header.clone(),
             splitter: Reader::new(),
             header: None,
-            record: Record::default(),
+            record: Record::new(options.has_backslash_escapes, limit),
+            header_line: String::new(),
+            skip_count: options.skip_after_header_count.unwrap_or(0),
+            last_line_number: 0,
+            blank_rows: BlankRows::default(),
+            takes_any_row: false,
         }
     }
 
@@ -57,10 +73,18 @@ impl CsvParser {
         lines
     }
 
+    pub(super) fn check_size(&self) -> Result<()> {
+        self.record.check_size()
+    }
+
     pub(super) fn check_complete(&self) -> Result<()> {
+        let message = "a quote opens here and is never closed";
         match self.record.first_line {
             None => Ok(()),
-            Some(_) => Err(Error::invalid_input("a quote opens here and is never closed")),
+            Some(_) if self.record.may_have_escapes() => {
+                Err(Error::invalid_input(format!("{message}; {ESCAPE_ADVICE}")))
+            }
+            Some(_) => Err(Error::invalid_input(message)),
         }
     }
 
@@ -68,38 +92,24 @@ impl CsvParser {
         &mut self,
         line: &str,
         number: u64,
+        fields: Option<&[Field]>,
         columns: &mut TextColumns,
     ) -> Result<()> {
-        // DOS programs end a file with Ctrl-Z.
-        if self.record.first_line.is_none() && line.trim().trim_matches('\x1a').is_empty() {
-            return Ok(());
-        }
-        if self.header.is_none() && self.record.first_line.is_none() {
-            if let Some(delimiter) = declared_delimiter(line) {
-                self.delimiter.get_or_insert(delimiter);
+        let is_rest_of_crlf = std::mem::replace(&mut self.last_line_number, number) == number;
+        if self.record.first_line.is_none() {
+            if is_rest_of_crlf && line == "\n"
+                || self.take_unsplit(line, number, fields, columns)?
+            {
                 return Ok(());
             }
-            let delimiter = *self.delimiter.get_or_insert_with(|| most_frequent_delimiter(line));
-            let mut later_names = line.trim_end().split(char::from(delimiter)).skip(1).peekable();
-            self.record.is_padded =
-                later_names.peek().is_some() && later_names.all(|name| name.starts_with(' '));
-            self.splitter = ReaderBuilder::new().delimiter(delimiter).build();
-        }
-        if let Some(header) = &self.header
-            && self.record.first_line.is_none()
-            && !self.record.is_padded
-            && header.push_plain(line, self.null_text.as_deref(), columns)?
-        {
-            columns.end_row(number);
-            return Ok(());
+            self.record.first_line = Some(number);
         }
         let splitter = &mut self.splitter;
-        let first_line = *self.record.first_line.get_or_insert(number);
         let has_ending = line.ends_with(['\r', '\n']);
         if self.record.feed(splitter, line.as_bytes())?
             || !has_ending && self.record.feed(splitter, b"\n")?
         {
-            self.end_record(first_line, columns)?;
+            self.end_record(self.record.first_line.unwrap_or(number), fields, columns)?;
             self.record.clear();
         } else {
             self.record.earlier_lines.push_str(line);
@@ -107,104 +117,124 @@ impl CsvParser {
         Ok(())
     }
 
-    fn end_record(&mut self, line: u64, columns: &mut TextColumns) -> Result<()> {
-        // Fields end at ASCII bytes, so valid lines give valid fields.
-        let text = str::from_utf8(&self.record.text).map_err(Error::invalid_input)?;
-        let fields = &self.record.fields;
-        let quotes_mean_text = self.header.as_ref().is_some_and(|header| !header.is_all_quoted);
-        if text.trim().is_empty()
-            && !(quotes_mean_text && fields.iter().any(|field| field.is_quoted))
-        {
-            return Ok(());
+    /// Deals with a record's first line if that needs no state machine, and says whether it did.
+    fn take_unsplit(
+        &mut self,
+        line: &str,
+        number: u64,
+        fields: Option<&[Field]>,
+        columns: &mut TextColumns,
+    ) -> Result<bool> {
+        let line = line.trim_end_matches(['\r', '\n']);
+        // DOS programs end a file with Ctrl-Z.
+        let is_blank = line.trim().trim_matches('\x1a').is_empty();
+        let is_one_given_column =
+            matches!(&self.header_source, CsvHeader::Given(names) if names.len() == 1);
+        if self.header.is_none() && (!is_blank || is_one_given_column) {
+            if let Some(delimiter) = declared_delimiter(line) {
+                self.delimiter.get_or_insert(delimiter);
+                return Ok(true);
+            }
+            self.start(line, number, fields, columns)?;
         }
-        let Some(header) = &self.header else {
-            self.header =
-                Some(Header::parse(text, fields, self.delimiter.unwrap_or(b','), line, columns)?);
-            return Ok(());
-        };
-        let wrong_count = || {
-            Error::invalid_input(format!(
-                "the row has {} fields, but the header has {}; quote fields that hold the \
-                 delimiter, or pass --skip-lines if a title stands above the header",
-                fields.len(),
-                header.positions.len()
-            ))
-        };
-        if header.positions.iter().skip(fields.len()).any(Option::is_some) {
-            return Err(wrong_count());
+        let Some(header) = &mut self.header else { return Ok(is_blank) };
+        if is_blank {
+            if line.is_empty() && header.field_count() == 1 {
+                self.blank_rows.add(number, columns);
+            }
+            return Ok(true);
         }
-        for (index, field) in fields.iter().enumerate() {
-            let value = &text[field.range.clone()];
-            let may_be_null = !field.is_quoted || header.is_all_quoted;
-            let is_null =
-                may_be_null && (value.is_empty() || Some(value) == self.null_text.as_deref());
-            match header.positions.get(index) {
-                Some(Some(position)) => {
-                    columns.push(*position, Some(value).filter(|_| !is_null))?
-                }
-                _ if value.is_empty() => {}
-                None => return Err(wrong_count()),
-                Some(None) => {
-                    return Err(Error::invalid_input(format!(
-                        "field {} holds {}, but has no name in the header; name it, or pass \
-                         --skip-lines if a title stands above the header",
-                        index + 1,
-                        excerpt(value)
-                    )));
+        if self.skip_count > 0 {
+            self.skip_count -= 1;
+            return Ok(true);
+        }
+        if line.trim_start_matches('\u{feff}') == self.header_line && !self.takes_any_row {
+            self.blank_rows.dropped_count += 1;
+            return Err(Error::invalid_input(
+                "the row repeats the header, as where files were joined; name those files one by \
+                 one, or pass --header if it is a row",
+            ));
+        }
+        let is_plain = !self.record.is_padded
+            && header.push_plain(line, self.null_text.as_deref(), columns)?;
+        if is_plain {
+            columns.end_row(number);
+        }
+        Ok(is_plain)
+    }
+
+    /// Learns the file's layout from its first line.
+    fn start(
+        &mut self,
+        line: &str,
+        number: u64,
+        fields: Option<&[Field]>,
+        columns: &mut TextColumns,
+    ) -> Result<()> {
+        let delimiter = *self.delimiter.get_or_insert_with(|| most_frequent_delimiter(line));
+        let escape = self.record.has_backslash_escapes.then_some(b'\\');
+        self.splitter = ReaderBuilder::new().delimiter(delimiter).escape(escape).build();
+        match &self.header_source {
+            CsvHeader::Absent => {}
+            CsvHeader::Given(names) => {
+                self.header = Some(Header::new(names, delimiter, number, fields, columns)?);
+            }
+            CsvHeader::Expected | CsvHeader::Present => {
+                let mut later_names =
+                    line.trim_end().split(char::from(delimiter)).skip(1).peekable();
+                self.record.is_padded =
+                    later_names.peek().is_some() && later_names.all(|name| name.starts_with(' '));
+                if self.header_source == CsvHeader::Expected && line.contains(char::from(delimiter))
+                {
+                    self.header_line = line.to_owned();
                 }
             }
         }
+        Ok(())
+    }
+
+    fn end_record(
+        &mut self,
+        line: u64,
+        fields: Option<&[Field]>,
+        columns: &mut TextColumns,
+    ) -> Result<()> {
+        // Fields end at ASCII bytes, so valid lines give valid fields.
+        let text = str::from_utf8(&self.record.text).map_err(Error::invalid_input)?;
+        let cells = &self.record.fields;
+        let delimiter = self.delimiter.unwrap_or(b',');
+        let header = match &mut self.header {
+            Some(header) => header,
+            none if self.header_source == CsvHeader::Absent => {
+                let names = (1..=cells.len()).map(|number| format!("column{number}"));
+                none.insert(Header::new(names, delimiter, line, fields, columns)?)
+            }
+            None if text.trim().is_empty() => return Ok(()),
+            none => {
+                *none = Some(Header::parse(text, cells, delimiter, line, fields, columns)?);
+                return Ok(());
+            }
+        };
+        if header.is_blank(text, cells) {
+            if text.is_empty() && cells.len() == header.field_count() {
+                self.blank_rows.add(line, columns);
+            }
+            return Ok(());
+        }
+        header.push_split(text, cells, self.null_text.as_deref(), columns)?;
         columns.end_row(line);
         Ok(())
     }
 }
 
-impl Header {
-    fn parse(
-        text: &str,
-        fields: &[CsvField],
-        delimiter: u8,
-        line: u64,
-        columns: &mut TextColumns,
-    ) -> Result<Self> {
-        let position = |field: &CsvField| {
-            let name = text[field.range.clone()].trim();
-            (!name.is_empty()).then(|| columns.add(name, line)).transpose()
-        };
-        Ok(Self {
-            positions: fields.iter().map(position).collect::<Result<_>>()?,
-            delimiter,
-            is_all_quoted: fields.iter().all(|field| field.is_quoted),
-        })
-    }
-
-    /// Most lines have no quotes and a field for each column, and need no state machine. Says
-    /// whether this is one; if not, the row is left unset.
-    fn push_plain(
-        &self,
-        line: &str,
-        null_text: Option<&str>,
-        columns: &mut TextColumns,
-    ) -> Result<bool> {
-        let line = line.trim_end_matches(['\r', '\n']);
-        if memchr::memchr(b'"', line.as_bytes()).is_some() {
-            return Ok(false);
+impl BlankRows {
+    fn add(&mut self, line: u64, columns: &mut TextColumns) {
+        if self.are_kept {
+            self.first_kept_line.get_or_insert(line);
+            columns.end_row(line);
+        } else {
+            self.dropped_count += 1;
         }
-        let ends = Delimiters::new(self.delimiter, line.as_bytes());
-        let (mut start, mut is_blank) = (0, true);
-        for (end, position) in ends.zip(&self.positions) {
-            let Some(position) = position else { break };
-            let value = &line[start..end];
-            is_blank = is_blank && value.trim().is_empty();
-            let is_null = value.is_empty() || Some(value) == null_text;
-            columns.push(*position, Some(value).filter(|_| !is_null))?;
-            if end == line.len() && *position + 1 == self.positions.len() && !is_blank {
-                return Ok(true);
-            }
-            start = end + 1;
-        }
-        columns.discard_open_row();
-        Ok(false)
     }
 }
 

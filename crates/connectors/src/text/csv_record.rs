@@ -5,7 +5,11 @@ use std::ops::Range;
 use alluvium_core::{Error, Result};
 use csv_core::{ReadFieldResult, Reader};
 
-use super::MAX_RECORD_SIZE_BYTES;
+use super::columns::too_many_columns;
+use super::{MAX_FIELD_COUNT, RecordLimit};
+
+pub(super) const ESCAPE_ADVICE: &str =
+    "if a backslash escapes quotes, as in Spark's CSV, pass --escape backslash";
 
 /// The record being read, which goes on over several lines inside quotes.
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub(super) struct Record {
     pub earlier_lines: String,
     /// The header has a space after every delimiter, so such spaces are not part of values.
     pub is_padded: bool,
+    pub has_backslash_escapes: bool,
+    pub limit: RecordLimit,
 }
 
 pub(super) struct CsvField {
@@ -28,6 +34,10 @@ pub(super) struct CsvField {
 }
 
 impl Record {
+    pub(super) fn new(has_backslash_escapes: bool, limit: RecordLimit) -> Self {
+        Self { has_backslash_escapes, limit, ..Self::default() }
+    }
+
     pub(super) fn clear(&mut self) {
         self.first_line = None;
         self.text.clear();
@@ -36,14 +46,24 @@ impl Record {
         self.earlier_lines.clear();
     }
 
+    /// Whether a quote in the open field has a backslash before it that was not taken for an escape.
+    pub(super) fn may_have_escapes(&self) -> bool {
+        !self.has_backslash_escapes && memchr::memmem::find(&self.raw_field, b"\\\"").is_some()
+    }
+
+    /// Fails if the record's lines so far are more than may be held.
+    pub(super) fn check_size(&self) -> Result<()> {
+        if self.earlier_lines.len() <= self.limit.size_bytes {
+            return Ok(());
+        }
+        Err(Error::invalid_input(format!(
+            "a quote opens here and is not closed within {}",
+            self.limit
+        )))
+    }
+
     /// Adds a line, and says whether it ended the record.
     pub(super) fn feed(&mut self, splitter: &mut Reader, mut input: &[u8]) -> Result<bool> {
-        if self.text.len() > MAX_RECORD_SIZE_BYTES {
-            return Err(Error::invalid_input(format!(
-                "a quote opens here and is not closed within {} MiB",
-                MAX_RECORD_SIZE_BYTES >> 20
-            )));
-        }
         let mut end = self.text.len();
         self.text.resize(end + input.len() + 1, 0);
         let mut is_complete = false;
@@ -70,19 +90,39 @@ impl Record {
     }
 
     fn end_field(&mut self, end: usize) -> Result<()> {
+        if self.fields.len() == MAX_FIELD_COUNT {
+            return Err(too_many_columns());
+        }
         let range = self.fields.last().map_or(0, |field| field.range.end)..end;
-        let value = &self.text[range.clone()];
-        let raw = &self.raw_field[..self.raw_field.len() - 1];
-        let is_quoted = raw.starts_with(b"\"");
-        let quoted_length = || value.len() + 2 + value.iter().filter(|&&byte| byte == b'"').count();
-        if is_quoted && !(raw.ends_with(b"\"") && raw.len() == quoted_length()) {
-            return Err(Error::invalid_input(format!(
-                "field {} goes on after its closing quote; a quote inside quotes is written twice",
-                self.fields.len() + 1
-            )));
+        let is_quoted = self.raw_field.starts_with(b"\"");
+        if is_quoted {
+            self.check_quotes(&self.text[range.clone()])?;
         }
         self.raw_field.clear();
         self.fields.push(CsvField { range, is_quoted });
         Ok(())
+    }
+
+    fn check_quotes(&self, value: &[u8]) -> Result<()> {
+        let raw = &self.raw_field[..self.raw_field.len() - 1];
+        let is_escaped =
+            |byte: &&u8| **byte == b'"' || self.has_backslash_escapes && **byte == b'\\';
+        let quoted_length = value.len() + 2 + value.iter().filter(is_escaped).count();
+        if raw.ends_with(b"\"") && raw.len() == quoted_length {
+            return Ok(());
+        }
+        let number = self.fields.len() + 1;
+        Err(Error::invalid_input(if self.has_backslash_escapes {
+            format!(
+                "field {number} goes on after its closing quote, or has a lone backslash; inside \
+                 quotes, a backslash stands before each quote and each backslash"
+            )
+        } else if self.may_have_escapes() {
+            format!("field {number} goes on after its closing quote; {ESCAPE_ADVICE}")
+        } else {
+            format!(
+                "field {number} goes on after its closing quote; a quote inside quotes is written twice"
+            )
+        }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use super::MAX_RECORD_SIZE_BYTES;
+use super::RecordLimit;
 
 pub(super) const MAX_DEPTH: usize = 128;
 
@@ -43,6 +43,10 @@ impl Nesting {
         }
         self.depth
     }
+
+    pub(super) fn is_in_string(&self) -> bool {
+        self.is_in_string
+    }
 }
 
 impl JsonFrames {
@@ -65,6 +69,7 @@ impl JsonFrames {
         source: &mut impl BufRead,
         record: &mut Vec<u8>,
         line_number: &mut u64,
+        limit: RecordLimit,
     ) -> io::Result<bool> {
         loop {
             let available = source.fill_buf()?;
@@ -92,9 +97,8 @@ impl JsonFrames {
                 is_complete = self.nesting.step(byte) == 0;
             }
             source.consume(count);
-            if record.len() > MAX_RECORD_SIZE_BYTES {
-                let limit = MAX_RECORD_SIZE_BYTES >> 20;
-                return Err(io::Error::other(format!("the object is over {limit} MiB")));
+            if record.len() > limit.size_bytes {
+                return Err(io::Error::other(format!("the object is over {limit}")));
             }
             if is_complete {
                 return Ok(true);

@@ -2,8 +2,11 @@ use alluvium_core::cast::find_field;
 use alluvium_core::cast::text::{JsonObject, json_text};
 use alluvium_core::{Error, Field, Result};
 
-use super::columns::TextColumns;
+use super::columns::{MAX_COLUMN_COUNT, TextColumns, too_many_columns};
 use super::json_frames::{MAX_DEPTH, Nesting};
+use super::non_finite::{self, NonFinite};
+
+const MIN_COUNTED_SIZE_BYTES: usize = 256 << 10;
 
 /// The form in which a JSON value is passed on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +37,16 @@ impl JsonLinesParser {
         if line.trim().is_empty() {
             return Ok(());
         }
-        let JsonObject(members) = serde_json::from_str(line.trim_end()).map_err(not_an_object)?;
+        let line = line.trim_end();
+        check_member_count(line)?;
+        let quoted;
+        let (JsonObject(members), has_non_finite) = match serde_json::from_str(line) {
+            Ok(object) => (object, false),
+            Err(error) => {
+                quoted = non_finite::quote(line).ok_or_else(|| not_an_object(error))?;
+                (serde_json::from_str(&quoted).map_err(not_an_object)?, true)
+            }
+        };
         for (index, (name, value)) in members.into_iter().enumerate() {
             let position = match columns.position(&name, index) {
                 Some(position) => position,
@@ -43,19 +55,43 @@ impl JsonLinesParser {
                     columns.add(&name, number)?
                 }
             };
-            check_depth(&name, value.get())?;
-            match self.values {
-                JsonValues::Json => columns.push(position, Some(value.get()))?,
-                JsonValues::Text => {
-                    let in_column =
-                        |error| Error::invalid_input(format!("column {name:?}: {error}"));
-                    columns.push(position, json_text(value).map_err(in_column)?.as_deref())?;
-                }
+            let json = value.get();
+            check_depth(&name, json)?;
+            if self.values == JsonValues::Json {
+                columns.push(position, Some(json))?;
+            } else if has_non_finite && json.starts_with(['[', '{']) {
+                columns.push(position, Some(&non_finite::unmark(json)))?;
+            } else if has_non_finite && means_null(json, &name, fields) {
+                columns.push(position, None)?;
+            } else {
+                let in_column = |error| Error::invalid_input(format!("column {name:?}: {error}"));
+                columns.push(position, json_text(value).map_err(in_column)?.as_deref())?;
             }
         }
         columns.end_row(number);
         Ok(())
     }
+}
+
+/// Outside a column of floats, NaN is how pandas says that a value is missing.
+fn means_null(json: &str, column: &str, fields: Option<&[Field]>) -> bool {
+    let Some(fields) = fields.filter(|_| NonFinite::of(json) == Some(NonFinite::NaN)) else {
+        return false;
+    };
+    find_field(column, fields).is_ok_and(|at| !fields[at].data_type.kind.to_arrow().is_floating())
+}
+
+/// A parsed member takes several times its text, so a long line's are counted first.
+#[inline]
+fn check_member_count(line: &str) -> Result<()> {
+    if line.len() < MIN_COUNTED_SIZE_BYTES {
+        return Ok(());
+    }
+    let mut nesting = Nesting::default();
+    let mut colons = line
+        .bytes()
+        .filter(|&byte| nesting.step(byte) == 1 && byte == b':' && !nesting.is_in_string());
+    colons.nth(MAX_COLUMN_COUNT).map_or(Ok(()), |_| Err(too_many_columns()))
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use alluvium_core::{Error, Result, excerpt};
 use encoding_rs::Encoding;
 
-use super::MAX_RECORD_SIZE_BYTES;
+use super::RecordLimit;
 use super::json_frames::JsonFrames;
 use super::utf8_reader::Utf8Reader;
 use crate::InputOptions;
@@ -27,6 +27,7 @@ pub(crate) struct LineReader {
     line_number: u64,
     skip_line_count: u64,
     framing: Framing,
+    limit: RecordLimit,
 }
 
 enum Framing {
@@ -54,12 +55,22 @@ impl LineReader {
             line_number: 1,
             skip_line_count: options.skip_line_count,
             framing: Framing::Lines,
+            limit: RecordLimit::default(),
         })
     }
 
     /// Where objects are not one to a line, each object then counts as a line.
     pub(crate) fn of_json(self) -> Self {
         Self { framing: Framing::Undecided, ..self }
+    }
+
+    pub(crate) fn limited_to(self, limit: RecordLimit) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Whether the input has had a JSON array, even an empty one.
+    pub(crate) fn has_frames(&self) -> bool {
+        matches!(self.framing, Framing::Objects(_))
     }
 
     pub(crate) fn line_number(&self) -> u64 {
@@ -93,7 +104,12 @@ impl LineReader {
     fn fill_line(&mut self) -> io::Result<bool> {
         loop {
             if let Framing::Objects(frames) = &mut self.framing {
-                return frames.fill(&mut self.reader, &mut self.line, &mut self.line_number);
+                return frames.fill(
+                    &mut self.reader,
+                    &mut self.line,
+                    &mut self.line_number,
+                    self.limit,
+                );
             }
             let available = self.reader.fill_buf()?;
             if available.is_empty() {
@@ -119,11 +135,8 @@ impl LineReader {
             }
             self.line.extend_from_slice(&available[..count]);
             self.reader.consume(count);
-            if self.line.len() > MAX_RECORD_SIZE_BYTES {
-                return Err(io::Error::other(format!(
-                    "the line is over {} MiB",
-                    MAX_RECORD_SIZE_BYTES >> 20
-                )));
+            if self.line.len() > self.limit.size_bytes {
+                return Err(io::Error::other(format!("the line is over {}", self.limit)));
             }
             if end.is_some() && is_undecided && self.line.trim_ascii() == b"{" {
                 let line_number = self.line_number + u64::from(self.line.ends_with(b"\n"));

@@ -1,24 +1,32 @@
 //! CSV and JSON as batches of text columns, which the table's cast then converts.
 
+mod cells;
 mod columns;
 mod csv;
+mod csv_header;
 mod csv_record;
 mod delimiters;
+mod first_rows;
+mod footer;
 mod json_frames;
 mod json_lines;
 mod lines;
+mod non_finite;
 mod preamble;
 mod reader;
+mod record_limit;
 mod utf8_reader;
 
-pub(crate) use columns::{TextBatch, TextColumns};
+pub(crate) use columns::{TextBatch, TextColumns, VALUE_OVERHEAD_BYTES};
 pub(crate) use json_lines::{JsonValues, check_depth};
 pub(crate) use lines::{LineReader, Next, escaped};
+pub(crate) use non_finite::NonFinite;
 pub(crate) use reader::{BadRecord, TextEvent, TextReader};
+pub(crate) use record_limit::{MAX_RECORD_SIZE_BYTES, RecordLimit};
 pub use utf8_reader::decode_text;
 
-/// Of a line, a quoted record or a JSON object, each of which is held whole.
-pub(crate) const MAX_RECORD_SIZE_BYTES: usize = 64 << 20;
+/// A spreadsheet may pad its rows with empty fields up to its last column, the 16,384th.
+const MAX_FIELD_COUNT: usize = 16_384;
 
 #[cfg(test)]
 mod tests;

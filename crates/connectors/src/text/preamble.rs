@@ -7,6 +7,7 @@
 use alluvium_core::Field;
 use alluvium_core::cast::find_field;
 
+use super::cells::cells;
 use super::csv::{declared_delimiter, most_frequent_delimiter};
 
 /// How far down a header is looked for. CRLF counts twice.
@@ -71,14 +72,8 @@ impl Preamble {
     fn line(&self, index: usize) -> Option<Line<'_>> {
         let (bytes, number) = &self.lines[index];
         let text = bytes.utf8_chunks().next()?.valid();
-        let delimiter = char::from(self.delimiter.unwrap_or_else(|| most_frequent_delimiter(text)));
-        let mut is_quoted = false;
-        let ends_cell = |character| {
-            is_quoted ^= character == '"';
-            character == delimiter && !is_quoted
-        };
-        let mut cells: Vec<_> =
-            text.split(ends_cell).map(|cell| cell.trim().trim_matches('"')).collect();
+        let delimiter = self.delimiter.unwrap_or_else(|| most_frequent_delimiter(text));
+        let mut cells: Vec<_> = cells(text, delimiter).collect();
         let is_marked = text.starts_with('#') || cells.last().is_some_and(|last| last.is_empty());
         cells.retain(|cell| !cell.is_empty());
         let is_blank = cells.is_empty() || declared_delimiter(text).is_some();

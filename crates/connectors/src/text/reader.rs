@@ -3,13 +3,14 @@ use std::sync::Arc;
 
 use alluvium_core::{Error, Field, Result};
 
-use super::JsonValues;
 use super::columns::{TextBatch, TextColumns};
-use super::csv::CsvParser;
+use super::csv::{BlankRows, CsvParser};
+use super::footer::{Footer, HeldLine};
 use super::json_lines::JsonLinesParser;
 use super::lines::{LineReader, Next, as_text, escaped};
 use super::preamble::Preamble;
-use crate::{Format, InputOptions, printable};
+use super::{JsonValues, RecordLimit, first_rows};
+use crate::{CsvHeader, Format, InputOptions};
 
 /// Text that is no row, though the records after it can be read.
 pub(crate) struct BadRecord {
@@ -33,7 +34,9 @@ pub(crate) struct TextReader {
     lines: LineReader,
     preamble: Option<Preamble>,
     /// What the preamble has let go.
-    held_lines: std::vec::IntoIter<(Vec<u8>, u64)>,
+    held_lines: std::vec::IntoIter<HeldLine>,
+    /// Only where a table is to be made, whose columns cannot show what the first rows are.
+    new_table_options: Option<InputOptions>,
     rows: RowBuilder,
     /// How many of the columns `new_columns` has returned.
     reported_column_count: usize,
@@ -42,6 +45,7 @@ pub(crate) struct TextReader {
 struct RowBuilder {
     name: Arc<str>,
     parser: Parser,
+    footer: Footer,
     columns: TextColumns,
     /// The table's, if there is one.
     fields: Option<Vec<Field>>,
@@ -57,21 +61,27 @@ impl TextReader {
         bytes: impl Read + Send + 'static,
         options: &InputOptions,
         json_values: JsonValues,
+        limit: RecordLimit,
     ) -> Result<Self> {
-        let lines = LineReader::new(bytes, options).map_err(|error| error.context(name))?;
+        let lines =
+            LineReader::new(bytes, options).map_err(|error| error.context(name))?.limited_to(limit);
+        let has_header = matches!(options.header, CsvHeader::Expected | CsvHeader::Present);
         let (lines, parser) = match format {
             Format::JsonLines => {
                 (lines.of_json(), Parser::JsonLines(JsonLinesParser::new(json_values)))
             }
-            _ => (lines, Parser::Csv(Box::new(CsvParser::new(options)))),
+            _ => (lines, Parser::Csv(Box::new(CsvParser::new(options, limit)))),
         };
         Ok(Self {
             lines,
-            preamble: (format == Format::Csv).then(|| Preamble::new(options.delimiter)),
+            preamble: (format == Format::Csv && has_header)
+                .then(|| Preamble::new(options.delimiter)),
             held_lines: Vec::new().into_iter(),
+            new_table_options: None,
             rows: RowBuilder {
                 name: name.clone(),
                 parser,
+                footer: Footer::new(options.skip_footer_count),
                 columns: TextColumns::default(),
                 fields: None,
                 bad_records: None,
@@ -85,6 +95,36 @@ impl TextReader {
     pub(crate) fn for_fields(mut self, fields: &[Field]) -> Self {
         self.rows.fields = Some(fields.to_vec());
         self
+    }
+
+    /// Refuses a missing header and a row of units.
+    pub(crate) fn for_new_table(self, options: &InputOptions) -> Self {
+        Self { new_table_options: Some(options.clone()), ..self }
+    }
+
+    /// Tells the members that a JSON object lacks from its nulls.
+    pub(crate) fn track_absent(&mut self) {
+        if matches!(self.rows.parser, Parser::JsonLines(_)) {
+            self.rows.columns.track_absent();
+        }
+    }
+
+    /// `None` for JSON.
+    pub(crate) fn blank_rows(&mut self) -> Option<&mut BlankRows> {
+        let Parser::Csv(parser) = &mut self.rows.parser else { return None };
+        Some(&mut parser.blank_rows)
+    }
+
+    /// Whether a row of totals and a repeated header are rows like any other.
+    pub(crate) fn take_any_row(&mut self, takes_any_row: bool) {
+        if let Parser::Csv(parser) = &mut self.rows.parser {
+            parser.takes_any_row = takes_any_row;
+        }
+    }
+
+    /// Whether the text so far says that it is a table: by a header, or as a JSON array.
+    pub(crate) fn has_frame(&self) -> bool {
+        self.delimiter().is_some() || self.lines.has_frames()
     }
 
     /// Whether bad records go to [`Self::take_bad_records`], and reading goes on.
@@ -131,6 +171,9 @@ impl TextReader {
     }
 
     fn read_line(&mut self) -> Result<Next<()>> {
+        if let Some((bytes, number)) = self.rows.footer.next_released() {
+            return self.rows.parse(&bytes, number).map(Next::Line);
+        }
         if let Some((bytes, number)) = self.held_lines.next() {
             return self.rows.push(&bytes, number).map(Next::Line);
         }
@@ -142,41 +185,62 @@ impl TextReader {
             }
             (Ok(Next::Line((bytes, number))), Some(preamble)) => {
                 if preamble.push(bytes, number, fields) {
-                    self.end_preamble();
+                    self.end_preamble()?;
                 }
                 Ok(Next::Line(()))
             }
             // Without a table this is the start of a pipe, which is all that will be seen.
-            (Ok(Next::Idle), preamble) if preamble.is_none() || fields.is_some() => Ok(Next::Idle),
-            (Ok(Next::End), None) => self.rows.check_complete().map(|()| Next::End),
-            (Ok(_), _) => {
-                self.end_preamble();
-                Ok(Next::Line(()))
+            (Ok(Next::Idle), preamble) if preamble.is_none() || fields.is_some() => {
+                Ok(if self.rows.footer.pause() { Next::Line(()) } else { Next::Idle })
             }
+            (Ok(Next::End), None) => self.rows.finish().map(|()| Next::End),
+            (Ok(_), _) => self.end_preamble().map(Next::Line),
         }
     }
 
-    fn end_preamble(&mut self) {
-        let Some(preamble) = self.preamble.take() else { return };
+    fn end_preamble(&mut self) -> Result<()> {
+        let Some(preamble) = self.preamble.take() else { return Ok(()) };
         let (lines, has_title) = preamble.finish(self.rows.fields.as_deref());
         if let Some((_, number)) = lines.first().filter(|_| has_title && self.rows.fields.is_some())
         {
             let place = self.rows.place(*number);
-            tracing::warn!("{} is the header; the lines above are passed over", printable(&place));
+            tracing::warn!("{place} is the header; the lines above are passed over");
+        }
+        if let Some(options) = &self.new_table_options
+            && let Some((line, error)) = first_rows::find_fault(&lines, options)
+        {
+            return Err(error.context(self.rows.place(line)));
         }
         self.held_lines = lines.into_iter();
+        Ok(())
     }
 }
 
 impl RowBuilder {
     fn push(&mut self, bytes: &[u8], number: u64) -> Result<()> {
+        if let Parser::Csv(parser) = &self.parser
+            && let Some(delimiter) = parser.delimiter()
+        {
+            let starts_record = parser.open_record_line().is_none() && !parser.takes_any_row;
+            if self.footer.takes(bytes, number, delimiter, starts_record) {
+                return Ok(());
+            }
+        }
+        self.parse(bytes, number)
+    }
+
+    fn parse(&mut self, bytes: &[u8], number: u64) -> Result<()> {
         let pushed = as_text(bytes).and_then(|text| match &mut self.parser {
-            Parser::Csv(parser) => parser.push_line(text, number, &mut self.columns),
+            Parser::Csv(parser) => {
+                parser.push_line(text, number, self.fields.as_deref(), &mut self.columns)
+            }
             Parser::JsonLines(parser) => {
                 parser.push_line(text, number, self.fields.as_deref(), &mut self.columns)
             }
         });
-        pushed.or_else(|error| self.set_aside(bytes, number, error))
+        pushed.or_else(|error| self.set_aside(bytes, number, error))?;
+        // Whatever follows a quote that never closes is spoilt, so this is no bad record.
+        self.check_csv(CsvParser::check_size)
     }
 
     fn set_aside(&mut self, bytes: &[u8], number: u64, error: Error) -> Result<()> {
@@ -198,10 +262,21 @@ impl RowBuilder {
         Ok(())
     }
 
-    fn check_complete(&self) -> Result<()> {
+    fn finish(&mut self) -> Result<()> {
+        if let Some(((bytes, number), line_count)) = self.footer.finish() {
+            let error = Error::invalid_input(format!(
+                "this seems to be a row of totals; pass --skip-footer {line_count} to leave it out, \
+                 or --skip-footer 0 to load it"
+            ));
+            self.set_aside(&bytes, number, error)?;
+        }
+        self.check_csv(CsvParser::check_complete)
+    }
+
+    fn check_csv(&self, check: impl Fn(&CsvParser) -> Result<()>) -> Result<()> {
         let Parser::Csv(parser) = &self.parser else { return Ok(()) };
         let place = || self.place(parser.open_record_line().unwrap_or_default());
-        parser.check_complete().map_err(|error| error.context(place()))
+        check(parser).map_err(|error| error.context(place()))
     }
 
     fn place(&self, line: u64) -> String {

@@ -11,9 +11,37 @@ use parquet::basic::Type as Physical;
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 
+use super::ParquetFile;
+
 const SIZE_BYTES: i32 = 12;
 const JULIAN_DAY_OF_EPOCH: i64 = 2_440_588;
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
+
+impl ParquetFile {
+    /// Whether this column is INT96, or has a member that is.
+    pub fn has_int96_in(&self, column: usize) -> bool {
+        is_disguised(
+            self.schema().field(column).data_type(),
+            self.metadata.schema().field(column).data_type(),
+        )
+    }
+}
+
+fn is_disguised(declared: &DataType, read: &DataType) -> bool {
+    use DataType::{FixedSizeBinary, FixedSizeList, LargeList, List, Map, Struct, Timestamp};
+    match (declared, read) {
+        (Timestamp(..), FixedSizeBinary(SIZE_BYTES)) => true,
+        (Struct(declared), Struct(read)) => declared
+            .iter()
+            .zip(read)
+            .any(|(left, right)| is_disguised(left.data_type(), right.data_type())),
+        (
+            List(declared) | LargeList(declared) | FixedSizeList(declared, _) | Map(declared, _),
+            List(read) | LargeList(read) | FixedSizeList(read, _) | Map(read, _),
+        ) => is_disguised(declared.data_type(), read.data_type()),
+        _ => false,
+    }
+}
 
 /// The Parquet schema with fixed bytes in place of INT96.
 pub(super) fn disguise_schema(schema: &TypePtr) -> Result<TypePtr> {

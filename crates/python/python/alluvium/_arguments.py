@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
@@ -15,6 +15,7 @@ Names: TypeAlias = str | Iterable[str]
 Options: TypeAlias = Mapping[str, str | int | float | bool]
 Partition: TypeAlias = Mapping[str, object]
 Overwrite: TypeAlias = bool | Partition
+MissingColumns: TypeAlias = Literal["keep", "null"] | None
 Condition: TypeAlias = str | tuple[str, str, Any]
 Filter: TypeAlias = Condition | Iterable[Condition]
 

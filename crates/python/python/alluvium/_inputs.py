@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, KeysView, Mapping
 from contextlib import contextmanager
+from itertools import chain, groupby
 from typing import Any, Protocol, TypeAlias
 
 import pyarrow as pa
@@ -25,26 +26,33 @@ COLUMN_CLASSES = [
 ]
 
 
-def batches(data: Any, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """It holds one part of an iterable at a time. The table's schema says how values nest."""
-    if (table := _as_table(data, schema)) is not None:
+def batches(data: Any, schema: pa.Schema, keeps_missing: bool = False) -> Iterator[pa.RecordBatch]:
+    """It holds one part of an iterable at a time. The table's schema says how values nest.
+
+    A source that has columns gives a batch, even without rows. Where missing columns are to be
+    kept, each batch of dicts has only the keys that all of its rows have.
+    """
+    if keeps_missing and _is_list_of_rows(data):
+        for _, alike in groupby(data, key=frozenset):
+            yield from batches(list(alike), schema)
+    elif (table := _as_table(data, schema)) is not None:
         yield from table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
     elif isinstance(data, pa.RecordBatch):
         yield data
     # Through the C interface, these would lose their exceptions' types and miss Ctrl-C.
     elif isinstance(data, pa.RecordBatchReader):
-        yield from data
+        yield from _or_empty(data, data)
     elif hasattr(type(data), "_as_input"):
-        yield from data._as_input()
+        yield from _or_empty(data._as_input(), data)
     elif hasattr(data, "__arrow_c_stream__"):
         with _blaming("data"):
             reader = pa.RecordBatchReader.from_stream(data)
-        yield from reader
+        yield from _or_empty(reader, reader)
     elif _is_of(data, "polars", "LazyFrame"):
-        yield from batches(data.collect_batches(), schema)
+        yield from batches(chain(data.collect_batches(), [data.clear().collect()]), schema)
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
         for part in data:
-            yield from batches(part, schema)
+            yield from batches(part, schema, keeps_missing)
     else:
         raise TypeError(
             "data must be an Arrow stream, a data frame, a dict of columns, a list of dicts, "
@@ -98,6 +106,21 @@ def validate(batch: pa.RecordBatch) -> None:
         pa.RecordBatch.validate(batch, full=True)
 
 
+def _or_empty(parts: Iterable[pa.RecordBatch], source: Any) -> Iterator[pa.RecordBatch]:
+    is_empty = True
+    for batch in parts:
+        is_empty = False
+        yield batch
+    if is_empty:
+        yield pa.RecordBatch.from_pylist([], source.schema)
+
+
+def _is_list_of_rows(data: Any) -> bool:
+    return (
+        isinstance(data, list | tuple) and bool(data) and all(isinstance(row, dict) for row in data)
+    )
+
+
 def _as_table(data: Any, schema: pa.Schema | None) -> pa.Table | None:
     if isinstance(data, pa.Table):
         return data
@@ -105,7 +128,7 @@ def _as_table(data: Any, schema: pa.Schema | None) -> pa.Table | None:
         # An index without a name only numbers the rows, however they were filtered.
         index_names = [name for name in data.index.names if name not in (None, *data.columns)]
         data = data.reset_index(index_names) if index_names else data
-    elif isinstance(data, list | tuple) and data and all(isinstance(row, dict) for row in data):
+    elif _is_list_of_rows(data):
         data = columns_of(data)
     elif not isinstance(data, Mapping):
         return None

@@ -88,6 +88,7 @@ class WriteJob:
         table: Table,
         overwrite: bool | PartitionPairs,
         kind_column: str | None,
+        missing_columns: str | None,
         commit_rows: int | None,
         commit_interval: timedelta | None,
     ) -> WriteJob: ...
@@ -104,7 +105,11 @@ class Shuffle:
 @final
 class Writer:
     def __new__(
-        cls, table: Table, overwrite: bool | PartitionPairs, kind_column: str | None
+        cls,
+        table: Table,
+        overwrite: bool | PartitionPairs,
+        kind_column: str | None,
+        missing_columns: str | None,
     ) -> Writer: ...
     def write(self, batch: pa.RecordBatch) -> None: ...
     def prepare(self) -> bytes: ...

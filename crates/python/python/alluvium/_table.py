@@ -9,6 +9,7 @@ import pyarrow as pa
 from . import _native
 from ._arguments import (
     Filter,
+    MissingColumns,
     Names,
     Overwrite,
     Pairs,
@@ -24,7 +25,7 @@ from ._inputs import Data, batches, key_columns
 from ._results import CompactionResult, JobCommit, WriteResult
 from ._stream import Stream
 from ._writer import CommitMessage, Writer
-from .errors import InvalidArgumentError
+from .errors import InvalidArgumentError, InvalidInputError
 
 
 class Table:
@@ -85,12 +86,13 @@ class Table:
         *,
         overwrite: Overwrite = False,
         kind_column: str | None = None,
+        missing_columns: MissingColumns = None,
         commit_rows: int | None = None,
         commit_interval: timedelta | float | None = None,
     ) -> WriteResult:
         """Insert rows, or merge them with those of the same keys. By default it is one commit.
 
-        Columns match by name, a missing one is null, and types convert where no value changes.
+        Columns match by name, and types convert where no value changes.
         Arrow's buffers are shared, not copied, so they must not change during the call.
 
         Args:
@@ -100,15 +102,27 @@ class Table:
                 none or `dynamic-partition-overwrite` is off. A dict of partition columns' values
                 replaces the partitions that it selects.
             kind_column: A further column of the data, with `+I`, `-U`, `+U` or `-D` for each row.
+            missing_columns: What a row that replaces another does to a column that the data lacks:
+                "keep" leaves the stored value, and "null" erases it. By default the write fails if
+                it could erase one.
             commit_rows: Commit after so many rows, too.
             commit_interval: Commit this often, too. A number is seconds.
         """
         policy = number("commit_rows", commit_rows), interval("commit_interval", commit_interval)
-        job = _native.WriteJob(self._native.get(), scope(overwrite), kind_column, *policy)
+        job = _native.WriteJob(
+            self._native.get(), scope(overwrite), kind_column, missing_columns, *policy
+        )
         try:
-            for batch in batches(data, self.schema):
+            has_columns = False
+            for batch in batches(data, self.schema, missing_columns == "keep"):
+                has_columns |= batch.num_columns > 0
                 if not job.write(batch):
                     break
+            if overwrite is True and not has_columns:
+                raise InvalidInputError(
+                    "data has neither rows nor columns, so overwrite=True is refused; to leave no "
+                    "rows on purpose, write table.schema.empty_table()"
+                )
             job.finish()
         except BaseException as error:
             if row_count := job.cancel():
@@ -116,10 +130,16 @@ class Table:
             raise
         return WriteResult(*job.progress())
 
-    def writer(self, *, overwrite: Overwrite = False, kind_column: str | None = None) -> Writer:
+    def writer(
+        self,
+        *,
+        overwrite: Overwrite = False,
+        kind_column: str | None = None,
+        missing_columns: MissingColumns = None,
+    ) -> Writer:
         """Start a write in two phases, with the arguments of `write`. `commit` ends it."""
-        native = _native.Writer(self._native.get(), scope(overwrite), kind_column)
-        return Writer(native, self.schema)
+        native = _native.Writer(self._native.get(), scope(overwrite), kind_column, missing_columns)
+        return Writer(native, self.schema, missing_columns == "keep")
 
     def commit(
         self,

@@ -34,13 +34,15 @@ CommitMessage.__module__ = "alluvium"
 class Writer:
     """The first phase of a write; `Table.writer` opens one. Any failure closes it."""
 
-    def __init__(self, native: _native.Writer, schema: pa.Schema) -> None:
-        self._native, self._schema = native, schema
+    def __init__(self, native: _native.Writer, schema: pa.Schema, keeps_missing: bool) -> None:
+        self._native = native
+        self._schema = schema
+        self._keeps_missing = keeps_missing
 
     def write(self, data: Data) -> None:
         """Write rows, which `Table.write` describes."""
         try:
-            for batch in batches(data, self._schema):
+            for batch in batches(data, self._schema, self._keeps_missing):
                 self._native.write(batch)
         except BaseException:
             # Nobody could tell which of the rows it has.

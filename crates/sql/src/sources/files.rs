@@ -1,9 +1,10 @@
-//! Parquet, CSV and JSON Lines files as tables. Text is read as `ingest` reads it.
+//! Parquet, CSV and JSON Lines files as tables. DataFusion reads plain Parquet; the rest is read as
+//! `ingest` reads it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alluvium_connectors::{FileTable, Format, InputOptions};
+use alluvium_connectors::{CsvHeader, FileTable, Format, InputOptions};
 use alluvium_core::{Error, Result, arrow_schema, excerpt};
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
@@ -22,7 +23,14 @@ use crate::error::own;
 use crate::syntax::Options;
 
 /// The readers give advice in the terms of `ingest`.
-const ADVICE: [(&str, &str); 8] = [
+const ADVICE: [(&str, &str); 15] = [
+    ("--no-header", "the hint OPTIONS('header' = 'false')"),
+    ("--column-names A,B", "the hint OPTIONS('column-names' = 'a,b')"),
+    ("--header", "the hint OPTIONS('header' = 'true')"),
+    ("--skip-after-header", "the hint OPTIONS('skip-after-header' = ...):"),
+    ("--skip-footer for", "the hint OPTIONS('skip-footer' = ...) for"),
+    ("--skip-footer", "the hint OPTIONS('skip-footer' = ...):"),
+    ("--escape backslash", "the hint OPTIONS('escape' = 'backslash')"),
     (", or give it a type with --column", ""),
     ("--decimal-mark", "the hint OPTIONS('decimal-mark' = ...):"),
     ("--date-order", "the hint OPTIONS('date-order' = ...):"),
@@ -87,10 +95,32 @@ impl FileSpec {
                 }
                 ("null", _) => options.null_text = Some(value.clone()),
                 ("encoding", _) => options.encoding = Some(value.clone()),
-                ("has_header" | "format.has_header", "true") => {}
+                ("header" | "has_header" | "format.has_header", _) => {
+                    let has_header = value.parse().map_err(|_| bad("true or false"))?;
+                    if !matches!(options.header, CsvHeader::Given(_)) {
+                        options.header =
+                            if has_header { CsvHeader::Present } else { CsvHeader::Absent };
+                    }
+                }
+                ("column-names", _) => {
+                    options.header = CsvHeader::Given(value.split(',').map(str::to_owned).collect())
+                }
+                ("skip-after-header", _) => {
+                    options.skip_after_header_count =
+                        Some(value.parse().map_err(|_| bad("a number"))?)
+                }
+                ("skip-footer", _) => {
+                    options.skip_footer_count = Some(value.parse().map_err(|_| bad("a number"))?)
+                }
+                ("skip-blank-rows", _) => {
+                    options.skips_blank_rows = value.parse().map_err(|_| bad("true or false"))?
+                }
+                ("escape" | "format.escape", _) => {
+                    options.has_backslash_escapes = InputOptions::parse_escape(value)?
+                }
                 _ => {
                     return Err(Error::unsupported(format!(
-                        "option {} is not supported for a file, only format, delimiter, skip-lines, null, encoding, decimal-mark and date-order",
+                        "option {} is not supported for a file, only format, delimiter, escape, header, column-names, skip-lines, skip-after-header, skip-footer, skip-blank-rows, null, encoding, decimal-mark and date-order",
                         excerpt(key)
                     )));
                 }

@@ -3,6 +3,7 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame
 
 from .. import _native
+from .._arguments import MissingColumns
 from .._table import Table
 from ..errors import ConflictError, InvalidArgumentError
 from ._write import prepare
@@ -11,7 +12,12 @@ QUERY_ID = "sql.streaming.queryId"
 
 
 def sink(
-    table: Table, job: str, *, kind_column: str | None = None, parallelism: int | None = None
+    table: Table,
+    job: str,
+    *,
+    kind_column: str | None = None,
+    missing_columns: MissingColumns = None,
+    parallelism: int | None = None,
 ) -> Callable[[DataFrame, int], None]:
     """A function for `foreachBatch` that commits each micro-batch exactly once.
 
@@ -21,6 +27,7 @@ def sink(
     Args:
         job: The name under which the table remembers the query. Give each query its own.
         kind_column: As for `write`.
+        missing_columns: As for `write`.
         parallelism: As for `write`.
     """
     table.last_commit(job)  # Refuses a bad name before the query starts.
@@ -40,7 +47,7 @@ def sink(
             # A stateful query saves its state only if the batch is computed.
             frame.write.format("noop").mode("append").save()
             return
-        prepared = prepare(frame, table, False, kind_column, parallelism)
+        prepared = prepare(frame, table, False, kind_column, missing_columns, parallelism)
         prepared.commit(committer, batch_id, position)
 
     return write_batch

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from .. import _native
-from .._arguments import Overwrite, number, scope
+from .._arguments import MissingColumns, Overwrite, number, scope
 from .._results import WriteResult
 from .._table import Table
 from ._shuffle import shuffle, unpack
@@ -43,6 +43,7 @@ def write(
     *,
     overwrite: Overwrite = False,
     kind_column: str | None = None,
+    missing_columns: MissingColumns = None,
     parallelism: int | None = None,
 ) -> WriteResult:
     """Write a DataFrame in one commit, or if the job fails, not at all.
@@ -53,12 +54,15 @@ def write(
     Args:
         overwrite: As for `Table.write`.
         kind_column: As for `Table.write`.
+        missing_columns: As for `Table.write`.
         parallelism: The writer tasks. By default `sink.parallelism`, or as many as the cluster has
             cores and the table has buckets. An append table has one for each partition of the
             frame.
     """
     committer = _native.Committer(table._native.get(), None)
-    return prepare(frame, table, overwrite, kind_column, parallelism).commit(committer)
+    return prepare(frame, table, overwrite, kind_column, missing_columns, parallelism).commit(
+        committer
+    )
 
 
 def prepare(
@@ -66,6 +70,7 @@ def prepare(
     table: Table,
     overwrite: Overwrite,
     kind_column: str | None,
+    missing_columns: MissingColumns,
     parallelism: int | None,
 ) -> Prepared:
     address, names, replaced = table._address, frame.columns, scope(overwrite)
@@ -73,7 +78,9 @@ def prepare(
     is_shuffled = table._facts["buckets"] != "none"
     # What would fail every task fails here. The message lets an empty frame overwrite.
     _native.Shuffle(table._native.get(), 1)
-    with table.writer(overwrite=overwrite, kind_column=kind_column) as probe:
+    with table.writer(
+        overwrite=overwrite, kind_column=kind_column, missing_columns=missing_columns
+    ) as probe:
         probe.write(pa.record_batch([pa.nulls(0)] * len(names), names))
         empty = bytes(probe.prepare())
 
@@ -83,7 +90,9 @@ def prepare(
         writer, row_count = None, 0
         try:
             for rows in unpack(batches) if is_shuffled else batches:
-                writer = writer or _native.Writer(open_in_task(address), replaced, kind_column)
+                writer = writer or _native.Writer(
+                    open_in_task(address), replaced, kind_column, missing_columns
+                )
                 writer.write(rows if is_shuffled else as_stored(rows))
                 row_count += rows.num_rows
             if writer:
