@@ -1,4 +1,4 @@
-"""Paimon 0.8, 0.9 and 1.x: their tables take our writes, and they read what we write."""
+"""Paimon 0.8 to 2.0: their tables take our writes, and they read those afterwards."""
 
 import pytest
 from column_types import BIGINT, FLAT, INT, STRING, Flat, clock, nested_types, storable_in
@@ -31,21 +31,8 @@ def draws(rng):
     return {"id": lambda: rng.randrange(50), "part": lambda: rng.randrange(2)}
 
 
-@pytest.mark.parametrize("key", [["id"], []], ids=["keyed", "keyless"])
 @pytest.mark.parametrize("file_format", FORMATS)
-@pytest.mark.parametrize("version", ["1.0.1", "1.3.1"])
-def test_they_read_every_type_of_ours(alluvium, release, path, rng, version, file_format, key):
-    options = {"file.format": file_format, "bucket": "-1"} | ({} if key else KINDS["append"][1])
-    table = Table(path, {"id": BIGINT, **storable_in(file_format)}, key, options=options)
-    alluvium.create(table)
-    write(alluvium, table, [table.random_rows(rng, 60, **draws(rng)) for _ in range(2)])
-    table.check(release(version))
-    alluvium.compact(table, full=True)
-    table.check(release(version))
-
-
-@pytest.mark.parametrize("file_format", FORMATS)
-@pytest.mark.parametrize("version", ["0.8.2", "0.9.0", "1.0.1", "1.3.1"])
+@pytest.mark.parametrize("version", ["0.8.2", "0.9.0", "1.0.1", "1.3.1", "1.4.2", "2.0.0"])
 def test_we_read_and_write_their_types(alluvium, java, release, path, rng, version, file_format):
     columns = storable_in(file_format)
     if file_format == "avro" and version < "0.9":
@@ -68,7 +55,7 @@ def test_we_read_and_write_their_types(alluvium, java, release, path, rng, versi
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", ["0.9.0", "1.0.1", "1.3.1"])
+@pytest.mark.parametrize("version", ["0.9.0", "1.0.1", "1.3.1", "1.4.2", "2.0.0"])
 def test_turns_on_their_tables(alluvium, release, path, rng, version, kind):
     key, options = KINDS[kind]
     table = Table(path, {"id": BIGINT, "part": INT, "text": STRING}, key, ["part"], options)

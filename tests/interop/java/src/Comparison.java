@@ -8,6 +8,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.TreeMap;
 import org.apache.paimon.data.InternalArray;
 import org.apache.paimon.data.InternalMap;
 import org.apache.paimon.data.InternalRow;
@@ -45,9 +46,13 @@ final class Comparison {
             unread.values().removeIf(row -> !filter.test(row));
         }
         int count = unread.size();
+        Map<String, String> differences = new TreeMap<>();
         try (RecordReader<InternalRow> reader =
                 builder.newRead().executeFilter().createReader(builder.newScan().plan())) {
-            reader.forEachRemaining(row -> check(type, row, unread.remove(row.getLong(0))));
+            reader.forEachRemaining(row -> check(type, row, unread.remove(row.getLong(0)), differences));
+        }
+        if (!differences.isEmpty()) {
+            throw new IllegalStateException(String.join("\n", differences.values()));
         }
         if (!unread.isEmpty()) {
             throw new IllegalStateException(unread.size() + " of " + count + " rows are missing");
@@ -82,7 +87,9 @@ final class Comparison {
         return PredicateBuilder.or(choices);
     }
 
-    private static void check(RowType type, InternalRow row, InternalRow expected) {
+    /** Notes the first difference in each column. */
+    private static void check(
+            RowType type, InternalRow row, InternalRow expected, Map<String, String> differences) {
         if (expected == null) {
             throw new IllegalStateException("row " + row.getLong(0) + " is one too many");
         }
@@ -91,7 +98,8 @@ final class Comparison {
         for (int column = 0; column < found.size(); column++) {
             if (!Objects.equals(found.get(column), wanted.get(column))) {
                 String name = type.getFieldNames().get(column);
-                throw new IllegalStateException(
+                differences.putIfAbsent(
+                        name,
                         "row %d: %s is %s, not %s"
                                 .formatted(row.getLong(0), name, found.get(column), wanted.get(column)));
             }

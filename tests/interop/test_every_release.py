@@ -1,0 +1,138 @@
+"""Every Java release from 0.9 on reads and compacts large tables of ours, value for value."""
+
+import json
+import random
+import shutil
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from column_types import BIGINT, FLAT, INT, STRING, clock, storable_in
+from engines import Java, Table
+from large_rows import ROW_COUNT, growing, large_rows
+
+RELEASES = ["0.9.0", "1.0.1", "1.3.1", "1.4.2", "2.0.0", "2.1.0"]
+FORMATS = ["parquet", "avro", "orc"]
+KINDS = {"keyed": (["id"], {}), "keyless": ([], {"bucket-key": "id"})}
+JAVAS_ENCODINGS = {"PLAIN", "RLE", "RLE_DICTIONARY"}
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, peers):
+    peer = Java(peers, release=None if request.param == RELEASES[-1] else request.param)
+    yield peer
+    peer.close()
+
+
+def save(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@dataclass
+class Written:
+    table: Table
+    rows: Path
+
+    def copy_to(self, path):
+        shutil.copytree(self.table.path, path)
+        return replace(self, table=replace(self.table, path=path))
+
+    def compare(self, peer, **details):
+        return peer.step("compare", self.table, rows=str(self.rows), **details)
+
+
+@pytest.fixture(scope="module")
+def written(alluvium, tmp_path_factory):
+    """Tables of three commits, the first of which has most rows."""
+    directory = tmp_path_factory.mktemp("large")
+
+    @cache
+    def rows_for(file_format):
+        columns = {"id": BIGINT, **storable_in(file_format), "rare": INT, "rare_text": STRING}
+        rows = large_rows(random.Random(file_format), columns)
+        return columns, rows, save(directory / f"{file_format}.jsonl", rows)
+
+    @cache
+    def write(file_format, kind):
+        columns, rows, expected = rows_for(file_format)
+        key, options = KINDS[kind]
+        options = options | {"bucket": "1", "rowkind.field": None, "file.format": file_format}
+        table = Table(directory / f"{file_format}-{kind}", columns, key, options=options)
+        # Other rows than the last two commits', so that a merge has versions to drop.
+        stale = [rows[-1 - row["id"]] | {"id": row["id"]} for row in rows[7::1000] if key]
+        late = [rows[7::2000], rows[1007::2000]]
+        first = sorted(
+            [row for row in rows if row["id"] % 1000 != 7] + stale, key=lambda r: r["id"]
+        )
+        alluvium.create(table)
+        for commit in (first, *late):
+            path = save(directory / "commit.jsonl", commit)
+            alluvium.on(table, "ingest", path, "-ofile.block-size=3mb")
+        return Written(table, expected)
+
+    return write
+
+
+def filters(file_format):
+    """Each skips rows before and after those that it reads."""
+    yield [["id", start, start + 1500] for start in range(5003, ROW_COUNT, 17_000)]
+    yield [["rare", growing(INT, 55_000), growing(INT, 55_010)]]
+    yield [["string", None, None]]
+    # Only Parquet files have bounds for pages, and other formats' filters cost a whole read.
+    for name in FLAT if file_format == "parquet" else ["double", "string"]:
+        yield [[name, growing(FLAT[name], 40_000), growing(FLAT[name], 52_000)]]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_it_reads_and_compacts_every_type(release, written, path, file_format, kind):
+    ours = written(file_format, kind).copy_to(path)
+    assert ours.compare(release) == ROW_COUNT
+    # A merge skips only by its key.
+    for ranges in list(filters(file_format))[: 1 if kind == "keyed" else None]:
+        assert 0 < ours.compare(release, ranges=ranges) < ROW_COUNT, ranges
+
+    release.compact(ours.table, full=True)
+    assert ours.table.snapshots()[-1]["commitKind"] == "COMPACT"
+    assert ours.compare(release) == ROW_COUNT
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_parquet_files_have_what_the_readers_must_cross(written, kind):
+    files = written("parquet", kind).table.path.rglob("*.parquet")
+    metadata = pq.read_metadata(max(files, key=lambda file: file.stat().st_size))
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    assert len(groups) > 1
+    assert groups[0].num_rows > 20_000, "a page may hold 20,000 rows"
+    assert {encoding for chunk in chunks for encoding in chunk.encodings} == JAVAS_ENCODINGS
+    for name in ("string", "bigint", "double", "decimal38"):
+        own = [chunk for chunk in chunks if chunk.path_in_schema == name]
+        assert {chunk.has_dictionary_page for chunk in own} == {True, False}, name
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy", "gzip", "lz4"])
+def test_it_reads_parquet_in_the_other_codecs(alluvium, release, path, tmp_path, rng, codec):
+    columns = {"id": BIGINT, "string": STRING, "int": INT}
+    table = Table(path, columns, ["id"], options={"rowkind.field": None, "file.compression": codec})
+    ours = Written(table, save(tmp_path / "rows.jsonl", large_rows(rng, columns)))
+    alluvium.create(table)
+    alluvium.on(table, "ingest", ours.rows)
+    assert ours.compare(release) == ROW_COUNT
+
+
+def test_it_reads_the_readmes_table(alluvium, release, path, tmp_path):
+    orders = Path(__file__).parents[2] / "samples" / "orders.csv"
+    flags = "--create --primary-key order_id -o bucket=2 -o rowkind.field=op --commit-rows 200"
+    alluvium.succeed("ingest", path, orders, *flags.split())
+    table = Table(path, {}, ["order_id"])
+    ours, theirs = alluvium.read(table), release.read(table)
+    assert len(ours) > 100
+
+    def by_key(rows):
+        return {row["order_id"]: row | {"updated_at": clock(row["updated_at"])} for row in rows}
+
+    assert by_key(theirs) == by_key(ours)
