@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from column_types import BIGINT, FLAT, INT, STRING, clock, storable_in
+from column_types import BIGINT, FLAT, INT, STRING, clock, maybe, nested_types, storable_in
 from engines import Java, Table
 from large_rows import ROW_COUNT, growing, large_rows
 
@@ -17,11 +17,19 @@ RELEASES = ["0.9.0", "1.0.1", "1.3.1", "1.4.2", "2.0.0", "2.1.0"]
 FORMATS = ["parquet", "avro", "orc"]
 KINDS = {"keyed": (["id"], {}), "keyless": ([], {"bucket-key": "id"})}
 JAVAS_ENCODINGS = {"PLAIN", "RLE", "RLE_DICTIONARY"}
+# Faults of those releases in their own Parquet files too, as the last two tests show.
+MISREAD_COLUMNS = {"0.9.0": ("map_of_rows", "multiset")}
+CANNOT_READ_OWN_INT96 = ["0.9.0", "1.0.1"]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
-def release(request, peers):
-    peer = Java(peers, release=None if request.param == RELEASES[-1] else request.param)
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def release(version, peers):
+    peer = Java(peers, release=None if version == RELEASES[-1] else version)
     yield peer
     peer.close()
 
@@ -56,11 +64,16 @@ def written(alluvium, tmp_path_factory):
         return columns, rows, save(directory / f"{file_format}.jsonl", rows)
 
     @cache
-    def write(file_format, kind):
+    def write(file_format, kind, without):
         columns, rows, expected = rows_for(file_format)
+        if without:
+            columns = {name: t for name, t in columns.items() if name not in without}
+            rows = [{name: row[name] for name in columns} for row in rows]
         key, options = KINDS[kind]
         options = options | {"bucket": "1", "rowkind.field": None, "file.format": file_format}
-        table = Table(directory / f"{file_format}-{kind}", columns, key, options=options)
+        table = Table(
+            directory / "-".join([file_format, kind, *without]), columns, key, options=options
+        )
         # Other rows than the last two commits', so that a merge has versions to drop.
         stale = [rows[-1 - row["id"]] | {"id": row["id"]} for row in rows[7::1000] if key]
         late = [rows[7::2000], rows[1007::2000]]
@@ -88,8 +101,10 @@ def filters(file_format):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("file_format", FORMATS)
-def test_it_reads_and_compacts_every_type(release, written, path, file_format, kind):
-    ours = written(file_format, kind).copy_to(path)
+def test_it_reads_and_compacts_every_type(java, release, version, written, path, file_format, kind):
+    is_parquet = file_format == "parquet"
+    misread = MISREAD_COLUMNS.get(version, ()) if is_parquet else ()
+    ours = written(file_format, kind, misread).copy_to(path)
     assert ours.compare(release) == ROW_COUNT
     # A merge skips only by its key.
     for ranges in list(filters(file_format))[: 1 if kind == "keyed" else None]:
@@ -97,12 +112,13 @@ def test_it_reads_and_compacts_every_type(release, written, path, file_format, k
 
     release.compact(ours.table, full=True)
     assert ours.table.snapshots()[-1]["commitKind"] == "COMPACT"
-    assert ours.compare(release) == ROW_COUNT
+    reader = java if is_parquet and version in CANNOT_READ_OWN_INT96 else release
+    assert ours.compare(reader) == ROW_COUNT
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_parquet_files_have_what_the_readers_must_cross(written, kind):
-    files = written("parquet", kind).table.path.rglob("*.parquet")
+    files = written("parquet", kind, ()).table.path.rglob("*.parquet")
     metadata = pq.read_metadata(max(files, key=lambda file: file.stat().st_size))
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
@@ -136,3 +152,39 @@ def test_it_reads_the_readmes_table(alluvium, release, path, tmp_path):
         return {row["order_id"]: row | {"updated_at": clock(row["updated_at"])} for row in rows}
 
     assert by_key(theirs) == by_key(ours)
+
+
+def twins(alluvium, peer, path, columns, rows):
+    """Parquet tables of the same rows: ours, and the peer's own."""
+    options = {"bucket": "1", "rowkind.field": None, "file.format": "parquet"}
+    ours, theirs = (Table(path / name, columns, ["id"], options=options) for name in "ab")
+    for engine, table in [(alluvium, ours), (peer, theirs)]:
+        engine.create(table)
+        engine.write(table, [[row | {"op": "+I"} for row in rows]])
+    return ours, theirs
+
+
+@pytest.mark.parametrize("version", MISREAD_COLUMNS, indirect=True)
+def test_it_misreads_some_columns_just_as_in_its_own_files(alluvium, release, version, path, rng):
+    # Nanoseconds have the next test.
+    nested = nested_types({name: t for name, t in FLAT.items() if name != "timestamp9"})
+    columns = {"id": BIGINT} | {name: nested[name] for name in MISREAD_COLUMNS[version]}
+    rows = [
+        {name: maybe(rng, t) for name, t in columns.items()} | {"id": key} for key in range(3000)
+    ]
+    ours, theirs = twins(alluvium, release, path, columns, rows)
+    found = release.read(ours)
+    assert found == release.read(theirs)
+    for name in MISREAD_COLUMNS[version]:
+        canonical = columns[name].canonical
+        assert [canonical(row[name]) for row in found] != [canonical(row[name]) for row in rows]
+
+
+@pytest.mark.parametrize("version", CANNOT_READ_OWN_INT96, indirect=True)
+def test_it_reads_our_nanoseconds_before_1970_but_not_its_own(alluvium, release, path):
+    row = {"id": 1, "at": "1969-12-31T23:59:59.999999999"}
+    columns = {"id": BIGINT, "at": FLAT["timestamp9"]}
+    ours, theirs = twins(alluvium, release, path, columns, [row])
+    assert clock(release.read(ours)[0]["at"]) == clock(alluvium.read(theirs)[0]["at"]) == row["at"]
+    with pytest.raises(AssertionError, match="IllegalArgumentException"):
+        release.read(theirs)

@@ -316,8 +316,10 @@ impl RollingWriter {
         let (mut names, mut kept) = (Vec::new(), Vec::new());
         for (column, (field, bounds)) in fields.iter().zip(bounds).enumerate() {
             let kind = &field.data_type.kind;
-            let bounds = stats::reduce(bounds, kind, options.mode(column, self.level));
-            if !options.dense || bounds.null_count.is_some() {
+            let mode = options.mode(column, self.level);
+            let bounds = stats::reduce(bounds, kind, mode);
+            // Java 0.9 finds a column's statistics by its position, so by default none is left out.
+            if !options.dense || mode != StatsMode::None {
                 names.push(field.name.clone());
                 kept.push((kind.clone(), bounds));
             }
