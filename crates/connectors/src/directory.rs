@@ -17,7 +17,7 @@ use crate::Format;
 use crate::input::{extension_of, format_of, read_error};
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-/// What lies beside data files to describe them, or is not complete yet.
+/// What lies beside data files to describe them.
 const OTHER_STEMS: [&str; 9] = [
     "readme",
     "license",
@@ -29,30 +29,11 @@ const OTHER_STEMS: [&str; 9] = [
     "schema",
     "datapackage",
 ];
-const OTHER_EXTENSIONS: [&str; 22] = [
-    "md",
-    "pdf",
-    "html",
-    "png",
-    "jpg",
-    "yaml",
-    "yml",
-    "toml",
-    "ini",
-    "py",
-    "sh",
-    "sql",
-    "crc",
-    "md5",
-    "sha256",
-    "done",
-    "lock",
-    "tmp",
-    "part",
-    "partial",
-    "crdownload",
-    "inprogress",
+const OTHER_EXTENSIONS: [&str; 17] = [
+    "md", "pdf", "html", "png", "jpg", "yaml", "yml", "toml", "ini", "py", "sh", "sql", "crc",
+    "md5", "sha256", "done", "lock",
 ];
+const UNFINISHED_EXTENSIONS: [&str; 5] = ["tmp", "part", "partial", "crdownload", "inprogress"];
 /// What shows that a directory is a table, whose files also hold rows that were replaced or deleted.
 const TABLE_MARKS: [(&str, &str); 3] =
     [("_delta_log", "a Delta"), (".hoodie", "a Hudi"), ("schema/schema-0", "a Paimon")];
@@ -79,8 +60,9 @@ pub(crate) fn data_files(root: &Path, format: Option<Format>) -> Result<Vec<Path
         Some(_) => format_of(path) == Some(Format::JsonLines),
         None => format_of(path).is_some() && !(has_other_than_json && is_json(path)),
     };
-    let is_description =
-        |path: &PathBuf| describes_data(path) && (format_of(path).is_none() || is_json(path));
+    let is_description = |path: &PathBuf| {
+        describes_data(path) && (format_of(path).is_none() || is_json(path) && has_other_than_json)
+    };
     let is_other_format =
         |path: &PathBuf| format.is_some() && format_of(path).is_some() && !is_data(path);
     let has_data = paths.iter().any(|path| is_data(path) && !is_description(path));
@@ -151,8 +133,39 @@ pub(crate) fn is_hidden(path: &Path) -> bool {
 fn describes_data(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     OTHER_STEMS.contains(&stem.as_str())
+        || is_unfinished(path)
         || extension_of(path)
             .is_some_and(|extension| OTHER_EXTENSIONS.contains(&extension.as_str()))
+}
+
+fn is_unfinished(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // Hadoop's and Flink's names for work in progress.
+    name == "_temporary"
+        || name.ends_with("._COPYING_")
+        || name.contains(".inprogress.")
+        || extension_of(path).is_some_and(|own| UNFINISHED_EXTENSIONS.contains(&own.as_str()))
+}
+
+/// A file that is still being written, or a directory that has got none, at any depth. It is for a
+/// tree that [`data_files`] has accepted, which has no loops.
+pub(crate) fn unfinished_part(directory: &Path) -> Result<Option<PathBuf>> {
+    let failed = |error| read_error(&directory.to_string_lossy(), &error);
+    let mut is_empty = true;
+    for entry in fs::read_dir(directory).map_err(failed)? {
+        let path = entry.map_err(failed)?.path();
+        is_empty &= is_hidden(&path) && !path.ends_with("_SUCCESS");
+        if is_unfinished(&path) {
+            return Ok(Some(path));
+        }
+        if !is_hidden(&path)
+            && path.is_dir()
+            && let Some(part) = unfinished_part(&path)?
+        {
+            return Ok(Some(part));
+        }
+    }
+    Ok(is_empty.then(|| directory.to_owned()))
 }
 
 /// Those of a file that was found by the `argument`. Of two with one name, the inner counts.

@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use crate::dead_letters::DeadLetters;
+use crate::directory::unfinished_part;
 use crate::file_log::TABLE_LOG_DIRECTORY;
 use crate::input_queue::InputQueue;
 use crate::open_input::{InputEvent, InputRows, OpenInput, Pass};
@@ -183,6 +184,23 @@ impl FileSource {
         Ok(())
     }
 
+    fn check_directories(&mut self) -> Result<()> {
+        if let Some(directory) = self.settings.empty_directories.first() {
+            return Err(empty_overwrite(&directory.to_string_lossy()));
+        }
+        // Taking them searches each only once.
+        for directory in std::mem::take(&mut self.settings.unmarked_directories) {
+            if let Some(part) = unfinished_part(&directory)? {
+                return Err(Error::invalid_input(format!(
+                    "{} is unfinished or empty, as after a failed export, so --overwrite is refused; \
+                     export again, or delete it if the other files are all there is",
+                    part.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Spark leaves an empty part for a task without rows, but marks the export as finished.
     fn check_file_has_content(&mut self, open: &OpenInput) -> Result<()> {
         self.has_content |= open.has_content;
@@ -214,10 +232,8 @@ fn empty_overwrite(input: &str) -> Error {
 
 impl Source for FileSource {
     fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
-        if let Some(directory) = self.settings.empty_directories.first()
-            && self.refuses_empty_input
-        {
-            return Err(empty_overwrite(&directory.to_string_lossy()));
+        if self.refuses_empty_input {
+            self.check_directories()?;
         }
         let mut open = match self.open.take() {
             Some(open) => open,

@@ -24,6 +24,8 @@ pub struct Inputs {
     pub(crate) record_limit: RecordLimit,
     /// The arguments that are directories without a file to read.
     pub(crate) empty_directories: Vec<PathBuf>,
+    /// The arguments that are directories which no `_SUCCESS` marks as complete.
+    pub(crate) unmarked_directories: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -62,6 +64,7 @@ impl Inputs {
         options.dead_letter.iter().try_for_each(|path| check_apart(path, arguments))?;
         let mut list = Vec::new();
         let mut empty_directories = Vec::new();
+        let mut unmarked_directories = Vec::new();
         for path in arguments {
             if path.to_str().is_some_and(|text| text.contains("://")) {
                 return Err(Error::unsupported(format!(
@@ -79,6 +82,9 @@ impl Inputs {
                 empty_directories.push(path.clone());
             }
             let is_of_finished_export = is_directory && path.join("_SUCCESS").exists();
+            if is_directory && !is_of_finished_export {
+                unmarked_directories.push(path.clone());
+            }
             for file in files {
                 let directory_values = directory::values_of(&file, path)?;
                 let input = Input::new(file, options.format, context)?;
@@ -86,7 +92,14 @@ impl Inputs {
             }
         }
         let record_limit = RecordLimit::of(context);
-        Ok(Self { list, options, conventions: Conventions::new(), record_limit, empty_directories })
+        Ok(Self {
+            list,
+            options,
+            conventions: Conventions::new(),
+            record_limit,
+            empty_directories,
+            unmarked_directories,
+        })
     }
 
     /// `None` if one is a pipe.

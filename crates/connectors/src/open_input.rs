@@ -29,6 +29,7 @@ pub(crate) struct OpenInput {
     reader: Reader,
     directories: DirectoryColumns,
     keeps_blank_rows: bool,
+    is_headerless: bool,
     has_warned_of_blank_rows: bool,
 }
 
@@ -110,6 +111,8 @@ impl OpenInput {
             has_content: format == Format::Parquet,
             reader,
             directories,
+            is_headerless: format == Format::Csv
+                && matches!(settings.options.header, CsvHeader::Absent | CsvHeader::Given(_)),
             keeps_blank_rows: !settings.options.skips_blank_rows
                 && fields.iter().all(|field| field.data_type.nullable),
             has_warned_of_blank_rows: false,
@@ -169,7 +172,14 @@ impl OpenInput {
                 self.name
             );
         }
-        self.has_content |= reader.has_frame() || matches!(event, Ok(TextEvent::Rows(_)));
+        self.has_content |= match &event {
+            // A blank line is a row of nulls there, but it is also what `echo` makes of nothing.
+            Ok(TextEvent::Rows(batch)) if self.is_headerless => {
+                batch.rows.columns().iter().any(|column| column.null_count() < column.len())
+            }
+            Ok(TextEvent::Rows(_)) => true,
+            _ => reader.has_frame() && !self.is_headerless,
+        };
         Ok(match event? {
             TextEvent::Rows(batch) => InputEvent::Rows(InputRows {
                 rows: batch.rows,

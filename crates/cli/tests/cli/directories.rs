@@ -64,3 +64,21 @@ fn no_file_that_may_hold_rows_is_left_out_or_read_twice() {
     std::os::unix::fs::symlink("day", shell.path("in/latest")).unwrap();
     shell.exits("ingest t in", 2, &["in/latest", "second time"]);
 }
+
+#[test]
+fn partitions_that_are_named_one_by_one_keep_their_column() {
+    let shell = Shell::new();
+    shell.save("run=7/dt=a/0.csv", "id\n1\n").save("run=7/dt=b/0.csv", "id\n1\n");
+    shell.ok("ingest both run=7/dt=a run=7/dt=b/0.csv --create");
+    assert_eq!(shell.sorted_rows("both"), "1,a 1,b");
+    shell.ok("ingest one run=7/dt=a --create --partition-by dt");
+    assert_eq!(shell.sorted_rows("one"), "1,a");
+}
+
+#[test]
+fn among_json_files_none_is_taken_for_a_description() {
+    let shell = Shell::new();
+    shell.save("in/a.json", r#"{"id":1}"#).save("in/notes.json", r#"{"id":2}"#);
+    shell.ok("ingest t in --create");
+    assert_eq!(shell.sorted_rows("t"), "1 2");
+}

@@ -16,6 +16,7 @@ fn an_input_with_nothing_in_it_is_refused() {
     shell.save("zero.csv.gz", zipped).save("marker/_SUCCESS", "").save("new.csv", "id,v\n3,c\n");
     shell.save("cut/0.csv", "id,v\n3,c\n").save("cut/1.csv", "");
     shell.save("none/0.jsonl", "").save("none/1.jsonl", "").save("none/_SUCCESS", "");
+    shell.save("line.csv", "\n").save("commas.csv", ",\n");
     std::fs::create_dir_all(shell.path("empty/dt=1")).unwrap();
     for input in [
         "zero.csv",
@@ -25,6 +26,9 @@ fn an_input_with_nothing_in_it_is_refused() {
         "- --format csv",
         "- --format jsonl",
         "zero.csv --no-header",
+        "line.csv --no-header",
+        "line.csv --column-names id",
+        "commas.csv --no-header",
         "empty",
         "marker",
         "new.csv zero.csv",
@@ -63,4 +67,17 @@ fn a_finished_export_may_have_an_empty_part() {
     shell.save("out/part-0.json", "").save("out/part-1.json", r#"{"id":3,"v":"c"}"#);
     shell.save("out/_SUCCESS", "").ok("ingest t out --overwrite");
     assert_eq!(shell.sorted_rows("t"), "3,c");
+}
+
+#[test]
+fn a_tree_with_an_unfinished_part_is_refused() {
+    for part in ["b/0.csv.tmp", "b/_temporary/0.csv", "b/.0.inprogress.1f", "b/.0.crc"] {
+        let shell = shell_with_rows();
+        shell.save("in/a/0.csv", "id,v\n1,new\n").save(&format!("in/{part}"), "id,v\n2,");
+        shell.exits("ingest t in --overwrite", 4, &["in/b", "unfinished or empty"]);
+        assert_eq!(shell.sorted_rows("t"), "1,a 2,b");
+        std::fs::remove_dir_all(shell.path("in/b")).unwrap();
+        shell.ok("ingest t in --overwrite");
+        assert_eq!(shell.sorted_rows("t"), "1,new");
+    }
 }

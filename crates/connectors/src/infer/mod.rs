@@ -13,6 +13,7 @@ use arrow::array::{AsArray, RecordBatch};
 use crossbeam_channel::Sender;
 use indexmap::IndexMap;
 
+use crate::directory::DirectoryValue;
 use crate::input::{Content, Input, read_error};
 use crate::text::{JsonValues, RecordLimit, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
@@ -29,17 +30,20 @@ pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<
     let is_parquet = inputs.list.first().is_some_and(|first| first.format == Format::Parquet);
     let mut fields =
         if is_parquet { parquet::fields(&inputs.list)? } else { text_fields(inputs, spec)? };
-    let mut shapes = IndexMap::<_, Shape>::new();
-    for own in
-        inputs.list.iter().flat_map(|input| &input.directory_values).filter(|own| own.is_nested)
-    {
-        shapes
-            .entry(&own.name)
-            .or_default()
-            .widen(own.value.as_deref().map_or(Shape::Unknown, Shape::of_csv));
+    let mut by_name = IndexMap::<_, Vec<&DirectoryValue>>::new();
+    for own in inputs.list.iter().flat_map(|input| &input.directory_values) {
+        by_name.entry(&own.name).or_default().push(own);
     }
-    for (name, shape) in shapes {
-        if find_field(name, &fields).is_err() {
+    for (name, values) in by_name {
+        // The shell's `orders/*` names the partitions' directories themselves.
+        let is_column = values.iter().any(|own| own.is_nested || own.value != values[0].value)
+            || spec.primary_key.contains(name)
+            || spec.partition_by.contains(name);
+        if is_column && find_field(name, &fields).is_err() {
+            let mut shape = Shape::default();
+            for own in values {
+                shape.widen(own.value.as_deref().map_or(Shape::Unknown, Shape::of_csv));
+            }
             fields.push(Field::new(0, name, shape.into_key_kind().nullable()));
         }
     }
