@@ -8,6 +8,7 @@ use alluvium_core::{Error, Result, RowKind, TypeKind, excerpt};
 use alluvium_read::plan_latest;
 use alluvium_write::{GapCause, Gaps};
 use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::DataType as ArrowType;
 
 use crate::{Filter, Table};
 
@@ -55,6 +56,8 @@ pub struct ColumnGuard {
     advice: MissingColumnsAdvice,
     /// By column, whether a row that this write may replace has a value; `None` until it matters.
     has_values: Vec<Option<bool>>,
+    /// By column, whether it is known to have had no values that a ROW's missing member could erase.
+    was_empty: Vec<bool>,
 }
 
 impl ColumnGuard {
@@ -72,7 +75,8 @@ impl ColumnGuard {
             )));
         }
         let has_values = vec![is_overwrite.then_some(false); table.schema().fields.len()];
-        Ok(Self { table: table.clone(), policy, advice, has_values })
+        let was_empty = vec![is_overwrite; has_values.len()];
+        Ok(Self { table: table.clone(), policy, advice, has_values, was_empty })
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -111,7 +115,9 @@ impl ColumnGuard {
                 None => missing.push(column),
             }
         }
-        if absent.is_some() && self.policy == MissingColumns::Refuse {
+        if absent.is_none() {
+            self.check_members(rows, &sources)?;
+        } else if self.policy == MissingColumns::Refuse {
             return Ok(None);
         }
         let absent = absent.unwrap_or_default();
@@ -141,6 +147,30 @@ impl ColumnGuard {
         }
         cells.sort_unstable();
         Ok((!cells.is_empty()).then_some(Gaps { cells, cause: GapCause::MissingColumn }))
+    }
+
+    /// A nested value is replaced whole, so a member that it lacks cannot be kept.
+    fn check_members(&mut self, rows: &RecordBatch, sources: &[Option<usize>]) -> Result<()> {
+        for (column, field) in self.table.schema().fields.iter().enumerate() {
+            let Some(source) = sources[column] else { continue };
+            let given = rows.column(source).data_type();
+            if let Some(member) = missing_member(given, &field.data_type.kind)
+                && self.is_erased_by_null(column)
+                && !self.was_empty[column]
+            {
+                if self.stores_value_in(column)? {
+                    return Err(Error::invalid_input(format!(
+                        "the input's column {} lacks the member {}, which would be erased in the \
+                         rows that it replaces; add the member, or pass {}",
+                        excerpt(&field.name),
+                        excerpt(member),
+                        self.advice.null
+                    )));
+                }
+                self.was_empty[column] = true;
+            }
+        }
+        Ok(())
     }
 
     fn is_required(&self, column: usize) -> bool {
@@ -201,7 +231,9 @@ impl ColumnGuard {
         let mut names = Vec::from_iter(listed.map(|&column| excerpt(&fields[column].name)));
         names.extend((missing.len() > names.len()).then(|| "...".to_owned()));
         let MissingColumnsAdvice { keep, null } = self.advice;
-        let remedy = if missing.iter().all(|&column| self.obstacle_to_keeping(column).is_none()) {
+        let remedy = if missing.iter().any(|&column| !fields[column].data_type.nullable) {
+            format!("add the columns, or pass {keep} to keep the stored values")
+        } else if missing.iter().all(|&column| self.obstacle_to_keeping(column).is_none()) {
             format!("pass {keep} to keep the stored values, or {null} to erase them")
         } else {
             format!("add the columns, or pass {null}")
@@ -247,5 +279,26 @@ impl ColumnGuard {
             }
         }
         Ok(false)
+    }
+}
+
+/// The name of a ROW's member, at any depth, that a column of the `given` type has no place for.
+fn missing_member<'a>(given: &ArrowType, kind: &'a TypeKind) -> Option<&'a str> {
+    match (given, kind) {
+        (ArrowType::Struct(own), TypeKind::Row(members)) => {
+            let sources = match_names(own.iter().map(|own| own.name().as_str()), members).ok()?;
+            members.iter().zip(sources).find_map(|(member, source)| match source {
+                Some(source) => missing_member(own[source].data_type(), &member.data_type.kind),
+                None => Some(&member.name),
+            })
+        }
+        (ArrowType::List(own) | ArrowType::LargeList(own), TypeKind::Array(element)) => {
+            missing_member(own.data_type(), &element.kind)
+        }
+        (ArrowType::Map(entries, _), TypeKind::Map(_, value)) => {
+            let ArrowType::Struct(entry) = entries.data_type() else { return None };
+            missing_member(entry.get(1)?.data_type(), &value.kind)
+        }
+        _ => None,
     }
 }

@@ -130,3 +130,17 @@ fn what_cannot_be_kept_is_refused() {
         assert_eq!(shell.sorted_rows("t"), STORED);
     }
 }
+
+#[test]
+fn a_missing_member_of_a_row_is_erased_only_on_request() {
+    let shell = Shell::new();
+    shell.save("whole.jsonl", r#"{"id":1,"r":[{"a":1,"b":2}]}"#);
+    shell.save("part.jsonl", r#"{"id":1,"r":[{"a":5}]}"#).ok("ingest part part.jsonl --create");
+    shell.save("part.parquet", shell.pipe("read part --output parquet", b""));
+    shell.ok(&format!("ingest t whole.jsonl {CREATE}"));
+    for flag in ["", "--missing-columns keep"] {
+        shell.exits(&format!("ingest t part.parquet {flag}"), 4, &["lacks the member \"b\""]);
+    }
+    shell.ok("ingest t part.parquet --missing-columns null");
+    assert_eq!(shell.json("read t --output jsonl")["r"][0]["b"], serde_json::Value::Null);
+}
