@@ -12,7 +12,7 @@ use alluvium_format::{
     Snapshot, TableStore,
 };
 use alluvium_mergetree::{KeyedFile, Levels};
-use alluvium_read::{Split, plan};
+use alluvium_read::{Split, TableRead, plan};
 use alluvium_write::{BucketRouter, Changes, check_unique_keys};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Int8Type, Int64Type};
@@ -100,6 +100,9 @@ impl Table {
         // Damaged files have been named once already.
         if found.problems.is_empty() {
             found.note(check_unique_keys(&store, &live))?;
+            // The latest snapshot is read with today's types, which may be wider than its own.
+            let reading = if snapshot_id.is_none() { self.store() } else { &store };
+            found.note(check_merges(reading, splits))?;
         }
         Ok(found)
     }
@@ -120,6 +123,20 @@ impl Verification {
 
 fn fault(store: &TableStore, bucket: &BucketId, cause: impl std::fmt::Display) -> Error {
     Error::corrupt(cause).context(store.bucket_label(bucket))
+}
+
+/// Sound files can hold parts whose sum does not fit its column, and then no read succeeds.
+fn check_merges(store: &Arc<TableStore>, splits: Vec<Split>) -> Result<()> {
+    if store.options().merge.engine.rules().is_none() {
+        return Ok(());
+    }
+    for rows in TableRead::of_splits(store, splits)? {
+        rows.map_err(|error| match error.kind() {
+            ErrorKind::InvalidInput => error.with_kind(ErrorKind::Corrupt),
+            _ => error,
+        })?;
+    }
+    Ok(())
 }
 
 fn check_shape(store: &TableStore, live: &LiveFiles, split: &Split) -> Result<()> {

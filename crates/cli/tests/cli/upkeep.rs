@@ -35,3 +35,16 @@ fn a_stores_options_are_never_stored() {
     shell.save("a.csv", "id\n1\n").ok("ingest t a.csv --create -o s3.secret-key=hush");
     assert!(!shell.ok("describe t --json").contains("hush"));
 }
+
+#[test]
+fn verify_finds_a_sum_that_no_read_can_return() {
+    let shell = Shell::new();
+    let summing = "-o merge-engine=aggregation -o fields.v.aggregate-function=sum";
+    shell.save("a.csv", "id,v\n1,100\n");
+    shell.ok(&format!("ingest t a.csv --create --primary-key id --column v=TINYINT {summing}"));
+    shell.ok("ingest t a.csv");
+    shell.exits("verify t", 4, &[]);
+    shell.ok("alter t --retype-column v=BIGINT");
+    assert_eq!(shell.ok("read t"), "id,v\n1,200\n");
+    shell.ok("verify t");
+}
