@@ -54,6 +54,18 @@ fn an_option_blocks_only_the_work_that_needs_it() {
 }
 
 #[test]
+fn an_option_about_new_files_blocks_no_read() {
+    for option in
+        [("data-file.external-paths", "s3://b/t"), ("variant.inferShreddingSchema", "true")]
+    {
+        let warehouse = Warehouse::new();
+        let table = with_stored(&warehouse, &[option, ("write-only", "true")]);
+        assert_eq!(lines(table.scan()), ["1 a"]);
+        assert!(table.writer().unwrap_err().to_string().contains(option.0));
+    }
+}
+
+#[test]
 fn a_runs_own_option_must_parse_and_so_must_one_that_decides_the_rows() {
     let warehouse = Warehouse::new();
     let table = with_stored(&warehouse, &[("manifest.compression", "xz")]);

@@ -68,9 +68,14 @@ fn each_option_stands_under_its_role() {
     assert_eq!(BTreeSet::from_iter(quoted(&ignored)), registered(|role| role == Role::Inert));
     let refused = section("Refused");
     let listed = rows(&refused).map(|(_, keys)| BTreeSet::from_iter(quoted(keys)));
-    let expected = [Blocks::Everything, Blocks::Writes, Blocks::Upkeep, Blocks::Reads].map(|own| {
-        registered(|role| matches!(role, Role::Missing { blocks, .. } if blocks == own))
-    });
+    let expected = [
+        Blocks::Everything,
+        Blocks::Writes,
+        Blocks::WritesAndUpkeep,
+        Blocks::Upkeep,
+        Blocks::Reads,
+    ]
+    .map(|own| registered(|role| matches!(role, Role::Missing { blocks, .. } if blocks == own)));
     assert_eq!(Vec::from_iter(listed), expected);
 }
 

@@ -14,6 +14,8 @@ pub(super) enum Blocks {
     Writes,
     /// The upkeep that follows a commit, which `write-only` leaves to another job.
     Upkeep,
+    /// Even a `write-only` job.
+    WritesAndUpkeep,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -120,14 +122,13 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
         Blocks::Everything,
         FALSE,
         "sequence.snapshot-ordering data-evolution.enabled pk-clustering-override
-         chain-table.enabled query-auth.enabled primary-key.nullable index-file-in-data-file-dir
-         variant.inferShreddingSchema",
+         chain-table.enabled query-auth.enabled primary-key.nullable index-file-in-data-file-dir",
     ),
     (
         Blocks::Everything,
         UNSET,
-        "data-file.path-directory data-file.external-paths fields.* blob-field blob-descriptor-field
-         blob-view-field video-frame-field vector-field vector.file.format variant.shreddingSchema
+        "data-file.path-directory fields.* blob-field blob-descriptor-field
+         blob-view-field video-frame-field vector-field vector.file.format
          scan.fallback-branch scan.fallback-snapshot-branch scan.fallback-delta-branch
          scan.primary-branch",
     ),
@@ -137,15 +138,17 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
         FALSE,
         "row-tracking.enabled clustering.incremental commit.discard-duplicate-files
          partition.timestamp-format.strict metastore.partitioned-table
-         visibility-callback.enabled partition.end-input-to-done",
+         visibility-callback.enabled partition.end-input-to-done variant.inferShreddingSchema",
     ),
     (
         Blocks::Writes,
         UNSET,
         "upsert-key changelog-producer.compaction-interval pk-*.index.columns
          commit.strict-mode.last-safe-snapshot commit.last-safe-snapshot commit.callbacks
-         tag.callbacks metastore.tag-to-partition partition.idle-time-to-done",
+         tag.callbacks metastore.tag-to-partition partition.idle-time-to-done
+         variant.shreddingSchema",
     ),
+    (Blocks::WritesAndUpkeep, UNSET, "data-file.external-paths"),
     (Blocks::Upkeep, FALSE, "tag.create-success-file"),
     (
         Blocks::Upkeep,

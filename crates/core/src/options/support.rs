@@ -32,8 +32,12 @@ pub fn check_support(options: &OptionMap, access: Access) -> Result<()> {
         match (blocks, access) {
             (Blocks::Everything, _) => return refuse(key, value, ""),
             (Blocks::Reads, Access::Read) => return refuse(key, value, " for reading"),
-            (Blocks::Writes, Access::Write) => return refuse(key, value, " for writing"),
-            (Blocks::Upkeep, Access::Upkeep) => return refuse(key, value, ""),
+            (Blocks::Writes | Blocks::WritesAndUpkeep, Access::Write) => {
+                return refuse(key, value, " for writing");
+            }
+            (Blocks::Upkeep | Blocks::WritesAndUpkeep, Access::Upkeep) => {
+                return refuse(key, value, "");
+            }
             (Blocks::Upkeep, Access::Write) if !reader.flag("write-only", false)? => {
                 let advice = "; set 'write-only' = 'true' to leave tags and expiry to another job";
                 return refuse(key, value, advice);
