@@ -135,7 +135,7 @@ class Alluvium:
 
     def overwrite(self, table, rows, partition=None):
         flags = [f"--partition={name}={value}" for name, value in (partition or {}).items()]
-        lines = "".join(json.dumps(row) + "\n" for row in rows)
+        lines = "".join(json.dumps(row) + "\n" for row in rows) or "[]"
         self.on(table, "ingest", "-", "--format=jsonl", "--overwrite", *flags, stdin=lines)
 
     def compact(self, table, full):

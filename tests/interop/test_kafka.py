@@ -85,7 +85,7 @@ def test_a_topic_becomes_a_table_with_its_key(kafka, producer, jobs, read, tmp_p
     producer.produce(topic, b"\xff", partition=0)
     producer.flush()
     command = ["ingest", "t", kafka.url(topic), *DEBEZIUM, "--until-end", "--job=j1"]
-    assert f"topic {topic}, partition 0, offset 2" in finish(jobs(*command), 1)
+    assert f"topic {topic}, partition 0, offset 2" in finish(jobs(*command), 4)
     finish(jobs(*command, "--commit-rows=2", f"--dead-letter={tmp_path}/bad"))
     rows = {row["id"]: (row["v"], row["new"]) for row in read()}
     assert rows == {key: (None, None) for key in (0, 3, 4, 5)} | {1: (7, "x")}
@@ -212,7 +212,7 @@ def test_a_job_starts_where_it_is_told_and_never_skips_lost_offsets(kafka, produ
     for prefix in ("", "topic."):
         assert "always" in ingest("t", f"--kafka={prefix}auto.offset.reset=latest", exit_code=2)
     assert "pass a time" in ingest("absent", "--job=j5", "--start=latest", exit_code=2)
-    assert "no topic absent" in finish(jobs("ingest", "t", kafka.url("absent"), *DEBEZIUM), 1)
+    assert "no topic absent" in finish(jobs("ingest", "t", kafka.url("absent"), *DEBEZIUM), 4)
 
 
 def test_tls_and_sasl_work_and_their_secrets_stay_unseen(kafka, producer, jobs, read, tmp_path):
@@ -301,6 +301,6 @@ def test_tail_keeps_its_place_when_the_broker_refuses_a_change(kafka, jobs, tmp_
     file.write_text(f"id,v\n1,{'x' * 2_000_000}\n")
     finish(jobs("ingest", "t", file, "--create", "--primary-key=id"))
     large = "--kafka=message.max.bytes=9000000"
-    assert "too large" in finish(jobs(*tail, large), 1)
+    assert "too large" in finish(jobs(*tail, large), 4)
     finish(jobs(*tail, large, "--kafka=compression.type=gzip"))
     assert [key for key, _ in messages(kafka, topic)] == [{"id": 1}]

@@ -94,7 +94,7 @@ def test_results_that_depend_on_when_rows_merge(first, path, case):
 DIFFERENCES = {
     "lone row moved up": (INT, GROUP | {"changelog-producer": "lookup"}, [[add(5)]], [None], [5]),
     "lone retraction": (INT, applying("max"), [[retract(5)]], FAILS, []),
-    "decimal sum": (PRICE, SUM, [[add("99.00"), add("1.00")]], [None], [Decimal(100)]),
+    "decimal sum": (PRICE, SUM, [[add("99.00"), add("1.00")]], FAILS, [Decimal(100)]),
     "endless quotient": (
         PRICE,
         applying("product"),

@@ -203,8 +203,9 @@ fn with_state(error: &Error, progress: Progress) -> Error {
     let state = match (progress.snapshot_id, error.kind()) {
         (Some(id), _) => {
             format!(
-                " (the first {} were committed by snapshot {id})",
-                counted(progress.committed_row_count, "row")
+                " (the first {} {} committed by snapshot {id})",
+                counted(progress.committed_row_count, "row"),
+                if progress.committed_row_count == 1 { "was" } else { "were" }
             )
         }
         (None, alluvium::ErrorKind::InvalidInput | alluvium::ErrorKind::Cancelled) => {

@@ -137,9 +137,9 @@ def test_a_child_uses_the_table_and_leaves_the_parents_work_alone(table, start):
         table.lookup([10])
         batches, writer = iter(table.scan()), table.writer()
         row_count = next(batches).num_rows
-        writer.write({"k": [1]})
+        writer.write({"k": [1], "v": [None]})
         if os.fork() == 0:
-            table.write([pa.table(big), pa.table({"k": [2]})])
+            table.write([pa.table(big), pa.table({"k": [2], "v": ["b"]})])
             table.compact(full=True)
             assert (table.to_arrow().num_rows, table.lookup([2]).num_rows) == (49_991, 1)
             for use in (writer.prepare, lambda: next(batches)):
@@ -166,7 +166,7 @@ def test_a_program_ends_cleanly_with_work_left_open(table, start):
         assert duckdb.sql("SELECT k FROM \\"table\\" LIMIT 1").fetchall() == [(0,)]
         reader, writer = pa.RecordBatchReader.from_stream(table), table.writer()
         reader.read_next_batch()
-        writer.write({"k": [1]})
+        writer.write({"k": [1], "v": [None]})
     """
     assert output(start(program)) == ""
 

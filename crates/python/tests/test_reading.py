@@ -125,5 +125,5 @@ def test_a_changelog_has_the_kinds_of_its_range(catalog):
 def test_a_consumer_goes_on_from_its_place(history):
     stream = history.tail(consumer="report", follow=False)
     assert keys(stream) == [1, 2, 3]
-    history.write({"k": [4]})
+    history.write({"k": [4]}, missing_columns="null")
     assert keys(stream) == [4]

@@ -70,7 +70,7 @@ def test_one_large_batch_is_written_in_slices(tmp_path, text_type):
 def test_a_bad_row_is_named_and_nothing_stays(table):
     good = {"k": range(5_000), "v": ["x" * 1_000] * 5_000}
     with pytest.raises(alluvium.InvalidInputError, match='row 5002: column "k".*"two"'):
-        table.write([pa.table(good), pa.table({"k": ["1", "two"]})])
+        table.write([pa.table(good), pa.table({"k": ["1", "two"], "v": ["a", "b"]})])
     assert (table.latest_snapshot_id(), data_files(table)) == (None, [])
 
 
