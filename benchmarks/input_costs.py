@@ -111,7 +111,8 @@ def ingest(bench: Bench, table: Path, source: Path, row_count: int, *flags: str)
 
 
 def refusal(bench: Bench, source: Path, flags: list[str]) -> Usage:
-    command = [bench.alluvium.binary, "ingest", bench.new_table(), source, "--create", *flags]
+    words = [bench.alluvium.binary, "ingest", bench.new_table(), source, "--create", *flags]
+    command = [str(word) for word in words]
     start = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         _, status, usage = os.wait4(process.pid, 0)

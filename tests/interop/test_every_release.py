@@ -17,8 +17,9 @@ RELEASES = ["0.9.0", "1.0.1", "1.3.1", "1.4.2", "2.0.0", "2.1.0"]
 FORMATS = ["parquet", "avro", "orc"]
 KINDS = {"keyed": (["id"], {}), "keyless": ([], {"bucket-key": "id"})}
 JAVAS_ENCODINGS = {"PLAIN", "RLE", "RLE_DICTIONARY"}
-# Faults of those releases in their own Parquet files too, as the last two tests show.
+# Faults of those releases in their own Parquet files too, as the last three tests show.
 MISREAD_COLUMNS = {"0.9.0": ("map_of_rows", "multiset")}
+UNFILTERABLE_COLUMNS = {"0.9.0": ("tinyint", "smallint")}
 CANNOT_READ_OWN_INT96 = ["0.9.0", "1.0.1"]
 
 
@@ -89,13 +90,14 @@ def written(alluvium, tmp_path_factory):
     return write
 
 
-def filters(file_format):
+def filters(file_format, version):
     """Each skips rows before and after those that it reads."""
     yield [["id", start, start + 1500] for start in range(5003, ROW_COUNT, 17_000)]
     yield [["rare", growing(INT, 55_000), growing(INT, 55_010)]]
     yield [["string", None, None]]
     # Only Parquet files have bounds for pages, and other formats' filters cost a whole read.
-    for name in FLAT if file_format == "parquet" else ["double", "string"]:
+    filterable = [name for name in FLAT if name not in UNFILTERABLE_COLUMNS.get(version, ())]
+    for name in filterable if file_format == "parquet" else ["double", "string"]:
         yield [[name, growing(FLAT[name], 40_000), growing(FLAT[name], 52_000)]]
 
 
@@ -107,7 +109,7 @@ def test_it_reads_and_compacts_every_type(java, release, version, written, path,
     ours = written(file_format, kind, misread).copy_to(path)
     assert ours.compare(release) == ROW_COUNT
     # A merge skips only by its key.
-    for ranges in list(filters(file_format))[: 1 if kind == "keyed" else None]:
+    for ranges in list(filters(file_format, version))[: 1 if kind == "keyed" else None]:
         assert 0 < ours.compare(release, ranges=ranges) < ROW_COUNT, ranges
 
     release.compact(ours.table, full=True)
@@ -154,10 +156,10 @@ def test_it_reads_the_readmes_table(alluvium, release, path, tmp_path):
     assert by_key(theirs) == by_key(ours)
 
 
-def twins(alluvium, peer, path, columns, rows):
+def twins(alluvium, peer, path, columns, rows, key):
     """Parquet tables of the same rows: ours, and the peer's own."""
-    options = {"bucket": "1", "rowkind.field": None, "file.format": "parquet"}
-    ours, theirs = (Table(path / name, columns, ["id"], options=options) for name in "ab")
+    options = {"bucket": "1", "bucket-key": "id", "rowkind.field": None, "file.format": "parquet"}
+    ours, theirs = (Table(path / name, columns, key, options=options) for name in "ab")
     for engine, table in [(alluvium, ours), (peer, theirs)]:
         engine.create(table)
         engine.write(table, [[row | {"op": "+I"} for row in rows]])
@@ -172,7 +174,7 @@ def test_it_misreads_some_columns_just_as_in_its_own_files(alluvium, release, ve
     rows = [
         {name: maybe(rng, t) for name, t in columns.items()} | {"id": key} for key in range(3000)
     ]
-    ours, theirs = twins(alluvium, release, path, columns, rows)
+    ours, theirs = twins(alluvium, release, path, columns, rows, key=["id"])
     found = release.read(ours)
     assert found == release.read(theirs)
     for name in MISREAD_COLUMNS[version]:
@@ -184,7 +186,19 @@ def test_it_misreads_some_columns_just_as_in_its_own_files(alluvium, release, ve
 def test_it_reads_our_nanoseconds_before_1970_but_not_its_own(alluvium, release, path):
     row = {"id": 1, "at": "1969-12-31T23:59:59.999999999"}
     columns = {"id": BIGINT, "at": FLAT["timestamp9"]}
-    ours, theirs = twins(alluvium, release, path, columns, [row])
+    ours, theirs = twins(alluvium, release, path, columns, [row], key=["id"])
     assert clock(release.read(ours)[0]["at"]) == clock(alluvium.read(theirs)[0]["at"]) == row["at"]
     with pytest.raises(AssertionError, match="IllegalArgumentException"):
         release.read(theirs)
+
+
+@pytest.mark.parametrize("version", UNFILTERABLE_COLUMNS, indirect=True)
+def test_some_filters_fail_on_its_own_files_too(alluvium, release, version, path, tmp_path):
+    names = UNFILTERABLE_COLUMNS[version]
+    columns = {"id": BIGINT} | {name: FLAT[name] for name in names}
+    rows = [dict.fromkeys(columns, 1)]
+    for table in twins(alluvium, release, path, columns, rows, key=[]):
+        written = Written(table, save(tmp_path / "rows.jsonl", rows))
+        for name in names:
+            with pytest.raises(AssertionError, match="ClassCastException"):
+                written.compare(release, ranges=[[name, 0, 2]])
