@@ -26,7 +26,7 @@ pub(crate) struct FileStoreWrite {
     /// Whether a new writer goes on from the files that its bucket has.
     restores: bool,
     /// The job's snapshot, if its writers do not restore from the latest.
-    snapshot: Option<Snapshot>,
+    snapshot: Option<Arc<Snapshot>>,
     /// The setup under the newest schema that any bucket's files have had, if not the job's own.
     newer_setup: Option<WriterSetup>,
     memory: Arc<MemoryPool>,
@@ -247,7 +247,7 @@ impl FileStoreWrite {
             };
             Ok((snapshot.cloned(), restored))
         };
-        let (snapshot, restored) = match self.snapshot.as_ref() {
+        let (snapshot, restored) = match self.snapshot.as_deref() {
             None => store.with_latest_files(look)?,
             chosen => store.with_live_files(chosen, |live| look(chosen, live))?,
         };

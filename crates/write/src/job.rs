@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use alluvium_core::Cancellation;
 use alluvium_format::Snapshot;
 
@@ -24,7 +26,7 @@ pub struct WriteJob {
     /// Stops its flushes and compactions between two batches.
     pub(crate) cancellation: Cancellation,
     /// What its writers restore their buckets from, if not from the latest snapshot.
-    pub(crate) snapshot: Option<Snapshot>,
+    pub(crate) snapshot: Option<Arc<Snapshot>>,
 }
 
 impl WriteJob {
@@ -43,6 +45,6 @@ impl WriteJob {
     /// Makes a compaction see all its buckets as they were at one moment.
     #[must_use]
     pub fn at_snapshot(self, snapshot: Option<Snapshot>) -> Self {
-        Self { snapshot, ..self }
+        Self { snapshot: snapshot.map(Arc::new), ..self }
     }
 }
