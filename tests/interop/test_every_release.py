@@ -23,6 +23,18 @@ UNFILTERABLE_COLUMNS = {"0.9.0": ("tinyint", "smallint")}
 CANNOT_READ_OWN_INT96 = ["0.9.0", "1.0.1"]
 
 
+# Each takes up to a minute, so the releases in between read Avro and ORC only in `.ci/full`.
+CASES = [
+    pytest.param(
+        version,
+        file_format,
+        marks=[pytest.mark.heavy] if file_format != "parquet" and version in RELEASES[1:-1] else [],
+    )
+    for version in RELEASES
+    for file_format in FORMATS
+]
+
+
 @pytest.fixture(scope="module", params=RELEASES)
 def version(request):
     return request.param
@@ -102,7 +114,7 @@ def filters(file_format, version):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("file_format", FORMATS)
+@pytest.mark.parametrize(("version", "file_format"), CASES, indirect=["version"], scope="module")
 def test_it_reads_and_compacts_every_type(java, release, version, written, path, file_format, kind):
     is_parquet = file_format == "parquet"
     misread = MISREAD_COLUMNS.get(version, ()) if is_parquet else ()
