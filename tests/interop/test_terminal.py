@@ -13,7 +13,7 @@ COMMANDS = [
     ["read", "t"],
     ["tail", "t", "--until-end"],
     ["lookup", "t", "1"],
-    ["sql", "SELECT * FROM t"],
+    ["sql", "-e", "SELECT * FROM t"],
 ]
 
 

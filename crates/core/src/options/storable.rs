@@ -54,7 +54,11 @@ fn check_value(schema: &TableSchema, key: &str, value: &str) -> Result<()> {
         }
         _ => {}
     }
-    let kind = java_options().find(|(name, _)| *name == key).map_or("String", |(_, kind)| kind);
+    let kind = match key {
+        // Java declares it a number, but only its Parquet writer reads it, and as a flag.
+        "parquet.enable.dictionary" => "Boolean",
+        _ => java_options().find(|(name, _)| *name == key).map_or("String", |(_, kind)| kind),
+    };
     let expect = |holds: bool, what: &str| match holds {
         true => Ok(()),
         false => Err(Error::invalid_argument(format!("expected {what}"))),
