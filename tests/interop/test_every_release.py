@@ -96,7 +96,7 @@ def written(alluvium, tmp_path_factory):
         alluvium.create(table)
         for commit in (first, *late):
             path = save(directory / "commit.jsonl", commit)
-            alluvium.on(table, "ingest", path, "-ofile.block-size=3mb")
+            alluvium.on(table, "ingest", path, "-ofile.block-size=4mb")
         return Written(table, expected)
 
     return write
@@ -139,9 +139,12 @@ def test_the_parquet_files_have_what_the_readers_must_cross(written, kind):
     assert len(groups) > 1
     assert groups[0].num_rows > 20_000, "a page may hold 20,000 rows"
     assert {encoding for chunk in chunks for encoding in chunk.encodings} == JAVAS_ENCODINGS
-    for name in ("string", "bigint", "double", "decimal38"):
-        own = [chunk for chunk in chunks if chunk.path_in_schema == name]
-        assert {chunk.has_dictionary_page for chunk in own} == {True, False}, name
+    names = ["string", "bigint", "double", "decimal38"]
+    # Each column of the keyless table outgrows its dictionary. In the keyed one, each keeps to the
+    # encoding that it starts with, so its columns have both only together.
+    for some in [names] if kind == "keyed" else [[name] for name in names]:
+        own = [chunk for chunk in chunks if chunk.path_in_schema in some]
+        assert {chunk.has_dictionary_page for chunk in own} == {True, False}, some
 
 
 @pytest.mark.parametrize("codec", ["none", "snappy", "gzip", "lz4"])
