@@ -112,10 +112,16 @@ impl Merger {
         section: &Section,
         retracts: Retracts,
     ) -> Result<MergedRows> {
-        let open = |run| Box::new(FileRunReader::new(self, source, run)) as _;
-        let mut runs: VecDeque<Box<dyn RunReader>> = section.runs().iter().map(open).collect();
-        let row_size_bytes =
+        let open = |run| FileRunReader::new(self, source, run);
+        let mut runs: Vec<_> = section.runs().iter().map(open).collect();
+        let mut row_size_bytes =
             section.files().map(|file| file.meta.row_size_bytes()).fold(0, usize::max);
+        // A file's size says little about rows that compress well.
+        if let [first, _, _, ..] = &mut runs[..] {
+            row_size_bytes = row_size_bytes.max(first.next_row_size_bytes()?);
+        }
+        let mut runs: VecDeque<Box<dyn RunReader>> =
+            runs.into_iter().map(|run| Box::new(run) as _).collect();
         let max_run_count = (self.store.context().memory_plan())
             .max_merge_run_count(self.encoder.layout().fields().len(), row_size_bytes);
         let spill_space = SpillSpace::new(self.store.context());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{DataFileMeta, Result};
-use alluvium_format::{DataFileReader, SpilledRun};
+use alluvium_format::{DataFileReader, SpilledRun, batch_size_bytes};
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
@@ -50,6 +50,8 @@ pub(crate) struct FileRunReader {
     source: Arc<BucketSource>,
     unopened: std::vec::IntoIter<Arc<DataFileMeta>>,
     open: Option<(DataFileReader, u32)>,
+    /// A batch that was read only to be measured.
+    next: Option<RunBatch>,
 }
 
 impl FileRunReader {
@@ -60,7 +62,15 @@ impl FileRunReader {
             source: source.clone(),
             unopened: files.into_iter(),
             open: None,
+            next: None,
         }
+    }
+
+    /// The mean size of a row in the next batch, or zero at the run's end.
+    pub(crate) fn next_row_size_bytes(&mut self) -> Result<usize> {
+        self.next = self.next_batch()?;
+        let Some(RunBatch { records, .. }) = &self.next else { return Ok(0) };
+        Ok(batch_size_bytes(records) / records.num_rows())
     }
 }
 
@@ -79,6 +89,9 @@ impl RunReader for SpilledRun {
 
 impl RunReader for FileRunReader {
     fn next_batch(&mut self) -> Result<Option<RunBatch>> {
+        if self.next.is_some() {
+            return Ok(self.next.take());
+        }
         loop {
             while let Some((reader, level)) = &mut self.open
                 && let Some(mut records) = reader.next_batch()?

@@ -22,7 +22,6 @@ impl AssignerTask<'_> {
             match message {
                 TaskMessage::Rows(batch) => self.assign(batch)?,
                 TaskMessage::Barrier(barrier) => self.prepare(barrier)?,
-                TaskMessage::Padding => {}
             }
         }
         Ok(())

@@ -63,6 +63,11 @@ impl JobControl {
         self.0.tables.lock().clone()
     }
 
+    /// `None` while the job has no table.
+    pub(crate) fn planned_batch_size_bytes(&self) -> Option<usize> {
+        Some(self.0.tables.lock().first()?.store().context().memory_plan().input_batch_size_bytes)
+    }
+
     pub(crate) fn set_tables(&self, tables: &[Table]) {
         *self.0.tables.lock() = tables.to_vec();
     }

@@ -26,6 +26,7 @@ mod inputs;
 mod job;
 mod job_state;
 mod journal;
+mod large_batches;
 mod message;
 mod outputs;
 mod pipeline;

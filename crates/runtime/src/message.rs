@@ -7,6 +7,7 @@ use alluvium_core::{CommitOutcome, Error, Result, Revision};
 use alluvium_write::{BucketRows, Changes, Checkpoint};
 use crossbeam_channel::{Receiver, Sender};
 
+use crate::large_batches::InUse;
 use crate::{RowOrigin, SourceBatch, Stage};
 
 /// From the source task to the router.
@@ -14,6 +15,7 @@ pub(crate) enum SourceMessage {
     Rows {
         batches: Vec<SourceBatch>,
         position: Option<String>,
+        in_use: Option<InUse>,
     },
     /// The commit policy calls for a barrier here.
     Commit {
@@ -35,8 +37,6 @@ pub(crate) enum SourceMessage {
 pub(crate) enum TaskMessage {
     Rows(RoutedBatch),
     Barrier(Barrier),
-    /// Takes a place in the queue for a batch that is larger than planned.
-    Padding,
 }
 
 /// A source's batch, and those of its rows that belong to the receiving task's buckets.
@@ -47,8 +47,7 @@ pub(crate) struct RoutedBatch {
     pub changes: Changes,
     pub routes: Vec<BucketRows>,
     pub origin: Arc<RowOrigin>,
-    /// How many batches of the planned size it is worth. A single large record makes it several.
-    pub weight: usize,
+    pub _in_use: Option<InUse>,
 }
 
 #[derive(Debug, Clone)]

@@ -28,7 +28,7 @@ impl Outputs {
         if self.tasks[self.current].len() >= QUEUE_LENGTH / 2 {
             self.current = (self.current + 1) % self.tasks.len();
         }
-        send_batch(&self.tasks[self.current], batch)
+        send(&self.tasks[self.current], TaskMessage::Rows(batch))
     }
 
     /// Gives each task the routes that Flink's channel formula picks it for.
@@ -40,22 +40,13 @@ impl Outputs {
         let mut busy =
             self.tasks.iter().zip(routes_by_task).filter(|(_, routes)| !routes.is_empty());
         busy.try_for_each(|(task, routes)| {
-            send_batch(task, RoutedBatch { routes, ..batch.clone() })
+            send(task, TaskMessage::Rows(RoutedBatch { routes, ..batch.clone() }))
         })
     }
 
     pub(crate) fn send_barrier(&self, barrier: &Barrier) -> Result<()> {
         self.tasks.iter().try_for_each(|task| send(task, TaskMessage::Barrier(barrier.clone())))
     }
-}
-
-fn send_batch(task: &Sender<TaskMessage>, batch: RoutedBatch) -> Result<()> {
-    let weight = batch.weight.min(QUEUE_LENGTH);
-    send(task, TaskMessage::Rows(batch))?;
-    for _ in 1..weight {
-        send(task, TaskMessage::Padding)?;
-    }
-    Ok(())
 }
 
 /// A task records its failure before it closes its channels, so this error is never shown.

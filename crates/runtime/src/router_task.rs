@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use alluvium::{Table, TableKind};
 use alluvium_core::{Error, Result, Revision};
-use alluvium_format::batch_size_bytes;
 use alluvium_write::{BucketRouter, Changes, Checkpoint};
 use crossbeam_channel::{Receiver, Sender, at, never, select_biased};
 
+use crate::large_batches::InUse;
 use crate::message::{Barrier, RoutedBatch, SourceMessage};
 use crate::outputs::Outputs;
 use crate::shape::JobShape;
@@ -79,8 +79,10 @@ impl<'a> RouterTask<'a> {
             select_biased! {
                 recv(self.control.wake_ups()) -> _ => {}
                 recv(source) -> message => match message.map_err(Error::internal)?? {
-                    SourceMessage::Rows { batches, position } => {
-                        batches.into_iter().try_for_each(|batch| self.route(batch))?;
+                    SourceMessage::Rows { batches, position, in_use } => {
+                        for batch in batches {
+                            self.route(batch, in_use.clone())?;
+                        }
                         self.position = position;
                     }
                     SourceMessage::Commit { position } => {
@@ -103,7 +105,7 @@ impl<'a> RouterTask<'a> {
         }
     }
 
-    fn route(&mut self, batch: SourceBatch) -> Result<()> {
+    fn route(&mut self, batch: SourceBatch, in_use: Option<InUse>) -> Result<()> {
         let is_target =
             |table: &Table| *table.name() == *batch.table && table.schema().id == batch.schema_id;
         let table = self.tables.iter().position(is_target).ok_or_else(|| {
@@ -118,9 +120,8 @@ impl<'a> RouterTask<'a> {
             changes.map_err(|error| batch.origin.locate(error))?.with_gaps(batch.gaps);
         let routes =
             self.routers[table].route(&mut changes).map_err(|error| batch.origin.locate(error))?;
-        let plan = self.tables[table].store().context().memory_plan();
-        let weight = batch_size_bytes(&batch.rows) / plan.input_batch_size_bytes;
-        let routed = RoutedBatch { table, changes, routes, origin: Arc::new(batch.origin), weight };
+        let origin = Arc::new(batch.origin);
+        let routed = RoutedBatch { table, changes, routes, origin, _in_use: in_use };
         match self.tables[table].kind() {
             TableKind::Append => self.writers.send_unshuffled(routed)?,
             kind if kind.needs_assigner() => self.assigners.send_rows(routed)?,

@@ -1,8 +1,10 @@
 //! Pulls a source, and marks the commits that depend on its rows and files.
 
 use alluvium_core::{Error, ErrorKind, Result, catch_panic};
+use alluvium_format::batch_size_bytes;
 use crossbeam_channel::{Sender, bounded};
 
+use crate::large_batches::LargeBatches;
 use crate::message::SourceMessage;
 use crate::{CommitPolicy, JobControl, Source, SourceBatch, SourceEvent};
 
@@ -30,6 +32,7 @@ fn pull(
 ) -> Result<()> {
     let commit_row_count = policy.row_count.unwrap_or(usize::MAX).max(1);
     let (mut open_row_count, mut is_draining) = (0, false);
+    let mut large_batches = LargeBatches::default();
     loop {
         if control.is_stopping()
             && !std::mem::replace(&mut is_draining, true)
@@ -40,7 +43,10 @@ fn pull(
         let event = source.next_event(commit_row_count - open_row_count)?;
         let mut send_rows = |batches: Vec<SourceBatch>, position| {
             open_row_count += batches.iter().map(|batch| batch.rows.num_rows()).sum::<usize>();
-            send(SourceMessage::Rows { batches, position })
+            let size_bytes = batches.iter().map(|batch| batch_size_bytes(&batch.rows)).sum();
+            let in_use = (control.planned_batch_size_bytes())
+                .and_then(|planned_size_bytes| large_batches.admit(size_bytes, planned_size_bytes));
+            send(SourceMessage::Rows { batches, position, in_use })
                 .map(|()| open_row_count >= commit_row_count)
         };
         let is_commit_due = match event {

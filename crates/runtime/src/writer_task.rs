@@ -25,7 +25,6 @@ impl WriterTask<'_> {
                     .write(&batch.changes, &batch.routes))
                 .map_err(|error| batch.origin.locate_row(error))?,
                 TaskMessage::Barrier(barrier) => self.prepare(barrier)?,
-                TaskMessage::Padding => {}
             }
         }
         Ok(())

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{PickedRows, RollingWriter, SpilledRun};
+use alluvium_format::{PickedRows, RollingWriter, SpilledRun, batch_size_bytes};
 use alluvium_mergetree::{BufferGaps, MergedRows};
 
 use crate::bucket_writer::BucketWriter;
@@ -29,6 +29,9 @@ pub(crate) struct MergeTreeWriter {
     numbers: SequenceNumbers,
     is_stale: bool,
     buffer: WriteBuffer,
+    /// Whether a row since the last flush was so large that the budget has no room for the copies
+    /// that a flush and a compaction both make of it.
+    has_large_rows: bool,
     /// Those of the buffer's records. While there are any, it has no spills.
     gaps: BufferGaps,
     pending: PendingFiles,
@@ -48,6 +51,7 @@ impl MergeTreeWriter {
             numbers: SequenceNumbers::starting_at(restored.next_sequence_number),
             is_stale: false,
             buffer: WriteBuffer::default(),
+            has_large_rows: false,
             gaps: BufferGaps::default(),
             pending,
             compactor: setup.compacts.then(|| Compactor::new(&setup, &restored)).transpose()?,
@@ -163,6 +167,8 @@ impl BucketWriter for MergeTreeWriter {
             cells.iter().for_each(|&(row, column)| self.gaps.add(first + i64::from(row), column));
         }
         let records = records.numbered_from(first)?;
+        let large_size_bytes = self.setup.store.context().memory_plan().large_row_size_bytes;
+        self.has_large_rows |= batch_size_bytes(&records) > records.num_rows() * large_size_bytes;
         self.buffer.push(&self.setup.store, records)
     }
 
@@ -202,6 +208,9 @@ impl BucketWriter for MergeTreeWriter {
             compactor.run_count() > self.setup.store.options().compaction.stop_run_count;
         self.collect(must_wait)?;
         self.compactor.iter_mut().for_each(|compactor| compactor.start(CompactionScope::AsNeeded));
+        if std::mem::take(&mut self.has_large_rows) {
+            self.collect(true)?;
+        }
         Ok(())
     }
 

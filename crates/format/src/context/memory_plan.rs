@@ -32,6 +32,8 @@ pub struct MemoryPlan {
     pub(crate) write_buffer_size_bytes: usize,
     /// The size of a batch on its way from a source.
     pub input_batch_size_bytes: usize,
+    /// A bucket that gets larger rows flushes and compacts in turn.
+    pub large_row_size_bytes: usize,
     /// The size of a batch of one sorted run.
     pub run_batch_size_bytes: usize,
     /// The pages that the reader of an input file may hold.
@@ -85,6 +87,7 @@ impl MemoryPlan {
             split_queue_size_bytes: eighth / 2 / task_count,
             write_buffer_size_bytes: 3 * eighth,
             input_batch_size_bytes: (budget / 128).min(4 * MIB),
+            large_row_size_bytes: eighth / 8 / task_count,
             run_batch_size_bytes: MIB / 2,
             input_reader_size_bytes: eighth,
             input_page_size_bytes: eighth,
