@@ -54,6 +54,7 @@ pub struct ColumnGuard {
     table: Table,
     policy: MissingColumns,
     advice: MissingColumnsAdvice,
+    is_overwrite: bool,
     /// By column, whether a row that this write may replace has a value; `None` until it matters.
     has_values: Vec<Option<bool>>,
     /// By column, whether it is known to have had no values that a ROW's missing member could erase.
@@ -74,9 +75,9 @@ impl ColumnGuard {
                 advice.keep
             )));
         }
-        let has_values = vec![is_overwrite.then_some(false); table.schema().fields.len()];
-        let was_empty = vec![is_overwrite; has_values.len()];
-        Ok(Self { table: table.clone(), policy, advice, has_values, was_empty })
+        let has_values = vec![None; table.schema().fields.len()];
+        let was_empty = vec![false; has_values.len()];
+        Ok(Self { table: table.clone(), policy, advice, is_overwrite, has_values, was_empty })
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -97,7 +98,8 @@ impl ColumnGuard {
         kinds: Option<&[RowKind]>,
         absent: Option<&[(u32, usize)]>,
     ) -> Result<Option<Gaps>> {
-        if self.policy == MissingColumns::Null || !self.table.kind().has_key() {
+        let has_key = self.table.kind().has_key();
+        if self.policy == MissingColumns::Null || !(has_key || self.is_overwrite) {
             return Ok(None);
         }
         let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
@@ -108,7 +110,9 @@ impl ColumnGuard {
             match *source {
                 Some(source) => {
                     table_columns[source] = column;
-                    if rows.column(source).logical_null_count() < rows.num_rows() {
+                    let has_values = rows.column(source).logical_null_count() < rows.num_rows();
+                    // This write's later rows may replace these.
+                    if has_values && has_key && self.is_erased_by_merge(column) {
                         self.has_values[column] = Some(true);
                     }
                 }
@@ -180,6 +184,10 @@ impl ColumnGuard {
     }
 
     fn is_erased_by_null(&self, column: usize) -> bool {
+        self.is_overwrite || self.is_erased_by_merge(column)
+    }
+
+    fn is_erased_by_merge(&self, column: usize) -> bool {
         match &self.table.store().options().merge.engine {
             MergeEngine::Deduplicate => true,
             MergeEngine::FirstRow | MergeEngine::PartialUpdate(_) => false,
@@ -192,7 +200,9 @@ impl ColumnGuard {
 
     fn obstacle_to_keeping(&self, column: usize) -> Option<&'static str> {
         let schema = self.table.schema();
-        if self.table.store().options().merge.sequence_columns.contains(&column) {
+        if self.is_overwrite {
+            Some("an overwrite replaces rows whole")
+        } else if self.table.store().options().merge.sequence_columns.contains(&column) {
             Some("it is the 'sequence.field', which orders the rows")
         } else if self.is_merged_by_column() {
             Some("its aggregate function, last_value, takes nulls too")
@@ -231,12 +241,15 @@ impl ColumnGuard {
         let mut names = Vec::from_iter(listed.map(|&column| excerpt(&fields[column].name)));
         names.extend((missing.len() > names.len()).then(|| "...".to_owned()));
         let MissingColumnsAdvice { keep, null } = self.advice;
-        let remedy = if missing.iter().any(|&column| !fields[column].data_type.nullable) {
-            format!("add the columns, or pass {keep} to keep the stored values")
-        } else if missing.iter().all(|&column| self.obstacle_to_keeping(column).is_none()) {
-            format!("pass {keep} to keep the stored values, or {null} to erase them")
-        } else {
-            format!("add the columns, or pass {null}")
+        let can_keep = missing.iter().all(|&column| self.obstacle_to_keeping(column).is_none());
+        let can_erase = missing.iter().all(|&column| fields[column].data_type.nullable);
+        let remedy = match (can_keep, can_erase) {
+            (true, true) => {
+                format!("pass {keep} to keep the stored values, or {null} to erase them")
+            }
+            (true, false) => format!("add the columns, or pass {keep} to keep the stored values"),
+            (false, true) => format!("add the columns, or pass {null}"),
+            (false, false) => "add the columns".to_owned(),
         };
         Err(Error::invalid_input(format!(
             "the input lacks {}, which would be erased in the rows that it replaces; {remedy}",

@@ -118,6 +118,19 @@ fn no_flag_is_needed_where_nothing_is_at_stake() {
 }
 
 #[test]
+fn an_overwrite_erases_a_column_only_on_request() {
+    for flags in ["", "--primary-key id", "--primary-key id -o merge-engine=partial-update"] {
+        let shell = people(flags);
+        let remedy = "add the columns, or pass --missing-columns null";
+        shell.exits("ingest t moved.csv --overwrite", 4, &["\"name\"", remedy]);
+        assert_eq!(shell.sorted_rows("t"), STORED);
+        shell.ok("ingest t moved.csv --overwrite --missing-columns null");
+        shell.ok("ingest t moved.csv --overwrite");
+        assert_eq!(shell.sorted_rows("t"), "1,,Bergen 3,,Pune");
+    }
+}
+
+#[test]
 fn what_cannot_be_kept_is_refused() {
     for (flags, cause) in [
         ("--partition-by city", "cross-partition"),
