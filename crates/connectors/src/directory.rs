@@ -52,40 +52,65 @@ pub(crate) struct DirectoryValue {
 pub(crate) fn data_files(root: &Path, format: Option<Format>) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     collect(root, &mut HashSet::new(), &mut paths)?;
-    let is_json = |path: &PathBuf| extension_of(path).as_deref() == Some("json");
     // Beside files of other kinds, a `.json` describes them as often as it has rows.
-    let has_other_than_json = paths.iter().any(|path| format_of(path).is_some() && !is_json(path));
-    let is_data = |path: &PathBuf| match format {
-        Some(Format::Parquet | Format::Csv) => format_of(path) == format,
-        Some(_) => format_of(path) == Some(Format::JsonLines),
-        None => format_of(path).is_some() && !(has_other_than_json && is_json(path)),
-    };
-    let is_description = |path: &PathBuf| {
-        describes_data(path) && (format_of(path).is_none() || is_json(path) && has_other_than_json)
-    };
-    let is_other_format =
-        |path: &PathBuf| format.is_some() && format_of(path).is_some() && !is_data(path);
-    let has_data = paths.iter().any(|path| is_data(path) && !is_description(path));
+    let takes_json = paths.iter().all(|path| format_of(path).is_none() || is_json(path));
+    let roles = Vec::from_iter(paths.iter().map(|path| role_of(path, format, takes_json)));
+    let has_data = roles.contains(&Role::Data);
     let mut files = Vec::new();
-    for path in paths {
-        let is_left_out = if has_data {
-            is_description(&path) || is_other_format(&path)
-        } else {
-            is_description(&path) && !is_data(&path)
-        };
-        if is_left_out {
-            tracing::warn!("{path:?} is left out, as its name is not that of a data file");
-        } else if has_data && !is_data(&path) {
-            return Err(Error::invalid_argument(format!(
-                "{} may hold rows, but lacks the extension of the files beside it; name the files to \
-                 read, or start its name with _ to leave it out",
-                path.display()
-            )));
-        } else {
-            files.push(path);
+    for (path, role) in paths.into_iter().zip(roles) {
+        match (role, has_data) {
+            (Role::Data, _)
+            | (Role::DescriptionOrData | Role::OtherFormat | Role::Unknown, false) => {
+                files.push(path)
+            }
+            (Role::Description, _) | (Role::DescriptionOrData | Role::OtherFormat, true) => {
+                tracing::warn!("{path:?} is left out, as its name is not that of a data file")
+            }
+            (Role::Unknown, true) => {
+                return Err(Error::invalid_argument(format!(
+                    "{} may hold rows, but lacks the extension of the files beside it; name the files to \
+                     read, or start its name with _ to leave it out",
+                    path.display()
+                )));
+            }
         }
     }
     Ok(files)
+}
+
+/// What a file's name says about it. All but a `Description` are read if no file is `Data`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Data,
+    Description,
+    /// Such as `schema.json` where JSON was asked for.
+    DescriptionOrData,
+    /// Data, but not in the format that was asked for.
+    OtherFormat,
+    Unknown,
+}
+
+fn role_of(path: &Path, wanted: Option<Format>, takes_json: bool) -> Role {
+    let format = format_of(path);
+    let is_doubtful = format.is_none() || is_json(path) && !takes_json;
+    let is_wanted = match wanted {
+        Some(Format::Parquet | Format::Csv) => format == wanted,
+        Some(_) => format == Some(Format::JsonLines),
+        None => !is_doubtful,
+    };
+    if is_doubtful && describes_data(path) {
+        if is_wanted { Role::DescriptionOrData } else { Role::Description }
+    } else if is_wanted {
+        Role::Data
+    } else if wanted.is_some() && format.is_some() {
+        Role::OtherFormat
+    } else {
+        Role::Unknown
+    }
+}
+
+fn is_json(path: &Path) -> bool {
+    extension_of(path).as_deref() == Some("json")
 }
 
 fn collect(directory: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {

@@ -54,9 +54,7 @@ fn text_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
     let columns = observe(inputs)?;
     let shapes = conclude(&columns, inputs, spec)?;
     if shapes.is_empty() {
-        return Err(Error::invalid_input(
-            "the input is empty, so it has no columns to create a table from",
-        ));
+        return Err(Error::invalid_input("the input is empty, so its columns are unknown"));
     }
     let field = |(name, shape): (&String, &Shape)| {
         Field::new(0, name, shape.clone().into_kind().nullable())
