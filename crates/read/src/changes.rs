@@ -8,7 +8,7 @@ use alluvium_core::{Error, ErrorKind, Predicate, Result, Version};
 use alluvium_format::{CommitKind, EntryKind, ManifestMeta, Snapshot, TableStore, unless};
 use alluvium_mergetree::{Differences, Retracts};
 
-use crate::piece::{Piece, as_of, pieces_of};
+use crate::piece::{Piece, guard_narrowed, pieces_of};
 use crate::pruning::Pruner;
 use crate::split::reading_order;
 use crate::{Split, history, overwrite};
@@ -24,13 +24,13 @@ pub(crate) fn of_snapshot(
     if snapshot.commit_kind == CommitKind::Overwrite {
         if options.streams_overwrites {
             let pieces = overwrite::changes(pruner, snapshot, retracts)?;
-            return as_of(pruner.store(), snapshot, pieces);
+            return guard_narrowed(pruner.store(), snapshot, pieces);
         }
         tracing::warn!("snapshot {} is an overwrite, which the options pass over", snapshot.id);
     }
     let splits = changed_splits(pruner, snapshot, options.incremental_mode)?;
     let pieces = pieces_of(splits, |split| pruner.unmerged(split))?;
-    as_of(pruner.store(), snapshot, pieces)
+    guard_narrowed(pruner.store(), snapshot, pieces)
 }
 
 /// The files that a stream reads for a snapshot.
@@ -94,7 +94,7 @@ pub(crate) fn between(
         let states = [state(&start, start_id)?, state(&end, end_id)?];
         let mut pieces = diff(pruner, &states)?;
         for snapshot in states.iter().flatten() {
-            pieces = as_of(&store, snapshot, pieces)?;
+            pieces = guard_narrowed(&store, snapshot, pieces)?;
         }
         return Ok(pieces);
     }

@@ -100,12 +100,7 @@ fn touched_buckets(
     }
     let mut ordered = BTreeMap::new();
     for (bucket, entries) in by_bucket {
-        let mut after = Split {
-            bucket: bucket.clone(),
-            total_buckets: live.files(bucket).next().map_or(-1, |file| file.total_buckets),
-            files: live.files(bucket).map(|file| file.meta.clone()).collect(),
-            vector_files: live.vector_files(bucket).to_vec(),
-        };
+        let mut after = Split::of_bucket(live, bucket);
         let mut before = undone(&after, &entries);
         before.vector_files = earlier_index.vector_files_of(bucket).to_vec();
         before.sort_as_written(store);

@@ -179,7 +179,7 @@ pub(crate) fn as_changes(kind: RowKind, pieces: Vec<Piece>) -> Vec<Piece> {
 
 /// Pieces that are read as of `snapshot`. If a column has narrowed since, the table never had a
 /// wrapped or cut value at that time, and so none may be given.
-pub(crate) fn as_of(
+pub(crate) fn guard_narrowed(
     store: &TableStore,
     snapshot: &Snapshot,
     mut pieces: Vec<Piece>,

@@ -22,6 +22,16 @@ pub struct Split {
 }
 
 impl Split {
+    /// All of a bucket's live files, in no order.
+    pub(crate) fn of_bucket(live: &LiveFiles, bucket: &BucketId) -> Self {
+        Self {
+            bucket: bucket.clone(),
+            total_buckets: live.files(bucket).next().map_or(-1, |file| file.total_buckets),
+            files: live.files(bucket).map(|file| file.meta.clone()).collect(),
+            vector_files: live.vector_files(bucket).to_vec(),
+        }
+    }
+
     /// Leaves out level 0 where batch reads do, and says how many records that hides.
     pub(crate) fn hide_uncompacted(&mut self, store: &TableStore) -> u64 {
         let is_hidden = |file: &mut Arc<DataFileMeta>| {
@@ -85,12 +95,7 @@ pub(crate) fn reading_order(store: &TableStore, bucket: &BucketId) -> Result<(Ve
 
 pub(crate) fn splits_of(store: &TableStore, live: &LiveFiles) -> Result<Vec<Split>> {
     let split = |bucket: &BucketId| {
-        let mut split = Split {
-            bucket: bucket.clone(),
-            total_buckets: live.files(bucket).next().map_or(-1, |file| file.total_buckets),
-            files: live.files(bucket).map(|file| file.meta.clone()).collect(),
-            vector_files: live.vector_files(bucket).to_vec(),
-        };
+        let mut split = Split::of_bucket(live, bucket);
         split.sort_as_written(store);
         Ok((reading_order(store, bucket)?, split))
     };

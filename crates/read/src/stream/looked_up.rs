@@ -31,7 +31,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, Int8Array, RecordBatch};
 use arrow::compute::{filter_record_batch, interleave, not};
 
 use crate::output::{Output, layout_for, row_kinds};
-use crate::piece::as_of;
+use crate::piece::guard_narrowed;
 use crate::pruning::Pruner;
 use crate::{Split, TableRead, changes};
 
@@ -141,7 +141,7 @@ impl LookedUpChanges {
         fields.extend(store.schema().fields_named(&store.schema().trimmed_primary_keys()));
         let output = Output::unfiltered(fields, Retracts::Keep);
         let mut pruner = Pruner::new(store, &output.predicate)?;
-        let pieces = as_of(store, &self.snapshot, pruner.unmerged(written)?)?;
+        let pieces = guard_narrowed(store, &self.snapshot, pruner.unmerged(written)?)?;
         let source = BucketSource::stored(store, whole.bucket.clone(), &whole.vector_files)?;
         let bucket = self.lookup.prepare(source, whole.keyed_files(store)?)?;
         Ok((TableRead::new(&pruner, pieces, output)?, bucket))
@@ -216,11 +216,7 @@ fn plan_passes(
     let mut first = Vec::new();
     let mut second = Vec::new();
     for written in written {
-        let mut whole = Split {
-            files: live.files(&written.bucket).map(|file| file.meta.clone()).collect(),
-            vector_files: live.vector_files(&written.bucket).to_vec(),
-            ..written.clone()
-        };
+        let mut whole = Split::of_bucket(live, &written.bucket);
         // A compaction's changelog says nothing of the files that came meanwhile.
         if snapshot.commit_kind == CommitKind::Compact {
             whole.hide_unlogged(store);

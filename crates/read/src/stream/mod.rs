@@ -20,7 +20,7 @@ pub use waiting::Stopper;
 
 use crate::history::State;
 use crate::output::{Output, chosen_fields, row_kinds};
-use crate::piece::{Piece, as_of};
+use crate::piece::{Piece, guard_narrowed};
 use crate::pruning::Pruner;
 use crate::{TableRead, changes};
 use looked_up::LookedUpChanges;
@@ -163,7 +163,7 @@ impl ChangeStream {
                 if matches!(state, State::Latest { .. }) {
                     return Ok(pieces);
                 }
-                as_of(&stream.store, &snapshot, pieces)
+                guard_narrowed(&stream.store, &snapshot, pieces)
             })
         })
     }
