@@ -61,4 +61,4 @@ def test_the_first_and_last_years(spark, alluvium, path, tmp_path, calendar, sto
         {"id": at, "t": t + zone, "a": [t + zone], "d": t[:10]} for at, t in enumerate(TIMES)
     ]
     assert ingested(alluvium, path, tmp_path / "out") == expected
-    assert printed(alluvium, "sql", f"SELECT * FROM '{tmp_path / 'out'}'") == expected
+    assert printed(alluvium, "sql", "-e", f"SELECT * FROM '{tmp_path / 'out'}'") == expected
