@@ -18,6 +18,10 @@ use crate::write_buffer::WriteBuffer;
 use crate::writer_setup::WriterSetup;
 use crate::{CompactionScope, Purpose, WriteJob};
 
+/// How often a flush holds one row besides the buffer's: gathered, in a page, compressed, and as
+/// bounds. The buffers leave room for that, which matters only for rows of megabytes.
+const FLUSH_COPY_COUNT: usize = 6;
+
 /// Keeps one writer per bucket: made on first use, restored from the latest snapshot, and closed
 /// when idle.
 #[derive(Debug)]
@@ -95,7 +99,9 @@ impl FileStoreWrite {
     pub(crate) fn write(&mut self, bucket: &BucketId, records: NewRecords) -> Result<()> {
         self.guarded(|this| {
             this.restore_stale()?;
-            this.memory.make_room(WriteBuffer::cost_bytes(&this.setup.store, &records.batch))?;
+            let cost_bytes = WriteBuffer::cost_bytes(&this.setup.store, &records.batch);
+            let row_size_bytes = cost_bytes / records.batch.num_rows().max(1);
+            this.memory.make_room(cost_bytes + FLUSH_COPY_COUNT * row_size_bytes)?;
             this.writer(bucket)?.with(|writer| writer.write(records))
         })
     }

@@ -125,7 +125,12 @@ impl ChunkBuilder {
                 buffer.clear();
                 buffer.reserve(zstd::zstd_safe::compress_bound(plain.len()));
                 compressor.set_compression_level(level.compression_level())?;
-                compressor.compress_to_buffer(plain, buffer).map(|_| Bytes::copy_from_slice(buffer))
+                compressor.compress_to_buffer(plain, buffer)?;
+                let body = Bytes::copy_from_slice(buffer);
+                // One large value must not leave each thread with a buffer of its size.
+                buffer.clear();
+                buffer.shrink_to(2 * self.settings.page_size_bytes);
+                std::io::Result::Ok(body)
             })?,
             _ => Bytes::copy_from_slice(plain),
         };
