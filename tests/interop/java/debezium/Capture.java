@@ -6,6 +6,7 @@ import java.io.Reader;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.Properties;
+import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.StringSerializer;
@@ -28,10 +29,9 @@ public final class Capture {
                                 .notifying(
                                         (events, committer) -> {
                                             for (ChangeEvent<String, String> event : events) {
-                                                producer.send(record(event));
+                                                send(producer, event);
                                                 committer.markProcessed(event);
                                             }
-                                            producer.flush();
                                             committer.markBatchFinished();
                                         })
                                 .build()) {
@@ -39,7 +39,13 @@ public final class Capture {
         }
     }
 
-    private static ProducerRecord<String, String> record(ChangeEvent<String, String> event) {
-        return new ProducerRecord<>(event.destination(), event.key(), event.value());
+    /** Waits for the broker, so that a record which a new topic refuses is not overtaken and lost. */
+    private static void send(KafkaProducer<String, String> producer, ChangeEvent<String, String> event)
+            throws InterruptedException {
+        try {
+            producer.send(new ProducerRecord<>(event.destination(), event.key(), event.value())).get();
+        } catch (ExecutionException cause) {
+            throw new IllegalStateException(cause);
+        }
     }
 }
