@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -198,6 +199,37 @@ fn a_stopped_overwrite_commits_nothing() {
     pipeline.control().stop();
     let error = pipeline.run(script([keys_for(&table, "partial")])).unwrap_err();
     assert_eq!((error.kind(), numbers(&table, "k")), (ErrorKind::Cancelled, vec![0, 1, 2]));
+}
+
+#[test]
+fn a_stop_commits_the_large_row_that_waits_for_a_slow_writer() {
+    struct LargeRows(Table, Arc<AtomicI64>);
+    impl Source for LargeRows {
+        fn next_event(&mut self, _max_row_count: usize) -> Result<SourceEvent> {
+            let key = self.1.fetch_add(1, SeqCst);
+            rows_for(&self.0, batch([(key, "x".repeat(3 << 20))]))
+        }
+    }
+    let (catalog, faults) = process(&Default::default());
+    let table = catalog.create_table("t", definition(&[("write-buffer-spillable", "false")]));
+    let table = table.unwrap();
+    *faults.of_data_files.lock().unwrap() = Some(Fault::Stall);
+    let read_count = Arc::new(AtomicI64::new(0));
+    let pipeline = Pipeline::new([table.clone()]);
+    let control = pipeline.control();
+    std::thread::scope(|scope| {
+        let job = scope.spawn(|| pipeline.run(LargeRows(table.clone(), read_count.clone())));
+        let mut last_count = -1;
+        while std::mem::replace(&mut last_count, read_count.load(SeqCst)) != last_count {
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        control.stop();
+        // Longer than a stopped job waits for a silent source.
+        std::thread::sleep(Duration::from_millis(2_500));
+        faults.heal();
+        job.join().unwrap().unwrap();
+    });
+    assert_eq!(numbers(&table, "k"), Vec::from_iter(0..read_count.load(SeqCst)));
 }
 
 fn two_files(table: &Table) -> Script {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use alluvium::Table;
@@ -18,6 +19,8 @@ struct State {
     /// The first failure; the others follow from it.
     failure: Mutex<Option<Error>>,
     is_stopping: AtomicBool,
+    /// The source has read rows, and waits for room to send them.
+    is_source_held: AtomicBool,
     /// Part of the input must never be committed.
     needs_all_input: AtomicBool,
     cancellation: Cancellation,
@@ -47,6 +50,7 @@ impl JobControl {
             tables: Mutex::default(),
             failure: Mutex::default(),
             is_stopping: false.into(),
+            is_source_held: false.into(),
             needs_all_input: false.into(),
             cancellation: Cancellation::default(),
             wake_router: bounded(1),
@@ -66,6 +70,14 @@ impl JobControl {
     /// `None` while the job has no table.
     pub(crate) fn planned_batch_size_bytes(&self) -> Option<usize> {
         Some(self.0.tables.lock().first()?.store().context().memory_plan().input_batch_size_bytes)
+    }
+
+    pub(crate) fn set_source_held(&self, is_held: bool) {
+        self.0.is_source_held.store(is_held, SeqCst);
+    }
+
+    pub(crate) fn is_source_held(&self) -> bool {
+        self.0.is_source_held.load(SeqCst)
     }
 
     pub(crate) fn set_tables(&self, tables: &[Table]) {

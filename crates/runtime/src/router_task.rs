@@ -99,7 +99,12 @@ impl<'a> RouterTask<'a> {
                         return self.send_barrier(true);
                     }
                 },
-                recv(give_up_time.map_or_else(never, at)) -> _ => return self.send_barrier(true),
+                recv(give_up_time.map_or_else(never, at)) -> _ => {
+                    // Rows from a pipe cannot be read again, so those that are on their way must come.
+                    if !self.control.is_source_held() && source.is_empty() {
+                        return self.send_barrier(true);
+                    }
+                }
                 recv(commit_time.filter(|_| give_up_time.is_none()).map_or_else(never, at)) -> _ => {}
             }
         }

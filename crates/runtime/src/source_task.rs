@@ -44,10 +44,12 @@ fn pull(
         let mut send_rows = |batches: Vec<SourceBatch>, position| {
             open_row_count += batches.iter().map(|batch| batch.rows.num_rows()).sum::<usize>();
             let size_bytes = batches.iter().map(|batch| batch_size_bytes(&batch.rows)).sum();
+            control.set_source_held(true);
             let in_use = (control.planned_batch_size_bytes())
                 .and_then(|planned_size_bytes| large_batches.admit(size_bytes, planned_size_bytes));
-            send(SourceMessage::Rows { batches, position, in_use })
-                .map(|()| open_row_count >= commit_row_count)
+            send(SourceMessage::Rows { batches, position, in_use })?;
+            control.set_source_held(false);
+            Ok::<_, Error>(open_row_count >= commit_row_count)
         };
         let is_commit_due = match event {
             SourceEvent::End => return Ok(()),
