@@ -1,6 +1,9 @@
 //! What Arrow batches take in memory.
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::datatypes::DataType;
+
+use crate::byte_values::ByteValues;
 
 /// The bytes of a batch's own rows, whatever larger buffers it is a slice of.
 pub fn batch_size_bytes(batch: &RecordBatch) -> usize {
@@ -23,4 +26,16 @@ pub fn held_size_bytes(batch: &RecordBatch) -> usize {
 
 pub(crate) fn column_size_bytes(column: &ArrayRef) -> usize {
     column.to_data().get_slice_memory_size().unwrap_or_default()
+}
+
+/// About the size of a batch's largest row. Nested values count with their column's mean.
+pub fn largest_row_size_bytes(batch: &RecordBatch) -> usize {
+    let largest = |column: &ArrayRef| match column.data_type() {
+        DataType::Utf8 | DataType::Binary => {
+            let lengths = ByteValues::of(column).offsets.windows(2).map(|ends| ends[1] - ends[0]);
+            lengths.max().unwrap_or(0) as usize
+        }
+        _ => column_size_bytes(column) / column.len().max(1),
+    };
+    batch.columns().iter().map(largest).sum()
 }

@@ -40,7 +40,9 @@ mod tests;
 mod varint;
 mod versioned;
 
-pub use batch_size::{batch_size_bytes, batch_target_bytes, held_size_bytes};
+pub use batch_size::{
+    batch_size_bytes, batch_target_bytes, held_size_bytes, largest_row_size_bytes,
+};
 pub use consumer_store::{Consumer, ConsumerPlace, ConsumerStore};
 pub use context::{
     BackgroundTask, CacheShare, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan,

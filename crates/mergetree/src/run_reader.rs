@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium_core::{DataFileMeta, Result};
-use alluvium_format::{DataFileReader, SpilledRun, batch_size_bytes};
+use alluvium_format::{DataFileReader, SpilledRun, largest_row_size_bytes};
 use arrow::array::RecordBatch;
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::filter_record_batch;
@@ -66,11 +66,10 @@ impl FileRunReader {
         }
     }
 
-    /// The mean size of a row in the next batch, or zero at the run's end.
+    /// The size of the largest row in the next batch, or zero at the run's end.
     pub(crate) fn next_row_size_bytes(&mut self) -> Result<usize> {
         self.next = self.next_batch()?;
-        let Some(RunBatch { records, .. }) = &self.next else { return Ok(0) };
-        Ok(batch_size_bytes(records) / records.num_rows())
+        Ok(self.next.as_ref().map_or(0, |batch| largest_row_size_bytes(&batch.records)))
     }
 }
 

@@ -3,7 +3,10 @@ use std::sync::Arc;
 
 use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, CommitMessage, CommitOutcome, Error, Result};
-use alluvium_format::{DeletionVectors, LiveFiles, MemoryPool, Snapshot, SpillSpace, TableStore};
+use alluvium_format::{
+    DeletionVectors, LiveFiles, MemoryPool, Snapshot, SpillSpace, TableStore,
+    largest_row_size_bytes,
+};
 use alluvium_mergetree::Merger;
 
 use crate::append_writer::AppendWriter;
@@ -100,7 +103,7 @@ impl FileStoreWrite {
         self.guarded(|this| {
             this.restore_stale()?;
             let cost_bytes = WriteBuffer::cost_bytes(&this.setup.store, &records.batch);
-            let row_size_bytes = cost_bytes / records.batch.num_rows().max(1);
+            let row_size_bytes = largest_row_size_bytes(&records.batch);
             this.memory.make_room(cost_bytes + FLUSH_COPY_COUNT * row_size_bytes)?;
             this.writer(bucket)?.with(|writer| writer.write(records))
         })

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use alluvium_core::options::ChangelogProducer;
 use alluvium_core::{BucketId, CommitMessage, DataFileMeta, FileSource, Result};
-use alluvium_format::{PickedRows, RollingWriter, SpilledRun, batch_size_bytes};
+use alluvium_format::{PickedRows, RollingWriter, SpilledRun, largest_row_size_bytes};
 use alluvium_mergetree::{BufferGaps, MergedRows};
 
 use crate::bucket_writer::BucketWriter;
@@ -168,7 +168,7 @@ impl BucketWriter for MergeTreeWriter {
         }
         let records = records.numbered_from(first)?;
         let large_size_bytes = self.setup.store.context().memory_plan().large_row_size_bytes;
-        self.has_large_rows |= batch_size_bytes(&records) > records.num_rows() * large_size_bytes;
+        self.has_large_rows |= largest_row_size_bytes(&records) > large_size_bytes;
         self.buffer.push(&self.setup.store, records)
     }
 
