@@ -66,8 +66,7 @@ impl FileSource {
             fields: table.schema().fields.clone(),
             context: table.store().context().clone(),
         };
-        let guard =
-            ColumnGuard::new(table, inputs.options.missing_columns, overwrite.is_some(), ADVICE)?;
+        let guard = ColumnGuard::new(table, inputs.options.missing_columns, overwrite, ADVICE)?;
         let log = table.store().storage().child(TABLE_LOG_DIRECTORY);
         let mut source = Self::of_target(target, inputs, Some(log));
         source.guard = Some(guard);
@@ -179,7 +178,9 @@ impl FileSource {
         let missing = fields.iter().zip(sources).filter(|(_, source)| source.is_none());
         let missing = Vec::from_iter(missing.map(|(field, _)| &field.name));
         if !missing.is_empty() {
-            tracing::warn!("{input}: the columns {missing:?} are missing, and will be null");
+            tracing::warn!(
+                "{input}: the columns {missing:?} are missing, and will be null or have their defaults"
+            );
         }
         Ok(())
     }

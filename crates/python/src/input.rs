@@ -20,10 +20,10 @@ const ADVICE: MissingColumnsAdvice =
 pub(crate) fn column_guard(
     table: &Table,
     policy: Option<&str>,
-    is_overwrite: bool,
+    overwrite: Option<&alluvium::OverwriteScope>,
 ) -> Result<ColumnGuard> {
     let policy = policy.map_or(Ok(MissingColumns::Refuse), str::parse)?;
-    ColumnGuard::new(table, policy, is_overwrite, ADVICE)
+    ColumnGuard::new(table, policy, overwrite, ADVICE)
 }
 
 /// A `pyarrow.RecordBatch`, shared without a copy.

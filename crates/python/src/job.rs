@@ -57,7 +57,7 @@ impl WriteJob {
         let pipeline = Pipeline::new([alluvium::Table::clone(&table)]).commit_policy(policy);
         let scope = overwrite.scope(&table);
         let columns =
-            column_guard(&table, missing_columns.as_deref(), scope.is_some()).or_raise(py)?;
+            column_guard(&table, missing_columns.as_deref(), scope.as_ref()).or_raise(py)?;
         let pipeline = scope.into_iter().fold(pipeline, Pipeline::overwrite);
         let source =
             Pushed { batches, input: Input::new(table, kind_column).or_raise(py)?, columns };

@@ -67,7 +67,7 @@ impl Writer {
         let table = table.get(py)?;
         calls::read(py, move || {
             let scope = overwrite.scope(&table);
-            let columns = column_guard(&table, missing_columns.as_deref(), scope.is_some())?;
+            let columns = column_guard(&table, missing_columns.as_deref(), scope.as_ref())?;
             let writer = scope.map_or_else(|| table.writer(), |scope| table.overwriter(&scope))?;
             let writer = writer.with_column_guard(columns);
             let cancellation = writer.cancellation_handle();

@@ -48,6 +48,7 @@ mod rescale;
 mod scan;
 mod scan_split;
 mod shuffle;
+mod stored_values;
 mod table;
 mod tags;
 mod upkeep;

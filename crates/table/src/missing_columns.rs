@@ -1,16 +1,18 @@
 //! What a write does about columns that its input lacks.
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
-use alluvium_core::cast::{cast_input, match_names};
+use alluvium_commit::Overwrite;
+use alluvium_core::cast::{cast_batch, cast_input, match_names};
 use alluvium_core::options::{AggregateFunction, ColumnRule, MergeEngine, TableKind};
-use alluvium_core::{Error, Result, RowKind, TypeKind, excerpt};
-use alluvium_read::plan_latest;
-use alluvium_write::{GapCause, Gaps};
+use alluvium_core::{BinaryRow, Error, Result, RowKind, TypeKind, excerpt};
+use alluvium_write::{BucketRouter, GapCause, Gaps};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType as ArrowType;
 
-use crate::{Filter, Table};
+use crate::stored_values::StoredValues;
+use crate::{OverwriteScope, Table};
 
 const MAX_LISTED_COLUMN_COUNT: usize = 10;
 
@@ -54,11 +56,10 @@ pub struct ColumnGuard {
     table: Table,
     policy: MissingColumns,
     advice: MissingColumnsAdvice,
-    is_overwrite: bool,
-    /// By column, whether a row that this write may replace has a value; `None` until it matters.
-    has_values: Vec<Option<bool>>,
-    /// By column, whether it is known to have had no values that a ROW's missing member could erase.
-    was_empty: Vec<bool>,
+    overwrite: Option<Overwrite>,
+    stored: StoredValues,
+    /// By column, whether this write has had a value that its later rows may replace.
+    has_written_values: Vec<bool>,
 }
 
 impl ColumnGuard {
@@ -66,22 +67,37 @@ impl ColumnGuard {
     pub fn new(
         table: &Table,
         policy: MissingColumns,
-        is_overwrite: bool,
+        overwrite: Option<&OverwriteScope>,
         advice: MissingColumnsAdvice,
     ) -> Result<Self> {
-        if policy == MissingColumns::Keep && is_overwrite {
+        let overwrite = overwrite.map(|scope| scope.resolve(table)).transpose()?;
+        Self::of_overwrite(table, policy, overwrite, advice)
+    }
+
+    pub(crate) fn of_overwrite(
+        table: &Table,
+        policy: MissingColumns,
+        overwrite: Option<Overwrite>,
+        advice: MissingColumnsAdvice,
+    ) -> Result<Self> {
+        if policy == MissingColumns::Keep && overwrite.is_some() {
             return Err(Error::invalid_argument(format!(
                 "an overwrite replaces rows whole, so it does not take {}",
                 advice.keep
             )));
         }
-        let has_values = vec![None; table.schema().fields.len()];
-        let was_empty = vec![false; has_values.len()];
-        Ok(Self { table: table.clone(), policy, advice, is_overwrite, has_values, was_empty })
+        Ok(Self {
+            table: table.clone(),
+            policy,
+            advice,
+            overwrite,
+            stored: StoredValues::default(),
+            has_written_values: vec![false; table.schema().fields.len()],
+        })
     }
 
-    pub(crate) fn table(&self) -> &Table {
-        &self.table
+    pub(crate) fn with_policy(&self, policy: MissingColumns) -> Result<Self> {
+        Self::of_overwrite(&self.table, policy, self.overwrite.clone(), self.advice)
     }
 
     /// Whether the table's merge engine fills missing columns from earlier rows by itself.
@@ -99,7 +115,7 @@ impl ColumnGuard {
         absent: Option<&[(u32, usize)]>,
     ) -> Result<Option<Gaps>> {
         let has_key = self.table.kind().has_key();
-        if self.policy == MissingColumns::Null || !(has_key || self.is_overwrite) {
+        if self.policy == MissingColumns::Null || !(has_key || self.overwrite.is_some()) {
             return Ok(None);
         }
         let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
@@ -111,10 +127,8 @@ impl ColumnGuard {
                 Some(source) => {
                     table_columns[source] = column;
                     let has_values = rows.column(source).logical_null_count() < rows.num_rows();
-                    // This write's later rows may replace these.
-                    if has_values && has_key && self.is_erased_by_merge(column) {
-                        self.has_values[column] = Some(true);
-                    }
+                    self.has_written_values[column] |=
+                        has_values && has_key && self.is_erased_by_merge(column);
                 }
                 None => missing.push(column),
             }
@@ -134,7 +148,7 @@ impl ColumnGuard {
             return Ok(None);
         }
         if self.policy == MissingColumns::Refuse {
-            return self.refuse_erasure(&missing).map(|()| None);
+            return self.refuse_erasure(rows, &missing).map(|()| None);
         }
         let mut cells = Vec::from_iter(absent.iter().map(|&(row, own)| (row, table_columns[own])));
         cells.retain(|&(_, column)| !self.is_required(column) && self.is_erased_by_null(column));
@@ -155,23 +169,21 @@ impl ColumnGuard {
 
     /// A nested value is replaced whole, so a member that it lacks cannot be kept.
     fn check_members(&mut self, rows: &RecordBatch, sources: &[Option<usize>]) -> Result<()> {
-        for (column, field) in self.table.schema().fields.iter().enumerate() {
+        let table = self.table.clone();
+        for (column, field) in table.schema().fields.iter().enumerate() {
             let Some(source) = sources[column] else { continue };
             let given = rows.column(source).data_type();
             if let Some(member) = missing_member(given, &field.data_type.kind)
                 && self.is_erased_by_null(column)
-                && !self.was_empty[column]
+                && self.replaces_stored_values(rows, &[column])?
             {
-                if self.stores_value_in(column)? {
-                    return Err(Error::invalid_input(format!(
-                        "the input's column {} lacks the member {}, which would be erased in the \
-                         rows that it replaces; add the member, or pass {}",
-                        excerpt(&field.name),
-                        excerpt(member),
-                        self.advice.null
-                    )));
-                }
-                self.was_empty[column] = true;
+                return Err(Error::invalid_input(format!(
+                    "the input's column {} lacks the member {}, which would be erased in the rows \
+                     that it replaces; add the member, or pass {}",
+                    excerpt(&field.name),
+                    excerpt(member),
+                    self.advice.null
+                )));
             }
         }
         Ok(())
@@ -179,12 +191,16 @@ impl ColumnGuard {
 
     fn is_required(&self, column: usize) -> bool {
         let schema = self.table.schema();
-        schema.primary_keys.contains(&schema.fields[column].name)
+        let name = &schema.fields[column].name;
+        let is_confined =
+            matches!(&self.overwrite, Some(Overwrite::Selected(own)) if !own.selects_all());
+        schema.primary_keys.contains(name)
+            || is_confined && schema.partition_keys.contains(name)
             || self.table.store().options().rows.kind_column == Some(column)
     }
 
     fn is_erased_by_null(&self, column: usize) -> bool {
-        self.is_overwrite || self.is_erased_by_merge(column)
+        self.overwrite.is_some() || self.is_erased_by_merge(column)
     }
 
     fn is_erased_by_merge(&self, column: usize) -> bool {
@@ -200,7 +216,7 @@ impl ColumnGuard {
 
     fn obstacle_to_keeping(&self, column: usize) -> Option<&'static str> {
         let schema = self.table.schema();
-        if self.is_overwrite {
+        if self.overwrite.is_some() {
             Some("an overwrite replaces rows whole")
         } else if self.table.store().options().merge.sequence_columns.contains(&column) {
             Some("it is the 'sequence.field', which orders the rows")
@@ -232,8 +248,9 @@ impl ColumnGuard {
         Ok(names.filter_map(RowKind::from_short_name).all(retracts))
     }
 
-    fn refuse_erasure(&mut self, missing: &[usize]) -> Result<()> {
-        if !self.any_has_values(missing)? {
+    fn refuse_erasure(&mut self, rows: &RecordBatch, missing: &[usize]) -> Result<()> {
+        let has_written_values = missing.iter().any(|&column| self.has_written_values[column]);
+        if !has_written_values && !self.replaces_stored_values(rows, missing)? {
             return Ok(());
         }
         let fields = &self.table.schema().fields;
@@ -258,40 +275,37 @@ impl ColumnGuard {
     }
 
     /// A column that was just added has none, so an input from before it still fits.
-    fn any_has_values(&mut self, columns: &[usize]) -> Result<bool> {
-        if columns.iter().any(|&column| self.has_values[column] == Some(true)) {
-            return Ok(true);
-        }
+    fn replaces_stored_values(&mut self, rows: &RecordBatch, columns: &[usize]) -> Result<bool> {
+        let written = match &self.overwrite {
+            Some(Overwrite::WrittenPartitions) => self.partitions_of(rows)?,
+            _ => None,
+        };
+        let selects = |partition: &BinaryRow| match (&self.overwrite, &written) {
+            (Some(Overwrite::Selected(filter)), _) => filter.selects(partition),
+            (_, Some(written)) => Ok(written.contains(partition)),
+            _ => Ok(true),
+        };
         for &column in columns {
-            if self.has_values[column].is_none() {
-                self.has_values[column] = Some(self.stores_value_in(column)?);
-            }
-            if self.has_values[column] == Some(true) {
+            if self.stored.are_in(&self.table, column, &selects)? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    fn stores_value_in(&self, column: usize) -> Result<bool> {
-        if self.table.store().snapshots().latest()?.is_none() {
-            return Ok(false);
-        }
-        // With deletion vectors, a read does not see the rows that await their compaction.
-        if self.table.store().options().merge.uses_lookups {
-            let files = plan_latest(self.table.store())?.into_iter().flat_map(|split| split.files);
-            if files.into_iter().any(|file| file.level == 0) {
-                return Ok(true);
-            }
-        }
-        let name = &self.table.schema().fields[column].name;
-        let scan = self.table.scan().columns([name]).filter(!Filter::is_null(name)).limit(1);
-        for batch in scan.read()? {
-            if batch?.num_rows() > 0 {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    /// `None` if the rows lack a partition column, and so are not meant for the partition of nulls.
+    fn partitions_of(&self, rows: &RecordBatch) -> Result<Option<HashSet<BinaryRow>>> {
+        let schema = self.table.schema();
+        let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
+        let sources = match_names(names, &schema.fields)?;
+        let columns = schema.column_indices(&schema.partition_keys)?;
+        let Some(given) = columns.iter().map(|&own| sources[own]).collect::<Option<Vec<_>>>()
+        else {
+            return Ok(None);
+        };
+        let typed = cast_batch(&rows.project(&given)?, &schema.fields)?;
+        let partitions = BucketRouter::new(self.table.store(), 1)?.partitions_of(&typed)?;
+        Ok(Some(partitions.into_iter().collect()))
     }
 }
 

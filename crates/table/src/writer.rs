@@ -50,6 +50,8 @@ impl TableWriter {
             (table.store(), Cancellation::default(), overwrite.is_some());
         let router = BucketRouter::new(store, 1)?
             .confined_to(overwrite.as_ref().and_then(Overwrite::filter));
+        let columns =
+            ColumnGuard::of_overwrite(table, MissingColumns::Refuse, overwrite.clone(), ADVICE)?;
         let committer = TableCommitter::new(store, commit_user, overwrite, &cancellation)?;
         let purpose = if is_overwrite { Purpose::Overwrite } else { Purpose::Write };
         let job = WriteJob::new(committer.user(), purpose, &cancellation);
@@ -57,7 +59,7 @@ impl TableWriter {
             assigner: Assigner::new(store, &job, router.slot_count())?,
             sink: SinkWrite::new(store, &job)?,
             store: store.clone(),
-            columns: ColumnGuard::new(table, MissingColumns::Refuse, is_overwrite, ADVICE)?,
+            columns,
             router,
             committer,
             is_overwrite,
@@ -75,7 +77,7 @@ impl TableWriter {
 
     /// Says what rows do to the columns that their batch lacks. An overwrite cannot keep them.
     pub fn missing_columns(self, policy: MissingColumns) -> Result<Self> {
-        let guard = ColumnGuard::new(self.columns.table(), policy, self.is_overwrite, ADVICE)?;
+        let guard = self.columns.with_policy(policy)?;
         Ok(self.with_column_guard(guard))
     }
 

@@ -157,7 +157,8 @@ fn what_is_left_as_text_or_null_gets_a_warning() {
         0,
         &["\"day\" is kept as STRING", "because of \"n/a\""],
     );
-    shell.exits("ingest t b.csv --overwrite", 0, &["[\"count\"] are missing"]);
+    shell.ok("ingest keyless a.csv --create");
+    shell.exits("ingest keyless b.csv", 0, &["[\"count\"] are missing"]);
 }
 
 #[test]

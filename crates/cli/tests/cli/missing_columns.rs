@@ -123,10 +123,32 @@ fn an_overwrite_erases_a_column_only_on_request() {
         let shell = people(flags);
         let remedy = "add the columns, or pass --missing-columns null";
         shell.exits("ingest t moved.csv --overwrite", 4, &["\"name\"", remedy]);
+        shell.exits("ingest t moved.csv --overwrite --missing-columns keep", 2, &["overwrite"]);
         assert_eq!(shell.sorted_rows("t"), STORED);
         shell.ok("ingest t moved.csv --overwrite --missing-columns null");
         shell.ok("ingest t moved.csv --overwrite");
         assert_eq!(shell.sorted_rows("t"), "1,,Bergen 3,,Pune");
+    }
+}
+
+#[test]
+fn an_overwrite_is_refused_only_for_the_partitions_that_it_replaces() {
+    for key in ["", "--primary-key id,dt"] {
+        let shell = Shell::new();
+        shell.save("all.csv", "id,dt,x\n1,old,\n2,new,X\n");
+        shell.ok(&format!("ingest t all.csv --create --partition-by dt {key}"));
+        for day in ["old", "later", "new"] {
+            shell.save("day.csv", format!("id,dt\n3,{day}\n"));
+            for scope in [String::new(), format!("--partition dt={day}")] {
+                let exit_code = if day == "new" { 4 } else { 0 };
+                shell.exits(
+                    &format!("ingest t day.csv --overwrite {scope}"),
+                    exit_code,
+                    &["\"x\""],
+                );
+            }
+        }
+        assert_eq!(shell.sorted_rows("t"), "2,new,X 3,later, 3,old,");
     }
 }
 
@@ -139,7 +161,6 @@ fn what_cannot_be_kept_is_refused() {
         let shell = people(&format!("--primary-key id {flags}"));
         shell.exits("ingest t moved.csv", 4, &["add the columns, or pass --missing-columns null"]);
         shell.exits("ingest t moved.csv --missing-columns keep", 4, &[cause]);
-        shell.exits("ingest t moved.csv --missing-columns keep --overwrite", 2, &["overwrite"]);
         assert_eq!(shell.sorted_rows("t"), STORED);
     }
 }
