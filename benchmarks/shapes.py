@@ -64,6 +64,19 @@ def read_wide(bench: Bench, column_count: int) -> Usage:
     return timed(bench, "read", table, "--output=arrow")
 
 
+def ingest_wide(bench: Bench, column_count: int) -> Usage:
+    """The header is in capitals, so no name matches its column exactly."""
+    table, rows = bench.new_table(), bench.scratch / "wide.csv"
+    header = ",".join(f"c{index}" for index in range(column_count)) + "\n"
+    line = ",".join(map(str, range(column_count))) + "\n"
+    rows.write_text(header + line)
+    run(bench, "ingest", table, rows, "--create", "--json")
+    with rows.open("w") as file:
+        file.write(header.upper())
+        file.writelines(line for _ in range(CELL_COUNT // column_count))
+    return timed(bench, "ingest", table, rows, "--json")
+
+
 def report(bench: Bench) -> None:
     bench.scratch.mkdir(parents=True, exist_ok=True)
     print_header(HEADER)
@@ -71,6 +84,7 @@ def report(bench: Bench) -> None:
     print_growth(
         f"Read {CELL_COUNT:,} values", "400 columns", [read_wide(bench, n) for n in (400, 4000)]
     )
+    print_growth("Ingest them as CSV", "400 columns", [ingest_wide(bench, n) for n in (400, 4000)])
 
 
 def join_and_merge(bench: Bench, row_count: int) -> tuple[Usage, Usage]:

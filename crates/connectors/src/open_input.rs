@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alluvium::MissingColumns;
-use alluvium_core::cast::{find_field, match_names};
+use alluvium_core::cast::{FieldNames, match_names};
 use alluvium_core::{Error, Field, Result};
 use alluvium_runtime::RowOrigin;
 use arrow::array::RecordBatch;
@@ -209,9 +209,10 @@ impl OpenInput {
             rows = spellings.respell(&rows).map_err(|error| read.origin.locate(error))?;
         }
         if let Some(absent) = read.absent.as_mut().filter(|absent| !absent.is_empty()) {
-            let names = rows.schema_ref().fields().iter();
+            let known = FieldNames::new(fields);
+            let names = rows.schema_ref().fields().iter().zip(0..);
             let columns =
-                names.map(|own| find_field(own.name(), fields)).collect::<Result<Vec<_>>>()?;
+                names.map(|(own, at)| known.find(own.name(), at)).collect::<Result<Vec<_>>>()?;
             absent.retain(|&(_, own)| !self.directories.contains(columns[own]));
         }
         self.directories.add_to(rows, fields)
@@ -226,7 +227,8 @@ fn check_names<'a>(
     advice: &str,
 ) -> Result<()> {
     let Err(error) = match_names(names.clone(), fields) else { return Ok(()) };
+    let known = FieldNames::new(fields);
     let advice =
-        if names.into_iter().any(|name| find_field(name, fields).is_ok()) { "" } else { advice };
+        if names.into_iter().any(|own| known.position(own, 0).is_some()) { "" } else { advice };
     Err(Error::invalid_input(format!("{place}: {error}{advice}")))
 }

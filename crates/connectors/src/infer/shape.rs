@@ -1,6 +1,6 @@
 //! The narrowest type that keeps every value of a text column. When in doubt, that is STRING.
 
-use alluvium_core::cast::text::{JsonObject, json_text, parse_date_time};
+use alluvium_core::cast::text::{JsonObject, for_each_element, json_text, parse_date_time};
 use alluvium_core::{Field, TypeKind};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
@@ -75,11 +75,14 @@ impl Shape {
             _ if NonFinite::of(json).is_some() => Some(Self::Number(NumberShape::NON_FINITE)),
             b'"' => json_text(value).ok().flatten().map(|text| Self::of_string(&text)),
             b'[' | b'{' if depth >= MAX_DEPTH => None,
-            b'[' => serde_json::from_str::<Vec<&RawValue>>(json).ok().map(|elements| {
+            b'[' => {
                 let mut shape = Self::Unknown;
-                elements.into_iter().for_each(|element| shape.widen(member(element)));
-                Self::Array(Box::new(shape))
-            }),
+                let widened = for_each_element(json, |element| {
+                    shape.widen(member(element));
+                    Ok(())
+                });
+                widened.ok().map(|_| Self::Array(Box::new(shape)))
+            }
             b'{' => serde_json::from_str(json).ok().map(|JsonObject(members)| {
                 Self::Row(
                     members.into_iter().map(|(name, value)| (name.into(), member(value))).collect(),

@@ -11,7 +11,7 @@ mod number;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use alluvium_core::cast::find_field;
+use alluvium_core::cast::FieldNames;
 use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 
@@ -108,8 +108,9 @@ impl Spellings {
         let (schema, mut columns) = (batch.schema(), batch.columns().to_vec());
         self.evidence.resize(columns.len(), [false; 2]);
         let mut typed = Vec::new();
+        let names = FieldNames::new(&self.fields);
         for (index, field) in schema.fields().iter().enumerate() {
-            let kind = &self.fields[find_field(field.name(), &self.fields)?].data_type.kind;
+            let kind = &self.fields[names.find(field.name(), index)?].data_type.kind;
             match kind {
                 TypeKind::Date | TypeKind::Timestamp(_) | TypeKind::TimestampLtz(_) => {
                     typed.push((index, Subject::Date))

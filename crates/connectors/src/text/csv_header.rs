@@ -1,6 +1,6 @@
 //! A CSV file's columns, and how a row's fields go into them.
 
-use alluvium_core::cast::find_field;
+use alluvium_core::cast::FieldNames;
 use alluvium_core::{Error, Field, Result, excerpt};
 
 use super::columns::TextColumns;
@@ -41,11 +41,12 @@ impl Header {
             delimiter,
             quoting: Quoting::Minimal,
         };
+        let known = table_fields.map(FieldNames::new);
         for name in names {
             let name = name.as_ref().trim();
             header.positions.push((!name.is_empty()).then(|| columns.add(name, line)).transpose()?);
-            let field = table_fields.filter(|_| !name.is_empty());
-            let field = field.and_then(|fields| Some(&fields[find_field(name, fields).ok()?]));
+            let position = known.as_ref().and_then(|known| known.position(name, 0));
+            let field = table_fields.zip(position).map(|(fields, position)| &fields[position]);
             header.takes_text.push(field.is_some_and(|field| field.data_type.kind.is_string()));
         }
         Ok(header)

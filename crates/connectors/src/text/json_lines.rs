@@ -1,5 +1,5 @@
-use alluvium_core::cast::find_field;
 use alluvium_core::cast::text::{JsonObject, json_text};
+use alluvium_core::cast::{FieldNames, find_field};
 use alluvium_core::{Error, Field, Result};
 
 use super::columns::{MAX_COLUMN_COUNT, TextColumns, too_many_columns};
@@ -47,11 +47,12 @@ impl JsonLinesParser {
                 (serde_json::from_str(&quoted).map_err(not_an_object)?, true)
             }
         };
+        let known = fields.map(FieldNames::new);
         for (index, (name, value)) in members.into_iter().enumerate() {
             let position = match columns.position(&name, index) {
                 Some(position) => position,
                 None => {
-                    fields.map(|fields| find_field(&name, fields)).transpose()?;
+                    known.as_ref().map(|known| known.find(&name, index)).transpose()?;
                     columns.add(&name, number)?
                 }
             };

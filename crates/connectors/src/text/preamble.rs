@@ -5,7 +5,7 @@
 //! it must be set apart, as `name` above `Doe, Jane` is not.
 
 use alluvium_core::Field;
-use alluvium_core::cast::find_field;
+use alluvium_core::cast::FieldNames;
 
 use super::cells::cells;
 use super::csv::{declared_delimiter, most_frequent_delimiter};
@@ -83,7 +83,8 @@ impl Preamble {
 
 impl Line<'_> {
     fn is_header_of(&self, fields: &[Field]) -> bool {
-        let known = self.cells.iter().filter(|cell| find_field(cell, fields).is_ok());
+        let names = FieldNames::new(fields);
+        let known = self.cells.iter().filter(|cell| names.position(cell, 0).is_some());
         2 * known.count() > self.cells.len()
     }
 

@@ -6,6 +6,7 @@
 //! old values must come out as they do in Java, which [`Loss::Accepted`] asks for.
 
 mod flat;
+mod names;
 mod nested;
 mod nested_text;
 mod precision;
@@ -22,6 +23,7 @@ use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema};
 
 use crate::{Error, Field, Result, TypeKind, excerpt};
 
+pub use names::{FieldNames, by_loose_name, find_field, loose_name, match_names};
 pub(crate) use retyped::TypeChange;
 pub use retyped::{Loss, is_readable, keeps_values};
 
@@ -66,42 +68,6 @@ pub fn cast_batch(batch: &RecordBatch, fields: &[Field]) -> Result<RecordBatch> 
     let schema = Schema::new(fields.iter().zip(&columns).map(nullable).collect::<Vec<_>>());
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(Arc::new(schema), columns, &options)?)
-}
-
-/// The field that an input's name means: the one spelt the same, or else the only one that
-/// differs just in letter case, outer spaces, or spaces for underscores.
-pub fn find_field(name: &str, fields: &[Field]) -> Result<usize> {
-    if let Some(exact) = fields.iter().position(|field| field.name == name) {
-        return Ok(exact);
-    }
-    let loose = |name: &str| name.trim().to_lowercase().replace([' ', '\u{a0}'], "_");
-    let wanted = loose(name);
-    let mut similar = (0..fields.len()).filter(|&index| loose(&fields[index].name) == wanted);
-    match (similar.next(), similar.next()) {
-        (Some(only), None) => Ok(only),
-        _ => {
-            let names: Vec<_> = fields.iter().map(|field| excerpt(&field.name)).collect();
-            Err(Error::invalid_input(format!(
-                "{} is not among the table's columns {}",
-                excerpt(name),
-                names.join(", ")
-            )))
-        }
-    }
-}
-
-/// For each field, the position of the input name that means it.
-pub fn match_names<'a>(
-    names: impl Iterator<Item = &'a str>,
-    fields: &[Field],
-) -> Result<Vec<Option<usize>>> {
-    let mut sources = vec![None; fields.len()];
-    for (position, name) in names.enumerate() {
-        if sources[find_field(name, fields)?].replace(position).is_some() {
-            return Err(Error::invalid_input(format!("column {} is repeated", excerpt(name))));
-        }
-    }
-    Ok(sources)
 }
 
 /// Runs `check` on a column of type `kind` if that is flat, or else on each flat column within it.

@@ -7,9 +7,9 @@ use arrow::array::{Array, ArrayRef, StringArray, StringBuilder};
 use arrow::buffer::OffsetBuffer;
 use serde_json::value::RawValue;
 
-use super::find_field;
+use super::FieldNames;
 use super::nested::{Entries, assemble_rows};
-use super::text::{JsonObject, json_text};
+use super::text::{JsonObject, for_each_element, json_text};
 use crate::{Error, Field, Result, TypeKind, excerpt};
 
 pub(super) fn parse(strings: &StringArray, to: &TypeKind) -> Result<ArrayRef> {
@@ -50,11 +50,7 @@ fn parse_entries(
 }
 
 fn push_elements(text: &str, builders: &mut [StringBuilder]) -> serde_json::Result<usize> {
-    let elements: Vec<&RawValue> = serde_json::from_str(text)?;
-    for element in &elements {
-        builders[0].append_option(json_text(element)?);
-    }
-    Ok(elements.len())
+    for_each_element(text, |element| json_text(element).map(|text| builders[0].append_option(text)))
 }
 
 /// A map is an object, or a list of `[key, value]` pairs.
@@ -80,13 +76,14 @@ fn push_pairs(text: &str, builders: &mut [StringBuilder]) -> serde_json::Result<
 
 fn parse_rows(strings: &StringArray, fields: &[Field], to: &TypeKind) -> Result<ArrayRef> {
     let mut builders: Vec<_> = fields.iter().map(|_| StringBuilder::new()).collect();
+    let names = FieldNames::new(fields);
     for (row, text) in strings.iter().enumerate() {
         let text = text.unwrap_or("{}");
         let JsonObject(members) =
             serde_json::from_str(text).map_err(|e| bad_value(text, row, to, e))?;
         let mut values = vec![None; fields.len()];
-        for (name, value) in members {
-            let index = find_field(&name, fields).map_err(|_| {
+        for (guess, (name, value)) in members.into_iter().enumerate() {
+            let index = names.position(&name, guess).ok_or_else(|| {
                 bad_value(text, row, to, format!("it has no field {}", excerpt(&name)))
             })?;
             let value = json_text(value).map_err(|e| bad_value(text, row, to, e))?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// An object's members in order, with their values unparsed.
@@ -49,5 +49,34 @@ impl<'de> Visitor<'de> for ObjectVisitor {
             members.push((name, value));
         }
         Ok(JsonObject(members))
+    }
+}
+
+/// Visits an array's elements and counts them. A list of them could be eight times the text's size.
+pub fn for_each_element<'a>(
+    json: &'a str,
+    visit: impl FnMut(&'a RawValue) -> serde_json::Result<()>,
+) -> serde_json::Result<usize> {
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    let count = deserializer.deserialize_seq(ArrayVisitor(visit))?;
+    deserializer.end().map(|()| count)
+}
+
+struct ArrayVisitor<F>(F);
+
+impl<'de, F: FnMut(&'de RawValue) -> serde_json::Result<()>> Visitor<'de> for ArrayVisitor<F> {
+    type Value = usize;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a sequence")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<usize, A::Error> {
+        let mut count = 0;
+        while let Some(element) = elements.next_element()? {
+            (self.0)(element).map_err(A::Error::custom)?;
+            count += 1;
+        }
+        Ok(count)
     }
 }

@@ -17,7 +17,7 @@ use arrow::datatypes::{
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-pub use json::{JsonObject, json_text};
+pub use json::{JsonObject, for_each_element, json_text};
 pub(super) use number::round_decimal;
 pub(crate) use temporal::nanos_per_tick;
 pub(super) use temporal::to_ticks;
