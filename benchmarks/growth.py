@@ -42,8 +42,9 @@ def report_commits(bench: Bench) -> None:
 def report_rows(bench: Bench) -> None:
     """Write amplification is all bytes written over those of the same rows without compaction."""
     print_header(["Rows", "Seconds", "Write amplification", "Seconds a GiB written", "Peak MiB"])
-    for workload in ("upsert", "upsert-tenfold"):
-        inputs, usages, sizes = bench.inputs(workload), [], []
+    tenfold = replace(bench, rows=bench.rows and 10 * bench.rows)
+    for inputs in (bench.inputs("upsert"), tenfold.inputs("upsert-tenfold")):
+        usages, sizes = [], []
         for _ in range(bench.repeat):
             table = bench.new_table()
             usages.append(bench.alluvium.ingest(inputs.job({}), table))
