@@ -23,6 +23,8 @@ use crate::{Context, PickedRows};
 
 /// A sample of large values is cut to this size.
 const MAX_SAMPLE_SIZE_BYTES: usize = 1 << 20;
+/// The Parquet crate's dictionary takes some 100 KiB for each column, however few its values are.
+const MAX_GENERAL_DICTIONARY_COUNT: usize = 256;
 
 pub(crate) struct ParquetWriter {
     context: Context,
@@ -104,11 +106,19 @@ impl ParquetWriter {
     ) -> Result<Box<dyn ColumnEncoder>> {
         let kind = &field.data_type.kind;
         let sample = || rows.sample(*source, SAMPLE_ROW_COUNT, MAX_SAMPLE_SIZE_BYTES);
-        let choice = Choice::new(kind, sample, &self.options)?;
-        if !kind.is_nested()
-            && let Some(encoder) = FlatEncoder::new(first_leaf, kind, choice, self.settings)
-        {
+        let flat = |choice| {
+            (!kind.is_nested())
+                .then(|| FlatEncoder::new(first_leaf, kind, choice, self.settings))?
+        };
+        let mut choice = Choice::new(kind, sample, &self.options)?;
+        if let Some(encoder) = flat(choice) {
             return Ok(Box::new(encoder));
+        }
+        if self.file.schema_descr().num_columns() > MAX_GENERAL_DICTIONARY_COUNT {
+            choice = Choice::Plain;
+            if let Some(encoder) = flat(choice) {
+                return Ok(Box::new(encoder));
+            }
         }
         Ok(Box::new(GeneralEncoder::new(field, choice, self.settings).map_err(failure)?))
     }
