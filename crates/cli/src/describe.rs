@@ -2,6 +2,7 @@ use alluvium::{
     BucketSummary, Field, Finding, FindingKind, LevelSummary, Result, SnapshotSummary, Table,
 };
 use alluvium_connectors::printable;
+use alluvium_core::options::NEEDS_NEW_COPY;
 use indicatif::{BinaryBytes, HumanCount};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
     let summary = table.describe()?;
     if command.json {
         let (name, location, schema) = (table.name(), table.location(), table.schema());
-        let json = json!({"table": name, "location": location, "kind": table.kind(), "schema": schema, "snapshot": summary});
+        let json = json!({"table": name, "location": location, "kind": table.kind(), "schema": schema, "snapshot": summary, "needs_new_copy": table.need_of_new_copy()});
         return terminal::print(&format!("{json:#}"));
     }
     let schema = table.schema();
@@ -25,6 +26,13 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
         grid(&["Option", "Value"], options),
     ];
     parts.extend(summary.as_ref().map(levels));
+    parts.extend(table.need_of_new_copy().map(|reason| {
+        format!(
+            "Needs a new copy: {}. Load the source's rows again, and then run `alluvium alter --reset \
+             {NEEDS_NEW_COPY}`.",
+            printable(reason)
+        )
+    }));
     parts.extend(summary.iter().flat_map(|summary| &summary.findings).map(finding));
     terminal::print(&parts.join("\n\n"))
 }

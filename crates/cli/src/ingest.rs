@@ -97,6 +97,8 @@ fn input(command: &IngestCommand, context: &Context) -> Result<IngestInput> {
             InputFormat::DebeziumJson => Format::DebeziumJson,
             InputFormat::CanalJson => Format::CanalJson,
             InputFormat::MaxwellJson => Format::MaxwellJson,
+            InputFormat::DebeziumAvro => Format::DebeziumAvro,
+            InputFormat::Avro => Format::Avro,
         }),
         delimiter: command.delimiter,
         skip_line_count: command.skip_lines,
@@ -124,10 +126,15 @@ fn input(command: &IngestCommand, context: &Context) -> Result<IngestInput> {
             properties: command.kafka.client.properties()?,
             start: command.kafka.start.unwrap_or_default(),
             until_end: command.until_end,
+            schema_registry: command.kafka.schema_registry.clone().map(Into::into),
         };
         return Ok(IngestInput::Kafka(input, options));
-    } else if command.kafka.start.is_some() || command.kafka.client.is_given() {
-        return Err(Error::invalid_argument("--start and --kafka need one kafka:// input"));
+    } else if command.kafka.start.is_some()
+        || command.kafka.client.is_given()
+        || command.kafka.schema_registry.is_some()
+    {
+        let message = "--start, --kafka and --schema-registry need one kafka:// input";
+        return Err(Error::invalid_argument(message));
     }
     Inputs::resolve(&command.inputs, options, context).map(IngestInput::Files)
 }
@@ -149,12 +156,18 @@ fn request(
     catalog: &Catalog,
     options: Vec<(String, String)>,
 ) -> Result<Ingest> {
-    Ok(Ingest {
+    #[cfg(feature = "kafka")]
+    let has_start = command.kafka.start.is_some();
+    let mut request = Ingest {
         context: catalog.context().clone(),
         destination: Destination::resolve(catalog, &command.target.table)?,
         input: input(&command, catalog.context())?,
         changes: ChangeOptions {
             source_tables: command.changes.source_table,
+            source_key: (command.changes.source_key)
+                .map(|names| names.into_iter().filter(|name| !name.is_empty()).collect()),
+            has_whole_old_rows: command.changes.whole_old_rows,
+            source_time_zone: command.changes.source_time_zone,
             is_flattened: command.changes.flattened,
             on_truncate: command.changes.on_truncate,
             decimal_encoding: command.changes.decimal_encoding,
@@ -176,13 +189,21 @@ fn request(
             interval: command.commit_interval,
         },
         parallelism: command.parallelism,
-        job: command.job.map(|name| Job { name, assume_committed: command.assume_committed }),
+        job: None,
         overwrite: command.overwrite.then(|| {
             command
                 .partition
                 .map_or(OverwriteScope::ByOption, |given| OverwriteScope::Partitions(given.0))
         }),
-    })
+    };
+    let name = command.job;
+    #[cfg(feature = "kafka")]
+    let name = name.or_else(|| request.default_job_name().filter(|_| !has_start));
+    if name.is_none() && command.assume_committed.is_some() {
+        return Err(Error::invalid_argument("--assume-committed needs --job"));
+    }
+    request.job = name.map(|name| Job { name, assume_committed: command.assume_committed });
+    Ok(request)
 }
 
 fn run_with_bar(job: IngestJob, shows_progress: bool) -> Result<Progress> {

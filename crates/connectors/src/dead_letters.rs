@@ -88,6 +88,10 @@ impl DeadLetters {
             let kept = (0..).zip(&is_kept).filter_map(|(row, is_kept)| is_kept.then_some(row));
             *gaps = gaps.of_rows(&Vec::from_iter(kept));
         }
+        if let Some(kinds) = &mut batch.kinds {
+            let mut is_kept = is_kept.iter();
+            kinds.retain(|_| is_kept.next() == Some(&true));
+        }
         batch.rows = filter_record_batch(&batch.rows, &is_kept.into())?;
         batch.origin = RowOrigin::Computed;
         Ok(())

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use alluvium::{ColumnGuard, Context, MissingColumns, MissingColumnsAdvice, OverwriteScope, Table};
-use alluvium_core::cast::match_names;
+use alluvium_core::cast::{ROW_KIND, match_names};
 use alluvium_core::{Error, Field, Result};
 use alluvium_format::Storage;
 use alluvium_runtime::{Source, SourceBatch, SourceEvent};
@@ -15,6 +15,7 @@ use crate::file_log::TABLE_LOG_DIRECTORY;
 use crate::input_queue::InputQueue;
 use crate::open_input::{InputEvent, InputRows, OpenInput, Pass};
 use crate::position::check_format;
+use crate::row_kinds::{take_kinds, with_kind_field};
 use crate::{Format, InputProgress, Inputs};
 
 const ADVICE: MissingColumnsAdvice =
@@ -45,6 +46,8 @@ pub(crate) struct Target {
     pub table: Arc<str>,
     pub schema_id: i64,
     pub fields: Vec<Field>,
+    /// Those, and any other that an input may have.
+    pub input_fields: Vec<Field>,
     pub context: Context,
 }
 
@@ -64,6 +67,7 @@ impl FileSource {
             table: table.name().into(),
             schema_id: table.schema().id,
             fields: table.schema().fields.clone(),
+            input_fields: with_kind_field(&table.schema().fields),
             context: table.store().context().clone(),
         };
         let guard = ColumnGuard::new(table, inputs.options.missing_columns, overwrite, ADVICE)?;
@@ -139,9 +143,17 @@ impl FileSource {
     }
 
     fn batch(&mut self, mut read: InputRows, open: &mut OpenInput) -> Result<SourceBatch> {
-        let rows = open.complete(&mut read, &self.target.fields)?;
+        let mut rows = open.complete(&mut read, &self.target.input_fields)?;
+        let kind_position = rows.schema_ref().index_of(ROW_KIND).unwrap_or(0);
+        let kinds =
+            take_kinds(&mut rows, &self.target.fields).map_err(|own| read.origin.locate(own))?;
+        if let Some(absent) = read.absent.as_mut().filter(|_| kinds.is_some()) {
+            for (_, column) in absent {
+                *column -= usize::from(*column > kind_position);
+            }
+        }
         let gaps = match &mut self.guard {
-            Some(guard) => guard.check(&rows, None, read.absent.as_deref()),
+            Some(guard) => guard.check(&rows, kinds.as_deref(), read.absent.as_deref()),
             None => Ok(None),
         };
         let gaps = gaps.map_err(|error| error.context(&open.name))?;
@@ -153,7 +165,7 @@ impl FileSource {
             table: table.clone(),
             schema_id: *schema_id,
             rows,
-            kinds: None,
+            kinds,
             gaps,
             origin: read.origin,
         };

@@ -75,8 +75,13 @@ impl FileTable {
     /// The rows in their order. Every column is nullable.
     pub fn read(&self) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let (table, fields) = (self.path.to_string_lossy().into(), self.fields.clone());
-        let target =
-            Target { table, schema_id: 0, fields: fields.clone(), context: self.context.clone() };
+        let target = Target {
+            table,
+            schema_id: 0,
+            fields: fields.clone(),
+            input_fields: fields.clone(),
+            context: self.context.clone(),
+        };
         let inputs = inputs_at(&self.path, &self.options, &self.context)?;
         let inputs = Inputs { conventions: self.conventions.clone(), ..inputs };
         let mut source = FileSource::of_target(target, inputs, None);

@@ -8,7 +8,9 @@ use alluvium_core::options::Access;
 use alluvium_core::{Error, Result};
 use alluvium_runtime::{CommitPolicy, Job, JobControl, JournalSpec, Pipeline, Progress};
 
-use crate::cdc::{ChangeSource, Dialect, Feed, FileFeed, Targets};
+#[cfg(feature = "kafka")]
+use crate::cdc::Registry;
+use crate::cdc::{ChangeSource, Decoder, Dialect, Feed, FileFeed, Targets};
 use crate::dead_letters::DeadLetters;
 use crate::file_log::{JOURNAL_LOG_DIRECTORY, TABLE_LOG_DIRECTORY};
 #[cfg(feature = "kafka")]
@@ -95,6 +97,14 @@ impl Ingest {
         Ok(IngestJob { commits_on_signal, ..planned })
     }
 
+    /// The name of the job that reads these topics into this destination, if the user gives none. It
+    /// leaves the brokers out, as a cluster has many addresses.
+    #[cfg(feature = "kafka")]
+    pub fn default_job_name(&self) -> Option<String> {
+        let IngestInput::Kafka(input, _) = &self.input else { return None };
+        Some(input.address.job_name(&self.destination.job_scope(), &self.changes.source_tables))
+    }
+
     fn is_endless(&self) -> bool {
         match &self.input {
             IngestInput::Files(inputs) => inputs.has_pipe() && self.policy.interval.is_some(),
@@ -112,9 +122,21 @@ impl Ingest {
             Some(Format::CanalJson) => Dialect::Canal,
             Some(Format::MaxwellJson) => Dialect::Maxwell,
             Some(Format::JsonLines) if is_kafka => Dialect::Plain,
+            #[cfg(feature = "kafka")]
+            Some(Format::DebeziumAvro) if is_kafka && self.changes.is_flattened => {
+                Dialect::FlattenedAvro
+            }
+            #[cfg(feature = "kafka")]
+            Some(Format::DebeziumAvro) if is_kafka => Dialect::DebeziumAvro,
+            #[cfg(feature = "kafka")]
+            Some(Format::Avro) if is_kafka => Dialect::PlainAvro,
+            Some(Format::DebeziumAvro | Format::Avro) => {
+                return Err(Error::invalid_argument("Avro is read only from a kafka:// input"));
+            }
             _ if is_kafka => {
                 return Err(Error::invalid_argument(
-                    "Kafka needs --format debezium-json, canal-json, maxwell-json or jsonl",
+                    "Kafka needs --format debezium-json, debezium-avro, canal-json, maxwell-json, \
+                     jsonl or avro",
                 ));
             }
             _ => return self.changes.check_fits(None).map(|()| None),
@@ -172,7 +194,23 @@ impl Ingest {
         Ok(IngestJob::new(self.context, pipeline, AnySource::Rows(source.into()), progress))
     }
 
+    fn decoder(&self, dialect: Dialect) -> Result<Decoder> {
+        let decoder = Decoder::new(dialect, &self.changes);
+        #[cfg(feature = "kafka")]
+        if let IngestInput::Kafka(input, _) = &self.input {
+            let url = input.schema_registry.as_ref().map(|url| &*url.0);
+            if url.is_some() && !dialect.is_avro() {
+                let message = "--schema-registry needs --format debezium-avro or avro";
+                return Err(Error::invalid_argument(message));
+            }
+            let registry = dialect.is_avro().then(|| Registry::new(url, &input.properties));
+            return Ok(decoder.with_registry(registry.transpose()?));
+        }
+        Ok(decoder)
+    }
+
     fn plan_messages(self, dialect: Dialect) -> Result<IngestJob> {
+        let decoder = self.decoder(dialect)?;
         let progress = InputProgress::new(self.input.files().and_then(Inputs::size_bytes));
         let journal = match &self.destination {
             Destination::Table(_) => None,
@@ -190,8 +228,14 @@ impl Ingest {
                 Some(catalog.job_storage(&job.name)?.child(JOURNAL_LOG_DIRECTORY))
             }
         };
-        let targets =
-            Targets::new(self.destination, self.table, dialect, self.changes, progress.clone())?;
+        let batch_size_bytes = self.context.memory_plan().input_batch_size_bytes;
+        let targets = Targets::new(
+            self.destination,
+            self.table,
+            &decoder,
+            batch_size_bytes,
+            progress.clone(),
+        )?;
         #[cfg(feature = "kafka")]
         let has_place_for_position = journal.is_some() || !targets.tables().is_empty();
         let pipeline = Pipeline::new(targets.tables()).journal(journal);
@@ -199,7 +243,7 @@ impl Ingest {
         let letters =
             dead_letter.map(|path| DeadLetters::open(path, progress.clone())).transpose()?;
         let job = |feed: Box<dyn Feed>, pipeline| {
-            let source = ChangeSource::new(feed, targets, letters, &self.context);
+            let source = ChangeSource::new(feed, decoder, targets, letters, &self.context);
             IngestJob::new(
                 self.context,
                 pipeline,
@@ -223,7 +267,7 @@ impl Ingest {
             #[cfg(feature = "kafka")]
             IngestInput::Kafka(input, _) => {
                 let name = self.job.as_ref().map(|job| job.name.as_str());
-                let feed = KafkaFeed::new(input, name, progress.clone())?;
+                let feed = KafkaFeed::new(input, name, batch_size_bytes, progress.clone())?;
                 let (mirror, positions) = feed.mirror()?.unzip();
                 let pipeline = positions.into_iter().fold(pipeline, Pipeline::reporting_positions);
                 Ok(IngestJob { mirror, ..job(Box::new(feed), pipeline) })

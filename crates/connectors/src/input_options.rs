@@ -23,6 +23,10 @@ pub enum Format {
     CanalJson,
     /// Maxwell's messages, which carry no types.
     MaxwellJson,
+    /// Change events from Kafka, whose schemas are in a registry.
+    DebeziumAvro,
+    /// Plain rows in the same way.
+    Avro,
 }
 
 /// Where the names of a CSV file's columns are.

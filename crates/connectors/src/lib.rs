@@ -30,6 +30,7 @@ mod parquet_input;
 mod pipe;
 mod position;
 mod progress;
+mod row_kinds;
 mod spellings;
 mod table_spec;
 mod text;
@@ -41,7 +42,9 @@ pub use ingest::{Ingest, IngestInput, IngestJob};
 pub use input::Inputs;
 pub use input_options::{CsvHeader, Format, InputOptions};
 #[cfg(feature = "kafka")]
-pub use kafka::{KafkaAddress, KafkaInput, KafkaProperties, KafkaStart, publish_changes};
+pub use kafka::{
+    KafkaAddress, KafkaInput, KafkaProperties, KafkaStart, RegistryUrl, publish_changes,
+};
 pub use keys::{KeyFile, parse_keys};
 pub use output::{
     OutputError, OutputFormat, escape_controls, printable, printable_json, write_rows,

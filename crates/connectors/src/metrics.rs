@@ -71,10 +71,16 @@ impl Metrics {
             input.total_bytes().map(|total| total.saturating_sub(input.read_bytes()));
         page.gauge("lag_bytes", "Bytes of input files that are not read yet", unread_bytes);
         page.family("sorted_runs", "gauge", "Sorted runs in the bucket that has the most");
-        for table in self.control.tables() {
-            let name = table.name().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            let name = format!("sorted_runs{{table=\"{name}\"}}");
-            max_run_count(&table).into_iter().for_each(|count| page.sample(&name, count));
+        let tables = self.control.tables();
+        for table in &tables {
+            if let Some(count) = max_run_count(table) {
+                page.sample(&of_table("sorted_runs", table), count);
+            }
+        }
+        page.family("needs_new_copy", "gauge", "1 if the table differs from its source for good");
+        for table in &tables {
+            let needs_copy = table.need_of_new_copy().is_some();
+            page.sample(&of_table("needs_new_copy", table), u8::from(needs_copy));
         }
         let resident = memory_stats::memory_stats().map(|stats| stats.physical_mem);
         page.gauge("memory_resident_bytes", "The process's resident memory", resident);
@@ -82,6 +88,11 @@ impl Metrics {
         page.gauge("memory_write_buffer_bytes", "Memory of rows not yet flushed", Some(buffered));
         page.0
     }
+}
+
+fn of_table(family: &str, table: &Table) -> String {
+    let name = table.name().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    format!("{family}{{table=\"{name}\"}}")
 }
 
 fn max_run_count(table: &Table) -> Option<u64> {

@@ -73,7 +73,7 @@ impl OpenInput {
         let name = input.name.clone();
         let format = input.format;
         let is_of_finished_export = input.is_of_finished_export;
-        let fields = &target.fields;
+        let fields = &target.input_fields;
         let directories = DirectoryColumns::new(&input.directory_values, fields)
             .map_err(|error| error.context(&name))?;
         let reader = if format == Format::Parquet {
@@ -84,7 +84,8 @@ impl OpenInput {
         } else {
             let mut options = settings.options.clone();
             if options.header == CsvHeader::Absent {
-                let own = fields.iter().enumerate().filter(|(at, _)| !directories.contains(*at));
+                let own =
+                    target.fields.iter().enumerate().filter(|(at, _)| !directories.contains(*at));
                 options.header =
                     CsvHeader::Given(own.map(|(_, field)| field.name.clone()).collect());
             }
@@ -154,7 +155,7 @@ impl OpenInput {
         let columns = reader.new_columns();
         if reader.delimiter().is_some() && !columns.is_empty() {
             let names = columns.iter().map(|(name, _)| name.as_str());
-            check_names(names, &target.fields, &columns[0].1, HEADER_ADVICE)?;
+            check_names(names, &target.input_fields, &columns[0].1, HEADER_ADVICE)?;
         }
         let bad_records = reader.take_bad_records();
         self.has_content |= !bad_records.is_empty();

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, FixedOffset, Local, NaiveDateTime, TimeZone, Utc};
+use chrono::{DateTime, FixedOffset, Local, MappedLocalTime, NaiveDateTime, Offset, TimeZone, Utc};
 
 use crate::cast::text::parse_date_time;
 use crate::{Error, Result, excerpt};
@@ -27,6 +27,15 @@ impl Zone {
             Self::Offset(offset) => instant.with_timezone(offset).naive_local(),
             Self::Region(region) => instant.with_timezone(region).naive_local(),
         }
+    }
+
+    /// How far ahead of UTC a clock in this zone is when it shows a time, which it may never or twice.
+    pub fn offset_seconds_at(&self, clock: NaiveDateTime) -> MappedLocalTime<i32> {
+        let offset = match self {
+            Self::Offset(offset) => MappedLocalTime::Single(*offset),
+            Self::Region(region) => region.offset_from_local_datetime(&clock).map(|own| own.fix()),
+        };
+        offset.map(|own| own.local_minus_utc())
     }
 }
 

@@ -34,21 +34,8 @@ pub struct BufferGaps {
     /// Each is a record's sequence number, and a column of the table.
     cells: HashSet<(i64, usize)>,
     columns: BTreeSet<usize>,
-    /// It decides what becomes of a row that outlasts the buffer with a gap unfilled.
-    pub cause: GapCause,
-}
-
-/// Why values are left out.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum GapCause {
-    /// The input lacks the column. A new key gets null, or the column's default.
-    #[default]
-    MissingColumn,
-    /// A change event says that the value is as before.
-    Unchanged {
-        /// Without a previous value it is null, and no error.
-        may_stay_null: bool,
-    },
+    /// The table's columns whose gaps stand for a value that the key's previous row must have.
+    pub unchanged_columns: BTreeSet<usize>,
 }
 
 /// Finds the rows from before the buffer: the given columns of the table, for the given keys.
@@ -265,8 +252,11 @@ impl Slicer<'_> {
     }
 
     fn may_stay_null(&self, column: usize) -> bool {
-        self.gaps.cause != GapCause::Unchanged { may_stay_null: false }
-            && self.layout.fields()[column].data_type.nullable
+        !self.is_unchanged(column) && self.layout.fields()[column].data_type.nullable
+    }
+
+    fn is_unchanged(&self, column: usize) -> bool {
+        self.gaps.unchanged_columns.contains(&(column - RecordLayout::FIRST_VALUE))
     }
 
     fn missing(&self, records: &RecordBatch, row: usize, column: usize) -> Error {
@@ -276,7 +266,7 @@ impl Slicer<'_> {
         });
         let key = key.collect::<Vec<_>>().join(", ");
         let name = excerpt(&self.layout.fields()[column].name);
-        if self.gaps.cause == GapCause::MissingColumn {
+        if !self.is_unchanged(column) {
             return Error::invalid_input(format!(
                 "column {name} is NOT NULL, and the row with {key} is new, so it has no value to \
                  keep; add the column to the input"

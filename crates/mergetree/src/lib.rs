@@ -40,7 +40,7 @@ mod tests;
 pub use bucket_source::BucketSource;
 pub use diff::{DiffRows, Differences};
 pub use engine::{Retracts, check_mergeable};
-pub use gaps::{BufferGaps, GapCause, PreviousRows};
+pub use gaps::{BufferGaps, PreviousRows};
 pub use levels::{LevelRun, Levels};
 pub use lookup::KeyCache;
 pub use merger::{MergedRows, Merger};

@@ -33,6 +33,7 @@
 //! Paimon's format.
 
 mod alter;
+mod backfill;
 mod catalog;
 mod changelog;
 mod committer;

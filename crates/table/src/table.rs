@@ -46,6 +46,12 @@ impl Table {
         arrow_schema(&self.schema().fields)
     }
 
+    /// Why the table differs from the source that it mirrors, if a job has found that no event will
+    /// mend that.
+    pub fn need_of_new_copy(&self) -> Option<&str> {
+        self.schema().options.get(alluvium_core::options::NEEDS_NEW_COPY).map(String::as_str)
+    }
+
     /// The same table with tuning or scan options that are not stored. An option that decides
     /// what is stored, such as `bucket`, is refused unless it equals the table's.
     pub fn with_options(

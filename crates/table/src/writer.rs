@@ -135,6 +135,10 @@ impl TableWriter {
         self.finish_if(Vec::new())
     }
 
+    pub(crate) fn job_id(&self) -> &str {
+        &self.job_id
+    }
+
     pub(crate) fn finish_if(mut self, preconditions: Vec<Precondition>) -> Result<CommitOutcome> {
         self.prepare_and_commit(true, |prepared| prepared.requiring(preconditions))
     }

@@ -6,7 +6,7 @@ use alluvium_format::TableStore;
 use arrow::array::{Int8Array, RecordBatch};
 use arrow::buffer::ScalarBuffer;
 
-use crate::{Gaps, float_keys};
+use crate::{GapCause, Gaps, float_keys};
 
 /// Rows with the table's columns and types, not yet checked against its rules.
 #[derive(Debug, Clone)]
@@ -53,7 +53,8 @@ impl Changes {
     /// Rows of a change stream take `Some` even if no value is left out.
     #[must_use]
     pub fn with_gaps(self, gaps: Option<Gaps>) -> Self {
-        Self { gaps: gaps.map(Arc::new), ..self }
+        let is_change = gaps.as_ref().is_some_and(|gaps| gaps.cause == GapCause::Change);
+        Self { gaps: gaps.map(Arc::new), is_verbatim: self.is_verbatim || is_change, ..self }
     }
 
     /// Rows that were read from the table.

@@ -1,5 +1,6 @@
+use std::collections::BTreeSet;
+
 use alluvium_core::{Field, Result};
-use alluvium_mergetree::GapCause;
 use arrow::array::{ArrayData, ArrayRef, BooleanArray, Scalar, make_array};
 use arrow::compute::kernels::zip::zip;
 
@@ -8,8 +9,21 @@ use arrow::compute::kernels::zip::zip;
 pub struct Gaps {
     /// Each is a row and a column of the table, in the order of the rows.
     pub cells: Vec<(u32, usize)>,
-    /// It decides what becomes of a gap whose key has no previous row.
+    /// It says where the rows are from.
     pub cause: GapCause,
+    /// The columns in which a change says that a value is as before, so that the key's previous row must
+    /// have one. Any other gap of a new key keeps what the batch has in its place.
+    pub unchanged_columns: BTreeSet<usize>,
+}
+
+/// Why values are left out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum GapCause {
+    /// The input lacks the column. A new key gets null, or the column's default.
+    #[default]
+    MissingColumn,
+    /// The rows are a source's changes. Their nulls are the source's own, and take no defaults.
+    Change,
 }
 
 impl Gaps {
@@ -21,7 +35,7 @@ impl Gaps {
             let own = rest.iter().take_while(|cell| cell.0 == row);
             cells.extend(own.map(|cell| (new_row, cell.1)));
         }
-        Self { cells, cause: self.cause }
+        Self { cells, cause: self.cause, unchanged_columns: self.unchanged_columns.clone() }
     }
 
     /// Puts a value in the gaps of NOT NULL columns, which cannot be buffered as nulls. The flush

@@ -40,12 +40,11 @@ mod table_write;
 mod write_buffer;
 mod writer_setup;
 
-pub use alluvium_mergetree::GapCause;
 pub use assign::{Assigner, IndexIncrement, check_unique_keys};
 pub use changes::Changes;
 pub use column_defaults::ColumnDefaults;
 pub use compaction::{AppendCoordinator, CompactionScope};
-pub use gaps::Gaps;
+pub use gaps::{GapCause, Gaps};
 pub use job::{Purpose, WriteJob};
 pub use router::{BucketRouter, BucketRows};
 pub use row_screen::RowScreen;

@@ -162,8 +162,8 @@ impl BucketWriter for MergeTreeWriter {
             self.flush()?;
         }
         let first = self.numbers.take(records.batch.num_rows());
-        if let Some(Gaps { cells, cause }) = gaps {
-            self.gaps.cause = cause;
+        if let Some(Gaps { cells, unchanged_columns, .. }) = gaps {
+            self.gaps.unchanged_columns.extend(unchanged_columns);
             cells.iter().for_each(|&(row, column)| self.gaps.add(first + i64::from(row), column));
         }
         let records = records.numbered_from(first)?;

@@ -6,6 +6,7 @@ use alluvium_connectors::{
     DateOrder, DecimalEncoding, DecimalMark, InputOptions, NumericDates, OnBadValue, OnTruncate,
     TimeUnit,
 };
+use alluvium_core::wall_clock::Zone;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 
@@ -114,11 +115,12 @@ pub(crate) struct IngestCommand {
     pub dead_letter: Option<PathBuf>,
 
     /// Resume from where this job last committed, so that each row is written exactly once
+    /// [default: from Kafka without --start, a name made of the topics and the table]
     #[arg(long, value_name = "ID", help_heading = "Commits")]
     pub job: Option<String>,
 
     /// Whether the job's last commit is in the table, when Alluvium says that it cannot tell
-    #[arg(long, value_name = "true|false", requires = "job", help_heading = "Commits")]
+    #[arg(long, value_name = "true|false", help_heading = "Commits")]
     pub assume_committed: Option<bool>,
 
     /// Go on in the file where the job stopped, though it has changed after the committed rows
@@ -185,11 +187,24 @@ pub(crate) struct ChangeFlags {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub source_table: Vec<String>,
 
+    /// The source's primary key, in place of the one that its messages name; '' for none
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub source_key: Option<Vec<String>>,
+
+    /// Every old row has its true values, as under REPLICA IDENTITY FULL [default: only its key is
+    /// trusted, unless the source is MySQL]
+    #[arg(long)]
+    pub whole_old_rows: bool,
+
+    /// The zone of the source's local times, for columns WITH LOCAL TIME ZONE, as in Asia/Shanghai
+    #[arg(long, value_name = "ZONE")]
+    pub source_time_zone: Option<Zone>,
+
     /// fail, apply or ignore, when a source table is emptied
     #[arg(long, value_name = "POLICY", default_value = "fail")]
     pub on_truncate: OnTruncate,
 
-    /// fail or null, for zero and infinite dates
+    /// fail or null, for dates and times that Paimon lacks, such as 0000-00-00 and 24:00:00
     #[arg(long, value_name = "POLICY", default_value = "fail")]
     pub invalid_dates: OnBadValue,
 
@@ -221,6 +236,10 @@ pub(crate) struct KafkaFlags {
     /// earliest, latest, group or a time, unless the job has a position [default: earliest]
     #[arg(long, value_name = "WHERE", value_parser = super::values::kafka_start)]
     pub start: Option<alluvium_connectors::KafkaStart>,
+
+    /// Where the schemas of Avro messages are. Its login goes in --kafka-config
+    #[arg(long, value_name = "URL")]
+    pub schema_registry: Option<String>,
 
     #[command(flatten)]
     pub client: KafkaClient,
@@ -260,4 +279,6 @@ pub(crate) enum InputFormat {
     DebeziumJson,
     CanalJson,
     MaxwellJson,
+    DebeziumAvro,
+    Avro,
 }

@@ -21,6 +21,7 @@ mod readme;
 mod reference_case;
 #[cfg(feature = "orc")]
 mod released_warehouse;
+mod row_kinds;
 mod spellings;
 #[cfg(feature = "sql")]
 mod sql;

@@ -1,38 +1,35 @@
-//! Change events of Debezium, Canal and Maxwell, as rows of tables that follow their source.
+//! Change events, as rows of tables that follow their source.
 //!
 //! ```text
-//! feed ─▶ chunk of messages ─▶ events ─▶ rows for each table ─▶ the pipeline
-//!                                  └─▶ wishes: a table, a column, a wider type, a truncation
+//! transport ──messages──▶ decode ──events──▶ apply ──rows──▶ the pipeline
+//! files, Kafka            JSON, Avro           └──▶ schema changes
 //! ```
 //!
-//! A chunk that has wishes yields no rows. It ends the pipeline's stage, the wishes are granted, and
-//! the same chunk is decoded again. So the message that brings a column is never behind a position.
+//! A transport knows positions and no format. A decoder knows one format and no table. The apply step
+//! knows tables, and sees only the typed events of [`event`].
 
-mod decoder;
-mod destination;
-mod events;
-mod feed;
-mod file_feed;
+mod apply;
+mod decode;
+mod event;
+mod inferred;
 mod options;
-mod placeholder;
-mod reading;
-mod rows;
-mod schema_watch;
+mod pass;
+mod position;
 mod source;
-mod source_tables;
-mod target;
-mod targets;
 #[cfg(test)]
 mod tests;
-mod types;
-mod wishes;
+mod transport;
+mod value;
+mod value_text;
+mod widening;
 
-pub use destination::Destination;
-pub(crate) use events::Dialect;
-pub(crate) use feed::Feed;
+pub use apply::Destination;
+pub(crate) use apply::Targets;
 #[cfg(feature = "kafka")]
-pub(crate) use feed::{FeedState, Input, Messages};
-pub(crate) use file_feed::FileFeed;
+pub(crate) use decode::Registry;
+pub(crate) use decode::{Decoder, Dialect, check_message};
 pub use options::{ChangeOptions, DecimalEncoding, OnBadValue, OnTruncate, TimeUnit};
 pub(crate) use source::ChangeSource;
-pub(crate) use {events::check_message, targets::Targets};
+pub(crate) use transport::{Feed, FileFeed};
+#[cfg(feature = "kafka")]
+pub(crate) use transport::{FeedState, Input, Messages, Partition};

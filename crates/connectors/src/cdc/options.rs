@@ -1,14 +1,21 @@
 use std::str::FromStr;
 
+use alluvium_core::wall_clock::Zone;
 use alluvium_core::{Error, Result};
 
 use super::Dialect;
 
 /// How to read change events. Each default refuses what would otherwise be a guess or a loss.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 pub struct ChangeOptions {
     /// Patterns, with `*` and `?`, for the source tables to take. With none, all are.
     pub source_tables: Vec<String>,
+    /// The columns of the source's primary key, in place of those that its messages name.
+    pub source_key: Option<Vec<String>>,
+    /// Every old row has its true values, as under PostgreSQL's `REPLICA IDENTITY FULL`.
+    pub has_whole_old_rows: bool,
+    /// The zone of the source's local times, for columns that hold instants.
+    pub source_time_zone: Option<Zone>,
     /// Debezium's messages are plain rows, and `__deleted` or a tombstone is a delete.
     pub is_flattened: bool,
     /// `--on-truncate`
@@ -18,7 +25,7 @@ pub struct ChangeOptions {
     /// Of Debezium's times and timestamps, where no schema says it. The default follows the
     /// column's precision.
     pub time_unit: Option<TimeUnit>,
-    /// MySQL's zero dates and PostgreSQL's infinite ones.
+    /// Dates and times that Paimon does not have, such as `0000-00-00`, `infinity` and `24:00:00`.
     pub invalid_dates: OnBadValue,
     /// What Debezium writes for an unchanged value, if not its default.
     pub unavailable_value: Option<String>,
@@ -29,20 +36,26 @@ pub struct ChangeOptions {
 impl ChangeOptions {
     /// Refuses what the input would ignore. Files of rows have no dialect.
     pub(crate) fn check_fits(&self, dialect: Option<Dialect>) -> Result<()> {
-        let is_change = dialect.is_some_and(|dialect| dialect != Dialect::Plain);
-        let [any, debezium] = [
-            (is_change, "debezium-json, canal-json or maxwell-json"),
-            (dialect.is_some_and(Dialect::is_debezium), "debezium-json"),
-        ];
+        let messages = (dialect.is_some(), "of change events, or an input from Kafka");
+        let changes = (
+            dialect.is_some_and(|dialect| !dialect.has_plain_rows()),
+            "debezium-json, debezium-avro, canal-json or maxwell-json",
+        );
+        let debezium =
+            (dialect.is_some_and(Dialect::is_debezium), "debezium-json or debezium-avro");
+        let debezium_json = (debezium.0 && !dialect.is_some_and(Dialect::is_avro), "debezium-json");
         let flags = [
-            ("--source-table", !self.source_tables.is_empty(), any),
-            ("--on-truncate", self.on_truncate != OnTruncate::Fail, any),
-            ("--invalid-dates", self.invalid_dates != OnBadValue::Fail, any),
+            ("--source-key", self.source_key.is_some(), messages),
+            ("--source-time-zone", self.source_time_zone.is_some(), messages),
+            ("--invalid-dates", self.invalid_dates != OnBadValue::Fail, messages),
+            ("--source-table", !self.source_tables.is_empty(), changes),
+            ("--whole-old-rows", self.has_whole_old_rows, changes),
+            ("--on-truncate", self.on_truncate != OnTruncate::Fail, changes),
             ("--flattened", self.is_flattened, debezium),
-            ("--decimal-encoding", self.decimal_encoding.is_some(), debezium),
-            ("--time-unit", self.time_unit.is_some(), debezium),
             ("--unavailable-value", self.unavailable_value.is_some(), debezium),
             ("--lost-values", self.lost_values != OnBadValue::Fail, debezium),
+            ("--decimal-encoding", self.decimal_encoding.is_some(), debezium_json),
+            ("--time-unit", self.time_unit.is_some(), debezium_json),
         ];
         match flags.iter().find(|(_, is_given, (fits, _))| *is_given && !fits) {
             Some((flag, _, (_, formats))) => {

@@ -1,15 +1,14 @@
-use std::collections::BTreeSet;
-
 use alluvium::Context;
-use alluvium_core::Result;
+use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_runtime::{Source, SourceBatch, SourceEvent, Stage};
 use alluvium_write::RowScreen;
 
-use super::decoder::{BadMessages, Decoded, Decoder};
-use super::feed::{Feed, FeedState, Messages};
-use super::source_tables::SourceTables;
-use super::wishes::Wishes;
-use super::{Dialect, Targets};
+use super::apply::{Obstacle, SchemaChanges, TableRows};
+use super::decode::Sequences;
+use super::pass::{BadMessages, Pass, set_aside};
+use super::position::StreamState;
+use super::transport::{Feed, FeedState, Messages};
+use super::{Decoder, Targets};
 use crate::dead_letters::{DeadLetters, refused_rows};
 use crate::position::check_format;
 
@@ -17,143 +16,197 @@ use crate::position::check_format;
 pub(crate) struct ChangeSource {
     feed: Box<dyn Feed>,
     decoder: Decoder,
+    targets: Targets,
     dead_letters: Option<DeadLetters>,
-    chunk_size_bytes: usize,
+    context: Context,
     chunk: Messages,
-    /// Whether the chunk's rows are yet to be returned.
-    is_pending: bool,
+    /// The first of the chunk's messages that is yet to be consumed. `None` once all are.
+    next_index: Option<usize>,
+    /// How many of the chunk's messages a segment may have.
+    max_segment_length: usize,
     feed_state: FeedState,
     bad: BadMessages,
-    /// By target.
-    wishes: Vec<(usize, Wishes)>,
+    sequences: Sequences,
+    /// By target, what the next stage begins with.
+    schema_changes: Vec<(usize, SchemaChanges)>,
     /// How many tables the pipeline's stage writes.
     table_count: usize,
-    /// The targets that have been emptied for this chunk.
-    truncated: BTreeSet<usize>,
-    /// The feed's, before a pending chunk.
+    /// After the messages that are consumed.
     position: Option<String>,
 }
 
 impl ChangeSource {
     pub(crate) fn new(
         feed: Box<dyn Feed>,
+        decoder: Decoder,
         targets: Targets,
         dead_letters: Option<DeadLetters>,
         context: &Context,
     ) -> Self {
         Self {
             feed,
-            table_count: targets.tables().len(),
-            decoder: Decoder::new(targets, context.clone()),
+            decoder,
+            table_count: targets.table_count(),
+            targets,
+            bad: dead_letters.as_ref().map(|_| Default::default()),
             dead_letters,
-            chunk_size_bytes: context.memory_plan().input_batch_size_bytes * 2,
+            context: context.clone(),
             chunk: Messages::default(),
-            is_pending: false,
+            next_index: None,
+            max_segment_length: usize::MAX,
             feed_state: FeedState::Open,
-            bad: BadMessages::new(),
-            wishes: Vec::new(),
-            truncated: BTreeSet::new(),
+            sequences: Sequences::default(),
+            schema_changes: Vec::new(),
             position: None,
         }
     }
 
-    /// The chunk's rows, or `None` if it has wishes or is the first for a table.
-    fn decode(&mut self) -> Result<Option<Vec<SourceBatch>>> {
+    fn fill(&mut self, max_message_count: usize) -> Result<()> {
+        self.chunk.reset(max_message_count, 2 * self.context.memory_plan().input_batch_size_bytes);
+        self.feed_state = self.feed.fill(&mut self.chunk)?;
+        self.max_segment_length = usize::MAX;
+        self.targets.forget_truncations();
+        #[cfg(feature = "kafka")]
+        self.decoder.prepare(&self.chunk)?;
+        Ok(())
+    }
+
+    /// The rows of the segment from this message on, and its end. `None` if the stage has to end first.
+    fn next_segment(&mut self, start: usize) -> Result<Option<(Vec<SourceBatch>, usize)>> {
         loop {
-            let bad = self.dead_letters.is_some().then_some(&mut self.bad);
-            let mut decoded = self.decoder.decode(&self.chunk, bad)?;
-            for (&target, rows) in &mut decoded {
-                let mut wishes = std::mem::take(&mut rows.watch.wishes);
-                wishes.truncation &= !self.truncated.contains(&target);
-                self.wishes.extend((!wishes.is_empty()).then_some((target, wishes)));
-            }
-            if !self.wishes.is_empty() || self.decoder.targets.tables().len() > self.table_count {
+            let indices =
+                start..self.chunk.len().min(start.saturating_add(self.max_segment_length));
+            let Pass { mut segment, sequences, end, .. } = Pass::run(
+                (&self.chunk, indices),
+                &self.decoder,
+                &mut self.targets,
+                self.sequences.clone(),
+                &mut self.bad,
+                &self.context,
+            )?;
+            self.schema_changes = segment.take_schema_changes();
+            if !self.schema_changes.is_empty() || self.targets.table_count() > self.table_count {
                 return Ok(None);
             }
-            let bad_count = self.bad.len();
-            let batches = self.batches(decoded)?;
-            if self.bad.len() == bad_count {
-                return Ok(Some(batches));
+            let refused = match segment.into_rows(&mut self.targets) {
+                Ok(all) => match self.batches(all)? {
+                    Ok(batches) => {
+                        self.sequences = sequences;
+                        return Ok(Some((batches, end)));
+                    }
+                    Err(refused) => refused,
+                },
+                Err(Obstacle::BadMessages(refused)) => refused,
+                Err(Obstacle::TooLong(index)) => {
+                    self.max_segment_length = index - start;
+                    continue;
+                }
+                Err(Obstacle::Uncommitted) => return Ok(None),
+                Err(Obstacle::Failed(error)) => return Err(error),
+            };
+            for (index, error) in refused {
+                set_aside(&mut self.bad, &self.chunk, index, error)?;
             }
         }
     }
 
-    /// With dead letters, also finds the messages that have a row which its table would refuse.
-    fn batches(&mut self, decoded: Decoded) -> Result<Vec<SourceBatch>> {
-        let (targets, mut batches) = (&self.decoder.targets, Vec::new());
-        for (target, mut rows) in decoded {
-            let taken = rows.take(&targets.options)?.zip(targets.list[target].table.as_ref());
-            let Some(((text, kinds, gaps), table)) = taken else { continue };
+    /// With dead letters, the messages that have a row which its table would refuse, if there are any.
+    fn batches(&mut self, all: Vec<TableRows>) -> Result<Result<Vec<SourceBatch>, Refused>> {
+        let mut batches = Vec::new();
+        let mut progress = Vec::new();
+        let mut refused = Vec::new();
+        for TableRows { table, rows, kinds, gaps, messages, progress: own } in all {
+            progress.push(own);
+            if messages.is_empty() {
+                continue;
+            }
             let mut batch = SourceBatch {
                 table: table.name().into(),
                 schema_id: table.schema().id,
-                rows: text.rows,
+                rows,
                 kinds: Some(kinds),
-                gaps: (targets.dialect != Dialect::Plain).then_some(gaps),
-                origin: self.chunk.origin(&text.lines),
+                gaps,
+                origin: self.chunk.origin(&messages),
             };
             if self.dead_letters.is_some() {
                 for (row, error) in refused_rows(&RowScreen::new(table.store())?, &mut batch)? {
-                    self.bad.entry(text.lines[row] as usize).or_insert(error);
+                    refused.push((messages[row], error.with_kind(ErrorKind::InvalidInput)));
                 }
             }
             batches.push(batch);
         }
-        Ok(batches)
+        if !refused.is_empty() {
+            return Ok(Err(refused));
+        }
+        for own in progress {
+            self.targets.note(own);
+        }
+        Ok(Ok(batches))
     }
 
-    fn set_aside(&mut self) -> Result<()> {
-        let Some(letters) = &mut self.dead_letters else { return Ok(()) };
-        for (index, error) in std::mem::take(&mut self.bad) {
+    /// Writes the letters of the messages before this one.
+    fn write_dead_letters(&mut self, end: usize) -> Result<()> {
+        let (Some(letters), Some(bad)) = (&mut self.dead_letters, &mut self.bad) else {
+            return Ok(());
+        };
+        // A later one may fit the table that it will meet.
+        for (index, error) in std::mem::take(bad).into_iter().filter(|(index, _)| *index < end) {
             let message = self.chunk.get(index);
-            let place = (&*message.input.name, message.unit(), message.number);
+            let place = (&*message.input.name, message.input.unit(), message.number);
             letters.add_message(place, &error, message.key, message.value)?;
         }
         letters.sync()
     }
+
+    fn current_position(&self) -> Result<Option<String>> {
+        let Some(position) = self.feed.position() else { return Ok(None) };
+        let state = StreamState {
+            sources: self.targets.sources.clone(),
+            sequences: self.sequences.clone(),
+            doubled_keys: self.targets.doubled.clone(),
+        };
+        state.added_to(&position, self.decoder.dialect()).map(Some)
+    }
 }
+
+/// The errors of messages, by their indices.
+type Refused = Vec<(usize, Error)>;
 
 impl Source for ChangeSource {
     fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
-        if !self.is_pending {
+        if self.next_index.is_none() {
             match std::mem::replace(&mut self.feed_state, FeedState::Open) {
-                FeedState::Open => {}
+                FeedState::Open => self.fill(max_row_count)?,
                 FeedState::EndOfFile => return Ok(SourceEvent::EndOfFile),
                 FeedState::End => {
-                    self.decoder.targets.warn_of_unused_flags();
+                    self.targets.warn_of_unused_flags();
                     return Ok(SourceEvent::End);
                 }
             }
-            self.chunk.reset(max_row_count, self.chunk_size_bytes);
-            self.truncated.clear();
-            self.feed_state = self.feed.fill(&mut self.chunk)?;
-            self.is_pending = true;
         }
-        let Some(batches) = self.decode()? else { return Ok(SourceEvent::EndOfStage) };
-        self.set_aside()?;
-        self.is_pending = false;
-        let Targets { sources, dialect, .. } = &self.decoder.targets;
-        let position = self.feed.position().map(|own| sources.added_to(&own, *dialect));
-        let earlier = std::mem::replace(&mut self.position, position.transpose()?);
+        let start = *self.next_index.get_or_insert(0);
+        let Some((batches, end)) = self.next_segment(start)? else {
+            return Ok(SourceEvent::EndOfStage);
+        };
+        self.write_dead_letters(end)?;
+        self.feed.consume(&self.chunk, start..end)?;
+        self.next_index = (end < self.chunk.len()).then_some(end);
+        let position = self.current_position()?;
+        let earlier = std::mem::replace(&mut self.position, position);
         let is_idle = self.chunk.len() == 0 && self.feed_state == FeedState::Open;
-        Ok(match is_idle && earlier == self.position {
-            true => SourceEvent::Idle,
-            false => SourceEvent::Batches(batches),
-        })
+        if is_idle && earlier == self.position {
+            return Ok(SourceEvent::Idle);
+        }
+        Ok(SourceEvent::Batches(batches))
     }
 
     fn next_stage(&mut self) -> Result<Stage> {
-        let (targets, mut truncated) = (&mut self.decoder.targets, Vec::new());
-        for (target, wishes) in std::mem::take(&mut self.wishes) {
-            if !wishes.columns.is_empty() {
-                targets.grant(target, &wishes)?;
-            }
-            if wishes.truncation {
-                self.truncated.insert(target);
-                truncated.extend(targets.list[target].table.clone());
-            }
+        self.targets.note_commit();
+        let mut truncated = Vec::new();
+        for (target, changes) in std::mem::take(&mut self.schema_changes) {
+            truncated.extend(self.targets.change(target, changes)?);
         }
-        let tables = targets.tables();
+        let tables = self.targets.tables();
         self.table_count = tables.len();
         Ok(Stage { tables, truncated })
     }
@@ -163,16 +216,18 @@ impl Source for ChangeSource {
     }
 
     fn resume(&mut self, position: Option<&str>) -> Result<()> {
-        let format = self.decoder.targets.dialect.flags();
+        let format = self.decoder.dialect().flags();
         position.iter().try_for_each(|text| check_format(text, Some(format)))?;
         self.feed.resume(position)?;
-        self.decoder.targets.sources =
-            position.map(SourceTables::of_position).transpose()?.unwrap_or_default();
+        let state = position.map(StreamState::of_position).transpose()?.unwrap_or_default();
+        self.targets.sources = state.sources;
+        self.targets.doubled = state.doubled_keys;
+        self.sequences = state.sequences;
         Ok(())
     }
 
     fn stop_reading(&mut self) -> bool {
         // A pipe's last chunk cannot be read again either.
-        self.feed.stop_reading() || self.is_pending && self.feed.position().is_none()
+        self.feed.stop_reading() || self.next_index.is_some() && self.feed.position().is_none()
     }
 }

@@ -3,15 +3,14 @@ use base64::prelude::BASE64_STANDARD;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
-use serde_json::value::{RawValue, to_raw_value};
 
-use super::Dialect;
-use super::types::{Wire, kind_of_value, widened_for_value};
+use super::decode::Wire;
+use super::inferred::{kind_of_value, widened_for_value};
+use super::value::Value;
 use crate::fuzzing::check_change;
 
-fn text_of(wire: &Wire, value: &RawValue) -> String {
-    wire.text(value, &Default::default()).unwrap().unwrap().into()
+fn number(json: &str) -> Value<'_> {
+    json.parse().map_or(Value::Number(json), Value::Integer)
 }
 
 #[test]
@@ -40,9 +39,9 @@ fn base64_decimals_equal_arrows_own_text() {
         let unscaled = (rng.random::<i128>() % 10i128.pow(38)) >> rng.random_range(0..127);
         let (scale, magnitude) = (rng.random_range(0..=38), unscaled.max(!unscaled));
         let shortest = &unscaled.to_be_bytes()[(magnitude.leading_zeros() as usize - 1) / 8..];
-        let value = to_raw_value(&json!(BASE64_STANDARD.encode(shortest))).unwrap();
+        let value = Value::Text(BASE64_STANDARD.encode(shortest).into());
         let expected = Decimal128Type::format_decimal(unscaled, 38, scale);
-        assert_eq!(text_of(&Wire::Decimal(scale.into()), &value), expected);
+        assert_eq!(Wire::Decimal(scale.into()).read(value).unwrap().to_string(), expected);
     }
 }
 
@@ -51,16 +50,16 @@ fn an_inferred_type_that_widens_holds_every_number_so_far() {
     use arrow::array::{ArrayRef, StringArray};
     let mut rng = StdRng::seed_from_u64(3);
     for _ in 0..500 {
-        let mut number = || {
+        let mut draw = || {
             let whole = rng.random::<i128>() % 10i128.pow(rng.random_range(1..22));
             let fraction: String =
                 (0..rng.random_range(0..5)).map(|_| rng.random_range('0'..='9')).collect();
             format!("{whole}.{fraction}").trim_end_matches('.').to_owned()
         };
-        let numbers = [number(), number(), number()];
-        let mut kind = kind_of_value(&numbers[0], Dialect::Maxwell).unwrap();
-        for number in &numbers[1..] {
-            if let Some(wider) = widened_for_value(&kind, number).unwrap() {
+        let numbers = [draw(), draw(), draw()];
+        let mut kind = kind_of_value(&number(&numbers[0]), true).unwrap();
+        for text in &numbers[1..] {
+            if let Some(wider) = widened_for_value(&kind, &number(text)).unwrap() {
                 assert!(alluvium_core::cast::keeps_values(&kind, &wider), "{kind} to {wider}");
                 kind = wider;
             }

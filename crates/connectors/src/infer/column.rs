@@ -1,6 +1,6 @@
 //! What one column's values could be: as they stand, or as local spellings of numbers or dates.
 
-use alluvium_core::{Error, Result, excerpt};
+use alluvium_core::{Error, Result, RowKind, excerpt};
 use arrow::array::StringArray;
 
 use super::shape::Shape;
@@ -21,6 +21,8 @@ pub(crate) struct ObservedColumn {
     /// A value has both marks, or a comma in a file of semicolons.
     is_surely_number: bool,
     is_among_semicolons: bool,
+    /// A value is not `+I`, `-U`, `+U` or `-D`.
+    pub(super) has_other_than_kinds: bool,
 }
 
 impl ObservedColumn {
@@ -38,6 +40,8 @@ impl ObservedColumn {
     pub(crate) fn add_all(&mut self, values: &StringArray, format: Format, delimiter: Option<u8>) {
         self.is_among_semicolons |= delimiter == Some(b';');
         let values = || values.iter().flatten();
+        let is_kind = |value: &str| RowKind::from_short_name(value.trim_matches('"')).is_some();
+        self.has_other_than_kinds = self.has_other_than_kinds || !values().all(is_kind);
         let alike = (format == Format::Csv).then(|| Shape::of_alike(values())).flatten();
         if alike.is_some_and(|shape| self.add_without_doubt(shape)) {
             return;

@@ -7,14 +7,15 @@ mod shape;
 
 use std::io::Read;
 
-use alluvium_core::cast::find_field;
-use alluvium_core::{Error, Field, Result, excerpt};
+use alluvium_core::cast::{ROW_KIND, find_field};
+use alluvium_core::{Error, Field, Result, TypeKind, excerpt};
 use arrow::array::{AsArray, RecordBatch};
 use crossbeam_channel::Sender;
 use indexmap::IndexMap;
 
 use crate::directory::DirectoryValue;
 use crate::input::{Content, Input, read_error};
+use crate::row_kinds::make_storable;
 use crate::text::{JsonValues, RecordLimit, TextEvent, TextReader};
 use crate::{Format, InputOptions, Inputs, TableSpec};
 pub(crate) use column::ObservedColumn;
@@ -28,8 +29,21 @@ const QUEUE_LENGTH: usize = 2;
 /// every row; of a pipe, only the start can be seen. The directories' columns come last.
 pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
     let is_parquet = inputs.list.first().is_some_and(|first| first.format == Format::Parquet);
-    let mut fields =
-        if is_parquet { parquet::fields(&inputs.list)? } else { text_fields(inputs, spec)? };
+    let (mut fields, has_kinds) = if is_parquet {
+        let fields = parquet::fields(&inputs.list)?;
+        // Its values are not read here, but `tail` writes the kinds first, and never null.
+        let is_kind = |field: &Field| field.data_type == TypeKind::STRING.not_null();
+        let has_kinds =
+            fields.first().is_some_and(|field| field.name == ROW_KIND && is_kind(field));
+        (fields, has_kinds)
+    } else {
+        let columns = observe(inputs)?;
+        let has_kinds = columns.get(ROW_KIND).is_some_and(|column| !column.has_other_than_kinds);
+        (text_fields(&columns, inputs, spec)?, has_kinds)
+    };
+    if spec.create {
+        make_storable(&mut fields, has_kinds && spec.type_of(ROW_KIND).is_none());
+    }
     let mut by_name = IndexMap::<_, Vec<&DirectoryValue>>::new();
     for own in inputs.list.iter().flat_map(|input| &input.directory_values) {
         by_name.entry(&own.name).or_default().push(own);
@@ -50,9 +64,12 @@ pub(crate) fn infer_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<
     Ok(fields)
 }
 
-fn text_fields(inputs: &mut Inputs, spec: &TableSpec) -> Result<Vec<Field>> {
-    let columns = observe(inputs)?;
-    let shapes = conclude(&columns, inputs, spec)?;
+fn text_fields(
+    columns: &IndexMap<String, ObservedColumn>,
+    inputs: &mut Inputs,
+    spec: &TableSpec,
+) -> Result<Vec<Field>> {
+    let shapes = conclude(columns, inputs, spec)?;
     if shapes.is_empty() {
         return Err(Error::invalid_input("the input is empty, so its columns are unknown"));
     }

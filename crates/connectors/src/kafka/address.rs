@@ -1,9 +1,10 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
 use alluvium_core::{Error, Result, excerpt};
+use twox_hash::XxHash64;
 
 use crate::decode_text;
 use crate::input::read_error;
@@ -46,6 +47,20 @@ impl FromStr for KafkaAddress {
     }
 }
 
+impl KafkaAddress {
+    /// Readable at its start, as lag monitors show it. Jobs are found by it, so it must never change.
+    pub(crate) fn job_name(&self, destination: &str, source_tables: &[String]) -> String {
+        const MAX_READABLE_LENGTH: usize = 80;
+        let [topics, tables] = [&self.topics[..], source_tables]
+            .map(|names| Vec::from_iter(BTreeSet::from_iter(names).into_iter().cloned()).join(","));
+        let hash = XxHash64::oneshot(0, format!("{topics}\n{destination}\n{tables}").as_bytes());
+        let words = format!("{topics}-to-{destination}");
+        let is_plain = |own: &char| own.is_ascii_alphanumeric() || "._-".contains(*own);
+        let readable = String::from_iter(words.chars().filter(is_plain).take(MAX_READABLE_LENGTH));
+        format!("kafka-{readable}-{:08x}", hash as u32)
+    }
+}
+
 pub(super) fn is_pattern(topic: &str) -> bool {
     topic.contains(['*', '?'])
 }
@@ -76,10 +91,48 @@ impl KafkaProperties {
         }
         Ok(())
     }
+
+    /// Those for librdkafka.
+    pub(super) fn of_client(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter(|(key, _)| registry_setting(key).is_none())
+    }
+
+    /// Those for a schema registry, which Confluent's files have beside the client's.
+    pub(crate) fn registry_settings(&self) -> BTreeMap<String, String> {
+        let setting = |(key, value): (&String, &String)| {
+            Some((registry_setting(key)?.to_owned(), value.clone()))
+        };
+        self.0.iter().filter_map(setting).collect()
+    }
+
+    /// A property that is a number of bytes.
+    pub(super) fn size_bytes(&self, key: &str) -> Result<Option<usize>> {
+        let size_bytes = self.0.get(key).map(|text| text.parse()).transpose();
+        size_bytes.map_err(|_| {
+            Error::invalid_argument(format!("Kafka property '{key}' is a number of bytes"))
+        })
+    }
+}
+
+fn registry_setting(key: &str) -> Option<&str> {
+    key.strip_prefix("schema.registry.").or(key.starts_with("basic.auth.").then_some(key))
 }
 
 impl fmt::Debug for KafkaProperties {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_keeps_its_name_whatever_the_brokers_and_the_order_of_topics() {
+        for address in ["kafka://a:1/shop.*,audit", "kafka://b:2,c:3/audit,shop.*"] {
+            let name = address.parse::<KafkaAddress>().unwrap().job_name("lake.{table}", &[]);
+            assert_eq!(name, "kafka-auditshop.-to-lake.table-a3246c31");
+        }
     }
 }

@@ -35,6 +35,16 @@ struct Heard {
     failed_delivery: Option<KafkaError>,
     /// By topic and partition, the offset up to which messages can be read.
     ends: Option<HashMap<(String, i32), i64>>,
+    traffic: Traffic,
+}
+
+/// What a client has received since it started.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Traffic {
+    /// As it came, compressed.
+    pub wire_size_bytes: usize,
+    pub message_size_bytes: usize,
+    pub message_count: usize,
 }
 
 /// The settings of a client: `defaults` give way to the user's, which may not contradict `fixed`.
@@ -52,7 +62,10 @@ impl Settings<'_> {
         let mut config = ClientConfig::new();
         config.set("client.id", "alluvium").set_log_level(RDKafkaLogLevel::Debug);
         self.defaults.iter().for_each(|(key, value)| _ = config.set(*key, *value));
-        properties.0.iter().for_each(|(key, value)| _ = config.set(key, value));
+        if needs_system_authorities(properties) {
+            config.set("ssl.ca.location", "probe");
+        }
+        properties.of_client().for_each(|(key, value)| _ = config.set(key, value));
         for (key, value) in self.fixed {
             let mut given = properties.0.iter();
             if given.any(|(own, given)| own.trim_start_matches("topic.") == *key && given != value)
@@ -87,6 +100,14 @@ impl Settings<'_> {
     }
 }
 
+/// The OpenSSL that is built in has the path of its own build for them. librdkafka can find the
+/// system's, unless the user or OpenSSL's variables name others.
+fn needs_system_authorities(properties: &KafkaProperties) -> bool {
+    let is_named = properties.0.keys().any(|key| key.starts_with("ssl.ca"));
+    !is_named
+        && ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().all(|name| std::env::var_os(name).is_none())
+}
+
 impl Listener {
     /// With the last reason that the client gave, as a code alone rarely names the cause.
     pub(super) fn failure(&self, error: KafkaError) -> Error {
@@ -118,6 +139,10 @@ impl Listener {
         self.state.lock().failed_delivery.take()
     }
 
+    pub(super) fn traffic(&self) -> Traffic {
+        self.state.lock().traffic
+    }
+
     pub(super) fn take_ends(&self) -> Option<HashMap<(String, i32), i64>> {
         self.state.lock().ends.take()
     }
@@ -136,7 +161,13 @@ impl ClientContext for Listener {
                 partitions.map(|(id, partition)| ((name.clone(), id), partition.ls_offset)),
             );
         }
-        self.state.lock().ends = Some(ends);
+        let mut state = self.state.lock();
+        state.ends = Some(ends);
+        state.traffic = Traffic {
+            wire_size_bytes: statistics.rx_bytes as usize,
+            message_size_bytes: statistics.rxmsg_bytes as usize,
+            message_count: statistics.rxmsgs as usize,
+        };
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -188,6 +219,8 @@ pub(super) fn is_passing(error: &KafkaError) -> bool {
                     | CoordinatorNotAvailable
                     | NotCoordinator
                     | WaitingForCoordinator
+                    // A group is needed only for the copy of the offsets, which has its own warning.
+                    | GroupAuthorizationFailed
             )
         )
 }

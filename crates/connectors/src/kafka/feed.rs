@@ -1,6 +1,7 @@
 //! Every partition of some topics, assigned by hand: the offsets are the job's, not a group's.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,16 +9,19 @@ use alluvium_core::{Error, ErrorKind, Result};
 use crossbeam_channel::Sender;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use wildmatch::WildMatch;
 
 use super::address::is_pattern;
-use super::client::{Listener, REQUEST_TIMEOUT, Settings, is_passing};
+use super::client::{Listener, REQUEST_TIMEOUT, is_passing};
+use super::fetcher::{Fetcher, connect};
 use super::offsets::Offsets;
 use super::partitions::{check_retention, explained, partition_ids, start_offset};
+use super::topic_ids::topic_ids;
 use super::{GroupMirror, KafkaInput, KafkaStart};
 use crate::InputProgress;
-use crate::cdc::{Feed, FeedState, Input, Messages};
+use crate::cdc::{self, Feed, FeedState, Input, Messages};
 
 /// However steadily messages trickle, those read so far are handed on this often.
 const PAUSE_INTERVAL: Duration = Duration::from_millis(100);
@@ -25,16 +29,15 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
 /// Reading waits for a discovery, so one takes longer only after another has failed.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
-const FIXED: [(&str, &str); 4] = [
-    ("auto.offset.reset", "error"),
-    ("enable.auto.commit", "false"),
-    ("enable.partition.eof", "false"),
-    ("isolation.level", "read_committed"),
-];
+/// The headers of Debezium and of schema registries start so.
+const HEADER_PREFIX: &str = "__";
 
 pub(crate) struct KafkaFeed {
+    /// For all but fetching.
     consumer: Arc<BaseConsumer<Listener>>,
+    fetcher: Fetcher,
     input: KafkaInput,
+    group: String,
     has_group: bool,
     /// Also of topics that the job read once and does not now.
     offsets: Offsets,
@@ -45,6 +48,8 @@ pub(crate) struct KafkaFeed {
     /// `None` before the first.
     discovery_time: Option<Instant>,
     has_discovery_failed: bool,
+    broker_count: usize,
+    id_check_time: Option<Instant>,
     progress: InputProgress,
 }
 
@@ -60,25 +65,19 @@ impl KafkaFeed {
     pub(crate) fn new(
         input: KafkaInput,
         job: Option<&str>,
+        batch_size_bytes: usize,
         progress: InputProgress,
     ) -> Result<Self> {
         let has_group = job.is_some() || input.properties.0.contains_key("group.id");
         if input.start == KafkaStart::Group && !has_group {
             return Err(Error::invalid_argument("--start group needs --kafka group.id=NAME"));
         }
-        let defaults = [
-            ("group.id", job.unwrap_or("alluvium")),
-            ("queued.max.messages.kbytes", "16384"),
-            ("fetch.max.bytes", "8388608"),
-            ("fetch.queue.backoff.ms", "10"),
-            ("reconnect.backoff.max.ms", "2000"),
-            ("statistics.interval.ms", "1000"),
-            ("check.crcs", "true"),
-        ];
-        let settings = Settings { defaults: &defaults, fixed: &FIXED };
+        let group = job.unwrap_or("alluvium").to_owned();
         Ok(Self {
-            consumer: Arc::new(settings.connect(&input.address, &input.properties)?),
+            consumer: Arc::new(connect(&input, &group, [batch_size_bytes; 2])?),
+            fetcher: Fetcher::new(&input, &group, 8 * batch_size_bytes)?,
             input,
+            group,
             has_group,
             offsets: Offsets::new(),
             is_resumed: false,
@@ -86,6 +85,8 @@ impl KafkaFeed {
             topics: HashMap::new(),
             discovery_time: None,
             has_discovery_failed: false,
+            broker_count: 1,
+            id_check_time: None,
             progress,
         })
     }
@@ -95,19 +96,11 @@ impl KafkaFeed {
     }
 
     fn start(&mut self) -> Result<()> {
-        let found = partition_ids(&self.consumer, &self.input.address.topics, REQUEST_TIMEOUT)
-            .map_err(|error| explained(&self.consumer, error))?;
+        let found = partition_ids(&self.consumer, &self.input.address.topics, REQUEST_TIMEOUT);
+        let (found, broker_count) = found.map_err(|error| explained(&self.consumer, error))?;
+        self.broker_count = broker_count;
         self.is_known = true;
-        let wanted = self.input.address.topics.iter();
-        let mut needed = wanted.filter(|topic| self.input.until_end || !is_pattern(topic));
-        if let Some(topic) =
-            needed.find(|topic| !found.iter().any(|(name, _)| WildMatch::new(topic).matches(name)))
-        {
-            let brokers = &self.input.address.brokers;
-            return Err(Error::not_found(format!(
-                "Kafka at {brokers} has no topic {topic}, or none that this user may see"
-            )));
-        }
+        self.check_all_match(&found)?;
         let cluster_id = self.consumer.client().fetch_cluster_id(REQUEST_TIMEOUT);
         if let Some((stored, now)) = self.offsets.cluster_id.as_ref().zip(cluster_id.as_ref())
             && stored != now
@@ -117,6 +110,12 @@ impl KafkaFeed {
             )));
         }
         self.offsets.cluster_id = cluster_id.or(self.offsets.cluster_id.take());
+        let topics = BTreeSet::from_iter(found.iter().map(|(topic, _)| topic.as_str()));
+        if !topics.is_empty() {
+            let ids = topic_ids(&self.consumer, topics.into_iter(), REQUEST_TIMEOUT);
+            self.offsets
+                .check_ids(ids.ok_or_else(|| Error::io("Kafka does not describe its topics"))?)?;
+        }
         let start = if self.is_resumed { KafkaStart::Earliest } else { self.input.start };
         for (topic, id) in &found {
             let stored = self.offsets.topics.get(topic).map(|known| known.get(id).unwrap_or(&0));
@@ -125,6 +124,60 @@ impl KafkaFeed {
                 .try_for_each(|&offset| check_retention(&self.consumer, topic, *id, offset))?;
         }
         self.assign(found, start).map_err(|error| explained(&self.consumer, error))
+    }
+
+    /// A job that runs on waits for the topics of a pattern, which its producer may be yet to make.
+    fn check_all_match(&self, found: &[(String, i32)]) -> Result<()> {
+        for topic in &self.input.address.topics {
+            if found.iter().any(|(name, _)| WildMatch::new(topic).matches(name)) {
+                continue;
+            }
+            let brokers = &self.input.address.brokers;
+            let message =
+                format!("Kafka at {brokers} has no topic {topic}, or none that this user may see");
+            if self.input.until_end || !is_pattern(topic) {
+                return Err(Error::not_found(message));
+            }
+            tracing::warn!("{message}; waiting for one");
+        }
+        Ok(())
+    }
+
+    /// Comes after reading, and before those messages are handed on. A client may also fall silent on a
+    /// topic that was made again, so now and then all topics are checked.
+    fn check_topic_ids(&mut self, chunk: Option<&Messages>) -> Result<()> {
+        let is_due = self.id_check_time.is_none_or(|time| time.elapsed() >= DISCOVERY_INTERVAL);
+        let mut topics = BTreeSet::new();
+        if let Some(chunk) = chunk.filter(|_| !is_due) {
+            topics.extend((0..chunk.len()).filter_map(|index| chunk.get(index).input.topic()));
+        } else {
+            topics.extend(self.topics.keys().map(String::as_str));
+            self.id_check_time = Some(Instant::now());
+        }
+        if topics.is_empty() {
+            return Ok(());
+        }
+        // While no broker answers, none sends messages either.
+        let ids = topic_ids(&self.consumer, topics.into_iter(), DISCOVERY_TIMEOUT);
+        self.offsets.check_ids(ids.unwrap_or_default())
+    }
+
+    fn resize_fetches(&mut self) -> Result<()> {
+        let Some(size_bytes) = self.fetcher.better_size_bytes(self.broker_count) else {
+            return Ok(());
+        };
+        tracing::debug!("Kafka: a fetch now has up to {size_bytes} bytes");
+        let room_bytes = self.fetcher.room_bytes();
+        self.fetcher = Fetcher::with_size(&self.input, &self.group, room_bytes, size_bytes)?;
+        let mut list = TopicPartitionList::new();
+        for (topic, partitions) in &self.topics {
+            for (&id, partition) in partitions {
+                let offset = Offset::Offset(partition.next_offset);
+                list.add_partition_offset(topic, id, offset).map_err(Error::internal)?;
+            }
+        }
+        let consumer = &self.fetcher.consumer;
+        consumer.incremental_assign(&list).map_err(|error| explained(consumer, error))
     }
 
     /// Starts on those of the partitions that are new, all or none.
@@ -148,11 +201,12 @@ impl KafkaFeed {
             };
             list.add_partition_offset(topic, *id, Offset::Offset(next_offset))?;
             let name = format!("topic {topic}, partition {id}").into();
-            let input = Input { name, topic: Some(topic.as_str().into()), has_siblings: false };
+            let partition = Some(cdc::Partition { topic: topic.as_str().into(), id: *id });
+            let input = Input { name, partition, has_siblings: false };
             partitions.push(Partition { input, next_offset, end_offset });
         }
         if !ids.is_empty() {
-            self.consumer.incremental_assign(&list)?;
+            self.fetcher.consumer.incremental_assign(&list)?;
         }
         for ((topic, id), partition) in ids.into_iter().zip(partitions) {
             self.offsets.set(&topic, id, partition.next_offset);
@@ -165,9 +219,12 @@ impl KafkaFeed {
     }
 
     /// For an error that ends the job.
-    fn read_failure(&self, error: KafkaError) -> Error {
+    fn read_failure(&mut self, error: KafkaError) -> Error {
+        if let Err(error) = self.check_topic_ids(None) {
+            return error;
+        }
         let is_lost = error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset);
-        let failure = self.consumer.context().failure(error);
+        let failure = self.fetcher.consumer.context().failure(error);
         let checked = self.topics.iter().filter(|_| is_lost).try_for_each(|(topic, partitions)| {
             partitions.iter().try_for_each(|(&id, own)| {
                 check_retention(&self.consumer, topic, id, own.next_offset)
@@ -201,7 +258,10 @@ impl KafkaFeed {
                     &self.input.address.topics,
                     if is_retry { REQUEST_TIMEOUT } else { DISCOVERY_TIMEOUT },
                 );
-                let found = ids.and_then(|ids| self.assign(ids, KafkaStart::Earliest));
+                let found = ids.and_then(|(ids, broker_count)| {
+                    self.broker_count = broker_count;
+                    self.assign(ids, KafkaStart::Earliest)
+                });
                 self.has_discovery_failed = found.is_err();
                 if let Some(error) = found.err().filter(|_| is_retry) {
                     tracing::warn!("Kafka: new partitions cannot be looked for: {error}");
@@ -212,20 +272,24 @@ impl KafkaFeed {
         Ok(())
     }
 
-    fn read(&mut self, chunk: &mut Messages) -> Result<()> {
-        let (consumer, deadline) = (self.consumer.clone(), Instant::now() + PAUSE_INTERVAL);
+    fn read(&mut self, chunk: &mut Messages) -> Result<(), KafkaError> {
+        // The other client has only its logs and errors to tell.
+        while self.consumer.poll(Duration::ZERO).is_some() {}
+        let consumer = &self.fetcher.consumer;
+        let deadline = Instant::now() + PAUSE_INTERVAL;
         while let Some(patience) = deadline.checked_duration_since(Instant::now())
             && !chunk.is_full()
         {
             let message = match consumer.poll(patience) {
                 Some(Ok(message)) => message,
-                Some(Err(error)) if !is_passing(&error) => return Err(self.read_failure(error)),
+                Some(Err(error)) if !is_passing(&error) => return Err(error),
                 _ => continue,
             };
             let partitions = self.topics.get_mut(message.topic());
-            let partition = partitions.and_then(|all| all.get_mut(&message.partition()));
-            let partition =
-                partition.ok_or_else(|| Error::internal("the partition is not assigned"))?;
+            let Some(partition) = partitions.and_then(|all| all.get_mut(&message.partition()))
+            else {
+                return Err(KafkaError::MessageConsumption(RDKafkaErrorCode::UnknownPartition));
+            };
             if !self.input.until_end || message.offset() < partition.end_offset {
                 let (key, value) = (message.key(), message.payload());
                 let offset = message.offset() as u64;
@@ -235,6 +299,11 @@ impl KafkaFeed {
                     key.unwrap_or_default(),
                     value.unwrap_or_default(),
                 );
+                for header in message.headers().iter().flat_map(|headers| headers.iter()) {
+                    if header.key.starts_with(HEADER_PREFIX) {
+                        chunk.push_header(header.key, header.value.unwrap_or_default());
+                    }
+                }
                 partition.next_offset = message.offset() + 1;
             }
         }
@@ -243,9 +312,9 @@ impl KafkaFeed {
 
     /// The consumer's own position is also past the markers and aborted messages of transactions.
     fn take_stock(&mut self) -> Result<u64> {
-        let positions =
-            self.consumer.position().map_err(|error| explained(&self.consumer, error))?;
-        let ends = self.consumer.context().take_ends().filter(|_| !self.input.until_end);
+        let consumer = &self.fetcher.consumer;
+        let positions = consumer.position().map_err(|error| explained(consumer, error))?;
+        let ends = consumer.context().take_ends().filter(|_| !self.input.until_end);
         let mut lag = 0;
         for element in positions.elements() {
             let (topic, id) = (element.topic(), element.partition());
@@ -261,11 +330,8 @@ impl KafkaFeed {
                 partition.end_offset = partition.end_offset.max(*end);
             }
         }
-        for (topic, partitions) in &self.topics {
-            for (&id, partition) in partitions {
-                self.offsets.set(topic, id, partition.next_offset);
-                lag += (partition.end_offset - partition.next_offset).max(0) as u64;
-            }
+        for partition in self.topics.values().flat_map(BTreeMap::values) {
+            lag += (partition.end_offset - partition.next_offset).max(0) as u64;
         }
         self.progress.set_lag(lag);
         Ok(lag)
@@ -275,9 +341,28 @@ impl KafkaFeed {
 impl Feed for KafkaFeed {
     fn fill(&mut self, chunk: &mut Messages) -> Result<FeedState> {
         self.discover()?;
-        self.read(chunk)?;
+        self.resize_fetches()?;
+        self.read(chunk).map_err(|error| self.read_failure(error))?;
+        self.check_topic_ids(Some(chunk))?;
         let is_at_end = self.take_stock()? == 0 && self.input.until_end;
         Ok(if is_at_end { FeedState::End } else { FeedState::Open })
+    }
+
+    fn consume(&mut self, chunk: &Messages, indices: Range<usize>) -> Result<()> {
+        if indices.end == chunk.len() {
+            for (topic, partitions) in &self.topics {
+                for (&id, partition) in partitions {
+                    self.offsets.set(topic, id, partition.next_offset);
+                }
+            }
+            return Ok(());
+        }
+        for message in indices.map(|index| chunk.get(index)) {
+            if let Some(cdc::Partition { topic, id }) = &message.input.partition {
+                self.offsets.set(topic, *id, message.number as i64 + 1);
+            }
+        }
+        Ok(())
     }
 
     fn position(&self) -> Option<String> {

@@ -11,6 +11,24 @@ pub struct KafkaInput {
     pub start: KafkaStart,
     /// Ends at the messages that are the last when the job starts.
     pub until_end: bool,
+    /// For Avro. With `None`, the property `schema.registry.url` says where it is.
+    pub schema_registry: Option<RegistryUrl>,
+}
+
+/// It may have a password, so it is never printed.
+#[derive(Clone)]
+pub struct RegistryUrl(pub(crate) String);
+
+impl From<String> for RegistryUrl {
+    fn from(url: String) -> Self {
+        Self(url)
+    }
+}
+
+impl std::fmt::Debug for RegistryUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("RegistryUrl")
+    }
 }
 
 /// Where to start in each partition.

@@ -24,11 +24,14 @@ impl GroupMirror {
     pub(super) fn start(consumer: Arc<BaseConsumer<Listener>>) -> Result<(Self, Sender<String>)> {
         let ((sender, positions), (running, end)) = (unbounded::<String>(), bounded(0));
         let run = move || {
+            let mut has_warned = false;
             while let Ok(position) = positions.recv() {
                 let newest = positions.try_iter().last().unwrap_or(position);
-                if let Err(error) = commit(&consumer, &newest) {
+                let failure = commit(&consumer, &newest).err();
+                if let Some(error) = failure.as_ref().filter(|_| !has_warned) {
                     tracing::warn!("the consumer group's offsets are behind: {error}");
                 }
+                has_warned = failure.is_some();
             }
             drop::<Sender<()>>(running);
         };

@@ -3,14 +3,16 @@
 mod address;
 mod client;
 mod feed;
+mod fetcher;
 mod input;
 mod mirror;
 mod offsets;
 mod partitions;
 mod publisher;
+mod topic_ids;
 
 pub use address::{KafkaAddress, KafkaProperties};
 pub(crate) use feed::KafkaFeed;
-pub use input::{KafkaInput, KafkaStart};
+pub use input::{KafkaInput, KafkaStart, RegistryUrl};
 pub(crate) use mirror::GroupMirror;
 pub use publisher::publish_changes;

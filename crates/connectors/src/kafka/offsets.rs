@@ -17,11 +17,19 @@ pub(super) struct Offsets {
     pub cluster_id: Option<String>,
     /// By topic and partition, the offset of the next message.
     pub topics: BTreeMap<String, BTreeMap<i32, i64>>,
+    /// Nor do they in a topic that was made again under its name. Old brokers give a topic no id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub topic_ids: BTreeMap<String, String>,
 }
 
 impl Offsets {
     pub(super) fn new() -> Self {
-        Self { version: VERSION, cluster_id: None, topics: BTreeMap::new() }
+        Self {
+            version: VERSION,
+            cluster_id: None,
+            topics: BTreeMap::new(),
+            topic_ids: BTreeMap::new(),
+        }
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
@@ -34,6 +42,20 @@ impl Offsets {
 
     pub(super) fn set(&mut self, topic: &str, partition: i32, offset: i64) {
         self.topics.entry(topic.to_owned()).or_default().insert(partition, offset);
+    }
+
+    /// Fails if a topic has another id than it had.
+    pub(super) fn check_ids(&mut self, ids: Vec<(String, String)>) -> Result<()> {
+        for (topic, id) in ids {
+            let known = self.topic_ids.entry(topic.clone()).or_insert_with(|| id.clone());
+            if *known != id {
+                return Err(Error::not_found(format!(
+                    "topic {topic} was deleted and made again: its id was {known}, and is {id}. The \
+                     table would miss changes, so reload it from the source under another job name"
+                )));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn to_list(&self) -> Result<TopicPartitionList> {

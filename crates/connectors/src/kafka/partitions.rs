@@ -14,11 +14,12 @@ use super::client::{Listener, REQUEST_TIMEOUT};
 /// How long a failed request waits for the client's account of it.
 const REASON_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// The partitions of the topics that match, and the number of brokers.
 pub(super) fn partition_ids(
     consumer: &BaseConsumer<Listener>,
     patterns: &[String],
     timeout: Duration,
-) -> Result<Vec<(String, i32)>, KafkaError> {
+) -> Result<(Vec<(String, i32)>, usize), KafkaError> {
     let metadata = consumer.fetch_metadata(None, timeout)?;
     let is_wanted = |name: &str| {
         patterns
@@ -29,7 +30,7 @@ pub(super) fn partition_ids(
     for topic in metadata.topics().iter().filter(|topic| is_wanted(topic.name())) {
         ids.extend(topic.partitions().iter().map(|own| (topic.name().to_owned(), own.id())));
     }
-    Ok(ids)
+    Ok((ids, metadata.brokers().len()))
 }
 
 pub(super) fn start_offset(

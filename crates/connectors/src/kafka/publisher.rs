@@ -13,12 +13,7 @@ use super::{KafkaAddress, KafkaProperties};
 use crate::output::DebeziumEncoder;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
-const SETTINGS: Settings = Settings {
-    // Java's clients choose a key's partition this way.
-    defaults: &[("partitioner", "murmur2_random"), ("queue.buffering.max.kbytes", "32768")],
-    // Otherwise a retry could reorder a key's messages.
-    fixed: &[("enable.idempotence", "true")],
-};
+const MIN_QUEUE_SIZE_BYTES: usize = 32 << 20;
 
 /// Publishes each change at least once, and a key's changes in order. Returns how many messages it
 /// sent. A consumer's place moves on only when the brokers have all that came before it.
@@ -34,7 +29,7 @@ pub fn publish_changes(
     };
     // A missing key column is refused before any change is waited for.
     DebeziumEncoder::new(table, &changelog.schema())?;
-    let producer: BaseProducer<Listener> = SETTINGS.connect(address, properties)?;
+    let producer = connect(address, properties)?;
     if let Err(error) = producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT) {
         (0..100).for_each(|_| producer.poll(Duration::ZERO));
         return Err(producer.context().failure(error));
@@ -55,6 +50,22 @@ pub fn publish_changes(
         }
     }
     Ok(message_count)
+}
+
+fn connect(address: &KafkaAddress, properties: &KafkaProperties) -> Result<BaseProducer<Listener>> {
+    // A message that is larger than the queue would wait for room for ever.
+    let message_size_bytes = properties.size_bytes("message.max.bytes")?.unwrap_or(0);
+    let queue_size_kib = message_size_bytes.max(MIN_QUEUE_SIZE_BYTES).div_ceil(1 << 10).to_string();
+    let settings = Settings {
+        // Java's clients choose a key's partition this way.
+        defaults: &[
+            ("partitioner", "murmur2_random"),
+            ("queue.buffering.max.kbytes", &queue_size_kib),
+        ],
+        // Otherwise a retry could reorder a key's messages.
+        fixed: &[("enable.idempotence", "true")],
+    };
+    settings.connect(address, properties)
 }
 
 fn send(producer: &BaseProducer<Listener>, mut record: BaseRecord<str, str>) -> Result<()> {

@@ -20,6 +20,7 @@ use parquet::file::properties::WriterProperties;
 #[cfg(feature = "kafka")]
 pub(crate) use debezium::DebeziumEncoder;
 pub use escapes::{escape_controls, printable, printable_json};
+pub(crate) use value::row_texts;
 
 const PARQUET_ROW_GROUP_SIZE_BYTES: usize = 32 << 20;
 

@@ -173,3 +173,13 @@ fn push_separated(
 fn push_json_string(text: &str, out: &mut String) -> Result<()> {
     serde_json::to_string(text).map(|json| out.push_str(&json)).map_err(Error::internal)
 }
+
+/// Each row's values as the cast reads them back.
+pub(crate) fn row_texts(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
+    let printer = RowPrinter::of_batch(batch)?;
+    let text = |column: &ValuePrinter, row| {
+        let mut text = String::new();
+        (!column.is_null(row)).then(|| column.push_text(row, &mut text).map(|()| text)).transpose()
+    };
+    (0..batch.num_rows()).map(|row| printer.columns().map(|own| text(own, row)).collect()).collect()
+}

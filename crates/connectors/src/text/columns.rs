@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use indexmap::IndexMap;
 
 /// JSON whose keys are data would otherwise grow a column per row.
-pub(super) const MAX_COLUMN_COUNT: usize = 10_000;
+pub(crate) const MAX_COLUMN_COUNT: usize = 10_000;
 /// What a value takes besides its text: its offset now, and its typed form later.
 pub(crate) const VALUE_OVERHEAD_BYTES: usize = 12;
 

@@ -17,7 +17,7 @@ mod reader;
 mod record_limit;
 mod utf8_reader;
 
-pub(crate) use columns::{TextBatch, TextColumns, VALUE_OVERHEAD_BYTES};
+pub(crate) use columns::{MAX_COLUMN_COUNT, VALUE_OVERHEAD_BYTES};
 pub(crate) use json_lines::{JsonValues, check_depth};
 pub(crate) use lines::{LineReader, Next, escaped};
 pub(crate) use non_finite::NonFinite;

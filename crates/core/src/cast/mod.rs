@@ -23,7 +23,9 @@ use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema};
 
 use crate::{Error, Field, Result, TypeKind, excerpt};
 
-pub use names::{FieldNames, by_loose_name, find_field, loose_name, match_names};
+pub use names::{
+    FieldNames, ROW_KIND, by_loose_name, find_field, loose_name, match_names, storable_name,
+};
 pub(crate) use retyped::TypeChange;
 pub use retyped::{Loss, is_readable, keeps_values};
 

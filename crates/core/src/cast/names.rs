@@ -1,9 +1,15 @@
 //! Which of a table's columns an input's name means.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::{Error, Field, Result, excerpt};
+
+/// Where a stream of changes has each row's kind. No table may have a column of this name.
+pub const ROW_KIND: &str = "rowkind";
+const RESERVED_NAMES: [&str; 5] =
+    ["_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", ROW_KIND];
 
 /// Finds many names among the same fields, each in constant time.
 #[derive(Debug)]
@@ -22,7 +28,7 @@ impl<'a> FieldNames<'a> {
 
     /// The position of the field that a name means, which is usually `guess`. That is the one spelt
     /// the same, or else the only one that differs just in letter case, outer spaces, or spaces for
-    /// underscores.
+    /// underscores. A name that Paimon reserves means its [`storable_name`].
     pub fn position(&self, name: &str, guess: usize) -> Option<usize> {
         if self.fields.get(guess).is_some_and(|field| field.name == name) {
             return Some(guess);
@@ -31,19 +37,33 @@ impl<'a> FieldNames<'a> {
         if let Some(&position) = self.exact.get_or_init(|| names().collect()).get(name) {
             return Some(position);
         }
-        *self.loose.get_or_init(|| by_loose_name(names())).get(&loose_name(name))?
+        let loose = self.loose.get_or_init(|| by_loose_name(names()));
+        let renamed = || loose.get(&loose_name(&storable_name(name)));
+        *loose.get(&loose_name(name)).or_else(renamed)?
     }
 
     /// The same, with an error that lists the fields.
     pub fn find(&self, name: &str, guess: usize) -> Result<usize> {
         self.position(name, guess).ok_or_else(|| {
-            let names: Vec<_> = self.fields.iter().map(|field| excerpt(&field.name)).collect();
+            let columns = self.fields.iter().filter(|field| field.name != ROW_KIND);
+            let names: Vec<_> = columns.map(|field| excerpt(&field.name)).collect();
             Error::invalid_input(format!(
                 "{} is not among the table's columns {}",
                 excerpt(name),
                 names.join(", ")
             ))
         })
+    }
+}
+
+/// The name under which a table can have an input's column. One that Paimon reserves gains an underscore.
+pub fn storable_name(name: &str) -> Cow<'_, str> {
+    if name.starts_with("_KEY_") {
+        format!("_{name}").into()
+    } else if RESERVED_NAMES.contains(&name) {
+        format!("{name}_").into()
+    } else {
+        name.into()
     }
 }
 

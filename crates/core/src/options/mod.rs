@@ -66,6 +66,10 @@ const MAX_INT: usize = i32::MAX as usize;
 
 /// Has no effect. Alluvium 0.1.0 wrote Parquet's delta encodings in the tables that store `true`.
 pub const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
+/// What a job of change events remembers of the table's source.
+pub const SOURCE_FACTS: &str = "alluvium.source";
+/// Says why the table differs from its source in a way that no event will mend.
+pub const NEEDS_NEW_COPY: &str = "alluvium.needs-new-copy";
 
 pub(crate) const ORC_LEGACY_INSTANTS: &str = "orc.timestamp-ltz.legacy.type";
 

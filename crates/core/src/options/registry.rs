@@ -176,7 +176,8 @@ const INERT: &str = "
     deletion-vectors.* deletion-vector.* file-index.* parquet.* orc.* avro.* zorder.* clustering.*
     row-tracking.* data-evolution.* chain-table.* variant.* blob* vector* global-index.*
     scalar-index.* full-text-index.* format-table.* materialized-table.* visibility-callback.*
-    schema.* precommit-compact unaware-bucket.* alluvium.parquet.delta-encoding";
+    schema.* precommit-compact unaware-bucket.* alluvium.parquet.delta-encoding
+    alluvium.source alluvium.needs-new-copy";
 
 const OLD_NAMES: &[(&str, &str)] = &[
     ("first-row.ignore-delete", "ignore-delete"),

@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 
 use super::TableSchema;
+use crate::cast::storable_name;
 use crate::types::{MAX_NESTING_DEPTH, nested_too_deeply};
 use crate::{Error, Field, Result, TypeKind, excerpt};
-
-const RESERVED_NAMES: [&str; 5] =
-    ["_SEQUENCE_NUMBER", "_VALUE_KIND", "_LEVEL", "_ROW_ID", "rowkind"];
 
 impl TableSchema {
     pub(super) fn validate_columns(&self) -> Result<()> {
@@ -16,7 +14,7 @@ impl TableSchema {
             if data_type.kind.depth() > MAX_NESTING_DEPTH {
                 return Err(nested_too_deeply().context(format!("column {}", excerpt(name))));
             }
-            if RESERVED_NAMES.contains(&name.as_str()) || name.starts_with("_KEY_") {
+            if storable_name(name) != **name {
                 return Err(Error::invalid_argument(format!(
                     "Paimon reserves the column name {}; rename the column",
                     excerpt(name)

@@ -65,7 +65,7 @@ fn a_schema_gives_each_logical_type_its_column() {
             "2024-01-01T00:00:00.500Z",
         ),
         (time("int32", "Time"), json!(45296789), "TIME(3)", "12:34:56.789"),
-        (time("int64", "MicroTime"), json!(45296789123i64), "TIME(3)", "12:34:56.789"),
+        (time("int64", "MicroTime"), json!(45296789000i64), "TIME(3)", "12:34:56.789"),
         (time("int64", "NanoTime"), json!(1000000), "TIME(3)", "00:00:00.001"),
         (bits, json!("AQI="), "BINARY(3)", "AAIB"),
         (named("string", "io.debezium.data.Json"), json!("[1]"), "STRING", "[1]"),
@@ -115,7 +115,7 @@ fn without_a_schema_the_table_says_what_a_value_means() {
     assert!(shell.rows("t")[0].starts_with("1,-26588.24,"));
 
     shell.save_events("e.json", [insert(json!({"id": 1, "at": 9223372036825200000i64}))]);
-    shell.exits(&ingest(""), 4, &["\"at\"", "infinite", "--invalid-dates null"]);
+    shell.exits(&ingest(""), 4, &["\"at\"", "infinity", "--invalid-dates null"]);
     shell.ok(&ingest("--invalid-dates null"));
     assert_eq!(shell.rows("t")[0], "1,,,");
 }
@@ -128,36 +128,21 @@ fn only_a_delete_may_lack_not_null_columns() {
     shell.create(columns, CREATE).save_events("e.json", [row(1), row(2), delete(json!({"id": 1}))]);
     shell.ok(&format!("ingest t e.json {DEBEZIUM}"));
     assert_eq!(shell.ok("read t --columns id"), "id\n2\n");
-    shell.save_events("e.json", [row(1), update(json!({"id": 1, "d": 0, "r": {"a": 1}}))]);
+    shell.save_events("e.json", [row(1), insert(json!({"id": 3, "d": 0, "r": {"a": 1}}))]);
     shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["line 2", "\"v\"", "NOT NULL"]);
 }
 
 #[test]
-fn a_key_alone_finds_its_row_or_is_refused() {
-    let events = [
-        insert(json!({"id": 1, "p": "a", "n": 5})),
-        insert(json!({"id": 2, "p": "a", "n": 5})),
-        update(json!({"id": 1, "p": "b", "n": 6})),
-        delete(json!({"id": 2, "p": "", "n": 0})),
-    ];
-    let run = |flags: &str, exit_code, parts: &[&str]| {
-        let shell = Shell::new();
-        let command = format!("ingest t e.json {DEBEZIUM} --create --primary-key id {flags}");
-        shell.save_events("e.json", events.clone()).exits(&command, exit_code, parts);
-        shell
-    };
-    let shell = run("--partition-by p", 0, &[]);
-    assert_eq!(shell.rows("t"), ["1,b,6"]);
-    assert_eq!(shell.table("t").partitions(&[]).unwrap().len(), 2);
-    run("--partition-by p -o bucket=1", 2, &["old \"p\""]);
-    run("-o sequence.field=n", 4, &["line 4", "REPLICA IDENTITY FULL"]);
-    run("-o merge-engine=aggregation", 4, &["line 3", "REPLICA IDENTITY FULL"]);
-    for flags in ["", "--commit-rows 1"] {
-        let shell = run(&format!("-o bucket=1 -o changelog-producer=input {flags}"), 0, &[]);
-        let changes = shell.ok("tail t --from-snapshot 1 --until-end");
-        let mut changes: Vec<_> = changes.lines().skip(1).collect();
-        changes.sort_by_key(|line| line.as_bytes()[3]);
-        assert_eq!(changes, ["+I,1,a,5", "-U,1,a,5", "+U,1,b,6", "+I,2,a,5", "-D,2,a,5"]);
+fn vitess_is_read_and_mongodb_is_refused_by_name() {
+    let shell = Shell::new();
+    let source = json!({"connector": "vitess", "db": "", "keyspace": "commerce", "table": "c"});
+    shell.save_events("e.json", [json!({"op": "c", "after": {"id": 1}, "source": source})]);
+    shell.ok(&format!("ingest {{database}}.{{table}} e.json {NEW}"));
+    assert_eq!(shell.rows("commerce.c"), ["1"]);
+    let source = json!({"connector": "mongodb", "db": "shop", "collection": "carts"});
+    for (op, document) in [("c", json!("{\"_id\": 1}")), ("d", Value::Null)] {
+        shell.save_events("e.json", [json!({"op": op, "after": document, "source": source})]);
+        shell.exits(&format!("ingest t e.json {NEW} --dead-letter bad"), 4, &["MongoDB"]);
     }
 }
 

@@ -95,8 +95,9 @@ fn a_wider_column_does_not_rescale_values_without_a_schema() {
     {
         let shell = Shell::new();
         shell.create(&format!("id INT, v {kind}"), CREATE);
-        shell.save_events("e.json", values.map(|v| insert(json!({"id": 1, "v": v}))));
-        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["line 1", "\"v\"", "--column"]);
+        let events = values.map(|v| insert(json!({"id": 1, "v": v})));
+        shell.save_events("e.json", events.into_iter().cycle().take(3));
+        shell.exits(&format!("ingest t e.json {DEBEZIUM}"), 4, &["line 3", "\"v\"", "--column"]);
     }
 }
 

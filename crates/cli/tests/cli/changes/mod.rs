@@ -1,11 +1,16 @@
 //! Change events from files and standard input. Kafka is in the interop suite.
 
+mod added_columns;
+mod any_commit;
 mod debezium;
 mod disguised;
 mod evolution;
+mod keys;
 mod mysql;
 mod old_rows;
 mod routing;
+mod statements;
+mod times;
 mod unchanged_values;
 
 use serde_json::{Value, json};
@@ -32,6 +37,40 @@ fn delete(row: Value) -> Value {
     event("d", row, Value::Null)
 }
 
+/// As Debezium itself sends an event of this transaction, whose number is also its time.
+fn from_postgres(transaction: i64, mut event: Value) -> Value {
+    event["source"] = json!({"connector": "postgresql", "db": "shop", "schema": "public",
+        "table": "item", "txId": transaction, "ts_ms": transaction});
+    event
+}
+
+fn canal(kind: &str, types: &Value, data: Value, old: Value) -> Value {
+    json!({"database": "shop", "table": "item", "type": kind, "isDdl": false, "pkNames": ["id"],
+        "mysqlType": types, "data": data, "old": old})
+}
+
+fn maxwell(kind: &str, data: Value, old: Value) -> Value {
+    json!({"database": "shop", "table": "item", "type": kind, "primary_key_columns": ["id"],
+        "data": data, "old": old})
+}
+
+/// Runs the events in one commit, in a commit each, and in a run of a job each.
+fn in_any_commit(events: &[Value], flags: &str, check: impl Fn(&Shell)) {
+    for policy in ["", "--commit-rows 1"] {
+        let shell = Shell::new();
+        shell
+            .save_events("e.json", events.to_vec())
+            .ok(&format!("ingest t e.json {flags} {policy}"));
+        check(&shell);
+    }
+    let shell = Shell::new();
+    for (number, event) in events.iter().enumerate() {
+        shell.save_events(&format!("in/{number:03}.json"), [event.clone()]);
+        shell.ok(&format!("ingest t in {flags} --job j"));
+    }
+    check(&shell);
+}
+
 /// Each column is a name and a schema.
 fn with_schema(columns: &[(&str, Value)], payload: Value) -> Value {
     let field = |(name, schema): &(&str, Value)| {
@@ -41,7 +80,9 @@ fn with_schema(columns: &[(&str, Value)], payload: Value) -> Value {
     };
     let fields: Vec<_> = columns.iter().map(field).collect();
     let image = |name| json!({"type": "struct", "field": name, "fields": fields});
-    json!({"schema": {"type": "struct", "fields": [image("before"), image("after")]}, "payload": payload})
+    let source = json!({"type": "struct", "field": "source", "name": "io.debezium.connector.postgresql.Source"});
+    let schema = json!({"type": "struct", "fields": [image("before"), image("after"), source]});
+    json!({"schema": schema, "payload": payload})
 }
 
 impl Shell {
@@ -66,6 +107,10 @@ impl Shell {
         let mut rows: Vec<_> = text.lines().skip(1).map(str::to_owned).collect();
         rows.sort();
         rows
+    }
+
+    fn need_of_copy(&self) -> Option<String> {
+        self.json("describe t --json")["needs_new_copy"].as_str().map(str::to_owned)
     }
 
     fn columns(&self, table: &str) -> String {

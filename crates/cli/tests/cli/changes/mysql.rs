@@ -1,11 +1,7 @@
 use serde_json::{Value, json};
 
+use super::{canal, in_any_commit, maxwell};
 use crate::support::Shell;
-
-fn canal(kind: &str, types: &Value, data: Value, old: Value) -> Value {
-    json!({"database": "shop", "table": "item", "type": kind, "isDdl": false, "pkNames": ["id"],
-        "mysqlType": types, "data": data, "old": old})
-}
 
 #[test]
 fn canal_pairs_its_rows_by_position() {
@@ -89,5 +85,53 @@ fn maxwell_bootstraps_and_moves_keys() {
     assert!(String::from_utf8_lossy(&refusal.stderr).contains("--invalid-dates null"));
     shell.pipe(&format!("{command} --invalid-dates null"), text.concat().as_bytes());
     assert_eq!(shell.columns("t"), "id BIGINT, price DECIMAL(20, 2), at TIMESTAMP(0), tags STRING");
-    assert_eq!(shell.rows("t"), ["1,,2024-01-01T10:00:00,", "8,123456789012345678.50,,"]);
+    assert_eq!(
+        shell.rows("t"),
+        [r#"1,,2024-01-01T10:00:00,"[""a""]""#, "8,123456789012345678.50,,"]
+    );
+}
+
+#[test]
+fn an_update_keeps_what_a_minimal_log_leaves_out() {
+    let events = [
+        maxwell(
+            "insert",
+            json!({"id": 1, "name": "Ada", "city": "Oslo", "visits": 1}),
+            Value::Null,
+        ),
+        maxwell(
+            "insert",
+            json!({"id": 2, "name": "Bo", "city": "Rome", "visits": null}),
+            Value::Null,
+        ),
+        maxwell("update", json!({"id": 1, "visits": 2}), json!({})),
+        maxwell("update", json!({"id": 1, "city": "Pune"}), Value::Null),
+        maxwell("update", json!({"id": 20}), json!({"id": 2})),
+        // With `output_nulls=false`.
+        maxwell("update", json!({"id": 20, "city": "Rome"}), json!({"name": "Bo"})),
+    ];
+    for flags in [
+        "",
+        "--partition-by city",
+        "-o changelog-producer=input",
+        "-o bucket=1 -o deletion-vectors.enabled=true",
+    ] {
+        in_any_commit(&events, &format!("--format maxwell-json --create {flags}"), |shell| {
+            assert_eq!(shell.rows("t"), ["1,Ada,Pune,2", "20,,Rome,"], "{flags}");
+        });
+    }
+}
+
+#[test]
+fn a_minimal_log_keeps_a_sum_right() {
+    let events = [
+        maxwell("insert", json!({"id": 1, "n": 5, "m": 1}), Value::Null),
+        maxwell("update", json!({"id": 1, "n": 7, "m": 2}), Value::Null),
+        maxwell("update", json!({"id": 1, "n": 8}), Value::Null),
+        maxwell("insert", json!({"id": 2, "n": 5, "m": 1}), Value::Null),
+        maxwell("delete", json!({"id": 2}), Value::Null),
+    ];
+    let flags = "--format maxwell-json --create -o merge-engine=aggregation \
+                 -o fields.default-aggregate-function=sum";
+    in_any_commit(&events, flags, |shell| assert_eq!(shell.rows("t"), ["1,8,2", "2,0,0"]));
 }

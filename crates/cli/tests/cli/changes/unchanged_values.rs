@@ -66,7 +66,7 @@ fn each_type_has_its_own_form_of_the_mark() {
     assert_eq!(shell.rows("t"), ["1,x,AA==,[],[1],{}"]);
     shell.save_events("e.json", [update(json!({"id": 1, "s": "?"}))]);
     shell.ok(&format!("ingest t e.json {DEBEZIUM} --unavailable-value ?"));
-    assert_eq!(shell.rows("t"), ["1,x,,,,"]);
+    assert_eq!(shell.rows("t"), ["1,x,AA==,[],[1],{}"]);
 }
 
 #[test]

@@ -1,0 +1,170 @@
+//! From typed events to the rows of tables, and to the changes of schema that those need.
+//!
+//! Events are applied a *segment* at a time: as many as can go to the tables as they are now.
+//!
+//! ```text
+//! insert  insert  │ rename a to b  insert  insert with a new column
+//!                 └ cut: the rows before are committed first
+//! ```
+//!
+//! A segment that needs a schema change yields no rows. The pipeline commits what came before, the
+//! change is made, and the same events are applied again. So the event that brings a change is never
+//! behind a position, and a crash between the two finds the change made.
+//!
+//! A new column of nulls means the same before and after the rows around it, so a segment collects
+//! any number of those. Every other change is *ordered*: the segment is cut before its event, unless
+//! that is the table's first. The result therefore does not depend on where commits fall.
+
+mod alteration;
+mod arrays;
+mod destination;
+mod doubled_keys;
+mod old_rows;
+mod replay;
+mod row_changes;
+mod rows;
+mod schema_changes;
+mod schema_watch;
+mod shape;
+mod source_facts;
+mod source_key;
+mod source_tables;
+mod statement;
+mod stored_rows;
+mod target;
+mod targets;
+mod temporal;
+
+use std::collections::BTreeMap;
+
+use alluvium_core::{Error, Result};
+
+use super::OnTruncate;
+use super::event::{Change, ChangeEvent};
+use super::transport::Input;
+pub use destination::Destination;
+pub(super) use doubled_keys::DoubledKeys;
+use row_changes::RowChanges;
+pub(super) use rows::{Obstacle, TableRows};
+pub(super) use schema_changes::SchemaChanges;
+use schema_watch::SchemaWatch;
+pub(super) use source_tables::SourceTables;
+pub(crate) use targets::Targets;
+
+/// The events since the last rows were handed on, by target.
+#[derive(Default)]
+pub(super) struct Segment<'a> {
+    tables: BTreeMap<usize, TableSegment<'a>>,
+    value_count: usize,
+}
+
+#[derive(Default)]
+struct TableSegment<'a> {
+    watch: SchemaWatch,
+    changes: RowChanges<'a>,
+    has_events: bool,
+}
+
+/// Where an event stands in its stream.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub input: &'a Input,
+    /// Its line or offset.
+    pub number: u64,
+    /// Of its message, in the chunk.
+    pub index: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(super) enum Flow {
+    Taken,
+    /// The segment ends before this event.
+    Cut,
+}
+
+impl<'a> Segment<'a> {
+    /// An event that fails or is cut leaves nothing behind.
+    pub(super) fn add(
+        &mut self,
+        targets: &mut Targets,
+        place: Place<'a>,
+        mut event: ChangeEvent<'a>,
+    ) -> Result<Flow> {
+        if self.value_count > targets.max_value_count {
+            return Ok(Flow::Cut);
+        }
+        let Some(route) = targets.route_event(&event, place.input.topic())? else {
+            return Ok(Flow::Taken);
+        };
+        if matches!(event.changes[..], [Change::Truncate])
+            && !applies_truncation(targets, route, place)?
+        {
+            return Ok(Flow::Taken);
+        }
+        let table = self.tables.entry(route).or_default();
+        let mark = table.changes.mark();
+        let changes = std::mem::take(&mut event.changes);
+        let scope = targets.scope(route, &event, place);
+        let added = table.add(&scope, changes);
+        if matches!(added, Ok(Flow::Taken)) {
+            self.value_count += table.changes.value_count_since(mark);
+            table.has_events = true;
+            table.watch.accept_event();
+        } else {
+            table.changes.roll_back(mark);
+            table.watch.forget_event();
+        }
+        added
+    }
+
+    /// By target. While there are any, the segment has no rows.
+    pub(super) fn take_schema_changes(&mut self) -> Vec<(usize, SchemaChanges)> {
+        let all = self.tables.iter_mut().map(|(&target, own)| (target, own.watch.take_changes()));
+        all.filter(|(_, changes)| !changes.is_empty()).collect()
+    }
+
+    pub(super) fn into_rows(self, targets: &mut Targets) -> Result<Vec<TableRows>, Obstacle> {
+        let mut all = Vec::new();
+        for (route, table) in self.tables {
+            all.extend(TableRows::new(targets, route, table.changes)?);
+        }
+        Ok(all)
+    }
+}
+
+impl<'a> TableSegment<'a> {
+    fn add(&mut self, scope: &target::Scope<'_, 'a>, changes: Vec<Change<'a>>) -> Result<Flow> {
+        if self.has_events && self.watch.is_closed() {
+            return Ok(Flow::Cut);
+        }
+        for change in changes {
+            self.watch.check(scope, &change)?;
+            if self.has_events && self.watch.event_is_ordered() {
+                return Ok(Flow::Cut);
+            }
+            if self.watch.is_satisfied() {
+                self.changes.push(scope, &mut self.watch, change)?;
+            }
+        }
+        Ok(Flow::Taken)
+    }
+}
+
+fn applies_truncation(targets: &Targets, route: usize, place: Place) -> Result<bool> {
+    match targets.options.on_truncate {
+        OnTruncate::Ignore => Ok(false),
+        OnTruncate::Apply if targets.list[route].is_shared => Err(Error::unsupported(
+            "the source table was truncated, but its table also has rows of another source; pass \
+             --on-truncate ignore and delete them yourself",
+        )),
+        OnTruncate::Apply if place.input.has_siblings => Err(Error::unsupported(
+            "the source table was truncated, but the topic has several partitions, so which rows came \
+             before is unknown; pass --on-truncate ignore and delete them yourself",
+        )),
+        OnTruncate::Apply => Ok(targets.list[route].truncated_at != Some(place.index)),
+        OnTruncate::Fail => Err(Error::unsupported(
+            "the source table was truncated; pass --on-truncate apply or ignore",
+        )),
+    }
+}

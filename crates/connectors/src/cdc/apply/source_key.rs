@@ -1,0 +1,147 @@
+//! Compares the source's primary key with the table's, and with what it was before.
+
+use std::collections::BTreeSet;
+
+use alluvium_core::{Error, Result, excerpt};
+
+use super::schema_watch::SchemaWatch;
+use super::source_facts::SourceFacts;
+use super::target::{Engine, Scope};
+use crate::cdc::event::Change;
+
+/// How the table's key stands to the source's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum KeyFit {
+    Same,
+    /// Nothing names the source's, and the table's has no partition column that it could have gained.
+    AssumedSame,
+    /// The table's also has this column, so a row can be stored under several keys.
+    Longer(usize),
+    /// The table's has this partition column, and nothing tells whether the source's does.
+    PerhapsLonger(usize),
+    /// The table's has this column in place of one of the source's.
+    Other(usize),
+}
+
+impl KeyFit {
+    pub(super) fn of(scope: &Scope) -> Self {
+        let target = scope.target;
+        let mut key = target.columns.iter().enumerate().filter(|(_, column)| column.is_key);
+        let source = scope.options.source_key.as_ref().or(target.facts.key.as_ref());
+        let Some(source) = source.filter(|names| !names.is_empty()) else {
+            let partition = key.find(|(_, column)| column.is_partition);
+            return partition
+                .map_or(Self::AssumedSame, |(position, _)| Self::PerhapsLonger(position));
+        };
+        let source = Vec::from_iter(source.iter().map(|name| target.position(name)));
+        let has_all = source.iter().all(|own| own.is_some_and(|at| target.columns[at].is_key));
+        match key.find(|(position, _)| !source.contains(&Some(*position))) {
+            Some((position, _)) if has_all => Self::Longer(position),
+            Some((position, _)) => Self::Other(position),
+            None if has_all => Self::Same,
+            None => Self::AssumedSame,
+        }
+    }
+}
+
+/// Stops at a key that has changed, and remembers one that is new. Says whether it has compared them.
+pub(super) fn check(watch: &mut SchemaWatch, scope: &Scope, change: &Change) -> Result<bool> {
+    let (Some(key), None) = (&scope.event.key, &scope.options.source_key) else { return Ok(true) };
+    let target = scope.target;
+    // A topic of plain rows may be keyed by anything.
+    if scope.conventions.has_plain_rows() && target.table.is_some() {
+        return Ok(true);
+    }
+    let key = target.present_names(key);
+    // A minimal log, and a producer that only imitates the format, name no key where there is one.
+    let is_told = !key.is_empty()
+        || scope.event.time_millis.is_some()
+            && matches!(change, Change::Insert(_) | Change::Upsert(_));
+    match watch.facts(target).key.clone() {
+        _ if !is_told && target.table.is_some() => return Ok(false),
+        Some(known) if !is_told || as_set(&known) == as_set(&key) => {}
+        Some(_) if scope.conventions.has_plain_rows() => {}
+        // Only a table that has its columns can tell a renamed key from a new one.
+        Some(_) if target.table.is_none() => watch.needed.is_ordered = true,
+        Some(known) if known.is_empty() && is_tables(scope, &key) => {
+            watch.facts_mut(target).key = Some(key)
+        }
+        Some(known) => watch.refuse(scope, changed(scope, &known, &key)),
+        None => {
+            check_first(scope, &key)?;
+            watch.facts_mut(target).key = Some(key);
+        }
+    }
+    Ok(true)
+}
+
+fn is_tables(scope: &Scope, key: &[String]) -> bool {
+    let table = scope.target.table.as_ref();
+    table.is_some_and(|table| as_set(&table.schema().primary_keys) == as_set(key))
+}
+
+/// A table that has never noted its source's key may have been made for an earlier one.
+fn check_first(scope: &Scope, key: &[String]) -> Result<()> {
+    let Some(table) = &scope.target.table else { return Ok(()) };
+    let own = &table.schema().primary_keys;
+    let is_meant = !scope.spec.primary_key.is_empty() && !scope.prefers_source_key
+        || scope.target.engine != Engine::Deduplicate;
+    if is_meant || own.is_empty() || as_set(key).is_subset(&as_set(own)) {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!(
+        "the source's primary key is {}, and that of table {} is {}, so its rows could overwrite each \
+         other; load a new table, or if the table's key does identify them, pass --source-key {}",
+        listed(key),
+        table.name(),
+        listed(own),
+        own.join(","),
+    )))
+}
+
+fn changed(scope: &Scope, known: &[String], key: &[String]) -> Error {
+    Error::unsupported(format!(
+        "the source's primary key has changed from {} to {}, so rows of table {} could overwrite each \
+         other or stay behind; load a new table from a new snapshot, or if the old key still \
+         identifies the rows, pass --source-key '{}'",
+        listed(known),
+        listed(key),
+        scope.target.location.name(),
+        known.join(","),
+    ))
+}
+
+/// The key that a new table gets. `None` if nothing says whether it should have one.
+pub(super) fn of_new_table<'k>(
+    scope: &Scope<'k, '_>,
+    facts: &'k SourceFacts,
+) -> Option<&'k [String]> {
+    choose(scope.spec, scope.options, scope.prefers_source_key, facts)
+}
+
+/// With `prefers_source_key`, the user's key is only for tables whose messages name none.
+pub(super) fn choose<'k>(
+    spec: &'k crate::TableSpec,
+    options: &'k crate::cdc::ChangeOptions,
+    prefers_source_key: bool,
+    facts: &'k SourceFacts,
+) -> Option<&'k [String]> {
+    let given = Some(&spec.primary_key[..]).filter(|names| !names.is_empty());
+    let source = options.source_key.as_deref().or(facts.key.as_deref());
+    if prefers_source_key {
+        source.filter(|names| !names.is_empty()).or(given).or(source)
+    } else {
+        given.or(source)
+    }
+}
+
+fn as_set(names: &[String]) -> BTreeSet<&String> {
+    names.iter().collect()
+}
+
+fn listed(names: &[String]) -> String {
+    if names.is_empty() {
+        return "none".into();
+    }
+    format!("({})", Vec::from_iter(names.iter().map(|name| excerpt(name))).join(", "))
+}

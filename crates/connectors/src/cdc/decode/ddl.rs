@@ -1,0 +1,365 @@
+//! What MySQL's `ALTER TABLE` does to a table's columns and rows.
+//!
+//! Only the start of each clause is matched, and the rest is searched for a few words. A full grammar
+//! would stop a job at the first option that it lacks.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use sqlparser::dialect::MySqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+use twox_hash::XxHash64;
+
+use super::{Dialect, mysql};
+use crate::cdc::event::{AddedColumn, Backfill, Statement};
+use crate::cdc::inferred::kind_of_value;
+use crate::cdc::value::Value;
+
+/// After `ADD`, `DROP` or `RENAME`, these say that the clause is not about a column.
+const OTHER_OBJECTS: &str =
+    "CHECK CONSTRAINT FOREIGN FULLTEXT INDEX KEY PARTITION PERIOD PRIMARY SPATIAL SYSTEM UNIQUE";
+
+const RENAME_TO: &str = "RENAME TO";
+
+/// The tokens that are still to be read.
+#[derive(Clone, Copy)]
+struct Words<'t>(&'t [Token]);
+
+/// `None` for a statement that changes neither columns nor rows.
+pub(super) fn read(sql: &str, dialect: Dialect) -> Option<Statement> {
+    let mut statement =
+        Statement { id: XxHash64::oneshot(0, sql.as_bytes()), ..Statement::default() };
+    let Ok(mut tokens) = Tokenizer::new(&MySqlDialect {}, sql).tokenize() else {
+        statement.unlogged_change = Some("a statement that cannot be read".into());
+        return Some(statement);
+    };
+    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+    let mut words = Words(tokens.split(|token| *token == Token::SemiColon).next()?);
+    if words.take("DROP") && words.take("TABLE") {
+        statement.unlogged_change = Some("DROP TABLE".into());
+    } else if words.take("RENAME") && words.take("TABLE TABLES") {
+        // In a swap, as gh-ost's, the first is the table that is replaced.
+        statement.renamed_table = Some(words.table_name()?);
+        statement.unlogged_change = Some("RENAME TABLE".into());
+    } else if words.take("ALTER") {
+        while words.take("ONLINE IGNORE") {}
+        words.take("TABLE").then_some(())?;
+        let table = words.table_name()?;
+        for clause in words.items() {
+            read_clause(clause, dialect, &mut statement);
+        }
+        if statement.unlogged_change.as_deref() == Some(RENAME_TO) {
+            statement.renamed_table = Some(table);
+        }
+    }
+    statement.has_effect().then_some(statement)
+}
+
+fn read_clause(mut words: Words, dialect: Dialect, statement: &mut Statement) -> Option<()> {
+    let verb = words.name()?.to_ascii_uppercase();
+    let changes_rows = matches!(&*verb, "DROP" | "TRUNCATE" | "EXCHANGE" | "DISCARD" | "IMPORT");
+    if changes_rows && words.is_at("PARTITION TABLESPACE") {
+        statement.unlogged_change = Some(format!("{verb} {}", words.name()?.to_ascii_uppercase()));
+        return None;
+    }
+    let says_column = words.take("COLUMN");
+    if !says_column && words.is_at(OTHER_OBJECTS) {
+        return None;
+    }
+    words.skip_condition();
+    match &*verb {
+        "ADD" => {
+            let columns = words.group().map_or(vec![words], Words::items);
+            let columns =
+                columns.into_iter().filter(|own| says_column || !own.is_at(OTHER_OBJECTS));
+            statement.added.extend(columns.filter_map(|own| read_column(own, dialect)));
+        }
+        "DROP" => statement.dropped.push(words.name()?),
+        "CHANGE" | "RENAME" if says_column || verb == "CHANGE" => {
+            let old = words.name()?;
+            words.take("TO");
+            let new = words.name()?;
+            statement.renamed.extend((old != new).then_some([old, new]));
+        }
+        "RENAME" => statement.unlogged_change = Some(RENAME_TO.into()),
+        _ => {}
+    }
+    Some(())
+}
+
+fn read_column(mut words: Words, dialect: Dialect) -> Option<AddedColumn> {
+    let name = words.name()?;
+    let mut column = Definition { type_name: words.name()?.to_ascii_lowercase(), ..<_>::default() };
+    column.arguments = words.group().map(|group| group.0.iter().filter_map(literal).collect());
+    column.is_computed = column.type_name == "serial";
+    while !words.0.is_empty() {
+        if words.take("NOT") {
+            column.is_required |= words.take("NULL");
+        } else if words.take("DEFAULT") {
+            column.default = read_default(&mut words);
+            column.is_computed |= column.default.is_none() && !words.take("NULL");
+        } else if words.take("AFTER COMMENT COLLATE REFERENCES") {
+            words.0 = words.0.get(1..).unwrap_or_default();
+        } else if words.group().is_none() {
+            column.is_computed |= words.is_at("AS AUTO_INCREMENT");
+            column.is_unsigned |= words.is_at("UNSIGNED ZEROFILL");
+            words.0 = &words.0[1..];
+        }
+    }
+    let backfill = column.backfill(dialect);
+    let kind = backfill.value.as_ref().and_then(|value| match dialect {
+        Dialect::Maxwell => kind_of_value(&column.as_json(value), true),
+        _ => Some(mysql::declared(&column.spelling()).column.kind),
+    });
+    Some(AddedColumn { name, kind, is_required: column.is_required, backfill })
+}
+
+/// `None` for null, which is left unread, and for anything that is no constant.
+fn read_default(words: &mut Words) -> Option<String> {
+    if let Some(mut group) = words.group() {
+        return read_default(&mut group).filter(|_| group.0.is_empty());
+    }
+    if words.is_at("TRUE FALSE") {
+        return words.name().map(|word| u8::from(word.eq_ignore_ascii_case("true")).to_string());
+    }
+    let (text, rest) = match words.0 {
+        [Token::Minus, Token::Number(digits, _), rest @ ..] => (format!("-{digits}"), rest),
+        [Token::SingleQuotedByteStringLiteral(bits), rest @ ..] => {
+            (u64::from_str_radix(bits, 2).ok()?.to_string(), rest)
+        }
+        // A character set may stand before a string, as in `_utf8mb4'new'`.
+        [Token::Word(set), token, rest @ ..] if set.value.starts_with('_') => {
+            (literal(token)?, rest)
+        }
+        [Token::Plus, token, rest @ ..] | [token, rest @ ..] => (literal(token)?, rest),
+        [] => return None,
+    };
+    words.0 = rest;
+    Some(text)
+}
+
+fn literal(token: &Token) -> Option<String> {
+    match token {
+        Token::Number(text, _)
+        | Token::SingleQuotedString(text)
+        | Token::DoubleQuotedString(text)
+        | Token::NationalStringLiteral(text) => Some(text.clone()),
+        _ => None,
+    }
+}
+
+/// What follows a new column's name.
+#[derive(Default)]
+struct Definition {
+    type_name: String,
+    /// Its precision and scale, or its labels.
+    arguments: Option<Vec<String>>,
+    is_unsigned: bool,
+    is_required: bool,
+    default: Option<String>,
+    /// Each row gets a value of its own.
+    is_computed: bool,
+}
+
+impl Definition {
+    /// As Canal would have it in `mysqlType`.
+    fn spelling(&self) -> String {
+        let arguments = self.arguments.as_ref().map(|all| all.join(","));
+        let sign = if self.is_unsigned { " unsigned" } else { "" };
+        match (&*self.type_name, arguments) {
+            ("bool" | "boolean", _) => "tinyint(1)".into(),
+            ("decimal" | "numeric" | "dec" | "fixed", None) => "decimal(10,0)".into(),
+            ("bit", None) => "bit(1)".into(),
+            (name, Some(arguments)) => format!("{name}({arguments}){sign}"),
+            (name, None) => format!("{name}{sign}"),
+        }
+    }
+
+    fn is_number(&self) -> bool {
+        mysql::declared(&self.spelling()).column.kind.to_arrow().is_numeric()
+            || self.type_name == "bit"
+    }
+
+    /// The value that MySQL gives to the rows that are there, as a row would spell it.
+    fn backfill(&self, dialect: Dialect) -> Backfill {
+        if self.is_computed {
+            return Backfill::UNKNOWN;
+        }
+        if self.default.is_none() && !self.is_required {
+            return Backfill::default();
+        }
+        let name = &*self.type_name;
+        let default = self.default.as_deref();
+        let arguments = self.arguments.as_deref().unwrap_or_default();
+        let value = match name {
+            _ if self.is_number() => self.spelt_number(default.unwrap_or("0")),
+            "enum" => {
+                let mut labels = arguments.iter();
+                labels
+                    .find(|own| default.is_none_or(|text| own.eq_ignore_ascii_case(text)))
+                    .cloned()
+            }
+            "set" if dialect == Dialect::Canal => Some(default.unwrap_or("").to_owned()),
+            "char" => Some(default.unwrap_or("").trim_end_matches(' ').to_owned()),
+            _ if name.ends_with("char") || name.ends_with("text") => {
+                Some(default.unwrap_or("").to_owned())
+            }
+            _ if name == "varbinary" || name.ends_with("blob") => {
+                Some(BASE64_STANDARD.encode(default.unwrap_or("")))
+            }
+            // Maxwell's are text, which matches only a default that is written out in full. A
+            // `timestamp` is in the session's zone, which no message tells.
+            "date" | "time" | "datetime" if dialect == Dialect::Canal || arguments.is_empty() => {
+                let length = if name == "date" {
+                    10
+                } else if name == "time" {
+                    8
+                } else {
+                    19
+                };
+                let is_usable = |text: &&str| {
+                    !text.starts_with("0000") && (dialect == Dialect::Canal || text.len() == length)
+                };
+                default
+                    .filter(is_usable)
+                    .filter(|text| text.contains(['-', ':']))
+                    .map(str::to_owned)
+            }
+            _ => None,
+        };
+        value.map_or(Backfill::UNKNOWN, Backfill::constant)
+    }
+
+    /// With the column's scale. `None` for a number that MySQL would round.
+    fn spelt_number(&self, text: &str) -> Option<String> {
+        text.parse::<f64>().ok()?;
+        if ["float", "double", "real"].contains(&&*self.type_name) {
+            return Some(text.to_owned());
+        }
+        let scale = self.arguments.iter().flatten().nth(1).map_or(Ok(0), |own| own.parse()).ok()?;
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let fraction = fraction.trim_end_matches('0');
+        let point = if scale > 0 { "." } else { "" };
+        (fraction.len() <= scale && scale <= 30)
+            .then(|| format!("{whole}{point}{fraction:0<scale$}"))
+    }
+
+    /// As Maxwell would write a value of the column.
+    fn as_json<'v>(&self, text: &'v str) -> Value<'v> {
+        if !self.is_number() {
+            return Value::Text(text.into());
+        }
+        text.parse().map_or(Value::Number(text), Value::Integer)
+    }
+}
+
+impl Words<'_> {
+    /// Whether the next token is one of these keywords, which have spaces between them.
+    fn is_at(&self, keywords: &str) -> bool {
+        let Some(Token::Word(word)) = self.0.first() else { return false };
+        word.quote_style.is_none()
+            && keywords.split(' ').any(|own| word.value.eq_ignore_ascii_case(own))
+    }
+
+    fn take(&mut self, keywords: &str) -> bool {
+        let is_there = self.is_at(keywords);
+        self.0 = &self.0[usize::from(is_there)..];
+        is_there
+    }
+
+    /// Passes MariaDB's `IF EXISTS` and `IF NOT EXISTS`.
+    fn skip_condition(&mut self) {
+        if self.take("IF") {
+            while self.take("NOT EXISTS") {}
+        }
+    }
+
+    fn name(&mut self) -> Option<String> {
+        let (first, rest) = self.0.split_first()?;
+        self.0 = rest;
+        match first {
+            Token::Word(word) => Some(word.value.clone()),
+            // Under `ANSI_QUOTES`.
+            Token::DoubleQuotedString(name) => Some(name.clone()),
+            _ => None,
+        }
+    }
+
+    /// Without its database.
+    fn table_name(&mut self) -> Option<String> {
+        self.skip_condition();
+        let first = self.name()?;
+        let [Token::Period, rest @ ..] = self.0 else { return Some(first) };
+        self.0 = rest;
+        self.name()
+    }
+
+    /// Takes what stands in parentheses next.
+    fn group(&mut self) -> Option<Self> {
+        let [Token::LParen, rest @ ..] = self.0 else { return None };
+        let end = self.depths().position(|depth| depth == 0)?;
+        self.0 = &rest[end..];
+        Some(Self(&rest[..end - 1]))
+    }
+
+    /// The parts between the commas that are in no parentheses.
+    fn items(self) -> Vec<Self> {
+        let mut depths = self.depths();
+        let is_separator = |token: &Token| depths.next() == Some(0) && *token == Token::Comma;
+        self.0.split(is_separator).map(Self).collect()
+    }
+
+    /// How many parentheses are open after each token.
+    fn depths(self) -> impl Iterator<Item = isize> {
+        self.0.iter().scan(0, |depth, token| {
+            *depth += isize::from(*token == Token::LParen) - isize::from(*token == Token::RParen);
+            Some(*depth)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(clauses: &str) -> String {
+        let sql = format!("/* a comment */ alter table `shop`.t {clauses};");
+        let Some(statement) = read(&sql, Dialect::Canal) else { return String::new() };
+        let mut parts = Vec::from_iter(statement.dropped.iter().map(|name| format!("-{name}")));
+        parts.extend(statement.renamed.iter().map(|[old, new]| format!("{old}>{new}")));
+        for AddedColumn { name, backfill, .. } in statement.added {
+            let value = if backfill.is_doubtful { Some("?".into()) } else { backfill.value };
+            parts.push(format!("+{name}={}", value.as_deref().unwrap_or("null")));
+        }
+        parts.extend(statement.unlogged_change);
+        parts.join(" ")
+    }
+
+    #[test]
+    fn each_clause_has_its_effect() {
+        for (clauses, expected) in [
+            ("RENAME COLUMN a TO b, CHANGE `c d` e int FIRST, CHANGE f f text", "a>b c d>e"),
+            ("DROP a, DROP COLUMN IF EXISTS `key`, DROP KEY k, ALGORITHM=INSTANT", "-a -key"),
+            (
+                "ADD a int, ADD (b int DEFAULT -1, c bool NOT NULL, KEY (b, c))",
+                "+a=null +b=-1 +c=0",
+            ),
+            ("ADD a decimal(5,2) DEFAULT '1.5' COMMENT 'NOT NULL, AS'", "+a=1.50"),
+            ("ADD a char(5) CHARACTER SET latin1 DEFAULT _latin1'it''s ' AFTER `as`", "+a=it's"),
+            ("ADD a enum('x,y','z') NOT NULL, ADD b bit(3) DEFAULT b'101'", "+a=x,y +b=5"),
+            (
+                "ADD a text DEFAULT ('x'), ADD b int DEFAULT NULL CHECK (b IS NOT NULL)",
+                "+a=x +b=null",
+            ),
+            (
+                "ADD a datetime DEFAULT NOW(), ADD b int AS (c + 1), ADD d date NOT NULL",
+                "+a=? +b=? +d=?",
+            ),
+            ("ADD a int DEFAULT (1 + 1), ADD b serial", "+a=? +b=?"),
+            ("DROP PARTITION p0, p1", "DROP PARTITION"),
+            ("RENAME TO u", "RENAME TO"),
+            ("RENAME INDEX i TO j, ADD PRIMARY KEY (a), MODIFY a text", ""),
+        ] {
+            assert_eq!(summary(clauses), expected, "{clauses}");
+        }
+    }
+}

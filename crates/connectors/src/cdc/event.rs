@@ -1,0 +1,164 @@
+//! What a source says has happened, whichever tool and format carried it.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use alluvium_core::{Result, TypeKind};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::value::{Clock, Members, Value};
+
+/// The changes that one message makes to one source table. A heartbeat has none.
+#[derive(Debug, Default)]
+pub(super) struct ChangeEvent<'a> {
+    /// The database, schema and table, as far as the message names them.
+    pub table: [Option<Cow<'a, str>>; 3],
+    pub schema: Option<Arc<SourceSchema>>,
+    /// The columns of the source's primary key: none if it has no key, and `None` if that is not told.
+    pub key: Option<Arc<[String]>>,
+    /// When the source made the change, in epoch milliseconds. It orders the events of a table's
+    /// partitions against a change of its columns.
+    pub time_millis: Option<i64>,
+    /// Identifies the transaction, if its source may let two rows have one key until it ends.
+    pub transaction: Option<u64>,
+    /// Identifies the place in the source's log, which both halves of a change of key share.
+    pub log_position: Option<u64>,
+    /// Whether its insert is the second half of a change of key.
+    pub is_move: bool,
+    /// Whether its insert has come before, as after a restart of its connector.
+    pub is_repeated: bool,
+    pub coverage: Coverage,
+    /// The source tells of a changed table only by the columns of its rows, so that a renamed column
+    /// looks like a dropped one and a new one.
+    pub has_no_statements: bool,
+    /// Whether its old rows may have made-up values outside the source's key. Nothing in the values
+    /// themselves tells that.
+    pub may_pad_old_rows: bool,
+    pub changes: Vec<Change<'a>>,
+}
+
+/// What it means that a new row lacks a column.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Coverage {
+    /// Nothing certain. An update may leave out what it does not change.
+    #[default]
+    Partial,
+    /// The source table did not have the column at the time of the event.
+    AllColumns,
+}
+
+#[derive(Debug)]
+pub(super) enum Change<'a> {
+    /// A row whose key had none.
+    Insert(Members<'a>),
+    /// A row as it is now, as from a snapshot.
+    Upsert(Members<'a>),
+    /// An insert or an update: the message does not say which.
+    Replace(Members<'a>),
+    Update {
+        before: Option<Members<'a>>,
+        after: Members<'a>,
+    },
+    Delete(Members<'a>),
+    /// The key has no row now, and may have had none. A key that is a bare value has no name.
+    Tombstone(Members<'a>),
+    Truncate,
+    Alter(Statement),
+}
+
+/// The columns that a message declares.
+pub(super) type SourceSchema = IndexMap<String, SourceColumn>;
+
+#[derive(Debug, Clone)]
+pub(super) struct SourceColumn {
+    pub kind: TypeKind,
+    /// The message leaves the type open, so `kind` is only a safe choice for a new column.
+    pub is_open: bool,
+    pub backfill: Backfill,
+    /// The backfill is a zero, which the source also declares for a default that it computes.
+    pub may_have_computed_default: bool,
+    /// The names that it had in earlier schemas.
+    pub former_names: Vec<String>,
+}
+
+/// What an added column holds in the rows that the source had before. By default that is null.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Backfill {
+    /// As the table's cast reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// The rows may have other values, which only a new copy would bring.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_doubtful: bool,
+}
+
+/// What a statement does to a table's columns, or to its rows without an event for each.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Statement {
+    /// The same each time that its message is read.
+    pub id: u64,
+    pub dropped: Vec<String>,
+    /// Old and new names. They change all at once, so two columns can swap.
+    pub renamed: Vec<[String; 2]>,
+    pub added: Vec<AddedColumn>,
+    /// Its words that remove or replace rows, such as `DROP PARTITION`.
+    pub unlogged_change: Option<String>,
+    /// The table that it renames. Its message may name the new name instead.
+    pub renamed_table: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct AddedColumn {
+    pub name: String,
+    /// `None` leaves the type to the first row that has the column.
+    pub kind: Option<TypeKind>,
+    pub is_required: bool,
+    pub backfill: Backfill,
+}
+
+/// What holds for all events of a stream, above all for values that no schema describes.
+pub(super) trait Conventions: Debug + Send + Sync {
+    /// Whether the messages are plain rows, whose nulls take the table's defaults as a file's do.
+    fn has_plain_rows(&self) -> bool;
+
+    /// For a timestamp whose text has no offset.
+    fn clock_of_text(&self) -> Clock;
+
+    /// The type of a new column with this value, unless that is null.
+    fn kind_of(&self, value: &Value) -> Option<TypeKind>;
+
+    /// How values read in a column of this type, which has had the `earlier` ones. `None` if they
+    /// read the same in any column.
+    fn reader(&self, kind: &TypeKind, earlier: &[&TypeKind]) -> Option<Reader>;
+}
+
+/// Gives an untyped value the type that its column says it has.
+pub(super) type Reader = Box<dyn for<'a> Fn(Value<'a>) -> Result<Value<'a>> + Send + Sync>;
+
+impl ChangeEvent<'_> {
+    pub(super) fn table_name(&self) -> [Option<&str>; 3] {
+        self.table.each_ref().map(Option::as_deref)
+    }
+}
+
+impl Backfill {
+    pub(super) const UNKNOWN: Self = Self { value: None, is_doubtful: true };
+
+    pub(super) fn constant(value: impl Into<String>) -> Self {
+        Self { value: Some(value.into()), is_doubtful: false }
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        self.value.is_none() && !self.is_doubtful
+    }
+}
+
+impl Statement {
+    pub(super) fn has_effect(&self) -> bool {
+        !(self.dropped.is_empty() && self.renamed.is_empty() && self.added.is_empty())
+            || self.unlogged_change.is_some()
+    }
+}
