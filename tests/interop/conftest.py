@@ -2,9 +2,11 @@ import os
 import random
 import subprocess
 import uuid
+from types import SimpleNamespace
 
 import pytest
 import servers
+from confluent_kafka import Producer
 from engines import Alluvium, Java
 
 
@@ -94,6 +96,22 @@ def jobs(alluvium, tmp_path):
     for job in started:
         job.kill()
         job.wait()
+
+
+@pytest.fixture
+def producer(kafka):
+    return Producer(kafka.client(enable_idempotence=True, compression_type="zstd"))
+
+
+@pytest.fixture
+def read(java, tmp_path):
+    """The rows of a table that `jobs` has written, as Java reads them."""
+
+    def rows(name="t"):
+        table = SimpleNamespace(path=tmp_path / "default.db" / name, storage={})
+        return java.read(table) if (table.path / "schema" / "schema-0").exists() else []
+
+    return rows
 
 
 @pytest.fixture

@@ -1,10 +1,8 @@
-"""Real stores, brokers and databases on loopback."""
+"""Real stores and brokers on loopback."""
 
 import base64
 import contextlib
 import os
-import shutil
-import signal
 import socket
 import subprocess
 import time
@@ -19,6 +17,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 HERE = Path(__file__).parent
 USER, PASSWORD, REGION = "tester", "test-password", "us-east-1"
+# Has only those rights in Kafka that a test grants.
+GUEST = "guest"
 
 
 @dataclass
@@ -95,7 +95,7 @@ class Kafka:
         for step in (["-genkeypair", *name], ["-exportcert", "-rfc", "-file", self.certificate]):
             subprocess.run(["keytool", *step, *store], check=True, capture_output=True)
         login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
-        login += f' user_{USER}="{PASSWORD}";'
+        login += f' user_{USER}="{PASSWORD}" user_{GUEST}="{PASSWORD}";'
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -111,7 +111,10 @@ class Kafka:
             "listener.name.tls.plain.sasl.jaas.config": login,
             "ssl.keystore.location": directory / "keys.p12",
             "ssl.keystore.password": PASSWORD,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": f"User:ANONYMOUS;User:{USER}",
             "log.dirs": directory / "log",
+            "log.cleaner.backoff.ms": 200,
             "num.partitions": 3,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
@@ -147,43 +150,15 @@ class Kafka:
         own = {name.replace("_", "."): value for name, value in settings.items()}
         return {"bootstrap.servers": self.address, "log_level": 0, **own}
 
-    def new_topic(self, partition_count, name=None):
+    def new_topic(self, partition_count, name=None, settings=None):
         name = name or f"topic-{uuid.uuid4()}"
-        self.admin.create_topics([NewTopic(name, partition_count)])[name].result()
+        topic = NewTopic(name, partition_count, config=settings or {})
+        self.admin.create_topics([topic])[name].result()
         wait_until(lambda: name in self.admin.list_topics(timeout=10).topics, "the topic")
         return name
 
     def url(self, topic):
         return f"kafka://{self.address}/{topic}"
-
-
-class Postgres:
-    """Debian's server. It refuses to run as root, so root lends it the user nobody."""
-
-    def __init__(self, directory):
-        homes = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
-        assert homes, "Debian's package postgresql is not installed"
-        self.home, self.port = homes[-1], free_port()
-        user = {"user": "nobody"} if os.getuid() == 0 else {}
-        if user:
-            shutil.chown(directory, **user)
-        start = {"cwd": directory, "stdout": subprocess.DEVNULL, **user}
-        create = ["-D", "data", "-U", USER, "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([self.home / "initdb", *create], check=True, **start)
-        settings = ["--wal_level=logical", "--fsync=off", "-h", "127.0.0.1", "-k", ""]
-        command = [self.home / "postgres", "-D", "data", "-p", str(self.port), *settings]
-        self.process = subprocess.Popen(command, **start)
-        self.login = ["-h", "127.0.0.1", "-p", str(self.port), "-U", USER, "-d", "postgres"]
-        probe = [self.home / "pg_isready", "-q", *self.login]
-        wait_until(lambda: subprocess.run(probe).returncode == 0, "PostgreSQL")
-
-    def run(self, script):
-        command = [self.home / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", *self.login]
-        return subprocess.check_output(command, input=script, encoding="utf-8")
-
-    def stop(self):
-        self.process.send_signal(signal.SIGQUIT)
-        self.process.wait()
 
 
 def save_properties(path, settings):

@@ -5,60 +5,14 @@ import signal
 import time
 import urllib.request
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from servers import PASSWORD, USER, save_properties, wait_until
+from topics import DEBEZIUM, SUMMING, change, finish, insert, produce, sums
 
-DEBEZIUM = ["--format=debezium-json", "--create", "-obucket=2"]
-# Any message that is lost or applied twice changes a sum.
-SUMMING = ["-omerge-engine=aggregation", "-ofields.n.aggregate-function=sum"]
 KILL_COUNT = 20
-
-
-def change(op, table="item", before=None, after=None):
-    return {"op": op, "before": before, "after": after, "source": {"db": "shop", "table": table}}
-
-
-def produce(producer, topic, key, value, **details):
-    producer.produce(
-        topic, None if value is None else json.dumps(value), json.dumps(key), **details
-    )
-
-
-def insert(producer, topic, ids, table="item", **details):
-    for key in ids:
-        value = change("c", table, after={"id": key, "n": 1})
-        produce(producer, topic, {"id": key}, value, **details)
-    assert producer.flush(60) == 0
-
-
-def finish(job, exit_code=0):
-    errors = job.communicate(timeout=120)[1]
-    assert job.returncode == exit_code, errors
-    return errors
-
-
-@pytest.fixture
-def producer(kafka):
-    return Producer(kafka.client(enable_idempotence=True, compression_type="zstd"))
-
-
-@pytest.fixture
-def read(java, tmp_path):
-    """A table's rows as Java reads them."""
-
-    def rows(name="t"):
-        table = SimpleNamespace(path=tmp_path / "default.db" / name, storage={})
-        return java.read(table) if (table.path / "schema" / "schema-0").exists() else []
-
-    return rows
-
-
-def sums(rows):
-    return Counter({row["id"]: row["n"] for row in rows})
 
 
 def messages(kafka, topic):
@@ -161,6 +115,7 @@ def test_new_partitions_and_topics_are_found_and_metrics_follow(kafka, producer,
     assert (found["lag_messages"], found["dead_letters_total"], found["commits_total"]) == (0, 0, 3)
     assert found["commit_duration_seconds_sum"] > 0 and found["memory_resident_bytes"] > 1e6
     assert found['sorted_runs{table="default.b"}'] == 1
+    assert found['needs_new_copy{table="default.b"}'] == 0
     job.terminate()
     finish(job)
     assert (sums(read("a")), sums(read("b"))) == ({1: 1, 2: 1}, {3: 1})
@@ -228,7 +183,7 @@ def test_tls_and_sasl_work_and_their_secrets_stay_unseen(kafka, producer, jobs, 
         command += ["--until-end", "--job=j4", "-vv", f"--kafka-config={settings}", *flags]
         errors = finish(jobs(*command), exit_code)
         assert PASSWORD not in errors
-        return errors.splitlines()[-1]
+        return "".join(line for line in errors.splitlines() if " DEBUG " not in line)
 
     ingest(kafka.tls_address, exit_code=0)
     assert sums(read()) == {1: 1}
