@@ -10,6 +10,7 @@ import formats
 import growth
 import index_memory
 import input_costs
+import kafka_codecs
 import package
 import queries
 import reads
@@ -28,6 +29,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "index-memory": index_memory.report,
     "input-costs": input_costs.report,
     "joins": shapes.report_joins,
+    "kafka": kafka_codecs.report,
     "many-commits": growth.report_commits,
     "many-files": growth.report_files,
     "many-rows": growth.report_rows,
