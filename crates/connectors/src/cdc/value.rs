@@ -17,7 +17,9 @@ pub(super) enum Value<'a> {
     Integer(i64),
     /// Any other number in JSON, with the digits that were written.
     Number(&'a str),
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Avro has floats"))]
     Float(f32),
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Avro has floats"))]
     Double(f64),
     Decimal {
         unscaled: i128,
