@@ -100,7 +100,10 @@ impl SchemaWatch {
                 self.needed.is_ordered = true;
                 return Ok(());
             }
-            Change::Alter(statement) => return Ok(statement::check(self, scope, statement)),
+            Change::Alter(statement) => {
+                statement::check(self, scope, statement);
+                return Ok(());
+            }
             // A key says nothing of the table's columns.
             Change::Tombstone(key) => return self.locate(scope.target, key, None),
             Change::Update { before, after } => (after, before.as_ref()),
