@@ -19,9 +19,6 @@ REFUSED = [
     case(key="id id"),
     case(partition="tags"),
     case(partition="id"),
-    case(columns={"_VALUE_KIND": INT}),
-    case(columns={"_KEY_x": INT}),
-    case(columns={"rowkind": INT}),
     case(bucket="0"),
     case(bucket="-3"),
     case(key="", bucket="-2"),
@@ -95,6 +92,19 @@ def test_refused(alluvium, java, path, definition):
     with pytest.raises(AssertionError, match="Exception"):
         java.create(table)
         java.write(table, [[{"id": 1, "part": 1, "v": "a", "op": "+I"}]])
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("_VALUE_KIND", "_VALUE_KIND_"), ("_KEY_x", "__KEY_x"), ("rowkind", "rowkind_")],
+)
+def test_a_reserved_name_is_stored_under_another(alluvium, java, path, name, stored):
+    table = table_of(case(columns={name: INT}), path)
+    with pytest.raises(AssertionError, match="Exception"):
+        java.create(table)
+    alluvium.create(table)
+    alluvium.on(table, "ingest", "-", "--format=csv", stdin=f"id,{name}\n1,7\n")
+    assert [(row["id"], row[stored]) for row in java.read(table)] == [(1, 7)]
 
 
 @pytest.mark.parametrize("definition", ACCEPTED, ids=lambda d: str([*d[:2], *d[2], d[3]]))
