@@ -10,6 +10,8 @@
 //! ```
 
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use alluvium_core::Result;
 use serde::Serialize;
@@ -28,13 +30,16 @@ pub struct NumberedLog<T> {
     storage: Storage,
     prefix: &'static str,
     trailing: TrailingWrites,
+    /// A trailing write has failed since the last append.
+    is_behind: AtomicBool,
     entries: PhantomData<T>,
 }
 
 impl<T: LogEntry> NumberedLog<T> {
     /// The directory need not exist.
     pub fn new(storage: Storage, prefix: &'static str) -> Self {
-        Self { storage, prefix, trailing: TrailingWrites::default(), entries: PhantomData }
+        let trailing = TrailingWrites::default();
+        Self { storage, prefix, trailing, is_behind: false.into(), entries: PhantomData }
     }
 
     /// The directory.
@@ -63,6 +68,7 @@ impl<T: LogEntry> NumberedLog<T> {
             return Ok(false);
         }
         self.finish_writes();
+        self.is_behind.store(false, Relaxed);
         for earlier in numbers {
             self.trailing.delete(&self.storage, &self.path(earlier));
         }
@@ -79,14 +85,14 @@ impl<T: LogEntry> NumberedLog<T> {
         self.trailing.write(&self.storage, &self.path(number), text_of(entry));
     }
 
-    /// Waits for the amendments, and for the deletion of earlier files. Says whether they have
-    /// succeeded, and logs a failure.
+    /// Waits for the amendments, and for the deletion of earlier files. Says whether all since the
+    /// last append have succeeded, and logs a failure.
     pub fn finish_writes(&self) -> bool {
-        let outcome = self.trailing.finish();
-        if let Err(error) = &outcome {
+        if let Err(error) = self.trailing.finish() {
             tracing::warn!("a job's record is behind, or has an unused file: {error}");
+            self.is_behind.store(true, Relaxed);
         }
-        outcome.is_ok()
+        !self.is_behind.load(Relaxed)
     }
 
     fn path(&self, number: i64) -> String {
@@ -122,6 +128,22 @@ mod tests {
         fn author(&self) -> &str {
             &self.author
         }
+    }
+
+    #[test]
+    fn a_failed_amendment_counts_until_the_next_append() {
+        let directory = tempfile::tempdir().unwrap();
+        let context = Context::builder().build().unwrap();
+        let location = directory.path().to_str().unwrap();
+        let storage = Storage::open(&context, location, &Default::default()).unwrap();
+        let log = NumberedLog::new(storage, "entry-");
+        let entry = Entry { version: 1, author: "a".into() };
+        let obstacle = directory.path().join("entry-1");
+        std::fs::create_dir_all(obstacle.join("inner")).unwrap();
+        log.amend(1, &entry);
+        assert_eq!([log.finish_writes(), log.finish_writes()], [false; 2]);
+        std::fs::remove_dir_all(obstacle).unwrap();
+        assert!(log.append(2, &entry).unwrap() && log.finish_writes());
     }
 
     #[test]
