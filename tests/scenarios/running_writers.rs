@@ -1,6 +1,9 @@
 //! A writer goes on while its table is altered and compacted by others.
 
-use alluvium::{Alteration, DataType, TableDefinition};
+use std::time::Duration;
+
+use alluvium::{Alteration, DataType, ErrorKind, MissingColumns, TableDefinition};
+use alluvium_tests::catalogs::{Arbiter, SharedWarehouse};
 use alluvium_tests::*;
 
 fn string() -> DataType {
@@ -37,7 +40,8 @@ fn a_writer_compacts_files_of_a_newer_schema_without_losing_their_column() {
                 ("compaction.total-size-threshold", "1 gb"),
                 ("commit.force-compact", "true"),
             ]);
-            let mut writer = running.unwrap().writer().unwrap();
+            let writer = running.unwrap().writer().unwrap();
+            let mut writer = writer.missing_columns(MissingColumns::Null).unwrap();
             writer.write(&batch([(0, "old")])).unwrap();
             writer.commit().unwrap();
 
@@ -60,6 +64,34 @@ fn a_writer_compacts_files_of_a_newer_schema_without_losing_their_column() {
             assert_eq!(lines(wider.scan()), Vec::from_iter((0..14).map(row)), "{options:?}");
             assert_eq!(wider.verify(None).unwrap().problems, [""; 0]);
         }
+    }
+}
+
+#[test]
+fn a_writer_does_not_erase_the_values_of_a_column_that_is_newer_than_it() {
+    for policy in [MissingColumns::Refuse, MissingColumns::Keep] {
+        let warehouse = SharedWarehouse::new(Arbiter::ConditionalPut, 1);
+        let (catalog, _) = warehouse.process();
+        let wait = || warehouse.simulation.clock.sleep(Duration::from_secs(1));
+        let table = catalog.create_table("t", definition(&[])).unwrap();
+        let open = || table.writer().unwrap().missing_columns(policy).unwrap();
+        let mut running = open();
+        running.write(&batch([(1, "old")])).unwrap();
+        running.commit().unwrap();
+
+        let wider = catalog.alter_table("t", &Alteration::default().add_column("w", string()));
+        let wider = wider.unwrap();
+        wait();
+        running.write(&batch([(2, "old")])).unwrap();
+        running.commit().unwrap();
+        commit(wider.writer().unwrap(), &text_batch("k|v|w", &["1|new|kept"])).unwrap();
+        wait();
+        for mut writer in [running, open()] {
+            let error = writer.write(&batch([(1, "old")])).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Conflict);
+            assert!(error.to_string().contains("column \"w\""), "{error}");
+        }
+        assert_eq!(lines(wider.scan()), ["1 new kept", "2 old null"]);
     }
 }
 

@@ -11,6 +11,7 @@ use alluvium_write::{BucketRouter, UnchangedValues};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::DataType as ArrowType;
 
+use super::added_columns::AddedColumns;
 use super::stored_values::StoredValues;
 use crate::{OverwriteScope, Table};
 
@@ -58,6 +59,7 @@ pub struct ColumnGuard {
     advice: MissingColumnsAdvice,
     overwrite: Option<Overwrite>,
     stored: StoredValues,
+    added: AddedColumns,
     /// By column, whether this write has had a value that its later rows may replace.
     has_written_values: Vec<bool>,
 }
@@ -92,6 +94,7 @@ impl ColumnGuard {
             advice,
             overwrite,
             stored: StoredValues::default(),
+            added: AddedColumns::default(),
             has_written_values: vec![false; table.schema().fields.len()],
         })
     }
@@ -133,6 +136,9 @@ impl ColumnGuard {
                 None => missing.push(column),
             }
         }
+        if absent.is_none() || self.policy == MissingColumns::Keep {
+            self.check_added_columns(rows, kinds, &sources)?;
+        }
         if absent.is_none() {
             self.check_members(rows, &sources)?;
         } else if self.policy == MissingColumns::Refuse {
@@ -165,6 +171,32 @@ impl ColumnGuard {
         }
         cells.sort_unstable();
         Ok((!cells.is_empty()).then_some(UnchangedValues { cells, ..UnchangedValues::default() }))
+    }
+
+    /// Only a write that is started again can refuse such a column by name, or keep its values.
+    fn check_added_columns(
+        &mut self,
+        rows: &RecordBatch,
+        kinds: Option<&[RowKind]>,
+        sources: &[Option<usize>],
+    ) -> Result<()> {
+        if self.only_retracts(rows, kinds, sources)? {
+            return Ok(());
+        }
+        let Some((latest, added)) = self.added.look(&self.table)? else { return Ok(()) };
+        let mut guard =
+            Self::of_overwrite(&latest, self.policy, self.overwrite.clone(), self.advice)?;
+        for column in added {
+            if guard.is_erased_by_null(column) && guard.replaces_stored_values(rows, &[column])? {
+                return Err(Error::conflict(format!(
+                    "the table has got the column {} since it was opened, and this write would erase \
+                     its values in the rows that it replaces; open the table and write again, or pass {}",
+                    excerpt(&latest.schema().fields[column].name),
+                    self.advice.null
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// A nested value is replaced whole, so a member that it lacks cannot be kept.

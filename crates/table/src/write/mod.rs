@@ -1,5 +1,6 @@
 //! Writers, committers, and what passes between the two.
 
+mod added_columns;
 pub(crate) mod committer;
 pub(crate) mod missing_columns;
 pub(crate) mod overwrite;
