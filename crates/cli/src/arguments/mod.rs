@@ -86,6 +86,10 @@ pub(crate) struct SqlCommand {
     #[arg(short = 'e', long = "execute", value_name = "SQL", allow_hyphen_values = true)]
     pub statements: Vec<String>,
 
+    /// Statements that lack their -e, taken only to say so
+    #[arg(hide = true)]
+    pub stray_words: Vec<String>,
+
     /// A script to run, or - for standard input
     #[arg(short, long = "file", value_name = "FILE")]
     pub files: Vec<PathBuf>,

@@ -2,6 +2,7 @@ use alluvium::{Alteration, Error, Result, TableLocation};
 use serde_json::json;
 
 use crate::arguments::AlterCommand;
+use crate::output::spelling::about_table;
 use crate::output::terminal;
 
 pub(crate) fn run(
@@ -30,9 +31,8 @@ pub(crate) fn run(
     }
     terminal::note(&format!("{name} is now at schema {}", schema.id));
     if bucket_before.is_some() && schema.options.get("bucket") != bucket_before.as_ref() {
-        terminal::note(
-            "Partitions with another number of buckets take no rows until ⟨a rescaling compaction⟩ or an overwrite",
-        );
+        let note = "Partitions with another number of buckets take no rows until ⟨a rescaling compaction⟩ or an overwrite";
+        terminal::note(&about_table(note, name));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use indicatif::{BinaryBytes, HumanCount};
 use serde_json::json;
 
 use crate::arguments::DescribeCommand;
-use crate::output::spelling::with_flags;
+use crate::output::spelling::{about_table, shell_word};
 use crate::output::terminal::{self, counted, grid, utc_time};
 
 const BAR_WIDTH: u64 = 30;
@@ -15,7 +15,7 @@ const BAR_WIDTH: u64 = 30;
 pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
     let mut summary = table.describe()?;
     for finding in summary.iter_mut().flat_map(|summary| &mut summary.findings) {
-        finding.message = with_flags(&finding.message);
+        finding.message = about_table(&finding.message, table.name());
     }
     if command.json {
         let name = table.name();
@@ -34,9 +34,10 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
     parts.extend(summary.as_ref().map(levels));
     parts.extend(table.need_of_new_copy().map(|reason| {
         format!(
-            "Needs a new copy: {}. Load the source's rows again, and then run `alluvium alter TABLE --reset \
+            "Needs a new copy: {}. Load the source's rows again, and then run `alluvium alter {} --reset \
              {NEEDS_NEW_COPY}`.",
-            printable(reason)
+            printable(reason),
+            printable(&shell_word(table.name()))
         )
     }));
     parts.extend(summary.iter().flat_map(|summary| &summary.findings).map(finding));

@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::time::Instant;
 
 use alluvium::{Catalog, Error, Result, Table};
@@ -9,7 +10,7 @@ use serde_json::json;
 
 use super::read;
 use crate::arguments::{IngestCommand, InputFormat};
-use crate::output::spelling::with_flags;
+use crate::output::spelling::{shell_word, with_flags};
 use crate::output::terminal::{self, counted};
 use crate::signals;
 
@@ -21,6 +22,7 @@ pub(crate) fn run(
     options: Vec<(String, String)>,
     shows_progress: bool,
 ) -> Result<()> {
+    check_order(&command)?;
     let start = Instant::now();
     let show = command.show;
     let prints_json = command.json;
@@ -77,6 +79,21 @@ pub(crate) fn run(
         if control.is_stopping() { "; a signal stopped it, so input may be left" } else { "" },
     ));
     tables.iter().filter(|_| show).try_for_each(read::preview)
+}
+
+/// `cp` and `mv` take their source first, so people give the file before the table.
+fn check_order(command: &IngestCommand) -> Result<()> {
+    let table = &command.target.table;
+    match command.inputs.last() {
+        Some(last) if Path::new(table).is_file() && !last.exists() => {
+            Err(Error::invalid_argument(format!(
+                "that is a file, and the table comes first: `alluvium ingest {} {}`",
+                shell_word(&last.to_string_lossy()),
+                shell_word(table)
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn note_created(table: &Table) {

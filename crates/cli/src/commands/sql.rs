@@ -29,6 +29,11 @@ pub(crate) struct Runner {
 }
 
 pub(crate) fn run(command: SqlCommand, warehouse: Catalog) -> Result<()> {
+    if !command.stray_words.is_empty() {
+        return Err(Error::invalid_argument(
+            "put -e before a statement, or -f before a script, as in: alluvium sql -e 'SELECT 1'",
+        ));
+    }
     let has_scripts = !command.files.is_empty() || !command.statements.is_empty();
     let mut runner = Runner {
         session: Session::new(warehouse)?,

@@ -2,7 +2,7 @@ use alluvium::{Error, Finding, Result, Table};
 use serde_json::json;
 
 use crate::arguments::VerifyCommand;
-use crate::output::spelling::with_flags;
+use crate::output::spelling::about_table;
 use crate::output::terminal::{self, counted};
 
 pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) -> Result<()> {
@@ -13,7 +13,7 @@ pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) 
         || table.verify(command.snapshot),
     )?;
     for problem in &mut found.problems {
-        *problem = with_flags(problem);
+        *problem = about_table(problem, table.name());
     }
     if command.json {
         terminal::print(&json!(found).to_string())?;
@@ -27,7 +27,10 @@ pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) 
     }
     if !found.delta_encoded_files.is_empty() {
         let files = counted(found.delta_encoded_files.len() as u64, "file");
-        tracing::warn!("{}", Finding::of_delta_encodings(&files).message);
+        tracing::warn!(
+            "{}",
+            about_table(&Finding::of_delta_encodings(&files).message, table.name())
+        );
     }
     let Some(id) = found.snapshot_id else {
         terminal::note(&format!("{} has no snapshot yet", table.name()));

@@ -2,7 +2,7 @@
 
 use alluvium::{Error, ErrorKind, TableLocation};
 
-use super::spelling::command;
+use super::spelling::table_command;
 use crate::arguments::Command;
 
 #[derive(Debug, Clone, Copy)]
@@ -46,9 +46,6 @@ pub(crate) fn completed(error: Error, location: &TableLocation, work: Work) -> E
     if name.contains('{') {
         return error;
     }
-    // People paste a remedy into a shell.
-    let is_one_word = name.chars().all(|c| c.is_alphanumeric() || "._-/:".contains(c));
-    let word = if is_one_word { name } else { "TABLE" };
-    let error = error.respelled(|setting| command(setting.key, word));
+    let error = error.respelled(|setting| table_command(setting, name));
     if is_named { error } else { error.context(format!("table {name}")) }
 }

@@ -33,14 +33,31 @@ pub(crate) fn with_flags(message: &str) -> String {
     respell(message, flag)
 }
 
-/// The command that a remedy stands for, if it is one.
-pub(super) fn command(remedy: &str, table: &str) -> Option<String> {
-    let (_, name, flags) = COMMANDS.iter().find(|(own, ..)| *own == remedy)?;
+/// Like [`with_flags`], for a message whose remedies are about this table.
+pub(crate) fn about_table(message: &str, table: &str) -> String {
+    respell(message, |setting| table_command(setting, table).or_else(|| flag(setting)))
+}
+
+/// Quotes text where a shell would act on it, as people paste a remedy there.
+pub(crate) fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "._-/:".contains(c)) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// The command that a remedy stands for, if it is one that leaves its table open.
+pub(super) fn table_command(Setting { key, value }: Setting, table: &str) -> Option<String> {
+    let table = shell_word(table);
+    if let Some(key) = key.strip_suffix(" of TABLE") {
+        return Some(format!("`alluvium alter {table} {}`", flag(Setting { key, value })?));
+    }
+    let (_, name, flags) = COMMANDS.iter().find(|(own, ..)| *own == key)?;
     Some(format!("`alluvium {name} {table} {flags}`"))
 }
 
 fn flag(Setting { key, value }: Setting) -> Option<String> {
-    if let Some(command) = command(key, "TABLE") {
+    if let Some(command) = table_command(Setting { key, value }, "TABLE") {
         return Some(command);
     }
     if let Some((key, table)) = key.split_once(" of ") {

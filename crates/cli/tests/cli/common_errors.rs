@@ -3,10 +3,11 @@
 use crate::support::Shell;
 
 /// A command that fails, parts of its error, and the commands that then succeed.
-const CASES: [(&str, &[&str], &[&str]); 20] = [
+const CASES: [(&str, &[&str], &[&str]); 21] = [
     ("read tt", &["no table default.tt", "`alluvium tables`"], &["tables", "read t"]),
     ("-w elsewhere read t", &["no table default.t", "--warehouse"], &["-w warehouse read t"]),
     ("ingest tt a.csv", &["no table default.tt", "--create"], &["ingest tt a.csv --create"]),
+    ("ingest t b.csv", &["no file or directory /", "b.csv; check the path"], &["ingest t a.csv"]),
     (
         "ingest t a.csv --create --primary-key v",
         &["--primary-key differs", "leave it out"],
@@ -102,4 +103,21 @@ fn each_names_the_table_the_cause_and_a_remedy_that_works() {
             shell.ok(command);
         }
     }
+}
+
+#[test]
+fn arguments_in_the_wrong_place_get_the_right_command() {
+    let shell = Shell::new();
+    shell.save("a.csv", "k\n1\n");
+    shell.exits("ingest a.csv t --create", 2, &["`alluvium ingest t a.csv`"]);
+    shell.ok("ingest t a.csv --create");
+    #[cfg(feature = "sql")]
+    shell.exits("sql SELECT 1", 2, &["alluvium sql -e 'SELECT 1'"]);
+}
+
+#[test]
+fn a_note_names_the_table_in_its_remedy() {
+    let shell = Shell::new();
+    shell.save("a.csv", "k\n1\n").ok("ingest t a.csv --create --primary-key k -o bucket=1");
+    shell.exits("alter t -o bucket=2", 0, &["`alluvium compact default.t --rescale`"]);
 }

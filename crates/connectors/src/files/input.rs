@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use alluvium_core::{Error, ErrorKind, Result};
+use alluvium_core::{Error, Result};
 use alluvium_io::{Context, ReadableFile};
 use alluvium_text::{Conventions, Format, InputOptions, RecordLimit};
 
@@ -213,14 +213,18 @@ fn check_apart(dead_letter: &Path, inputs: &[PathBuf]) -> Result<()> {
 }
 
 pub(crate) fn read_error(name: &str, error: io::Error) -> Error {
-    let kind = match error.kind() {
-        io::ErrorKind::NotFound => ErrorKind::NotFound,
-        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
-            ErrorKind::InvalidInput
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            let path = std::path::absolute(name).unwrap_or_else(|_| name.into());
+            let message =
+                format!("there is no file or directory {}; check the path", path.display());
+            Error::not_found(message).caused_by(error).context(name)
         }
-        _ => return Error::of_io(error).context(name),
-    };
-    Error::io(error).with_kind(kind).context(name)
+        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
+            Error::invalid_input(error).context(name)
+        }
+        _ => Error::of_io(error).context(name),
+    }
 }
 
 fn spool(pipe: &mut dyn Read, context: &Context) -> io::Result<ReadableFile> {

@@ -94,7 +94,7 @@ impl Settings<'_> {
             let message = match error {
                 // The error's own text would show the value.
                 KafkaError::ClientConfig(_, cause, key, _) => {
-                    format!("Kafka property {}: {cause}", excerpt(&key))
+                    format!("Kafka property {}: {cause}; see CONFIGURATION.md of librdkafka, whose names differ from Java's", excerpt(&key))
                 }
                 KafkaError::Nul(_) => "a Kafka property has a zero byte".into(),
                 other => format!("Kafka: {other}"),
@@ -130,7 +130,15 @@ impl Listener {
                 )
             );
         let reason = self.state.lock().reason.as_ref().map(|reason| format!("; {reason}"));
-        Error::io(format!("Kafka at {}: {error}{}", self.brokers, reason.unwrap_or_default()))
+        let remedy = match error.rdkafka_error_code() {
+            _ if self.is_refused() => "; check the login and the certificates in ⟨kafka-config⟩",
+            Some(RDKafkaErrorCode::BrokerTransportFailure) => {
+                "; check the address, and whether the broker needs ⟨kafka: security.protocol=SASL_SSL⟩"
+            }
+            _ => "",
+        };
+        let reason = reason.unwrap_or_default();
+        Error::io(format!("Kafka at {}: {error}{reason}{remedy}", self.brokers))
             .with_transience(!needs_a_person)
             .caused_by(error)
     }

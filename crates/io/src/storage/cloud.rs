@@ -110,6 +110,13 @@ fn s3(mut builder: AmazonS3Builder, bucket: &str, options: &OptionMap) -> Result
     builder = native(options, "aws_")?
         .into_iter()
         .fold(builder, |builder, (key, value)| builder.with_config(key, value));
+    let has = |key| builder.get_config_value(&key).is_some();
+    if has(S3Key::AccessKeyId) != has(S3Key::SecretAccessKey) {
+        return Err(Error::invalid_argument(
+            "S3 needs both halves of a key: set the options 's3.access-key' and 's3.secret-key', or \
+             the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        ));
+    }
     let endpoint =
         [S3Key::S3Endpoint, S3Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
     if let Some(endpoint) = endpoint {

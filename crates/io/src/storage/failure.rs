@@ -28,7 +28,8 @@ pub(super) fn store_error(location: String, error: object_store::Error) -> Error
         _ => ErrorKind::Io,
     };
     let is_transient = kind == ErrorKind::Io && !causes(&error).any(needs_a_person);
-    Error::new(kind, describe(&error))
+    let remedy = causes(&error).find_map(remedy).unwrap_or_default();
+    Error::new(kind, describe(&error) + remedy)
         .caused_by(error)
         .with_transience(is_transient)
         .context(location)
@@ -57,10 +58,22 @@ fn needs_a_person(cause: &(dyn std::error::Error + 'static)) -> bool {
     if let Some(refusal) = cause.downcast_ref::<Refusal>() {
         return !refusal.is_transient;
     }
-    // Only the text has the status, as below. A listing's 403 comes without a kind of its own.
+    is_denial(cause)
+}
+
+/// Only the text has the status, as below. A listing's 403 comes without a kind of its own.
+fn is_denial(cause: &(dyn std::error::Error + 'static)) -> bool {
     let text = cause.to_string();
     text.strip_prefix(STATUS_PREFIX)
         .is_some_and(|rest| rest.starts_with("401") || rest.starts_with("403"))
+}
+
+fn remedy(cause: &(dyn std::error::Error + 'static)) -> Option<&'static str> {
+    if is_denial(cause) {
+        return Some("; check the store's credentials, and their rights on this path");
+    }
+    let is_refused = cause.downcast_ref::<io::Error>()?.kind() == io::ErrorKind::ConnectionRefused;
+    is_refused.then_some("; check the store's endpoint, and that the store is running")
 }
 
 fn causes<'a>(
@@ -137,7 +150,8 @@ mod tests {
                 <Message>Not for &apos;x&apos;\n  &amp; y</Message><HostId>h</HostId></Error>";
         assert_eq!(
             message(&format!("{STATUS_PREFIX}403 Forbidden: {body}")),
-            "s3://b/f: the store answered 403 Forbidden: AccessDenied: Not for 'x' & y"
+            "s3://b/f: the store answered 403 Forbidden: AccessDenied: Not for 'x' & y; check the \
+             store's credentials, and their rights on this path"
         );
         assert_eq!(
             message(&format!("{LATE_ERROR_PREFIX}<Error><Code>SlowDown</Code></Error>")),
