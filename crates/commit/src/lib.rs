@@ -21,5 +21,5 @@ pub mod upkeep;
 pub use checks::conflicts::SHARING_ADVICE;
 pub use committable::Committable;
 pub use committer::Committer;
-pub use job::{JobCommit, SOURCE_POSITION, job_directory};
+pub use job::{JobCommit, SOURCE_POSITION, forget_job, job_directory, job_names, recorded_commit};
 pub use overwrite::Overwrite;

@@ -45,6 +45,7 @@ pub struct Error {
     source: Option<Source>,
     row_index: Option<usize>,
     committed_snapshot_id: Option<i64>,
+    table: Option<Arc<String>>,
     /// Overrules what the kind implies.
     is_transient: Option<bool>,
 }
@@ -92,6 +93,7 @@ impl Error {
             source: None,
             row_index: None,
             committed_snapshot_id: None,
+            table: None,
             is_transient: None,
         }
     }
@@ -182,6 +184,20 @@ impl Error {
     #[must_use]
     pub fn after_committing(mut self, snapshot_id: i64) -> Self {
         self.committed_snapshot_id = Some(snapshot_id);
+        self
+    }
+
+    /// The one table of a job of several that this failure concerns.
+    #[doc(hidden)]
+    pub fn table(&self) -> Option<&str> {
+        self.table.as_deref().map(String::as_str)
+    }
+
+    /// Says that the job's other tables could go on.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn of_table(mut self, name: &str) -> Self {
+        self.table.get_or_insert_with(|| name.to_owned().into());
         self
     }
 

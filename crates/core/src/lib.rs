@@ -45,7 +45,8 @@ pub use row::hash::hash_rows;
 pub use row::java_text;
 pub use row::kind::RowKind;
 pub use schema::{
-    Alteration, ColumnPosition, TableContent, TableDefinition, TableSchema, field_index,
+    Alteration, ColumnPosition, Redefinition, TableContent, TableDefinition, TableSchema,
+    field_index,
 };
 pub use time::{TimePattern, to_strftime, wall_clock};
 pub use types::{DataType, Field, TypeKind, arrow_schema, quoted_name, with_views};

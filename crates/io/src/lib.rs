@@ -18,7 +18,7 @@ pub use backoff::{Backoff, RetryPolicy};
 pub use clock::{Clock, millis_of};
 pub use context::{
     BackgroundTask, CacheShare, Context, ContextBuilder, MemoryAccount, MemoryHolder, MemoryPlan,
-    MemoryPool, Permit,
+    MemoryPool, Permit, StoreHealth,
 };
 pub use ids::Ids;
 pub use numbered_log::{LogEntry, NumberedLog};

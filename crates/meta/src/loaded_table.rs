@@ -201,8 +201,31 @@ impl LoadedTable {
         *self.last_version.lock() = Some(version);
     }
 
+    /// Whether the table was rebuilt under another key between this schema and a snapshot's.
+    pub fn is_keyed_unlike(&self, snapshot: &Snapshot) -> Result<bool> {
+        Ok(snapshot.schema_id != self.schema().id
+            && self.schema().is_keyed_unlike(&*self.layout.schemas().get(snapshot.schema_id)?))
+    }
+
+    /// Fails if [`Self::is_keyed_unlike`].
+    pub fn check_keyed_alike(&self, snapshot: &Snapshot) -> Result<()> {
+        if !self.is_keyed_unlike(snapshot)? {
+            return Ok(());
+        }
+        Err(Error::conflict(if snapshot.schema_id > self.schema().id {
+            "the table has been rebuilt under another primary key since it was opened; start again"
+                .into()
+        } else {
+            format!(
+                "snapshot {} is from before the table was rebuilt under another primary key; only a scan reads it",
+                snapshot.id
+            )
+        }))
+    }
+
     /// Fails unless today's options merge a snapshot's records as those of its own schema do.
     pub fn check_merges_alike(&self, snapshot: &Snapshot) -> Result<()> {
+        self.check_keyed_alike(snapshot)?;
         let schema = self.schema();
         if snapshot.schema_id == schema.id
             || !schema.merges_unlike(&*self.layout.schemas().get(snapshot.schema_id)?)

@@ -138,6 +138,28 @@ impl Catalog {
         Ok(self.metastore.warehouse().child(&alluvium_commit::job_directory(job)?))
     }
 
+    /// Deletes that directory.
+    #[doc(hidden)]
+    pub fn delete_job_storage(&self, job: &str) -> Result<()> {
+        self.metastore.warehouse().delete_directory(&alluvium_commit::job_directory(job)?)
+    }
+
+    /// The jobs that have such a directory.
+    #[doc(hidden)]
+    pub fn job_names(&self) -> Result<Vec<String>> {
+        alluvium_commit::job_names(self.metastore.warehouse())
+    }
+
+    /// Every table, as `database.table`.
+    #[doc(hidden)]
+    pub fn all_tables(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for database in self.databases()? {
+            names.extend(self.tables(&database)?.iter().map(|table| format!("{database}.{table}")));
+        }
+        Ok(names)
+    }
+
     #[doc(hidden)]
     pub fn check_database(&self, name: &str) -> Result<()> {
         if self.has_database(name)? {

@@ -10,7 +10,7 @@ use alluvium_meta::Scope;
 use alluvium_read::{ScanPlan, ScanRequest, TableLookup};
 use alluvium_write::RowScreen;
 
-use crate::Table;
+use crate::{JobCommit, Table};
 
 #[doc(hidden)]
 impl Table {
@@ -42,6 +42,26 @@ impl Table {
     /// `None` if nothing has been committed.
     pub fn latest_snapshot_id(&self) -> Result<Option<i64>> {
         Ok(self.loaded().snapshots().latest()?.map(|latest| latest.id))
+    }
+
+    /// The named jobs that have written the table.
+    pub fn job_names(&self) -> Result<Vec<String>> {
+        alluvium_commit::job_names(self.loaded().storage())
+    }
+
+    /// A job's last commit, with its snapshot's id. The job may be running.
+    pub fn recorded_commit(&self, job: &str) -> Result<Option<(JobCommit, i64)>> {
+        alluvium_commit::recorded_commit(self.loaded(), job)
+    }
+
+    /// When a snapshot was committed, unless it has expired.
+    pub fn snapshot_time_millis(&self, id: i64) -> Result<Option<i64>> {
+        Ok(self.loaded().snapshots().find(id)?.map(|snapshot| snapshot.time_millis))
+    }
+
+    /// Makes the table forget a job, so that a later one of its name starts afresh.
+    pub fn forget_job(&self, job: &str) -> Result<()> {
+        alluvium_commit::forget_job(self.loaded(), job)
     }
 
     /// Whether the latest snapshot has any data file.

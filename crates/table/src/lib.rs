@@ -63,7 +63,10 @@ pub use arrow;
 pub use catalog::Catalog;
 pub use indexmap;
 pub use location::TableLocation;
+#[doc(hidden)]
+pub use maintenance::compaction::watch::CompactionWatch;
 pub use maintenance::compaction::{Compaction, CompactionReport};
+pub use maintenance::consumers::ConsumerSummary;
 pub use maintenance::tags::TagSummary;
 pub use maintenance::upkeep::Expiry;
 pub use maintenance::verification::Verification;

@@ -45,8 +45,13 @@ impl TableLocation {
     /// no table behind.
     pub fn stage(&self, definition: TableDefinition) -> Result<Table> {
         self.check_absent()?;
-        let schema =
-            Arc::new(definition.into_schema(self.entry.storage.context().clock().now_millis())?);
+        self.stage_schema(
+            definition.into_schema(self.entry.storage.context().clock().now_millis())?,
+        )
+    }
+
+    pub(crate) fn stage_schema(&self, schema: TableSchema) -> Result<Table> {
+        let schema = Arc::new(schema);
         refuse_storage_options(&schema.options)?;
         let staged = LoadedTable::stage(self.metastore.clone(), self.entry.clone(), schema.clone());
         let table = self.named(staged)?;

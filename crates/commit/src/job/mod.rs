@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use alluvium_core::{Error, Result, SnapshotIdentity, excerpt};
 use alluvium_format::Snapshot;
-use alluvium_io::NumberedLog;
+use alluvium_io::{NumberedLog, Storage};
 use alluvium_meta::LoadedTable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -53,6 +53,40 @@ pub fn job_directory(name: &str) -> Result<String> {
     Ok(format!("{DIRECTORY}/{directory}"))
 }
 
+/// The names of the jobs that have a record within a table's directory or a warehouse.
+pub fn job_names(storage: &Storage) -> Result<Vec<String>> {
+    let directories = storage.list_directories(DIRECTORY)?;
+    Ok(directories.iter().map(|name| percent_decode_str(name).decode_utf8_lossy().into()).collect())
+}
+
+/// A job's last commit that its record confirms, with its snapshot's id. Unlike recovery, this writes
+/// nothing, so the job may be running.
+pub fn recorded_commit(table: &Arc<LoadedTable>, job: &str) -> Result<Option<(JobCommit, i64)>> {
+    let (_, entry) = JobRecord::new(table, job)?.read()?;
+    let progress = match entry.pending {
+        Some(Pending::Intent { progress, .. }) if table.snapshots().has(&progress.snapshot)? => {
+            Some(progress)
+        }
+        _ => entry.confirmed,
+    };
+    Ok(progress.map(|Progress { identifier, position, snapshot, .. }| {
+        (JobCommit { identifier, position }, snapshot.id)
+    }))
+}
+
+/// Removes a job's record. While snapshots of that commit user remain, recovery would find its progress
+/// there, so an empty entry takes the record's place. That also stops a copy which is still running.
+pub fn forget_job(table: &Arc<LoadedTable>, job: &str) -> Result<()> {
+    let snapshots = table.snapshots();
+    if snapshots.latest_of_user(snapshots.latest()?.as_ref(), job)?.is_none() {
+        return table.storage().delete_directory(&job_directory(job)?);
+    }
+    let mut record = JobRecord::new(table, job)?;
+    while !record.append(record.read()?.0, None, None)? {}
+    record.finish_writes();
+    Ok(())
+}
+
 impl JobRecord {
     pub(crate) fn new(table: &Arc<LoadedTable>, name: &str) -> Result<Self> {
         let storage = table.storage().child(&job_directory(name)?);
@@ -67,11 +101,7 @@ impl JobRecord {
 
     /// The records of all of a table's jobs.
     pub(crate) fn all(table: &Arc<LoadedTable>) -> Result<Vec<Self>> {
-        let directories = table.storage().list_directories(DIRECTORY)?;
-        directories
-            .iter()
-            .map(|name| Self::new(table, &percent_decode_str(name).decode_utf8_lossy()))
-            .collect()
+        job_names(table.storage())?.iter().map(|name| Self::new(table, name)).collect()
     }
 
     pub(crate) fn has_recovered(&self) -> bool {

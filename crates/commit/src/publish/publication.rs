@@ -157,6 +157,10 @@ impl Publication<'_, '_> {
         let commit = &self.draft.commit;
         let state = TableState { table: self.table, history: self.history, version };
         state.check_not_replaced()?;
+        // Until a rebuilt table has its rows, its files are of another key than its schema.
+        if let Some(latest) = state.latest().filter(|_| commit.overwrite.is_none()) {
+            self.table.check_keyed_alike(latest)?;
+        }
         if self.record.is_some() || !commit.preconditions.is_empty() {
             state.check_not_rolled_back()?;
         }

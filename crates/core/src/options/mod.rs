@@ -46,7 +46,7 @@ pub use file_index::{BloomFilterOptions, FileIndexOptions};
 pub use merge::{MergeOptions, RowOptions};
 pub use partition::PartitionOptions;
 use reader::OptionReader;
-pub(crate) use registry::check_spelling;
+pub use registry::check_spelling;
 pub use registry::{is_known, is_known_by_name};
 pub use scan::{IncrementalMode, ScanMode, ScanOptions};
 pub use stats::{StatsMode, StatsOptions};

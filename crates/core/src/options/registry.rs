@@ -235,7 +235,7 @@ pub fn is_known_by_name(key: &str) -> bool {
 }
 
 /// Refuses a key that is a slip of the finger away from an option.
-pub(crate) fn check_spelling(key: &str) -> Result<()> {
+pub fn check_spelling(key: &str) -> Result<()> {
     if is_known_by_name(key) {
         return Ok(());
     }

@@ -6,6 +6,7 @@ mod column_options;
 mod definition;
 mod file;
 mod option_change;
+mod redefinition;
 mod validation;
 
 use indexmap::IndexMap;
@@ -15,6 +16,7 @@ use crate::{Error, Field, Result, excerpt};
 pub use alteration::{Alteration, ColumnPosition};
 pub use definition::TableDefinition;
 pub use option_change::TableContent;
+pub use redefinition::Redefinition;
 
 const CURRENT_VERSION: u32 = 3;
 

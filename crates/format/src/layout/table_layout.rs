@@ -126,6 +126,10 @@ impl TableLayout {
         let other = Self::open(self.schemas.clone(), newer.clone(), self.overrides.clone());
         let other = other.map_err(|error| error.context(changed()))?;
         other.check_support(Access::Write).map_err(|error| error.context(changed()))?;
+        if newer.is_keyed_unlike(&self.schema) {
+            let message = format!("{}, and changes the primary key; write again", changed());
+            return Err(Error::conflict(message));
+        }
         // These files have no value that an option about a new column could apply to.
         let comparable = newer.without_options_of_new_columns(&self.schema);
         if let Some(key) = stored_difference(&self.schema.options, &comparable.options) {

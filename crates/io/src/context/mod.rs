@@ -6,6 +6,7 @@ mod io_runtime;
 mod memory_plan;
 mod memory_pool;
 mod permits;
+mod store_health;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -22,6 +23,7 @@ pub use memory_plan::MemoryPlan;
 pub use memory_pool::{MemoryAccount, MemoryHolder, MemoryPool};
 pub use permits::Permit;
 use permits::Permits;
+pub use store_health::StoreHealth;
 
 /// Below this, handing work to other threads costs more than it saves.
 const MIN_PARALLEL_SIZE_BYTES: usize = 256 << 10;
@@ -56,6 +58,7 @@ struct Resources {
     /// Wait for I/O, but never for each other.
     readers: BackgroundThreads,
     io: IoRuntime,
+    store_health: Arc<StoreHealth>,
     clock: Clock,
     ids: Ids,
 }
@@ -133,6 +136,7 @@ impl ContextBuilder {
             cache: OnceLock::new(),
             manifest_cache: OnceLock::new(),
             io: IoRuntime::new(thread_count),
+            store_health: Arc::default(),
             clock: self.clock,
             ids: self.ids,
             plan,
@@ -141,6 +145,12 @@ impl ContextBuilder {
 }
 
 impl Context {
+    /// How the stores that were opened with this context are doing.
+    #[doc(hidden)]
+    pub fn store_health(&self) -> &Arc<StoreHealth> {
+        &self.0.store_health
+    }
+
     /// The budget unless another is set.
     pub const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
 

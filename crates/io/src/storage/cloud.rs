@@ -13,7 +13,7 @@ use object_store::{ClientOptions, HeaderMap, HeaderValue, ObjectStore};
 use super::location::{Backend, Medium, flag, unknown_option};
 use super::outage::WatchingConnector;
 use super::retry::is_retry_setting;
-use crate::RetryPolicy;
+use crate::{Context, RetryPolicy};
 
 /// Settings of Hadoop's clients that decide only how fast they are.
 const TUNING_WORDS: [&str; 10] = [
@@ -33,7 +33,12 @@ const OSS_PREFIXES: &[&str] = &["fs.oss."];
 const GCS_PREFIXES: &[&str] = &["gs.", "fs.gs."];
 const AZURE_PREFIXES: &[&str] = &["azure.", "fs.azure."];
 
-pub(super) fn connect(scheme: &str, host: &str, options: &OptionMap) -> Result<Backend> {
+pub(super) fn connect(
+    context: &Context,
+    scheme: &str,
+    host: &str,
+    options: &OptionMap,
+) -> Result<Backend> {
     let origin = format!("{scheme}://{host}");
     let prefixes = match scheme {
         "s3" | "s3a" => S3_PREFIXES,
@@ -42,7 +47,8 @@ pub(super) fn connect(scheme: &str, host: &str, options: &OptionMap) -> Result<B
         _ => AZURE_PREFIXES,
     };
     let retries = RetryPolicy::parse(options, prefixes)?;
-    let connector = WatchingConnector { origin: origin.clone(), policy: retries };
+    let stores = context.store_health().clone();
+    let connector = WatchingConnector { origin: origin.clone(), policy: retries, stores };
     // The builders have the same methods, but no trait in common.
     macro_rules! build {
         ($builder:expr) => {{

@@ -161,7 +161,7 @@ fn remote(context: &Context, scheme: &str, host: &str, options: &OptionMap) -> R
         _ if ["hdfs", "viewfs"].contains(&scheme) => needs("hdfs"),
         "s3" | "s3a" | "oss" | "gs" | "abfs" | "abfss" | "wasb" | "wasbs" | "az" => {
             #[cfg(feature = "cloud")]
-            return super::cloud::connect(scheme, host, options);
+            return super::cloud::connect(context, scheme, host, options);
             #[cfg(not(feature = "cloud"))]
             needs("cloud")
         }

@@ -238,7 +238,15 @@ impl Storage {
     }
 
     fn store_error(&self, path: &str, error: object_store::Error) -> Error {
-        store_error(self.location_of(path), error)
+        self.counted(store_error(self.location_of(path), error))
+    }
+
+    /// A missing file or a name that is taken is an answer, and no failure of the store.
+    fn counted(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Io {
+            self.context.store_health().note_error();
+        }
+        error
     }
 
     fn local_error(&self, path: &str, error: std::io::Error) -> Error {
@@ -248,10 +256,8 @@ impl Storage {
             ErrorKind::Io
         };
         let is_transient = kind == ErrorKind::Io && Error::is_transient_io(&error);
-        Error::io(error)
-            .with_kind(kind)
-            .with_transience(is_transient)
-            .context(self.location_of(path))
+        let error = Error::io(error).with_kind(kind).with_transience(is_transient);
+        self.counted(error.context(self.location_of(path)))
     }
 }
 

@@ -3,6 +3,7 @@
 //! The client decides by the kind of failure, and says nothing while it waits. This layer logs the
 //! wait, and relabels the failures on which the client would decide wrongly.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use object_store::client::{
@@ -13,7 +14,7 @@ use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use parking_lot::Mutex;
 
 use super::failure::{Refusal, describe, describe_answer};
-use crate::RetryPolicy;
+use crate::{RetryPolicy, StoreHealth};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
 /// An address that has never answered is more likely mistyped than down.
@@ -29,6 +30,7 @@ const INSUFFICIENT_STORAGE: u16 = 507;
 pub(super) struct WatchingConnector {
     pub origin: String,
     pub policy: RetryPolicy,
+    pub stores: Arc<StoreHealth>,
 }
 
 impl WatchingConnector {
@@ -52,6 +54,7 @@ impl HttpConnector for WatchingConnector {
             inner: ReqwestConnector::default().connect(options)?,
             origin: self.origin.clone(),
             health: Mutex::new(Health::new(self.policy)),
+            stores: self.stores.clone(),
         }))
     }
 }
@@ -61,12 +64,16 @@ struct WatchedClient {
     inner: HttpClient,
     origin: String,
     health: Mutex<Health>,
+    stores: Arc<StoreHealth>,
 }
 
 #[async_trait::async_trait]
 impl HttpService for WatchedClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let response = match self.inner.execute(request).await {
+        let open = self.stores.start_request();
+        let outcome = self.inner.execute(request).await;
+        open.end(outcome.as_ref().map_or(true, is_failure));
+        let response = match outcome {
             Ok(response) => response,
             // The client would not repeat a put that timed out or lost its connection. Every
             // caller here can tell its own earlier attempt from another's, so all may be repeated.
@@ -77,9 +84,7 @@ impl HttpService for WatchedClient {
         };
         let status = response.status();
         self.health.lock().has_answered = true;
-        if !status.is_server_error()
-            && ![REQUEST_TIMEOUT, TOO_MANY_REQUESTS].contains(&status.as_u16())
-        {
+        if !is_failure(&response) {
             self.health.lock().outage = None;
             return Ok(response);
         }
@@ -91,6 +96,11 @@ impl HttpService for WatchedClient {
         let message = describe_answer(&status.to_string(), &String::from_utf8_lossy(&body));
         Err(HttpError::new(HttpErrorKind::Unknown, Refusal { message, is_transient }))
     }
+}
+
+fn is_failure(response: &HttpResponse) -> bool {
+    let status = response.status();
+    status.is_server_error() || [REQUEST_TIMEOUT, TOO_MANY_REQUESTS].contains(&status.as_u16())
 }
 
 impl WatchedClient {

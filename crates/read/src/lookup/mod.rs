@@ -160,7 +160,7 @@ impl TableLookup {
     /// Answers keep the columns of the start, so a change to one of those cannot be followed.
     fn check_schema_of(&self, snapshot: &Snapshot) -> Result<()> {
         if snapshot.schema_id <= self.table.schema().id {
-            return Ok(());
+            return self.table.check_keyed_alike(snapshot);
         }
         let newer = self.table.layout().schemas().get(snapshot.schema_id)?;
         let has_changed = |field: &&Field| {

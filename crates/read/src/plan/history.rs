@@ -47,7 +47,8 @@ impl State {
     pub(crate) fn table(&self, current: &Arc<LoadedTable>) -> Result<Arc<LoadedTable>> {
         match self {
             Self::Travelled(snapshot) => current.with_columns_of(snapshot.schema_id),
-            _ => Ok(current.clone()),
+            Self::Chosen(snapshot) => keyed_as(current, snapshot.as_ref()),
+            Self::Latest { .. } => Ok(current.clone()),
         }
     }
 
@@ -63,6 +64,20 @@ impl State {
         let Self::Latest { files_since_millis: Some(since) } = self else { return true };
         file.creation_time_millis
             .is_none_or(|wall_millis| wall_clock::to_instant(wall_millis) >= *since)
+    }
+}
+
+/// A rebuilt table gets its new key a moment before its new rows, and a reader may also have opened it
+/// before both. The snapshot's own schema then says how its files merge.
+pub(crate) fn keyed_as(
+    table: &Arc<LoadedTable>,
+    snapshot: Option<&Snapshot>,
+) -> Result<Arc<LoadedTable>> {
+    match snapshot {
+        Some(snapshot) if table.is_keyed_unlike(snapshot)? => {
+            table.with_columns_of(snapshot.schema_id)
+        }
+        _ => Ok(table.clone()),
     }
 }
 

@@ -81,6 +81,7 @@ impl ScanRequest {
                 Some(system_table) => system::rows(system_table, table, snapshot.as_ref())
                     .and_then(|(fields, rows)| self.plan_metadata(&fields, &rows)),
                 None => {
+                    let table = &super::history::keyed_as(table, snapshot.as_ref())?;
                     self.plan_tasks(table, |pruner| self.tasks(pruner, &state, snapshot.as_ref()))
                 }
             };

@@ -1,6 +1,8 @@
 //! What is done to a table on request, beside reading and writing rows.
 
 pub(crate) mod compaction;
+pub(crate) mod consumers;
+mod replacement;
 pub(crate) mod required_compaction;
 pub(crate) mod rescale;
 pub(crate) mod tags;

@@ -1,24 +1,19 @@
 mod tasks;
+pub(crate) mod watch;
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use alluvium_commit::upkeep::Upkeep;
 use alluvium_commit::{Committer, SHARING_ADVICE};
 use alluvium_core::options::{Access, TableKind};
-use alluvium_core::{
-    BucketId, Cancellation, CommitMessage, DataFileMeta, Error, ErrorKind, Result,
-};
+use alluvium_core::{BucketId, Cancellation, CommitMessage, DataFileMeta, Error, Result};
 use alluvium_meta::{BucketFiles, Scope};
 use alluvium_write::{AppendCoordinator, CompactionScope};
 
 use super::required_compaction::compact_buckets;
 use super::rescale;
 use crate::Table;
-
-const CANCELLATION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What to compact: by default, whatever the table's compaction options call for in any bucket.
 /// It also compacts a `write-only` table, and does the upkeep that its writers leave undone.
@@ -91,49 +86,11 @@ impl Compaction {
     }
 
     /// Compacts, and commits the result as one snapshot. If another job compacts a bucket first,
-    /// the other buckets are committed and the result is an [`ErrorKind::Conflict`].
+    /// the other buckets are committed and the result is an [`ErrorKind::Conflict`](crate::ErrorKind::Conflict).
     pub fn run(self) -> Result<CompactionReport> {
         let mut service = self.service()?;
         let all_bucket_files = self.existing_splits()?;
         self.round(&mut service, all_bucket_files).and_then(unless_lost)
-    }
-
-    /// Compacts the buckets that change, looking for them every `interval`, until it is cancelled.
-    /// It outlasts conflicts and failures of the store, and follows changes of the schema.
-    pub fn watch(
-        mut self,
-        interval: Duration,
-        mut on_commit: impl FnMut(&CompactionReport),
-    ) -> Result<()> {
-        let mut service = self.service()?;
-        loop {
-            let start = Instant::now();
-            match self.watch_round(&mut service) {
-                Ok(report) if report.snapshot_id.is_some() => on_commit(&report),
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Conflict | ErrorKind::Io | ErrorKind::CommitUnknown
-                    ) =>
-                {
-                    tracing::warn!("compaction will be tried again: {error}");
-                    service.seen.clear();
-                    if !error.is_transient() && error.kind() == ErrorKind::Io {
-                        // On a full disk no compaction succeeds until expiry has made room.
-                        self.keep_up(&mut service);
-                    }
-                }
-                Err(error) => return Err(error),
-            }
-            while self.cancellation.check().is_ok() && start.elapsed() < interval {
-                std::thread::sleep(CANCELLATION_CHECK_INTERVAL.min(interval));
-            }
-            if self.cancellation.check().is_err() {
-                return Ok(());
-            }
-        }
     }
 
     /// Instead of compacting, rewrites the partitions whose number of buckets is not the table's
@@ -162,36 +119,6 @@ impl Compaction {
             seen: HashMap::new(),
             round_number: 0,
         })
-    }
-
-    fn watch_round(&mut self, service: &mut Service) -> Result<CompactionReport> {
-        let table = self.table.at_latest_schema()?;
-        if table.schema().id != self.table.schema().id {
-            self.table = table;
-            *service = self.service()?;
-        }
-        let mut all_bucket_files = self.selected_splits()?;
-        let seen = std::mem::take(&mut service.seen);
-        let bucket_count = self.table.loaded().options().bucket.count;
-        service.round_number += 1;
-        let is_full_due = self.is_full_due(service);
-        let top_level = self.table.loaded().options().compaction.level_count - 1;
-        all_bucket_files.retain(|bucket_files| {
-            let mut hasher = DefaultHasher::new();
-            for file in &bucket_files.files {
-                (file.level, &file.file_name).hash(&mut hasher);
-            }
-            service.seen.insert(bucket_files.bucket.clone(), hasher.finish());
-            // A partition that waits to be rescaled must not stop the others.
-            (seen.get(&bucket_files.bucket) != Some(&hasher.finish())
-                || is_full_due && bucket_files.files.iter().any(|file| file.level < top_level))
-                && (bucket_count < 0 || bucket_files.total_buckets == bucket_count)
-        });
-        let (report, lost_count) = self.round(service, all_bucket_files)?;
-        if lost_count > 0 {
-            service.seen.clear();
-        }
-        Ok(report)
     }
 
     /// Compacts once, and returns how many buckets' compactions were lost.
