@@ -14,6 +14,7 @@ mod history;
 mod indexed_buckets;
 mod java_fixtures;
 mod job_descriptions;
+mod job_files;
 mod keyless_tables;
 mod lookups;
 mod many_tables;

@@ -42,6 +42,7 @@ fn rows_for(table: &Table, rows: RecordBatch) -> Result<SourceEvent> {
         rows,
         kinds: None,
         origin,
+        source_time_millis: None,
     }))
 }
 

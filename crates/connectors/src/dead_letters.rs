@@ -54,19 +54,20 @@ impl DeadLetters {
         )
     }
 
-    /// `place` is the input, the unit of its positions, and the message's.
+    /// `place` is the input, the unit of its positions, and the message's. `content` is its key and
+    /// value, unless those must not be kept.
     pub(crate) fn add_message(
         &mut self,
         (input, unit, number): (&str, &str, u64),
         error: &Error,
-        key: &[u8],
-        value: &[u8],
+        content: Option<[&[u8]; 2]>,
     ) -> Result<()> {
-        let reason = self.reason(error);
-        let record = escaped(value);
-        let mut letter = json!({"input": input, unit: number, "reason": reason, "record": record});
-        if !key.is_empty() {
-            letter["key"] = escaped(key).into();
+        let mut letter = json!({"input": input, unit: number, "reason": self.reason(error)});
+        if let Some([key, value]) = content {
+            letter["record"] = escaped(value).into();
+            if !key.is_empty() {
+                letter["key"] = escaped(key).into();
+            }
         }
         self.add(letter)
     }

@@ -97,6 +97,7 @@ impl Input {
             unchanged: None,
             rows,
             origin,
+            source_time_millis: None,
         }))
     }
 }

@@ -8,6 +8,8 @@ use alluvium_core::{Cancellation, Error, ErrorKind, Result, catch_panic};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 
+use crate::JobListener;
+
 /// Watches and stops a running job from another thread. Clones control the same job.
 #[derive(Debug, Clone)]
 pub struct JobControl(Arc<State>);
@@ -16,6 +18,7 @@ pub struct JobControl(Arc<State>);
 struct State {
     progress: Mutex<Progress>,
     tables: Mutex<Vec<Table>>,
+    listeners: Mutex<Vec<Arc<dyn JobListener>>>,
     /// The first failure; the others follow from it.
     failure: Mutex<Option<Error>>,
     is_stopping: AtomicBool,
@@ -48,6 +51,7 @@ impl JobControl {
         Self(Arc::new(State {
             progress: Mutex::default(),
             tables: Mutex::default(),
+            listeners: Mutex::default(),
             failure: Mutex::default(),
             is_stopping: false.into(),
             is_source_held: false.into(),
@@ -67,6 +71,22 @@ impl JobControl {
         self.0.tables.lock().clone()
     }
 
+    pub(crate) fn table_count(&self) -> usize {
+        self.0.tables.lock().len()
+    }
+
+    /// Adds a listener, which is best done before the job runs.
+    pub fn listen(&self, listener: Arc<dyn JobListener>) {
+        self.0.listeners.lock().push(listener);
+    }
+
+    pub(crate) fn tell(&self, news: impl Fn(&dyn JobListener)) {
+        let listeners = self.0.listeners.lock().clone();
+        for listener in listeners {
+            news(&*listener);
+        }
+    }
+
     /// `None` while the job has no table.
     pub(crate) fn planned_batch_size_bytes(&self) -> Option<usize> {
         Some(self.0.tables.lock().first()?.context().memory_plan().input_batch_size_bytes)
@@ -81,6 +101,7 @@ impl JobControl {
     }
 
     pub(crate) fn note_table(&self, table: &Table) {
+        self.tell(|listener| listener.opened(table));
         let mut tables = self.0.tables.lock();
         match tables.iter_mut().find(|known| known.name() == table.name()) {
             Some(known) => *known = table.clone(),

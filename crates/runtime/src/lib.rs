@@ -25,6 +25,7 @@ mod channels;
 mod commit_policy;
 mod control;
 mod job;
+mod listener;
 mod open_table;
 mod pipeline;
 mod source;
@@ -32,6 +33,7 @@ mod tasks;
 
 pub use commit_policy::CommitPolicy;
 pub use control::{JobControl, Progress};
-pub use job::{Job, JournalSpec};
+pub use job::{Bookmark, Job, JournalSpec, JournalSummary, Replay};
+pub use listener::{JobListener, TableCommit};
 pub use pipeline::Pipeline;
 pub use source::{Reconfiguration, RowOrigin, Source, SourceBatch, SourceEvent, TableOpener};

@@ -30,7 +30,8 @@ impl OpenTable {
 
     /// In a job of several tables, adds this one's name to an error.
     pub(crate) fn naming(&self, error: Error) -> Error {
-        if self.control.tables().len() == 1 {
+        let error = error.of_table(self.table().name());
+        if self.control.table_count() == 1 {
             return error;
         }
         error.context(format!("table {}", self.table().name()))

@@ -5,6 +5,8 @@ use alluvium_core::{Error, Result, RowKind, RowLevelChange};
 use alluvium_write::UnchangedValues;
 use arrow::array::RecordBatch;
 
+use crate::Bookmark;
+
 /// Where a job's rows come from.
 pub trait Source: Send + 'static {
     /// The next event, with at most `max_row_count` rows. A source that is waiting for input
@@ -89,6 +91,9 @@ pub trait TableOpener {
 
     /// Empties a table that is not open.
     fn truncate(&mut self, table: &Table) -> Result<()>;
+
+    /// In a job with a journal, where a table that is not open has to go on from.
+    fn bookmark(&self, table: &str) -> Bookmark;
 }
 
 /// Rows for one table, in any types that convert to its columns.
@@ -106,6 +111,8 @@ pub struct SourceBatch {
     pub unchanged: Option<UnchangedValues>,
     /// Where the rows are from, for an error that blames one of the rows.
     pub origin: RowOrigin,
+    /// When the source made the newest of these changes, if it tells that.
+    pub source_time_millis: Option<i64>,
 }
 
 /// Where a batch's rows came from, for errors.

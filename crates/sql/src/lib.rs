@@ -45,6 +45,8 @@ pub use datafusion;
 pub use execution::interrupter::Interrupter;
 pub use execution::rows::Rows;
 pub use outcome::{Outcome, Written};
+#[doc(hidden)]
+pub use plan::transform::TransformExpressions;
 pub use provider::{PaimonTable, with_lookup_joins};
 pub use session::Session;
 pub use syntax::{Script, Statement};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::value::{Clock, Members, Value};
 
 /// The changes that one message makes to one source table. A heartbeat has none.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct ChangeEvent<'a> {
     /// The database, schema and table, as far as the message names them.
     pub table: [Option<Cow<'a, str>>; 3],
@@ -21,6 +21,8 @@ pub(super) struct ChangeEvent<'a> {
     /// When the source made the change, in epoch milliseconds. It orders the events of a table's
     /// partitions against a change of its columns.
     pub time_millis: Option<i64>,
+    /// The same time from a producer that is not trusted to order events by it.
+    pub untrusted_time_millis: Option<i64>,
     /// Identifies the transaction, if its source may let two rows have one key until it ends.
     pub transaction: Option<u64>,
     /// Identifies the place in the source's log, which both halves of a change of key share.
@@ -81,7 +83,7 @@ pub(super) enum Coverage {
     AllColumns,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Change<'a> {
     /// A row whose key had none.
     Insert(Members<'a>),
@@ -96,6 +98,10 @@ pub(super) enum Change<'a> {
     Delete(Members<'a>),
     /// The key has no row now, and may have had none. A key that is a bare value has no name.
     Tombstone(Members<'a>),
+    /// A filter leaves this row's key without a row. It may have had none, and only the key counts.
+    Exclude(Members<'a>),
+    /// If the key has a row, these columns of it change.
+    Amend(Members<'a>),
     Truncate,
     Alter(Box<Statement>),
 }
@@ -179,8 +185,53 @@ pub(super) trait Conventions: Debug + Send + Sync {
 pub(super) type Reader = Box<dyn for<'a> Fn(Value<'a>) -> Result<Value<'a>> + Send + Sync>;
 
 impl ChangeEvent<'_> {
+    pub(super) fn source_time_millis(&self) -> Option<i64> {
+        self.time_millis.or(self.untrusted_time_millis)
+    }
+
+    /// Whether it has no rows, and its tables are found only when it is applied.
+    pub(super) fn is_transformed_alone(&self) -> bool {
+        matches!(self.changes.first(), Some(Change::Tombstone(_) | Change::Alter(_)))
+    }
+
+    /// Returns the whole event, and keeps one that tells only which kind of change comes first.
+    pub(super) fn take_rows(&mut self) -> Self {
+        let kind = match self.changes.first() {
+            Some(Change::Insert(_)) => Change::Insert(Vec::new()),
+            Some(Change::Upsert(_)) => Change::Upsert(Vec::new()),
+            Some(Change::Delete(_)) => Change::Delete(Vec::new()),
+            _ => Change::Replace(Vec::new()),
+        };
+        Self { changes: std::mem::replace(&mut self.changes, vec![kind]), ..self.without_changes() }
+    }
+
+    pub(super) fn without_changes(&self) -> Self {
+        Self {
+            table: self.table.clone(),
+            schema: self.schema.clone(),
+            key: self.key.clone(),
+            changes: Vec::new(),
+            ..*self
+        }
+    }
+
     pub(super) fn table_name(&self) -> [Option<&str>; 3] {
         self.table.each_ref().map(Option::as_deref)
+    }
+}
+
+impl Change<'_> {
+    pub(super) fn retain_columns(&mut self, keeps: impl Fn(&str) -> bool) {
+        let (row, old_row) = match self {
+            Self::Update { before, after } => (after, before.as_mut()),
+            Self::Insert(row) | Self::Upsert(row) | Self::Replace(row) | Self::Delete(row) => {
+                (row, None)
+            }
+            _ => return,
+        };
+        for row in old_row.into_iter().chain([row]) {
+            row.retain(|(name, _)| keeps(name));
+        }
     }
 }
 

@@ -3,21 +3,23 @@
 use alluvium_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Dialect;
-use super::apply::{DoubledKeys, SourceTables};
+use super::apply::{DoubledKeys, SourceName, SourceTables};
 use super::decode::Sequences;
 use crate::resume::position::FORMAT_KEY;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct StreamState {
+pub(crate) struct StreamState {
     pub sources: SourceTables,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed_over: BTreeSet<SourceName>,
     #[serde(skip_serializing_if = "Sequences::is_empty")]
-    pub sequences: Sequences,
+    pub(super) sequences: Sequences,
     #[serde(skip_serializing_if = "DoubledKeys::is_empty")]
-    pub doubled_keys: DoubledKeys,
+    pub(super) doubled_keys: DoubledKeys,
     /// The number of consumed messages, stored only in a job of several tables, which count their
     /// positions in files by it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,7 +29,7 @@ pub(super) struct StreamState {
 }
 
 impl StreamState {
-    pub(super) fn of_position(position: &str) -> Result<Self> {
+    pub(crate) fn of_position(position: &str) -> Result<Self> {
         serde_json::from_str(position)
             .map_err(|error| Error::corrupt(error).context("the job's position"))
     }

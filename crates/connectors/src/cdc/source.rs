@@ -2,23 +2,34 @@ use std::sync::Arc;
 
 use alluvium::Context;
 use alluvium_core::{Error, ErrorKind, Result};
-use alluvium_runtime::{Reconfiguration, Source, SourceBatch, SourceEvent, TableOpener};
+use alluvium_runtime::{Bookmark, Reconfiguration, Source, SourceBatch, SourceEvent, TableOpener};
 
-use super::apply::{Obstacle, SchemaChanges, TableRows};
+use super::apply::{Obstacle, Router, SchemaChanges, TableRows};
 use super::decode::Sequences;
 use super::pass::{BadMessages, Pass, set_aside};
 use super::position::StreamState;
+use super::reading::Reading;
+use super::rules::Plan;
 use super::transport::{Feed, FeedState, Messages};
 use super::{Decoder, Targets};
 use crate::dead_letters::{DeadLetters, refused_rows};
 use crate::resume::position::check_format;
+
+/// Hears that a table cannot go on, and from where it has to. The job's other tables go on once it
+/// has returned.
+pub(crate) type OnStop = Box<dyn FnMut(&str, Error, Bookmark) -> Result<()> + Send>;
 
 /// Turns a feed's messages into rows, and keeps their tables able to take them.
 pub(crate) struct ChangeSource {
     feed: Box<dyn Feed>,
     decoder: Decoder,
     targets: Targets,
+    plan: Option<Arc<Plan>>,
     dead_letters: Option<DeadLetters>,
+    /// Without this, a table's failure ends the job.
+    on_stop: Option<OnStop>,
+    /// The failure that the next reconfiguration is for.
+    failure: Option<Error>,
     context: Context,
     chunk: Messages,
     /// The first of the chunk's messages that is yet to be consumed. `None` once all are.
@@ -51,6 +62,12 @@ impl ChangeSource {
             decoder,
             table_positions: Vec::new(),
             message_count: 0,
+            plan: match &targets.router {
+                Router::Rules(plan) => Some(plan.clone()),
+                Router::Flags(..) => None,
+            },
+            on_stop: None,
+            failure: None,
             targets,
             bad: dead_letters.as_ref().map(|_| Default::default()),
             dead_letters,
@@ -65,6 +82,10 @@ impl ChangeSource {
         }
     }
 
+    pub(crate) fn stopping_tables_alone(self, on_stop: Option<OnStop>) -> Self {
+        Self { on_stop, ..self }
+    }
+
     fn fill(&mut self, max_message_count: usize) -> Result<()> {
         self.chunk.reset(max_message_count, 2 * self.context.memory_plan().input_batch_size_bytes);
         self.feed_state = self.feed.fill(&mut self.chunk)?;
@@ -77,12 +98,54 @@ impl ChangeSource {
 
     /// The rows of the segment from this message on, unless something has to come first.
     fn next_segment(&mut self, start: usize) -> Result<Next> {
+        let mut end = self.chunk.len();
         loop {
-            let indices =
-                start..self.chunk.len().min(start.saturating_add(self.max_segment_length));
+            let error = match self.segment_within(start, end) {
+                Err(error) if self.stops_alone(&error) => error,
+                other => return other,
+            };
+            match error.row_index() {
+                // The table gets every event before the one at which it stops.
+                Some(index) if start < index && index < end => end = index,
+                _ => {
+                    let table = error.table().filter(|name| self.targets.is_open(name));
+                    let closed = Vec::from_iter(table.map(Arc::from));
+                    self.schema_changes.clear();
+                    self.failure = Some(error);
+                    return Ok(Next::Reconfigure(Reconfiguration {
+                        closed,
+                        committed: Vec::new(),
+                    }));
+                }
+            }
+        }
+    }
+
+    fn stops_alone(&self, error: &Error) -> bool {
+        self.on_stop.is_some() && error.table().is_some() && !error.is_transient()
+    }
+
+    /// Stops the table of a failure, if it is one table's alone.
+    fn contain(&mut self, outcome: Result<()>, tables: &dyn TableOpener) -> Result<()> {
+        let error = match outcome {
+            Err(error) if self.stops_alone(&error) => error,
+            other => return other,
+        };
+        let table = error.table().unwrap_or_default().to_owned();
+        self.targets.stop(&table);
+        self.on_stop.as_mut().map_or(Ok(()), |stop| stop(&table, error, tables.bookmark(&table)))
+    }
+
+    fn reading(&self) -> Reading<'_> {
+        Reading { chunk: &self.chunk, decoder: &self.decoder, plan: self.plan.as_deref() }
+    }
+
+    fn segment_within(&mut self, start: usize, end: usize) -> Result<Next> {
+        loop {
+            let indices = start..end.min(start.saturating_add(self.max_segment_length));
             let Pass { mut segment, sequences, end, repeat_count, .. } = Pass::run(
-                (&self.chunk, indices),
-                &self.decoder,
+                Reading { chunk: &self.chunk, decoder: &self.decoder, plan: self.plan.as_deref() },
+                indices,
                 &mut self.targets,
                 self.sequences.clone(),
                 &mut self.bad,
@@ -97,7 +160,7 @@ impl ChangeSource {
                     committed: Vec::new(),
                 }));
             }
-            let refused = match segment.into_rows(&mut self.targets) {
+            let mut refused = match segment.into_rows(&mut self.targets) {
                 Ok(all) => match self.batches(all)? {
                     Ok(batches) => {
                         self.sequences = sequences;
@@ -125,18 +188,29 @@ impl ChangeSource {
                 }
                 Err(Obstacle::Failed(error)) => return Err(error),
             };
+            refused.sort_by_key(|(index, _)| *index);
             for (index, error) in refused {
                 set_aside(&mut self.bad, &self.chunk, index, error)?;
             }
         }
     }
 
-    /// With dead letters, the messages that have a row which its table would refuse, if there are any.
+    /// The messages that have a row which its table would refuse, if there are any and the job could
+    /// go on without them.
     fn batches(&mut self, all: Vec<TableRows>) -> Result<Result<Vec<SourceBatch>, Refused>> {
         let mut batches = Vec::new();
         let mut progress = Vec::new();
         let mut refused = Vec::new();
-        for TableRows { table, rows, kinds, unchanged, messages, progress: own } in all {
+        for TableRows {
+            table,
+            rows,
+            kinds,
+            unchanged,
+            messages,
+            progress: own,
+            source_time_millis,
+        } in all
+        {
             progress.push(own);
             if messages.is_empty() {
                 continue;
@@ -148,10 +222,13 @@ impl ChangeSource {
                 kinds: Some(kinds),
                 unchanged,
                 origin: self.chunk.origin(&messages),
+                source_time_millis,
             };
-            if self.dead_letters.is_some() {
-                for (row, error) in refused_rows(&table.row_screen()?, &mut batch)? {
-                    refused.push((messages[row], error.with_kind(ErrorKind::InvalidInput)));
+            if self.dead_letters.is_some() || self.on_stop.is_some() {
+                let found = table.row_screen().and_then(|screen| refused_rows(&screen, &mut batch));
+                for (row, error) in found.map_err(|error| error.of_table(table.name()))? {
+                    let error = error.with_kind(ErrorKind::InvalidInput).of_table(table.name());
+                    refused.push((messages[row], error));
                 }
             }
             batches.push(batch);
@@ -167,14 +244,20 @@ impl ChangeSource {
 
     /// Writes the letters of the messages before this one.
     fn write_dead_letters(&mut self, end: usize) -> Result<()> {
-        let (Some(letters), Some(bad)) = (&mut self.dead_letters, &mut self.bad) else {
-            return Ok(());
-        };
+        let Some(bad) = self.bad.as_mut().map(std::mem::take) else { return Ok(()) };
         // A later one may fit the table that it will meet.
-        for (index, error) in std::mem::take(bad).into_iter().filter(|(index, _)| *index < end) {
+        let bad = bad.into_iter().filter(|(index, _)| *index < end);
+        let bad =
+            Vec::from_iter(bad.map(|(index, own)| (index, own, self.reading().is_hidden(index))));
+        let Some(letters) = &mut self.dead_letters else { return Ok(()) };
+        for (index, error, is_hidden) in bad {
             let message = self.chunk.get(index);
             let place = (&*message.input.name, message.input.unit(), message.number);
-            letters.add_message(place, &error, message.key, message.value)?;
+            letters.add_message(
+                place,
+                &error,
+                (!is_hidden).then_some([message.key, message.value]),
+            )?;
         }
         letters.sync()
     }
@@ -182,7 +265,8 @@ impl ChangeSource {
     fn current_position(&self) -> Result<Option<String>> {
         let Some(position) = self.feed.position() else { return Ok(None) };
         let mut state = StreamState {
-            sources: self.targets.sources.clone(),
+            sources: self.targets.routes.sources.clone(),
+            passed_over: self.targets.routes.passed_over.clone(),
             sequences: self.sequences.clone(),
             inherited_millis: self.targets.inherited_millis.clone(),
             ..StreamState::default()
@@ -210,6 +294,11 @@ type Refused = Vec<(usize, Error)>;
 
 impl Source for ChangeSource {
     fn next_event(&mut self, max_row_count: usize) -> Result<SourceEvent> {
+        if self.plan.as_ref().and_then(|plan| plan.table_count())
+            == Some(self.targets.stopped.len())
+        {
+            return Ok(SourceEvent::End);
+        }
         if self.next_index.is_none() {
             match std::mem::replace(&mut self.feed_state, FeedState::Open) {
                 FeedState::Open => self.fill(max_row_count)?,
@@ -245,12 +334,19 @@ impl Source for ChangeSource {
     }
 
     fn reconfigure(&mut self, tables: &mut dyn TableOpener) -> Result<()> {
+        let failure = self.failure.take();
+        self.contain(failure.map_or(Ok(()), Err), tables)?;
         for (target, changes) in std::mem::take(&mut self.schema_changes) {
-            if let Some(truncated) = self.targets.change(target, changes)? {
-                tables.truncate(&truncated)?;
-            }
+            let changed = self.targets.change(target, changes);
+            let outcome =
+                changed.and_then(|own| own.map_or(Ok(()), |table| tables.truncate(&table)));
+            self.contain(outcome, tables)?;
         }
-        self.targets.open_all(tables)
+        for target in self.targets.unopened() {
+            let outcome = self.targets.open(target, tables);
+            self.contain(outcome, tables)?;
+        }
+        Ok(())
     }
 
     fn take_table_positions(&mut self) -> Vec<(Arc<str>, String)> {
@@ -271,7 +367,7 @@ impl Source for ChangeSource {
         if position.is_some() {
             self.targets.inherited_millis = state.inherited_millis;
         }
-        self.targets.sources = state.sources;
+        self.targets.resume_routes(state.sources, state.passed_over)?;
         self.targets.doubled = state.doubled_keys;
         self.targets.has_table_positions = self.targets.is_routed();
         self.sequences = state.sequences;

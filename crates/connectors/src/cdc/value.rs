@@ -19,7 +19,6 @@ pub(super) enum Value<'a> {
     Number(&'a str),
     #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Avro has floats"))]
     Float(f32),
-    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Avro has floats"))]
     Double(f64),
     Decimal {
         unscaled: i128,

@@ -171,6 +171,7 @@ impl FileSource {
             kinds,
             unchanged,
             origin: read.origin,
+            source_time_millis: None,
         };
         if let Some((letters, screen)) = &mut self.dead_letters {
             letters.sift(screen, &mut batch, &read.rows)?;

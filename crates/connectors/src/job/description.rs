@@ -71,6 +71,10 @@ fn commit_interval<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duratio
 impl JobDescription {
     /// Checks the description against the catalog and the inputs, and changes nothing there.
     pub fn plan(self, catalog: &Catalog) -> Result<IngestJob> {
+        self.resolve(catalog)?.plan()
+    }
+
+    pub(crate) fn resolve(self, catalog: &Catalog) -> Result<Ingest> {
         let commits = &self.commits;
         let mut ingest = Ingest {
             context: catalog.context().clone(),
@@ -91,7 +95,7 @@ impl JobDescription {
             return Err(Error::invalid_argument("⟨assume-committed⟩ needs ⟨job⟩"));
         }
         ingest.job = name.map(|name| Job { name, assume_committed: commits.assume_committed });
-        ingest.plan()
+        Ok(ingest)
     }
 
     fn resolve_input(&self, context: &Context) -> Result<IngestInput> {

@@ -1,27 +1,21 @@
 //! Finds or stages the tables of a job, and connects its input to them.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use alluvium::{Context, MissingColumns, OverwriteScope};
 use alluvium_core::options::Access;
 use alluvium_core::{Error, Result};
-use alluvium_runtime::{CommitPolicy, Job, JobControl, JournalSpec, Pipeline, Progress};
+use alluvium_runtime::{CommitPolicy, Job, JobControl, Pipeline, Progress};
 use alluvium_text::{CsvHeader, Format, InputOptions};
 
-use super::metrics::Metrics;
-#[cfg(feature = "kafka")]
-use crate::cdc::Registry;
-use crate::cdc::{ChangeSource, Decoder, Dialect, Feed, FileFeed, Targets};
-use crate::dead_letters::DeadLetters;
+use crate::cdc::{ChangeSource, Dialect};
 use crate::files::disguised_events;
 #[cfg(feature = "kafka")]
-use crate::kafka::{GroupMirror, KafkaFeed, KafkaInput, KafkaStart};
-use crate::resume::file_log::{JOURNAL_LOG_DIRECTORY, TABLE_LOG_DIRECTORY};
-use crate::{ChangeOptions, Destination, FileSource, InputProgress, Inputs, TableSpec};
+use crate::kafka::{GroupMirror, KafkaInput};
+use crate::{ChangeOptions, Destination, FileSource, InputProgress, Inputs, Monitor, TableSpec};
 
 /// For endless input, if nothing else is asked for.
-const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
+pub(crate) const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A job's description, with its names and inputs resolved.
 #[derive(Debug)]
@@ -55,15 +49,16 @@ pub struct IngestJob {
     pub commits_on_signal: bool,
     /// The name of the one table that it writes; `None` if each source table has its own.
     pub table_name: Option<String>,
-    context: Context,
-    pipeline: Pipeline,
+    pub(super) pipeline: Pipeline,
     source: AnySource,
     progress: InputProgress,
     #[cfg(feature = "kafka")]
-    mirror: Option<GroupMirror>,
+    pub(super) mirror: Option<GroupMirror>,
+    #[cfg(feature = "kafka")]
+    pub(super) topics: Option<KafkaInput>,
 }
 
-enum AnySource {
+pub(super) enum AnySource {
     Rows(Box<FileSource>),
     Messages(Box<ChangeSource>),
 }
@@ -71,17 +66,13 @@ enum AnySource {
 impl Ingest {
     /// Changes nothing in the warehouse.
     pub(crate) fn plan(mut self) -> Result<IngestJob> {
-        let commits_on_signal = self.job.is_some() || self.is_endless();
+        let is_endless = self.is_endless();
+        let commits_on_signal = self.job.is_some() || is_endless;
         let CommitPolicy { row_count, interval, .. } = self.policy;
-        if self.is_endless() && row_count.is_none() {
+        if is_endless && row_count.is_none() {
             self.policy.interval = interval.or(Some(DEFAULT_COMMIT_INTERVAL));
         }
-        if let Some(inputs) = self.input.files().filter(|_| self.job.is_some()) {
-            for input in &inputs.list {
-                input.path().map(drop)?;
-            }
-        }
-        self.input.files().into_iter().try_for_each(disguised_events::refuse)?;
+        self.check_files()?;
         let policy = self.policy;
         let parallelism = self.parallelism;
         let job = self.job.clone();
@@ -97,6 +88,14 @@ impl Ingest {
         Ok(IngestJob { commits_on_signal, table_name, ..planned })
     }
 
+    pub(crate) fn check_files(&self) -> Result<()> {
+        let Some(inputs) = self.input.files() else { return Ok(()) };
+        for input in inputs.list.iter().filter(|_| self.job.is_some()) {
+            input.path()?;
+        }
+        disguised_events::refuse(inputs)
+    }
+
     /// The name of the job that reads these topics into this destination, if the user gives none. It
     /// leaves the brokers out, as a cluster has many addresses.
     #[cfg(feature = "kafka")]
@@ -105,7 +104,7 @@ impl Ingest {
         Some(input.address.job_name(&self.destination.job_scope(), &self.changes.source_tables))
     }
 
-    fn is_endless(&self) -> bool {
+    pub(crate) fn is_endless(&self) -> bool {
         match &self.input {
             IngestInput::Files(inputs) => inputs.has_pipe() && self.policy.interval.is_some(),
             #[cfg(feature = "kafka")]
@@ -114,7 +113,7 @@ impl Ingest {
     }
 
     /// `None` for files of rows. Refuses the flags that the input would ignore.
-    fn dialect(&self) -> Result<Option<Dialect>> {
+    pub(crate) fn dialect(&self) -> Result<Option<Dialect>> {
         let options = self.input.options();
         let is_kafka = self.input.files().is_none();
         let dialect = match options.format {
@@ -196,98 +195,12 @@ impl Ingest {
             pipeline = pipeline.overwrite(overwrite);
         }
 
-        Ok(IngestJob::new(self.context, pipeline, AnySource::Rows(source.into()), progress))
-    }
-
-    fn decoder(&self, dialect: Dialect) -> Result<Decoder> {
-        let decoder = Decoder::new(dialect, &self.changes);
-        #[cfg(feature = "kafka")]
-        if let IngestInput::Kafka(input, _) = &self.input {
-            let url = input.schema_registry.as_ref().map(|url| &*url.0);
-            if url.is_some() && !dialect.is_avro() {
-                let message = "⟨schema-registry⟩ needs ⟨format: debezium-avro⟩ or avro";
-                return Err(Error::invalid_argument(message));
-            }
-            let registry =
-                dialect.is_avro().then(|| Registry::new(url, &input.properties, &self.context));
-            return Ok(decoder.with_registry(registry.transpose()?));
-        }
-        Ok(decoder)
-    }
-
-    fn plan_messages(self, dialect: Dialect) -> Result<IngestJob> {
-        let decoder = self.decoder(dialect)?;
-        let progress = InputProgress::new(self.input.files().and_then(Inputs::size_bytes));
-        let journal = match &self.destination {
-            Destination::Table(_) => None,
-            Destination::Routed { catalog, pattern } => Some(JournalSpec {
-                scope: catalog.location(pattern)?.name().to_owned(),
-                catalog: catalog.clone(),
-            }),
-        };
-        let log = match (&self.destination, &self.job) {
-            (_, None) => None,
-            (Destination::Table(location), _) => {
-                Some(location.storage().child(TABLE_LOG_DIRECTORY))
-            }
-            (Destination::Routed { catalog, .. }, Some(job)) => {
-                Some(catalog.job_storage(&job.name)?.child(JOURNAL_LOG_DIRECTORY))
-            }
-        };
-        let batch_size_bytes = self.context.memory_plan().input_batch_size_bytes;
-        let targets = Targets::new(
-            self.destination,
-            self.table,
-            &decoder,
-            batch_size_bytes,
-            progress.clone(),
-        )?;
-        #[cfg(feature = "kafka")]
-        let has_place_for_position = journal.is_some() || !targets.tables().is_empty();
-        let pipeline = Pipeline::new(targets.tables()).journal(journal);
-        let dead_letter = self.input.options().dead_letter.as_ref();
-        let letters = dead_letter
-            .map(|path| DeadLetters::open(path, self.input.options(), progress.clone()))
-            .transpose()?;
-        let job = |feed: Box<dyn Feed>, pipeline| {
-            let source = ChangeSource::new(feed, decoder, targets, letters, &self.context);
-            IngestJob::new(
-                self.context,
-                pipeline,
-                AnySource::Messages(source.into()),
-                progress.clone(),
-            )
-        };
-        match self.input {
-            #[cfg(feature = "kafka")]
-            IngestInput::Kafka(KafkaInput { start: KafkaStart::Latest, .. }, _)
-                if self.job.is_some() && !has_place_for_position =>
-            {
-                Err(Error::invalid_argument(
-                    "until its table exists, a job could not save where ⟨start: latest⟩ was; pass \
-                     a time to ⟨start⟩",
-                ))
-            }
-            IngestInput::Files(inputs) => {
-                Ok(job(Box::new(FileFeed::new(inputs, progress.clone(), log)), pipeline))
-            }
-            #[cfg(feature = "kafka")]
-            IngestInput::Kafka(input, _) => {
-                let name = self.job.as_ref().map(|job| job.name.as_str());
-                let feed = KafkaFeed::new(input, name, batch_size_bytes, progress.clone())?;
-                let (mirror, positions) = feed.mirror()?.unzip();
-                let pipeline = match positions {
-                    Some(positions) => pipeline.reporting_positions(positions),
-                    None => pipeline,
-                };
-                Ok(IngestJob { mirror, ..job(Box::new(feed), pipeline) })
-            }
-        }
+        Ok(IngestJob::new(pipeline, AnySource::Rows(source.into()), progress))
     }
 }
 
 impl IngestInput {
-    fn files(&self) -> Option<&Inputs> {
+    pub(super) fn files(&self) -> Option<&Inputs> {
         match self {
             Self::Files(inputs) => Some(inputs),
             #[cfg(feature = "kafka")]
@@ -295,7 +208,7 @@ impl IngestInput {
         }
     }
 
-    fn options(&self) -> &InputOptions {
+    pub(super) fn options(&self) -> &InputOptions {
         match self {
             Self::Files(inputs) => &inputs.options,
             #[cfg(feature = "kafka")]
@@ -305,21 +218,17 @@ impl IngestInput {
 }
 
 impl IngestJob {
-    fn new(
-        context: Context,
-        pipeline: Pipeline,
-        source: AnySource,
-        progress: InputProgress,
-    ) -> Self {
+    pub(super) fn new(pipeline: Pipeline, source: AnySource, progress: InputProgress) -> Self {
         Self {
             commits_on_signal: false,
             table_name: None,
-            context,
             pipeline,
             source,
             progress,
             #[cfg(feature = "kafka")]
             mirror: None,
+            #[cfg(feature = "kafka")]
+            topics: None,
         }
     }
 
@@ -333,12 +242,20 @@ impl IngestJob {
         self.progress.clone()
     }
 
-    /// Serves Prometheus metrics at `HOST:PORT` until the process ends, and returns that address.
-    pub fn serve_metrics(&self, address: &str) -> Result<SocketAddr> {
-        let control = self.control();
-        let input = self.input_progress();
-        let context = self.context.clone();
-        Metrics { control, input, context }.serve(address)
+    /// Has a monitor ask the job's brokers for its lag, until the process ends.
+    pub fn probe_source(&self, monitor: &Monitor) -> Result<()> {
+        #[cfg(feature = "kafka")]
+        if let Some(input) = &self.topics {
+            return monitor.probe(input);
+        }
+        _ = monitor;
+        Ok(())
+    }
+
+    /// Like [`Self::run`], and tells a monitor what it does.
+    pub fn run_watched(self, monitor: &Monitor) -> Result<Progress> {
+        let _watch = monitor.watch(self.control(), self.input_progress());
+        self.run()
     }
 
     /// Blocks until the input ends, the job is stopped, or a task fails.

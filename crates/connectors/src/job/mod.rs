@@ -2,5 +2,5 @@
 
 pub(crate) mod description;
 pub(crate) mod ingest;
-pub(crate) mod metrics;
+pub(crate) mod messages;
 pub(crate) mod table_spec;

@@ -23,6 +23,9 @@ pub struct TableSpec {
     /// Stored in a new table. For one that exists, they hold for this job only.
     #[serde(deserialize_with = "pairs")]
     pub options: Vec<(String, String)>,
+    /// As in Flink CDC, the partition columns join the key of a table with fixed buckets.
+    #[serde(skip)]
+    pub extends_key: bool,
 }
 
 impl TableSpec {
@@ -41,12 +44,30 @@ impl TableSpec {
         given.find(|(name, own)| means(name, own)).map(|(_, own)| own)
     }
 
+    /// With dynamic buckets a row can move to another partition, so those need no longer key.
+    pub(crate) fn with_partition_columns(
+        &self,
+        mut key: Vec<String>,
+        partition_by: &[String],
+    ) -> Vec<String> {
+        let is_fixed = self.options.iter().any(|(key, count)| key == "bucket" && count != "-1");
+        if self.extends_key && is_fixed && !key.is_empty() {
+            let lacking = Vec::from_iter(partition_by.iter().filter(|own| !key.contains(own)));
+            key.extend(lacking.into_iter().cloned());
+        }
+        key
+    }
+
     pub(crate) fn definition(&self, inputs: &mut Inputs) -> Result<TableDefinition> {
         let mut fields = infer_fields(inputs, self)?;
         for (name, data_type) in &self.column_types {
             let index = find("⟨column⟩", name, &fields)?;
             fields[index].data_type = data_type.clone();
         }
+        self.definition_of(fields)
+    }
+
+    pub(crate) fn definition_of(&self, fields: Vec<Field>) -> Result<TableDefinition> {
         let primary_key = exact_names("⟨primary-key⟩", &self.primary_key, &fields)?;
         let partition_by = exact_names("⟨partition-by⟩", &self.partition_by, &fields)?;
         let mut definition =
@@ -66,8 +87,9 @@ impl TableSpec {
             );
             Err(Error::invalid_argument(message))
         };
+        let key = self.with_partition_columns(self.primary_key.clone(), &schema.partition_keys);
         for (flag, given, stored) in [
-            ("⟨primary-key⟩", &self.primary_key, &schema.primary_keys),
+            ("⟨primary-key⟩", &key, &schema.primary_keys),
             ("⟨partition-by⟩", &self.partition_by, &schema.partition_keys),
         ] {
             if !given.is_empty() && exact_names(flag, given, &schema.fields)? != *stored {

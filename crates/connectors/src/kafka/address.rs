@@ -66,6 +66,10 @@ pub(super) fn is_pattern(topic: &str) -> bool {
 }
 
 impl KafkaProperties {
+    pub(crate) fn set(&mut self, key: &str, value: &str) {
+        self.0.insert(key.to_owned(), value.to_owned());
+    }
+
     /// Takes `KEY=VALUE`.
     pub fn add(&mut self, pair: &str) -> Result<()> {
         let (key, value) = pair

@@ -18,7 +18,7 @@ use super::client::{Listener, REQUEST_TIMEOUT, is_passing};
 use super::fetcher::{Fetcher, connect};
 use super::offsets::Offsets;
 use super::partitions::{
-    check_retention, explained, has_group_offsets, partition_ids, start_offset,
+    check_history, check_retention, explained, has_group_offsets, partition_ids, start_offset,
 };
 use super::topic_ids::topic_ids;
 use super::{GroupMirror, KafkaInput, KafkaStart};
@@ -44,6 +44,10 @@ pub(crate) struct KafkaFeed {
     /// The next offsets, also of topics that the job read once and does not now.
     offsets: Offsets,
     is_resumed: bool,
+    /// Where a replay ends.
+    end: Option<Offsets>,
+    /// A topic without an offset has to have all the messages that it ever had.
+    needs_history: bool,
     /// The address has been seen to work, so a silent broker is worth waiting for.
     is_known: bool,
     topics: HashMap<String, BTreeMap<i32, Partition>>,
@@ -83,6 +87,8 @@ impl KafkaFeed {
             has_group,
             offsets: Offsets::new(),
             is_resumed: false,
+            end: None,
+            needs_history: false,
             is_known: false,
             topics: HashMap::new(),
             discovery_time: None,
@@ -91,6 +97,11 @@ impl KafkaFeed {
             id_check_time: None,
             progress,
         })
+    }
+
+    /// Reads up to a position of the job's first run. The input must end.
+    pub(crate) fn ending_at(self, position: &str, needs_history: bool) -> Result<Self> {
+        Ok(Self { end: Some(Offsets::parse(position)?), needs_history, has_group: false, ..self })
     }
 
     pub(crate) fn mirror(&self) -> Result<Option<(GroupMirror, Sender<String>)>> {
@@ -134,6 +145,12 @@ impl KafkaFeed {
             let stored = self.offsets.topics.get(topic).map(|known| known.get(id).unwrap_or(&0));
             if let Some(&offset) = stored {
                 check_retention(&self.consumer, topic, *id, offset)?;
+            } else if self.needs_history {
+                check_history(&self.consumer, topic, *id)?;
+            } else if self.is_resumed
+                && let Err(error) = check_history(&self.consumer, topic, *id)
+            {
+                tracing::warn!("a topic that is new to the job lacks its start: {error}");
             }
         }
         self.assign(found, start).map_err(|error| explained(&self.consumer, error))
@@ -212,6 +229,10 @@ impl KafkaFeed {
                     0
                 }),
                 None => start_offset(&self.consumer, topic, *id, start, [low, end_offset])?,
+            };
+            let end_offset = match &self.end {
+                Some(end) => end.get(topic, *id).unwrap_or(next_offset),
+                None => end_offset,
             };
             list.add_partition_offset(topic, *id, Offset::Offset(next_offset))?;
             let name = format!("topic {topic}, partition {id}").into();

@@ -37,6 +37,14 @@ pub(crate) struct KafkaInput {
     pub schema_registry: Option<RegistryUrl>,
 }
 
+impl KafkaInput {
+    /// The same brokers, for a run that reads some of the topics and then ends.
+    pub(crate) fn confined_to(mut self, topics: Vec<String>, start: KafkaStart) -> Self {
+        self.address.topics = topics;
+        Self { start, until_end: true, ..self }
+    }
+}
+
 impl KafkaOptions {
     pub(crate) fn input(&self, address: &str) -> Result<KafkaInput> {
         Ok(KafkaInput {

@@ -45,6 +45,10 @@ impl Offsets {
         serde_json::json!(self).to_string()
     }
 
+    pub(super) fn get(&self, topic: &str, partition: i32) -> Option<i64> {
+        self.topics.get(topic)?.get(&partition).copied()
+    }
+
     pub(super) fn set(&mut self, topic: &str, partition: i32, offset: i64) {
         self.topics.entry(topic.to_owned()).or_default().insert(partition, offset);
     }

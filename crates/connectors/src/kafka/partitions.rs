@@ -107,6 +107,20 @@ pub(super) fn check_retention(
     )))
 }
 
+/// Fails if retention has deleted a partition's first messages.
+pub(super) fn check_history(consumer: &BaseConsumer<Listener>, topic: &str, id: i32) -> Result<()> {
+    let watermarks = consumer.fetch_watermarks(topic, id, REQUEST_TIMEOUT);
+    match watermarks.map_err(|error| explained(consumer, error))? {
+        (..=0, _) => Ok(()),
+        (low, _) => Err(Error::not_found(format!(
+            "topic {topic}, partition {id}: offsets 0 to {} were lost to retention, so a table would \
+             lack their rows. Have the source send a new snapshot, and resync with the time before it \
+             as ⟨start⟩; or resync with ⟨start: earliest⟩ to take what is left",
+            low - 1
+        ))),
+    }
+}
+
 /// The reasons wait in the consumer's queue. Messages there are dropped, so this is only for a
 /// job that has no partitions yet, or ends.
 pub(super) fn explained(consumer: &BaseConsumer<Listener>, error: KafkaError) -> Error {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alluvium::{Changelog, Table};
+use alluvium::{ChangeBatch, Changelog, Table};
 use alluvium_core::{Error, Result};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -22,6 +22,7 @@ pub fn publish_changes(
     changelog: Changelog,
     address: &KafkaAddress,
     properties: &KafkaProperties,
+    on_published: &dyn Fn(&ChangeBatch),
 ) -> Result<u64> {
     let topic = match &address.topics[..] {
         [topic] if !is_pattern(topic) => topic,
@@ -51,6 +52,7 @@ pub fn publish_changes(
         while producer.in_flight_count() > 0 {
             wait(&producer)?;
         }
+        on_published(&changes);
     }
     Ok(message_count)
 }

@@ -85,6 +85,8 @@ pub(crate) struct TableCheckpoint {
     pub position: Option<String>,
     /// How many rows it has got since its last checkpoint.
     pub row_count: u64,
+    /// The newest time of the source among those.
+    pub source_time_millis: Option<i64>,
 }
 
 /// From a task to the committer: the barrier, with what the task wrote before it.

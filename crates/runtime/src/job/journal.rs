@@ -22,7 +22,8 @@ use alluvium_core::{Error, Result, excerpt};
 use alluvium_io::{LogEntry, NumberedLog, Versioned};
 use serde::{Deserialize, Serialize};
 
-use super::{Job, overtaken};
+use super::replay::ReplayProgress;
+use super::{Bookmark, Job, Replay, overtaken};
 
 const PREFIX: &str = "checkpoint-";
 
@@ -33,6 +34,59 @@ pub struct JournalSpec {
     pub catalog: Catalog,
     /// Says which tables the job writes. One name cannot be used for two.
     pub scope: String,
+    /// The tables that are behind, which this run must not touch.
+    pub left_out: BTreeSet<String>,
+    /// With this, the run neither reads nor writes the stored journal.
+    pub replay: Option<Replay>,
+}
+
+/// What a stored journal says.
+#[derive(Debug, Clone, Default)]
+pub struct JournalSummary {
+    /// The [scope](JournalSpec::scope) of its job.
+    pub scope: String,
+    /// Every table that is not left out has its rows from before here.
+    pub position: Option<String>,
+    /// No table has rows from after here. `None` if that is `position`.
+    pub furthest: Option<String>,
+    /// Each table that the job may have written, with its last commit as of `position`, or 0.
+    pub identifiers: BTreeMap<String, i64>,
+}
+
+impl JournalSpec {
+    /// For a run that writes all of its job's tables.
+    pub fn new(catalog: Catalog, scope: String) -> Self {
+        Self { catalog, scope, left_out: BTreeSet::new(), replay: None }
+    }
+
+    /// Takes tables back that a replay has brought to the journal's position, with their last commits.
+    /// The job must not be running.
+    pub fn admit(&self, job: &Job, identifiers: BTreeMap<String, i64>) -> Result<()> {
+        let mut journal = Journal::open(self, job)?;
+        journal.entry.identifiers.extend(identifiers);
+        journal.append()?;
+        journal.log.finish_writes();
+        Ok(())
+    }
+}
+
+impl JournalSummary {
+    /// `None` if the job has no journal. It may be running.
+    pub fn read(catalog: &Catalog, job: &str) -> Result<Option<Self>> {
+        let last = NumberedLog::new(catalog.job_storage(job)?, PREFIX).last()?;
+        Ok(last.map(|(_, Entry { scope, position, furthest, identifiers, .. })| Self {
+            scope,
+            position,
+            furthest,
+            identifiers,
+        }))
+    }
+
+    /// How far a table that is not left out has certainly got.
+    pub fn bookmark(&self, table: &str) -> Bookmark {
+        let identifier = self.identifiers.get(table).copied().unwrap_or(0);
+        Bookmark { position: self.position.clone(), identifier }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -62,6 +116,7 @@ pub(super) struct Journal {
     job: String,
     catalog: Catalog,
     log: NumberedLog<Entry>,
+    replay: Option<Replay>,
     number: i64,
     entry: Entry,
     /// This run has appended the last entry, for commits that were yet to be made.
@@ -83,7 +138,14 @@ impl Journal {
     pub(super) fn open(spec: &JournalSpec, job: &Job) -> Result<Self> {
         let log = NumberedLog::new(spec.catalog.job_storage(&job.name)?, PREFIX);
         let fresh = Entry { scope: spec.scope.clone(), ..Entry::default() };
-        let (number, mut entry) = log.last()?.unwrap_or((0, fresh));
+        let (number, mut entry) = match &spec.replay {
+            Some(replay) => {
+                let ReplayProgress { position, identifiers } = replay.progress.lock().clone();
+                (0, Entry { position, furthest: Some(replay.end.clone()), identifiers, ..fresh })
+            }
+            None => log.last()?.unwrap_or((0, fresh)),
+        };
+        entry.unfinished.retain(|table| !spec.left_out.contains(table));
         if entry.scope != spec.scope {
             return Err(Error::invalid_argument(format!(
                 "job {:?} writes the tables {}; use another job name",
@@ -97,6 +159,7 @@ impl Journal {
             job: job.name.clone(),
             catalog: spec.catalog.clone(),
             log,
+            replay: spec.replay.clone(),
             number,
             entry,
             is_announced: false,
@@ -130,6 +193,11 @@ impl Journal {
 
     pub(super) fn unfinished(&self) -> &BTreeSet<String> {
         &self.entry.unfinished
+    }
+
+    pub(super) fn bookmark(&self, table: &str) -> Bookmark {
+        let identifier = self.entry.identifiers.get(table).copied().unwrap_or(0);
+        Bookmark { position: self.entry.position.clone(), identifier }
     }
 
     pub(super) fn knows(&self, table: &str) -> bool {
@@ -194,13 +262,20 @@ impl Journal {
         self.entry.position = Some(position.to_owned());
         self.entry.furthest = None;
         self.entry.identifiers.extend(identifiers.clone());
-        if std::mem::take(&mut self.is_announced) {
+        if let Some(replay) = &self.replay {
+            let position = self.entry.position.clone();
+            let identifiers = self.entry.identifiers.clone();
+            *replay.progress.lock() = ReplayProgress { position, identifiers };
+        } else if std::mem::take(&mut self.is_announced) {
             return self.log.replace(self.number, &self.entry);
         }
         self.append()
     }
 
     fn append(&mut self) -> Result<()> {
+        if self.replay.is_some() {
+            return Ok(());
+        }
         self.number += 1;
         if self.log.append(self.number, &self.entry)? { Ok(()) } else { Err(overtaken(&self.job)) }
     }

@@ -1,12 +1,14 @@
 //! Named jobs, which go on from where they last committed.
 
 mod journal;
+mod replay;
 mod state;
 
 use alluvium::{JobCommit, TableCommitter};
 use alluvium_core::{Error, Result};
 
-pub use journal::JournalSpec;
+pub use journal::{JournalSpec, JournalSummary};
+pub use replay::{Bookmark, Replay};
 pub(crate) use state::JobState;
 
 /// What makes a run one of a job that resumes, exactly once.

@@ -7,7 +7,7 @@ use alluvium_core::{Cancellation, Error, Result};
 use alluvium_write::Checkpoint;
 
 use super::journal::{Journal, JournalSpec};
-use super::{Job, overtaken};
+use super::{Bookmark, Job, overtaken};
 use crate::Source;
 use crate::channels::{Barrier, BarrierKind};
 
@@ -50,12 +50,16 @@ impl JobState {
             // Such a table stops the job only when it gets rows.
             match journal.check_table(&self.job, table).and_then(|()| source.reopen(table)) {
                 Err(error) if !error.is_transient() => {
-                    tracing::warn!("table {table} does not get the end of input: {error}");
+                    tracing::warn!(table, "it does not get the end of input: {error}");
                 }
                 reopened => reopened?,
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn bookmark(&self, table: &str) -> Bookmark {
+        self.journal.as_ref().map(|journal| journal.bookmark(table)).unwrap_or_default()
     }
 
     pub(crate) fn has_committed(&self) -> bool {

@@ -36,7 +36,8 @@ impl AssignerTask {
         let assigner = match self.assigners.entry(open.id) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let assigner = open.sink.assigner(batch.slot_count)?;
+                let assigner = open.sink.assigner(batch.slot_count);
+                let assigner = assigner.map_err(|error| open.naming(error))?;
                 new.insert(assigner.ok_or_else(|| Error::internal("the table has no index"))?)
             }
         };

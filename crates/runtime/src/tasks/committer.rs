@@ -6,10 +6,10 @@ use alluvium_core::{CommitOutcome, Error, Result};
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use crate::JobControl;
 use crate::channels::{Barrier, BarrierAligner, BarrierKind, Prepared, TableCheckpoint};
 use crate::job::JobState;
 use crate::open_table::OpeningId;
+use crate::{JobControl, TableCommit};
 
 /// A commit mostly waits for its store, so this many tables commit at once whatever the cores.
 const MAX_THREAD_COUNT: usize = 128;
@@ -59,12 +59,14 @@ impl CommitterTask<'_> {
         if let Some(job) = self.job {
             is_stored |= job.lock().end(barrier)?;
         }
-        if let Some((listener, position)) = self.committed_positions.zip(barrier.position.as_ref())
-            && barrier.is_complete
-            && is_stored
+        if let Some(position) =
+            barrier.position.as_ref().filter(|_| barrier.is_complete && is_stored)
         {
-            // Nothing depends on a listener.
-            _ = listener.send(position.clone());
+            self.control.tell(|listener| listener.reached(position));
+            if let Some(listener) = self.committed_positions {
+                // Nothing depends on a listener.
+                _ = listener.send(position.clone());
+            }
         }
         if let BarrierKind::Reconfiguration(source) = &barrier.kind {
             _ = source.send(());
@@ -134,6 +136,15 @@ impl CommitterTask<'_> {
                 progress.committed_row_count += own.row_count;
             }
         });
+        if snapshot_id.is_some() || outcome.is_ok() && own.row_count > 0 {
+            let commit = TableCommit {
+                row_count: own.row_count,
+                snapshot_id,
+                source_time_millis: own.source_time_millis,
+                duration: start.elapsed(),
+            };
+            self.control.tell(|listener| listener.committed(open.table(), commit));
+        }
         let outcome = outcome.map_err(|error| open.naming(error))?;
         for task in &self.tasks {
             // A task that has ended has no idle buckets to close.

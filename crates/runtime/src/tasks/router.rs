@@ -39,6 +39,8 @@ struct RoutedTable {
     last_identifier: i64,
     /// The rows routed since its last checkpoint.
     row_count: u64,
+    /// The newest time of the source among those.
+    source_time_millis: Option<i64>,
     /// Its own, if that has moved since its last checkpoint.
     position: Option<String>,
 }
@@ -67,11 +69,13 @@ impl<'a> RouterTask<'a> {
         if open.table().kind().needs_assigner() && self.counts.assigner_count == 0 {
             return Err(Error::internal("the job has no assigner for a table that opens late"));
         }
-        let router = open.sink.router(self.counts.assigner_count.max(1))?.into();
+        let router = open.sink.router(self.counts.assigner_count.max(1));
+        let router = router.map_err(|error| open.naming(error))?.into();
         let table = RoutedTable {
             router,
             last_identifier: open.last_identifier,
             row_count: 0,
+            source_time_millis: None,
             position: None,
             open,
         };
@@ -159,6 +163,7 @@ impl<'a> RouterTask<'a> {
         let table = table
             .ok_or_else(|| not_open(&format!("{} at schema {}", batch.table, batch.schema_id)))?;
         table.row_count += batch.rows.num_rows() as u64;
+        table.source_time_millis = table.source_time_millis.max(batch.source_time_millis);
         self.routing.start((&table.open, &table.router), batch, self.settings.is_row_level, in_use);
         while self.routing.is_due() {
             self.send_routed()?;
@@ -217,6 +222,7 @@ impl<'a> RouterTask<'a> {
                     self.position.clone()
                 },
                 row_count: std::mem::take(&mut table.row_count),
+                source_time_millis: table.source_time_millis.take(),
             });
             !is_last
         });

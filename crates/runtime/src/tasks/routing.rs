@@ -86,7 +86,8 @@ impl Routing {
             Work::Done(routed) => *routed,
             Work::Running(task) => task.wait(),
         };
-        let (changes, routes) = routed.map_err(|error| origin.locate(error))?;
+        let (changes, routes) =
+            routed.map_err(|error| origin.locate(error).of_table(table.table().name()))?;
         let origin = Arc::new(origin);
         let batch = RoutedBatch { table, changes, routes, slot_count, origin, _in_use: in_use };
         Ok(Some((batch, row_count)))

@@ -8,7 +8,8 @@ use crossbeam_channel::{Sender, bounded};
 use crate::channels::{LargeBatches, SourceMessage};
 use crate::open_table::Opener;
 use crate::{
-    CommitPolicy, JobControl, Reconfiguration, Source, SourceBatch, SourceEvent, TableOpener,
+    Bookmark, CommitPolicy, JobControl, Reconfiguration, Source, SourceBatch, SourceEvent,
+    TableOpener,
 };
 
 struct SourceTask {
@@ -103,14 +104,18 @@ impl SourceTask {
 
 impl TableOpener for SourceTask {
     fn open(&mut self, table: &Table) -> Result<Option<String>> {
-        let open = self.opener.open(table)?;
+        let open = self.opener.open(table).map_err(|error| error.of_table(table.name()))?;
         let position = open.position.clone();
         self.send(SourceMessage::Open(open))?;
         Ok(position)
     }
 
     fn truncate(&mut self, table: &Table) -> Result<()> {
-        self.opener.truncate(table)
+        self.opener.truncate(table).map_err(|error| error.of_table(table.name()))
+    }
+
+    fn bookmark(&self, table: &str) -> Bookmark {
+        self.opener.job.as_ref().map(|job| job.lock().bookmark(table)).unwrap_or_default()
     }
 }
 

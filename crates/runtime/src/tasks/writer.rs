@@ -38,7 +38,9 @@ impl WriterTask {
         let open = &batch.table;
         let sink = match self.sinks.entry(open.id) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(open.sink.writer()?),
+            Entry::Vacant(new) => {
+                new.insert(open.sink.writer().map_err(|error| open.naming(error))?)
+            }
         };
         sink.write(&batch.changes, &batch.routes)
             .map_err(|error| open.naming(batch.origin.locate_row(error)))

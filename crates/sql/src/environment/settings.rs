@@ -14,7 +14,7 @@ use crate::types::time_zone::TimeZone;
 
 const COMMIT_INTERVAL: &str = "execution.checkpointing.interval";
 const RUNTIME_MODE: &str = "execution.runtime-mode";
-const TIME_ZONE: &str = "table.local-time-zone";
+pub(crate) const TIME_ZONE: &str = "table.local-time-zone";
 const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// They tune a cluster, its planner or its client.

@@ -2,10 +2,12 @@
 
 mod dialect;
 mod floats;
+mod format_time;
 mod relations;
 mod row_cast;
 mod running_aggregate;
 mod spilling_join;
+pub(crate) mod transform;
 
 use std::sync::Arc;
 

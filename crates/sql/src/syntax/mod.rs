@@ -13,6 +13,7 @@ mod statement;
 mod table_body;
 mod template;
 mod tokens;
+mod transform;
 
 use alluvium_core::{Error, Result};
 use datafusion::sql::sqlparser::ast::ObjectName;
@@ -24,6 +25,7 @@ pub(crate) use command::{
 pub(crate) use hints::TableHints;
 pub use script::{Script, Statement};
 pub(crate) use template::{Template, call, table_named};
+pub(crate) use transform::parse_transform_expression;
 
 /// The parts of `catalog.database.table`, or as many as were written.
 pub(crate) type Name = Vec<String>;

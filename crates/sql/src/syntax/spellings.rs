@@ -155,7 +155,7 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
 }
 
 /// `None` if the call has more to it than a list of expressions.
-fn plain_arguments(function: &Function) -> Option<Vec<Expr>> {
+pub(super) fn plain_arguments(function: &Function) -> Option<Vec<Expr>> {
     if function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty() {
         return None;
     }
@@ -206,6 +206,6 @@ fn has_row(kind: &TypeKind) -> bool {
     matches!(kind, TypeKind::Row(_)) || kind.members().iter().any(|member| has_row(&member.kind))
 }
 
-fn text(text: String) -> Expr {
+pub(super) fn text(text: String) -> Expr {
     Expr::value(Value::SingleQuotedString(text))
 }

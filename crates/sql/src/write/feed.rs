@@ -79,6 +79,7 @@ impl Source for Feed {
                     kinds,
                     unchanged: None,
                     origin: RowOrigin::Computed,
+                    source_time_millis: None,
                 }))
             }
             Ok(Message::End(end)) => end

@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
 use alluvium::{Catalog, TableLocation};
 use alluvium_core::{Error, Result, excerpt};
 
 use super::source_tables::SourceName;
+use crate::cdc::rules::{Branch, Plan, TablePolicy};
 
 /// The placeholders, in the order of a source table's name.
 const PLACEHOLDERS: [&str; 3] = ["{database}", "{schema}", "{table}"];
@@ -48,7 +51,73 @@ impl Destination {
     }
 }
 
-pub(super) fn expanded(pattern: &str, name: &SourceName) -> Result<String> {
+/// Says which tables each source table goes to.
+#[derive(Debug, Clone)]
+pub(crate) enum Router {
+    /// The flags of an ingest, which hold for all tables alike.
+    Flags(Destination, Arc<TablePolicy>),
+    /// The rules of a job file.
+    Rules(Arc<Plan>),
+}
+
+/// One table that a source table goes to.
+pub(super) struct Outlet {
+    pub table: String,
+    /// It fails if the name is no table's.
+    pub place: Result<(TableLocation, Arc<TablePolicy>)>,
+    /// The user has asked for other source tables to be merged into it, whichever they are.
+    pub is_merged: bool,
+}
+
+impl Router {
+    /// Whether the job has a table for each source table, and so a journal.
+    pub(super) fn is_routed(&self) -> bool {
+        !matches!(self, Self::Flags(Destination::Table(_), _))
+    }
+
+    /// The patterns of `source-table`.
+    pub(super) fn patterns(&self) -> &[String] {
+        match self {
+            Self::Flags(_, policy) => &policy.options.source_tables,
+            Self::Rules(plan) => &plan.rules.routing.text.source_tables,
+        }
+    }
+
+    /// With rules, there is one for each of the plan's branches.
+    pub(super) fn outlets(&self, name: &SourceName) -> Result<Vec<Outlet>> {
+        let (destination, policy) = match self {
+            Self::Flags(destination, policy) => (destination, policy),
+            Self::Rules(_) if !name.has_table() => {
+                return Err(Error::invalid_input("the message names no table"));
+            }
+            Self::Rules(plan) => {
+                let outlet = |branch: &Branch| Outlet {
+                    table: branch.table.clone(),
+                    place: plan.table(branch),
+                    is_merged: branch.is_routed,
+                };
+                return Ok(plan.branches(name).iter().map(outlet).collect());
+            }
+        };
+        let patterns = self.patterns();
+        if !patterns.is_empty() && !name.has_table() {
+            return Err(Error::invalid_input("the message names no table for ⟨source-table⟩"));
+        }
+        let location = match destination {
+            _ if !patterns.is_empty() && name.selected_from(patterns).is_none() => {
+                return Ok(Vec::new());
+            }
+            Destination::Table(location) => location.clone(),
+            Destination::Routed { catalog, pattern } => {
+                catalog.location(&expanded(pattern, name)?).map_err(Error::invalid_input)?
+            }
+        };
+        let table = location.name().to_owned();
+        Ok(vec![Outlet { table, place: Ok((location, policy.clone())), is_merged: false }])
+    }
+}
+
+fn expanded(pattern: &str, name: &SourceName) -> Result<String> {
     let mut expanded = pattern.to_owned();
     for (placeholder, part) in PLACEHOLDERS.iter().zip(&name.0) {
         match part {

@@ -17,6 +17,7 @@
 
 mod destination;
 mod replay;
+mod routes;
 mod rows;
 pub(crate) mod schema;
 mod snapshots;
@@ -35,20 +36,25 @@ use alluvium_core::{Error, Result};
 
 use super::OnTruncate;
 use super::event::{Change, ChangeEvent, Novelty, TableName};
+use super::rules::Plan;
 use super::transport::Input;
-pub(crate) use destination::Destination;
+pub(crate) use destination::{Destination, Router};
+pub(super) use rows::arrays::array_of;
 pub(super) use rows::doubled_keys::DoubledKeys;
 use rows::row_changes::RowChanges;
+pub(super) use rows::temporal::Fitting;
 pub(super) use rows::{Obstacle, TableRows};
 pub(super) use schema::changes::SchemaChanges;
-use schema::watch::SchemaWatch;
-pub(super) use source_tables::SourceTables;
+use schema::watch::{SchemaWatch, skips_new_columns};
+pub(super) use source_facts::SourceFacts;
+pub(crate) use source_tables::{SourceName, SourceTables};
 use table_position::Ordinals;
 pub(crate) use targets::Targets;
 
 /// The events since the last rows were handed on, by target.
-#[derive(Default)]
 pub(super) struct Segment<'a> {
+    /// The rules of a job file.
+    plan: Option<&'a Plan>,
     tables: BTreeMap<usize, TableSegment<'a>>,
     value_count: usize,
 }
@@ -60,7 +66,11 @@ struct TableSegment<'a> {
     has_events: bool,
     has_statement: bool,
     ordinals: Ordinals,
+    source_time_millis: Option<i64>,
 }
+
+/// By branch, what its transform has made of an event, where that has been done ahead.
+pub(super) type Transformed<'a> = Vec<Option<Result<ChangeEvent<'a>>>>;
 
 /// Where an event stands in its stream.
 #[derive(Clone, Copy)]
@@ -83,16 +93,21 @@ pub(super) enum Flow {
 }
 
 impl<'a> Segment<'a> {
+    pub(super) fn new(plan: Option<&'a Plan>) -> Self {
+        Self { plan, tables: BTreeMap::new(), value_count: 0 }
+    }
+
     #[inline]
     pub(super) fn add(
         &mut self,
         targets: &mut Targets,
         place: Place<'a>,
         event: &mut ChangeEvent<'a>,
+        transformed: &mut Transformed<'a>,
     ) -> Result<Flow> {
         let statement = match &event.changes[..] {
             [Change::Alter(statement)] if !statement.tables.is_empty() => statement,
-            _ => return self.add_to_table(targets, place, event),
+            _ => return self.add_to_tables(targets, place, event, transformed),
         };
         // After a cut the event comes again, and the tables that have had it pass over it.
         for TableName { database, table } in statement.tables.iter().cloned() {
@@ -105,29 +120,84 @@ impl<'a> Segment<'a> {
                 changes: vec![Change::Alter(statement.clone())],
                 ..ChangeEvent::default()
             };
-            if self.add_to_table(targets, place, &mut own)? == Flow::Cut {
+            if self.add_to_tables(targets, place, &mut own, &mut Vec::new())? == Flow::Cut {
                 return Ok(Flow::Cut);
             }
         }
         Ok(Flow::Taken)
     }
 
-    /// An event that fails or is cut leaves nothing behind.
-    fn add_to_table(
+    /// After a cut the event comes again, and the tables that have had it pass over it.
+    #[inline]
+    fn add_to_tables(
         &mut self,
         targets: &mut Targets,
         place: Place<'a>,
         event: &mut ChangeEvent<'a>,
+        transformed: &mut Transformed<'a>,
     ) -> Result<Flow> {
         if self.value_count > targets.max_value_count {
             return Ok(Flow::Cut);
         }
-        let Some(route) = targets.route_event(event, place.input.topic())? else {
-            return Ok(Flow::Taken);
-        };
+        let routes = targets.route_event(event, place.input.topic())?;
+        for index in routes.clone() {
+            let route = targets.routes.get(index);
+            let target = &targets.list[route.target];
+            // A table that is not open has yet to tell its position, and the segment is made again then.
+            if target.awaits_opening() || target.ordinals.include(place) {
+                continue;
+            }
+            let own = match transformed.get_mut(route.branch).and_then(Option::take) {
+                Some(own) => Some(own),
+                None if transformed.is_empty() => {
+                    self.transform_alone(targets, event, route.branch)
+                }
+                None => None,
+            };
+            let added = match own {
+                Some(own) => own.and_then(|mut own| {
+                    own.novelty = event.novelty;
+                    own.is_move = event.is_move;
+                    self.add_to_table(targets, route.target, place, &mut own)
+                }),
+                None if index + 1 == routes.end => {
+                    self.add_to_table(targets, route.target, place, event)
+                }
+                None => self.add_to_table(targets, route.target, place, &mut event.clone()),
+            };
+            let table = targets.list[route.target].location.name();
+            if added.map_err(|error| error.of_table(table))? == Flow::Cut {
+                return Ok(Flow::Cut);
+            }
+        }
+        Ok(Flow::Taken)
+    }
+
+    /// Only now is the table of a tombstone known, or each table of a statement.
+    #[inline]
+    fn transform_alone(
+        &self,
+        targets: &Targets,
+        event: &ChangeEvent<'a>,
+        branch: usize,
+    ) -> Option<Result<ChangeEvent<'a>>> {
+        let plan = self.plan.filter(|_| event.is_transformed_alone())?;
+        let transform =
+            plan.rules.transform(&plan.branches(&SourceName::of(event.table_name()))[branch])?;
+        transform.apply(&mut [event.clone()], &*targets.conventions).pop()
+    }
+
+    /// An event that fails or is cut leaves nothing behind.
+    #[inline]
+    fn add_to_table(
+        &mut self,
+        targets: &Targets,
+        route: usize,
+        place: Place<'a>,
+        event: &mut ChangeEvent<'a>,
+    ) -> Result<Flow> {
         let target = &targets.list[route];
-        // A table that is not open has yet to tell its position, and the segment is made again then.
-        if target.awaits_opening() || target.ordinals.include(place) {
+        if event.changes.is_empty() {
             return Ok(Flow::Taken);
         }
         if matches!(event.changes[..], [Change::Truncate])
@@ -151,6 +221,7 @@ impl<'a> Segment<'a> {
             self.value_count += table.changes.value_count_since(mark);
             table.has_events = true;
             table.has_statement |= is_statement;
+            table.source_time_millis = table.source_time_millis.max(event.source_time_millis());
             if targets.has_table_positions {
                 table.ordinals.add(place);
             }
@@ -171,13 +242,10 @@ impl<'a> Segment<'a> {
     pub(super) fn into_rows(self, targets: &mut Targets) -> Result<Vec<TableRows>, Obstacle> {
         let mut all = Vec::new();
         for (route, table) in self.tables {
-            all.extend(TableRows::new(
-                targets,
-                route,
-                table.changes,
-                table.ordinals,
-                table.has_statement,
-            )?);
+            let TableSegment { changes, ordinals, has_statement, source_time_millis, .. } = table;
+            let rows = TableRows::new(targets, route, changes, ordinals, has_statement);
+            let rows = rows.map_err(|own| own.of_table(targets.list[route].location.name()))?;
+            all.extend(rows.map(|rows| TableRows { source_time_millis, ..rows }));
         }
         Ok(all)
     }
@@ -188,7 +256,10 @@ impl<'a> TableSegment<'a> {
         if self.has_events && self.watch.is_closed() {
             return Ok(Flow::Cut);
         }
-        for change in changes {
+        for mut change in changes {
+            if skips_new_columns(scope) {
+                change.retain_columns(|name| scope.target.position(name).is_some());
+            }
             self.watch.check(scope, &change)?;
             if self.has_events && self.watch.event_is_ordered() {
                 return Ok(Flow::Cut);
@@ -202,7 +273,7 @@ impl<'a> TableSegment<'a> {
 }
 
 fn applies_truncation(targets: &Targets, route: usize, place: Place) -> Result<bool> {
-    match targets.options.on_truncate {
+    match targets.list[route].policy.options.on_truncate {
         OnTruncate::Ignore => Ok(false),
         OnTruncate::Apply if targets.list[route].is_shared => Err(Error::unsupported(
             "the source table was truncated, but its table also has rows of another source; pass \

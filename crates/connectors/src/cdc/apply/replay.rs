@@ -43,6 +43,9 @@ impl Replay<'_, '_> {
     #[inline]
     pub(super) fn apply(&mut self, change: &RowChange, key: &str) -> Result<bool> {
         let known = self.sought.get(key).map(|(_, stored)| *stored);
+        if change.needs_row && known == Some(Stored::Missing) {
+            return Ok(false);
+        }
         let is_doubled = self.doubled.rows_of(change, key).is_some();
         let row = match change.op {
             Op::Insert | Op::Move => Some(self.insert(change, key, known)?),

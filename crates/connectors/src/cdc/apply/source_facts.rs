@@ -86,7 +86,7 @@ pub(crate) struct LaterDefault {
 }
 
 impl SourceFacts {
-    pub(super) fn of(schema: &TableSchema) -> Result<Self> {
+    pub(in crate::cdc) fn of(schema: &TableSchema) -> Result<Self> {
         let Some(text) = schema.options.get(SOURCE_FACTS) else { return Ok(Self::default()) };
         serde_json::from_str(text).map_err(|error| {
             Error::corrupt(format!(

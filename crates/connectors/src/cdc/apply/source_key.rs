@@ -8,6 +8,7 @@ use super::schema::watch::SchemaWatch;
 use super::source_facts::SourceFacts;
 use super::target::{Engine, Scope};
 use crate::cdc::event::Change;
+use crate::cdc::rules::TablePolicy;
 
 /// How the table's key stands to the source's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,6 +67,11 @@ pub(super) fn check(watch: &mut SchemaWatch, scope: &Scope, change: &Change) -> 
         Some(known) if known.is_empty() && is_tables(scope, &key) => {
             watch.facts_mut(target).key = Some(key)
         }
+        // The table has kept its rows apart by the wider key all along.
+        Some(known) if is_widened_within_table(scope, &known, &key) => {
+            watch.facts_mut(target).key = Some(key);
+            watch.needed.is_ordered = true;
+        }
         Some(known) => watch.refuse(scope, changed(scope, &known, &key)),
         None => {
             check_first(scope, &key)?;
@@ -78,6 +84,14 @@ pub(super) fn check(watch: &mut SchemaWatch, scope: &Scope, change: &Change) -> 
 fn is_tables(scope: &Scope, key: &[String]) -> bool {
     let table = scope.target.table.as_ref();
     table.is_some_and(|table| as_set(&table.schema().primary_keys) == as_set(key))
+}
+
+fn is_widened_within_table(scope: &Scope, known: &[String], key: &[String]) -> bool {
+    let is_within =
+        |table: &alluvium::Table| as_set(key).is_subset(&as_set(&table.schema().primary_keys));
+    !known.is_empty()
+        && as_set(known).is_subset(&as_set(key))
+        && scope.target.table.as_ref().is_some_and(is_within)
 }
 
 /// A table that has never noted its source's key may have been made for an earlier one.
@@ -116,22 +130,32 @@ pub(super) fn of_new_table<'k>(
     scope: &Scope<'k, '_>,
     facts: &'k SourceFacts,
 ) -> Option<&'k [String]> {
-    choose(scope.spec, scope.options, scope.prefers_source_key, facts)
+    scope.target.policy.chosen_key(facts.key.as_deref())
 }
 
-/// With `prefers_source_key`, the user's key is only for tables whose messages name none.
-pub(super) fn choose<'k>(
-    spec: &'k crate::TableSpec,
-    options: &'k crate::cdc::ChangeOptions,
-    prefers_source_key: bool,
-    facts: &'k SourceFacts,
-) -> Option<&'k [String]> {
-    let given = Some(&spec.primary_key[..]).filter(|names| !names.is_empty());
-    let source = options.source_key.as_deref().or(facts.key.as_deref());
-    if prefers_source_key {
-        source.filter(|names| !names.is_empty()).or(given).or(source)
-    } else {
-        given.or(source)
+impl TablePolicy {
+    /// `told` is the key that the messages name. Plain rows need none.
+    pub(crate) fn key_of_new_table<'k>(
+        &'k self,
+        told: Option<&'k [String]>,
+        has_plain_rows: bool,
+    ) -> Result<&'k [String]> {
+        self.chosen_key(told).or(has_plain_rows.then_some(&[])).ok_or_else(|| {
+            Error::invalid_argument(
+                "neither its messages nor their keys name a primary key; pass ⟨primary-key⟩, or \
+                 ⟨source-key: ''⟩ if the source has none",
+            )
+        })
+    }
+
+    fn chosen_key<'k>(&'k self, told: Option<&'k [String]>) -> Option<&'k [String]> {
+        let given = Some(&self.spec.primary_key[..]).filter(|names| !names.is_empty());
+        let source = self.options.source_key.as_deref().or(told);
+        if self.prefers_source_key {
+            source.filter(|names| !names.is_empty()).or(given).or(source)
+        } else {
+            given.or(source)
+        }
     }
 }
 

@@ -9,17 +9,17 @@ use wildmatch::WildMatch;
 
 /// The database, schema and table, as far as the messages name them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct SourceName(pub [Option<String>; 3]);
+pub(crate) struct SourceName(pub [Option<String>; 3]);
 
 /// A source table, and the topic that it came in.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct SourceTable {
+pub(crate) struct SourceTable {
     pub name: SourceName,
     pub topic: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(in crate::cdc) struct SourceTables(pub(super) BTreeSet<SourceTable>);
+pub(crate) struct SourceTables(pub BTreeSet<SourceTable>);
 
 impl SourceTable {
     pub(super) fn nameless(topic: Option<&str>) -> Self {
@@ -28,11 +28,24 @@ impl SourceTable {
 }
 
 impl SourceName {
-    pub(super) fn has_table(&self) -> bool {
+    pub(in crate::cdc) fn of(parts: [Option<&str>; 3]) -> Self {
+        Self(parts.map(|part| part.map(str::to_owned)))
+    }
+
+    pub(in crate::cdc) fn parts(&self) -> [Option<&str>; 3] {
+        self.0.each_ref().map(Option::as_deref)
+    }
+
+    /// The last part.
+    pub(crate) fn table(&self) -> &str {
+        self.0[2].as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn has_table(&self) -> bool {
         self.0[2].is_some()
     }
 
-    pub(super) fn dotted(&self) -> String {
+    pub(crate) fn dotted(&self) -> String {
         self.dotted_from(0)
     }
 
@@ -47,7 +60,7 @@ impl SourceName {
 
     /// The first part that a selecting pattern speaks of. One may leave out the database, or that
     /// and the schema.
-    pub(super) fn selected_from(&self, patterns: &[String]) -> Option<usize> {
+    pub(crate) fn selected_from(&self, patterns: &[String]) -> Option<usize> {
         let start = |pattern: &String| {
             let pattern = WildMatch::new(pattern);
             (0..self.0.len()).rev().find(|&part| pattern.matches(&self.dotted_from(part)))
@@ -58,7 +71,7 @@ impl SourceName {
 
 impl SourceTables {
     /// The one table of a topic, for a message that names none.
-    pub(super) fn only_name_in(&self, topic: &str) -> Result<Option<SourceName>> {
+    pub(in crate::cdc) fn only_name_in(&self, topic: &str) -> Result<Option<SourceName>> {
         let in_topic = self.0.iter().filter(|own| own.topic.as_deref() == Some(topic));
         let mut names = in_topic.map(|own| &own.name).filter(|name| name.has_table());
         match (names.next(), names.next()) {

@@ -8,7 +8,8 @@ use super::schema::changes::{PlannedColumn, SchemaChanges};
 use super::schema::watch::SchemaWatch;
 use super::source_facts::{LaterDefault, StatementMark};
 use super::target::Scope;
-use crate::cdc::event::{Backfill, Statement};
+use crate::cdc::event::{AddedColumn, Backfill, Statement};
+use crate::cdc::rules::{Action, Evolution};
 
 /// Plans a statement, unless the table has had it. It comes again after a crash.
 pub(super) fn check(watch: &mut SchemaWatch, scope: &Scope, statement: &Statement) {
@@ -33,10 +34,26 @@ pub(super) fn check(watch: &mut SchemaWatch, scope: &Scope, statement: &Statemen
     }
     watch.needed.is_ordered = true;
     if scope.target.table.is_some() {
-        watch.needed.statement = Some((statement.clone(), Some(mark)));
+        watch.needed.statement =
+            Some((as_followed(statement.clone(), scope.evolution), Some(mark)));
         watch.needed.time_millis = time_millis;
         watch.needed.may_be_late = scope.place.input.has_siblings || scope.target.is_shared;
+        watch.needed.may_bring_dropped = watch.needed.may_be_late;
     }
+}
+
+fn as_followed(mut statement: Statement, evolution: Evolution) -> Statement {
+    if evolution.rename == Action::Skip {
+        for [old, name] in std::mem::take(&mut statement.renamed) {
+            statement.dropped.push(old);
+            let backfill = Backfill::default();
+            statement.added.push(AddedColumn { name, kind: None, is_required: false, backfill });
+        }
+    }
+    if evolution.add == Action::Skip {
+        statement.added.clear();
+    }
+    statement
 }
 
 impl TableEdit<'_> {
@@ -71,6 +88,11 @@ impl TableEdit<'_> {
             renames.extend(target.present_position(old).map(|own| (own, storable_name(new))));
         }
         for (position, new) in &renames {
+            target
+                .policy
+                .evolution
+                .rename
+                .check("renamed", &target.columns[*position].field.name)?;
             let rival = target.present_position(new);
             if let Some(rival) = rival.filter(|rival| renames.iter().all(|own| own.0 != *rival)) {
                 self.make_room(rival, *position)?;
@@ -136,7 +158,7 @@ impl TableEdit<'_> {
             if column.is_partition {
                 self.facts.column(old).source_name = Some(new.to_string());
             } else if old != new {
-                tracing::warn!("table {}: column {old:?} is renamed to {new:?}", self.table.name());
+                tracing::warn!(table = self.table.name(), "column {old:?} is renamed to {new:?}");
                 let interim = format!("{old} (renamed {position})");
                 self.edit(|own| own.rename_column(quoted_name(old), &interim));
                 self.columns.remove(old);

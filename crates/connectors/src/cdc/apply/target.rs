@@ -13,16 +13,19 @@ use serde_json::{Map, Value as Json};
 
 use super::Place;
 use super::rows::stored_rows::StoredRows;
+use super::rows::temporal::Fitting;
 use super::schema::alteration::is_untyped;
 use super::source_facts::{ColumnFacts, SourceFacts};
 use super::table_position::Ordinals;
 use crate::TableSpec;
 use crate::cdc::ChangeOptions;
 use crate::cdc::event::{ChangeEvent, Conventions, Reader};
+use crate::cdc::rules::{Action, Evolution, TablePolicy};
 
 pub(in crate::cdc) struct Target {
     pub location: TableLocation,
-    /// `None` until it is created.
+    pub(super) policy: Arc<TablePolicy>,
+    /// `None` until it is created, and after it has stopped.
     pub table: Option<Table>,
     /// The pipeline takes its rows.
     pub(super) is_open: bool,
@@ -52,7 +55,7 @@ pub(crate) struct Column {
     pub reader: Option<Reader>,
     pub is_key: bool,
     pub is_partition: bool,
-    /// `column` has chosen its type.
+    /// `column` has chosen its type, or the job follows no change of it.
     pub is_pinned: bool,
     pub is_untyped: bool,
     /// Its values, or those within them, are checked against Paimon's range and the source's zone.
@@ -101,6 +104,7 @@ pub(crate) struct Scope<'s, 'a> {
     /// Whether `primary-key` is only for tables whose messages name none.
     pub prefers_source_key: bool,
     pub options: &'s ChangeOptions,
+    pub evolution: Evolution,
     pub conventions: &'s dyn Conventions,
 }
 
@@ -113,9 +117,10 @@ pub(crate) struct ColumnNames {
 }
 
 impl Target {
-    pub(super) fn missing(location: TableLocation) -> Self {
+    pub(super) fn missing(location: TableLocation, policy: Arc<TablePolicy>) -> Self {
         Self {
             location,
+            policy,
             table: None,
             is_open: false,
             ordinals: Ordinals::default(),
@@ -137,7 +142,7 @@ impl Target {
         location: TableLocation,
         table: Table,
         known_schemas: &[Arc<TableSchema>],
-        spec: &TableSpec,
+        policy: Arc<TablePolicy>,
         conventions: &dyn Conventions,
     ) -> Result<Self> {
         let in_table = |error: Error| error.context(format!("table {}", table.name()));
@@ -152,12 +157,12 @@ impl Target {
         };
         let earlier_schemas = (0..schema.id).map(schema_of).collect::<Result<Vec<_>>>()?;
         let earlier = Vec::from_iter(earlier_schemas.iter().map(AsRef::as_ref));
-        let mut target = Self::missing(location);
+        let mut target = Self::missing(location, policy.clone());
         target.names = ColumnNames::new(schema, &earlier);
         target.columns = schema
             .fields
             .iter()
-            .map(|own| Column::new(own, schema, &earlier, spec, conventions))
+            .map(|own| Column::new(own, schema, &earlier, &policy, conventions))
             .collect();
         target.adopt(SourceFacts::of(schema).map_err(in_table)?);
         target.retractions = Retractions::of(&table);
@@ -246,11 +251,12 @@ impl Column {
         field: &Field,
         schema: &TableSchema,
         earlier: &[&TableSchema],
-        spec: &TableSpec,
+        policy: &TablePolicy,
         conventions: &dyn Conventions,
     ) -> Self {
         let kind = &field.data_type.kind;
-        let is_pinned = spec.type_of(&field.name).is_some();
+        let is_pinned = policy.spec.type_of(&field.name).is_some()
+            || policy.evolution.retype == Action::Skip && !is_untyped(field);
         let is_key = schema.primary_keys.contains(&field.name);
         let earlier = earlier.iter().filter_map(|own| own.field_by_id(field.id));
         let earlier_kinds = earlier.filter(|_| !is_pinned).map(|own| &own.data_type.kind);
@@ -280,6 +286,17 @@ impl Column {
     /// Its value decides where a row is stored, so its type cannot change.
     pub(super) fn is_placing(&self) -> bool {
         self.is_key || self.is_partition
+    }
+
+    pub(super) fn fitting<'f>(
+        &'f self,
+        options: &'f ChangeOptions,
+        conventions: &'f dyn Conventions,
+        is_unit_guessed: bool,
+    ) -> Fitting<'f> {
+        let is_pinned = self.is_pinned;
+        let name = &self.field.name;
+        Fitting { options, conventions, name, kind: self.kind(), is_pinned, is_unit_guessed }
     }
 
     pub(super) fn is_dropped(&self) -> bool {

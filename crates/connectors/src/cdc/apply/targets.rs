@@ -1,25 +1,26 @@
-//! Which table each source table's changes go to.
+//! The tables that a job's changes go to, and what it remembers of each.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use alluvium::{Table, TableLocation};
+use alluvium_core::Result;
 use alluvium_core::cast::find_field;
 use alluvium_core::options::SOURCE_FACTS;
-use alluvium_core::{Error, Result, excerpt};
 
-use super::destination::{Destination, expanded};
+use super::destination::{Destination, Outlet, Router};
+use super::routes::Routes;
 use super::rows::doubled_keys::TableKeys;
 use super::rows::stored_rows::Progress;
 use super::schema::watch::becomes_text;
-use super::source_tables::{SourceName, SourceTable, SourceTables};
+use super::source_tables::SourceTable;
 use super::table_position::TablePosition;
 use super::target::{Scope, Target};
 use super::{DoubledKeys, Place};
-use crate::cdc::event::{Change, ChangeEvent, Conventions};
+use crate::cdc::Decoder;
+use crate::cdc::event::{ChangeEvent, Conventions};
+use crate::cdc::rules::TablePolicy;
 use crate::cdc::value::Value;
-use crate::cdc::{ChangeOptions, Decoder};
 use crate::{InputProgress, TableSpec};
 
 /// What a noted key takes, with its share of the map's spare room.
@@ -27,54 +28,49 @@ const NOTED_KEY_SIZE_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Targets {
-    pub(in crate::cdc) sources: SourceTables,
+    pub(in crate::cdc) router: Router,
+    pub(in crate::cdc) routes: Routes,
     pub(in crate::cdc) doubled: DoubledKeys,
     /// In a named job of several tables, each commits a position of its own.
     pub(in crate::cdc) has_table_positions: bool,
     /// By table, when the job took it over with rows. An earlier job may have applied the changes from
     /// before then.
     pub(in crate::cdc) inherited_millis: BTreeMap<String, i64>,
-    pub(super) options: ChangeOptions,
-    pub(super) conventions: Arc<dyn Conventions>,
+    pub(in crate::cdc) conventions: Arc<dyn Conventions>,
+    /// The tables that have failed, and get no more events.
+    pub(in crate::cdc) stopped: BTreeSet<String>,
     pub(super) list: Vec<Target>,
+    indices: HashMap<String, usize>,
     /// The most that a segment may hold. Short messages can make wide rows.
     pub(super) max_value_count: usize,
     /// The most keys in the notes of all tables.
     max_key_count: usize,
-    destination: Destination,
-    pub(super) spec: TableSpec,
-    /// `None` for a source table that is left out.
-    routes: HashMap<SourceTable, Option<usize>>,
-    last_route: Option<(SourceTable, Option<usize>)>,
     pub(super) progress: InputProgress,
 }
 
 impl Targets {
     pub(crate) fn new(
-        destination: Destination,
-        spec: TableSpec,
+        router: Router,
         decoder: &Decoder,
         batch_size_bytes: usize,
         progress: InputProgress,
     ) -> Result<Self> {
         let mut targets = Self {
-            sources: SourceTables::default(),
+            router,
+            routes: Routes::default(),
             doubled: DoubledKeys::new(),
             has_table_positions: false,
             inherited_millis: BTreeMap::new(),
-            options: decoder.options().clone(),
             conventions: decoder.conventions(),
+            stopped: BTreeSet::new(),
             list: Vec::new(),
+            indices: HashMap::new(),
             max_value_count: 3 * batch_size_bytes / size_of::<Value>(),
             max_key_count: 2 * batch_size_bytes / NOTED_KEY_SIZE_BYTES,
-            destination,
-            spec,
-            routes: HashMap::new(),
-            last_route: None,
             progress,
         };
-        if let Destination::Table(location) = targets.destination.clone() {
-            let index = targets.add(location)?;
+        if let Router::Flags(Destination::Table(location), policy) = targets.router.clone() {
+            let index = targets.add(location, policy)?;
             // The pipeline starts with it.
             targets.list[index].is_open = targets.list[index].table.is_some();
         }
@@ -92,175 +88,44 @@ impl Targets {
         event: &'s ChangeEvent<'a>,
         place: Place<'a>,
     ) -> Scope<'s, 'a> {
+        let target = &self.list[route];
         Scope {
-            target: &self.list[route],
+            target,
             event,
             place,
-            spec: &self.spec,
-            prefers_source_key: self.is_routed(),
-            options: &self.options,
+            spec: &target.policy.spec,
+            prefers_source_key: target.policy.prefers_source_key,
+            options: &target.policy.options,
+            evolution: target.policy.evolution,
             conventions: &*self.conventions,
         }
     }
 
-    /// An event's target, unless it has no changes or its table is left out.
-    #[inline]
-    pub(super) fn route_event(
-        &mut self,
-        event: &ChangeEvent,
-        topic: Option<&str>,
-    ) -> Result<Option<usize>> {
-        match (event.changes.first(), topic) {
-            (None, _) => Ok(None),
-            (Some(Change::Tombstone(_)), Some(topic)) => self.route_tombstone(topic),
-            (Some(Change::Alter(_)), _) => self.route_statement(event.table_name(), topic),
-            _ => self.route(event.table_name(), topic),
+    pub(super) fn index_of(&self, table: &str) -> Option<usize> {
+        self.indices.get(table).copied()
+    }
+
+    /// Makes it a target if it is none yet.
+    pub(super) fn target_of(&mut self, Outlet { table, place, .. }: Outlet) -> Result<usize> {
+        if let Some(index) = self.index_of(&table) {
+            return Ok(index);
         }
-    }
-
-    /// Producers send the statements of tables whose rows they leave out, so one never brings a table.
-    fn route_statement(
-        &mut self,
-        parts: [Option<&str>; 3],
-        topic: Option<&str>,
-    ) -> Result<Option<usize>> {
-        let name = SourceName(parts.map(|part| part.map(str::to_owned)));
-        let source = SourceTable { name, topic: topic.map(str::to_owned) };
-        let Ok(Some(location)) = self.location_of(&source.name) else { return Ok(None) };
-        let known = self.position_of(&location);
-        if self.check_alone(&source, &location).is_err() || known.is_none() && !location.exists()? {
-            return Ok(None);
-        }
-        known.map_or_else(|| self.add(location), Ok).map(Some)
-    }
-
-    /// The target of a source table, unless that is left out.
-    #[inline]
-    fn route(&mut self, parts: [Option<&str>; 3], topic: Option<&str>) -> Result<Option<usize>> {
-        if let Some((source, target)) = &self.last_route
-            && source.name.0.each_ref().map(Option::as_deref) == parts
-            && source.topic.as_deref() == topic
-        {
-            return Ok(*target);
-        }
-        let name = SourceName(parts.map(|part| part.map(str::to_owned)));
-        let source = SourceTable { name, topic: topic.map(str::to_owned) };
-        let target =
-            self.routes.get(&source).copied().map_or_else(|| self.new_route(&source), Ok)?;
-        self.last_route = Some((source, target));
-        Ok(target)
-    }
-
-    /// A tombstone belongs to the table whose rows the topic has had. One that comes before the first
-    /// of those is noted as a source without a name.
-    fn route_tombstone(&mut self, topic: &str) -> Result<Option<usize>> {
-        if !self.routes_by_name() {
-            return self.route([None; 3], Some(topic));
-        }
-        let Some(name) = self.sources.only_name_in(topic)? else {
-            self.sources.0.insert(SourceTable::nameless(Some(topic)));
-            return Ok(None);
-        };
-        self.route(name.0.each_ref().map(Option::as_deref), Some(topic))
-    }
-
-    fn routes_by_name(&self) -> bool {
-        self.is_routed() || !self.options.source_tables.is_empty()
-    }
-
-    fn new_route(&mut self, source: &SourceTable) -> Result<Option<usize>> {
-        let mut route = None;
-        if let Some(location) = self.location_of(&source.name)? {
-            self.check_alone(source, &location)?;
-            route = Some(self.position_of(&location).map_or_else(|| self.add(location), Ok)?);
-        }
-        let nameless = SourceTable::nameless(source.topic.as_deref());
-        let has_missed_tombstones = self.routes_by_name() && self.sources.0.remove(&nameless);
-        self.sources.0.insert(source.clone());
-        self.routes.insert(source.clone(), route);
-        if let Some(route) = route {
-            self.list[route].is_shared = self.is_shared(route);
-            let target = &mut self.list[route];
-            if let Some(table) = target.table.as_ref().filter(|_| has_missed_tombstones) {
-                target.has_missed_deletes = table.latest_snapshot_id()?.is_some();
-            }
-        }
-        Ok(route)
-    }
-
-    fn position_of(&self, location: &TableLocation) -> Option<usize> {
-        self.list.iter().position(|target| target.location.name() == location.name())
-    }
-
-    fn location_of(&self, name: &SourceName) -> Result<Option<TableLocation>> {
-        let patterns = &self.options.source_tables;
-        if !patterns.is_empty() && !name.has_table() {
-            return Err(Error::invalid_input("the message names no table for ⟨source-table⟩"));
-        }
-        match &self.destination {
-            _ if !patterns.is_empty() && name.selected_from(patterns).is_none() => Ok(None),
-            Destination::Table(location) => Ok(Some(location.clone())),
-            Destination::Routed { catalog, pattern } => {
-                catalog.location(&expanded(pattern, name)?).map(Some).map_err(Error::invalid_input)
-            }
-        }
-    }
-
-    fn sources_of<'a>(
-        &'a self,
-        location: &'a TableLocation,
-    ) -> impl Iterator<Item = &'a SourceTable> {
-        self.sources.0.iter().filter(|source| {
-            matches!(self.location_of(&source.name), Ok(Some(own)) if own.name() == location.name())
-        })
-    }
-
-    /// Whether a target has rows of several source tables, or of several topics.
-    fn is_shared(&self, target: usize) -> bool {
-        let mut sources = self.sources_of(&self.list[target].location);
-        sources.next().is_some_and(|first| {
-            sources.any(|own| {
-                own.topic != first.topic || own.name.first_difference(&first.name).is_some()
-            })
-        })
-    }
-
-    /// Equal keys of two tables would replace each other, which only shards of one table may.
-    fn check_alone(
-        &self,
-        SourceTable { name, .. }: &SourceTable,
-        location: &TableLocation,
-    ) -> Result<()> {
-        let is_rival = |other: &&SourceTable| {
-            name.first_difference(&other.name).is_some_and(|part| {
-                let starts =
-                    [name, &other.name].map(|own| own.selected_from(&self.options.source_tables));
-                starts.iter().any(|start| start.is_none_or(|start| start > part))
-            })
-        };
-        match self.sources_of(location).find(is_rival) {
-            Some(other) => Err(Error::unsupported(format!(
-                "both {} and {} would go to table {}; name a table for each, as in \
-                 '{{database}}.{{table}}', or say with ⟨source-table⟩ which of them it takes",
-                excerpt(&other.name.dotted()),
-                excerpt(&name.dotted()),
-                location.name()
-            ))),
-            None => Ok(()),
-        }
+        let added = place.and_then(|(location, policy)| self.add(location, policy));
+        added.map_err(|error| error.of_table(&table))
     }
 
     /// Flags that have had no effect are probably misspelt.
     pub(in crate::cdc) fn warn_of_unused_flags(&self) {
-        for pattern in &self.options.source_tables {
+        let Router::Flags(_, policy) = &self.router else { return };
+        for pattern in self.router.patterns() {
             let selects =
                 |own: &SourceTable| own.name.selected_from(std::slice::from_ref(pattern)).is_some();
-            if !self.sources.0.iter().any(selects) {
+            if !self.routes.sources.0.iter().any(selects) {
                 tracing::warn!("⟨source-table⟩ {pattern:?} has matched no table");
             }
         }
         let tables = self.tables();
-        for (name, _) in self.spec.column_types.iter().filter(|_| !tables.is_empty()) {
+        for (name, _) in policy.spec.column_types.iter().filter(|_| !tables.is_empty()) {
             if tables.iter().all(|table| find_field(name, &table.schema().fields).is_err()) {
                 tracing::warn!("⟨column⟩ {name:?} has matched no column");
             }
@@ -269,55 +134,54 @@ impl Targets {
 
     /// Makes a table a target before any event is routed to it.
     pub(in crate::cdc) fn reopen(&mut self, name: &str) -> Result<()> {
-        let Destination::Routed { catalog, .. } = &self.destination else { return Ok(()) };
-        self.add(catalog.location(name)?).map(drop)
+        if let Router::Flags(Destination::Routed { catalog, .. }, policy) = &self.router {
+            return self.add(catalog.location(name)?, policy.clone()).map(drop);
+        }
+        let Some(source) = self.routes.sources_of(name).first() else { return Ok(()) };
+        let outlet = self.router.outlets(&source.name)?.into_iter().find(|own| own.table == name);
+        outlet.map_or(Ok(()), |outlet| self.target_of(outlet).map(drop))
     }
 
-    fn add(&mut self, location: TableLocation) -> Result<usize> {
+    /// Gives a table no more events. It must not be open.
+    pub(in crate::cdc) fn stop(&mut self, name: &str) {
+        self.stopped.insert(name.to_owned());
+        self.routes.forget();
+        self.doubled.remove(name);
+        if let Some(index) = self.index_of(name) {
+            let target = &mut self.list[index];
+            *target = Target::missing(target.location.clone(), target.policy.clone());
+        }
+    }
+
+    fn add(&mut self, location: TableLocation, policy: Arc<TablePolicy>) -> Result<usize> {
         let table = match location.find()? {
-            None if self.spec.create => None,
+            None if policy.spec.create => None,
             None => Some(TableSpec::open_existing(&location)?),
             found => found,
         };
-        if let Some(table) = &table
-            && self.sources_of(&location).next().is_none()
-            && table.latest_snapshot_id()?.is_some()
-        {
-            self.inherited_millis.insert(table.name().into(), table.context().clock().now_millis());
+        let name = location.name().to_owned();
+        let mut target = Target::missing(location, policy);
+        if let Some(table) = &table {
+            if self.routes.sources_of(&name).is_empty() && table.latest_snapshot_id()?.is_some() {
+                self.inherited_millis.insert(name.clone(), table.context().clock().now_millis());
+            }
+            target = self.with_table(&target, table)?;
         }
-        let target = table.map(|table| self.target(&location, &table)).transpose()?;
-        self.list.push(target.unwrap_or_else(|| Target::missing(location)));
-        let index = self.list.len() - 1;
-        self.list[index].is_shared = self.is_shared(index);
-        Ok(index)
+        target.is_shared = self.routes.is_shared(&name);
+        self.list.push(target);
+        self.indices.insert(name, self.list.len() - 1);
+        Ok(self.list.len() - 1)
     }
 
-    pub(super) fn target(&self, location: &TableLocation, table: &Table) -> Result<Target> {
-        let table = self.spec_of(table).apply_to(table)?;
-        let known = self.position_of(location).map_or(&[][..], |at| &self.list[at].earlier_schemas);
-        Target::new(location.clone(), table, known, &self.spec, &*self.conventions)
-    }
-
-    /// What must be true of a table now: it may get more columns, and each of many has its own key.
-    fn spec_of(&self, table: &Table) -> TableSpec {
-        let mut spec = self.spec.clone();
-        let fields = &table.schema().fields;
-        spec.column_types.retain(|(name, chosen)| {
-            find_field(name, fields)
-                .is_ok_and(|at| !becomes_text(&fields[at].data_type.kind, &chosen.kind))
-        });
-        // The source may have renamed a column of the key since the command was written.
-        let is_gone = |name: &String| find_field(name, fields).is_err();
-        let has_followed =
-            table.schema().id > 0 && table.schema().options.contains_key(SOURCE_FACTS);
-        if self.is_routed() || has_followed && spec.primary_key.iter().any(is_gone) {
-            spec.primary_key.clear();
-        }
-        spec
+    /// The target, with its table as that is now.
+    pub(super) fn with_table(&self, target: &Target, table: &Table) -> Result<Target> {
+        let Target { location, policy, earlier_schemas, .. } = target;
+        let table = policy.apply_to(table)?;
+        Target::new(location.clone(), table, earlier_schemas, policy.clone(), &*self.conventions)
     }
 
     pub(in crate::cdc) fn is_routed(&self) -> bool {
-        matches!(self.destination, Destination::Routed { .. })
+        self.router.is_routed()
     }
 
     /// Comes when a segment's rows are handed on. Returns the table's own position, if that has to
@@ -342,8 +206,8 @@ impl Targets {
     }
 
     pub(in crate::cdc) fn note_commit(&mut self, table: &str) {
-        for target in self.list.iter_mut().filter(|target| target.location.name() == table) {
-            target.stored.note_commit();
+        if let Some(index) = self.index_of(table) {
+            self.list[index].stored.note_commit();
         }
     }
 
@@ -357,9 +221,34 @@ impl Targets {
         target.is_open.then(|| target.location.name().into())
     }
 
+    pub(in crate::cdc) fn is_open(&self, table: &str) -> bool {
+        self.index_of(table).is_some_and(|index| self.list[index].is_open)
+    }
+
     pub(in crate::cdc) fn forget_truncations(&mut self) {
         for target in &mut self.list {
             target.truncated_at = None;
         }
+    }
+}
+
+impl TablePolicy {
+    /// Fails unless a table is as the user says, and gives it the job's options. It may have got more
+    /// columns since, and each of many has its own key.
+    pub(crate) fn apply_to(&self, table: &Table) -> Result<Table> {
+        let mut spec = self.spec.clone();
+        let fields = &table.schema().fields;
+        spec.column_types.retain(|(name, chosen)| {
+            find_field(name, fields)
+                .is_ok_and(|at| !becomes_text(&fields[at].data_type.kind, &chosen.kind))
+        });
+        // The source may have renamed a column of the key since the command was written.
+        let is_gone = |name: &String| find_field(name, fields).is_err();
+        let has_followed =
+            table.schema().id > 0 && table.schema().options.contains_key(SOURCE_FACTS);
+        if self.prefers_source_key || has_followed && spec.primary_key.iter().any(is_gone) {
+            spec.primary_key.clear();
+        }
+        spec.apply_to(table)
     }
 }

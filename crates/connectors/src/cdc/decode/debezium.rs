@@ -165,6 +165,7 @@ impl<'a> Envelope<'a> {
         Ok(ChangeEvent {
             schema: layout.map(|layout| layout.schema.clone()),
             time_millis: source.time_millis.filter(|_| is_debeziums_own),
+            untrusted_time_millis: source.time_millis,
             transaction: source.transaction,
             log_position: source.offset,
             log_place,

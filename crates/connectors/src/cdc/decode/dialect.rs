@@ -64,7 +64,7 @@ impl Dialect {
         matches!(self.in_json(), Self::Debezium | Self::Flattened)
     }
 
-    pub(in crate::cdc) fn has_plain_rows(self) -> bool {
+    pub(crate) fn has_plain_rows(self) -> bool {
         self.in_json() == Self::Plain
     }
 }

@@ -89,10 +89,6 @@ impl Decoder {
         self.dialect
     }
 
-    pub(super) fn options(&self) -> &ChangeOptions {
-        &self.options
-    }
-
     pub(super) fn conventions(&self) -> Arc<dyn Conventions> {
         Arc::new(DialectConventions { dialect: self.dialect, options: self.options.clone() })
     }

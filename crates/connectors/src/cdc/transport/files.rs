@@ -5,6 +5,7 @@ use alluvium_io::Storage;
 use alluvium_text::{InputOptions, LineReader, Next, RecordLimit};
 
 use super::{Feed, FeedState, Messages};
+use crate::cdc::StreamState;
 use crate::files::input::Input;
 use crate::files::input_queue::InputQueue;
 use crate::{InputProgress, Inputs};
@@ -19,6 +20,10 @@ pub(crate) struct FileFeed {
     skip_count: u64,
     /// The chunk has the last messages of its file.
     is_finishing: bool,
+    /// How many messages the job has had in all its runs.
+    message_count: u64,
+    /// The count at which to end.
+    end_count: u64,
 }
 
 impl FileFeed {
@@ -30,7 +35,14 @@ impl FileFeed {
             open: None,
             skip_count: 0,
             is_finishing: false,
+            message_count: 0,
+            end_count: u64::MAX,
         }
+    }
+
+    /// Ends at a position of a job of several tables.
+    pub(crate) fn ending_at(self, position: &str) -> Result<Self> {
+        Ok(Self { end_count: message_count_at(Some(position))?, ..self })
     }
 
     fn open(&self, input: Input) -> Result<(super::Input, LineReader)> {
@@ -49,11 +61,14 @@ impl FileFeed {
         lines: &mut LineReader,
         chunk: &mut Messages,
     ) -> Result<bool> {
-        while !chunk.is_full() {
+        while !chunk.is_full() && self.message_count < self.end_count {
             match lines.next_bytes() {
                 Ok(Next::Line((bytes, _))) if bytes.trim_ascii().is_empty() => {}
                 Ok(Next::Line(_)) if self.skip_count > 0 => self.skip_count -= 1,
-                Ok(Next::Line((bytes, line))) => chunk.push(input, line, b"", bytes.trim_ascii()),
+                Ok(Next::Line((bytes, line))) => {
+                    chunk.push(input, line, b"", bytes.trim_ascii());
+                    self.message_count += 1;
+                }
                 Ok(Next::Idle) => break,
                 Ok(Next::End) if self.skip_count > 0 => {
                     return Err(Error::invalid_argument(format!(
@@ -74,6 +89,9 @@ impl FileFeed {
 
 impl Feed for FileFeed {
     fn fill(&mut self, chunk: &mut Messages) -> Result<FeedState> {
+        if self.message_count >= self.end_count {
+            return Ok(FeedState::End);
+        }
         let (input, mut lines) = match self.open.take() {
             Some(open) => open,
             None => match self.queue.start_next()? {
@@ -106,10 +124,16 @@ impl Feed for FileFeed {
 
     fn resume(&mut self, position: Option<&str>, furthest: Option<&str>) -> Result<()> {
         self.skip_count = self.queue.resume(position, furthest, &self.options)?;
+        self.message_count = message_count_at(position)?;
         Ok(())
     }
 
     fn stop_reading(&mut self) -> bool {
         self.queue.stop() && self.open.is_some()
     }
+}
+
+fn message_count_at(position: Option<&str>) -> Result<u64> {
+    let state = position.map(StreamState::of_position).transpose()?;
+    Ok(state.and_then(|state| state.message_count).unwrap_or(0))
 }

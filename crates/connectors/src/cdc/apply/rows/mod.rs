@@ -35,6 +35,7 @@ pub(in crate::cdc) struct TableRows {
     /// For each row, the index of its message.
     pub messages: Vec<usize>,
     pub progress: Progress,
+    pub source_time_millis: Option<i64>,
 }
 
 /// Why a segment cannot become rows as it is.
@@ -47,6 +48,18 @@ pub(in crate::cdc) enum Obstacle {
     /// The errors of its messages, by their indices.
     BadMessages(Vec<(usize, Error)>),
     Failed(Error),
+}
+
+impl Obstacle {
+    pub(super) fn of_table(self, name: &str) -> Self {
+        match self {
+            Self::Failed(error) => Self::Failed(error.of_table(name)),
+            Self::BadMessages(all) => Self::BadMessages(
+                all.into_iter().map(|(index, error)| (index, error.of_table(name))).collect(),
+            ),
+            other => other,
+        }
+    }
 }
 
 impl From<Error> for Obstacle {
@@ -65,6 +78,7 @@ impl TableRows {
     ) -> Result<Option<Self>, Obstacle> {
         let RowChanges { mut rows, mut list, key_fit } = changes;
         let target = &mut targets.list[route];
+        let options = &target.policy.clone().options;
         let Some(table) = target.table.clone() else { return Ok(None) };
         let doubled = targets.doubled.get(table.name()).cloned().unwrap_or_default();
         let Some(key_fit) = key_fit else {
@@ -73,8 +87,7 @@ impl TableRows {
             return Ok(has_statement.then(|| Self::without_rows(table, progress)));
         };
         target.stored.note_updates(&list);
-        let may_be_deferrable =
-            targets.options.has_whole_old_rows || !target.stored.lacks_old_rows();
+        let may_be_deferrable = options.has_whole_old_rows || !target.stored.lacks_old_rows();
         let may_delete_inserted = list.iter().any(|change| change.may_double_key)
             && (may_be_deferrable || list.iter().any(|change| change.op == Op::Delete));
         let needs_keys = target.stored.notes_keys()
@@ -89,7 +102,7 @@ impl TableRows {
         let sought = look_up(target, &table, &mut rows, &list, &keys)?;
 
         let target = &targets.list[route];
-        let lost_values = targets.options.lost_values;
+        let lost_values = options.lost_values;
         let records = Vec::with_capacity(list.len());
         let mut replay = Replay {
             target,
@@ -134,12 +147,21 @@ impl TableRows {
                 ordinals,
             },
             table,
+            source_time_millis: None,
         }))
     }
 
     fn without_rows(table: Table, progress: Progress) -> Self {
         let rows = RecordBatch::new_empty(alluvium_core::arrow_schema(&[]));
-        Self { table, rows, kinds: Vec::new(), unchanged: None, messages: Vec::new(), progress }
+        Self {
+            table,
+            rows,
+            kinds: Vec::new(),
+            unchanged: None,
+            messages: Vec::new(),
+            progress,
+            source_time_millis: None,
+        }
     }
 }
 

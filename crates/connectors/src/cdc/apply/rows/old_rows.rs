@@ -151,6 +151,23 @@ impl<'a> Planner<'_, 'a> {
         Ok(())
     }
 
+    pub(crate) fn exclude(&self, changes: &mut RowChanges<'a>, key: RowId) -> Result<()> {
+        self.check_takes_back()?;
+        self.check_finds_row(None)?;
+        self.tombstone(changes, key)
+    }
+
+    pub(crate) fn amend(&self, changes: &mut RowChanges<'a>, row: RowId) -> Result<()> {
+        self.check_takes_back()?;
+        self.check_finds_row(Some(changes.rows.get(row)))?;
+        let need = self.need_for_unchanged(changes.rows.get_mut(row), false)?;
+        let need = need.max(self.need_to_take_back(false)?).max(Need::Existence);
+        let change = changes.add(self.scope, Op::Update(None), row);
+        change.need = need;
+        change.needs_row = true;
+        Ok(())
+    }
+
     pub(crate) fn tombstone(&self, changes: &mut RowChanges<'a>, key: RowId) -> Result<()> {
         let mut values = self.columns().iter().zip(changes.rows.get(key));
         if let Some((column, _)) =

@@ -4,7 +4,6 @@ use crate::cdc::event::Novelty;
 use alluvium_core::{Error, Result, excerpt};
 
 use super::old_rows;
-use super::temporal::Fitting;
 use crate::cdc::apply::schema::shape::is_before_column;
 use crate::cdc::apply::schema::watch::SchemaWatch;
 use crate::cdc::apply::source_key::KeyFit;
@@ -41,6 +40,8 @@ pub(crate) struct RowChange<'a> {
     pub need: Need,
     /// Its key may be made up, which shows in that the table has no such row.
     pub must_exist: bool,
+    /// It is passed over if the table has no such row.
+    pub needs_row: bool,
     /// An insert that may have met another row of its key.
     pub may_double_key: bool,
     /// Its row is not the table's own, delivered twice: the event is known to be new, or the row has had
@@ -153,7 +154,11 @@ impl<'a> RowChanges<'a> {
                 let old = before.map(|old| self.sort(scope, old, positions, &watch.is_declared));
                 old_rows.update(self, old.transpose()?, row)
             }
-            Change::Delete(_) | Change::Tombstone(_)
+            Change::Amend(row) => {
+                let row = self.sort(scope, row, &watch.positions, &watch.is_declared)?;
+                old_rows.amend(self, row)
+            }
+            Change::Delete(_) | Change::Tombstone(_) | Change::Exclude(_)
                 if scope.target.retractions == Retractions::Ignored =>
             {
                 Ok(())
@@ -161,6 +166,17 @@ impl<'a> RowChanges<'a> {
             Change::Delete(old) => {
                 let old = self.sort(scope, old, &watch.positions, &watch.is_declared)?;
                 old_rows.delete(self, old)
+            }
+            Change::Exclude(row) => {
+                // The other values of a row that is filtered out need not fit their columns.
+                let positions = Vec::from_iter(
+                    watch
+                        .positions
+                        .iter()
+                        .map(|position| position.filter(|&own| scope.target.columns[own].is_key)),
+                );
+                let key = self.sort(scope, row, &positions, &watch.is_declared)?;
+                old_rows.exclude(self, key)
             }
             Change::Tombstone(_) if scope.target.retractions == Retractions::Refused => Ok(()),
             Change::Tombstone(key) => {
@@ -239,6 +255,7 @@ impl<'a> RowChanges<'a> {
             is_whole: false,
             need: Need::Nothing,
             must_exist: false,
+            needs_row: false,
             may_double_key: false,
             is_other_row: op == Op::Move
                 || scope.event.is_move
@@ -281,8 +298,7 @@ fn takes_any_time(scope: &Scope) -> bool {
 }
 
 fn fit(scope: &Scope, column: &Column, value: &mut Value, is_unit_guessed: bool) -> Result<()> {
-    let fitting =
-        Fitting { options: scope.options, conventions: scope.conventions, column, is_unit_guessed };
+    let fitting = column.fitting(scope.options, scope.conventions, is_unit_guessed);
     fitting.fit(value, column.kind()).map_err(|error| in_column(error, column))
 }
 

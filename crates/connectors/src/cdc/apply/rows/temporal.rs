@@ -8,7 +8,6 @@ use alluvium_core::cast::text::parse_date_time;
 use alluvium_core::{Error, Result, TypeKind, excerpt};
 use chrono::{DateTime, MappedLocalTime};
 
-use crate::cdc::apply::target::Column;
 use crate::cdc::event::Conventions;
 use crate::cdc::value::{Clock, Value};
 use crate::cdc::value_text::{NANOS_PER_SECOND, SECONDS_PER_DAY};
@@ -22,7 +21,11 @@ const NANOS_PER_DAY: i64 = SECONDS_PER_DAY * NANOS_PER_SECOND;
 pub(crate) struct Fitting<'f> {
     pub options: &'f ChangeOptions,
     pub conventions: &'f dyn Conventions,
-    pub column: &'f Column,
+    /// The column's name and type.
+    pub name: &'f str,
+    pub kind: &'f TypeKind,
+    /// `column` has chosen that type.
+    pub is_pinned: bool,
     /// No schema gives the unit of its counts.
     pub is_unit_guessed: bool,
 }
@@ -123,14 +126,14 @@ impl Fitting<'_> {
             return self.invalid(value, "is not a time of day");
         }
         let excess = nanos % (NANOS_PER_SECOND / 10i64.pow(precision.min(3).into()));
-        if excess != 0 && !self.column.is_pinned {
-            let name = &self.column.field.name;
+        if excess != 0 && !self.is_pinned {
+            let name = self.name;
             return Err(Error::invalid_input(format!(
                 "{} has more digits than TIME({}) keeps; pass ⟨column: '{name}=STRING'⟩ to keep them, \
                  or ⟨column: '{name}={}'⟩ to cut them",
                 excerpt(&value.to_string()),
                 precision.min(3),
-                self.column.kind(),
+                self.kind,
             )));
         }
         *value = Value::Time(nanos - excess);
@@ -152,7 +155,7 @@ impl Fitting<'_> {
             "{} {cause}; pass {unit}⟨invalid-dates: null⟩ to store null for it, or ⟨column: {}=STRING⟩ \
              to keep the column as text",
             excerpt(&value.to_string()),
-            self.column.field.name,
+            self.name,
         )))
     }
 }

@@ -10,10 +10,10 @@ use alluvium_core::{Error, Field, Result, TableDefinition, TypeKind, excerpt, qu
 use super::changes::{PlannedColumn, SchemaChanges};
 use crate::TableSpec;
 use crate::cdc::ChangeOptions;
-use crate::cdc::apply::rows::temporal::Fitting;
 use crate::cdc::apply::source_facts::{ColumnFacts, SourceFacts};
 use crate::cdc::apply::target::{Column, Target};
 use crate::cdc::event::{Backfill, Conventions};
+use crate::cdc::rules::Action;
 use crate::cdc::value::Value;
 
 /// The comment of a column that is STRING only until its first value shows its type.
@@ -55,6 +55,7 @@ pub(crate) fn definition(
     };
     let key = exact("⟨primary-key⟩", key)?;
     let partition_by = exact("⟨partition-by⟩", &spec.partition_by)?;
+    let key = spec.with_partition_columns(key, &partition_by);
     let mut facts = changes.facts.unwrap_or_default();
     if facts.since_millis.is_some() || keeps_defaults {
         for (name, column) in changes.columns.into_iter().filter(|own| !key.contains(&own.0)) {
@@ -105,6 +106,7 @@ impl<'t> TableEdit<'t> {
                 (Some((name, column)), None) => edit.retype(&name, column, &planned.kind)?,
             }
         }
+        edit.follow_drops(changes.may_bring_dropped)?;
         let Self { mut facts, mut alteration, need_of_copy, .. } = edit;
         if changes.truncates() {
             facts.snapshot_millis = None;
@@ -117,10 +119,28 @@ impl<'t> TableEdit<'t> {
             alteration = alteration.reset(NEEDS_NEW_COPY);
         }
         if let Some(reason) = need_of_copy.filter(|_| !target.needs_new_copy) {
-            tracing::warn!("table {} needs a new copy of its source: {reason}", table.name());
+            tracing::warn!(table = table.name(), "it needs a new copy of its source: {reason}");
             alteration = alteration.set(NEEDS_NEW_COPY, reason);
         }
         Ok(alteration)
+    }
+
+    /// Removes the columns that the source has just dropped, if the job is to do that.
+    fn follow_drops(&mut self, may_bring_dropped: bool) -> Result<()> {
+        let action = self.target.policy.evolution.drop;
+        for column in self.target.columns.iter().filter(|column| !column.is_dropped()) {
+            let name = &column.field.name;
+            if self.facts.columns.get(name).is_none_or(|own| own.dropped_millis.is_none()) {
+                continue;
+            }
+            action.check("dropped", name)?;
+            if action == Action::Apply && !may_bring_dropped && !column.is_placing() {
+                tracing::warn!(table = self.table.name(), "column {name:?} is dropped");
+                self.edit(|own| own.drop_column(quoted_name(name)));
+                self.facts.columns.remove(name);
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn edit(&mut self, change: impl FnOnce(Alteration) -> Alteration) {
@@ -133,8 +153,8 @@ impl<'t> TableEdit<'t> {
 
     pub(crate) fn drop_column(&mut self, name: &str) {
         tracing::warn!(
-            "table {}: column {name:?} is dropped for another of its name",
-            self.table.name()
+            table = self.table.name(),
+            "column {name:?} is dropped for another of its name"
         );
         self.edit(|own| own.drop_column(quoted_name(name)));
         self.columns.remove(name);
@@ -147,10 +167,11 @@ impl<'t> TableEdit<'t> {
         planned: &PlannedColumn,
         changes: &SchemaChanges,
     ) -> Result<()> {
+        self.target.policy.evolution.add.check("added", name)?;
         let field = new_field(name, &planned.kind, self.spec);
         tracing::warn!(
-            "table {}: column {name:?} is added as {}",
-            self.table.name(),
+            table = self.table.name(),
+            "column {name:?} is added as {}",
             field.data_type
         );
         let path = quoted_name(name);
@@ -226,12 +247,15 @@ impl<'t> TableEdit<'t> {
     }
 
     fn retype(&mut self, name: &str, column: &Column, kind: &Option<TypeKind>) -> Result<()> {
+        if !column.is_untyped && self.spec.type_of(name).is_none() {
+            self.target.policy.evolution.retype.check("changed the type of", name)?;
+        }
         let mut field = new_field(name, kind, self.spec);
         // Another writer may have put text into a column that had no type yet.
         if column.is_untyped && has_values(self.table, &column.field.name)? {
             field.data_type.kind = TypeKind::STRING;
         }
-        tracing::warn!("table {}: column {name:?} becomes {}", self.table.name(), field.data_type);
+        tracing::warn!(table = self.table.name(), "column {name:?} becomes {}", field.data_type);
         self.retype_path(&quoted_name(name), column.kind(), &field.data_type.kind);
         if column.is_untyped {
             self.edit(|own| own.set_comment(quoted_name(name), field.description));
@@ -282,16 +306,13 @@ pub(crate) fn fill_added_columns(
         let name = &column.field.name;
         facts.column(name).is_unfilled = false;
         let mut value = Value::of_text(column.facts.backfill.value.clone());
-        let fitting = Fitting { options, conventions, column, is_unit_guessed: false };
+        let fitting = column.fitting(options, conventions, false);
         let place = format!("the default of column {}", excerpt(name));
         fitting.fit(&mut value, column.kind()).map_err(|error| error.context(place))?;
         values.extend(value.to_text().map(|text| (name.clone(), text)));
     }
     if !values.is_empty() {
-        tracing::warn!(
-            "table {}: its rows are rewritten with the defaults {values:?}",
-            table.name()
-        );
+        tracing::warn!(table = table.name(), "its rows are rewritten with the defaults {values:?}");
         table.fill_nulls(&values)?;
     }
     Ok(Some(Alteration::default().set(SOURCE_FACTS, facts.into_option().unwrap_or("{}".into()))))

@@ -17,6 +17,8 @@ pub(in crate::cdc) struct SchemaChanges {
     pub(crate) time_millis: Option<i64>,
     /// Events that are later than it may have been applied already, as they come by other partitions.
     pub(crate) may_be_late: bool,
+    /// Events from before a drop may yet come by other partitions, and would bring its column back.
+    pub(crate) may_bring_dropped: bool,
     /// Why the table's rows differ from the source's.
     pub(crate) need_of_copy: Option<String>,
     /// The index of the message that empties the table.
@@ -63,6 +65,7 @@ impl SchemaChanges {
         self.statement = later.statement.or(self.statement.take());
         self.time_millis = self.time_millis.or(later.time_millis);
         self.may_be_late |= later.may_be_late;
+        self.may_bring_dropped |= later.may_bring_dropped;
         self.need_of_copy = self.need_of_copy.take().or(later.need_of_copy);
         self.truncation = self.truncation.or(later.truncation);
         self.refusal = self.refusal.take().or(later.refusal);

@@ -1,30 +1,38 @@
 //! Makes the changes that a segment has asked for, and opens the tables for its rows.
 
-use alluvium::{Alteration, Table, TableLocation};
+use alluvium::{Alteration, Table};
 use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_runtime::TableOpener;
 
 use super::alteration::{TableEdit, definition, fill_added_columns};
 use super::changes::SchemaChanges;
+use crate::cdc::apply::Targets;
 use crate::cdc::apply::table_position::TablePosition;
 use crate::cdc::apply::target::Target;
-use crate::cdc::apply::{Targets, source_key};
+use crate::cdc::rules::TablePolicy;
 
 impl Targets {
-    /// Opens the tables that are new to the job, or have just been altered.
-    pub(in crate::cdc) fn open_all(&mut self, opener: &mut dyn TableOpener) -> Result<()> {
-        for target in self.list.iter_mut().filter(|target| !target.is_open) {
-            let Some(table) = &target.table else { continue };
-            let position = opener.open(table)?.filter(|_| self.has_table_positions);
-            target.is_open = true;
-            let Some(position) = position else { continue };
-            let position = TablePosition::parse(&position)
-                .map_err(|error| error.context(format!("table {}", table.name())))?;
-            target.ordinals = position.ordinals;
-            // Its rows are the job's own, which is reading the topic's start a second time.
-            target.has_missed_deletes = false;
-            self.doubled.insert(table.name().to_owned(), position.doubled_keys);
-        }
+    /// The targets that are new to the job, or have just been altered.
+    pub(in crate::cdc) fn unopened(&self) -> Vec<usize> {
+        (0..self.list.len()).filter(|&index| self.list[index].awaits_opening()).collect()
+    }
+
+    pub(in crate::cdc) fn open(
+        &mut self,
+        index: usize,
+        opener: &mut dyn TableOpener,
+    ) -> Result<()> {
+        let target = &mut self.list[index];
+        let Some(table) = &target.table else { return Ok(()) };
+        let position = opener.open(table)?.filter(|_| self.has_table_positions);
+        target.is_open = true;
+        let Some(position) = position else { return Ok(()) };
+        let position = TablePosition::parse(&position)
+            .map_err(|error| error.context(format!("table {}", table.name())))?;
+        target.ordinals = position.ordinals;
+        // Its rows are the job's own, which is reading the topic's start a second time.
+        target.has_missed_deletes = false;
+        self.doubled.insert(table.name().to_owned(), position.doubled_keys);
         Ok(())
     }
 
@@ -35,14 +43,16 @@ impl Targets {
         index: usize,
         changes: SchemaChanges,
     ) -> Result<Option<Table>> {
-        changes.refusal.clone().map_or(Ok(()), Err)?;
         let location = self.list[index].location.clone();
+        self.list[index].is_open = false;
+        changes.refusal.clone().map_or(Ok(()), |error| Err(error.of_table(location.name())))?;
         let truncation = changes.truncation;
         let changed = self.changed(&self.list[index], changes);
-        let changed =
-            changed.map_err(|error| error.context(format!("table {}", location.name())))?;
+        let changed = changed.map_err(|error| {
+            error.context(format!("table {}", location.name())).of_table(location.name())
+        })?;
         if truncation.is_some() {
-            tracing::warn!("table {}: it is emptied, as its source was", location.name());
+            tracing::warn!(table = location.name(), "it is emptied, as its source was");
         }
         let target = &mut self.list[index];
         *target = Target { is_shared: target.is_shared, truncated_at: truncation, ..changed };
@@ -50,18 +60,17 @@ impl Targets {
     }
 
     fn changed(&self, target: &Target, changes: SchemaChanges) -> Result<Target> {
-        let location = &target.location;
         let schema_id = |table: &Option<Table>| table.as_ref().map(|table| table.schema().id);
-        let latest = location.find()?;
+        let latest = target.location.find()?;
         if schema_id(&latest) != schema_id(&target.table) {
-            return self.target(location, &location.open()?);
+            return self.with_table(target, &target.location.open()?);
         }
-        let Some(table) = latest else { return self.create(location, changes) };
+        let Some(table) = latest else { return self.create(target, changes) };
         let is_truncation = changes.truncates();
-        let altered =
-            self.alter(location, &TableEdit::plan(target, &table, &self.spec, changes)?)?;
-        let filled = match fill_added_columns(&altered, &self.options, &*self.conventions)? {
-            Some(alteration) => self.alter(location, &alteration)?,
+        let TablePolicy { spec, options, .. } = &*target.policy;
+        let altered = self.alter(target, &TableEdit::plan(target, &table, spec, changes)?)?;
+        let filled = match fill_added_columns(&altered, options, &*self.conventions)? {
+            Some(alteration) => self.alter(target, &alteration)?,
             None => altered,
         };
         if schema_id(&filled.table) == schema_id(&target.table) && !is_truncation {
@@ -70,29 +79,23 @@ impl Targets {
         Ok(filled)
     }
 
-    fn create(&self, location: &TableLocation, changes: SchemaChanges) -> Result<Target> {
-        let facts = changes.facts.clone().unwrap_or_default();
+    fn create(&self, target: &Target, changes: SchemaChanges) -> Result<Target> {
+        let source_key = changes.facts.as_ref().and_then(|facts| facts.key.clone());
         let has_plain_rows = self.conventions.has_plain_rows();
-        let key = source_key::choose(&self.spec, &self.options, self.is_routed(), &facts);
-        let key = key.or(has_plain_rows.then_some(&[])).ok_or_else(|| {
-            Error::invalid_argument(
-                "neither its messages nor their keys name a primary key; pass ⟨primary-key⟩, or \
-                 ⟨source-key: ''⟩ if the source has none",
-            )
-        })?;
-        let definition = definition(changes, key, &self.spec, has_plain_rows)?;
-        let target = self.target(location, &location.stage(definition)?)?;
-        self.progress.add_created_table(location.name());
-        Ok(target)
+        let key = target.policy.key_of_new_table(source_key.as_deref(), has_plain_rows)?;
+        let definition = definition(changes, key, &target.policy.spec, has_plain_rows)?;
+        let created = self.with_table(target, &target.location.stage(definition)?)?;
+        self.progress.add_created_table(target.location.name());
+        Ok(created)
     }
 
-    fn alter(&self, location: &TableLocation, alteration: &Alteration) -> Result<Target> {
-        match location.alter(alteration) {
+    fn alter(&self, target: &Target, alteration: &Alteration) -> Result<Target> {
+        match target.location.alter(alteration) {
             Err(error) if error.kind() == ErrorKind::InvalidArgument => {
                 Err(error.with_kind(ErrorKind::InvalidInput))
             }
             Err(error) if error.kind() != ErrorKind::Conflict => Err(error),
-            _ => self.target(location, &location.open()?),
+            _ => self.with_table(target, &target.location.open()?),
         }
     }
 }

@@ -15,6 +15,7 @@ use alluvium_core::{Error, excerpt, quoted_name};
 use super::watch::{SchemaWatch, planned_name};
 use crate::cdc::apply::target::{Column, Engine, Scope};
 use crate::cdc::event::{Backfill, Change, Coverage, SourceColumn, Statement};
+use crate::cdc::rules::Action;
 use crate::cdc::value::{Members, Value};
 use crate::cdc::widening::widened;
 
@@ -27,7 +28,9 @@ pub(crate) fn add_declared(
 ) {
     let schema = scope.event.schema.as_deref();
     let is_gone = |old: &&String| schema.is_some_and(|schema| !schema.contains_key(*old));
-    let mut former_names = declared.former_names.iter().filter(is_gone);
+    let follows_renames = scope.evolution.rename != Action::Skip;
+    let mut former_names =
+        declared.former_names.iter().filter(|own| follows_renames && is_gone(own));
     if let Some(old) = former_names
         .find(|old| scope.target.present_position(old).is_some() || watch.was_planned(old))
     {
@@ -192,6 +195,7 @@ fn compare(
         for column in lacking.into_iter().filter(|own| !is_before_column(scope, own)) {
             let facts = watch.facts_mut(target).column(&column.field.name);
             facts.dropped_millis = scope.event.time_millis;
+            watch.needed.may_bring_dropped = scope.place.input.has_siblings;
             watch.needed.is_ordered = true;
         }
     }
@@ -202,7 +206,8 @@ fn may_be_renamed(scope: &Scope, lacking: &Column, declared: Option<&SourceColum
     let is_added_later = lacking.facts.since_millis.is_some() && is_before_column(scope, lacking);
     let has_same_type =
         |own: &SourceColumn| own.is_open || widened(lacking.kind(), &own.kind).is_some();
-    !is_added_later
+    scope.evolution.rename != Action::Skip
+        && !is_added_later
         && (lacking.is_untyped || lacking.is_pinned || declared.is_none_or(has_same_type))
 }
 

@@ -15,6 +15,7 @@ use crate::cdc::apply::target::{Column, Scope, Target};
 use crate::cdc::apply::{snapshots, source_key, statement};
 use crate::cdc::event::{Change, SourceColumn, SourceSchema};
 use crate::cdc::inferred::{widened_for_value, with_members_of};
+use crate::cdc::rules::Action;
 use crate::cdc::value::{Members, Value};
 use crate::cdc::widening::widened;
 
@@ -107,6 +108,11 @@ impl SchemaWatch {
             }
             // A key says nothing of the table's columns.
             Change::Tombstone(key) => return self.locate(scope.target, key, None),
+            Change::Exclude(_) | Change::Amend(_) if scope.target.table.is_none() => return Ok(()),
+            Change::Exclude(key) | Change::Amend(key) => {
+                self.check_schema(scope)?;
+                return self.locate(scope.target, key, None);
+            }
             Change::Update { before, after } => (after, before.as_ref()),
             Change::Insert(row) | Change::Upsert(row) | Change::Replace(row) => (row, None),
             Change::Delete(row) => (row, None),
@@ -126,6 +132,9 @@ impl SchemaWatch {
         self.positions = positions;
         if !self.needed.columns.is_empty() {
             self.check_column_count(scope.target)?;
+            if scope.target.table.is_none() {
+                self.plan_new_table(scope, row);
+            }
         }
         if let Some(row) = old_row {
             let positions = std::mem::take(&mut self.old_positions);
@@ -133,6 +142,16 @@ impl SchemaWatch {
             self.old_positions = positions;
         }
         Ok(())
+    }
+
+    fn plan_new_table(&mut self, scope: &Scope, row: &Members) {
+        // A transform declares only its own columns, which would otherwise come first.
+        if scope.event.schema.as_ref().is_some_and(|schema| schema.len() < row.len()) {
+            let place = |name: &String| row.iter().position(|(own, _)| storable_name(own) == *name);
+            self.needed.columns.sort_by_cached_key(|name, _| place(name).unwrap_or(usize::MAX));
+        }
+        // The first row alone decides the columns of a table that is to get no more.
+        self.needed.is_ordered |= scope.evolution.add != Action::Apply;
     }
 
     /// JSON whose keys are data would otherwise add a column for each row.
@@ -196,7 +215,9 @@ impl SchemaWatch {
             if let Some(position) = position {
                 self.is_declared[position] = true;
             }
-            self.check_declared(scope, name, column, declared)?;
+            if column.is_some() || !skips_new_columns(scope) {
+                self.check_declared(scope, name, column, declared)?;
+            }
         }
         Ok(())
     }
@@ -226,6 +247,7 @@ impl SchemaWatch {
             // The values of a column that the source has dropped are not kept for one of its name.
             _ if column.is_some_and(Column::is_dropped) && shape::is_added_again(scope, column) => {
             }
+            None if scope.evolution.converts_unfit_types => {}
             None => return Err(changed_type(name, current, &declared.kind)),
             Some(kind) if kind == *current => {}
             // A key keeps its type, which does as long as the values fit.
@@ -362,6 +384,10 @@ fn locate<'n>(
             target.position(name).filter(|&own| !std::mem::replace(&mut is_taken[own], true));
     }
     Ok(())
+}
+
+pub(crate) fn skips_new_columns(scope: &Scope) -> bool {
+    scope.evolution.add == Action::Skip && scope.target.table.is_some()
 }
 
 pub(crate) fn planned_name<'n>(name: &'n str, column: Option<&'n Column>) -> Cow<'n, str> {

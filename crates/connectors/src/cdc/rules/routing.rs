@@ -1,0 +1,138 @@
+//! From a source table's name to its branches. It needs no catalog and no expression.
+
+use std::collections::BTreeMap;
+
+use alluvium_core::Result;
+use regex::Captures;
+
+use super::{Effect, RouteText, RulesText, TablePattern};
+use crate::cdc::SourceName;
+
+#[derive(Debug)]
+pub(crate) struct Routing {
+    pub text: RulesText,
+    tables: Option<TablePattern>,
+    excluded_tables: Option<TablePattern>,
+    routes: Vec<TablePattern>,
+    /// Each transform's patterns of source tables and of sink tables.
+    transforms: Vec<(TablePattern, Option<TablePattern>)>,
+}
+
+/// One way of a source table's events.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Branch {
+    /// `database.table`.
+    pub table: String,
+    /// The index of its transform.
+    pub transform: Option<usize>,
+    /// A route names the table, so other source tables are meant to be merged into it.
+    pub is_routed: bool,
+}
+
+impl Routing {
+    pub(crate) fn new(text: RulesText) -> Result<Self> {
+        let optional = |text: &Option<String>| text.as_deref().map(TablePattern::parse).transpose();
+        let routes = text.routes.iter().map(|own| TablePattern::parse(&own.source_table));
+        let mut transforms = Vec::new();
+        for own in &text.transforms {
+            transforms.push((TablePattern::parse(&own.source_table)?, optional(&own.sink_table)?));
+        }
+        Ok(Self {
+            tables: optional(&text.tables)?,
+            excluded_tables: optional(&text.excluded_tables)?,
+            routes: routes.collect::<Result<_>>()?,
+            transforms,
+            text,
+        })
+    }
+
+    /// There are none if the table is left out.
+    pub(crate) fn branches(&self, source: &SourceName) -> Vec<Branch> {
+        let name = source.dotted();
+        let flags = &self.text.source_tables;
+        if !source.has_table()
+            || self.tables.as_ref().is_some_and(|own| !own.matches(&name))
+            || self.excluded_tables.as_ref().is_some_and(|own| own.matches(&name))
+            || !flags.is_empty() && source.selected_from(flags).is_none()
+        {
+            return Vec::new();
+        }
+        let mut tables = Vec::new();
+        for (pattern, route) in self.routes.iter().zip(&self.text.routes) {
+            let table = pattern.captures(&name).map(|groups| sink_of(route, source, &groups));
+            tables.extend(table.filter(|table| !tables.contains(table)));
+        }
+        if self.text.takes_first_route {
+            tables.truncate(1);
+        }
+        let is_routed = !tables.is_empty();
+        if !is_routed {
+            tables.push(table_name(&name));
+        }
+        let branch = |table: String| {
+            let transform = self.transforms.iter().position(|(source, sink)| {
+                source.matches(&name) && sink.as_ref().is_none_or(|sink| sink.matches(&table))
+            });
+            Branch { table, transform, is_routed }
+        };
+        tables.into_iter().map(branch).collect()
+    }
+
+    /// By table, the source tables that it gets, and what is done to each.
+    pub(crate) fn inputs<'s>(
+        &self,
+        sources: impl IntoIterator<Item = &'s SourceName>,
+    ) -> BTreeMap<String, BTreeMap<&'s SourceName, Effect>> {
+        let mut inputs = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for source in sources {
+            for Branch { table, transform, .. } in self.branches(source) {
+                let effect = transform.map(|index| self.text.transforms[index].effect.clone());
+                inputs.entry(table).or_default().insert(source, effect.unwrap_or_default());
+            }
+        }
+        inputs
+    }
+
+    /// The routes and transforms that match none of these, which are probably misspelt.
+    pub(crate) fn unused(&self, sources: &[&SourceName]) -> Vec<String> {
+        let names = Vec::from_iter(sources.iter().map(|source| source.dotted()));
+        let routes = self.routes.iter().zip(&self.text.routes);
+        let routes = routes.map(|(pattern, own)| ("route", pattern, &own.source_table));
+        let transforms = self.transforms.iter().zip(&self.text.transforms);
+        let transforms = transforms.map(|((own, _), text)| ("transform", own, &text.source_table));
+        let tables = self
+            .tables
+            .iter()
+            .zip(&self.text.tables)
+            .map(|(own, text)| ("key `tables`", own, text));
+        let all = tables.chain(routes).chain(transforms);
+        all.filter(|(_, pattern, _)| !names.iter().any(|name| pattern.matches(name)))
+            .map(|(kind, _, text)| format!("the {kind} for {text} has matched no source table"))
+            .collect()
+    }
+}
+
+fn sink_of(route: &RouteText, source: &SourceName, groups: &Captures) -> String {
+    if let Some(symbol) = &route.replace_symbol {
+        return table_name(&route.sink_table.replace(symbol, source.table()));
+    }
+    // As in Java, a group's number ends with its digits, so `$1_log` is no group's name.
+    let mut parts = route.sink_table.split('$');
+    let mut name = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let rest = part.trim_start_matches(|own: char| own.is_ascii_digit());
+        match part[..part.len() - rest.len()].parse() {
+            Ok(number) => name.extend(groups.get(number).map(|group| group.as_str())),
+            Err(_) => name.push('$'),
+        }
+        name += rest;
+    }
+    table_name(&name)
+}
+
+/// Paimon's names have two parts, so of three the first is dropped, as in Flink CDC.
+fn table_name(dotted: &str) -> String {
+    let mut parts = dotted.rsplit('.');
+    let table = parts.next().unwrap_or_default();
+    format!("{}.{table}", parts.next().unwrap_or("default"))
+}

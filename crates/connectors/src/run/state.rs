@@ -1,0 +1,143 @@
+//! What the threads of a run share: the record, the monitor, and the means to stop them all.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use alluvium_core::{Cancellation, Error, ErrorKind, Result};
+use alluvium_runtime::{Bookmark, JobControl, Progress};
+use parking_lot::Mutex;
+
+use super::job::FiledJob;
+use super::record::{Held, Record, RecordLog};
+use crate::job_file::as_keys;
+use crate::{IngestJob, JOB_LOG, Monitor, TableState};
+
+#[derive(Debug)]
+pub(super) struct RunState {
+    pub job: FiledJob,
+    pub monitor: Monitor,
+    pub stopper: RunStopper,
+    record: Mutex<RecordLog>,
+}
+
+/// Ends a run from another thread. What it has read is committed.
+#[derive(Debug, Clone, Default)]
+pub struct RunStopper {
+    pub(super) cancellation: Cancellation,
+    /// The pipelines that are running, each with a number of its own.
+    pipelines: Arc<Mutex<BTreeMap<u64, JobControl>>>,
+}
+
+impl RunStopper {
+    /// Returns at once.
+    pub fn stop(&self) {
+        self.cancellation.cancel();
+        for control in self.pipelines.lock().values() {
+            control.stop();
+        }
+    }
+
+    /// Whether [`Self::stop`] was called.
+    pub fn is_stopping(&self) -> bool {
+        self.cancellation.check().is_err()
+    }
+
+    pub(super) fn run(&self, pipeline: IngestJob) -> Result<Progress> {
+        let mut pipelines = self.pipelines.lock();
+        let number = pipelines.last_key_value().map_or(0, |(last, _)| last + 1);
+        pipelines.insert(number, pipeline.control());
+        drop(pipelines);
+        if self.is_stopping() {
+            pipeline.control().stop();
+        }
+        let outcome = pipeline.run();
+        self.pipelines.lock().remove(&number);
+        outcome
+    }
+}
+
+/// Whether a failure lasts until somebody mends its cause.
+pub(super) fn is_lasting(error: &Error) -> bool {
+    !error.is_transient() && error.kind() != ErrorKind::Cancelled
+}
+
+impl RunState {
+    pub(super) fn new(
+        job: FiledJob,
+        record: RecordLog,
+        monitor: Monitor,
+        stopper: RunStopper,
+    ) -> Self {
+        for (table, held, _) in record.record().held() {
+            report(&monitor, table, Some(held));
+        }
+        Self { job, monitor, stopper, record: record.into() }
+    }
+
+    pub(super) fn record(&self) -> Record {
+        self.record.lock().record().clone()
+    }
+
+    pub(super) fn check_owner(&self) -> Result<()> {
+        self.record.lock().check_owner()
+    }
+
+    /// Stores a change of the record, and reports each table whose state it has changed.
+    pub(super) fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut log = self.record.lock();
+        let before = log.record().clone();
+        let mut after = before.clone();
+        change(&mut after);
+        log.store(after)?;
+        for table in before.names().union(&log.record().names()) {
+            let [old, new] =
+                [&before, log.record()].map(|own| own.find(table).map(|(held, _)| held));
+            if old.map(|own| (own.state, &own.reason)) != new.map(|own| (own.state, &own.reason)) {
+                report(&self.monitor, table, new);
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds a table that has its rows up to the bookmark by the present rules.
+    pub(super) fn stop_at(&self, table: &str, error: Error, bookmark: Bookmark) -> Result<()> {
+        let error = self.with_remedy(table, error);
+        self.update(|record| {
+            record.hold(table, TableState::Stopped, bookmark, &self.job.rules().routing.text);
+            record.set_state(table, TableState::Stopped, Some(&error));
+        })
+    }
+
+    /// Gives the reason why a table that is held stays where it is.
+    pub(super) fn stop(&self, table: &str, error: Error) -> Result<()> {
+        let error = self.with_remedy(table, error);
+        self.update(|record| record.set_state(table, TableState::Stopped, Some(&error)))
+    }
+
+    fn with_remedy(&self, table: &str, error: Error) -> Error {
+        let job = &self.job.file.name;
+        let start = if error.to_string().contains("; ") { ". Or rebuild" } else { "; rebuild" };
+        let has_misfit = error.to_string().contains(" does not fit ");
+        let first = if has_misfit { ", after giving the column a type under `column`" } else { "" };
+        let remedy = format!("{start} the table with ⟨resync of {table}: {job}⟩{first}");
+        as_keys(error).followed_by(&remedy)
+    }
+}
+
+fn report(monitor: &Monitor, table: &str, held: Option<&Held>) {
+    let state = held.map_or(TableState::Running, |held| held.state);
+    let reason = held.and_then(|held| held.reason.as_deref());
+    let public_reason = match held {
+        Some(Held { is_about_row: true, .. }) => Some("an event does not fit the table"),
+        _ => reason.map(|reason| reason.split_once("; ").map_or(reason, |(cause, _)| cause)),
+    };
+    monitor.set_state(table, state, public_reason.map(str::to_owned));
+    match (state, reason) {
+        (TableState::Stopped, Some(reason)) => tracing::error!(table, "it has stopped: {reason}"),
+        (TableState::Running, _) => tracing::info!(target: JOB_LOG, table, "it has caught up"),
+        (TableState::Removed, _) => {
+            tracing::info!(target: JOB_LOG, table, "the job file sends it nothing")
+        }
+        _ => tracing::info!(target: JOB_LOG, table, "it is {}", state.name().replace('-', " ")),
+    }
+}
