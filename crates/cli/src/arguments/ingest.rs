@@ -5,7 +5,7 @@ use alluvium::{DataType, MissingColumns};
 use alluvium_connectors::{DecimalEncoding, OnBadValue, OnTruncate, TimeUnit};
 use alluvium_core::setting::interval;
 use alluvium_core::wall_clock::Zone;
-use alluvium_text::{DateOrder, DecimalMark, InputOptions, NumericDates};
+use alluvium_text::{CsvHeader, DateOrder, DecimalMark, Format, InputOptions, NumericDates};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 
@@ -39,76 +39,13 @@ pub(crate) struct IngestCommand {
     #[arg(long = "column", value_name = "NAME=TYPE", value_parser = column_type, help_heading = "Table")]
     pub column_types: Vec<(String, DataType)>,
 
-    /// The inputs' format [default: by extension]
-    #[arg(long, help_heading = "Input")]
-    pub format: Option<InputFormat>,
-
-    /// The character between CSV fields, or 'tab' [default: from the header]
-    #[arg(long, value_name = "CHAR", value_parser = InputOptions::parse_delimiter, help_heading = "Input")]
-    pub delimiter: Option<u8>,
-
-    /// Skip this many lines at the start of each text file
-    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Input")]
-    pub skip_lines: u64,
-
-    /// The first line of CSV names the columns, even if it looks like a row
-    #[arg(long, help_heading = "Input")]
-    pub header: bool,
-
-    /// CSV has no header: its fields are the table's columns in order, or column1, column2, ...
-    #[arg(long, conflicts_with = "header", help_heading = "Input")]
-    pub no_header: bool,
-
-    /// The columns of CSV that has no header
-    #[arg(
-        long,
-        value_name = "A,B",
-        value_delimiter = ',',
-        conflicts_with = "header",
-        help_heading = "Input"
-    )]
-    pub column_names: Vec<String>,
-
-    /// Skip this many lines below a CSV header, such as a row of units
-    #[arg(long, value_name = "N", conflicts_with_all = ["no_header", "column_names"], help_heading = "Input")]
-    pub skip_after_header: Option<usize>,
-
-    /// Skip this many lines at the end of each CSV file, such as a row of totals
-    #[arg(long, value_name = "N", help_heading = "Input")]
-    pub skip_footer: Option<usize>,
-
-    /// Skip CSV rows whose fields are all empty [default: load them as nulls, if the table allows]
-    #[arg(long, help_heading = "Input")]
-    pub skip_blank_rows: bool,
-
-    /// How CSV escapes a quote inside a quoted field: quote for "", or backslash for \" [default: quote]
-    #[arg(long, value_name = "KIND", value_parser = InputOptions::parse_escape, help_heading = "Input")]
-    pub escape: Option<bool>,
+    #[command(flatten)]
+    pub input: InputFlags,
 
     /// What to do with a column that the input lacks: keep its stored values, or null to erase them
     /// [default: stop if CSV or Parquet would erase any]
     #[arg(long, value_name = "POLICY", help_heading = "Input")]
     pub missing_columns: Option<MissingColumns>,
-
-    /// Read this CSV text as null, such as NA. An empty field always is
-    #[arg(long, value_name = "TEXT", help_heading = "Input")]
-    pub null: Option<String>,
-
-    /// The encoding of text that is not UTF-8 and has no byte-order mark, as in windows-1252
-    #[arg(long, value_name = "NAME", help_heading = "Input")]
-    pub encoding: Option<String>,
-
-    /// The decimal mark of CSV numbers: point or comma [default: as the column's values show]
-    #[arg(long, value_name = "MARK", help_heading = "Input")]
-    pub decimal_mark: Option<DecimalMark>,
-
-    /// How to read a date such as 02/03/2026: dmy or mdy [default: as the column's values show]
-    #[arg(long, value_name = "ORDER", help_heading = "Input")]
-    pub date_order: Option<DateOrder>,
-
-    /// What a number means in a date column: yyyymmdd, excel, seconds, millis or micros
-    #[arg(long, value_name = "UNIT", help_heading = "Input")]
-    pub numeric_dates: Option<NumericDates>,
 
     /// Append each bad record to this file, with its place and the reason, instead of stopping
     #[arg(long, value_name = "FILE", help_heading = "Input")]
@@ -178,6 +115,118 @@ pub(crate) struct IngestCommand {
     #[cfg(feature = "kafka")]
     #[command(flatten)]
     pub kafka: KafkaFlags,
+}
+
+// How to read a file of rows. Clap would take a doc comment for the command's help.
+#[derive(Debug, Args)]
+pub(crate) struct InputFlags {
+    /// The inputs' format [default: by extension]
+    #[arg(long, help_heading = "Input")]
+    pub format: Option<InputFormat>,
+
+    /// The character between CSV fields, or 'tab' [default: from the header]
+    #[arg(long, value_name = "CHAR", value_parser = InputOptions::parse_delimiter, help_heading = "Input")]
+    pub delimiter: Option<u8>,
+
+    /// Skip this many lines at the start of each text file
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Input")]
+    pub skip_lines: u64,
+
+    /// The first line of CSV names the columns, even if it looks like a row
+    #[arg(long, help_heading = "Input")]
+    pub header: bool,
+
+    /// CSV has no header: its fields are the table's columns in order, or column1, column2, ...
+    #[arg(long, conflicts_with = "header", help_heading = "Input")]
+    pub no_header: bool,
+
+    /// The columns of CSV that has no header
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        conflicts_with = "header",
+        help_heading = "Input"
+    )]
+    pub column_names: Vec<String>,
+
+    /// Skip this many lines below a CSV header, such as a row of units
+    #[arg(long, value_name = "N", conflicts_with_all = ["no_header", "column_names"], help_heading = "Input")]
+    pub skip_after_header: Option<usize>,
+
+    /// Skip this many lines at the end of each CSV file, such as a row of totals
+    #[arg(long, value_name = "N", help_heading = "Input")]
+    pub skip_footer: Option<usize>,
+
+    /// Skip CSV rows whose fields are all empty [default: load them as nulls, if the table allows]
+    #[arg(long, help_heading = "Input")]
+    pub skip_blank_rows: bool,
+
+    /// How CSV escapes a quote inside a quoted field: quote for "", or backslash for \" [default: quote]
+    #[arg(long, value_name = "KIND", value_parser = InputOptions::parse_escape, help_heading = "Input")]
+    pub escape: Option<bool>,
+
+    /// Read this CSV text as null, such as NA. An empty field always is
+    #[arg(long, value_name = "TEXT", help_heading = "Input")]
+    pub null: Option<String>,
+
+    /// The encoding of text that is not UTF-8 and has no byte-order mark, as in windows-1252
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    pub encoding: Option<String>,
+
+    /// The decimal mark of CSV numbers: point or comma [default: as the column's values show]
+    #[arg(long, value_name = "MARK", help_heading = "Input")]
+    pub decimal_mark: Option<DecimalMark>,
+
+    /// How to read a date such as 02/03/2026: dmy or mdy [default: as the column's values show]
+    #[arg(long, value_name = "ORDER", help_heading = "Input")]
+    pub date_order: Option<DateOrder>,
+
+    /// What a number means in a date column: yyyymmdd, excel, seconds, millis or micros
+    #[arg(long, value_name = "UNIT", help_heading = "Input")]
+    pub numeric_dates: Option<NumericDates>,
+}
+
+impl InputFlags {
+    pub(crate) fn options(&self) -> InputOptions {
+        InputOptions {
+            format: self.format.map(|format| match format {
+                InputFormat::Parquet => Format::Parquet,
+                InputFormat::Csv => Format::Csv,
+                InputFormat::Jsonl => Format::JsonLines,
+                InputFormat::DebeziumJson => Format::DebeziumJson,
+                InputFormat::CanalJson => Format::CanalJson,
+                InputFormat::MaxwellJson => Format::MaxwellJson,
+                InputFormat::DebeziumAvro => Format::DebeziumAvro,
+                InputFormat::Avro => Format::Avro,
+            }),
+            delimiter: self.delimiter,
+            skip_line_count: self.skip_lines,
+            header: self.header(),
+            skip_after_header_count: self.skip_after_header,
+            skip_footer_count: self.skip_footer,
+            skips_blank_rows: self.skip_blank_rows,
+            has_backslash_escapes: self.escape.unwrap_or(false),
+            null_text: self.null.clone(),
+            encoding: self.encoding.clone(),
+            decimal_mark: self.decimal_mark,
+            date_order: self.date_order,
+            numeric_dates: self.numeric_dates,
+            ..InputOptions::default()
+        }
+    }
+
+    fn header(&self) -> CsvHeader {
+        if !self.column_names.is_empty() {
+            CsvHeader::Given(self.column_names.clone())
+        } else if self.no_header {
+            CsvHeader::Absent
+        } else if self.header {
+            CsvHeader::Present
+        } else {
+            CsvHeader::Expected
+        }
+    }
 }
 
 #[derive(Debug, Args)]

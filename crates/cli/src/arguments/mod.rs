@@ -1,5 +1,6 @@
 mod alter;
 mod ingest;
+mod jobs;
 mod reading;
 mod upkeep;
 mod values;
@@ -9,15 +10,17 @@ use std::time::Duration;
 
 use alluvium_core::options::parse_size;
 use alluvium_core::setting::interval;
-use clap::{ArgAction, Args, Parser, Subcommand};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 pub(crate) use alter::AlterCommand;
+pub(crate) use ingest::IngestCommand;
 #[cfg(feature = "kafka")]
 pub(crate) use ingest::KafkaClient;
-pub(crate) use ingest::{IngestCommand, InputFormat};
-pub(crate) use reading::{Changes, LookupCommand, Output, ReadCommand, TailCommand};
+pub(crate) use jobs::{JobCommand, ResyncCommand, RunCommand};
+pub(crate) use reading::{Changes, DiffCommand, LookupCommand, Output, ReadCommand, TailCommand};
 pub(crate) use upkeep::{
-    CleanCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand, VerifyCommand,
+    CleanCommand, ConsumerCommand, DeletionFlags, ExpireCommand, RollbackCommand, TagCommand,
+    VerifyCommand,
 };
 use values::{pair, partition};
 
@@ -56,12 +59,52 @@ pub(crate) struct Arguments {
     /// Log each step of a write, and what a read skips. Give it twice for more detail
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Global options")]
     pub verbose: u8,
+
+    /// How to write logs, notes and errors on standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        help_heading = "Global options"
+    )]
+    pub log_format: LogFormat,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl AnyCommand {
+    /// Whether it is meant to run as a service, whose log tells what it does.
+    pub(crate) fn is_long(&self) -> bool {
+        match self {
+            Self::Run(command) => !command.check,
+            Self::OfTable(command) => match &**command {
+                Command::Ingest(own) => {
+                    let is_kafka = own.inputs.iter().any(|input| input.starts_with("kafka://"));
+                    own.commit_interval.is_some() || is_kafka && !own.until_end
+                }
+                Command::Compact(own) => own.watch,
+                _ => false,
+            },
+            _ => false,
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum AnyCommand {
     #[command(flatten)]
     OfTable(Box<Command>),
+    /// Run a job file, which keeps many tables equal to their sources
+    #[command(after_help = "Example:\n  alluvium run samples/shop.yaml")]
+    Run(RunCommand),
+    /// List, inspect, repair or remove named jobs
+    #[command(subcommand, after_help = "Example:\n  alluvium job list")]
+    Job(JobCommand),
     /// List the warehouse's tables
     #[command(after_help = "Example:\n  alluvium tables")]
     Tables(TablesCommand),
@@ -141,6 +184,9 @@ pub(crate) enum Command {
     /// Print the rows that have these primary keys
     #[command(after_help = "Example:\n  alluvium lookup orders 1001 1002")]
     Lookup(LookupCommand),
+    /// Compare a table with another table or a file, and print the keys that differ
+    #[command(after_help = "Example:\n  alluvium diff customers customers.csv")]
+    Diff(DiffCommand),
     /// Merge a table's files so that it reads faster
     #[command(after_help = "Example:\n  alluvium compact orders --full")]
     Compact(CompactCommand),
@@ -164,6 +210,9 @@ pub(crate) enum Command {
     /// Create, delete or list tags. A tag names a snapshot, and keeps it from expiring
     #[command(subcommand, after_help = "Example:\n  alluvium tag create orders month-end")]
     Tag(TagCommand),
+    /// List, reset or delete the consumers that keep a table's snapshots from expiring
+    #[command(subcommand, after_help = "Example:\n  alluvium consumer list orders")]
+    Consumer(ConsumerCommand),
     /// Go back to an earlier snapshot, deleting the later ones
     #[command(after_help = "Example:\n  alluvium rollback orders --snapshot 3 --dry-run")]
     Rollback(RollbackCommand),
@@ -176,6 +225,7 @@ impl Command {
             Self::Read(ReadCommand { target, .. })
             | Self::Tail(TailCommand { target, .. })
             | Self::Lookup(LookupCommand { target, .. })
+            | Self::Diff(DiffCommand { target, .. })
             | Self::Compact(CompactCommand { target, .. })
             | Self::Alter(AlterCommand { target, .. })
             | Self::Describe(DescribeCommand { target, .. })
@@ -183,6 +233,11 @@ impl Command {
             | Self::Expire(ExpireCommand { target, .. })
             | Self::Clean(CleanCommand { target, .. })
             | Self::Rollback(RollbackCommand { target, .. })
+            | Self::Consumer(
+                ConsumerCommand::List { target, .. }
+                | ConsumerCommand::Reset { target, .. }
+                | ConsumerCommand::Delete { target, .. },
+            )
             | Self::Tag(
                 TagCommand::Create { target, .. }
                 | TagCommand::Delete { target, .. }
@@ -195,7 +250,8 @@ impl Command {
 /// The table that a command is about.
 #[derive(Debug, Args)]
 pub(crate) struct Target {
-    /// The table: NAME, DATABASE.NAME, or the path or URL of its directory
+    /// The table: NAME, DATABASE.NAME, or the path or URL of its directory. compact, expire, clean and
+    /// verify also take a pattern, as in 'shop.*'
     pub table: String,
 
     /// A Paimon option, such as write-only=true. `ingest --create` and `alter` store it in the table, and
@@ -224,6 +280,10 @@ pub(crate) struct CompactCommand {
     /// How often --watch looks for new files
     #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s", requires = "watch")]
     pub interval: Duration,
+
+    /// Serve Prometheus metrics there, as in 127.0.0.1:9464
+    #[arg(long, value_name = "HOST:PORT", requires = "watch")]
+    pub metrics_address: Option<String>,
 
     /// Compact only the partitions with these values. You can repeat the flag
     #[arg(long = "partition", value_name = "A=1,B=2", value_parser = partition)]

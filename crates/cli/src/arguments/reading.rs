@@ -65,6 +65,10 @@ pub(crate) struct TailCommand {
     #[arg(long)]
     pub until_end: bool,
 
+    /// Serve Prometheus metrics there, as in 127.0.0.1:9464
+    #[arg(long, value_name = "HOST:PORT")]
+    pub metrics_address: Option<String>,
+
     /// Publish the changes there as Debezium JSON, keyed by the primary key
     #[cfg(feature = "kafka")]
     #[arg(
@@ -78,6 +82,30 @@ pub(crate) struct TailCommand {
     #[cfg(feature = "kafka")]
     #[command(flatten)]
     pub kafka: super::KafkaClient,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DiffCommand {
+    #[command(flatten)]
+    pub target: Target,
+
+    /// Another table, or a file or directory of CSV, JSON Lines or Parquet
+    pub other: String,
+
+    /// Compare only these columns, beside the key [default: all, which both sides must have]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub columns: Option<Vec<String>>,
+
+    /// Print at most this many keys. All are counted
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+
+    /// Print each key, and then the counts, as a line of JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub input: super::ingest::InputFlags,
 }
 
 #[derive(Debug, Args)]

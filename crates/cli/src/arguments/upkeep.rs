@@ -109,6 +109,42 @@ pub(crate) enum TagCommand {
     },
 }
 
+#[derive(Debug, Subcommand)]
+pub(crate) enum ConsumerCommand {
+    /// Show the consumers, and how far each has read
+    #[command(after_help = "Example:\n  alluvium consumer list orders")]
+    List {
+        #[command(flatten)]
+        target: Target,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a consumer read on from another snapshot. Stop its reader first
+    #[command(after_help = "Example:\n  alluvium consumer reset orders audit --latest")]
+    #[command(group = ArgGroup::new("to").required(true))]
+    Reset {
+        #[command(flatten)]
+        target: Target,
+        /// The consumer's name
+        name: String,
+        /// The first snapshot that it is to read
+        #[arg(long, value_name = "N", group = "to")]
+        snapshot: Option<i64>,
+        /// Skip all that is committed now
+        #[arg(long, group = "to")]
+        latest: bool,
+    },
+    /// Forget a consumer, so that the snapshots which it has not read can expire
+    #[command(after_help = "Example:\n  alluvium consumer delete orders audit")]
+    Delete {
+        #[command(flatten)]
+        target: Target,
+        /// The consumer's name
+        name: String,
+    },
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct TagName {
     /// The tag's name

@@ -1,42 +1,53 @@
 use std::time::Instant;
 
-use alluvium::{Cancellation, CompactionReport, Result, Table};
+use alluvium::{Cancellation, Compaction, CompactionReport, Result, Table};
+use alluvium_connectors::JOB_LOG;
 use indicatif::BinaryBytes;
 use serde_json::json;
 
+use super::many_tables::Tables;
 use crate::arguments::CompactCommand;
+use crate::output::progress;
 use crate::output::terminal::{self, counted};
 use crate::signals;
 
-pub(crate) fn run(command: CompactCommand, table: &Table, shows_progress: bool) -> Result<()> {
-    let start = Instant::now();
+pub(crate) fn run(command: &CompactCommand, tables: &Tables, shows_progress: bool) -> Result<()> {
     let cancellation = Cancellation::default();
+    let signalled = cancellation.clone();
+    signals::on_interrupt(move || signalled.cancel())?;
+    if command.watch {
+        return super::watch::run(command, tables, &cancellation);
+    }
+    tables.each(|table| {
+        cancellation.check()?;
+        let start = Instant::now();
+        let compaction = compaction(command, table, &cancellation);
+        let report = progress::with_bar(
+            shows_progress,
+            None,
+            || (0, "compacting".into()),
+            || if command.rescale { compaction.rescale() } else { compaction.run() },
+        )?;
+        print(command, table, &report, Some(start.elapsed().as_secs_f64()))
+    })
+}
+
+pub(super) fn compaction(
+    command: &CompactCommand,
+    table: &Table,
+    cancellation: &Cancellation,
+) -> Compaction {
     let mut compaction = table.compaction().cancellation(cancellation.clone());
-    signals::on_interrupt(move || cancellation.cancel())?;
     if command.full {
         compaction = compaction.full();
     }
     for partition in &command.partitions {
         compaction = compaction.partition(partition.0.clone());
     }
-
-    if command.watch {
-        terminal::note(&format!("Watching {}; stop with Ctrl-C", table.name()));
-        // A closed pipe is no reason to stop compacting.
-        return compaction
-            .watch(command.interval, |report| drop(print(&command, table, report, None)));
-    }
-    let report = terminal::with_progress(
-        shows_progress,
-        None,
-        || (0, "compacting".into()),
-        || if command.rescale { compaction.rescale() } else { compaction.run() },
-    )?;
-
-    print(&command, table, &report, Some(start.elapsed().as_secs_f64()))
+    compaction
 }
 
-fn print(
+pub(super) fn print(
     command: &CompactCommand,
     table: &Table,
     report: &CompactionReport,
@@ -55,7 +66,7 @@ fn print(
         });
         return terminal::print(&summary.to_string());
     }
-    terminal::note(&match report.snapshot_id {
+    let text = match report.snapshot_id {
         None if command.rescale => format!("No partition of {} needs rescaling", table.name()),
         None if command.full => format!("{} is fully compacted already", table.name()),
         None => format!(
@@ -73,6 +84,11 @@ fn print(
             report.file_count_after,
             BinaryBytes(report.size_bytes_after),
         ),
-    });
+    };
+    if command.watch {
+        tracing::info!(target: JOB_LOG, table = table.name(), "{text}");
+    } else {
+        terminal::note(&text);
+    }
     Ok(())
 }

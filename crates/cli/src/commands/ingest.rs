@@ -2,14 +2,17 @@ use std::path::Path;
 use std::time::Instant;
 
 use alluvium::{Catalog, Error, Result, Table};
-use alluvium_connectors::{ChangeOptions, CommitOptions, IngestJob, JobDescription, TableSpec};
+use alluvium_connectors::{
+    ChangeOptions, CommitOptions, IngestJob, JobDescription, Monitor, TableSpec,
+};
 use alluvium_runtime::Progress;
-use alluvium_text::{CsvHeader, Format, InputOptions};
+use alluvium_text::InputOptions;
 use indicatif::HumanCount;
 use serde_json::json;
 
 use super::read;
-use crate::arguments::{IngestCommand, InputFormat};
+use crate::arguments::IngestCommand;
+use crate::output::progress;
 use crate::output::spelling::{shell_word, with_flags};
 use crate::output::terminal::{self, counted};
 use crate::signals;
@@ -37,11 +40,17 @@ pub(crate) fn run(
     signals::on_interrupt(
         move || if commits_on_signal { signalled.stop() } else { signalled.cancel() },
     )?;
-    if let Some(address) = metrics_address {
-        terminal::note(&format!("Metrics are at http://{}/metrics", job.serve_metrics(&address)?));
+    let monitor = Monitor::new(catalog.context());
+    if metrics_address.is_some() {
+        job.probe_source(&monitor)?;
     }
+    progress::serve_metrics(&monitor, metrics_address.as_deref())?;
 
-    let outcome = run_with_bar(job, shows_progress);
+    let outcome = if job.table_name.is_some() {
+        run_with_bar(job, &monitor, shows_progress)
+    } else {
+        progress::with_tables(shows_progress, &monitor, || job.run_watched(&monitor))
+    };
     let dead_letter_count = input.dead_letter_count();
     if let Some(path) = dead_letter.filter(|_| dead_letter_count > 0) {
         let records = counted(dead_letter_count, "bad record");
@@ -107,45 +116,12 @@ fn note_created(table: &Table) {
 
 fn input_options(command: &IngestCommand) -> InputOptions {
     InputOptions {
-        format: command.format.map(|format| match format {
-            InputFormat::Parquet => Format::Parquet,
-            InputFormat::Csv => Format::Csv,
-            InputFormat::Jsonl => Format::JsonLines,
-            InputFormat::DebeziumJson => Format::DebeziumJson,
-            InputFormat::CanalJson => Format::CanalJson,
-            InputFormat::MaxwellJson => Format::MaxwellJson,
-            InputFormat::DebeziumAvro => Format::DebeziumAvro,
-            InputFormat::Avro => Format::Avro,
-        }),
-        delimiter: command.delimiter,
-        skip_line_count: command.skip_lines,
-        header: header(command),
-        skip_after_header_count: command.skip_after_header,
-        skip_footer_count: command.skip_footer,
-        skips_blank_rows: command.skip_blank_rows,
-        has_backslash_escapes: command.escape.unwrap_or(false),
         missing_columns: command.missing_columns.unwrap_or_default(),
         assumes_new: command.assume_new,
-        null_text: command.null.clone(),
-        encoding: command.encoding.clone(),
-        decimal_mark: command.decimal_mark,
-        date_order: command.date_order,
-        numeric_dates: command.numeric_dates,
         dead_letter: command.dead_letter.clone(),
         resumes_repaired: command.resume_repaired,
         spell_reason: Some(with_flags),
-    }
-}
-
-fn header(command: &IngestCommand) -> CsvHeader {
-    if !command.column_names.is_empty() {
-        CsvHeader::Given(command.column_names.clone())
-    } else if command.no_header {
-        CsvHeader::Absent
-    } else if command.header {
-        CsvHeader::Present
-    } else {
-        CsvHeader::Expected
+        ..command.input.options()
     }
 }
 
@@ -182,6 +158,7 @@ fn description(command: IngestCommand, options: Vec<(String, String)>) -> Result
             partition_by: command.partition_by,
             column_types: command.column_types,
             options,
+            extends_key: false,
         },
         commits: CommitOptions {
             job: command.job,
@@ -196,7 +173,7 @@ fn description(command: IngestCommand, options: Vec<(String, String)>) -> Result
     })
 }
 
-fn run_with_bar(job: IngestJob, shows_progress: bool) -> Result<Progress> {
+fn run_with_bar(job: IngestJob, monitor: &Monitor, shows_progress: bool) -> Result<Progress> {
     let control = job.control();
     let input = job.input_progress();
     let total_bytes = input.total_bytes();
@@ -207,7 +184,7 @@ fn run_with_bar(job: IngestJob, shows_progress: bool) -> Result<Progress> {
             format!("{} rows, {}", HumanCount(read_row_count), counted(commit_count, "commit")),
         )
     };
-    terminal::with_progress(shows_progress, total_bytes, status, || job.run())
+    progress::with_bar(shows_progress, total_bytes, status, || job.run_watched(monitor))
 }
 
 /// Tells what a failed job left in the table.

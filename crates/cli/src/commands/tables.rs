@@ -6,14 +6,13 @@ use crate::arguments::TablesCommand;
 use crate::output::terminal;
 
 pub(crate) fn run(command: &TablesCommand, catalog: &Catalog) -> Result<()> {
-    let databases = match &command.database {
-        Some(name) => catalog.check_database(name).map(|()| vec![name.clone()])?,
-        None => catalog.databases()?,
+    let names = match &command.database {
+        Some(database) => {
+            catalog.check_database(database)?;
+            catalog.tables(database)?.iter().map(|table| format!("{database}.{table}")).collect()
+        }
+        None => catalog.all_tables()?,
     };
-    let mut names = Vec::new();
-    for database in databases {
-        names.extend(catalog.tables(&database)?.iter().map(|table| format!("{database}.{table}")));
-    }
     if command.json {
         return terminal::print(&json!(names).to_string());
     }

@@ -3,20 +3,28 @@ use std::sync::Arc;
 use alluvium::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use alluvium::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use alluvium::{ChangeBatch, Changelog, Error, Result, Table, Tail};
+use alluvium_connectors::Monitor;
 use alluvium_text::OutputFormat;
 
 use crate::arguments::TailCommand;
+use crate::output::progress;
 use crate::output::rows::{self, output_format};
 use crate::signals::{exit_when_stalled, on_interrupt};
 
 pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
+    let monitor = Monitor::new(table.context());
+    monitor.note_table(table);
+    progress::serve_metrics(&monitor, command.metrics_address.as_deref())?;
+    let note = |changes: &ChangeBatch| monitor.note_read(changes.rows.num_rows() as u64);
     #[cfg(feature = "kafka")]
     if let Some(address) = &command.to {
         let address = address.parse()?;
         let properties =
             command.kafka.given_properties()?.over_file(command.kafka.kafka_config.as_deref())?;
         let changelog = start(command, table, table.tail().following_columns())?;
-        let count = alluvium_connectors::publish_changes(table, changelog, &address, &properties)?;
+        monitor.note_start();
+        let count =
+            alluvium_connectors::publish_changes(table, changelog, &address, &properties, &note)?;
         crate::output::terminal::note(&format!(
             "Published {}",
             crate::output::terminal::counted(count, "message")
@@ -44,7 +52,8 @@ pub(crate) fn run(command: TailCommand, table: &Table) -> Result<()> {
     }
     let changelog = start(command, table, tail)?;
     let schema = with_kind_field(&changelog.schema());
-    rows::print(format, &schema, changelog.map(|changes| with_kinds(&changes?)))
+    monitor.note_start();
+    rows::print(format, &schema, changelog.map(|changes| with_kinds(&changes.inspect(note)?)))
 }
 
 fn with_kind_field(columns: &Schema) -> SchemaRef {

@@ -2,11 +2,12 @@ use alluvium::{Error, Finding, Result, Table};
 use serde_json::json;
 
 use crate::arguments::VerifyCommand;
+use crate::output::progress;
 use crate::output::spelling::about_table;
 use crate::output::terminal::{self, counted};
 
 pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) -> Result<()> {
-    let mut found = terminal::with_progress(
+    let mut found = progress::with_bar(
         shows_progress,
         None,
         || (0, "verifying".into()),
@@ -16,7 +17,9 @@ pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) 
         *problem = about_table(problem, table.name());
     }
     if command.json {
-        terminal::print(&json!(found).to_string())?;
+        let mut json = json!(found);
+        json["table"] = table.name().into();
+        terminal::print(&json.to_string())?;
     } else {
         for problem in &found.problems {
             terminal::note(problem);

@@ -60,6 +60,10 @@ fn flag(Setting { key, value }: Setting) -> Option<String> {
     if let Some(command) = table_command(Setting { key, value }, "TABLE") {
         return Some(command);
     }
+    if let Some((table, job)) = key.strip_prefix("resync of ").zip(value) {
+        let [job, table] = [job, table].map(shell_word);
+        return Some(format!("`alluvium job resync {job} --table {table}`"));
+    }
     if let Some((key, table)) = key.split_once(" of ") {
         return Some(format!("`alluvium alter {table} {}`", flag(Setting { key, value })?));
     }

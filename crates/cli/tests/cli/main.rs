@@ -7,6 +7,7 @@ mod commits;
 mod common_errors;
 mod csv_layouts;
 mod dead_letters;
+mod diff;
 mod directories;
 mod empty_overwrite;
 mod full_disk;
@@ -15,6 +16,7 @@ mod jobs;
 mod kinds;
 #[cfg(feature = "sql")]
 mod manual;
+mod many_tables;
 mod missing_columns;
 mod printing;
 mod reading;

@@ -5,6 +5,7 @@ mod any_commit;
 mod debezium;
 mod disguised;
 mod evolution;
+mod job_files;
 mod keys;
 mod mysql;
 mod old_rows;

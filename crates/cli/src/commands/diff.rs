@@ -1,0 +1,94 @@
+//! `diff`: prints the keys in which a table differs from another, or from a file.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use alluvium::{Catalog, Error, Result, Table};
+use alluvium_connectors::{Comparison, Difference, DifferenceCounts, OtherSide};
+use alluvium_text::{printable, printable_json};
+use indicatif::HumanCount;
+use serde_json::{Map, json};
+
+use crate::arguments::DiffCommand;
+use crate::output::terminal::{self, counted};
+
+/// Says whether the two are equal.
+pub(crate) fn run(command: &DiffCommand, table: Table, catalog: &Catalog) -> Result<bool> {
+    let name = table.name().to_owned();
+    let (other, other_name) = other_side(command, catalog)?;
+    let comparison = Comparison::new(table, other, command.columns.as_deref())?;
+    let key_names = comparison.key_names();
+    let mut output = BufWriter::new(io::stdout());
+    let mut room = command.limit.unwrap_or(u64::MAX);
+    let counts = comparison.run(&mut |difference, values| {
+        if room == 0 {
+            return Ok(());
+        }
+        room -= 1;
+        let key = key_names.iter().zip(values);
+        let line = if command.json {
+            let key = Map::from_iter(key.map(|(name, value)| ((*name).to_owned(), value.into())));
+            printable_json(&json!({"difference": difference, "key": key}).to_string())
+        } else {
+            let key =
+                key.map(|(name, value)| format!("{name}={}", value.as_deref().unwrap_or("NULL")));
+            let label = match difference {
+                Difference::OnlyInTable => format!("only in {name}"),
+                Difference::OnlyInOther => format!("only in {other_name}"),
+                Difference::Changed => "differs".to_owned(),
+            };
+            printable(&format!("{label}: {}", Vec::from_iter(key).join(",")))
+        };
+        unless_closed(writeln!(output, "{line}"))
+    })?;
+    unless_closed(output.flush())?;
+    if command.json {
+        terminal::print(
+            &json!({"table": name, "other": other_name, "counts": counts}).to_string(),
+        )?;
+    } else {
+        terminal::note(&summary(counts, &name, &other_name));
+    }
+    Ok(counts.differing() == 0)
+}
+
+fn unless_closed(written: io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::of_io(error)),
+        _ => Ok(()),
+    }
+}
+
+/// A table's directory has files too, so a table is looked for first unless the path is a file.
+fn other_side(command: &DiffCommand, catalog: &Catalog) -> Result<(OtherSide, String)> {
+    let other = &command.other;
+    let path = Path::new(other);
+    let files = || Ok((OtherSide::Files(path.into(), command.input.options()), other.clone()));
+    if other == "-" || path.exists() && !path.is_dir() {
+        return files();
+    }
+    let table = catalog.resolve(other).and_then(|location| location.find());
+    match table {
+        Ok(Some(table)) if path.is_dir() && !other.contains('/') => Err(Error::invalid_argument(
+            format!("{other} is both a directory and a table; write ./{other} or {}", table.name()),
+        )),
+        Ok(Some(table)) => Ok((OtherSide::Table(table.clone()), table.name().to_owned())),
+        _ if path.is_dir() => files(),
+        Ok(None) => Err(Error::not_found(format!("there is neither a table nor a file {other}"))),
+        Err(error) => Err(error),
+    }
+}
+
+fn summary(counts: DifferenceCounts, table: &str, other: &str) -> String {
+    if counts.differing() == 0 {
+        return format!("{table} equals {other}: {}", counted(counts.equal, "row"));
+    }
+    format!(
+        "{table} differs from {other} in {}: {} only in the first, {} only in the second, {} with other values; {} equal",
+        counted(counts.differing(), "key"),
+        HumanCount(counts.only_in_table),
+        HumanCount(counts.only_in_other),
+        HumanCount(counts.changed),
+        HumanCount(counts.equal)
+    )
+}

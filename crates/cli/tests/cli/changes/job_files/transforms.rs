@@ -1,0 +1,182 @@
+//! Computed columns, filters and converters.
+
+use serde_json::{Value, json};
+
+use super::{Job, RUN, transform};
+use crate::changes::{delete, event, from_postgres, insert, update};
+use crate::support::Shell;
+
+/// The rows of `shop.item`, which are the same in one run and in a run for each event.
+fn rows_after(keys: &str, events: &[Value]) -> String {
+    let [together, apart] = [events.len(), 1].map(|count| {
+        let shell = Shell::new();
+        let source = "metadata.list: op_ts";
+        shell.save_job(Job { source, rules: &transform(keys), ..Job::default() });
+        for part in events.chunks(count) {
+            shell.send(part.to_vec()).ok(RUN);
+        }
+        let table = shell.json("job show j --json")["tables"][0]["table"].clone();
+        shell.sorted_rows(table.as_str().unwrap())
+    });
+    assert_eq!(together, apart);
+    together
+}
+
+#[test]
+fn expressions_mean_what_they_do_in_flink_cdc() {
+    let cases = [
+        ("n / 2", "3"),
+        ("n % 4 + 1", "4"),
+        ("UPPER(s) || '!'", "ABCDEF!"),
+        ("CONCAT(s, none)", ""),
+        ("COALESCE(none, s)", "abcdef"),
+        ("none = 'a'", "false"),
+        ("NOT (none = 'a')", "true"),
+        ("s LIKE 'c.e'", "true"),
+        ("s LIKE 'c%' ESCAPE '\\'", "false"),
+        ("SUBSTR(s, 2, 3)", "bcd"),
+        ("SUBSTRING(s FROM -2)", "ef"),
+        ("REGEXP_REPLACE(s, '[ace]', '-')", "-b-d-f"),
+        ("CHAR_LENGTH(s)", "6"),
+        ("IF(n BETWEEN 1 AND 9, 'in', 'out')", "in"),
+        ("CASE WHEN n IN (1, 2) THEN 'low' ELSE 'high' END", "high"),
+        ("CAST(n AS DECIMAL(5, 2))", "7.00"),
+        ("ROUND(x, 1)", "2.3"),
+        ("DATE_FORMAT(at, 'yyyy-MM-dd HH')", "2026-03-01 23"),
+        ("DATE_FORMAT(TO_TIMESTAMP_LTZ(86400000, 3), 'dd.MM.yy HH:mm')", "02.01.70 09:00"),
+        ("DATE_FORMAT(TIMESTAMPADD(HOUR, 2, TO_TIMESTAMP(at)), 'MM-dd')", "03-02"),
+        ("TIMESTAMPDIFF(DAY, TO_TIMESTAMP('2026-02-01 00:00:00'), TO_TIMESTAMP(at))", "28"),
+        ("TIMESTAMPDIFF(MONTH, TO_TIMESTAMP('2026-01-02 00:00:00'), TO_TIMESTAMP(at))", "1"),
+        ("__schema_name__ || '.' || __table_name__", "shop.item"),
+    ];
+    let items = cases.iter().enumerate().map(|(at, (sql, _))| format!(", {sql} AS c{at}"));
+    let keys = format!("column: none=STRING\nprojection: id{}", String::from_iter(items));
+    let row = json!({"id": 1, "n": 7, "x": 2.26, "s": "abcdef", "at": "2026-03-01 23:30:00"});
+    let shell = Shell::new();
+    let pipeline = "local-time-zone: Asia/Tokyo";
+    shell.send([insert(row)]).save_job(Job {
+        rules: &transform(&keys),
+        pipeline,
+        ..Job::default()
+    });
+    shell.ok(RUN);
+    let row = shell.sorted_rows("shop.item");
+    let found = cases.iter().map(|own| own.0).zip(row.split(',').skip(1));
+    assert_eq!(Vec::from_iter(found), cases);
+}
+
+#[test]
+fn an_expression_that_cannot_work_is_refused_at_the_start() {
+    let shell = Shell::new();
+    shell.send([insert(json!({"id": 1}))]);
+    for (keys, part) in [
+        ("projection: id, addone(id) AS n", "\"addone\""),
+        ("projection: id, id + 1", "AS"),
+        ("filter: id >", "filter"),
+        ("filter: s LIKE 'a%'", "regular expression"),
+        ("filter: SUM(id) > 1", "SUM"),
+    ] {
+        shell.save_transform(keys).exits(RUN, 2, &["line 10", part]);
+    }
+}
+
+#[test]
+fn a_row_follows_its_updates_into_and_out_of_a_filter() {
+    let row = |id: i64, n: i64| json!({"id": id, "n": n});
+    let events = [
+        insert(row(1, 5)),
+        insert(row(2, 5)),
+        insert(row(3, 0)),
+        insert(row(4, 0)),
+        insert(row(5, 5)),
+        insert(row(6, 5)),
+        update(row(1, 0)),
+        event("u", row(2, 5), row(2, 0)),
+        update(row(3, 6)),
+        event("u", row(4, 0), row(4, 7)),
+        delete(json!({"id": 5})),
+        // The old key goes, and the new one never comes.
+        event("u", row(6, 5), row(7, 0)),
+        insert(json!({"id": 8, "n": null})),
+    ];
+    let keys = "projection: \\*, n * 2 AS twice\nfilter: twice > 2";
+    assert_eq!(rows_after(keys, &events), "3,6,12 4,7,14");
+    assert_eq!(rows_after("projection: id\nfilter: n > 1", &events), "3 4");
+}
+
+#[test]
+fn a_row_moves_with_its_computed_partition() {
+    let row = |id: i64, day: i64| json!({"id": id, "at": format!("2026-03-0{day}T10:00:00Z")});
+    let keys = "projection: id, DATE_FORMAT(at, 'MM-dd') AS dt\npartition-keys: dt";
+    let inserts = [1, 2, 3].map(|id| insert(row(id, 1)));
+    let by_key = [update(row(1, 2)), delete(json!({"id": 2}))];
+    assert_eq!(rows_after(keys, &[&inserts[..], &by_key].concat()), "1,03-02 3,03-01");
+
+    // With fixed buckets the partition is part of the key.
+    let keys = format!("{keys}\ntable-options: bucket=2");
+    let whole = [event("u", row(1, 1), row(1, 2)), delete(row(2, 1))];
+    assert_eq!(rows_after(&keys, &[&inserts[..], &whole].concat()), "1,03-02 3,03-01");
+    let shell = Shell::new();
+    shell.save_transform(&keys).send([&inserts[..], &by_key].concat());
+    shell.exits(RUN, 4, &["table shop.item has stopped", "dt"]);
+}
+
+fn history() -> Vec<Value> {
+    let events = [
+        insert(json!({"id": 1, "v": "a"})),
+        insert(json!({"id": 2, "v": "b"})),
+        update(json!({"id": 1, "v": "c"})),
+        // PostgreSQL makes up values for the columns beside the key.
+        delete(json!({"id": 2, "v": ""})),
+    ];
+    events.into_iter().zip(1..).map(|(event, time)| from_postgres(time, event)).collect()
+}
+
+#[test]
+fn a_soft_delete_keeps_the_rows_values_and_a_log_keeps_each_event() {
+    let mut events = history();
+    for event in &mut events {
+        event["source"].as_object_mut().unwrap().remove("schema");
+    }
+    let projection = "projection: \\*, __data_event_type__ AS op, op_ts, __table_name__ AS origin";
+    assert_eq!(
+        rows_after(&format!("{projection}\nconverter-after-transform: SOFT_DELETE"), &events),
+        "1,c,+U,3,item 2,b,-D,4,item"
+    );
+    assert_eq!(
+        rows_after(&format!("{projection}\nconverter-after-transform: APPEND_ONLY"), &events),
+        "1,a,+I,1,item 1,c,+U,3,item 2,\"\",-D,4,item 2,b,+I,2,item"
+    );
+}
+
+#[test]
+fn one_source_feeds_a_mirror_and_a_log() {
+    let rules = "transform:
+  - source-table: shop.public.item
+    sink-table: lake.log
+    projection: id, __data_event_type__ AS op
+    converter-after-transform: APPEND_ONLY
+route:
+  - source-table: shop.public.item
+    sink-table: lake.log
+  - source-table: shop.public.item
+    sink-table: lake.mirror";
+    let shell = Shell::new();
+    shell.send(history()).save_rules(rules).ok(RUN);
+    assert_eq!(shell.sorted_rows("lake.mirror"), "1,c");
+    assert_eq!(shell.sorted_rows("lake.log"), "1,+I 1,+U 2,+I 2,-D");
+}
+
+#[test]
+fn a_row_that_cannot_be_computed_is_set_aside_alone() {
+    let shell = Shell::new();
+    let row = |id: i64| insert(json!({"id": id, "n": if id == 1_234 { 0 } else { 2 }}));
+    let rules = transform("projection: \\*, id / n AS half");
+    shell.save_job(Job { source: "dead-letter: bad.json", rules: &rules, ..Job::default() });
+    assert_eq!(shell.send((0..20_000).map(row)).json("run job.yaml --json")["dead_letters"], 1);
+    assert!(std::fs::read_to_string(shell.path("bad.json")).unwrap().contains("1234"));
+    let halves = (0..20_000).filter(|&id| id != 1_234).map(|id| format!("{id},2,{}", id / 2));
+    let mut expected = Vec::from_iter(halves);
+    expected.sort();
+    assert_eq!(shell.rows("shop.item"), expected);
+}
