@@ -39,6 +39,16 @@ spec:
           ports:
             - name: metrics
               containerPort: 9464
+          # A job may take minutes to find its position on a slow store.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
           resources:
             requests:
               cpu: "2"

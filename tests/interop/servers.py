@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -12,19 +13,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow.fs
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 HERE = Path(__file__).parent
 USER, PASSWORD, REGION = "tester", "test-password", "us-east-1"
 # Has only those rights in Kafka that a test grants.
 GUEST = "guest"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass
 class Store:
     root: str
     options: dict = field(default_factory=dict)
+    process: subprocess.Popen | None = None
 
 
 def free_port():
@@ -45,12 +48,11 @@ def minio(peers, directory):
     settings = {"ROOT_USER": USER, "ROOT_PASSWORD": PASSWORD, "BROWSER": "off", "UPDATE": "off"}
     command = [f"{peers}/minio/bin/minio", "server", "--quiet", "--address", address, directory]
     env = os.environ | {f"MINIO_{name}": value for name, value in settings.items()}
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def is_ready():
         assert server.poll() is None, "MinIO has ended"
         with contextlib.suppress(OSError):
-            return direct.open(f"http://{address}/minio/health/cluster")
+            return DIRECT.open(f"http://{address}/minio/health/cluster")
 
     with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as server:
         try:
@@ -64,7 +66,47 @@ def minio(peers, directory):
             ).create_dir("lake")
             options = {"access-key": USER, "secret-key": PASSWORD, "endpoint.region": REGION}
             options |= {"endpoint": f"http://{address}", "path.style.access": "true"}
-            yield Store("s3://lake", {f"s3.{name}": value for name, value in options.items()})
+            options = {f"s3.{name}": value for name, value in options.items()}
+            yield Store("s3://lake", options, server)
+        finally:
+            server.kill()
+
+
+def metrics(url):
+    """A command's samples, by name and labels."""
+    lines = DIRECT.open(url, timeout=5).read().decode().splitlines()
+    samples = (line.removeprefix("alluvium_").rsplit(" ", 1) for line in lines if line[0] != "#")
+    return {name: float(value) for name, value in samples}
+
+
+@contextlib.contextmanager
+def prometheus(peers, directory, target, rules):
+    """Gives a function that lists the alerts which fire."""
+    address = f"127.0.0.1:{free_port()}"
+    settings = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(rules)],
+        "scrape_configs": [{"job_name": "alluvium", "static_configs": [{"targets": [target]}]}],
+    }
+    (directory / "prometheus.yml").write_text(json.dumps(settings))
+
+    def ask(path):
+        return json.load(DIRECT.open(f"http://{address}/api/v1/{path}"))["data"]
+
+    def has_scraped():
+        assert server.poll() is None, "Prometheus has ended"
+        with contextlib.suppress(OSError):
+            return ask("query?query=alluvium_table_state")["result"]
+
+    def firing():
+        alerts = ask("alerts")["alerts"]
+        return [own["labels"]["alertname"] for own in alerts if own["state"] == "firing"]
+
+    command = [f"{peers}/prometheus/usr/bin/prometheus", f"--web.listen-address={address}"]
+    with subprocess.Popen([*command, "--log.level=warn"], cwd=directory) as server:
+        try:
+            wait_until(has_scraped, "Prometheus")
+            yield firing
         finally:
             server.kill()
 
@@ -156,6 +198,13 @@ class Kafka:
         self.admin.create_topics([topic])[name].result()
         wait_until(lambda: name in self.admin.list_topics(timeout=10).topics, "the topic")
         return name
+
+    def delete_messages(self, topic):
+        """As retention does, in the end."""
+        partitions = self.admin.list_topics(topic, timeout=10).topics[topic].partitions
+        ends = [TopicPartition(topic, number, -1) for number in partitions]
+        for deletion in self.admin.delete_records(ends).values():
+            deletion.result()
 
     def url(self, topic):
         return f"kafka://{self.address}/{topic}"

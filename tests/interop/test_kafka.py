@@ -3,13 +3,12 @@
 import json
 import signal
 import time
-import urllib.request
 from collections import Counter
 
 import pytest
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
-from servers import PASSWORD, USER, save_properties, wait_until
+from servers import PASSWORD, USER, metrics, save_properties, wait_until
 from topics import DEBEZIUM, SUMMING, change, finish, insert, produce, sums
 
 KILL_COUNT = 20
@@ -103,18 +102,11 @@ def test_new_partitions_and_topics_are_found_and_metrics_follow(kafka, producer,
     wait_until(lambda: len(kafka.admin.list_topics().topics[topic].partitions) == 2, "a partition")
     insert(Producer(kafka.client()), topic, [2], "a", partition=1)
     insert(producer, kafka.new_topic(1, f"{topic}-later"), [3], "b")
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def metrics():
-        lines = direct.open(url).read().decode().splitlines()
-        samples = (line.removeprefix("alluvium_").split() for line in lines if line[0] != "#")
-        return {name: float(value) for name, value in samples}
-
-    wait_until(lambda: metrics()["rows_committed_total"] == 3, "all rows")
-    found = metrics()
+    wait_until(lambda: metrics(url)["rows_committed_total"] == 3, "all rows")
+    wait_until(lambda: metrics(url).get('sorted_runs{table="default.b"}') == 1, "the sorted runs")
+    found = metrics(url)
     assert (found["lag_messages"], found["dead_letters_total"], found["commits_total"]) == (0, 0, 3)
     assert found["commit_duration_seconds_sum"] > 0 and found["memory_resident_bytes"] > 1e6
-    assert found['sorted_runs{table="default.b"}'] == 1
     assert found['needs_new_copy{table="default.b"}'] == 0
     job.terminate()
     finish(job)
