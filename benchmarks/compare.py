@@ -10,6 +10,7 @@ import formats
 import growth
 import index_memory
 import input_costs
+import job_files
 import kafka_codecs
 import metadata
 import package
@@ -34,6 +35,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "many-commits": growth.report_commits,
     "many-files": growth.report_files,
     "many-rows": growth.report_rows,
+    "many-tables": job_files.report_tables,
     "metadata": metadata.report,
     "python": package.report_python,
     "reads": reads.report,
@@ -41,6 +43,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "spark": package.report_spark,
     "sql": queries.report,
     "tail": tail_latency.report,
+    "transform": job_files.report_transform,
 }
 
 
