@@ -23,6 +23,14 @@ pub(crate) fn of_snapshot(
     options: &ScanOptions,
     retracts: Retracts,
 ) -> Result<Vec<ScanTask>> {
+    if has_other_key(pruner.table(), snapshot)? {
+        return Err(Error::unsupported(format!(
+            "the table has been rebuilt under another primary key, so the changes of snapshot {} \
+             cannot be given; read it anew from its current rows, which a consumer does with \
+             ⟨option: consumer.ignore-progress=true⟩",
+            snapshot.id
+        )));
+    }
     if snapshot.commit_kind == CommitKind::Overwrite {
         if options.streams_overwrites {
             let tasks = overwrite::changes(pruner, snapshot, retracts)?;
@@ -35,8 +43,19 @@ pub(crate) fn of_snapshot(
     guard_narrowed(pruner.table().layout(), snapshot, tasks)
 }
 
+/// Whether a snapshot adds or replaces files of another primary key than the table has now.
+fn has_other_key(table: &LoadedTable, snapshot: &Snapshot) -> Result<bool> {
+    let is_overwrite = snapshot.commit_kind == CommitKind::Overwrite && snapshot.id > 1;
+    let replaced = if is_overwrite { table.snapshots().find(snapshot.id - 1)? } else { None };
+    Ok(table.is_keyed_unlike(snapshot)?
+        || replaced.map_or(Ok(false), |own| table.is_keyed_unlike(&own))?)
+}
+
 /// The files that a stream reads for a snapshot.
 pub fn files_of_changes(table: &Arc<LoadedTable>, snapshot: &Snapshot) -> Result<Vec<BucketFiles>> {
+    if has_other_key(table, snapshot)? {
+        return Ok(Vec::new());
+    }
     if snapshot.commit_kind == CommitKind::Overwrite {
         // No stream can read an overwrite once the rows that it replaced have expired.
         let all_bucket_files =
