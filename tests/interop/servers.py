@@ -103,7 +103,8 @@ def prometheus(peers, directory, target, rules):
         return [own["labels"]["alertname"] for own in alerts if own["state"] == "firing"]
 
     command = [f"{peers}/prometheus/usr/bin/prometheus", f"--web.listen-address={address}"]
-    with subprocess.Popen([*command, "--log.level=warn"], cwd=directory) as server:
+    command += ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
+    with subprocess.Popen(command, cwd=directory) as server:
         try:
             wait_until(has_scraped, "Prometheus")
             yield firing

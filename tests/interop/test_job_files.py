@@ -60,6 +60,10 @@ class Job:
             command = [self.alluvium.binary, "run", self.file, "--log-format=json"]
             self.process = subprocess.Popen(command, stderr=log)
 
+    def run_to_end(self):
+        command = [self.alluvium.binary, "run", self.file, "--until-end"]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8")
+
     def kill(self):
         assert self.process.poll() is None, self.log.read_text()
         self.process.kill()
@@ -146,7 +150,7 @@ def test_thirty_tables_under_kills_while_one_is_broken_repaired_and_resynced(job
         "stopped": 1,
     }
     job.kill()
-    assert broken in finish(jobs("run", job.file, "--until-end"), exit_code=4)
+    assert broken in finish(job.run_to_end(), exit_code=4)
 
     job.command("alter", f"shop.{broken}", "--retype-column=v=BIGINT")
     job.save()
@@ -165,29 +169,57 @@ def test_thirty_tables_under_kills_while_one_is_broken_repaired_and_resynced(job
     finish(resync)
     kill_often(2)
     job.kill()
-    finish(jobs("run", job.file, "--until-end"))
+    finish(job.run_to_end())
     job.expected[broken] = Counter({str(key): n for key, n in job.expected[broken].items()})
     job.check(java)
     job.command("verify", "shop.*")
 
 
-def test_a_table_whose_history_retention_has_deleted_says_so(job, java, jobs, kafka):
+def test_a_table_whose_history_retention_has_deleted_says_so(job, java, kafka):
     job.add_topics(["a", "b"])
     job.send("a", range(10))
     job.send("b", range(10))
     job.save(tables="shop.a")
-    finish(jobs("run", job.file, "--until-end"))
+    finish(job.run_to_end())
     kafka.delete_messages(f"{job.prefix}.b")
     job.expected["b"].clear()
     job.send("b", range(10, 20))
     job.save()
-    assert "shop.b has stopped" in finish(jobs("run", job.file, "--until-end"), exit_code=4)
+    assert "shop.b has stopped" in finish(job.run_to_end(), exit_code=4)
     refusal = job.alluvium.run(*job.words("job", "resync", "shop", "--table=b"))
     assert refusal.returncode == 4 and "--start earliest" in refusal.stderr, refusal.stderr
     job.command("job", "resync", "shop", "--table=b", "--start=earliest")
     job.send("b", [10])
-    finish(jobs("run", job.file, "--until-end"))
+    finish(job.run_to_end())
     job.check(java)
+
+
+def test_a_new_topic_that_lacks_its_start_marks_its_table(job, kafka):
+    job.add_topics(["a"])
+    job.send("a", [1])
+    finish(job.run_to_end())
+    job.add_topics(["b"])
+    job.send("b", range(10))
+    kafka.delete_messages(f"{job.prefix}.b")
+    job.send("b", [10])
+    finish(job.run_to_end())
+
+    def need(table):
+        return json.loads(job.command("describe", table, "--json"))["needs_new_copy"]
+
+    assert need("shop.a") is None and "retention" in need("shop.b")
+    job.command("job", "resync", "shop", "--table=b", "--start=earliest")
+    assert need("shop.b") is None
+
+
+def test_a_projection_without_the_sources_key_needs_old_rows(job, producer):
+    job.add_topics(["a"])
+    for op, email in (("c", "old"), ("u", "new")):
+        event = change(op, "a", after={"id": 1, "email": email, "n": 1})
+        produce(producer, f"{job.prefix}.a", {"id": 1}, event)
+    assert producer.flush(60) == 0
+    job.save([{"source-table": "shop.a", "projection": "email, n", "primary-keys": "email"}])
+    assert 'does not tell the row\'s old "email"' in finish(job.run_to_end(), exit_code=4)
 
 
 @contextlib.contextmanager

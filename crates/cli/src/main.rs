@@ -12,9 +12,8 @@ use std::process::ExitCode;
 
 use alluvium::{Catalog, Context, ErrorKind, Result, SystemTable, is_storage_option};
 use alluvium_core::catch_panic;
-use clap::Parser;
 
-use arguments::{AnyCommand, Arguments, Command, StoreFlags};
+use arguments::{AnyCommand, Arguments, Command, RunCommand, StoreFlags};
 use commands::many_tables::Tables;
 use commands::{
     alter, compact, completions, consumer, describe, diff, ingest, job, lookup, read, tables, tag,
@@ -25,7 +24,7 @@ use output::{log, terminal};
 
 fn main() -> ExitCode {
     let arguments =
-        Arguments::try_parse().unwrap_or_else(|error| terminal::exit_with_usage(&error));
+        Arguments::of_process().unwrap_or_else(|error| terminal::exit_with_usage(&error));
     log::start(arguments.verbose, arguments.log_format, arguments.command.is_long());
     let is_diff =
         matches!(&arguments.command, AnyCommand::OfTable(own) if matches!(**own, Command::Diff(_)));
@@ -66,6 +65,8 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
             return run_on_table(*command, &arguments.warehouse, &context, shows_progress);
         }
         AnyCommand::Run(command) => {
+            let command =
+                RunCommand { has_warehouse_flag: arguments.has_warehouse_flag, ..command };
             commands::run::run(command, &context, &arguments.warehouse, shows_progress)?;
         }
         AnyCommand::Job(command) => {

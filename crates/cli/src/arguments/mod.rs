@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use alluvium_core::options::parse_size;
 use alluvium_core::setting::interval;
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use clap::parser::ValueSource;
+use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use alter::AlterCommand;
 pub(crate) use ingest::IngestCommand;
@@ -47,6 +48,10 @@ pub(crate) struct Arguments {
     )]
     pub warehouse: PathBuf,
 
+    /// Whether that is from the flag, and not from the variable or the default.
+    #[arg(skip)]
+    pub has_warehouse_flag: bool,
+
     /// The memory budget of the process, which may peak a quarter higher. Rows that do not fit go
     /// to --temp-dir [default: 512mb]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, help_heading = "Global options")]
@@ -75,6 +80,15 @@ pub(crate) struct Arguments {
 pub(crate) enum LogFormat {
     Text,
     Json,
+}
+
+impl Arguments {
+    pub(crate) fn of_process() -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches()?;
+        let source = matches.value_source("warehouse");
+        let has_warehouse_flag = source == Some(ValueSource::CommandLine);
+        Ok(Self { has_warehouse_flag, ..Self::from_arg_matches(&matches)? })
+    }
 }
 
 impl AnyCommand {

@@ -1,6 +1,6 @@
 //! `run`: runs a job file, or says what it would do.
 
-use std::path::Path;
+use std::path::{Path, absolute};
 use std::time::Instant;
 
 use alluvium::{Catalog, Context, Error, Result};
@@ -27,6 +27,12 @@ pub(crate) fn run(
     let start = Instant::now();
     let file = read(&command.file, Path::new(""))?;
     let file = if command.until_end { file.until_end() } else { file };
+    let is_other = |own: &Path| absolute(own).ok() != absolute(warehouse).ok();
+    if command.has_warehouse_flag && file.warehouse().is_some_and(is_other) {
+        return Err(Error::invalid_argument(
+            "--warehouse differs from the job file's `catalog.properties.warehouse`; leave one out",
+        ));
+    }
     let catalog = file.catalog(context, warehouse, command.store.options)?;
     let name = file.name().to_owned();
     let address = command.metrics_address.or(file.metrics_address.clone());
@@ -133,7 +139,7 @@ fn print_plan(mut plan: JobPlan, is_json: bool) -> Result<()> {
     } else {
         let sample = if plan.is_partial { "the first " } else { "" };
         let mut parts = vec![printable(&format!(
-            "Job {}, by {sample}{} of its source",
+            "Plan for job {}, from {sample}{} of its source",
             plan.job,
             counted(plan.sampled_messages, "message")
         ))];

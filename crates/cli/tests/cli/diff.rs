@@ -42,6 +42,7 @@ fn a_failure_is_not_taken_for_a_difference() {
     shell.save("narrow.csv", "id\n1\n").exits("diff t narrow.csv", 2, &["\"v\"", "--columns"]);
     shell.save("wide.csv", "id,v,w\n1,a,b\n").exits("diff t wide.csv", 2, &["\"w\"", "--columns"]);
     shell.save("bad.csv", "id,v\nx,a\n").exits("diff t bad.csv", 4, &["bad.csv", "line 2"]);
+    shell.exits("diff t wide.csv --format debezium-json", 2, &["change events"]);
     shell.exits("diff t none", 4, &["neither a table nor a file"]);
     assert_eq!(diff(&shell, "t wide.csv --columns v"), (0, vec![]));
 }

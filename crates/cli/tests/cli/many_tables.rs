@@ -18,7 +18,9 @@ fn snapshot_ids(shell: &Shell, tables: [&str; 3]) -> [i64; 3] {
 fn a_pattern_takes_each_table_and_one_that_fails_keeps_none_from_its_turn() {
     let shell = Shell::new();
     let tables = ["db.a", "db.b", "other.a"];
-    tables.iter().for_each(|table| fill(&shell, table));
+    for table in tables {
+        fill(&shell, table);
+    }
     assert_eq!(shell.ok("compact db.* --full --json").lines().count(), 2);
     assert_eq!(snapshot_ids(&shell, tables), [7, 7, 6]);
     shell.ok("expire db.* --retain 1");

@@ -86,7 +86,8 @@ impl<'a> Reading<'a> {
                 if error.kind() == ErrorKind::InvalidInput && plan.rules.hides_columns(None) =>
             {
                 Err(Error::invalid_input(
-                    "the message cannot be read; its values are not shown, as the job drops columns",
+                    "the message cannot be read (its text is not shown, as the job drops columns); set \
+                     it aside with ⟨dead-letter: FILE⟩",
                 ))
             }
             failed => failed,
@@ -96,6 +97,7 @@ impl<'a> Reading<'a> {
     fn transform(self, plan: &'a Plan, all: &mut [Read<'a>]) {
         // By transform: the events' places in `all`, their branches, and the events themselves.
         let mut work = BTreeMap::<usize, (Vec<[usize; 2]>, Vec<ChangeEvent<'a>>)>::new();
+        let count = all.len();
         let mut last: Option<(SourceName, Arc<[Branch]>)> = None;
         for (place, read) in all.iter_mut().enumerate() {
             let Ok(event) = &mut read.event else { continue };
@@ -114,10 +116,14 @@ impl<'a> Reading<'a> {
                 else {
                     continue;
                 };
-                let (places, events) = work.entry(index).or_default();
+                let (places, events) = work
+                    .entry(index)
+                    .or_insert_with(|| (Vec::with_capacity(count), Vec::with_capacity(count)));
                 places.push([place, number]);
                 events.push(if branches.len() == 1 { event.take_rows() } else { event.clone() });
-                read.transformed.resize_with(branches.len(), || None);
+                if read.transformed.is_empty() {
+                    read.transformed = branches.iter().map(|_| None).collect();
+                }
             }
         }
         let conventions = self.decoder.conventions();

@@ -39,8 +39,8 @@ pub(crate) fn plan(
     let partition_by = &policy.spec.partition_by;
     if !partition_by.is_empty() && *partition_by != schema.partition_keys {
         return Err(Error::unsupported(format!(
-            "the table is partitioned by {:?}, and Paimon cannot change that; route its source to a table \
-             of another name",
+            "its partition columns are {:?}, not {partition_by:?}, and Paimon cannot change them; \
+             remove it with SQL's DROP TABLE and resync it again, or route its source to another table",
             schema.partition_keys
         )));
     }

@@ -183,7 +183,7 @@ impl SeenColumn {
     pub(crate) fn wider_than(&self, kind: &TypeKind) -> Option<TypeKind> {
         digit_counts(kind)?;
         let longest = Some(&*self.longest_number).filter(|own| !own.is_empty());
-        let longest = longest.map(|own| Value::Number(own.into()));
+        let longest = longest.map(Value::Number);
         let mut wider = None;
         for value in self.integer_range.map(Value::Integer).into_iter().chain(longest) {
             wider = widened_for_value(wider.as_ref().unwrap_or(kind), &value).ok()?.or(wider);

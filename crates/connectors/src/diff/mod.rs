@@ -12,7 +12,7 @@ use alluvium::Table;
 use alluvium_core::cast::{cast_batch, find_field, match_names};
 use alluvium_core::{Error, Field, Result, excerpt};
 use alluvium_runtime::{Source, SourceEvent};
-use alluvium_text::InputOptions;
+use alluvium_text::{Format, InputOptions};
 use arrow::array::RecordBatch;
 use serde::Serialize;
 
@@ -180,6 +180,12 @@ impl Comparison {
         for field in &mut fields {
             field.data_type.nullable = true;
         }
+        if !matches!(options.format, None | Some(Format::Csv | Format::JsonLines | Format::Parquet))
+        {
+            return Err(Error::invalid_argument(
+                "change events cannot be compared; ingest them into another table, and compare that",
+            ));
+        }
         let context = self.table.context().clone();
         let mut inputs = Inputs::resolve(&[path.to_owned()], options.clone(), &context)?;
         crate::files::disguised_events::refuse(&inputs)?;
@@ -188,7 +194,7 @@ impl Comparison {
             return Err(lacks_column(self.table.name(), &field.name));
         }
         fields.extend(extra);
-        let is_json = inputs.list.iter().any(|own| own.format == alluvium_text::Format::JsonLines);
+        let is_json = inputs.list.iter().any(|own| own.format == Format::JsonLines);
         let table = self.table.name().into();
         let target = Target {
             table,

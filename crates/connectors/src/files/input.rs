@@ -216,8 +216,11 @@ pub(crate) fn read_error(name: &str, error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => {
             let path = std::path::absolute(name).unwrap_or_else(|_| name.into());
-            let message =
-                format!("there is no file or directory {}; check the path", path.display());
+            let port = name.split_once(':').and_then(|(_, rest)| rest.split_once('/'));
+            let is_address = port.is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+            let remedy =
+                if is_address { "for a topic, start with kafka://" } else { "check the path" };
+            let message = format!("there is no file or directory {}; {remedy}", path.display());
             Error::not_found(message).caused_by(error).context(name)
         }
         io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {

@@ -142,6 +142,11 @@ impl JobFile {
         self
     }
 
+    /// The warehouse, if the file names one.
+    pub fn warehouse(&self) -> Option<&Path> {
+        self.warehouse.as_deref()
+    }
+
     /// The warehouse that the file names, or else the given one. The given options outrank the file's.
     pub fn catalog(
         &self,

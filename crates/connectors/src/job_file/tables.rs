@@ -97,6 +97,7 @@ pub(super) fn transform(
         )
     });
     let compiled = compiled.transpose()?;
+    let policy = compiled.as_ref().map_or(policy, |own| own.policy().clone());
     let source_table = pattern(block.require("source-table")?)?;
     let sink_table = block.get("sink-table").map(pattern).transpose()?;
     Ok((TransformText { source_table, sink_table, effect }, policy, compiled))

@@ -147,10 +147,6 @@ impl KafkaFeed {
                 check_retention(&self.consumer, topic, *id, offset)?;
             } else if self.needs_history {
                 check_history(&self.consumer, topic, *id)?;
-            } else if self.is_resumed
-                && let Err(error) = check_history(&self.consumer, topic, *id)
-            {
-                tracing::warn!("a topic that is new to the job lacks its start: {error}");
             }
         }
         self.assign(found, start).map_err(|error| explained(&self.consumer, error))
@@ -217,8 +213,14 @@ impl KafkaFeed {
         });
         let mut list = TopicPartitionList::new();
         let mut partitions = Vec::new();
+        let mut shortened = BTreeSet::new();
         for (topic, id) in &ids {
             let (low, end_offset) = self.consumer.fetch_watermarks(topic, *id, REQUEST_TIMEOUT)?;
+            // A replay has checked that already, or was told to take what is left.
+            let is_new = self.is_resumed && self.end.is_none();
+            if low > 0 && is_new && !self.offsets.topics.contains_key(topic) {
+                shortened.insert(topic.clone());
+            }
             let next_offset = match self.offsets.topics.get(topic) {
                 // All of a partition that was added to a known topic is the job's to read.
                 Some(known) => known.get(id).copied().unwrap_or_else(|| {
@@ -236,14 +238,18 @@ impl KafkaFeed {
             };
             list.add_partition_offset(topic, *id, Offset::Offset(next_offset))?;
             let name = format!("topic {topic}, partition {id}").into();
-            let partition = Some(cdc::Partition { topic: topic.as_str().into(), id: *id });
+            let partition =
+                Some(cdc::Partition { topic: topic.as_str().into(), id: *id, lacks_start: false });
             let input = Input { name, partition, has_siblings: false };
             partitions.push(Partition { input, next_offset, end_offset });
         }
         if !ids.is_empty() {
             self.fetcher.consumer.incremental_assign(&list)?;
         }
-        for ((topic, id), partition) in ids.into_iter().zip(partitions) {
+        for ((topic, id), mut partition) in ids.into_iter().zip(partitions) {
+            if let Some(own) = &mut partition.input.partition {
+                own.lacks_start = shortened.contains(&topic);
+            }
             self.offsets.set(&topic, id, partition.next_offset);
             self.topics.entry(topic).or_default().insert(id, partition);
         }
@@ -397,7 +403,7 @@ impl Feed for KafkaFeed {
             return Ok(());
         }
         for message in indices.map(|index| chunk.get(index)) {
-            if let Some(cdc::Partition { topic, id }) = &message.input.partition {
+            if let Some(cdc::Partition { topic, id, .. }) = &message.input.partition {
                 self.offsets.set(topic, *id, message.number as i64 + 1);
             }
         }

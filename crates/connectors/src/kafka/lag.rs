@@ -33,31 +33,42 @@ impl LagProbe {
     /// By topic, how many offsets lie after a job's position. Without one, no topic has a lag yet.
     pub(crate) fn lag(&self, position: Option<&str>) -> Result<BTreeMap<String, u64>> {
         while self.consumer.poll(Duration::ZERO).is_some() {}
-        let ends = self.ends().map_err(|error| self.consumer.context().failure(error))?;
+        let failed = |error| self.consumer.context().failure(error);
+        let ids = partition_ids(&self.consumer, &self.topics, TIMEOUT).map_err(failed)?.0;
+        let ends = self.offsets(&ids, Offset::End).map_err(failed)?;
         let mut lag = BTreeMap::new();
         let Some(offsets) = position.map(Offsets::parse).transpose()? else { return Ok(lag) };
-        for (topic, id, end) in ends {
-            let behind = end - offsets.get(&topic, id).unwrap_or(0);
+        let unread = ids.into_iter().filter(|(topic, id)| offsets.get(topic, *id).is_none());
+        let starts = self.offsets(&Vec::from_iter(unread), Offset::Beginning).map_err(failed)?;
+        for (partition, end) in ends {
+            let start = starts.get(&partition).copied();
+            let (topic, id) = partition;
+            let behind = end - offsets.get(&topic, id).or(start).unwrap_or(0);
             *lag.entry(topic).or_default() += behind.max(0) as u64;
         }
         Ok(lag)
     }
 
-    fn ends(&self) -> Result<Vec<(String, i32, i64)>, KafkaError> {
-        let mut list = TopicPartitionList::new();
-        for (topic, id) in partition_ids(&self.consumer, &self.topics, TIMEOUT)?.0 {
-            list.add_partition_offset(&topic, id, Offset::End)?;
+    /// Where each of these partitions starts or ends.
+    fn offsets(
+        &self,
+        ids: &[(String, i32)],
+        place: Offset,
+    ) -> Result<BTreeMap<(String, i32), i64>, KafkaError> {
+        let mut found = BTreeMap::new();
+        if ids.is_empty() {
+            return Ok(found);
         }
-        let mut ends = Vec::new();
-        if list.count() == 0 {
-            return Ok(ends);
+        let mut list = TopicPartitionList::new();
+        for (topic, id) in ids {
+            list.add_partition_offset(topic, *id, place)?;
         }
         for element in self.consumer.offsets_for_times(list, TIMEOUT)?.elements() {
             element.error()?;
-            if let Offset::Offset(end) = element.offset() {
-                ends.push((element.topic().to_owned(), element.partition(), end));
+            if let Offset::Offset(offset) = element.offset() {
+                found.insert((element.topic().to_owned(), element.partition()), offset);
             }
         }
-        Ok(ends)
+        Ok(found)
     }
 }

@@ -219,7 +219,7 @@ impl JobListener for Monitor {
     fn opened(&self, table: &Table) {
         let is_known = |own: &WatchedTable| own.table.is_some();
         if !self.0.figures.lock().tables.get(table.name()).is_some_and(is_known) {
-            tracing::info!(target: JOB_LOG, table = table.name(), "the job starts to write it");
+            tracing::info!(target: JOB_LOG, table = table.name(), "started writing");
         }
         self.note_table(table);
     }

@@ -151,8 +151,8 @@ impl IngestedFiles {
         for (turn, file) in self.upcoming.iter().enumerate() {
             let Some(input) = inputs.get(turn).filter(|input| turn_of(input) == Some(turn)) else {
                 return Err(Error::invalid_argument(
-                    "the job has stopped with the changes of some files in only some of its tables, and one of those \
-                     files is missing now; give it the files of its last run again, where they were",
+                    "the job has to read a file again for some of its tables, and that file is missing \
+                     now; put the files that it has read back where they were",
                 ));
             };
             let is_repaired = self.options.resumes_repaired && turn + 1 == self.upcoming.len();

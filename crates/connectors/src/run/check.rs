@@ -140,6 +140,7 @@ impl FiledJob {
     ) -> Result<()> {
         plan.sources = branches.iter().map(|(source, _)| source.dotted()).collect();
         let Some((_, branch)) = branches.first() else { return Ok(()) };
+        branches.iter().try_for_each(|(_, branch)| branch.check_rules())?;
         let rules = self.rules();
         let effect =
             branch.transform.map(|index| rules.routing.text.transforms[index].effect.clone());
@@ -170,6 +171,7 @@ impl FiledJob {
             }
         };
         let schema = table.schema();
+        policy.check_key(&schema.primary_keys)?;
         plan.columns = schema
             .fields
             .iter()

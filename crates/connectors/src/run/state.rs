@@ -69,7 +69,11 @@ impl RunState {
         stopper: RunStopper,
     ) -> Self {
         for (table, held, _) in record.record().held() {
-            report(&monitor, table, Some(held));
+            show(&monitor, table, Some(held));
+            match &held.reason {
+                Some(reason) => tracing::warn!(table, "trying it again, after: {reason}"),
+                None => log_state(table, Some(held)),
+            }
         }
         Self { job, monitor, stopper, record: record.into() }
     }
@@ -93,7 +97,8 @@ impl RunState {
             let [old, new] =
                 [&before, log.record()].map(|own| own.find(table).map(|(held, _)| held));
             if old.map(|own| (own.state, &own.reason)) != new.map(|own| (own.state, &own.reason)) {
-                report(&self.monitor, table, new);
+                show(&self.monitor, table, new);
+                log_state(table, new);
             }
         }
         Ok(())
@@ -116,15 +121,21 @@ impl RunState {
 
     fn with_remedy(&self, table: &str, error: Error) -> Error {
         let job = &self.job.file.name;
-        let start = if error.to_string().contains("; ") { ". Or rebuild" } else { "; rebuild" };
-        let has_misfit = error.to_string().contains(" does not fit ");
-        let first = if has_misfit { ", after giving the column a type under `column`" } else { "" };
-        let remedy = format!("{start} the table with ⟨resync of {table}: {job}⟩{first}");
+        let text = error.to_string();
+        let start = match (text.contains("; "), text.contains(" does not fit ")) {
+            (_, true) => {
+                "; change the column's type with `alluvium alter`. For a key, give the type under \
+                 `column`, and rebuild"
+            }
+            (true, false) => ". Or rebuild",
+            (false, false) => "; rebuild",
+        };
+        let remedy = format!("{start} the table with ⟨resync of {table}: {job}⟩");
         as_keys(error).followed_by(&remedy)
     }
 }
 
-fn report(monitor: &Monitor, table: &str, held: Option<&Held>) {
+fn show(monitor: &Monitor, table: &str, held: Option<&Held>) {
     let state = held.map_or(TableState::Running, |held| held.state);
     let reason = held.and_then(|held| held.reason.as_deref());
     let public_reason = match held {
@@ -132,7 +143,11 @@ fn report(monitor: &Monitor, table: &str, held: Option<&Held>) {
         _ => reason.map(|reason| reason.split_once("; ").map_or(reason, |(cause, _)| cause)),
     };
     monitor.set_state(table, state, public_reason.map(str::to_owned));
-    match (state, reason) {
+}
+
+fn log_state(table: &str, held: Option<&Held>) {
+    let state = held.map_or(TableState::Running, |held| held.state);
+    match (state, held.and_then(|held| held.reason.as_deref())) {
         (TableState::Stopped, Some(reason)) => tracing::error!(table, "it has stopped: {reason}"),
         (TableState::Running, _) => tracing::info!(target: JOB_LOG, table, "it has caught up"),
         (TableState::Removed, _) => {

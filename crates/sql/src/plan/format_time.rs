@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, StringBuilder};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
-use chrono::format::StrftimeItems;
+use chrono::format::{Item, Numeric, StrftimeItems};
 use chrono::{DateTime, FixedOffset};
 use datafusion::common::{exec_datafusion_err, plan_err};
 use datafusion::error::Result;
@@ -17,6 +17,8 @@ use datafusion::logical_expr::{
 
 use crate::error::external;
 use crate::types::time_zone::TimeZone;
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
 
 /// Takes a time, a pattern of `strftime`, and perhaps a zone in place of the job's.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -67,18 +69,42 @@ impl ScalarUDFImpl for FormatTime {
             cast_with_options(&times, &micros, &CastOptions { safe: false, ..<_>::default() })?;
 
         let mut texts = StringBuilder::with_capacity(times.len(), 16 * times.len());
+        // Events that come together mostly have one day, so the last text often fits the next time too.
+        let step_micros = step_micros(&pattern);
+        let (mut last_step, mut text) = (None, String::new());
         for micros in times.as_primitive::<TimestampMicrosecondType>() {
-            let Some(time) = micros.and_then(DateTime::from_timestamp_micros) else {
+            let Some(micros) = micros else {
                 texts.append_null();
                 continue;
             };
-            let offset_seconds = if is_instant { zone.offset_seconds(time.timestamp()) } else { 0 };
-            let offset = FixedOffset::east_opt(offset_seconds as i32);
-            let local =
-                time.with_timezone(&offset.ok_or_else(|| exec_datafusion_err!("no such offset"))?);
-            write!(texts, "{}", local.format_with_items(pattern.iter()))?;
-            texts.append_value("");
+            let seconds = micros.div_euclid(MICROS_PER_SECOND);
+            let offset_seconds = if is_instant { zone.offset_seconds(seconds) } else { 0 };
+            let local_micros = micros.saturating_add(offset_seconds * MICROS_PER_SECOND);
+            let step = Some(local_micros.div_euclid(step_micros));
+            if step != last_step || step_micros == 1 {
+                let offset = FixedOffset::east_opt(offset_seconds as i32);
+                let (time, offset) = DateTime::from_timestamp_micros(micros)
+                    .zip(offset)
+                    .ok_or_else(|| exec_datafusion_err!("the time is out of range"))?;
+                text.clear();
+                write!(text, "{}", time.with_timezone(&offset).format_with_items(pattern.iter()))?;
+                last_step = step;
+            }
+            texts.append_value(&text);
         }
         Ok(ColumnarValue::Array(Arc::new(texts.finish())))
     }
+}
+
+/// For how long a local time keeps its text under a pattern.
+fn step_micros(pattern: &[Item]) -> i64 {
+    let of_item = |item: &Item| match item {
+        Item::Literal(_) | Item::Space(_) | Item::OwnedLiteral(_) | Item::OwnedSpace(_) => i64::MAX,
+        Item::Numeric(Numeric::Year | Numeric::YearMod100 | Numeric::Month | Numeric::Day, _) => {
+            86_400 * MICROS_PER_SECOND
+        }
+        Item::Numeric(Numeric::Hour, _) => 3_600 * MICROS_PER_SECOND,
+        _ => 1,
+    };
+    pattern.iter().map(of_item).min().unwrap_or(1)
 }

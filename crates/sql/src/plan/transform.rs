@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alluvium_connectors::{Evaluator, Expression, ExpressionParser};
 use alluvium_core::{Error, Result, excerpt};
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -29,6 +29,7 @@ use crate::error::own;
 use crate::execution::executor::with_deep_stack;
 use crate::syntax::parse_transform_expression;
 use crate::types::plain_types::plain_type;
+use crate::types::time_zone::TimeZone;
 
 /// The parser for a job file's expressions.
 #[derive(Debug, Clone, Copy)]
@@ -38,15 +39,18 @@ struct Parsed {
     tree: ast::Expr,
     inputs: Vec<String>,
     state: SessionState,
+    zone: TimeZone,
 }
 
 impl ExpressionParser for TransformExpressions {
     fn parse(&self, text: &str, time_zone: Option<&str>) -> Result<Box<dyn Expression>> {
-        let state = session_state(time_zone)?;
+        let mut settings = Settings::default();
+        time_zone.map_or(Ok(()), |zone| settings.set(TIME_ZONE, zone))?;
+        let (state, zone) = (session_state(&settings)?, settings.time_zone()?);
         with_deep_stack(|| {
             let tree = parse_transform_expression(text)?;
             let inputs = inputs_of(&tree, &state)?;
-            Ok(Box::new(Parsed { tree, inputs, state }) as Box<dyn Expression>)
+            Ok(Box::new(Parsed { tree, inputs, state, zone }) as Box<dyn Expression>)
         })
     }
 }
@@ -56,11 +60,31 @@ impl Expression for Parsed {
         &self.inputs
     }
 
+    fn is_volatile(&self) -> bool {
+        let search = ast::visit_expressions(&self.tree, |expression| {
+            let ast::Expr::Function(call) = expression else { return ControlFlow::Continue(()) };
+            match self.state.udf(&call.name.to_string().to_lowercase()) {
+                Ok(own) if own.signature().volatility != Volatility::Immutable => {
+                    ControlFlow::Break(())
+                }
+                _ => ControlFlow::Continue(()),
+            }
+        });
+        search.is_break()
+    }
+
     fn bind(&self, columns: &SchemaRef) -> Result<Arc<Evaluator>> {
-        let expression = with_deep_stack(|| self.plan(columns).map_err(own))?;
+        // An instant has its date and its hour in the job's zone.
+        let columns = self.zone.label(columns);
+        let expression = with_deep_stack(|| self.plan(&columns).map_err(own))?;
         Ok(Arc::new(move |batch: &RecordBatch| {
+            let arrays = batch.columns().iter().zip(columns.fields());
+            let arrays = arrays.map(|(array, field)| cast(array, field.data_type()));
+            let arrays = arrays.collect::<Result<_, _>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            let batch = RecordBatch::try_new_with_options(columns.clone(), arrays, &options)?;
             let values =
-                expression.evaluate(batch).and_then(|own| own.into_array(batch.num_rows()));
+                expression.evaluate(&batch).and_then(|own| own.into_array(batch.num_rows()));
             match values.map_err(own)? {
                 nulls if *nulls.data_type() == DataType::Null => Ok(nulls),
                 values => Ok(cast(&values, &plain_type(values.data_type()))?),
@@ -98,9 +122,7 @@ impl std::fmt::Debug for Parsed {
     }
 }
 
-fn session_state(time_zone: Option<&str>) -> Result<SessionState> {
-    let mut settings = Settings::default();
-    time_zone.map_or(Ok(()), |zone| settings.set(TIME_ZONE, zone))?;
+fn session_state(settings: &Settings) -> Result<SessionState> {
     let zone = settings.time_zone()?;
     let mut analyzer_rules = Analyzer::new().rules;
     analyzer_rules.insert(0, Arc::new(floats::FloatsPrevail));

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use alluvium_core::{DataType as PaimonType, Error, Result, TypeKind, to_strftime};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, CharacterLength, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Value, visit_expressions,
+    AccessExpr, CastKind, CharacterLength, DataType, DateTimeField, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArguments, Value, visit_expressions,
 };
 
 use super::Template;
@@ -69,6 +69,12 @@ const MAX_REPEATED_NODE_COUNT: usize = 20_000;
 pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
     match expression {
         Expr::Function(function) => return respell_call(function),
+        // Flink counts Sunday as 1, and DataFusion as 0.
+        Expr::Extract { field: DateTimeField::Dow, expr, .. } => {
+            return Template::of(vec![(**expr).clone()])
+                .expression("date_part('dow', $1) + 1")
+                .map(Some);
+        }
         // With an exponent a number is approximate, and otherwise a decimal.
         Expr::Value(value) => {
             if let Value::Number(digits, _) = &value.value
@@ -148,7 +154,21 @@ fn respell_call(function: &Function) -> Result<Option<Expr>> {
     match constant {
         // DataFusion's functions of the same names take these.
         Some(constant) if constant.contains('%') => return Ok(None),
-        Some(constant) => *pattern = text(to_strftime(&constant)?),
+        Some(constant) => {
+            let mut format = to_strftime(&constant)?;
+            let has = |fields: [&str; 2]| fields.iter().any(|own| format.contains(own));
+            // An hour without its minutes would be read as midnight.
+            if body.contains("to_timestamp_millis")
+                && (has(["%H", "%-H"]) || has(["%I", "%-I"]))
+                && !has(["%M", "%-M"])
+            {
+                format.push_str(" %M");
+                *pattern = text(format);
+                let body = body.replace("$1", "$1 || ' 00'");
+                return Template::of(arguments).expression(&body).map(Some);
+            }
+            *pattern = text(format);
+        }
         None => return Err(Error::unsupported(format!("{name} takes only a constant pattern"))),
     }
     Template::of(arguments).expression(body).map(Some)

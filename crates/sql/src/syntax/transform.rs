@@ -13,10 +13,16 @@ use super::{Template, tokens};
 
 /// It is evaluated on threads that have a small stack.
 const MAX_DEPTH: usize = 100;
-const FUNCTIONS: [(&str, usize, &str); 9] = [
+const FUNCTIONS: [(&str, usize, &str); 11] = [
     ("startswith", 2, "starts_with($1, $2)"),
     ("endswith", 2, "ends_with($1, $2)"),
     ("locate", 2, "strpos($2, $1)"),
+    (
+        "locate",
+        3,
+        "CASE strpos(substr($2, $3), $1) WHEN 0 THEN 0 ELSE strpos(substr($2, $3), $1) + $3 - 1 END",
+    ),
+    ("to_base64", 1, "rpad(encode($1, 'base64'), (octet_length($1) + 2) / 3 * 4, '=')"),
     ("to_timestamp", 1, "CAST($1 AS TIMESTAMP(3))"),
     ("to_timestamp_ltz", 1, "CAST($1 AS `TIMESTAMP_LTZ(3)`)"),
     ("to_date", 1, "CAST($1 AS DATE)"),
@@ -79,8 +85,13 @@ fn respell(expression: &Expr) -> Result<Option<Expr>> {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     let (arguments, body) = match expression {
         // A comparison with null is false, and so its negation is true.
-        Expr::BinaryOp { op: Eq | NotEq | Gt | GtEq | Lt | LtEq, .. } => {
+        Expr::BinaryOp { op: Eq | Gt | GtEq | Lt | LtEq, .. }
+        | Expr::InList { negated: false, .. }
+        | Expr::Between { negated: false, .. } => {
             (vec![expression.clone()], "($1) IS TRUE".to_owned())
+        }
+        Expr::BinaryOp { op: NotEq, .. } | Expr::InList { .. } | Expr::Between { .. } => {
+            (vec![expression.clone()], "($1) IS NOT FALSE".to_owned())
         }
         Expr::Like { negated, expr, pattern, escape_char: None, any: false } => {
             if constant(pattern).is_some_and(|pattern| pattern.contains('%')) {

@@ -142,6 +142,10 @@ impl<'a> Segment<'a> {
         let routes = targets.route_event(event, place.input.topic())?;
         for index in routes.clone() {
             let route = targets.routes.get(index);
+            if place.input.lacks_start() {
+                targets.list[route.target].gap =
+                    Some("retention had deleted the start of its topic when the job came to it");
+            }
             let target = &targets.list[route.target];
             // A table that is not open has yet to tell its position, and the segment is made again then.
             if target.awaits_opening() || target.ordinals.include(place) {

@@ -192,7 +192,9 @@ impl Targets {
             let target = &mut self.list[route.target];
             target.is_shared = self.routes.is_shared(name);
             if let Some(table) = target.table.as_ref().filter(|_| has_missed_tombstones) {
-                target.has_missed_deletes = table.latest_snapshot_id()?.is_some();
+                let reason =
+                    "its topic starts with tombstones, which came before the job knew their table";
+                target.gap = table.latest_snapshot_id()?.map(|_| reason);
             }
         }
         let routes = self.routes.push(routes);

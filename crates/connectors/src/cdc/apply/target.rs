@@ -39,8 +39,8 @@ pub(in crate::cdc) struct Target {
     pub(super) needs_new_copy: bool,
     /// The job gives it rows of several source tables, or of several topics.
     pub(super) is_shared: bool,
-    /// The job has passed over tombstones before it knew that they were this table's.
-    pub(super) has_missed_deletes: bool,
+    /// Why it has missed events, until the table is marked as needing a new copy.
+    pub(super) gap: Option<&'static str>,
     /// The chunk's message for which it has just been emptied.
     pub(super) truncated_at: Option<usize>,
     pub(super) stored: StoredRows,
@@ -130,7 +130,7 @@ impl Target {
             facts: SourceFacts::default(),
             needs_new_copy: false,
             is_shared: false,
-            has_missed_deletes: false,
+            gap: None,
             truncated_at: None,
             stored: StoredRows::default(),
             names: ColumnNames::default(),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use alluvium::{Table, TableLocation};
-use alluvium_core::Result;
 use alluvium_core::cast::find_field;
 use alluvium_core::options::SOURCE_FACTS;
+use alluvium_core::{Error, Result};
 
 use super::destination::{Destination, Outlet, Router};
 use super::routes::Routes;
@@ -236,6 +236,7 @@ impl TablePolicy {
     /// Fails unless a table is as the user says, and gives it the job's options. It may have got more
     /// columns since, and each of many has its own key.
     pub(crate) fn apply_to(&self, table: &Table) -> Result<Table> {
+        self.check_key(&table.schema().primary_keys)?;
         let mut spec = self.spec.clone();
         let fields = &table.schema().fields;
         spec.column_types.retain(|(name, chosen)| {
@@ -250,5 +251,17 @@ impl TablePolicy {
             spec.primary_key.clear();
         }
         spec.apply_to(table)
+    }
+
+    /// Fails at a key under which no later change could find its row.
+    pub(crate) fn check_key(&self, key: &[String]) -> Result<()> {
+        let is_passing =
+            |name: &&String| self.passing_columns.iter().any(|own| own.eq_ignore_ascii_case(name));
+        let Some(name) = key.iter().find(is_passing) else { return Ok(()) };
+        Err(Error::invalid_argument(format!(
+            "column {name:?} is in the primary key, but each event gives it another value, so an \
+             update would add a second row; compute it from the row's columns, or partition by it \
+             with 'bucket' = '-1', which keeps it out of the key"
+        )))
     }
 }

@@ -3,7 +3,7 @@
 use alluvium_core::{Error, Result, excerpt};
 use regex::{Captures, Regex, RegexBuilder};
 
-/// Regular expressions with commas between them. A `.` parts the names of database, schema and table,
+/// Regular expressions with commas between them. A `.` separates the names of database, schema and table,
 /// and `\.` is any character. Letter case does not count.
 #[derive(Debug, Clone)]
 pub(crate) struct TablePattern(Regex);
@@ -30,7 +30,7 @@ impl TablePattern {
         // It would repeat the dot between two names, and match no table.
         if text.replace(r"\.", "_").contains(".*") || text.trim_start().starts_with('*') {
             return Err(Error::invalid_argument(format!(
-                r"in {}, write \.* for any name, as in shop.\.*; a plain . parts two names",
+                r"in {}, write \.* for any name, as in shop.\.*; a plain . separates names",
                 excerpt(text)
             )));
         }

@@ -20,6 +20,8 @@ pub(crate) struct TablePolicy {
     pub evolution: Evolution,
     /// Whether the spec's key is only for tables whose messages name none.
     pub prefers_source_key: bool,
+    /// The computed columns whose value for an old row cannot be computed again.
+    pub passing_columns: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -101,6 +103,7 @@ impl Plan {
         &self,
         branch: &Branch,
     ) -> Result<(TableLocation, Arc<TablePolicy>)> {
+        branch.check_rules()?;
         match &self.selection {
             Selection::Draft(location, policy) => Ok((location.clone(), policy.clone())),
             _ => Ok((self.catalog.location(&branch.table)?, self.rules.policy(branch))),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alluvium_core::Result;
+use alluvium_core::{Error, Result};
 use regex::Captures;
 
 use super::{Effect, RouteText, RulesText, TablePattern};
@@ -27,6 +27,18 @@ pub(crate) struct Branch {
     pub transform: Option<usize>,
     /// A route names the table, so other source tables are meant to be merged into it.
     pub is_routed: bool,
+    /// The key of a rule that names the source table without its first parts.
+    missed_rule: Option<&'static str>,
+}
+
+impl Branch {
+    pub(crate) fn check_rules(&self) -> Result<()> {
+        let Some(key) = self.missed_rule else { return Ok(()) };
+        Err(Error::invalid_argument(format!(
+            "{key} matches only the end of its source table's name; write the whole name with its \
+             database, as in shop.public.orders"
+        )))
+    }
 }
 
 impl Routing {
@@ -73,9 +85,24 @@ impl Routing {
             let transform = self.transforms.iter().position(|(source, sink)| {
                 source.matches(&name) && sink.as_ref().is_none_or(|sink| sink.matches(&table))
             });
-            Branch { table, transform, is_routed }
+            let missed_rule = self.missed_rule(&name, transform.is_some());
+            Branch { table, transform, is_routed, missed_rule }
         };
         tables.into_iter().map(branch).collect()
+    }
+
+    /// A transform or an exclusion that matches only the end of a name was surely meant for it. Without
+    /// that rule, its table would get columns or rows that the user wants to keep out.
+    fn missed_rule(&self, name: &str, has_transform: bool) -> Option<&'static str> {
+        let is_missed = |pattern: &TablePattern| {
+            !pattern.matches(name)
+                && name.match_indices('.').any(|(at, _)| pattern.matches(&name[at + 1..]))
+        };
+        if self.excluded_tables.as_ref().is_some_and(is_missed) {
+            return Some("`tables.exclude`");
+        }
+        let has_missed = self.transforms.iter().any(|(source, _)| is_missed(source));
+        (has_missed && !has_transform).then_some("a transform's `source-table`")
     }
 
     /// By table, the source tables that it gets, and what is done to each.
@@ -105,7 +132,9 @@ impl Routing {
             .iter()
             .zip(&self.text.tables)
             .map(|(own, text)| ("key `tables`", own, text));
-        let all = tables.chain(routes).chain(transforms);
+        let excluded = self.excluded_tables.iter().zip(&self.text.excluded_tables);
+        let excluded = excluded.map(|(own, text)| ("key `tables.exclude`", own, text));
+        let all = tables.chain(excluded).chain(routes).chain(transforms);
         all.filter(|(_, pattern, _)| !names.iter().any(|name| pattern.matches(name)))
             .map(|(kind, _, text)| format!("the {kind} for {text} has matched no source table"))
             .collect()

@@ -42,6 +42,7 @@ impl<'e, 'a> Reassembly<'e, 'a> {
     pub(super) fn event(&mut self, index: usize) -> Result<ChangeEvent<'a>> {
         let source = &self.evaluation.events[index];
         let mut event = source.without_changes();
+        event.changes.reserve_exact(source.changes.len());
         event.schema = Some(self.schema(index));
         event.key = source.key.as_ref().map(|key| self.key(key)).transpose()?;
         let mut images = self.evaluation.images.of_event[index].clone();
@@ -58,7 +59,7 @@ impl<'e, 'a> Reassembly<'e, 'a> {
                 }
                 Change::Delete(_) => self.add_delete(&mut event, next_image()?)?,
                 Change::Tombstone(_) => self.add_tombstone(&mut event, next_image()?)?,
-                Change::Truncate if self.is_log() => {}
+                Change::Truncate if self.transform.is_log() => {}
                 Change::Alter(statement) => {
                     let statement = self.transform.project_statement(statement);
                     event
@@ -69,10 +70,6 @@ impl<'e, 'a> Reassembly<'e, 'a> {
             }
         }
         Ok(event)
-    }
-
-    fn is_log(&self) -> bool {
-        self.transform.converter == Some(Converter::AppendOnly)
     }
 
     /// Whether an image passes the filter, if it tells that.
@@ -106,20 +103,22 @@ impl<'e, 'a> Reassembly<'e, 'a> {
             return Ok(());
         }
         let mut row = self.row(image)?;
-        if self.is_log() {
+        if self.transform.is_log() {
             for (_, value) in row.iter_mut().filter(|(_, value)| value.is_left_out()) {
                 *value = Value::Null;
             }
         }
-        event.changes.push(if self.is_log() { Change::Insert(row) } else { change(row) });
+        event.changes.push(if self.transform.is_log() { Change::Insert(row) } else { change(row) });
         Ok(())
     }
 
     fn add_replacement(&mut self, event: &mut ChangeEvent<'a>, image: usize) -> Result<()> {
-        if self.is_log() || self.passes(image)? == Some(true) {
+        if self.transform.is_log() || self.passes(image)? == Some(true) {
             return self.add_row(event, image, Change::Replace);
         }
-        event.changes.push(Change::Exclude(self.row_of_key(image)?));
+        if !self.transform.filters_events {
+            event.changes.push(Change::Exclude(self.row_of_key(image)?));
+        }
         Ok(())
     }
 
@@ -129,12 +128,15 @@ impl<'e, 'a> Reassembly<'e, 'a> {
         old: Option<usize>,
         new: usize,
     ) -> Result<()> {
-        if self.is_log() {
+        if self.transform.is_log() {
             return self.add_row(event, new, Change::Insert);
         }
         let has_filter = self.evaluation.verdicts.is_some();
         let old_passes = old.map_or(Ok((!has_filter).then_some(true)), |old| self.passes(old))?;
+        let filters_events = self.transform.filters_events;
+        let old_passes = if filters_events { Some(true) } else { old_passes };
         let change = match (old, old_passes, self.passes(new)? == Some(true)) {
+            (_, _, false) if filters_events => return Ok(()),
             (_, Some(false), true) => Change::Insert(self.row(new)?),
             (_, Some(false), false) => return Ok(()),
             (Some(old), Some(true), false) => Change::Delete(self.row(old)?),
@@ -214,6 +216,9 @@ impl<'e, 'a> Reassembly<'e, 'a> {
     }
 
     fn add_tombstone(&mut self, event: &mut ChangeEvent<'a>, image: usize) -> Result<()> {
+        if self.passes(image)? == Some(false) {
+            return Ok(());
+        }
         let members = &mut self.evaluation.images.list[image].members;
         // A key that is a bare value has no name, and `source-key` gives it the one in the table.
         if matches!(&members[..], [(name, _)] if name.is_empty())

@@ -9,7 +9,7 @@ use super::evaluation::Evaluation;
 use super::image::position_of;
 use super::{Input, Item, Transform};
 use crate::cdc::event::{Backfill, SourceColumn, SourceSchema, Statement};
-use crate::cdc::rules::Converter;
+use crate::cdc::rules::{Converter, TablePolicy};
 use crate::cdc::value::{Members, Value};
 
 impl Transform {
@@ -19,7 +19,8 @@ impl Transform {
         evaluation: &mut Evaluation<'_, 'a>,
         index: usize,
     ) -> Result<Members<'a>> {
-        let mut row = Vec::with_capacity(self.items.len());
+        let mut row = std::mem::take(&mut evaluation.spare_row);
+        row.reserve_exact(self.items.len());
         let mut place_of_rest = None;
         for item in &self.items {
             let Item::Named(name, input) = item else {
@@ -46,7 +47,10 @@ impl Transform {
         let mut rest = std::mem::take(&mut evaluation.images.list[index].members);
         rest.retain(|(name, _)| self.item_named(name).is_none());
         rest.extend(row.drain(place..));
-        rest.splice(0..0, row);
+        if !row.is_empty() {
+            rest.splice(0..0, row.drain(..));
+        }
+        evaluation.spare_row = row;
         Ok(rest)
     }
 
@@ -85,6 +89,7 @@ impl Transform {
         let chosen = &self.policy.spec.primary_key;
         let is_chosen = |name: &str| chosen.iter().any(|own| own.eq_ignore_ascii_case(name));
         let mut key = Vec::new();
+        let mut lost = Vec::new();
         for column in source {
             let mut copies = Vec::from_iter(self.names_of(column));
             copies.sort_by_key(|name| !is_chosen(name));
@@ -96,7 +101,7 @@ impl Transform {
                 None if chosen.is_empty() && self.converter != Some(Converter::AppendOnly) => {
                     return Err(lost_key(column));
                 }
-                None => {}
+                None => lost.push(format!("{column} (dropped)")),
             }
         }
         for (name, input) in self.named_items() {
@@ -105,7 +110,36 @@ impl Transform {
                 key.push(name.to_owned());
             }
         }
+        // The table's key can then change in an update, and only a whole old row finds the row.
+        if chosen.iter().any(|name| !key.iter().any(|own| own.eq_ignore_ascii_case(name))) {
+            key.extend(lost);
+        }
         Ok(key.into())
+    }
+
+    /// A key that the source gives for all tables has the source's names.
+    pub(super) fn projected_policy(&self) -> TablePolicy {
+        let mut policy = TablePolicy::clone(&self.policy);
+        for name in policy.spec.primary_key.iter_mut().filter(|_| self.policy.prefers_source_key) {
+            let is_kept = self.has_all_columns() || self.item_named(name).is_some();
+            let new_name = self.names_of(name).next().filter(|_| !is_kept).map(str::to_owned);
+            *name = new_name.unwrap_or(std::mem::take(name));
+        }
+        let passing = self.named_items().filter(|(_, input)| self.is_passing(input));
+        policy.passing_columns = passing.map(|(name, _)| name.to_owned()).collect();
+        policy
+    }
+
+    /// Whether a value may differ between two events that have the same row.
+    pub(super) fn is_passing(&self, input: &Input) -> bool {
+        match input {
+            Input::Column { .. } => false,
+            Input::Metadata(own) => !own.is_constant(),
+            Input::Computed(own) => {
+                let computed = &self.computed[*own];
+                computed.is_volatile() || computed.inputs.iter().any(|own| self.is_passing(own))
+            }
+        }
     }
 
     /// Whether a value is the same in all changes of a row with this key.

@@ -17,7 +17,9 @@ use super::values::values_of;
 use super::{Evaluator, Expression, Input, Transform};
 use crate::cdc::apply::{Fitting, array_of};
 use crate::cdc::event::{ChangeEvent, Conventions};
-use crate::cdc::value::Value;
+use crate::cdc::value::{Members, Value};
+
+const MAX_LISTED_NAME_COUNT: usize = 20;
 
 /// An expression, and where its inputs come from.
 pub(super) struct Computed {
@@ -62,6 +64,8 @@ pub(super) struct Evaluation<'e, 'a> {
     pub computed: Vec<Results<'a>>,
     pub verdicts: Option<Results<'a>>,
     pub conventions: &'e dyn Conventions,
+    /// An empty list, which spares each row an allocation.
+    pub spare_row: Members<'a>,
 }
 
 impl Computed {
@@ -71,6 +75,10 @@ impl Computed {
 
     pub(super) fn reads(&self, column: &str) -> bool {
         self.expression.inputs().iter().any(|own| own.eq_ignore_ascii_case(column))
+    }
+
+    pub(super) fn is_volatile(&self) -> bool {
+        self.expression.is_volatile()
     }
 
     fn evaluator(&self, columns: &SchemaRef) -> Result<Arc<Evaluator>> {
@@ -111,7 +119,15 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         images: Images<'a>,
         conventions: &'e dyn Conventions,
     ) -> Self {
-        Self { transform, events, images, computed: Vec::new(), verdicts: None, conventions }
+        Self {
+            transform,
+            events,
+            images,
+            computed: Vec::new(),
+            verdicts: None,
+            conventions,
+            spare_row: Vec::new(),
+        }
     }
 
     pub(super) fn compute(&mut self) {
@@ -134,11 +150,11 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         let mut operands = Vec::new();
         for (index, image) in self.images.list.iter().enumerate() {
             // A filter's verdict on made-up values would say nothing.
-            if is_filter && image.standing == Standing::Padded {
+            if is_filter && image.standing == Standing::Padded && !self.transform.filters_events {
                 continue;
             }
             match self.gather(computed, index, &mut operands) {
-                Ok(None) => add_to_group(&mut groups, index, &mut operands),
+                Ok(None) => add_to_group(&mut groups, index, image_count, &mut operands),
                 Ok(Some(_)) if is_filter && image.standing.is_new() => {
                     results.errors.push((index, left_out(computed)));
                 }
@@ -233,15 +249,15 @@ impl<'e, 'a> Evaluation<'e, 'a> {
             return Ok(Value::Null);
         }
         let names = image.members.iter().map(|(own, _)| &**own);
-        let hint = match crate::suggestion::nearest(name, names) {
+        let hint = match crate::suggestion::nearest(name, names.clone()) {
             _ if ["op_ts", "table_name", "schema_name", "database_name"].contains(&name) => {
                 format!("for the event's own, add `metadata.list: {name}` to the source")
             }
             Some(nearest) => format!("did you mean {}?", excerpt(nearest)),
-            None => {
-                "if only some rows lack it, give its type under `column`, and it is null in those"
-                    .to_owned()
-            }
+            None => format!(
+                "the row has {}. If only some rows lack it, give its type under `column`",
+                Vec::from_iter(names.take(MAX_LISTED_NAME_COUNT).map(excerpt)).join(", ")
+            ),
         };
         Err(Error::unsupported(format!(
             "the transform reads column {}, which the row lacks; {hint}",
@@ -370,7 +386,12 @@ impl Group<'_> {
     }
 }
 
-fn add_to_group<'v>(groups: &mut Vec<Group<'v>>, image: usize, operands: &mut Vec<Operand<'v>>) {
+fn add_to_group<'v>(
+    groups: &mut Vec<Group<'v>>,
+    image: usize,
+    image_count: usize,
+    operands: &mut Vec<Operand<'v>>,
+) {
     let fits = |group: &Group| {
         let mut pairs = group.types.iter().zip(&*operands);
         pairs.all(|((kind, is_raw), own)| {
@@ -379,8 +400,10 @@ fn add_to_group<'v>(groups: &mut Vec<Group<'v>>, image: usize, operands: &mut Ve
     };
     let position = groups.iter().position(fits).unwrap_or_else(|| {
         let types = operands.iter().map(|own| (own.kind.as_deref().cloned(), own.is_raw));
-        let columns = vec![Vec::new(); operands.len()];
-        groups.push(Group { types: types.collect(), images: Vec::new(), columns });
+        // The first group usually gets all images.
+        let room = if groups.is_empty() { image_count } else { 0 };
+        let columns = operands.iter().map(|_| Vec::with_capacity(room)).collect();
+        groups.push(Group { types: types.collect(), images: Vec::with_capacity(room), columns });
         groups.len() - 1
     });
     let group = &mut groups[position];

@@ -18,6 +18,9 @@ pub trait Expression: Debug + Send + Sync {
     /// The names of the columns that it reads, each once.
     fn inputs(&self) -> &[String];
 
+    /// Whether the same inputs may give another value later, as with `NOW()`.
+    fn is_volatile(&self) -> bool;
+
     /// Prepares it for batches that have exactly those columns.
     fn bind(&self, columns: &SchemaRef) -> Result<Arc<Evaluator>>;
 }

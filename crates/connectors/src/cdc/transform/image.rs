@@ -42,6 +42,8 @@ pub(super) struct Images<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Metadata {
     Database,
+    /// The database, if a schema follows it.
+    Namespace,
     Schema,
     Table,
     Operation,
@@ -124,7 +126,7 @@ impl Metadata {
     pub(super) fn named(name: &str, listed: &[String]) -> Option<Self> {
         let is_listed = listed.iter().any(|own| own == name);
         match name {
-            "__namespace_name__" => Some(Self::Database),
+            "__namespace_name__" => Some(Self::Namespace),
             "__schema_name__" => Some(Self::Schema),
             "__table_name__" => Some(Self::Table),
             "__data_event_type__" => Some(Self::Operation),
@@ -142,7 +144,7 @@ impl Metadata {
 
     /// Whether all events of a source table have one value.
     pub(super) fn is_constant(self) -> bool {
-        matches!(self, Self::Database | Self::Schema | Self::Table)
+        matches!(self, Self::Database | Self::Namespace | Self::Schema | Self::Table)
     }
 
     pub(super) fn of<'a>(self, event: &ChangeEvent<'a>, image: &Image) -> Value<'a> {
@@ -150,6 +152,7 @@ impl Metadata {
         let text = |name: Option<&Cow<'a, str>>| name.cloned().map_or(Value::Null, Value::Text);
         match self {
             Self::Database => text(database.as_ref()),
+            Self::Namespace => text(schema.as_ref().and(database.as_ref())),
             // MySQL has no schemas, and Flink CDC gives its database here.
             Self::Schema => text(schema.as_ref().or(database.as_ref())),
             Self::Table => text(table.as_ref()),

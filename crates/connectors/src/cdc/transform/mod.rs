@@ -36,6 +36,8 @@ pub(crate) struct Transform {
     /// The projection's expressions.
     computed: Vec<Computed>,
     filter: Option<Computed>,
+    /// The filter reads the operation or its time, so it passes or drops an event, and not a row.
+    filters_events: bool,
     converter: Option<Converter>,
     /// Which of the names without underscores mean metadata, even if the source has such a column.
     listed_metadata: Vec<String>,
@@ -81,6 +83,7 @@ impl Transform {
             items: Vec::new(),
             computed: Vec::new(),
             filter: None,
+            filters_events: false,
             converter: effect.converter,
             listed_metadata: listed_metadata.to_vec(),
             policy,
@@ -98,10 +101,25 @@ impl Transform {
                 Some(input) => input.clone(),
                 None => transform.input_named(name, name),
             };
-            let inputs = expression.inputs().iter().map(input).collect();
+            let inputs = Vec::from_iter(expression.inputs().iter().map(input));
+            transform.filters_events = inputs.iter().any(|own| transform.is_passing(own));
+            let reads_row = !inputs.iter().all(|own| transform.is_of_event(own));
+            if transform.filters_events && reads_row && !transform.is_log() {
+                return Err((Part::Filter, mixed_filter()));
+            }
             transform.filter = Some(Computed::new("the filter".into(), expression, inputs));
         }
+        transform.policy = transform.projected_policy().into();
         Ok(transform)
+    }
+
+    /// That of its tables, in the terms of the projection's columns.
+    pub(crate) fn policy(&self) -> &Arc<TablePolicy> {
+        &self.policy
+    }
+
+    fn is_log(&self) -> bool {
+        self.converter == Some(Converter::AppendOnly)
     }
 
     fn add_items(
@@ -181,4 +199,11 @@ impl Transform {
         let mut reassembly = Reassembly::new(self, evaluation);
         (0..events.len()).map(|index| reassembly.event(index)).collect()
     }
+}
+
+fn mixed_filter() -> Error {
+    Error::unsupported(
+        "it reads both the row's columns and the event's operation or time, so it cannot tell which \
+         rows the table has; read only one of the two, or make the table APPEND_ONLY",
+    )
 }

@@ -77,6 +77,8 @@ pub(crate) struct Partition {
     pub topic: Arc<str>,
     #[cfg(feature = "kafka")]
     pub id: i32,
+    /// The topic is new to the job, and retention has deleted its first messages.
+    pub lacks_start: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -95,6 +97,10 @@ pub(crate) struct Message<'a> {
 impl Input {
     pub(crate) fn topic(&self) -> Option<&str> {
         self.partition.as_ref().map(|partition| &*partition.topic)
+    }
+
+    pub(crate) fn lacks_start(&self) -> bool {
+        self.partition.as_ref().is_some_and(|partition| partition.lacks_start)
     }
 
     /// What its messages' numbers count.

@@ -90,8 +90,12 @@ fn a_resync_changes_or_widens_a_key() {
     assert_eq!(shell.columns("shop.item"), "id BIGINT, region STRING");
     assert_eq!(shell.sorted_rows("shop.item"), "1,us 1099511627776,eu");
 
+    let tail = "tail shop.item --consumer c --until-end";
+    shell.ok(tail);
     shell.save_transform("primary-keys: id, region").exits(RUN, 4, &["job resync"]);
     shell.ok("job resync j --table item");
+    shell.exits(tail, 4, &["rebuilt under another", "-o consumer.ignore-progress=true"]);
+    assert_eq!(shell.ok(&format!("{tail} -o consumer.ignore-progress=true")).lines().count(), 4);
     shell.send([delete(row(1, "us")), insert(row(1, "asia"))]).ok(RUN);
     assert_eq!(shell.sorted_rows("shop.item"), "1,asia 1,eu 1099511627776,eu");
     assert_eq!(shell.sorted_rows("shop.item --snapshot 1"), "1,us");

@@ -33,7 +33,10 @@ fn a_mistake_is_named_with_its_line_and_nothing_is_written() {
     for (job, parts) in mistakes {
         shell.save_job(job).exits(RUN, 2, parts);
     }
+    shell.save_job(Job { sink: "catalog.properties.warehouse: lake", ..none() });
+    shell.exits("run job.yaml -w warehouse", 2, &["--warehouse differs"]);
     assert!(!shell.path("warehouse").exists());
+    shell.ok("-w ./lake run job.yaml");
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn each_log_line_has_a_time_and_its_table() {
     let lines = text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let lines = Vec::from_iter(lines);
     assert!(lines.iter().all(|own| own["time"].as_str().unwrap().ends_with('Z')), "{text}");
-    for word in ["starts to write", "committed"] {
+    for word in ["started writing", "committed"] {
         let says = |own: &&serde_json::Value| own["message"].as_str().unwrap().contains(word);
         let mut tables = Vec::from_iter(lines.iter().filter(says).map(|own| own["table"].as_str()));
         tables.sort();

@@ -32,6 +32,19 @@ fn expressions_mean_what_they_do_in_flink_cdc() {
         ("COALESCE(none, s)", "abcdef"),
         ("none = 'a'", "false"),
         ("NOT (none = 'a')", "true"),
+        ("none <> 'a'", "true"),
+        ("none IN ('a', 'b')", "false"),
+        ("none NOT IN ('a', 'b')", "true"),
+        ("none NOT BETWEEN 'a' AND 'b'", "true"),
+        ("s <> 'abcdef'", "false"),
+        ("LOCATE('e', s, 3)", "5"),
+        ("LOCATE('a', s, 3)", "0"),
+        ("TO_BASE64(s || 'g')", "YWJjZGVmZw=="),
+        ("EXTRACT(DOW FROM TO_TIMESTAMP(at))", "1"),
+        ("HOUR(TO_TIMESTAMP('2026/01/02 03', 'yyyy/MM/dd HH'))", "3"),
+        ("CAST(instant AS DATE)", "2026-03-03"),
+        ("HOUR(instant)", "8"),
+        ("__namespace_name__ IS NULL", "true"),
         ("s LIKE 'c.e'", "true"),
         ("s LIKE 'c%' ESCAPE '\\'", "false"),
         ("SUBSTR(s, 2, 3)", "bcd"),
@@ -50,8 +63,12 @@ fn expressions_mean_what_they_do_in_flink_cdc() {
         ("__schema_name__ || '.' || __table_name__", "shop.item"),
     ];
     let items = cases.iter().enumerate().map(|(at, (sql, _))| format!(", {sql} AS c{at}"));
-    let keys = format!("column: none=STRING\nprojection: id{}", String::from_iter(items));
-    let row = json!({"id": 1, "n": 7, "x": 2.26, "s": "abcdef", "at": "2026-03-01 23:30:00"});
+    let keys = format!(
+        "column: [none=STRING, instant=TIMESTAMP_LTZ(3)]\nprojection: id{}",
+        String::from_iter(items)
+    );
+    let row = json!({"id": 1, "n": 7, "x": 2.26, "s": "abcdef", "at": "2026-03-01 23:30:00",
+        "instant": "2026-03-02T23:30:00Z"});
     let shell = Shell::new();
     let pipeline = "local-time-zone: Asia/Tokyo";
     shell.send([insert(row)]).save_job(Job {
@@ -66,6 +83,22 @@ fn expressions_mean_what_they_do_in_flink_cdc() {
 }
 
 #[test]
+fn each_time_of_a_batch_gets_its_own_text() {
+    let times = [
+        "1969-12-31 23:59:59",
+        "1970-01-01 00:00:00",
+        "1970-01-01 00:59:59",
+        "1970-01-01 01:00:00",
+    ];
+    let events = (1..).zip(times).map(|(id, at)| insert(json!({"id": id, "at": at})));
+    let keys = "projection: id, DATE_FORMAT(at, 'dd') AS d, DATE_FORMAT(at, 'HH') AS h, DATE_FORMAT(at, 'ss') AS s";
+    assert_eq!(
+        rows_after(keys, &Vec::from_iter(events)),
+        "1,31,23,59 2,01,00,00 3,01,00,59 4,01,01,00"
+    );
+}
+
+#[test]
 fn an_expression_that_cannot_work_is_refused_at_the_start() {
     let shell = Shell::new();
     shell.send([insert(json!({"id": 1}))]);
@@ -74,6 +107,7 @@ fn an_expression_that_cannot_work_is_refused_at_the_start() {
         ("projection: id, id + 1", "AS"),
         ("filter: id >", "filter"),
         ("filter: s LIKE 'a%'", "regular expression"),
+        ("filter: id > 1 AND __data_event_type__ = '+I'", "only one of the two"),
         ("filter: SUM(id) > 1", "SUM"),
     ] {
         shell.save_transform(keys).exits(RUN, 2, &["line 10", part]);
@@ -129,15 +163,51 @@ fn history() -> Vec<Value> {
         // PostgreSQL makes up values for the columns beside the key.
         delete(json!({"id": 2, "v": ""})),
     ];
-    events.into_iter().zip(1..).map(|(event, time)| from_postgres(time, event)).collect()
+    let at_time = |(event, time)| {
+        let mut event = from_postgres(time, event);
+        event["source"].as_object_mut().unwrap().remove("schema");
+        event
+    };
+    events.into_iter().zip(1..).map(at_time).collect()
+}
+
+#[test]
+fn a_key_that_each_event_changes_is_refused() {
+    let events = [1, 2].map(|time| from_postgres(time, update(json!({"id": 1}))));
+    for value in ["op_ts", "__data_event_type__", "UUID()", "DATE_FORMAT(NOW(), 'yyyy')"] {
+        let keys = format!("projection: id, {value} AS p\npartition-keys: p");
+        let rules = transform(&format!("{keys}\ntable-options: bucket=2"));
+        let rules = &rules.replace("shop.item", "shop.public.item");
+        let shell = Shell::new();
+        shell.send(events.clone());
+        shell.save_job(Job { source: "metadata.list: op_ts", rules, ..Job::default() });
+        shell.exits("run job.yaml --check", 2, &["'bucket' = '-1'"]);
+        shell.exits(RUN, 4, &["'bucket' = '-1'"]);
+        let rules = &rules.replace("bucket=2", "bucket=-1");
+        shell.save_job(Job { source: "metadata.list: op_ts", rules, ..Job::default() }).ok(RUN);
+        assert_eq!(shell.rows("public.item").len(), 1);
+    }
+}
+
+#[test]
+fn a_key_follows_its_rename() {
+    let events = [insert(json!({"id": 1, "v": "a"})), update(json!({"id": 1, "v": "b"}))];
+    assert_eq!(rows_after("projection: id AS k, v", &events), "1,b");
+}
+
+#[test]
+fn a_filter_of_operations_drops_events_and_deletes_no_row() {
+    let events = history();
+    assert_eq!(rows_after("filter: __data_event_type__ <> '-D'", &events), "1,c 2,b");
+    assert_eq!(rows_after("filter: __data_event_type__ = '+I'", &events), "1,a 2,b");
+    let log =
+        "filter: __data_event_type__ <> '-D' AND id > 1\nconverter-after-transform: APPEND_ONLY";
+    assert_eq!(rows_after(log, &events), "2,b");
 }
 
 #[test]
 fn a_soft_delete_keeps_the_rows_values_and_a_log_keeps_each_event() {
-    let mut events = history();
-    for event in &mut events {
-        event["source"].as_object_mut().unwrap().remove("schema");
-    }
+    let events = history();
     let projection = "projection: \\*, __data_event_type__ AS op, op_ts, __table_name__ AS origin";
     assert_eq!(
         rows_after(&format!("{projection}\nconverter-after-transform: SOFT_DELETE"), &events),
@@ -152,14 +222,14 @@ fn a_soft_delete_keeps_the_rows_values_and_a_log_keeps_each_event() {
 #[test]
 fn one_source_feeds_a_mirror_and_a_log() {
     let rules = "transform:
-  - source-table: shop.public.item
+  - source-table: shop.item
     sink-table: lake.log
     projection: id, __data_event_type__ AS op
     converter-after-transform: APPEND_ONLY
 route:
-  - source-table: shop.public.item
+  - source-table: shop.item
     sink-table: lake.log
-  - source-table: shop.public.item
+  - source-table: shop.item
     sink-table: lake.mirror";
     let shell = Shell::new();
     shell.send(history()).save_rules(rules).ok(RUN);

@@ -31,7 +31,7 @@ impl Targets {
             .map_err(|error| error.context(format!("table {}", table.name())))?;
         target.ordinals = position.ordinals;
         // Its rows are the job's own, which is reading the topic's start a second time.
-        target.has_missed_deletes = false;
+        target.gap = None;
         self.doubled.insert(table.name().to_owned(), position.doubled_keys);
         Ok(())
     }

@@ -172,9 +172,7 @@ impl SchemaWatch {
     /// Plans what an earlier run has left half done, and what this run's flags ask for.
     fn check_table(&mut self, scope: &Scope) {
         self.is_declared.resize(scope.target.columns.len(), false);
-        if scope.target.has_missed_deletes && !scope.target.needs_new_copy {
-            let reason =
-                "its topic starts with tombstones, which came before the job knew their table";
+        if let Some(reason) = scope.target.gap.filter(|_| !scope.target.needs_new_copy) {
             self.needed.need_of_copy = Some(reason.into());
         }
         for column in &scope.target.columns {
