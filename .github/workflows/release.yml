@@ -24,6 +24,12 @@ jobs:
           rustup default 1.95
           sudo apt-get update
           sudo apt-get install --yes debootstrap debian-archive-keyring
+      - name: Add swap, as linking needs 9 GB and a private repository's runner has less
+        run: |
+          sudo fallocate --length 8G /mnt/link-swap
+          sudo chmod 600 /mnt/link-swap
+          sudo mkswap /mnt/link-swap
+          sudo swapon /mnt/link-swap
       - name: Build
         run: |
           release/archive
