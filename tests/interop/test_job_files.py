@@ -201,15 +201,31 @@ def test_a_new_topic_that_lacks_its_start_marks_its_table(job, kafka):
     job.add_topics(["b"])
     job.send("b", range(10))
     kafka.delete_messages(f"{job.prefix}.b")
+    finish(job.run_to_end())
     job.send("b", [10])
     finish(job.run_to_end())
 
     def need(table):
-        return json.loads(job.command("describe", table, "--json"))["needs_new_copy"]
+        return job.show()["tables"][table]["needs_new_copy"]
 
-    assert need("shop.a") is None and "retention" in need("shop.b")
+    assert need("a") is None and "retention" in need("b")
     job.command("job", "resync", "shop", "--table=b", "--start=earliest")
-    assert need("shop.b") is None
+    job.send("b", [11])
+    finish(job.run_to_end())
+    assert need("b") is None
+
+
+def test_a_filter_of_times_lets_a_tombstone_pass(job, producer):
+    job.add_topics(["a"])
+    job.send("a", [1, 2])
+    produce(producer, f"{job.prefix}.a", {"id": 1}, None)
+    assert producer.flush(60) == 0
+    plain = {"table-options": "merge-engine=deduplicate"}
+    job.save(
+        [{"source-table": "shop.a", "filter": "op_ts > 0"} | plain], **{"metadata.list": "op_ts"}
+    )
+    finish(job.run_to_end())
+    assert job.command("read", "shop.a").split() == ["id,n", "2,1"]
 
 
 def test_a_projection_without_the_sources_key_needs_old_rows(job, producer):

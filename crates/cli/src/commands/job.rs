@@ -121,6 +121,8 @@ fn details(job: &JobSummary) -> String {
                 .as_ref()
                 .map(|reason| printable(&format!("{} has stopped: {reason}", own.table))),
         );
+        let need = own.needs_new_copy.as_ref();
+        parts.extend(need.map(|why| printable(&format!("{} needs a new copy: {why}", own.table))));
     }
     parts.join("\n\n")
 }

@@ -119,7 +119,8 @@ fn files_with_delta_encodings_are_pointed_out_until_a_full_compaction() {
         let before = rows(&shell, &format!("read {table}"));
         let count = delta_encoded_count(&shell, table);
         assert!(count > 0, "{table}");
-        let advice = [&format!("from {count} file"), "compact TABLE --full"];
+        let remedy = format!("compact default.{table} --full");
+        let advice = [&format!("from {count} file"), remedy.as_str()];
         shell.exits(&format!("verify {table}"), 0, &advice);
         let description = shell.ok(&format!("describe {table}"));
         assert!(advice.iter().all(|part| description.contains(part)), "{description}");

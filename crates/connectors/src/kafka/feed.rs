@@ -213,13 +213,12 @@ impl KafkaFeed {
         });
         let mut list = TopicPartitionList::new();
         let mut partitions = Vec::new();
-        let mut shortened = BTreeSet::new();
         for (topic, id) in &ids {
             let (low, end_offset) = self.consumer.fetch_watermarks(topic, *id, REQUEST_TIMEOUT)?;
             // A replay has checked that already, or was told to take what is left.
             let is_new = self.is_resumed && self.end.is_none();
             if low > 0 && is_new && !self.offsets.topics.contains_key(topic) {
-                shortened.insert(topic.clone());
+                self.offsets.shortened_topics.insert(topic.clone());
             }
             let next_offset = match self.offsets.topics.get(topic) {
                 // All of a partition that was added to a known topic is the job's to read.
@@ -248,7 +247,8 @@ impl KafkaFeed {
         }
         for ((topic, id), mut partition) in ids.into_iter().zip(partitions) {
             if let Some(own) = &mut partition.input.partition {
-                own.lacks_start = shortened.contains(&topic);
+                own.lacks_start =
+                    self.end.is_none() && self.offsets.shortened_topics.contains(&topic);
             }
             self.offsets.set(&topic, id, partition.next_offset);
             self.topics.entry(topic).or_default().insert(id, partition);

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use alluvium_core::{Error, Result};
 use alluvium_io::Versioned;
@@ -21,6 +21,9 @@ pub(super) struct Offsets {
     /// Nor do they in a topic that was made again under its name. Old brokers give a topic no id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub topic_ids: BTreeMap<String, String>,
+    /// The topics that the job has come to after retention had deleted their first messages.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub shortened_topics: BTreeSet<String>,
 }
 
 impl Versioned for Offsets {
@@ -34,6 +37,7 @@ impl Offsets {
             cluster_id: None,
             topics: BTreeMap::new(),
             topic_ids: BTreeMap::new(),
+            shortened_topics: BTreeSet::new(),
         }
     }
 

@@ -51,6 +51,8 @@ pub struct JobTable {
     pub state: TableState,
     /// Why it has stopped.
     pub reason: Option<String>,
+    /// Why it may differ from its source for good.
+    pub needs_new_copy: Option<String>,
     /// How far it has got, if that is not the job's position.
     pub position: Value,
     /// The snapshot of the job's last commit to it.
@@ -224,11 +226,13 @@ impl Jobs {
             table: name.to_owned(),
             state: TableState::Running,
             reason: None,
+            needs_new_copy: None,
             position: Value::Null,
             snapshot: None,
             commit_time_millis: None,
         };
         let Some(table) = self.find(name)? else { return Ok((own, None)) };
+        own.needs_new_copy = table.need_of_new_copy().map(Into::into);
         let Some((commit, snapshot_id)) = table.recorded_commit(job)? else {
             return Ok((own, None));
         };

@@ -112,7 +112,7 @@ impl Run {
         });
         // The status of a copy that has taken over must stay.
         if state.check_owner().is_ok() {
-            _ = Heartbeat::write(storage, false, state.monitor.lag());
+            _ = Heartbeat::write(storage, false, <_>::default());
         }
         outcome.map_err(as_keys)?;
         let record = state.record();

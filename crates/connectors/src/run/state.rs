@@ -120,6 +120,11 @@ impl RunState {
     }
 
     fn with_remedy(&self, table: &str, error: Error) -> Error {
+        let exists = self.job.catalog.location(table).and_then(|own| own.exists());
+        // Mending the job file is then enough.
+        if error.kind() == ErrorKind::InvalidArgument && matches!(exists, Ok(false)) {
+            return as_keys(error);
+        }
         let job = &self.job.file.name;
         let text = error.to_string();
         let start = match (text.contains("; "), text.contains(" does not fit ")) {

@@ -40,6 +40,7 @@ struct Parsed {
     inputs: Vec<String>,
     state: SessionState,
     zone: TimeZone,
+    is_volatile: bool,
 }
 
 impl ExpressionParser for TransformExpressions {
@@ -50,7 +51,8 @@ impl ExpressionParser for TransformExpressions {
         with_deep_stack(|| {
             let tree = parse_transform_expression(text)?;
             let inputs = inputs_of(&tree, &state)?;
-            Ok(Box::new(Parsed { tree, inputs, state, zone }) as Box<dyn Expression>)
+            let is_volatile = is_volatile(&tree, &state);
+            Ok(Box::new(Parsed { tree, inputs, state, zone, is_volatile }) as Box<dyn Expression>)
         })
     }
 }
@@ -61,16 +63,7 @@ impl Expression for Parsed {
     }
 
     fn is_volatile(&self) -> bool {
-        let search = ast::visit_expressions(&self.tree, |expression| {
-            let ast::Expr::Function(call) = expression else { return ControlFlow::Continue(()) };
-            match self.state.udf(&call.name.to_string().to_lowercase()) {
-                Ok(own) if own.signature().volatility != Volatility::Immutable => {
-                    ControlFlow::Break(())
-                }
-                _ => ControlFlow::Continue(()),
-            }
-        });
-        search.is_break()
+        self.is_volatile
     }
 
     fn bind(&self, columns: &SchemaRef) -> Result<Arc<Evaluator>> {
@@ -136,6 +129,19 @@ fn session_state(settings: &Settings) -> Result<SessionState> {
     state.register_udf(Arc::new(FormatTime::new(zone).into())).map_err(own)?;
     state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
     Ok(state)
+}
+
+fn is_volatile(tree: &ast::Expr, state: &SessionState) -> bool {
+    let search = ast::visit_expressions(tree, |expression| {
+        let ast::Expr::Function(call) = expression else { return ControlFlow::Continue(()) };
+        match state.udf(&call.name.to_string().to_lowercase()) {
+            Ok(own) if own.signature().volatility != Volatility::Immutable => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    });
+    search.is_break()
 }
 
 /// The columns that an expression reads. It fails at anything that no types could make right.

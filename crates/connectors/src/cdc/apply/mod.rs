@@ -139,10 +139,11 @@ impl<'a> Segment<'a> {
         if self.value_count > targets.max_value_count {
             return Ok(Flow::Cut);
         }
+        let met_count = targets.routes.met_count;
         let routes = targets.route_event(event, place.input.topic())?;
         for index in routes.clone() {
             let route = targets.routes.get(index);
-            if place.input.lacks_start() {
+            if targets.routes.met_count > met_count && place.input.lacks_start() {
                 targets.list[route.target].gap =
                     Some("retention had deleted the start of its topic when the job came to it");
             }

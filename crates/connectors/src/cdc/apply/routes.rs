@@ -14,6 +14,8 @@ use crate::cdc::event::{Change, ChangeEvent};
 pub(in crate::cdc) struct Routes {
     /// All that the job has met, also those that it leaves out.
     pub sources: SourceTables,
+    /// How many of them this run was the first to meet.
+    pub met_count: usize,
     /// Those whose events an ingest has passed over. Its tables would lack them, were they taken later.
     pub passed_over: BTreeSet<SourceName>,
     /// The sources, by the tables that they go to.
@@ -186,7 +188,7 @@ impl Targets {
         let nameless = SourceTable::nameless(source.topic.as_deref());
         let has_missed_tombstones =
             self.routes_by_name() && self.routes.sources.0.remove(&nameless);
-        self.routes.sources.0.insert(source.clone());
+        self.routes.met_count += usize::from(self.routes.sources.0.insert(source.clone()));
         for (route, name) in routes.iter().zip(&tables) {
             self.routes.note(source, name);
             let target = &mut self.list[route.target];

@@ -27,17 +27,13 @@ pub(crate) struct Branch {
     pub transform: Option<usize>,
     /// A route names the table, so other source tables are meant to be merged into it.
     pub is_routed: bool,
-    /// The key of a rule that names the source table without its first parts.
-    missed_rule: Option<&'static str>,
+    /// Tells of a rule that names the source table without its first parts.
+    missed_rule: Option<String>,
 }
 
 impl Branch {
     pub(crate) fn check_rules(&self) -> Result<()> {
-        let Some(key) = self.missed_rule else { return Ok(()) };
-        Err(Error::invalid_argument(format!(
-            "{key} matches only the end of its source table's name; write the whole name with its \
-             database, as in shop.public.orders"
-        )))
+        self.missed_rule.clone().map_or(Ok(()), |message| Err(Error::invalid_argument(message)))
     }
 }
 
@@ -85,24 +81,29 @@ impl Routing {
             let transform = self.transforms.iter().position(|(source, sink)| {
                 source.matches(&name) && sink.as_ref().is_none_or(|sink| sink.matches(&table))
             });
-            let missed_rule = self.missed_rule(&name, transform.is_some());
+            let missed_rule = self.missed_rule(&name, transform);
             Branch { table, transform, is_routed, missed_rule }
         };
         tables.into_iter().map(branch).collect()
     }
 
-    /// A transform or an exclusion that matches only the end of a name was surely meant for it. Without
-    /// that rule, its table would get columns or rows that the user wants to keep out.
-    fn missed_rule(&self, name: &str, has_transform: bool) -> Option<&'static str> {
-        let is_missed = |pattern: &TablePattern| {
-            !pattern.matches(name)
-                && name.match_indices('.').any(|(at, _)| pattern.matches(&name[at + 1..]))
+    /// A transform or an exclusion that matches a name only without its database was surely meant for
+    /// it. Without that rule, its table would get columns or rows that the user wants to keep out.
+    fn missed_rule(&self, name: &str, transform: Option<usize>) -> Option<String> {
+        let is_missed = |(pattern, text): &(&TablePattern, &String)| {
+            // With a wildcard, one word may well be meant for the names of databases.
+            let may_mean = |end: &str| end.contains('.') || !text.contains(r"\.");
+            let mut ends = name.match_indices('.').map(|(at, _)| &name[at + 1..]);
+            !pattern.matches(name) && ends.any(|end| may_mean(end) && pattern.matches(end))
         };
-        if self.excluded_tables.as_ref().is_some_and(is_missed) {
-            return Some("`tables.exclude`");
-        }
-        let has_missed = self.transforms.iter().any(|(source, _)| is_missed(source));
-        (has_missed && !has_transform).then_some("a transform's `source-table`")
+        let exclusions = self.excluded_tables.iter().zip(&self.text.excluded_tables);
+        let transforms = self.transforms.iter().zip(&self.text.transforms);
+        let earlier = transforms.take(transform.unwrap_or(usize::MAX));
+        let earlier = earlier.map(|((pattern, _), text)| (pattern, &text.source_table));
+        let (_, text) = exclusions.chain(earlier).find(is_missed)?;
+        Some(format!(
+            "the pattern {text} matches only the end of {name}; write the whole name, with its database"
+        ))
     }
 
     /// By table, the source tables that it gets, and what is done to each.

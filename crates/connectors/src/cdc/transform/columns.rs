@@ -208,7 +208,7 @@ fn plain_column(kind: TypeKind) -> SourceColumn {
 
 fn lost_key(column: &str) -> Error {
     Error::unsupported(format!(
-        "the projection lacks column {} of the source's key; add it, or give the transform `primary-keys`",
+        "the projection drops or changes column {} of the source's key; add it, or give the transform `primary-keys`",
         excerpt(column)
     ))
 }

@@ -12,7 +12,7 @@ use arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use parking_lot::RwLock;
 
-use super::image::{Image, Images, Standing, position_of};
+use super::image::{Image, Images, Metadata, Standing, position_of};
 use super::values::values_of;
 use super::{Evaluator, Expression, Input, Transform};
 use crate::cdc::apply::{Fitting, array_of};
@@ -146,11 +146,17 @@ impl<'e, 'a> Evaluation<'e, 'a> {
             kinds: vec![None],
             errors: Vec::new(),
         };
+        let is_volatile = is_filter && computed.is_volatile();
         let mut groups = Vec::new();
         let mut operands = Vec::new();
         for (index, image) in self.images.list.iter().enumerate() {
-            // A filter's verdict on made-up values would say nothing.
-            if is_filter && image.standing == Standing::Padded && !self.transform.filters_events {
+            // A verdict on made-up values would say nothing, and a clock's may since have changed.
+            let is_unknown = match image.standing {
+                Standing::Padded => true,
+                Standing::Old => is_volatile && !self.transform.is_log(),
+                Standing::Whole | Standing::Partial => false,
+            };
+            if is_filter && is_unknown && !self.transform.filters_events {
                 continue;
             }
             match self.gather(computed, index, &mut operands) {
@@ -206,7 +212,14 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         let (name, given_kind) = match input {
             Input::Column { name, kind } => (name, kind.as_ref()),
             Input::Metadata(own) => {
-                return Ok(typed(Cow::Owned(own.of(event, image)), Some(own.kind())));
+                let value = match own.of(event, image) {
+                    // A tombstone has no time, and must not fail a filter for that.
+                    Value::Null if *own == Metadata::Time && !image.standing.is_new() => {
+                        Value::Absent
+                    }
+                    value => value,
+                };
+                return Ok(typed(Cow::Owned(value), Some(own.kind())));
             }
             Input::Computed(own) => {
                 let results = &self.computed[*own];
@@ -251,16 +264,17 @@ impl<'e, 'a> Evaluation<'e, 'a> {
         let names = image.members.iter().map(|(own, _)| &**own);
         let hint = match crate::suggestion::nearest(name, names.clone()) {
             _ if ["op_ts", "table_name", "schema_name", "database_name"].contains(&name) => {
-                format!("for the event's own, add `metadata.list: {name}` to the source")
+                format!("for the event's own, add `metadata.list: {name}` to the source.")
             }
             Some(nearest) => format!("did you mean {}?", excerpt(nearest)),
-            None => format!(
-                "the row has {}. If only some rows lack it, give its type under `column`",
-                Vec::from_iter(names.take(MAX_LISTED_NAME_COUNT).map(excerpt)).join(", ")
-            ),
+            None => {
+                let names = Vec::from_iter(names.take(MAX_LISTED_NAME_COUNT).map(excerpt));
+                format!("the row has {}.", names.join(", "))
+            }
         };
         Err(Error::unsupported(format!(
-            "the transform reads column {}, which the row lacks; {hint}",
+            "the transform reads column {}, which the row lacks; {hint} If only some rows have it, give \
+             its type under `column`. After a rename, do so for both names, and read COALESCE(NEW, OLD)",
             excerpt(name)
         )))
     }

@@ -77,7 +77,7 @@ pub(crate) struct Partition {
     pub topic: Arc<str>,
     #[cfg(feature = "kafka")]
     pub id: i32,
-    /// The topic is new to the job, and retention has deleted its first messages.
+    /// Retention had deleted the first messages of the topic when the job came to it.
     pub lacks_start: bool,
 }
 

@@ -61,14 +61,20 @@ fn a_route_takes_groups_and_a_pattern_that_matches_nothing_is_told() {
 
 #[test]
 fn a_rule_that_lacks_the_databases_name_lets_nothing_through() {
-    let rules = "transform:\n  - source-table: user\n    projection: id";
+    let rules = "transform:\n  - source-table: user\n    projection: id\n  - source-table: \\.*";
     let job = Job { source: "tables.exclude: signals", rules, ..Job::default() };
     let shell = shards();
     shell.save_job(job).exits("run job.yaml --check", 2, &["only the end"]);
     shell.exits(RUN, 4, &["shop.signals, shop.user"]);
     assert_eq!(tables(&shell), "shop.order_1 shop.order_2");
     let rules = &rules.replace("user", "shop.user");
-    shell.save_job(Job { source: "tables.exclude: shop.signals", rules, ..Job::default() }).ok(RUN);
+    shell
+        .save_job(Job {
+            source: r"tables.exclude: shop.signals, order\.*",
+            rules,
+            ..Job::default()
+        })
+        .ok(RUN);
     assert_eq!(tables(&shell), "shop.order_1 shop.order_2 shop.user");
 }
 

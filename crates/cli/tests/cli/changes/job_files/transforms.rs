@@ -196,6 +196,17 @@ fn a_key_follows_its_rename() {
 }
 
 #[test]
+fn a_filter_by_chance_or_by_the_clock_loses_no_delete() {
+    let rows = || (0..100).map(|id| json!({"id": id}));
+    let shell = Shell::new();
+    shell.save_transform("filter: RAND() < 0.5").send(rows().map(insert)).ok(RUN);
+    assert!(!shell.rows("shop.item").is_empty());
+    let whole = "filter: RAND() < 0.5\nwhole-old-rows: true";
+    shell.save_transform(whole).send(rows().map(delete)).ok(RUN);
+    assert_eq!(shell.sorted_rows("shop.item"), "");
+}
+
+#[test]
 fn a_filter_of_operations_drops_events_and_deletes_no_row() {
     let events = history();
     assert_eq!(rows_after("filter: __data_event_type__ <> '-D'", &events), "1,c 2,b");
