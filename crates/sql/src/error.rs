@@ -44,6 +44,7 @@ fn classify(root: &DataFusionError) -> Error {
         | DataFusionError::ArrowError(..) => Error::io(message),
         DataFusionError::SQL(cause, _) => Error::invalid_argument(cause.to_string()),
         DataFusionError::SchemaError(..) if message.starts_with("No field named \"") => {
+            let message = message.replace('\n', " ");
             Error::invalid_argument(format!("{message} If it is text, put it in single quotes"))
         }
         // DataFusion calls some mistakes in a query internal.

@@ -122,7 +122,9 @@ impl TableSchema {
                 return Err(refusal(format!("{role} cannot be dropped")));
             }
             ColumnChange::Retype(_) if is_key || is_partition => {
-                return Err(refusal(format!("{role} keeps its type")));
+                return Err(refusal(format!(
+                    "{role} keeps its type; load the rows into a new table"
+                )));
             }
             ColumnChange::Rename(_) if is_partition => {
                 return Err(refusal(format!("{role} keeps its name")));
