@@ -93,7 +93,6 @@ pub enum TableState {
 }
 
 #[derive(Debug)]
-#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Kafka is probed"))]
 struct SourceFigures {
     answer_time: Instant,
     error_count: u64,
