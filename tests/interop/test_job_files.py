@@ -17,6 +17,7 @@ from servers import wait_until
 from topics import change, finish, produce, sums
 
 RULES = servers.HERE.parents[1] / "deploy/alerts.yaml"
+SUMMING = {"merge-engine": "aggregation", "fields.n.aggregate-function": "sum"}
 
 
 class Job:
@@ -32,8 +33,7 @@ class Job:
         self.process = None
         self.save()
 
-    def save(self, transforms=(), **source):
-        options = {"merge-engine": "aggregation", "fields.n.aggregate-function": "sum"}
+    def save(self, transforms=(), options=SUMMING, **source):
         sink = {"type": "paimon", "catalog.properties.warehouse": self.warehouse}
         sink |= {f"catalog.properties.{key}": value for key, value in self.store.options.items()}
         sink |= {f"table.properties.{key}": value for key, value in options.items()}
@@ -220,10 +220,8 @@ def test_a_filter_of_times_lets_a_tombstone_pass(job, producer):
     job.send("a", [1, 2])
     produce(producer, f"{job.prefix}.a", {"id": 1}, None)
     assert producer.flush(60) == 0
-    plain = {"table-options": "merge-engine=deduplicate"}
-    job.save(
-        [{"source-table": "shop.a", "filter": "op_ts > 0"} | plain], **{"metadata.list": "op_ts"}
-    )
+    transform = {"source-table": "shop.a", "filter": "op_ts > 0"}
+    job.save([transform], options={}, **{"metadata.list": "op_ts"})
     finish(job.run_to_end())
     assert job.command("read", "shop.a").split() == ["id,n", "2,1"]
 

@@ -144,8 +144,7 @@ impl<'a> Segment<'a> {
         for index in routes.clone() {
             let route = targets.routes.get(index);
             if targets.routes.met_count > met_count && place.input.lacks_start() {
-                targets.list[route.target].gap =
-                    Some("retention had deleted the start of its topic when the job came to it");
+                targets.list[route.target].gap = Some(target::Gap::StartOfTopic);
             }
             let target = &targets.list[route.target];
             // A table that is not open has yet to tell its position, and the segment is made again then.

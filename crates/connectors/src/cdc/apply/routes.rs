@@ -8,6 +8,7 @@ use alluvium_core::{Error, Result, excerpt};
 use super::Targets;
 use super::destination::{Outlet, Router};
 use super::source_tables::{SourceName, SourceTable, SourceTables};
+use super::target::Gap;
 use crate::cdc::event::{Change, ChangeEvent};
 
 #[derive(Debug, Default)]
@@ -194,9 +195,7 @@ impl Targets {
             let target = &mut self.list[route.target];
             target.is_shared = self.routes.is_shared(name);
             if let Some(table) = target.table.as_ref().filter(|_| has_missed_tombstones) {
-                let reason =
-                    "its topic starts with tombstones, which came before the job knew their table";
-                target.gap = table.latest_snapshot_id()?.map(|_| reason);
+                target.gap = table.latest_snapshot_id()?.map(|_| Gap::FirstTombstones);
             }
         }
         let routes = self.routes.push(routes);

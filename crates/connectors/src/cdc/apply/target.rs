@@ -40,7 +40,7 @@ pub(in crate::cdc) struct Target {
     /// The job gives it rows of several source tables, or of several topics.
     pub(super) is_shared: bool,
     /// Why it has missed events, until the table is marked as needing a new copy.
-    pub(super) gap: Option<&'static str>,
+    pub(super) gap: Option<Gap>,
     /// The chunk's message for which it has just been emptied.
     pub(super) truncated_at: Option<usize>,
     pub(super) stored: StoredRows,
@@ -373,5 +373,25 @@ fn zero(kind: &TypeKind) -> String {
         _ if kind.is_nested() => "[]".into(),
         _ if kind.is_string() || kind.is_binary() => String::new(),
         _ => "0".into(),
+    }
+}
+
+/// Events that a table has missed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gap {
+    FirstTombstones,
+    StartOfTopic,
+}
+
+impl Gap {
+    pub(super) fn reason(self) -> &'static str {
+        match self {
+            Self::FirstTombstones => {
+                "its topic starts with tombstones, which came before the job knew their table"
+            }
+            Self::StartOfTopic => {
+                "retention had deleted the start of its topic when the job came to it"
+            }
+        }
     }
 }

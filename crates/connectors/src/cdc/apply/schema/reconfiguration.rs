@@ -8,7 +8,7 @@ use super::alteration::{TableEdit, definition, fill_added_columns};
 use super::changes::SchemaChanges;
 use crate::cdc::apply::Targets;
 use crate::cdc::apply::table_position::TablePosition;
-use crate::cdc::apply::target::Target;
+use crate::cdc::apply::target::{Gap, Target};
 use crate::cdc::rules::TablePolicy;
 
 impl Targets {
@@ -31,7 +31,7 @@ impl Targets {
             .map_err(|error| error.context(format!("table {}", table.name())))?;
         target.ordinals = position.ordinals;
         // Its rows are the job's own, which is reading the topic's start a second time.
-        target.gap = None;
+        target.gap.take_if(|gap| *gap == Gap::FirstTombstones);
         self.doubled.insert(table.name().to_owned(), position.doubled_keys);
         Ok(())
     }
@@ -55,7 +55,9 @@ impl Targets {
             tracing::warn!(table = location.name(), "it is emptied, as its source was");
         }
         let target = &mut self.list[index];
-        *target = Target { is_shared: target.is_shared, truncated_at: truncation, ..changed };
+        // A new table is marked only after it is created.
+        let gap = target.gap.filter(|_| !changed.needs_new_copy);
+        *target = Target { is_shared: target.is_shared, gap, truncated_at: truncation, ..changed };
         Ok(target.table.clone().filter(|_| truncation.is_some()))
     }
 

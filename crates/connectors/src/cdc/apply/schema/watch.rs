@@ -172,8 +172,8 @@ impl SchemaWatch {
     /// Plans what an earlier run has left half done, and what this run's flags ask for.
     fn check_table(&mut self, scope: &Scope) {
         self.is_declared.resize(scope.target.columns.len(), false);
-        if let Some(reason) = scope.target.gap.filter(|_| !scope.target.needs_new_copy) {
-            self.needed.need_of_copy = Some(reason.into());
+        if let Some(gap) = scope.target.gap.filter(|_| !scope.target.needs_new_copy) {
+            self.needed.need_of_copy = Some(gap.reason().into());
         }
         for column in &scope.target.columns {
             if column.facts.is_unfilled {
