@@ -10,7 +10,7 @@ use indicatif::HumanCount;
 use serde_json::{Map, json};
 
 use crate::arguments::DiffCommand;
-use crate::output::terminal::{self, counted};
+use crate::output::terminal::{self, counted, unless_closed};
 
 /// Says whether the two are equal.
 pub(crate) fn run(command: &DiffCommand, table: Table, catalog: &Catalog) -> Result<bool> {
@@ -50,13 +50,6 @@ pub(crate) fn run(command: &DiffCommand, table: Table, catalog: &Catalog) -> Res
         terminal::note(&summary(counts, &name, &other_name));
     }
     Ok(counts.differing() == 0)
-}
-
-fn unless_closed(written: io::Result<()>) -> Result<()> {
-    match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::of_io(error)),
-        _ => Ok(()),
-    }
 }
 
 /// A table's directory has files too, so a table is looked for first unless the path is a file.

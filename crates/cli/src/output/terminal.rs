@@ -42,7 +42,12 @@ pub(crate) fn exit_with_usage(error: &clap::Error) -> ! {
 
 /// Prints a result, as JSON or as lines that are [`printable`]. A closed pipe is no failure.
 pub(crate) fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{}", printable_json(text)) {
+    unless_closed(writeln!(io::stdout(), "{}", printable_json(text)))
+}
+
+/// A reader that has closed the pipe wants no more, which is no failure.
+pub(crate) fn unless_closed(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::of_io(error)),
         _ => Ok(()),
     }

@@ -59,7 +59,7 @@ impl Ingest {
             options: self.changes.clone(),
             evolution: Evolution::default(),
             prefers_source_key: journal.is_some(),
-            passing_columns: Vec::new(),
+            volatile_columns: Vec::new(),
         };
         let router = Router::Flags(self.destination.clone(), policy.into());
         self.connect(dialect, router, journal, None, None)

@@ -84,8 +84,7 @@ impl JournalSummary {
 
     /// How far a table that is not left out has certainly got.
     pub fn bookmark(&self, table: &str) -> Bookmark {
-        let identifier = self.identifiers.get(table).copied().unwrap_or(0);
-        Bookmark { position: self.position.clone(), identifier }
+        Bookmark::of(table, self.position.as_deref(), &self.identifiers)
     }
 }
 
@@ -196,8 +195,7 @@ impl Journal {
     }
 
     pub(super) fn bookmark(&self, table: &str) -> Bookmark {
-        let identifier = self.entry.identifiers.get(table).copied().unwrap_or(0);
-        Bookmark { position: self.entry.position.clone(), identifier }
+        Bookmark::of(table, self.entry.position.as_deref(), &self.entry.identifiers)
     }
 
     pub(super) fn knows(&self, table: &str) -> bool {

@@ -14,6 +14,17 @@ pub struct Bookmark {
     pub identifier: i64,
 }
 
+impl Bookmark {
+    pub(super) fn of(
+        table: &str,
+        position: Option<&str>,
+        identifiers: &BTreeMap<String, i64>,
+    ) -> Self {
+        let identifier = identifiers.get(table).copied().unwrap_or(0);
+        Self { position: position.map(str::to_owned), identifier }
+    }
+}
+
 /// Stands in for the journal in such a run. It is kept in memory alone: after a crash the run starts
 /// over, and each table passes over what it has. Clones share their progress.
 #[derive(Debug, Clone)]
@@ -38,7 +49,6 @@ impl Replay {
     /// How far the run has brought a table.
     pub fn bookmark(&self, table: &str) -> Bookmark {
         let progress = self.progress.lock();
-        let identifier = progress.identifiers.get(table).copied().unwrap_or(0);
-        Bookmark { position: progress.position.clone(), identifier }
+        Bookmark::of(table, progress.position.as_deref(), &progress.identifiers)
     }
 }

@@ -255,9 +255,9 @@ impl TablePolicy {
 
     /// Fails at a key under which no later change could find its row.
     pub(crate) fn check_key(&self, key: &[String]) -> Result<()> {
-        let is_passing =
-            |name: &&String| self.passing_columns.iter().any(|own| own.eq_ignore_ascii_case(name));
-        let Some(name) = key.iter().find(is_passing) else { return Ok(()) };
+        let is_volatile =
+            |name: &&String| self.volatile_columns.iter().any(|own| own.eq_ignore_ascii_case(name));
+        let Some(name) = key.iter().find(is_volatile) else { return Ok(()) };
         Err(Error::invalid_argument(format!(
             "column {name:?} is in the primary key, but each event gives it another value, so an \
              update would add a second row; compute it from the row's columns, or partition by it \

@@ -21,7 +21,7 @@ pub(crate) struct TablePolicy {
     /// Whether the spec's key is only for tables whose messages name none.
     pub prefers_source_key: bool,
     /// The computed columns whose value for an old row cannot be computed again.
-    pub passing_columns: Vec<String>,
+    pub volatile_columns: Vec<String>,
 }
 
 #[derive(Debug)]

@@ -125,19 +125,19 @@ impl Transform {
             let new_name = self.names_of(name).next().filter(|_| !is_kept).map(str::to_owned);
             *name = new_name.unwrap_or(std::mem::take(name));
         }
-        let passing = self.named_items().filter(|(_, input)| self.is_passing(input));
-        policy.passing_columns = passing.map(|(name, _)| name.to_owned()).collect();
+        let volatile = self.named_items().filter(|(_, input)| self.is_volatile(input));
+        policy.volatile_columns = volatile.map(|(name, _)| name.to_owned()).collect();
         policy
     }
 
     /// Whether a value may differ between two events that have the same row.
-    pub(super) fn is_passing(&self, input: &Input) -> bool {
+    pub(super) fn is_volatile(&self, input: &Input) -> bool {
         match input {
             Input::Column { .. } => false,
             Input::Metadata(own) => !own.is_constant(),
             Input::Computed(own) => {
                 let computed = &self.computed[*own];
-                computed.is_volatile() || computed.inputs.iter().any(|own| self.is_passing(own))
+                computed.is_volatile() || computed.inputs.iter().any(|own| self.is_volatile(own))
             }
         }
     }

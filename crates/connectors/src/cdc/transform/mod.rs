@@ -102,7 +102,7 @@ impl Transform {
                 None => transform.input_named(name, name),
             };
             let inputs = Vec::from_iter(expression.inputs().iter().map(input));
-            transform.filters_events = inputs.iter().any(|own| transform.is_passing(own));
+            transform.filters_events = inputs.iter().any(|own| transform.is_volatile(own));
             let reads_row = !inputs.iter().all(|own| transform.is_of_event(own));
             if transform.filters_events && reads_row && !transform.is_log() {
                 return Err((Part::Filter, mixed_filter()));
