@@ -56,6 +56,18 @@ struct Model {
 }
 
 impl Model {
+    fn new(has_sorted_files: bool) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::create_dir(directory.path().join("in")).unwrap();
+        Self {
+            directory,
+            histories: Default::default(),
+            needs_resync: [false; 3],
+            has_sorted_files,
+            has_text: [false; 3],
+        }
+    }
+
     fn send(&mut self, round: usize, unfit: Option<usize>, rng: &mut StdRng) {
         let mut lines = Vec::new();
         let indices = Vec::from_iter((0..9).map(|_| rng.random_range(0..TABLES.len())));
@@ -107,14 +119,7 @@ fn each_table_ends_equal_to_its_source_through_stops_resyncs_and_crashes() {
         let store = Arc::new(InMemory::new());
         let other = process(&store).0;
         let table = |index: usize| other.table(&format!("d.{}", TABLES[index])).unwrap();
-        let mut model = Model {
-            directory: tempfile::tempdir().unwrap(),
-            histories: Default::default(),
-            needs_resync: [false; 3],
-            has_sorted_files: seed % 2 == 0,
-            has_text: [false; 3],
-        };
-        std::fs::create_dir(model.directory.path().join("in")).unwrap();
+        let mut model = Model::new(seed % 2 == 0);
         model.send(0, None, rng);
         model.run(process(&store).0, None).unwrap();
 
@@ -169,4 +174,37 @@ fn each_table_ends_equal_to_its_source_through_stops_resyncs_and_crashes() {
             assert_eq!(history.last(), Some(&sums_of(&table(index))), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_conflict_stops_one_table_which_then_catches_up_once() {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let store = Arc::new(InMemory::new());
+    let other = process(&store).0;
+    let mut model = Model::new(true);
+    model.send(0, None, rng);
+    model.run(process(&store).0, None).unwrap();
+    let [a, b] = ["d.a", "d.b"].map(|name| other.table(name).unwrap());
+
+    let earlier = sums_of(&b);
+    model.send(1, None, rng);
+    let (catalog, faults) = process(&store);
+    *faults.stalled_path.lock().unwrap() = Some("/a/snapshot/snapshot-");
+    let outcome = std::thread::scope(|scope| {
+        let job = scope.spawn(|| model.run(catalog, None));
+        let has_committed = wait_until(|| sums_of(&b) != earlier);
+        // Two jobs cannot both add keys to dynamic buckets.
+        commit(a.writer().unwrap(), &text_batch("k|n", &["99|1"])).unwrap();
+        faults.heal();
+        assert!(has_committed);
+        job.join().unwrap().unwrap()
+    });
+    let behind = Vec::from_iter(outcome.behind.iter().map(|own| (own.0.as_str(), own.1)));
+    assert_eq!(behind, [("d.a", TableState::Stopped)]);
+    assert_eq!(model.histories[1].last(), Some(&sums_of(&b)));
+
+    assert_eq!(model.run(process(&store).0, None).unwrap().behind, []);
+    let mut sums = sums_of(&a);
+    assert_eq!(sums.remove(&99), Some(1));
+    assert_eq!(model.histories[0].last(), Some(&sums));
 }
