@@ -86,7 +86,7 @@ impl<'a> Reading<'a> {
                 if error.kind() == ErrorKind::InvalidInput && plan.rules.hides_columns(None) =>
             {
                 Err(Error::invalid_input(
-                    "the message cannot be read (its text is not shown, as the job drops columns); set \
+                    "the message cannot be read (its text is not shown, as the job leaves out columns or tables); set \
                      it aside with ⟨dead-letter: FILE⟩",
                 ))
             }

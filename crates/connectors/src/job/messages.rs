@@ -9,7 +9,7 @@ use alluvium_runtime::{JournalSpec, Pipeline};
 use super::ingest::{AnySource, Ingest, IngestInput, IngestJob};
 #[cfg(feature = "kafka")]
 use crate::cdc::Registry;
-use crate::cdc::rules::{Evolution, Plan, TablePolicy};
+use crate::cdc::rules::{Plan, TablePolicy};
 use crate::cdc::survey::SurveyInput;
 use crate::cdc::{ChangeSource, Decoder, Dialect, Feed, FileFeed, OnStop, Router, Targets};
 use crate::dead_letters::DeadLetters;
@@ -57,9 +57,8 @@ impl Ingest {
         let policy = TablePolicy {
             spec: self.table.clone(),
             options: self.changes.clone(),
-            evolution: Evolution::default(),
             prefers_source_key: journal.is_some(),
-            volatile_columns: Vec::new(),
+            ..TablePolicy::default()
         };
         let router = Router::Flags(self.destination.clone(), policy.into());
         self.connect(dialect, router, journal, None, None)

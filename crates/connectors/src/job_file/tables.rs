@@ -69,6 +69,10 @@ pub(super) fn transform(
         if key.is_empty() {
             policy.options.source_key = Some(Vec::new());
         }
+        let of_source = &policy.spec.primary_key;
+        if policy.options.source_key.is_none() && !of_source.is_empty() && *of_source != key {
+            policy.assumed_source_key = Some(of_source[..].into());
+        }
         policy.spec.primary_key = key;
         policy.prefers_source_key = false;
     }
@@ -85,17 +89,18 @@ pub(super) fn transform(
     }
     let policy = Arc::new(policy);
     let effect = effect(block, converter, common)?;
-    let compiled = (effect != Effect::default()).then(|| {
-        Transform::new(&effect, policy.clone(), &common.listed_metadata, common.parser).map_err(
-            |(part, error)| {
-                let key = match part {
-                    Part::Projection => "projection",
-                    Part::Filter => "filter",
-                };
-                block.get(key).map_or(error.clone(), |entry| entry.placed(error))
-            },
-        )
-    });
+    let compiled =
+        (effect != Effect::default() || policy.assumed_source_key.is_some()).then(|| {
+            Transform::new(&effect, policy.clone(), &common.listed_metadata, common.parser).map_err(
+                |(part, error)| {
+                    let key = match part {
+                        Part::Projection => "projection",
+                        Part::Filter => "filter",
+                    };
+                    block.get(key).map_or(error.clone(), |entry| entry.placed(error))
+                },
+            )
+        });
     let compiled = compiled.transpose()?;
     let policy = compiled.as_ref().map_or(policy, |own| own.policy().clone());
     let source_table = pattern(block.require("source-table")?)?;

@@ -126,14 +126,14 @@ impl RunState {
             return as_keys(error);
         }
         let job = &self.job.file.name;
-        let text = error.to_string();
-        let start = match (text.contains("; "), text.contains(" does not fit ")) {
-            (_, true) => {
-                "; change the column's type with `alluvium alter`. For a key, give the type under \
-                 `column`, and rebuild"
+        let start = match error.kind() {
+            ErrorKind::InvalidInput => {
+                ". If a column's type is at fault, change it with `alluvium alter`. For a key, give the \
+                 type under `column`, and rebuild"
             }
-            (true, false) => ". Or rebuild",
-            (false, false) => "; rebuild",
+            // The store or the program is at fault, and a rebuild would meet that too.
+            ErrorKind::Io | ErrorKind::Internal => return as_keys(error),
+            _ => ". Or rebuild",
         };
         let remedy = format!("{start} the table with ⟨resync of {table}: {job}⟩");
         as_keys(error).followed_by(&remedy)

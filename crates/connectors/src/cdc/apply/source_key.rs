@@ -25,6 +25,22 @@ pub(super) enum KeyFit {
 }
 
 impl KeyFit {
+    /// Fails where a row whose delete is dropped would stay beside its successor in another partition.
+    pub(super) fn checked(scope: &Scope) -> Result<Self> {
+        let fit = Self::of(scope);
+        let (Self::Longer(position) | Self::PerhapsLonger(position)) = fit else { return Ok(fit) };
+        let column = &scope.target.columns[position];
+        if !scope.target.policy.drops_events || !column.is_partition {
+            return Ok(fit);
+        }
+        Err(Error::invalid_argument(format!(
+            "the filter drops events, and partition column {} is in the table's key, so a row of the \
+             source could stay in two partitions; use 'bucket' = '-1', or if the source's key has that \
+             column, name the key with ⟨source-key⟩",
+            excerpt(&column.field.name)
+        )))
+    }
+
     pub(super) fn of(scope: &Scope) -> Self {
         let target = scope.target;
         let mut key = target.columns.iter().enumerate().filter(|(_, column)| column.is_key);

@@ -22,6 +22,10 @@ pub(crate) struct TablePolicy {
     pub prefers_source_key: bool,
     /// The computed columns whose value for an old row cannot be computed again.
     pub volatile_columns: Vec<String>,
+    /// The source's key where its events name none, if the table is given another.
+    pub assumed_source_key: Option<Arc<[String]>>,
+    /// A filter drops events, so a row may stay that the source has deleted or moved.
+    pub drops_events: bool,
 }
 
 #[derive(Debug)]
@@ -73,7 +77,8 @@ impl Rules {
     /// be read may be of any table.
     pub(in crate::cdc) fn hides_columns(&self, source: Option<&SourceName>) -> bool {
         let Some(source) = source.filter(|source| source.has_table()) else {
-            return self.transforms.iter().flatten().any(Transform::drops_columns);
+            return self.routing.leaves_tables_out()
+                || self.transforms.iter().flatten().any(Transform::drops_columns);
         };
         let branches = self.routing.branches(source);
         branches.iter().filter_map(|branch| self.transform(branch)).any(Transform::drops_columns)

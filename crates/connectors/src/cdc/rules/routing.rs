@@ -54,6 +54,12 @@ impl Routing {
         })
     }
 
+    pub(super) fn leaves_tables_out(&self) -> bool {
+        self.tables.is_some()
+            || self.excluded_tables.is_some()
+            || !self.text.source_tables.is_empty()
+    }
+
     /// There are none if the table is left out.
     pub(crate) fn branches(&self, source: &SourceName) -> Vec<Branch> {
         let name = source.dotted();

@@ -44,7 +44,7 @@ impl<'e, 'a> Reassembly<'e, 'a> {
         let mut event = source.without_changes();
         event.changes.reserve_exact(source.changes.len());
         event.schema = Some(self.schema(index));
-        event.key = source.key.as_ref().map(|key| self.key(key)).transpose()?;
+        event.key = self.source_key(index).map(|key| self.key(&key)).transpose()?;
         let mut images = self.evaluation.images.of_event[index].clone();
         let mut next_image =
             || images.next().ok_or_else(|| Error::internal("a change has no image"));
@@ -70,6 +70,20 @@ impl<'e, 'a> Reassembly<'e, 'a> {
             }
         }
         Ok(event)
+    }
+
+    /// The key that the job file assumes counts only for a source table that has its columns.
+    fn source_key(&self, index: usize) -> Option<Arc<[String]>> {
+        let named = self.evaluation.events[index].key.clone();
+        let Some(assumed) = &self.transform.policy.assumed_source_key else { return named };
+        if self.evaluation.conventions.has_plain_rows()
+            || named.as_ref().is_some_and(|key| !key.is_empty())
+        {
+            return named;
+        }
+        let images = &self.evaluation.images;
+        let row = &images.list[images.of_event[index].clone()].first()?.members;
+        assumed.iter().all(|name| position_of(row, name).is_some()).then(|| assumed.clone())
     }
 
     /// Whether an image passes the filter, if it tells that.

@@ -127,6 +127,7 @@ impl Transform {
         }
         let volatile = self.named_items().filter(|(_, input)| self.is_volatile(input));
         policy.volatile_columns = volatile.map(|(name, _)| name.to_owned()).collect();
+        policy.drops_events = self.filters_events;
         policy
     }
 

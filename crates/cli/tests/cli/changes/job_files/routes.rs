@@ -134,3 +134,15 @@ fn a_dropped_column_reaches_no_file_log_or_dead_letter() {
         assert!(!text.contains("secret-"), "{text}");
     }
 }
+
+#[test]
+fn a_broken_event_of_an_excluded_table_is_shown_nowhere() {
+    let shell = Shell::new();
+    let source = "tables.exclude: shop.secret\ndead-letter: bad.jsonl";
+    let broken =
+        of("secret", insert(json!({"id": 1, "pin": "4711"}))).to_string().replace("\"op\"", "op");
+    shell.save_job(Job { source, ..Job::default() }).send([insert(json!({"id": 1}))]);
+    shell.save("in/001.json", broken + "\n").ok(RUN);
+    let letters = std::fs::read_to_string(shell.path("bad.jsonl")).unwrap();
+    assert!(letters.contains("001.json") && !letters.contains("4711"), "{letters}");
+}

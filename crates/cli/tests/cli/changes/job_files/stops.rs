@@ -36,6 +36,7 @@ fn a_table_stops_at_its_own_position_and_catches_up_once() {
     for _ in 0..2 {
         shell.send([row(3), other()]).exits(RUN, 4, &["shop.item has stopped", "job resync j"]);
     }
+    shell.exits(RUN, 4, &["WARN table shop.item: trying it again, after: "]);
     assert_eq!(sums(&shell), ["1,1,1", "1,5"]);
     assert_eq!(shell.states(), "shop.item=stopped shop.other=running");
     let shown = shell.ok("job show j");

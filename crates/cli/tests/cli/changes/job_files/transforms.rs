@@ -261,3 +261,33 @@ fn a_row_that_cannot_be_computed_is_set_aside_alone() {
     expected.sort();
     assert_eq!(shell.rows("shop.item"), expected);
 }
+
+#[test]
+fn the_sources_key_counts_where_a_table_is_given_another() {
+    let row = |email: &str| json!({"id": 1, "email": email});
+    for projection in ["", "projection: email", "projection: id AS n, email"] {
+        let keys = format!("primary-keys: email\n{projection}");
+        let moved = [insert(row("a")), event("u", row("a"), row("b"))];
+        let rows = rows_after(&format!("whole-old-rows: true\n{keys}"), &moved);
+        assert_eq!(rows.trim_start_matches("1,"), "b");
+
+        let shell = Shell::new();
+        shell.save_transform(&keys).send([insert(row("a")), update(row("b"))]);
+        shell.exits(RUN, 4, &["does not tell the row's old \"email\""]);
+    }
+    let row = |name: &str| json!({"email": "a", "name": name});
+    let without_id = [insert(row("x")), update(row("y"))];
+    assert_eq!(rows_after("primary-keys: email", &without_id), "a,y");
+}
+
+#[test]
+fn a_filter_of_events_leaves_no_row_in_two_partitions() {
+    let row = |day: &str| json!({"id": 1, "day": day});
+    let events = [insert(row("mon")), delete(row("mon")), insert(row("tue"))];
+    let keys = "filter: __data_event_type__ <> '-D'\npartition-keys: day";
+    assert_eq!(rows_after(keys, &events), "1,tue");
+
+    let shell = Shell::new();
+    shell.save_transform(&format!("{keys}\ntable-options: bucket=1")).send(events);
+    shell.exits(RUN, 4, &["could stay in two partitions"]);
+}

@@ -136,7 +136,10 @@ impl<'a> RowChanges<'a> {
             return Ok(());
         }
         self.rows.width = scope.target.columns.len();
-        let key_fit = *self.key_fit.get_or_insert_with(|| KeyFit::of(scope));
+        let key_fit = match self.key_fit {
+            Some(known) => known,
+            None => *self.key_fit.insert(KeyFit::checked(scope)?),
+        };
         let old_rows = old_rows::Planner { scope, key_fit };
         let is_replace = matches!(change, Change::Replace(_));
         match change {
