@@ -1,3 +1,4 @@
+import contextlib
 import os
 import random
 import shutil
@@ -9,6 +10,8 @@ import pytest
 import servers
 from confluent_kafka import Producer
 from engines import Alluvium, Java
+from mirrors import Mirror
+from source_servers import new_server
 
 
 def setting(name):
@@ -132,3 +135,39 @@ def shell(alluvium, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.path.dirname(alluvium.binary), prepend=os.pathsep)
     return lambda script: subprocess.check_output(["bash", "-ec", script], encoding="utf-8")
+
+
+@pytest.fixture(scope="session")
+def source_server(peers):
+    """Gives the server of a release, which tests share and must leave as it is."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(release):
+            if release not in started:
+                started[release] = stack.enter_context(new_server(peers, release))
+            return started[release]
+
+        yield get
+
+
+@pytest.fixture
+def mirror(alluvium, source_server, release, tmp_path):
+    own = Mirror(alluvium.binary, tmp_path, source_server(release))
+    yield own
+    own.kill()
+    own.server.drop_database(own.database)
+
+
+@pytest.fixture
+def mirror_apart(alluvium, peers, tmp_path):
+    """Makes a mirror of a server that the test may stop or change."""
+    with contextlib.ExitStack() as stack:
+
+        def new(release, **settings):
+            server = stack.enter_context(new_server(peers, release, **settings))
+            own = Mirror(alluvium.binary, tmp_path, server)
+            stack.callback(own.kill)
+            return own
+
+        yield new

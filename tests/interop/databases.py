@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from servers import HERE, PASSWORD, USER, free_port, save_properties, wait_until
+from source_servers import installed
 
 
 class Postgres:
@@ -52,12 +53,8 @@ class Mysql:
     """conda-forge's server, with the database `shop`."""
 
     def __init__(self, peers, directory, has_gtids):
-        self.home, self.port = Path(peers) / "mysql" / "bin", free_port()
-        if not (self.home / "mysqld").exists():
-            packages = ["-c", "conda-forge", "mysql-server=8.4", "mysql-client=8.4"]
-            subprocess.run(
-                ["micromamba", "create", "-yqp", self.home.parent, *packages], check=True
-            )
+        self.home = installed(peers, "mysql-8.4", "mysql-server=8.4", "mysql-client=8.4")
+        self.port = free_port()
         server = [self.home / "mysqld", "--no-defaults", f"--datadir={directory}/data"]
         server += [f"--log-error={directory}/log", *["--user=root"] * (os.getuid() == 0)]
         subprocess.run([*server, "--initialize-insecure"], check=True)

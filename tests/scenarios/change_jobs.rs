@@ -110,7 +110,7 @@ fn ingest(catalog: &Catalog, stream: &Stream, file: &Path) -> Result<()> {
         },
         input: options,
         changes: ChangeOptions {
-            on_truncate: OnTruncate::Apply,
+            on_truncate: Some(OnTruncate::Apply),
             source_tables: vec![if stream.destination == "a" { "a" } else { "*" }.into()],
             ..Default::default()
         },

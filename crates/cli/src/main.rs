@@ -92,6 +92,12 @@ fn run_on_table(
     let is_read = matches!(command, Command::Read(_));
     let target = command.target();
     let written_name = target.table.clone();
+    // Any later error would show it, with its password.
+    if alluvium_connectors::DatabaseAddress::is_meant(&written_name) {
+        return Err(alluvium::Error::invalid_argument(
+            "the table comes first, and then the database's address",
+        ));
+    }
     let (name, system_table) = if is_read {
         SystemTable::split_name(&written_name)?
     } else {

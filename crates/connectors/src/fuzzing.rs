@@ -6,3 +6,9 @@ use alluvium_text::fuzzing::check_error;
 pub fn check_change(bytes: &[u8]) {
     crate::cdc::check_message(bytes, check_error);
 }
+
+/// Panics if a decoder of a database's messages does.
+#[cfg(feature = "databases")]
+pub fn check_database_record(bytes: &[u8]) {
+    crate::cdc::database::fuzzing::check_record(bytes);
+}

@@ -1,4 +1,5 @@
-//! Where a job's rows come from: files and pipes of rows, and change events from those and from Kafka.
+//! Where a job's rows come from: files and pipes of rows, change events from those and from Kafka, and
+//! databases.
 //!
 //! This crate is a part of `alluvium`, and its items may change in any release.
 
@@ -17,6 +18,8 @@ mod run;
 mod suggestion;
 
 pub(crate) use cdc::Destination;
+pub use cdc::database::DatabaseAddress;
+pub use cdc::mirror::{DatabaseOptions, DatabaseSide};
 pub use cdc::transform::{Evaluator, Expression, ExpressionParser};
 pub use cdc::{ChangeOptions, DecimalEncoding, OnBadValue, OnTruncate, TimeUnit};
 pub use diff::{Comparison, Difference, DifferenceCounts, OtherSide};

@@ -19,6 +19,12 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// Whether the last event has left a transaction unfinished. Nothing is committed until it ends,
+    /// not even when the job is stopped.
+    fn is_within_transaction(&self) -> bool {
+        false
+    }
+
     /// In a job with a journal: the tables for which the last event has moved a position of their own,
     /// each with that. It commits with the table's rows, and [`TableOpener::open`] returns it.
     fn take_table_positions(&mut self) -> Vec<(Arc<str>, String)> {
@@ -88,6 +94,10 @@ pub trait TableOpener {
     /// Makes a table take rows of its present schema. Returns the position that the job has last
     /// committed to it.
     fn open(&mut self, table: &Table) -> Result<Option<String>>;
+
+    /// Comes before the opening of a table that the job has written apart from its journal, up to the
+    /// commit of this identifier.
+    fn admit(&mut self, table: &str, identifier: i64);
 
     /// Empties a table that is not open.
     fn truncate(&mut self, table: &Table) -> Result<()>;

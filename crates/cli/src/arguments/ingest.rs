@@ -17,8 +17,8 @@ pub(crate) struct IngestCommand {
     #[command(flatten)]
     pub target: Target,
 
-    /// Files, directories (all files below them, in name order), - for standard input, or
-    /// kafka://HOST:PORT/TOPIC
+    /// Files, directories (all files below them, in name order), - for standard input,
+    /// kafka://HOST:PORT/TOPIC, postgres://USER@HOST:PORT/DATABASE or mysql://USER@HOST:PORT/DATABASE
     #[arg(required = true, value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
 
@@ -69,7 +69,7 @@ pub(crate) struct IngestCommand {
     #[arg(long, requires = "job", help_heading = "Commits")]
     pub assume_new: bool,
 
-    /// Commit after each file [default: one commit at the end, or every 10s from Kafka]
+    /// Commit after each file [default: one commit at the end, or every 10s from Kafka or a database]
     #[arg(long, help_heading = "Commits")]
     pub commit_per_file: bool,
 
@@ -81,8 +81,9 @@ pub(crate) struct IngestCommand {
     #[arg(long, value_name = "TIME", value_parser = interval, help_heading = "Commits")]
     pub commit_interval: Option<Duration>,
 
-    /// Replace the partitions that the input has rows for, or a table without partitions
-    #[arg(long, conflicts_with_all = ["commit_per_file", "commit_rows", "commit_interval"], help_heading = "Commits")]
+    /// Replace the partitions that the input has rows for, or a table without partitions. From a
+    /// database, let a copy replace rows that the job has not written
+    #[arg(long, help_heading = "Commits")]
     pub overwrite: bool,
 
     /// Overwrite exactly the partitions with these values, even if the input has no rows for them
@@ -105,9 +106,22 @@ pub(crate) struct IngestCommand {
     #[arg(long, value_name = "HOST:PORT")]
     pub metrics_address: Option<String>,
 
-    /// Stop after the messages that are in Kafka now [default: wait for more until you stop it]
-    #[arg(long, help_heading = "Kafka")]
+    /// Stop once the table has what Kafka or the database has now [default: wait for more until you
+    /// stop it]
+    #[arg(long, help_heading = "Commits")]
     pub until_end: bool,
+
+    /// Take these source tables although the log omits some of their changes, as in 'shop.order*'
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Databases")]
+    pub accept_unlogged: Vec<String>,
+
+    /// PostgreSQL's replication slot [default: one that is named after the job]
+    #[arg(long, value_name = "NAME", help_heading = "Databases")]
+    pub slot: Option<String>,
+
+    /// PostgreSQL's publication [default: one that is named after the slot]
+    #[arg(long, value_name = "NAME", help_heading = "Databases")]
+    pub publication: Option<String>,
 
     #[command(flatten)]
     pub changes: ChangeFlags,
@@ -251,9 +265,10 @@ pub(crate) struct ChangeFlags {
     #[arg(long, value_name = "ZONE")]
     pub source_time_zone: Option<Zone>,
 
-    /// What to do when a source table is truncated: fail, apply or ignore
-    #[arg(long, value_name = "POLICY", default_value = "fail")]
-    pub on_truncate: OnTruncate,
+    /// What to do when a source table is truncated: fail, apply or ignore [default: apply for a
+    /// database, and otherwise fail]
+    #[arg(long, value_name = "POLICY")]
+    pub on_truncate: Option<OnTruncate>,
 
     /// What to do with a date or time that Paimon cannot store, such as 0000-00-00: fail or null
     #[arg(long, value_name = "POLICY", default_value = "fail")]

@@ -9,7 +9,7 @@ pub(crate) struct RunCommand {
     /// The job file, in the form of Flink CDC's pipeline YAML
     pub file: PathBuf,
 
-    /// Stop after the messages that are in Kafka now, and fail if a table has stopped [default: wait
+    /// Stop once the tables have what the source has now, and fail if a table has stopped [default: wait
     /// for more until you stop it]
     #[arg(long)]
     pub until_end: bool,
@@ -53,11 +53,14 @@ pub(crate) enum JobCommand {
     /// runs it until the end of its input
     #[command(after_help = "Example:\n  alluvium job resync shop --table lake.orders")]
     Resync(ResyncCommand),
-    /// Remove a job's records. Its tables keep their rows
+    /// Remove a job's records, and its replication slot and publication. Its tables keep their rows
     #[command(after_help = "Example:\n  alluvium job drop shop")]
     Drop {
         /// The job's name
         name: String,
+        /// Leave the slot and the publication, as when the database is gone
+        #[arg(long)]
+        keep_slot: bool,
         #[command(flatten)]
         flags: JobFlags,
     },

@@ -8,6 +8,7 @@ mod values;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use alluvium_connectors::DatabaseAddress;
 use alluvium_core::options::parse_size;
 use alluvium_core::setting::interval;
 use clap::parser::ValueSource;
@@ -98,8 +99,12 @@ impl AnyCommand {
             Self::Run(command) => !command.check,
             Self::OfTable(command) => match &**command {
                 Command::Ingest(own) => {
-                    let is_kafka = own.inputs.iter().any(|input| input.starts_with("kafka://"));
-                    own.commit_interval.is_some() || is_kafka && !own.until_end
+                    let is_endless = |input: &PathBuf| {
+                        input.starts_with("kafka://")
+                            || DatabaseAddress::is_meant(&input.to_string_lossy())
+                    };
+                    own.commit_interval.is_some()
+                        || own.inputs.iter().any(is_endless) && !own.until_end
                 }
                 Command::Compact(own) => own.watch,
                 _ => false,

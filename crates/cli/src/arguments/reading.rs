@@ -89,8 +89,14 @@ pub(crate) struct DiffCommand {
     #[command(flatten)]
     pub target: Target,
 
-    /// Another table, or a file or directory of CSV, JSON Lines or Parquet
+    /// Another table, or a file or directory of CSV, JSON Lines or Parquet, or the address of
+    /// the table's database
     pub other: String,
+
+    /// The database's tables, as in 'shop_*.orders' [default: those that the table's job mirrors, or
+    /// else the one of its name]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub source_table: Vec<String>,
 
     /// Compare only these columns, beside the key [default: all, which both sides must have]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]

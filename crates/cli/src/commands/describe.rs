@@ -1,7 +1,7 @@
 use alluvium::{
     BucketSummary, Field, Finding, FindingKind, LevelSummary, Result, SnapshotSummary, Table,
 };
-use alluvium_core::options::NEEDS_NEW_COPY;
+use alluvium_core::options::{MIRROR_COPYING, NEEDS_NEW_COPY};
 use alluvium_text::printable;
 use indicatif::{BinaryBytes, HumanCount};
 use serde_json::json;
@@ -32,6 +32,9 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
         grid(&["Option", "Value"], options),
     ];
     parts.extend(summary.as_ref().map(levels));
+    if schema.options.contains_key(MIRROR_COPYING) {
+        parts.push("Its first copy from its database is not complete, so it lacks rows.".into());
+    }
     parts.extend(table.need_of_new_copy().map(|reason| {
         format!(
             "Needs a new copy: {}. Load the source's rows again, and then run `alluvium alter {} --reset \

@@ -3,7 +3,8 @@ use std::time::Instant;
 
 use alluvium::{Catalog, Error, Result, Table};
 use alluvium_connectors::{
-    ChangeOptions, CommitOptions, IngestJob, JobDescription, Monitor, TableSpec,
+    ChangeOptions, CommitOptions, DatabaseAddress, DatabaseOptions, IngestJob, JobDescription,
+    Monitor, Run, TableSpec,
 };
 use alluvium_runtime::Progress;
 use alluvium_text::InputOptions;
@@ -31,7 +32,15 @@ pub(crate) fn run(
     let prints_json = command.json;
     let dead_letter = command.dead_letter.clone();
     let metrics_address = command.metrics_address.clone();
-    let job = description(command, options)?.plan(catalog)?;
+    let description = description(command, options)?;
+    if description.reads_database() {
+        let run = Run::of_database(description, catalog.clone())?;
+        let monitor = run.monitor();
+        super::run::run_and_report(run, metrics_address.as_deref(), prints_json, shows_progress)?;
+        let mut tables = monitor.tables().into_iter().filter(|_| show);
+        return tables.try_for_each(|(name, _)| read::preview(&catalog.table(&name)?));
+    }
+    let job = description.plan(catalog)?;
     let name = job.table_name.clone();
     let control = job.control();
     let input = job.input_progress();
@@ -94,7 +103,11 @@ pub(crate) fn run(
 fn check_order(command: &IngestCommand) -> Result<()> {
     let table = &command.target.table;
     match command.inputs.last() {
-        Some(last) if Path::new(table).is_file() && !last.exists() => {
+        Some(last)
+            if Path::new(table).is_file()
+                && !last.exists()
+                && !DatabaseAddress::is_meant(&last.to_string_lossy()) =>
+        {
             Err(Error::invalid_argument(format!(
                 "that is a file, and the table comes first: `alluvium ingest {} {}`",
                 shell_word(&last.to_string_lossy()),
@@ -138,6 +151,11 @@ fn description(command: IngestCommand, options: Vec<(String, String)>) -> Result
             until_end: command.until_end,
             schema_registry: command.kafka.schema_registry.map(Into::into),
         },
+        database: DatabaseOptions::new(
+            command.accept_unlogged,
+            [command.slot, command.publication],
+            command.until_end,
+        ),
         changes: ChangeOptions {
             source_tables: command.changes.source_table,
             source_key: (command.changes.source_key)

@@ -27,8 +27,17 @@ pub(crate) fn run(command: &JobCommand, catalog: Catalog, shows_progress: bool) 
         }
         JobCommand::Show { name, .. } => terminal::print(&details(&spelled(jobs.show(name)?))),
         JobCommand::Resync(command) => resync(command, &jobs, shows_progress),
-        JobCommand::Drop { name, .. } => {
-            let tables = Vec::from_iter(jobs.drop(name)?.tables.into_iter().map(|own| own.table));
+        JobCommand::Drop { name, keep_slot, .. } => {
+            let job = jobs.show(name)?;
+            // Without its file, a password may still be in the environment.
+            let file =
+                job.file.as_ref().and_then(|path| super::run::read(path, &job.directory).ok());
+            if let Some(left) =
+                jobs.drop(name, file.filter(|own| own.name() == name).as_ref(), *keep_slot)?
+            {
+                terminal::note(&left);
+            }
+            let tables = Vec::from_iter(job.tables.into_iter().map(|own| own.table));
             if is_json {
                 return terminal::print(&json!({"job": name, "tables": tables}).to_string());
             }
@@ -88,6 +97,8 @@ fn details(job: &JobSummary) -> String {
         ("File", job.file.as_ref().map(|own| own.display().to_string()).unwrap_or_default()),
         ("Running", running(job).to_owned()),
         ("Last heard of", job.status_time_millis.map(utc_time).unwrap_or_default()),
+        ("Source", job.position["source"].as_str().unwrap_or_default().to_owned()),
+        ("Slot", job.position["slot"].as_str().unwrap_or_default().to_owned()),
         ("Position", if topics.is_some() { String::new() } else { position_text(&job.position) }),
     ];
     let known = facts.iter().filter(|(_, value)| !value.is_empty());
@@ -136,6 +147,9 @@ fn position_text(position: &Value) -> String {
     match (position["messages"].as_u64(), position["file"].as_str()) {
         (Some(count), _) => format!("after {}", counted(count, "message")),
         (None, Some(file)) => format!("after record {} of {file}", position["records_of_file"]),
+        _ if position["source"].is_string() => {
+            position["log"].as_str().unwrap_or_default().to_owned()
+        }
         _ if position.is_object() => "after its last file".into(),
         _ => position.as_str().unwrap_or_default().to_owned(),
     }
@@ -161,6 +175,13 @@ fn resync(command: &ResyncCommand, jobs: &Jobs, shows_progress: bool) -> Result<
     while status == ResyncStatus::Pending {
         std::thread::sleep(POLL_INTERVAL);
         status = request.status()?;
+    }
+    if status == ResyncStatus::Unattended && job.file.is_none() && command.file.is_none() {
+        terminal::note(&format!(
+            "Job {} is not running, and will copy {table} when it next does",
+            job.name
+        ));
+        return Ok(());
     }
     if status == ResyncStatus::Unattended {
         status = run_for(&request, command, &job, jobs, shows_progress)

@@ -24,7 +24,6 @@ pub(crate) fn run(
     warehouse: &Path,
     shows_progress: bool,
 ) -> Result<()> {
-    let start = Instant::now();
     let file = read(&command.file, Path::new(""))?;
     let file = if command.until_end { file.until_end() } else { file };
     let is_other = |own: &Path| absolute(own).ok() != absolute(warehouse).ok();
@@ -34,27 +33,38 @@ pub(crate) fn run(
         ));
     }
     let catalog = file.catalog(context, warehouse, command.store.options)?;
-    let name = file.name().to_owned();
     let address = command.metrics_address.or(file.metrics_address.clone());
     let run = Run::new(file, catalog)?;
     if command.check {
         return print_plan(run.check()?, command.json);
     }
+    run_and_report(run, address.as_deref(), command.json, shows_progress)
+}
+
+pub(super) fn run_and_report(
+    run: Run,
+    metrics_address: Option<&str>,
+    is_json: bool,
+    shows_progress: bool,
+) -> Result<()> {
+    let start = Instant::now();
+    let name = run.name().to_owned();
     let monitor = run.monitor();
     let stopper = run.stopper();
-    progress::serve_metrics(&monitor, address.as_deref())?;
+    progress::serve_metrics(&monitor, metrics_address)?;
     let outcome = run_until_signal(run, shows_progress)?;
 
     let tables = monitor.tables();
     let row_count = tables.iter().map(|(_, own)| own.row_count).sum();
     let commit_count = tables.iter().map(|(_, own)| own.commit_count).sum();
-    if command.json {
+    if is_json {
         let behind = outcome.behind.iter().map(|(table, state, reason)| {
             json!({"table": table, "state": state, "reason": reason.as_ref().map(|own| about_table(own, table))})
         });
         let summary = json!({
             "job": name,
             "tables": Vec::from_iter(tables.iter().map(|(name, _)| name)),
+            "created": tables.iter().any(|(_, own)| own.is_created),
             "rows": row_count,
             "commits": commit_count,
             "dead_letters": monitor.dead_letter_count(),
@@ -82,12 +92,13 @@ pub(crate) fn run(
     if stopper.is_stopping() { Ok(()) } else { check_none_behind(&outcome, &name) }
 }
 
+#[cfg(feature = "sql")]
+pub(super) const PARSER: Option<&dyn ExpressionParser> = Some(&alluvium_sql::TransformExpressions);
+#[cfg(not(feature = "sql"))]
+pub(super) const PARSER: Option<&dyn ExpressionParser> = None;
+
 pub(super) fn read(path: &Path, directory: &Path) -> Result<JobFile> {
-    #[cfg(feature = "sql")]
-    let parser: Option<&dyn ExpressionParser> = Some(&alluvium_sql::TransformExpressions);
-    #[cfg(not(feature = "sql"))]
-    let parser: Option<&dyn ExpressionParser> = None;
-    JobFile::read(path, directory, parser)
+    JobFile::read(path, directory, PARSER)
 }
 
 /// Runs a job file's job up to the end of its input, in a warehouse that is open already.
@@ -138,10 +149,11 @@ fn print_plan(mut plan: JobPlan, is_json: bool) -> Result<()> {
         terminal::print(&json!(plan).to_string())?;
     } else {
         let sample = if plan.is_partial { "the first " } else { "" };
+        let basis =
+            plan.sampled_messages.map_or("the catalog".into(), |count| counted(count, "message"));
         let mut parts = vec![printable(&format!(
-            "Plan for job {}, from {sample}{} of its source",
-            plan.job,
-            counted(plan.sampled_messages, "message")
+            "Plan for job {}, from {sample}{basis} of its source",
+            plan.job
         ))];
         parts.extend(plan.tables.iter().map(table_lines));
         if !plan.left_out.is_empty() {

@@ -88,6 +88,13 @@ fn table_lines(mut tables: Vec<(String, TableFigures)>) -> String {
             HumanCount(own.row_count).to_string(),
             counted(own.commit_count, "commit")
         );
+        if let Some([count, expected_count]) = own.copied_row_counts {
+            text += &format!(
+                "  read {} of about {}",
+                HumanCount(count),
+                HumanCount(expected_count.max(count))
+            );
+        }
     }
     if hidden_count > 0 {
         text += &format!("\n  and {hidden_count} more");

@@ -24,7 +24,9 @@ const COMMANDS: [(&str, &str, &str); 5] = [
 /// The long flags of all commands.
 static FLAGS: LazyLock<HashSet<String>> = LazyLock::new(|| {
     let main = Arguments::command();
-    let arguments = main.get_subcommands().chain([&main]).flat_map(clap::Command::get_arguments);
+    let nested = main.get_subcommands().flat_map(clap::Command::get_subcommands);
+    let commands = main.get_subcommands().chain(nested).chain([&main]);
+    let arguments = commands.flat_map(clap::Command::get_arguments);
     arguments.filter_map(clap::Arg::get_long).map(str::to_owned).collect()
 });
 

@@ -124,7 +124,7 @@ pub(super) struct SourceColumn {
 /// What an added column holds in the rows that the source had before. By default that is null.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Backfill {
+pub(crate) struct Backfill {
     /// The value, as the table's cast reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
@@ -135,7 +135,7 @@ pub(super) struct Backfill {
 
 /// What a statement does to a table's columns, or to its rows without an event for each.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Statement {
+pub(crate) struct Statement {
     /// The same each time that its message is read.
     pub id: u64,
     pub dropped: Vec<String>,
@@ -151,13 +151,13 @@ pub(super) struct Statement {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct TableName {
+pub(crate) struct TableName {
     pub database: Option<String>,
     pub table: String,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct AddedColumn {
+pub(crate) struct AddedColumn {
     pub name: String,
     /// `None` leaves the type to the first row that has the column.
     pub kind: Option<TypeKind>,
@@ -231,6 +231,18 @@ impl Change<'_> {
         };
         for row in old_row.into_iter().chain([row]) {
             row.retain(|(name, _)| keeps(name));
+        }
+    }
+}
+
+impl SourceColumn {
+    pub(super) fn plain(kind: TypeKind) -> Self {
+        Self {
+            kind,
+            is_open: false,
+            backfill: Backfill::default(),
+            may_have_computed_default: false,
+            former_names: Vec::new(),
         }
     }
 }

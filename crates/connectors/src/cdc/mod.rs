@@ -11,9 +11,15 @@
 //! knows tables, and sees only the typed events of [`event`].
 
 mod apply;
+#[cfg_attr(
+    not(feature = "databases"),
+    expect(dead_code, reason = "only the clients use some of it")
+)]
+pub(crate) mod database;
 mod decode;
 mod event;
 mod inferred;
+pub(crate) mod mirror;
 mod options;
 mod pass;
 mod position;

@@ -25,9 +25,10 @@ pub struct ChangeOptions {
     /// Debezium's messages are plain rows, and `__deleted` or a tombstone is a delete.
     #[serde(rename = "flattened")]
     pub is_flattened: bool,
-    /// What to do when a source table is emptied.
-    #[serde(deserialize_with = "parsed")]
-    pub on_truncate: OnTruncate,
+    /// What to do when a source table is emptied. By default a job over events fails, and one that
+    /// reads a database applies it.
+    #[serde(deserialize_with = "parsed_some")]
+    pub on_truncate: Option<OnTruncate>,
     /// How Debezium's decimals are written, where no schema says it.
     #[serde(deserialize_with = "parsed_some")]
     pub decimal_encoding: Option<DecimalEncoding>,
@@ -61,7 +62,7 @@ impl ChangeOptions {
             ("⟨invalid-dates⟩", self.invalid_dates != OnBadValue::Fail, messages),
             ("⟨source-table⟩", !self.source_tables.is_empty(), changes),
             ("⟨whole-old-rows⟩", self.has_whole_old_rows, changes),
-            ("⟨on-truncate⟩", self.on_truncate != OnTruncate::Fail, changes),
+            ("⟨on-truncate⟩", self.on_truncate.is_some_and(|own| own != OnTruncate::Fail), changes),
             ("⟨flattened⟩", self.is_flattened, debezium),
             ("⟨unavailable-value⟩", self.unavailable_value.is_some(), debezium),
             ("⟨lost-values⟩", self.lost_values != OnBadValue::Fail, debezium),

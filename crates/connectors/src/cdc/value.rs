@@ -6,7 +6,7 @@ use super::TimeUnit;
 
 /// A value in its source's own type. Without a schema, that is one of JSON's.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     /// The event does not list the column.
     #[default]
     Absent,
@@ -45,11 +45,11 @@ pub(super) enum Value<'a> {
 }
 
 /// Named values, in the source's order.
-pub(super) type Members<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
+pub(crate) type Members<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
 
 /// What a timestamp was read from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Clock {
+pub(crate) enum Clock {
     Utc,
     /// A clock in the source's zone, which the user has to name.
     Local,

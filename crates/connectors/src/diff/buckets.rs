@@ -20,6 +20,8 @@ const MAX_DEPTH: u64 = 6;
 pub(super) enum Side {
     Table,
     Other,
+    /// The source has changed the key since the table's position.
+    Lag,
 }
 
 /// Hears of each key: how many of its rows are equal, and how many differ in which way.
@@ -55,7 +57,7 @@ impl<'c> Buckets<'c> {
                     none.insert(BufWriter::new(tempfile::tempfile_in(self.context.temp_dir())?))
                 }
             };
-            file.write_all(&((key.len() as u64) << 1 | side as u64).to_le_bytes())?;
+            file.write_all(&((key.len() as u64) << 2 | side as u64).to_le_bytes())?;
             file.write_all(&digest.to_le_bytes())?;
             file.write_all(key)
         };
@@ -77,11 +79,13 @@ impl<'c> Buckets<'c> {
             };
             let mut keys = Vec::from_iter(keys);
             keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            for (key, [own, mut other]) in keys {
+            for (key, [own, mut other, changes]) in keys {
+                let unless_lag =
+                    |difference| if changes.count > 0 { Difference::Lag } else { difference };
                 other.count = if is_last_wins { other.count.min(1) } else { other.count };
                 let shared_count = own.count.min(other.count);
                 if shared_count > 0 && own.digest != other.digest {
-                    verdicts(&key, 0, Some((Difference::Changed, 1)))?;
+                    verdicts(&key, 0, Some((unless_lag(Difference::Changed), 1)))?;
                     continue;
                 }
                 let side = if own.count > other.count {
@@ -90,17 +94,17 @@ impl<'c> Buckets<'c> {
                     Difference::OnlyInOther
                 };
                 let surplus = own.count.abs_diff(other.count);
-                verdicts(&key, shared_count, (surplus > 0).then_some((side, surplus)))?;
+                verdicts(&key, shared_count, (surplus > 0).then_some((unless_lag(side), surplus)))?;
             }
         }
         Ok(())
     }
 
     /// `None` if the keys do not fit in memory.
-    fn load(&self, file: &File) -> Result<Option<HashMap<Vec<u8>, [Rows; 2]>>> {
+    fn load(&self, file: &File) -> Result<Option<HashMap<Vec<u8>, [Rows; 3]>>> {
         let room_bytes = self.context.memory_plan().query_size_bytes;
         let mut size_bytes = 0;
-        let mut keys = HashMap::<Vec<u8>, [Rows; 2]>::new();
+        let mut keys = HashMap::<Vec<u8>, [Rows; 3]>::new();
         let fits = self.read(file, &mut |key, digest, side| {
             let sides = keys.entry(key.to_vec()).or_insert_with(|| {
                 size_bytes += key.len() + 2 * ENTRY_SIZE_BYTES;
@@ -128,9 +132,10 @@ impl<'c> Buckets<'c> {
                 read => read.map_err(|error| self.failed(error))?,
             }
             let [length_and_side, digest] = head.map(u64::from_le_bytes);
-            key.resize((length_and_side >> 1) as usize, 0);
+            key.resize((length_and_side >> 2) as usize, 0);
             reader.read_exact(&mut key).map_err(|error| self.failed(error))?;
-            let side = if length_and_side & 1 == 0 { Side::Table } else { Side::Other };
+            let side =
+                [Side::Table, Side::Other, Side::Lag, Side::Lag][length_and_side as usize & 3];
             if !take(&key, digest, side)? {
                 return Ok(false);
             }

@@ -1,4 +1,4 @@
-//! Compares a table's rows with those of another table or of a file, in bounded memory.
+//! Compares a table's rows with those of another table, a file or a database, in bounded memory.
 //!
 //! Each row becomes its key and a digest of its other values. These go to temporary files by the key's
 //! hash, so that each file's keys fit in memory and can be compared apart from all others.
@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use crate::files::infer::infer_fields;
 use crate::files::source::Target;
-use crate::{FileSource, Inputs, TableSpec};
+use crate::{DatabaseSide, FileSource, Inputs, TableSpec};
 use buckets::{Buckets, Side};
 use fingerprint::Fingerprinter;
 
@@ -29,6 +29,8 @@ pub enum OtherSide {
     Table(Table),
     /// A file, or a directory of files. Of two rows with one key the later counts, as in an ingest.
     Files(PathBuf, InputOptions),
+    /// The table's source, as it is now.
+    Database(Box<DatabaseSide>),
 }
 
 /// Two sides, and the columns by which they are compared.
@@ -53,6 +55,8 @@ pub enum Difference {
     OnlyInOther,
     /// Both have it, with other values.
     Changed,
+    /// It differs by a change that the table's job has yet to apply.
+    Lag,
 }
 
 /// How many keys there are of each kind.
@@ -66,10 +70,12 @@ pub struct DifferenceCounts {
     pub only_in_other: u64,
     /// Both have them, with other values.
     pub changed: u64,
+    /// They differ by changes that the table's job has yet to apply.
+    pub lag: u64,
 }
 
 impl DifferenceCounts {
-    /// The number of keys that differ in any way.
+    /// The number of keys that differ, other than by lag.
     pub fn differing(self) -> u64 {
         self.only_in_table + self.only_in_other + self.changed
     }
@@ -110,6 +116,17 @@ impl Comparison {
         {
             return Err(lacks_column(table.name(), &extra.name));
         }
+        if let OtherSide::Database(source) = &other {
+            let names = source.column_names()?;
+            if let Some(field) = fields.iter().find(|own| !names.contains(&own.name)) {
+                return Err(lacks_column("the source", &field.name));
+            }
+            if let Some(name) =
+                names.iter().find(|own| columns.is_none() && find_field(own, &fields).is_err())
+            {
+                return Err(lacks_column(table.name(), name));
+            }
+        }
         Ok(Self { table, other, fields, key_count, is_partial: columns.is_some() })
     }
 
@@ -119,9 +136,14 @@ impl Comparison {
         self.fields[..count].iter().map(|field| field.name.as_str()).collect()
     }
 
-    /// Reports each key that differs, in no order, with its values as text.
+    /// The other side, if it is a database.
+    pub fn database(&self) -> Option<&DatabaseSide> {
+        if let OtherSide::Database(source) = &self.other { Some(source) } else { None }
+    }
+
+    /// Reports each key that differs other than by lag, in no order, with its values as text.
     pub fn run(
-        &self,
+        &mut self,
         report: &mut dyn FnMut(Difference, Vec<Option<String>>) -> Result<()>,
     ) -> Result<DifferenceCounts> {
         let context = self.table.context();
@@ -135,6 +157,14 @@ impl Comparison {
         match &self.other {
             OtherSide::Table(other) => self.read_table(other, &mut add)?,
             OtherSide::Files(path, options) => self.read_files(path, options, &mut add)?,
+            OtherSide::Database(source) => {
+                source.read_rows(&mut |rows| add(selected(&rows, &self.fields)?))?
+            }
+        }
+        if let OtherSide::Database(source) = &mut self.other {
+            source.read_lag(&mut |rows| {
+                fingerprinter.add(&selected(&rows, &self.fields)?, Side::Lag, &mut buckets)
+            })?;
         }
         let mut counts = DifferenceCounts::default();
         buckets.compare(is_last_wins, &mut |key, equal_count, difference| {
@@ -144,7 +174,9 @@ impl Comparison {
                 Difference::OnlyInTable => &mut counts.only_in_table,
                 Difference::OnlyInOther => &mut counts.only_in_other,
                 Difference::Changed => &mut counts.changed,
+                Difference::Lag => &mut counts.lag,
             } += count;
+            let count = if difference == Difference::Lag { 0 } else { count };
             (0..count).try_for_each(|_| report(difference, fingerprint::values_of(key)))
         })?;
         Ok(counts)
@@ -227,6 +259,11 @@ impl Comparison {
             add(typed.project(&positions)?)?;
         }
     }
+}
+
+fn selected(rows: &RecordBatch, fields: &[Field]) -> Result<RecordBatch> {
+    let positions = fields.iter().map(|field| rows.schema_ref().index_of(&field.name));
+    Ok(rows.project(&positions.collect::<Result<Vec<_>, _>>()?)?)
 }
 
 /// The columns of some files that a table lacks. Reading their rows reports any fault, with its place.

@@ -14,13 +14,15 @@ use serde::{Deserialize, Deserializer};
 
 use super::ingest::{Ingest, IngestInput};
 use super::table_spec::pairs;
-use crate::{ChangeOptions, Destination, IngestJob, Inputs, TableSpec};
+use crate::{
+    ChangeOptions, DatabaseAddress, DatabaseOptions, Destination, IngestJob, Inputs, TableSpec,
+};
 
 /// What to read, where to write it, and when to commit.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct JobDescription {
-    /// Files, directories, `-` for standard input, or one `kafka://` address.
+    /// Files, directories, `-` for standard input, or the address of Kafka or of a database.
     pub inputs: Vec<PathBuf>,
     /// A table's name or path. For change events, also a pattern such as `ods.{table}`.
     pub destination: String,
@@ -33,6 +35,8 @@ pub struct JobDescription {
     /// How to reach Kafka, and where to start.
     #[cfg(feature = "kafka")]
     pub kafka: crate::KafkaOptions,
+    /// What only a job that reads a database has.
+    pub database: DatabaseOptions,
     /// When to commit, and as whom.
     pub commits: CommitOptions,
     /// The number of writer tasks; by default `sink.parallelism`, or one for each core.
@@ -69,12 +73,18 @@ fn commit_interval<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duratio
 }
 
 impl JobDescription {
+    /// Whether it is for [`Run::of_database`](crate::Run::of_database), and not for [`Self::plan`].
+    pub fn reads_database(&self) -> bool {
+        self.inputs.iter().any(|input| DatabaseAddress::is_meant(&input.to_string_lossy()))
+    }
+
     /// Checks the description against the catalog and the inputs, and changes nothing there.
     pub fn plan(self, catalog: &Catalog) -> Result<IngestJob> {
         self.resolve(catalog)?.plan()
     }
 
     pub(crate) fn resolve(self, catalog: &Catalog) -> Result<Ingest> {
+        self.database.check_unused()?;
         let commits = &self.commits;
         let mut ingest = Ingest {
             context: catalog.context().clone(),

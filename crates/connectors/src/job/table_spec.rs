@@ -114,7 +114,7 @@ fn find(flag: &str, name: &str, fields: &[Field]) -> Result<usize> {
     find_field(name, fields).map_err(|error| Error::invalid_argument(error).context(flag))
 }
 
-fn exact_names(flag: &str, names: &[String], fields: &[Field]) -> Result<Vec<String>> {
+pub(crate) fn exact_names(flag: &str, names: &[String], fields: &[Field]) -> Result<Vec<String>> {
     names.iter().map(|name| Ok(fields[find(flag, name, fields)?].name.clone())).collect()
 }
 

@@ -1,6 +1,7 @@
 //! Reads a job file, which has the form of Flink CDC's pipeline YAML.
 
 mod block;
+mod database;
 mod schema_changes;
 mod secrets;
 mod sink;
@@ -16,7 +17,7 @@ use alluvium_core::setting::{Setting, interval};
 use alluvium_core::{Error, Result};
 use alluvium_text::decode_text;
 
-use crate::cdc::rules::{Routing, Rules, RulesText, TablePolicy};
+use crate::cdc::rules::{Action, Evolution, Routing, Rules, RulesText, TablePolicy};
 use crate::files::input::read_error;
 use crate::job::ingest::DEFAULT_COMMIT_INTERVAL;
 use crate::{ExpressionParser, JobDescription};
@@ -100,7 +101,10 @@ impl JobFile {
 
         let mut policy = TablePolicy { prefers_source_key: true, ..TablePolicy::default() };
         policy.options = description.changes.clone();
-        schema_changes::read(pipeline, sink_block, &mut policy)?;
+        if description.database.of_file.address.is_some() {
+            policy.evolution = Evolution::all(Action::Apply);
+        }
+        schema_changes::read([source, sink_block, pipeline], &mut policy)?;
         tables::read_table_keys(source, &mut policy)?;
         policy.spec.create &= source.flag("create")?.unwrap_or(true);
         policy.spec.primary_key = source.names("primary-key")?.unwrap_or_default();
@@ -108,7 +112,7 @@ impl JobFile {
         policy.spec.options = sink.table_options;
         policy.spec.extends_key = true;
 
-        let mut rules = read_rules([root, source, pipeline], policy, parser)?;
+        let mut rules = read_rules([root, source, pipeline], &description, policy, parser)?;
         rules.partition_keys = sink.partition_keys;
         let modes = [("STREAMING", false), ("BATCH", true)];
         let ends = pipeline.choice("execution.runtime-mode", &modes)?.or(source.flag("until-end")?);
@@ -130,11 +134,10 @@ impl JobFile {
         &self.name
     }
 
-    /// Makes the job end after the messages that its topics have when it starts. A job over files
-    /// always ends.
+    /// Makes the job end once it has what its source has when it starts. A job over files always ends.
     #[must_use]
-    #[cfg_attr(not(feature = "kafka"), expect(unused_mut, reason = "only Kafka is endless"))]
     pub fn until_end(mut self) -> Self {
+        self.description.database.until_end = true;
         #[cfg(feature = "kafka")]
         {
             self.description.kafka.until_end = true;
@@ -189,6 +192,7 @@ fn read_pipeline(pipeline: Block, job: &mut JobDescription) -> Result<()> {
 
 fn read_rules(
     [root, source, pipeline]: [Block; 3],
+    job: &JobDescription,
     policy: TablePolicy,
     parser: Option<&dyn ExpressionParser>,
 ) -> Result<Rules> {
@@ -220,6 +224,7 @@ fn read_rules(
         policies.push(policy);
         transforms.push(compiled);
     }
+    database::drop_database(&mut text, job)?;
     let routing = Routing::new(text)?;
     Ok(Rules {
         routing,
@@ -237,6 +242,8 @@ pub(crate) fn as_keys(error: Error) -> Error {
             "primary-key" => "primary-keys",
             "partition-by" => "partition-keys",
             "option" => "table-options",
+            "slot" => "slot.name",
+            "publication" => "debezium.publication.name",
             // The flag of `job resync` is meant.
             "start" => return None,
             _ if source::has_key(key) => key,

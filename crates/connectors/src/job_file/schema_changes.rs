@@ -25,7 +25,8 @@ enum Behavior {
     Exception,
 }
 
-pub(super) fn read(pipeline: Block, sink: Block, policy: &mut TablePolicy) -> Result<()> {
+/// Without a behavior, the policy keeps its own.
+pub(super) fn read([source, sink, pipeline]: [Block; 3], policy: &mut TablePolicy) -> Result<()> {
     use Behavior::*;
     let choices = [
         ("lenient", Lenient),
@@ -35,10 +36,12 @@ pub(super) fn read(pipeline: Block, sink: Block, policy: &mut TablePolicy) -> Re
         ("exception", Exception),
     ];
     let behavior = pipeline.choice("schema.change.behavior", &choices)?;
+    let behavior =
+        if source.flag("schema-change.enabled")? == Some(false) { Some(Ignore) } else { behavior };
     let included = events(sink, "include.schema.changes")?;
     let excluded = events(sink, "exclude.schema.changes")?;
-    (policy.evolution, policy.options.on_truncate) = match behavior {
-        None => (Evolution::default(), OnTruncate::Fail),
+    let (evolution, on_truncate) = match behavior {
+        None => (policy.evolution, OnTruncate::Fail),
         Some(Lenient) => {
             // As in Flink CDC, a list of exclusions replaces the one that has truncation in it.
             let truncation =
@@ -53,6 +56,8 @@ pub(super) fn read(pipeline: Block, sink: Block, policy: &mut TablePolicy) -> Re
         Some(Ignore) => (Evolution::all(Action::Skip), OnTruncate::Ignore),
         Some(Exception) => (Evolution::all(Action::Refuse), OnTruncate::Fail),
     };
+    policy.evolution = evolution;
+    policy.options.on_truncate = behavior.map(|_| on_truncate);
     let is_excluded = |event| excluded.as_ref().is_some_and(|all| all.contains(&event));
     let is_skipped =
         |event| is_excluded(event) || included.as_ref().is_some_and(|all| !all.contains(&event));
@@ -63,7 +68,7 @@ pub(super) fn read(pipeline: Block, sink: Block, policy: &mut TablePolicy) -> Re
         }
     }
     if is_skipped("truncate.table") {
-        policy.options.on_truncate = OnTruncate::Ignore;
+        policy.options.on_truncate = Some(OnTruncate::Ignore);
     }
     policy.spec.create = !is_excluded("create.table");
     Ok(())

@@ -5,8 +5,10 @@ use alluvium_core::{Error, Result};
 use alluvium_text::Format;
 
 use super::block::Block;
+use super::database;
 use super::tables::TABLE_KEYS;
 use crate::JobDescription;
+use crate::cdc::database::Engine;
 
 const KEYS: &str = "type name path format tables tables.exclude source-table metadata.list flattened \
     decimal-encoding time-unit unavailable-value dead-letter primary-key partition-by create \
@@ -28,14 +30,19 @@ pub(super) fn read(source: Block, job: &mut JobDescription) -> Result<()> {
     match kind.map(|kind| kind.text()).transpose()?.map(|own| own.to_lowercase()).as_deref() {
         Some("files") => files(source.check_keys(&[KEYS, TABLE_KEYS, FILE_KEYS])?, job)?,
         Some("kafka") => kafka(source.check_keys(&[KEYS, TABLE_KEYS, KAFKA_KEYS])?, job)?,
+        Some("postgres") => {
+            return database::read(source, Engine::Postgres, job)
+                .and_then(|()| commits(source, job));
+        }
+        Some("mysql") => {
+            return database::read(source, Engine::Mysql, job).and_then(|()| commits(source, job));
+        }
         _ => {
             let kind = source
                 .check_keys(&[KEYS, TABLE_KEYS, FILE_KEYS, KAFKA_KEYS])
                 .and(source.require("type"));
             let kind = kind.or_else(|error| source.get("type").ok_or(error))?;
-            return kind.refuse(
-                "expected kafka or files; for a database, have Debezium write it to Kafka",
-            );
+            return kind.refuse("expected postgres, mysql, kafka or files");
         }
     }
     source.require("format")?;
@@ -48,6 +55,10 @@ pub(super) fn read(source: Block, job: &mut JobDescription) -> Result<()> {
     job.changes.decimal_encoding = source.parsed("decimal-encoding")?;
     job.changes.time_unit = source.parsed("time-unit")?;
     job.changes.unavailable_value = source.text("unavailable-value")?;
+    commits(source, job)
+}
+
+fn commits(source: Block, job: &mut JobDescription) -> Result<()> {
     job.commits.assume_committed = source.flag("assume-committed")?;
     job.commits.row_count = source.number("commit-rows")?;
     job.commits.interval = source.read("commit-interval", interval)?;
@@ -55,7 +66,7 @@ pub(super) fn read(source: Block, job: &mut JobDescription) -> Result<()> {
 }
 
 pub(super) fn has_key(key: &str) -> bool {
-    [KEYS, TABLE_KEYS, FILE_KEYS, KAFKA_KEYS]
+    [KEYS, TABLE_KEYS, FILE_KEYS, KAFKA_KEYS, database::KEYS]
         .iter()
         .flat_map(|list| list.split_whitespace())
         .any(|own| own == key)

@@ -127,7 +127,7 @@ pub(super) fn read_table_keys(block: Block, policy: &mut TablePolicy) -> Result<
         block.flag("whole-old-rows")?.unwrap_or(options.has_whole_old_rows);
     options.source_time_zone =
         block.parsed("source-time-zone")?.or(options.source_time_zone.take());
-    options.on_truncate = block.parsed("on-truncate")?.unwrap_or(options.on_truncate);
+    options.on_truncate = block.parsed("on-truncate")?.or(options.on_truncate);
     options.invalid_dates = block.parsed("invalid-dates")?.unwrap_or(options.invalid_dates);
     options.lost_values = block.parsed("lost-values")?.unwrap_or(options.lost_values);
     let Some(entry) = block.get("column") else { return Ok(()) };

@@ -79,10 +79,16 @@ impl Families {
         let by_topic =
             by_topic.map(|(topic, &count)| (vec![("topic", topic.as_str())], count as f64));
         self.gauge("topic_lag_messages", "A topic's offsets that are not committed yet", by_topic);
+        let retained = source.and_then(|own| Some((vec![], own.retained_bytes? as f64)));
+        self.gauge(
+            "source_retained_log_bytes",
+            "The log that a database holds for the job",
+            retained,
+        );
         let silence = source.map(|own| (vec![], own.answer_time.elapsed().as_secs_f64()));
-        self.gauge("source_silence_seconds", "The time since the brokers last answered", silence);
+        self.gauge("source_silence_seconds", "The time since the source last answered", silence);
         let errors = source.map(|own| (vec![], own.error_count));
-        self.counter("source_errors_total", "Requests for the topics' ends that failed", errors);
+        self.counter("source_errors_total", "Requests to the source that failed", errors);
     }
 
     fn add_tables(&mut self, figures: &Figures, now_millis: i64) {
@@ -111,6 +117,9 @@ impl Families {
         );
         gauge("sorted_runs", "Sorted runs in the bucket that has the most", &|own| {
             own.sorted_run_count.map(|count| count as f64)
+        });
+        gauge("table_copied_rows", "The rows that a running copy has read", &|own| {
+            own.copied_row_counts.map(|[count, _]| count as f64)
         });
         gauge("needs_new_copy", "1 if the table differs from its source for good", &|own| {
             own.needs_new_copy.map(f64::from)

@@ -71,6 +71,10 @@ pub struct TableFigures {
     pub commit_millis: Option<i64>,
     /// When the source made the newest change that is committed.
     pub source_millis: Option<i64>,
+    /// The rows that its copy from a database has read, and the database's estimate of all.
+    pub copied_row_counts: Option<[u64; 2]>,
+    /// Whether this process has created it from a database's table.
+    pub is_created: bool,
     sorted_run_count: Option<u64>,
     needs_new_copy: Option<bool>,
 }
@@ -88,6 +92,8 @@ pub enum TableState {
     CatchingUp,
     /// It is being rebuilt from its source.
     Resyncing,
+    /// It is being copied from a database, or waits for that.
+    Copying,
     /// The job file no longer sends it anything.
     Removed,
 }
@@ -98,6 +104,8 @@ struct SourceFigures {
     error_count: u64,
     /// By topic, the messages that are not committed.
     lag: BTreeMap<String, u64>,
+    /// The log that a database holds for the job.
+    retained_bytes: Option<u64>,
 }
 
 /// Counts a pipeline as running until it is dropped.
@@ -112,6 +120,7 @@ impl TableState {
             Self::Stopped => "stopped",
             Self::CatchingUp => "catching-up",
             Self::Resyncing => "resyncing",
+            Self::Copying => "copying",
             Self::Removed => "removed",
         }
     }
@@ -166,9 +175,30 @@ impl Monitor {
     /// `reason` must have no value of a row, as the metrics show it.
     pub fn set_state(&self, table: &str, state: TableState, reason: Option<String>) {
         self.update(table, |own| {
+            own.figures.copied_row_counts.take_if(|_| state != TableState::Copying);
             own.figures.state = state;
             own.figures.reason = reason;
         });
+    }
+
+    pub(crate) fn note_copy(&self, table: &str, row_count: u64, expected_count: u64) {
+        self.update(table, |own| own.figures.copied_row_counts = Some([row_count, expected_count]));
+    }
+
+    pub(crate) fn note_created(&self, table: &str) {
+        self.update(table, |own| own.figures.is_created = true);
+    }
+
+    /// Says that a database has answered, with the log that it holds for the job if it tells that.
+    pub(crate) fn note_answer(&self, retained_bytes: Option<u64>) {
+        let mut figures = self.0.figures.lock();
+        let source = figures.source.get_or_insert_with(SourceFigures::new);
+        source.answer_time = Instant::now();
+        source.retained_bytes = retained_bytes;
+    }
+
+    pub(crate) fn note_source_error(&self) {
+        self.0.figures.lock().source.get_or_insert_with(SourceFigures::new).error_count += 1;
     }
 
     /// The records that have been set aside.
@@ -260,6 +290,15 @@ impl Figures {
 }
 
 impl SourceFigures {
+    fn new() -> Self {
+        Self {
+            answer_time: Instant::now(),
+            error_count: 0,
+            lag: BTreeMap::new(),
+            retained_bytes: None,
+        }
+    }
+
     fn is_silent(&self) -> bool {
         self.answer_time.elapsed() > MAX_SILENCE
     }

@@ -46,12 +46,7 @@ impl Monitor {
     #[cfg(feature = "kafka")]
     pub(crate) fn probe(&self, input: &crate::kafka::KafkaInput) -> Result<()> {
         let probe = crate::kafka::LagProbe::new(input)?;
-        let start = super::SourceFigures {
-            answer_time: Instant::now(),
-            error_count: 0,
-            lag: <_>::default(),
-        };
-        self.0.figures.lock().source = Some(start);
+        self.0.figures.lock().source = Some(super::SourceFigures::new());
         let monitor = self.clone();
         repeat("lag", 2 * PAUSE, move || {
             let position = monitor.0.figures.lock().position.clone();

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use alluvium_core::{Cancellation, Error, Field, Result, TableDefinition, TypeKind};
 use serde::Serialize;
 
-use super::Run;
 use super::job::{FiledJob, Front};
 use super::record::Record;
+use super::{AnyJob, Run};
 use crate::cdc::rules::{Branch, Converter, Effect, Selection, TablePolicy};
 use crate::cdc::survey::{Survey, TableSurvey};
 use crate::cdc::{Dialect, SourceName};
@@ -20,8 +20,8 @@ const SAMPLE_MESSAGE_COUNT: u64 = 200_000;
 pub struct JobPlan {
     /// The job's name.
     pub job: String,
-    /// How many messages it has been found from.
-    pub sampled_messages: u64,
+    /// How many messages it has been found from. For a database, it is found from the catalog.
+    pub sampled_messages: Option<u64>,
     /// Whether the source has more than those.
     pub is_partial: bool,
     /// By name.
@@ -62,8 +62,11 @@ pub struct TablePlan {
 impl Run {
     /// Reads the start of the source, and compares it with the job's tables and its record.
     pub fn check(self) -> Result<JobPlan> {
-        let job = FiledJob { file: self.job.file.until_end(), ..self.job };
-        job.check().map_err(as_keys)
+        let plan = match self.job {
+            AnyJob::Events(job) => FiledJob { file: job.file.until_end(), ..*job }.check(),
+            AnyJob::Database(job) => job.check(),
+        };
+        plan.map_err(as_keys)
     }
 }
 
@@ -107,7 +110,7 @@ impl FiledJob {
         let has_dead_letters = self.file.description.input.dead_letter.is_some();
         Ok(JobPlan {
             job: self.file.name.clone(),
-            sampled_messages: survey.message_count,
+            sampled_messages: Some(survey.message_count),
             is_partial: survey.message_count >= SAMPLE_MESSAGE_COUNT,
             tables,
             left_out,
@@ -146,10 +149,7 @@ impl FiledJob {
             branch.transform.map(|index| rules.routing.text.transforms[index].effect.clone());
         let Effect { filter, converter, .. } = effect.unwrap_or_default();
         plan.filter = filter;
-        plan.converter = converter.map(|own| match own {
-            Converter::SoftDelete => "SOFT_DELETE",
-            Converter::AppendOnly => "APPEND_ONLY",
-        });
+        plan.converter = converter.map(Converter::name);
         let policy = rules.policy(branch);
         plan.options =
             policy.spec.options.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use alluvium::{Catalog, Table};
 use alluvium_core::{Error, Result, excerpt};
+use alluvium_io::Storage;
 use alluvium_runtime::JournalSummary;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,9 +13,10 @@ use serde_json::{Value, json};
 use super::record::Record;
 use super::requests::{HEARTBEAT_INTERVAL, Heartbeat};
 use crate::cdc::StreamState;
+use crate::cdc::mirror::StoredMirror;
 use crate::cdc::rules::Routing;
 use crate::suggestion::nearest;
-use crate::{ResyncRequest, TableState};
+use crate::{JobFile, ResyncRequest, TableState};
 
 /// The named jobs of one warehouse: those of job files, and those of `ingest`.
 #[derive(Debug, Clone)]
@@ -30,7 +32,7 @@ pub struct JobSummary {
     /// The directory that the file's relative paths start at.
     #[serde(skip)]
     pub directory: PathBuf,
-    /// Only a job that has a file tells this.
+    /// Only a job that has a file or reads a database tells this.
     pub is_running: Option<bool>,
     /// When it last told that, and its lag.
     pub status_time_millis: Option<i64>,
@@ -102,9 +104,9 @@ impl Jobs {
         table: &str,
         start: Option<String>,
     ) -> Result<ResyncRequest> {
-        if job.file.is_none() {
+        if job.is_running.is_none() {
             return Err(Error::invalid_argument(format!(
-                "job {:?} has no job file, and only `alluvium run` can rebuild a table",
+                "job {:?} has no job file and reads no database, so it cannot rebuild a table",
                 job.name
             )));
         }
@@ -128,9 +130,14 @@ impl Jobs {
         ResyncRequest::leave(&self.0, &job.name, table, start)
     }
 
-    /// Removes a job's records, and returns what they said. Its tables keep their rows.
-    pub fn drop(&self, name: &str) -> Result<JobSummary> {
-        let summary = self.show(name)?;
+    /// Removes a job's records, and what it has made in a database unless `keeps_slot`. Its tables keep
+    /// their rows. Its `file` may have the database's password. Returns a note on anything that is left.
+    pub fn drop(
+        &self,
+        name: &str,
+        file: Option<&JobFile>,
+        keeps_slot: bool,
+    ) -> Result<Option<String>> {
         let storage = self.0.job_storage(name)?;
         // A job that was killed a moment ago looks as if it ran, but tells that no more.
         let first = Heartbeat::last(&storage)?;
@@ -140,10 +147,43 @@ impl Jobs {
                 return Err(Error::conflict(format!("job {name:?} is running; stop it first")));
             }
         }
-        for own in &summary.tables {
+        let note = match StoredMirror::read(&self.0, name)? {
+            Some(mirror) if keeps_slot => mirror
+                .has_slot()
+                .then(|| format!("The source keeps its log until you {}", mirror.removal())),
+            Some(mirror) => mirror.detach(&self.0, file)?,
+            None => None,
+        };
+        self.forget(name).map(|()| note)
+    }
+
+    pub(crate) fn forget(&self, name: &str) -> Result<()> {
+        for own in &self.show(name)?.tables {
             self.find(&own.table)?.map_or(Ok(()), |table| table.forget_job(name))?;
         }
-        self.0.delete_job_storage(name)?;
+        self.0.delete_job_storage(name)
+    }
+
+    pub(crate) fn is_running(&self, name: &str) -> Result<bool> {
+        let storage = self.0.job_storage(name)?;
+        Ok(Heartbeat::is_of_running_job(Heartbeat::last(&storage)?.as_ref(), &storage))
+    }
+
+    fn of_mirror(&self, job: &str, mirror: &StoredMirror) -> Result<JobSummary> {
+        let storage = self.0.job_storage(job)?;
+        let table = |(name, (state, reason)): (&String, (TableState, Option<&str>))| {
+            Ok(JobTable { state, reason: reason.map(Into::into), ..self.table(job, name)?.0 })
+        };
+        let tables = storage
+            .map_together(mirror.states().collect(), table)
+            .into_iter()
+            .collect::<Result<_>>()?;
+        let mut summary = JobSummary::new(job, mirror.position(), tables);
+        summary.add_status(&storage)?;
+        if let Some([file, directory]) = mirror.file() {
+            summary.file = Some(file);
+            summary.directory = directory;
+        }
         Ok(summary)
     }
 
@@ -184,6 +224,9 @@ impl Jobs {
     }
 
     fn of_journal(&self, job: &str) -> Result<Option<JobSummary>> {
+        if let Some(mirror) = StoredMirror::read(&self.0, job)? {
+            return self.of_mirror(job, &mirror).map(Some);
+        }
         let storage = self.0.job_storage(job)?;
         let record = Record::read(&storage)?;
         let journal = JournalSummary::read(&self.0, job)?;
@@ -210,10 +253,7 @@ impl Jobs {
         }
         let mut summary = JobSummary::new(job, described(journal.position.as_deref()), tables);
         if let Some(record) = record {
-            let heartbeat = Heartbeat::last(&storage)?;
-            summary.is_running = Some(Heartbeat::is_of_running_job(heartbeat.as_ref(), &storage));
-            summary.status_time_millis = heartbeat.as_ref().map(|own| own.time_millis);
-            summary.lag = heartbeat.unwrap_or_default().lag;
+            summary.add_status(&storage)?;
             summary.file = Some(record.file);
             summary.directory = record.directory;
         }
@@ -243,6 +283,14 @@ impl Jobs {
 }
 
 impl JobSummary {
+    fn add_status(&mut self, storage: &Storage) -> Result<()> {
+        let heartbeat = Heartbeat::last(storage)?;
+        self.is_running = Some(Heartbeat::is_of_running_job(heartbeat.as_ref(), storage));
+        self.status_time_millis = heartbeat.as_ref().map(|own| own.time_millis);
+        self.lag = heartbeat.unwrap_or_default().lag;
+        Ok(())
+    }
+
     fn new(name: &str, position: Value, tables: Vec<JobTable>) -> Self {
         Self {
             name: name.to_owned(),

@@ -34,24 +34,33 @@ use alluvium_runtime::{JobListener, JournalSpec};
 use crossbeam_channel::{RecvTimeoutError, bounded};
 use parking_lot::Mutex;
 
+use crate::cdc::mirror::{self, MirrorJob};
 use crate::cdc::rules::Selection;
 use crate::job::messages::RuledRun;
 use crate::job_file::as_keys;
-use crate::{IngestJob, JobFile, Monitor, TableState};
+use crate::{IngestJob, JobDescription, JobFile, Monitor, TableState};
 use job::FiledJob;
 use record::RecordLog;
+pub(crate) use record::overtaken;
 use repairs::Repairs;
-use requests::{HEARTBEAT_INTERVAL, Heartbeat};
+use requests::with_heartbeat;
+use state::RunState;
 pub use state::RunStopper;
-use state::{RunState, is_lasting};
+pub(crate) use state::{is_lasting, public_reason};
 
 /// How often a running job looks for requests, and for tables that are due.
 const TENDING_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A job file that is ready to run.
+#[derive(Debug)]
+enum AnyJob {
+    Events(Box<FiledJob>),
+    Database(Box<MirrorJob>),
+}
+
+/// A job file, or the mirror of a database, that is ready to run.
 #[derive(Debug)]
 pub struct Run {
-    job: FiledJob,
+    job: AnyJob,
     monitor: Monitor,
     stopper: RunStopper,
 }
@@ -67,8 +76,26 @@ impl Run {
     /// Checks the file's settings against each other, and changes nothing in the warehouse.
     pub fn new(file: JobFile, catalog: Catalog) -> Result<Self> {
         let monitor = Monitor::new(catalog.context());
-        let job = FiledJob::new(file, catalog).map_err(as_keys)?;
+        let job = match MirrorJob::of_file(&file, &catalog).map_err(as_keys)? {
+            Some(mirror) => AnyJob::Database(mirror.into()),
+            None => AnyJob::Events(FiledJob::new(file, catalog).map_err(as_keys)?.into()),
+        };
         Ok(Self { job, monitor, stopper: RunStopper::default() })
+    }
+
+    /// For a description that [reads a database](JobDescription::reads_database).
+    pub fn of_database(description: JobDescription, catalog: Catalog) -> Result<Self> {
+        let monitor = Monitor::new(catalog.context());
+        let job = AnyJob::Database(MirrorJob::of_flags(description, catalog)?.into());
+        Ok(Self { job, monitor, stopper: RunStopper::default() })
+    }
+
+    /// The job's name.
+    pub fn name(&self) -> &str {
+        match &self.job {
+            AnyJob::Events(job) => &job.file.name,
+            AnyJob::Database(job) => &job.job.name,
+        }
     }
 
     /// It has the run's figures, and can serve them.
@@ -83,7 +110,16 @@ impl Run {
 
     /// Blocks until the input ends, the run is stopped, or something fails that is not one table's alone.
     pub fn run(self) -> Result<RunOutcome> {
-        let Self { job, monitor, stopper } = self;
+        match self.job {
+            AnyJob::Events(job) => job.run(self.monitor, self.stopper),
+            AnyJob::Database(job) => mirror::run(*job, self.monitor, self.stopper),
+        }
+    }
+}
+
+impl FiledJob {
+    fn run(self, monitor: Monitor, stopper: RunStopper) -> Result<RunOutcome> {
+        let job = self;
         let front = job.front()?;
         let record = RecordLog::take_over(&job.file.name, job.storage.clone(), |stored| {
             job.edited(stored, &front)
@@ -97,24 +133,8 @@ impl Run {
         let state = Arc::new(RunState::new(job, record, monitor, stopper));
         let storage = &state.job.storage;
         storage.delete_directory(resync::DRAFTS)?;
-        Heartbeat::write(storage, true, state.monitor.lag())?;
-        let (running, has_ended) = bounded::<()>(0);
-        let outcome = thread::scope(|scope| {
-            scope.spawn(|| {
-                while has_ended.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    if let Err(error) = Heartbeat::write(storage, true, state.monitor.lag()) {
-                        tracing::debug!("the job's status is behind: {error}");
-                    }
-                }
-            });
-            let _running = running;
-            supervise(&state)
-        });
-        // The status of a copy that has taken over must stay.
-        if state.check_owner().is_ok() {
-            _ = Heartbeat::write(storage, false, <_>::default());
-        }
-        outcome.map_err(as_keys)?;
+        let is_owner = || state.check_owner().is_ok();
+        with_heartbeat(storage, &state.monitor, is_owner, || supervise(&state)).map_err(as_keys)?;
         let record = state.record();
         let behind = record.held().filter(|(_, held, _)| held.state != TableState::Removed);
         let mut behind = Vec::from_iter(

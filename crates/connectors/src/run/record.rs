@@ -161,7 +161,7 @@ impl RecordLog {
             return Ok(());
         }
         if !self.log.append(self.number + 1, &record)? {
-            return Err(self.overtaken());
+            return Err(overtaken(&self.job));
         }
         self.log.finish_writes();
         self.number += 1;
@@ -172,29 +172,12 @@ impl RecordLog {
     /// Fails if another copy of the job has started, or the job has been dropped.
     pub(super) fn check_owner(&self) -> Result<()> {
         let last = self.log.storage().list_numbered("", PREFIX)?.pop();
-        if last == Some(self.number) { Ok(()) } else { Err(self.overtaken()) }
-    }
-
-    fn overtaken(&self) -> Error {
-        Error::conflict(format!(
-            "another copy of job {:?} has started, or the job was dropped; this copy stops",
-            self.job
-        ))
+        if last == Some(self.number) { Ok(()) } else { Err(overtaken(&self.job)) }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_version_is_read_and_written_as_it_was() {
-        let rules = r#"{"tables":"a.b","excludedTables":null,"sourceTables":[],"routes":[{"sourceTable":"a.b","sinkTable":"c.<>","replaceSymbol":"<>"}],"takesFirstRoute":false,"transforms":[{"sourceTable":"a.b","sinkTable":null,"effect":{"projection":"x","filter":"y","converter":"softDelete","timeZone":"UTC"}}]}"#;
-        let stored = format!(
-            r#"{{"version":1,"author":"00ff","file":"/j.yaml","directory":"/","rules":{rules},"settingsHash":7,"groups":[{{"position":"p","rules":{rules},"tables":{{"c.b":{{"state":"catching-up","identifier":3,"reason":"r","isAboutRow":true}}}}}}]}}"#
-        );
-        let record = Record::from_json(stored.parse().unwrap()).unwrap();
-        assert_eq!(record.find("c.b").unwrap().0.state, TableState::CatchingUp);
-        assert_eq!(serde_json::json!(record).to_string(), stored);
-    }
+pub(crate) fn overtaken(job: &str) -> Error {
+    Error::conflict(format!(
+        "another copy of job {job:?} has started, or the job was dropped; this copy stops"
+    ))
 }

@@ -7,8 +7,11 @@ use std::time::Duration;
 use alluvium::Catalog;
 use alluvium_core::{Error, Result};
 use alluvium_io::{Storage, Versioned, millis_of};
+use crossbeam_channel::{RecvTimeoutError, bounded};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
+
+use crate::Monitor;
 
 const REQUESTS: &str = "requests";
 const STATUS: &str = "status";
@@ -19,7 +22,7 @@ const MAX_HEARTBEAT_AGE: Duration = Duration::from_secs(15);
 /// A wish to rebuild one table. The job deletes it once it has, or writes in why it could not.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Request {
+pub(crate) struct Request {
     version: u32,
     /// Tells it from a later one for the same table.
     id: String,
@@ -70,7 +73,7 @@ impl Versioned for Heartbeat {
 
 impl Request {
     /// Those that are neither done nor failed.
-    pub(super) fn open_ones(storage: &Storage) -> Result<Vec<Self>> {
+    pub(crate) fn open_ones(storage: &Storage) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for file in storage.list_files(REQUESTS)?.iter().filter(|file| !file.is_unfinished()) {
             all.extend(Self::read(storage, &format!("{REQUESTS}/{}", file.name))?);
@@ -79,7 +82,7 @@ impl Request {
         Ok(all)
     }
 
-    pub(super) fn answer(&self, storage: &Storage, failure: Option<&Error>) -> Result<()> {
+    pub(crate) fn answer(&self, storage: &Storage, failure: Option<&Error>) -> Result<()> {
         if Self::read(storage, &self.path())?.is_none_or(|stored| stored.id != self.id) {
             return Ok(());
         }
@@ -159,6 +162,33 @@ impl Heartbeat {
         let oldest_millis = storage.context().clock().now_millis() - millis_of(MAX_HEARTBEAT_AGE);
         last.is_some_and(|last| last.is_running && last.time_millis >= oldest_millis)
     }
+}
+
+/// Shows the job as running while it does some work.
+pub(crate) fn with_heartbeat(
+    storage: &Storage,
+    monitor: &Monitor,
+    is_owner: impl FnOnce() -> bool,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    Heartbeat::write(storage, true, monitor.lag())?;
+    let (running, has_ended) = bounded::<()>(0);
+    let outcome = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while has_ended.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                if let Err(error) = Heartbeat::write(storage, true, monitor.lag()) {
+                    tracing::debug!("the job's status is behind: {error}");
+                }
+            }
+        });
+        let _running = running;
+        work()
+    });
+    // The status of a copy that has taken over must stay.
+    if is_owner() {
+        _ = Heartbeat::write(storage, false, <_>::default());
+    }
+    outcome
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use alluvium_core::{Cancellation, Error, ErrorKind, Result};
 use alluvium_runtime::{Bookmark, JobControl, Progress};
@@ -23,7 +25,8 @@ pub(super) struct RunState {
 /// Ends a run from another thread. What it has read is committed.
 #[derive(Debug, Clone, Default)]
 pub struct RunStopper {
-    pub(super) cancellation: Cancellation,
+    pub(crate) cancellation: Cancellation,
+    is_asked: Arc<AtomicBool>,
     /// The pipelines that are running, each with a number of its own.
     pipelines: Arc<Mutex<BTreeMap<u64, JobControl>>>,
 }
@@ -31,6 +34,12 @@ pub struct RunStopper {
 impl RunStopper {
     /// Returns at once.
     pub fn stop(&self) {
+        self.is_asked.store(true, Relaxed);
+        self.stop_work();
+    }
+
+    /// Ends what is left of a run that has ended by itself.
+    pub(crate) fn stop_work(&self) {
         self.cancellation.cancel();
         for control in self.pipelines.lock().values() {
             control.stop();
@@ -39,25 +48,34 @@ impl RunStopper {
 
     /// Whether [`Self::stop`] was called.
     pub fn is_stopping(&self) -> bool {
-        self.cancellation.check().is_err()
+        self.is_asked.load(Relaxed)
     }
 
     pub(super) fn run(&self, pipeline: IngestJob) -> Result<Progress> {
+        self.watch(pipeline.control(), || pipeline.run())
+    }
+
+    /// Runs a pipeline that this can stop.
+    pub(crate) fn watch(
+        &self,
+        control: JobControl,
+        run: impl FnOnce() -> Result<Progress>,
+    ) -> Result<Progress> {
         let mut pipelines = self.pipelines.lock();
         let number = pipelines.last_key_value().map_or(0, |(last, _)| last + 1);
-        pipelines.insert(number, pipeline.control());
+        pipelines.insert(number, control.clone());
         drop(pipelines);
-        if self.is_stopping() {
-            pipeline.control().stop();
+        if self.cancellation.check().is_err() {
+            control.stop();
         }
-        let outcome = pipeline.run();
+        let outcome = run();
         self.pipelines.lock().remove(&number);
         outcome
     }
 }
 
 /// Whether a failure lasts until somebody mends its cause.
-pub(super) fn is_lasting(error: &Error) -> bool {
+pub(crate) fn is_lasting(error: &Error) -> bool {
     !error.is_transient() && error.kind() != ErrorKind::Cancelled
 }
 
@@ -142,12 +160,15 @@ impl RunState {
 
 fn show(monitor: &Monitor, table: &str, held: Option<&Held>) {
     let state = held.map_or(TableState::Running, |held| held.state);
-    let reason = held.and_then(|held| held.reason.as_deref());
-    let public_reason = match held {
-        Some(Held { is_about_row: true, .. }) => Some("an event does not fit the table"),
-        _ => reason.map(|reason| reason.split_once("; ").map_or(reason, |(cause, _)| cause)),
-    };
-    monitor.set_state(table, state, public_reason.map(str::to_owned));
+    let reason =
+        held.and_then(|held| Some(public_reason(held.reason.as_deref()?, held.is_about_row)));
+    monitor.set_state(table, state, reason);
+}
+
+/// A reason without its remedy, and without any value of a row.
+pub(crate) fn public_reason(reason: &str, is_about_row: bool) -> String {
+    let cause = reason.split_once("; ").map_or(reason, |(cause, _)| cause);
+    if is_about_row { "an event does not fit the table" } else { cause }.to_owned()
 }
 
 fn log_state(table: &str, held: Option<&Held>) {

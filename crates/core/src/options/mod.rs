@@ -67,6 +67,10 @@ pub const DELTA_ENCODING: &str = "alluvium.parquet.delta-encoding";
 pub const SOURCE_FACTS: &str = "alluvium.source";
 /// Says why the table differs from its source in a way that no event will mend.
 pub const NEEDS_NEW_COPY: &str = "alluvium.needs-new-copy";
+/// The database's table that a mirror has made this one from.
+pub const MIRROR_SOURCE: &str = "alluvium.mirror.source";
+/// Marks a table whose first copy from a database is not complete.
+pub const MIRROR_COPYING: &str = "alluvium.mirror.copying";
 
 pub(crate) const ORC_LEGACY_INSTANTS: &str = "orc.timestamp-ltz.legacy.type";
 

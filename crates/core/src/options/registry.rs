@@ -177,7 +177,7 @@ const INERT: &str = "
     row-tracking.* data-evolution.* chain-table.* variant.* blob* vector* global-index.*
     scalar-index.* full-text-index.* format-table.* materialized-table.* visibility-callback.*
     schema.* precommit-compact unaware-bucket.* alluvium.parquet.delta-encoding
-    alluvium.source alluvium.needs-new-copy";
+    alluvium.source alluvium.needs-new-copy alluvium.mirror.source alluvium.mirror.copying";
 
 const OLD_NAMES: &[(&str, &str)] = &[
     ("first-row.ignore-delete", "ignore-delete"),

@@ -15,6 +15,8 @@ pub(crate) enum SourceMessage {
         batches: Vec<SourceBatch>,
         position: Option<String>,
         table_positions: Vec<(Arc<str>, String)>,
+        /// No barrier may follow it.
+        is_within_transaction: bool,
         in_use: Option<InUse>,
     },
     /// The commit policy calls for a barrier here.

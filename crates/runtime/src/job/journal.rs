@@ -198,6 +198,10 @@ impl Journal {
         Bookmark::of(table, self.entry.position.as_deref(), &self.entry.identifiers)
     }
 
+    pub(super) fn admit(&mut self, table: &str, identifier: i64) {
+        self.entry.identifiers.insert(table.to_owned(), identifier);
+    }
+
     pub(super) fn knows(&self, table: &str) -> bool {
         self.entry.identifiers.contains_key(table)
     }

@@ -62,6 +62,13 @@ impl JobState {
         self.journal.as_ref().map(|journal| journal.bookmark(table)).unwrap_or_default()
     }
 
+    pub(crate) fn admit(&mut self, table: &str, identifier: i64) {
+        self.identifiers.remove(table);
+        if let Some(journal) = &mut self.journal {
+            journal.admit(table, identifier);
+        }
+    }
+
     pub(crate) fn has_committed(&self) -> bool {
         self.identifiers.values().any(|&identifier| identifier != 0)
     }

@@ -31,6 +31,8 @@ pub(super) struct RouterTask<'a> {
     barrier_count: i64,
     /// The source's position after the rows routed so far.
     position: Option<String>,
+    /// Those rows end with a part of one of the source's transactions.
+    is_within_transaction: bool,
 }
 
 struct RoutedTable {
@@ -61,6 +63,7 @@ impl<'a> RouterTask<'a> {
             writers,
             last_checkpoint_time: Instant::now(),
             barrier_count: 0,
+            is_within_transaction: false,
             position: None,
         }
     }
@@ -94,7 +97,9 @@ impl<'a> RouterTask<'a> {
             control.cancellation().check()?;
             let commit_time =
                 self.settings.interval.and_then(|own| self.last_checkpoint_time.checked_add(own));
-            let give_up_time = control.is_stopping().then(|| Instant::now() + STOP_PATIENCE);
+            let commit_time = commit_time.filter(|_| !self.is_within_transaction);
+            let may_give_up = control.is_stopping() && !self.is_within_transaction;
+            let give_up_time = may_give_up.then(|| Instant::now() + STOP_PATIENCE);
             if commit_time.is_some_and(|time| time <= Instant::now()) {
                 self.checkpoint()?;
                 continue;
@@ -119,7 +124,14 @@ impl<'a> RouterTask<'a> {
                 recv(commit_time.filter(|_| give_up_time.is_none()).map_or_else(never, at)) -> _ => continue,
             };
             match message {
-                SourceMessage::Rows { batches, position, table_positions, in_use } => {
+                SourceMessage::Rows {
+                    batches,
+                    position,
+                    table_positions,
+                    is_within_transaction,
+                    in_use,
+                } => {
+                    self.is_within_transaction = is_within_transaction;
                     for batch in batches {
                         self.route(batch, in_use.clone())?;
                     }

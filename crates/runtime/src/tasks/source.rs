@@ -46,13 +46,14 @@ impl SourceTask {
         let commit_row_count = policy.row_count.unwrap_or(usize::MAX).max(1);
         let mut is_draining = false;
         loop {
-            if self.control.is_stopping() && !is_draining {
+            if self.control.is_stopping() && !is_draining && !source.is_within_transaction() {
                 is_draining = true;
                 if !source.stop_reading() {
                     return Ok(());
                 }
             }
-            let event = source.next_event(commit_row_count - self.row_count)?;
+            let event =
+                source.next_event(commit_row_count.saturating_sub(self.row_count).max(1))?;
             let ends_file = matches!(event, SourceEvent::EndOfFile);
             match event {
                 SourceEvent::End => return Ok(()),
@@ -63,7 +64,8 @@ impl SourceTask {
                 SourceEvent::Batches(batches) => self.send_rows(source, batches)?,
                 SourceEvent::Reconfigure(tables) => self.reconfigure(source, tables)?,
             }
-            if self.row_count >= commit_row_count || ends_file && policy.per_file {
+            let is_due = self.row_count >= commit_row_count || ends_file && policy.per_file;
+            if is_due && !source.is_within_transaction() {
                 self.row_count = 0;
                 self.send(SourceMessage::Commit { position: source.position() })?;
             }
@@ -81,6 +83,7 @@ impl SourceTask {
             batches,
             position: source.position(),
             table_positions,
+            is_within_transaction: source.is_within_transaction(),
             in_use,
         })?;
         self.control.set_source_held(false);
@@ -108,6 +111,12 @@ impl TableOpener for SourceTask {
         let position = open.position.clone();
         self.send(SourceMessage::Open(open))?;
         Ok(position)
+    }
+
+    fn admit(&mut self, table: &str, identifier: i64) {
+        if let Some(job) = &self.opener.job {
+            job.lock().admit(table, identifier);
+        }
     }
 
     fn truncate(&mut self, table: &Table) -> Result<()> {

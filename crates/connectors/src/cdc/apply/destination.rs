@@ -61,12 +61,14 @@ pub(crate) enum Router {
 }
 
 /// One table that a source table goes to.
-pub(super) struct Outlet {
+pub(in crate::cdc) struct Outlet {
     pub table: String,
     /// It fails if the name is no table's.
     pub place: Result<(TableLocation, Arc<TablePolicy>)>,
     /// The user has asked for other source tables to be merged into it, whichever they are.
     pub is_merged: bool,
+    /// The index of its transform among a job file's.
+    pub transform: Option<usize>,
 }
 
 impl Router {
@@ -76,15 +78,45 @@ impl Router {
     }
 
     /// The patterns of `source-table`.
-    pub(super) fn patterns(&self) -> &[String] {
+    pub(in crate::cdc) fn patterns(&self) -> &[String] {
         match self {
             Self::Flags(_, policy) => &policy.options.source_tables,
             Self::Rules(plan) => &plan.rules.routing.text.source_tables,
         }
     }
 
+    /// Equal keys of two tables would replace each other, which only shards of one table may.
+    pub(in crate::cdc) fn check_alone<'n>(
+        &self,
+        name: &SourceName,
+        others: impl IntoIterator<Item = &'n SourceName>,
+        outlet: &Outlet,
+    ) -> Result<()> {
+        let is_rival = |other: &&SourceName| {
+            name.first_difference(other).is_some_and(|part| {
+                let starts = [name, other].map(|own| own.selected_from(self.patterns()));
+                starts.iter().any(|start| start.is_none_or(|start| start > part))
+            })
+        };
+        let Some(other) = others.into_iter().find(is_rival).filter(|_| !outlet.is_merged) else {
+            return Ok(());
+        };
+        let remedy = match self {
+            Router::Flags(..) => {
+                "name a table for each, as in '{database}.{table}', or say with ⟨source-table⟩ which of them it takes"
+            }
+            Router::Rules(_) => "add a route for each, or one route that merges them",
+        };
+        Err(Error::unsupported(format!(
+            "both {} and {} would go to table {}; {remedy}",
+            excerpt(&other.dotted()),
+            excerpt(&name.dotted()),
+            outlet.table
+        )))
+    }
+
     /// With rules, there is one for each of the plan's branches.
-    pub(super) fn outlets(&self, name: &SourceName) -> Result<Vec<Outlet>> {
+    pub(in crate::cdc) fn outlets(&self, name: &SourceName) -> Result<Vec<Outlet>> {
         let (destination, policy) = match self {
             Self::Flags(destination, policy) => (destination, policy),
             Self::Rules(_) if !name.has_table() => {
@@ -95,6 +127,7 @@ impl Router {
                     table: branch.table.clone(),
                     place: plan.table(branch),
                     is_merged: branch.is_routed,
+                    transform: branch.transform,
                 };
                 return Ok(plan.branches(name).iter().map(outlet).collect());
             }
@@ -113,7 +146,12 @@ impl Router {
             }
         };
         let table = location.name().to_owned();
-        Ok(vec![Outlet { table, place: Ok((location, policy.clone())), is_merged: false }])
+        Ok(vec![Outlet {
+            table,
+            place: Ok((location, policy.clone())),
+            is_merged: false,
+            transform: None,
+        }])
     }
 }
 

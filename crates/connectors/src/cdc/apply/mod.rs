@@ -47,8 +47,10 @@ pub(super) use rows::{Obstacle, TableRows};
 pub(super) use schema::changes::SchemaChanges;
 use schema::watch::{SchemaWatch, skips_new_columns};
 pub(super) use source_facts::SourceFacts;
+pub(super) use source_key::stays_in_two_partitions;
 pub(crate) use source_tables::{SourceName, SourceTables};
 use table_position::Ordinals;
+pub(super) use target::zero;
 pub(crate) use targets::Targets;
 
 /// The events since the last rows were handed on, by target.
@@ -277,7 +279,7 @@ impl<'a> TableSegment<'a> {
 }
 
 fn applies_truncation(targets: &Targets, route: usize, place: Place) -> Result<bool> {
-    match targets.list[route].policy.options.on_truncate {
+    match targets.list[route].policy.options.on_truncate.unwrap_or_default() {
         OnTruncate::Ignore => Ok(false),
         OnTruncate::Apply if targets.list[route].is_shared => Err(Error::unsupported(
             "the source table was truncated, but its table also has rows of another source; pass \

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use alluvium_core::{Error, Result, excerpt};
+use alluvium_core::{Error, Result};
 
 use super::Targets;
 use super::destination::{Outlet, Router};
@@ -203,29 +203,9 @@ impl Targets {
         Ok(routes)
     }
 
-    /// Equal keys of two tables would replace each other, which only shards of one table may.
-    fn check_alone(&self, SourceTable { name, .. }: &SourceTable, outlet: &Outlet) -> Result<()> {
-        let is_rival = |other: &&SourceTable| {
-            name.first_difference(&other.name).is_some_and(|part| {
-                let starts =
-                    [name, &other.name].map(|own| own.selected_from(self.router.patterns()));
-                starts.iter().any(|start| start.is_none_or(|start| start > part))
-            })
-        };
-        let others = if outlet.is_merged { &[] } else { self.routes.sources_of(&outlet.table) };
-        let Some(other) = others.iter().find(is_rival) else { return Ok(()) };
-        let remedy = match self.router {
-            Router::Flags(..) => {
-                "name a table for each, as in '{database}.{table}', or say with ⟨source-table⟩ which of them it takes"
-            }
-            Router::Rules(_) => "add a route for each, or one route that merges them",
-        };
-        Err(Error::unsupported(format!(
-            "both {} and {} would go to table {}; {remedy}",
-            excerpt(&other.name.dotted()),
-            excerpt(&name.dotted()),
-            outlet.table
-        )))
+    fn check_alone(&self, source: &SourceTable, outlet: &Outlet) -> Result<()> {
+        let others = self.routes.sources_of(&outlet.table).iter().map(|own| &own.name);
+        self.router.check_alone(&source.name, others, outlet)
     }
 }
 

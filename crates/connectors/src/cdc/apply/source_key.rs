@@ -33,12 +33,7 @@ impl KeyFit {
         if !scope.target.policy.drops_events || !column.is_partition {
             return Ok(fit);
         }
-        Err(Error::invalid_argument(format!(
-            "the filter drops events, and partition column {} is in the table's key, so a row of the \
-             source could stay in two partitions; use 'bucket' = '-1', or if the source's key has that \
-             column, name the key with ⟨source-key⟩",
-            excerpt(&column.field.name)
-        )))
+        Err(stays_in_two_partitions(&column.field.name))
     }
 
     pub(super) fn of(scope: &Scope) -> Self {
@@ -59,6 +54,15 @@ impl KeyFit {
             None => Self::AssumedSame,
         }
     }
+}
+
+pub(in crate::cdc) fn stays_in_two_partitions(column: &str) -> Error {
+    Error::invalid_argument(format!(
+        "the filter drops events, and partition column {} is in the table's key, so a row of the source \
+         could stay in two partitions; use 'bucket' = '-1', or if the source's key has that column, name \
+         the key with ⟨source-key⟩",
+        excerpt(column)
+    ))
 }
 
 /// Stops at a key that has changed, and remembers one that is new. Says whether it has compared them.

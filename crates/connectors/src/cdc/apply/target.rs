@@ -362,7 +362,7 @@ fn check_takes_changes(table: &Table) -> Result<()> {
     }
 }
 
-fn zero(kind: &TypeKind) -> String {
+pub(in crate::cdc) fn zero(kind: &TypeKind) -> String {
     match kind {
         TypeKind::Date | TypeKind::Timestamp(_) | TypeKind::TimestampLtz(_) => "1970-01-01".into(),
         TypeKind::Time(_) => "00:00".into(),

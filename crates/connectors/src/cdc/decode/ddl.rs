@@ -20,18 +20,24 @@ const OTHER_OBJECTS: &str =
 
 /// The tokens that are still to be read.
 #[derive(Clone, Copy)]
-struct Words<'t>(&'t [Token]);
+pub(in crate::cdc) struct Words<'t>(pub &'t [Token]);
+
+/// Those of the first statement, without spaces and comments.
+pub(in crate::cdc) fn tokens(sql: &str) -> Option<Vec<Token>> {
+    let all = Tokenizer::new(&MySqlDialect {}, sql).tokenize().ok()?.into_iter();
+    let words = all.filter(|token| !matches!(token, Token::Whitespace(_)));
+    Some(words.take_while(|token| *token != Token::SemiColon).collect())
+}
 
 /// `None` for a statement that changes neither columns nor rows.
-pub(super) fn read(sql: &str, dialect: Dialect) -> Option<Box<Statement>> {
+pub(in crate::cdc) fn read(sql: &str, dialect: Dialect) -> Option<Box<Statement>> {
     let mut statement = Box::<Statement>::default();
     statement.id = XxHash64::oneshot(0, sql.as_bytes());
-    let Ok(mut tokens) = Tokenizer::new(&MySqlDialect {}, sql).tokenize() else {
+    let Some(tokens) = tokens(sql) else {
         statement.unlogged_change = Some("a statement that cannot be read".into());
         return Some(statement);
     };
-    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
-    let mut words = Words(tokens.split(|token| *token == Token::SemiColon).next()?);
+    let mut words = Words(&tokens);
     if words.take("DROP") && words.take("TABLE TABLES") {
         statement.tables.extend(words.items().iter_mut().filter_map(Words::table_name));
         statement.unlogged_change = Some("DROP TABLE".into());
@@ -279,13 +285,13 @@ impl Definition {
 
 impl Words<'_> {
     /// Whether the next token is one of these keywords, which have spaces between them.
-    fn is_at(&self, keywords: &str) -> bool {
+    pub(in crate::cdc) fn is_at(&self, keywords: &str) -> bool {
         let Some(Token::Word(word)) = self.0.first() else { return false };
         word.quote_style.is_none()
             && keywords.split(' ').any(|own| word.value.eq_ignore_ascii_case(own))
     }
 
-    fn take(&mut self, keywords: &str) -> bool {
+    pub(in crate::cdc) fn take(&mut self, keywords: &str) -> bool {
         let is_there = self.is_at(keywords);
         self.0 = &self.0[usize::from(is_there)..];
         is_there
@@ -298,7 +304,7 @@ impl Words<'_> {
         }
     }
 
-    fn name(&mut self) -> Option<String> {
+    pub(in crate::cdc) fn name(&mut self) -> Option<String> {
         let (first, rest) = self.0.split_first()?;
         self.0 = rest;
         match first {
@@ -309,7 +315,7 @@ impl Words<'_> {
         }
     }
 
-    fn table_name(&mut self) -> Option<TableName> {
+    pub(in crate::cdc) fn table_name(&mut self) -> Option<TableName> {
         self.skip_condition();
         let first = self.name()?;
         let [Token::Period, rest @ ..] = self.0 else {
@@ -328,7 +334,7 @@ impl Words<'_> {
     }
 
     /// The parts between the commas that are in no parentheses.
-    fn items(self) -> Vec<Self> {
+    pub(in crate::cdc) fn items(self) -> Vec<Self> {
         let mut depths = self.depths();
         let is_separator = |token: &Token| depths.next() == Some(0) && *token == Token::Comma;
         self.0.split(is_separator).map(Self).collect()

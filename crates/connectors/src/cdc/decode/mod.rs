@@ -4,7 +4,7 @@
 mod avro;
 mod canal;
 mod connect;
-mod ddl;
+pub(super) mod ddl;
 mod debezium;
 mod dialect;
 mod json;
@@ -12,7 +12,7 @@ mod json_parser;
 mod json_tokens;
 mod layout;
 mod maxwell;
-mod mysql;
+pub(super) mod mysql;
 mod origin;
 mod placeholder;
 mod plain;

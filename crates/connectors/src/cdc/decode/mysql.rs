@@ -72,7 +72,7 @@ pub(super) fn declared(spelling: &str) -> Declared {
     Declared::new(kind, Wire::Plain)
 }
 
-fn is_binary(name: &str) -> bool {
+pub(in crate::cdc) fn is_binary(name: &str) -> bool {
     ["binary", "blob", "geometry", "point", "linestring", "polygon", "collection"]
         .iter()
         .any(|ending| name.ends_with(ending))

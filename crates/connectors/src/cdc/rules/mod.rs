@@ -70,3 +70,13 @@ pub(crate) enum Converter {
     /// Each event adds a row to a table without a key.
     AppendOnly,
 }
+
+impl Converter {
+    /// As a job file has it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::SoftDelete => "SOFT_DELETE",
+            Self::AppendOnly => "APPEND_ONLY",
+        }
+    }
+}

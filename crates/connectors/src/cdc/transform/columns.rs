@@ -8,7 +8,7 @@ use alluvium_core::{Error, Result, TypeKind, excerpt};
 use super::evaluation::Evaluation;
 use super::image::position_of;
 use super::{Input, Item, Transform};
-use crate::cdc::event::{Backfill, SourceColumn, SourceSchema, Statement};
+use crate::cdc::event::{SourceColumn, SourceSchema, Statement};
 use crate::cdc::rules::{Converter, TablePolicy};
 use crate::cdc::value::{Members, Value};
 
@@ -75,8 +75,8 @@ impl Transform {
                     let found = declared().find(|(own, _)| *own == name).or_else(loosely);
                     found.map(|(_, own)| SourceColumn { former_names: Vec::new(), ..own.clone() })
                 }
-                Input::Metadata(own) => Some(plain_column(own.kind().clone())),
-                Input::Computed(own) => computed_kinds[*own].clone().map(plain_column),
+                Input::Metadata(own) => Some(SourceColumn::plain(own.kind().clone())),
+                Input::Computed(own) => computed_kinds[*own].clone().map(SourceColumn::plain),
             };
             schema.extend(column.map(|column| (name.clone(), column)));
         }
@@ -194,16 +194,6 @@ impl Transform {
             Input::Column { name: own, .. } if own.eq_ignore_ascii_case(column) => Some(name),
             _ => None,
         })
-    }
-}
-
-fn plain_column(kind: TypeKind) -> SourceColumn {
-    SourceColumn {
-        kind,
-        is_open: false,
-        backfill: Backfill::default(),
-        may_have_computed_default: false,
-        former_names: Vec::new(),
     }
 }
 

@@ -1,0 +1,185 @@
+//! Reads a table's rows in a snapshot that matches one place in the log exactly.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium_core::{Cancellation, Error, Result};
+use parking_lot::Mutex;
+
+use super::connection::{Connection, next_value};
+use super::{identifier, literal, parse_lsn, qualified, values};
+use crate::cdc::database::cursor::{Cursor, malformed};
+use crate::cdc::database::{
+    Boundary, Chunk, ChunkReader, DatabaseAddress, Point, Position, RowSink, Shape, Snapshot,
+    SourceTable,
+};
+use crate::cdc::value::Value;
+
+/// Rows are handed on once they have so many bytes, as sent and as decoded.
+const BATCH_SIZE_BYTES: usize = 2 << 20;
+/// A table without a key is read so many pages at a time.
+const CHUNK_PAGE_COUNT: u64 = 4096;
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+struct Exported {
+    address: DatabaseAddress,
+    cancellation: Cancellation,
+    position: Position,
+    name: String,
+    /// The snapshot lasts as long as this connection's transaction, which locks no table.
+    _keeper: Mutex<Connection>,
+}
+
+pub(super) struct Reader {
+    connection: Connection,
+    /// The statements that start each chunk's transaction.
+    begin: String,
+}
+
+/// A temporary slot makes the snapshot. Another connection takes that over, as the slot would hold
+/// the log back and count against the server's limit.
+pub(super) fn export(
+    mut replication: Connection,
+    slot: &str,
+    address: &DatabaseAddress,
+    cancellation: &Cancellation,
+) -> Result<Arc<dyn Snapshot>> {
+    replication.patience = Duration::MAX;
+    let row = replication
+        .query(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput"))?
+        .pop();
+    let Some([_, Some(lsn), Some(name), ..]) = row.as_deref() else {
+        return Err(malformed("a new slot has no snapshot"));
+    };
+    let mut keeper = Connection::open(address, false, cancellation)?;
+    let import =
+        format!("{BEGIN}; SET TRANSACTION SNAPSHOT {}; SELECT pg_export_snapshot()", literal(name));
+    let name = keeper.value(&import)?.ok_or_else(|| Error::internal("a snapshot has no name"))?;
+    replication.query(&format!("DROP_REPLICATION_SLOT {slot}"))?;
+    Ok(Arc::new(Exported {
+        address: address.clone(),
+        cancellation: cancellation.clone(),
+        position: Point::Lsn(parse_lsn(lsn)?).into(),
+        name,
+        _keeper: keeper.into(),
+    }))
+}
+
+impl Snapshot for Exported {
+    fn position(&self) -> &Position {
+        &self.position
+    }
+
+    fn is_exact(&self) -> bool {
+        true
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    fn reader(&self) -> Result<Box<dyn ChunkReader>> {
+        let mut reader = Reader::open(&self.address, &self.cancellation)?;
+        reader.begin += &format!("; SET TRANSACTION SNAPSHOT {}", literal(&self.name));
+        // If the keeper's connection is lost, so is the snapshot.
+        let probe = reader.connection.query(&format!("{}; COMMIT", reader.begin));
+        probe.map_err(crate::cdc::database::connection_lost)?;
+        Ok(Box::new(reader))
+    }
+}
+
+impl Reader {
+    pub(super) fn open(address: &DatabaseAddress, cancellation: &Cancellation) -> Result<Self> {
+        let mut connection = Connection::open(address, false, cancellation)?;
+        connection.query("SET max_parallel_workers_per_gather = 0")?;
+        connection.patience = Duration::MAX;
+        Ok(Self { connection, begin: BEGIN.into() })
+    }
+
+    fn start_chunk(&mut self) -> Result<()> {
+        self.connection.query(&self.begin).map(drop).map_err(crate::cdc::database::connection_lost)
+    }
+}
+
+impl ChunkReader for Reader {
+    fn boundary(
+        &mut self,
+        table: &SourceTable,
+        after: Option<&Boundary>,
+        row_count: u64,
+    ) -> Result<Option<Boundary>> {
+        let shape = &table.shape;
+        if shape.key.is_empty() {
+            let page = after
+                .and_then(|own| own.first()?.strip_prefix('(')?.strip_suffix(",0)")?.parse().ok());
+            let next = page.unwrap_or(0) + CHUNK_PAGE_COUNT;
+            let page_count = table.size_bytes / 8192 / shape.files.len().max(1) as u64;
+            return Ok((next < page_count).then(|| vec![format!("({next},0)")]));
+        }
+        let key = key_list(shape);
+        let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None });
+        self.start_chunk()?;
+        let select =
+            format!("SELECT {key} {rows} ORDER BY {key} OFFSET {row_count} LIMIT 1; COMMIT");
+        Ok(self.connection.query(&select)?.pop().map(|row| row.into_iter().flatten().collect()))
+    }
+
+    fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
+        let names = Vec::from_iter(shape.columns.iter().map(|column| identifier(&column.name)));
+        let select = format!("SELECT {} {}; COMMIT", names.join(", "), rows_of(shape, chunk));
+        let row_size_bytes = shape.columns.len() * size_of::<Value>();
+        let mut bytes = Vec::new();
+        let mut row_count = 0;
+        self.start_chunk()?;
+        self.connection.stream_rows(&select, &mut |row| {
+            bytes.extend_from_slice(row);
+            row_count += 1;
+            if bytes.len() + row_count * row_size_bytes >= BATCH_SIZE_BYTES {
+                sink(decode(shape, &bytes, std::mem::take(&mut row_count))?)?;
+                bytes.clear();
+            }
+            Ok(())
+        })?;
+        sink(decode(shape, &bytes, row_count)?)
+    }
+}
+
+fn key_list(shape: &Shape) -> String {
+    if shape.key.is_empty() {
+        return "ctid".into();
+    }
+    Vec::from_iter(shape.key.iter().map(|name| identifier(name))).join(", ")
+}
+
+fn rows_of(shape: &Shape, chunk: &Chunk) -> String {
+    // The rows of tables that inherit from an ordinary one are theirs alone.
+    let is_ordinary = shape.files.keys().any(|own| own.to_string() == shape.id);
+    let mut sql = format!(
+        "FROM {}{} WHERE true",
+        if is_ordinary { "ONLY " } else { "" },
+        qualified(&shape.name)
+    );
+    for (operator, boundary) in [(">", &chunk.after), ("<=", &chunk.until)] {
+        let Some(boundary) = boundary else { continue };
+        let values = Vec::from_iter(boundary.iter().map(|value| literal(value))).join(", ");
+        sql += &format!(" AND ({}) {operator} ({values})", key_list(shape));
+    }
+    sql
+}
+
+pub(super) fn decode<'a>(
+    shape: &Shape,
+    bytes: &'a [u8],
+    row_count: usize,
+) -> Result<Vec<Value<'a>>> {
+    let mut rows = Cursor(bytes);
+    let mut all = Vec::with_capacity(row_count * shape.columns.len());
+    for _ in 0..row_count {
+        rows.take(2)?;
+        for column in &shape.columns {
+            let bytes = next_value(&mut rows)?;
+            all.push(bytes.map_or(Ok(Value::Null), |own| values::decode(&column.codec, own))?);
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,354 @@
+//! PostgreSQL, through a publication and a logical replication slot.
+
+mod catalog;
+mod changes;
+mod check;
+mod connection;
+mod copy;
+mod log;
+mod slot;
+mod tls;
+mod values;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium::Context;
+use alluvium_core::{Cancellation, Error, Result};
+use alluvium_io::SpillSpace;
+use parking_lot::Mutex;
+
+use super::cursor::malformed;
+use super::{
+    Access, Attachment, ChunkReader, Database, LogReader, Point, Position, Reader, Shape,
+    ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost, gap,
+};
+use crate::cdc::SourceName;
+use crate::cdc::event::Statement;
+use check::Publication;
+use connection::Connection;
+use log::{Assembler, Stream};
+use slot::{Identity, Slot};
+
+/// The server takes a moment to notice that a slot's reader has gone.
+const SLOT_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Postgres {
+    access: Access,
+    context: Context,
+    cancellation: Cancellation,
+    /// The connection for the catalog, while it works.
+    control: Mutex<Option<Connection>>,
+    /// The server that has been verified.
+    server: Mutex<Option<String>>,
+}
+
+impl Postgres {
+    pub(super) fn new(access: Access, context: &Context, cancellation: &Cancellation) -> Self {
+        Self {
+            access,
+            context: context.clone(),
+            cancellation: cancellation.clone(),
+            control: Mutex::default(),
+            server: Mutex::default(),
+        }
+    }
+
+    /// A client for what is left to do once the run's work is cancelled.
+    fn after_run(&self) -> Self {
+        let own = Self::new(self.access.clone(), &self.context, &Cancellation::default());
+        own.server.lock().clone_from(&self.server.lock());
+        own
+    }
+
+    fn connect(&self, is_for_replication: bool) -> Result<Connection> {
+        let address = &self.access.address;
+        Connection::open(address, is_for_replication, &self.cancellation)
+            .map_err(|own| own.context(address))
+    }
+
+    fn ask<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut control = self.control.lock();
+        let mut connection = control.take().map_or_else(|| self.connect(false), Ok)?;
+        let answer = work(&mut connection)?;
+        *control = Some(connection);
+        Ok(answer)
+    }
+
+    fn replication(&self) -> Result<Connection> {
+        let mut connection = self.connect(true)?;
+        let name = Identity::read(&mut connection)?.name();
+        if self.server.lock().as_ref().is_some_and(|known| *known != name) {
+            return Err(connection_lost("another server has taken over"));
+        }
+        Ok(connection)
+    }
+
+    fn temporary_slot_name(&self) -> String {
+        format!("alluvium_{}", self.context.ids().new_uuid().simple())
+    }
+
+    fn publication(&self, connection: &mut Connection) -> Result<Publication> {
+        Publication::read(connection, &self.access.publication)
+    }
+
+    fn free_slot(&self, connection: &mut Connection) -> Result<Option<Slot>> {
+        let deadline = Instant::now() + SLOT_PATIENCE;
+        loop {
+            match Slot::read(connection, &self.access.slot)? {
+                Some(slot) if slot.is_active && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                slot => return Ok(slot),
+            }
+        }
+    }
+
+    fn stream(&self, from: &Point, reader: Reader) -> Result<Stream> {
+        let &Point::Lsn(start) = from else {
+            return Err(Error::invalid_argument("the job's position is not one of PostgreSQL"));
+        };
+        let mut connection = self.replication()?;
+        let mut slot = self.access.slot.clone();
+        match reader {
+            Reader::Job => _ = self.free_slot(&mut connection)?,
+            Reader::Other => {
+                let original = literal(&std::mem::replace(&mut slot, self.temporary_slot_name()));
+                connection.query(&format!(
+                    "SELECT pg_copy_logical_replication_slot({original}, '{slot}', true)"
+                ))?;
+            }
+        }
+        Slot::check(&mut connection, &slot, from)?;
+        let assembler = Assembler::new(start, SpillSpace::new(&self.context));
+        Stream::start(connection, &slot, &self.access.publication, assembler)
+    }
+
+    /// The ends of what is inserted and of what is flushed.
+    fn ends(&self) -> Result<[u64; 2]> {
+        let row = self.ask(|own| {
+            own.query(
+                "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END,
+                   CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END",
+            )
+        })?;
+        match row.concat().as_slice() {
+            [Some(inserted), Some(flushed)] => Ok([parse_lsn(inserted)?, parse_lsn(flushed)?]),
+            _ => Err(malformed("the log has no end")),
+        }
+    }
+}
+
+impl Database for Postgres {
+    fn check_server(&self, attachment: &Attachment) -> Result<Vec<String>> {
+        self.ask(|own| check::server(own, &self.access, attachment))
+    }
+
+    fn tables(&self, is_wanted: &dyn Fn(&SourceName) -> bool) -> Result<Vec<SourceTable>> {
+        self.ask(|own| {
+            let publication = self.publication(own)?;
+            catalog::tables(own, &publication, &self.access.address.user, is_wanted)
+        })
+    }
+
+    fn logs_statements(&self) -> bool {
+        false
+    }
+
+    fn compare(&self, old: &Shape, new: &Shape, _: Option<&Statement>) -> Result<ShapeChange> {
+        let change = changes::compare(old, new);
+        for partition in new.files.keys().filter(|own| !old.files.contains_key(own)) {
+            if matches!(change, ShapeChange::Columns(_))
+                && self.ask(|own| changes::brings_rows(own, *partition))?
+            {
+                return Ok(ShapeChange::Rows("a partition has been attached".into()));
+            }
+        }
+        Ok(change)
+    }
+
+    fn plan_attachment(&self, attachment: &mut Attachment) -> Result<()> {
+        self.ask(|own| {
+            let slot = Slot::read(own, &self.access.slot)?;
+            if slot.as_ref().is_some_and(|slot| slot.is_usable != Some(true) || slot.is_active && !attachment.owns_slot) {
+                return Err(Error::invalid_argument(format!(
+                    "the replication slot {} is in use, or is not one of pgoutput in this database; name \
+                     another with ⟨slot⟩",
+                    self.access.slot
+                )));
+            }
+            attachment.owns_slot |= slot.is_none();
+            attachment.owns_publication |= !self.publication(own)?.exists;
+            Ok(())
+        })
+    }
+
+    fn attach(&self, attachment: &mut Attachment) -> Result<()> {
+        let mut connection = self.connect(true)?;
+        let publication = self.publication(&mut connection)?;
+        if !publication.exists {
+            self.ask(|own| own.query(&publication.creation()))?;
+        }
+        if self.free_slot(&mut connection)?.is_none() {
+            tracing::debug!(
+                "making replication slot {}, once the running transactions have ended",
+                self.access.slot
+            );
+            Slot::create(&mut self.connect(false)?, &self.access.slot, publication.version)?;
+        }
+        let slot = Slot::read(&mut connection, &self.access.slot)?;
+        let mut start = slot.ok_or_else(|| gap("the new replication slot is gone"))?.confirmed()?;
+        // An older slot cannot decode the changes from before the publication.
+        start.add(&Point::Lsn(self.ends()?[1]));
+        attachment.server = Identity::read(&mut connection)?.name();
+        attachment.start = Some(start.into());
+        Ok(())
+    }
+
+    fn verify(
+        &self,
+        attachment: &mut Attachment,
+        start: &Position,
+        furthest: &Point,
+    ) -> Result<()> {
+        let mut connection = self.connect(true)?;
+        let identity = Identity::read(&mut connection)?;
+        identity.check(&mut connection, &attachment.server, furthest)?;
+        Slot::check(&mut connection, &self.access.slot, &start.point)?;
+        if !self.publication(&mut connection)?.exists {
+            return Err(gap(format!("the publication {} is gone", self.access.publication)));
+        }
+        attachment.server = identity.name();
+        *self.server.lock() = Some(identity.name());
+        *self.control.lock() = None;
+        Ok(())
+    }
+
+    fn publish(&self, tables: &[&Shape], attachment: &Attachment) -> Result<bool> {
+        self.ask(|own| {
+            let lacking = tables.iter().filter(|shape| shape.membership.is_none());
+            let mut actions = Vec::from_iter(
+                lacking.map(|shape| format!("ADD TABLE ONLY {}", qualified(&shape.name))),
+            );
+            if attachment.owns_publication {
+                let is_wanted = |oid: &u32| tables.iter().any(|shape| shape.id == oid.to_string());
+                for oid in self.publication(own)?.entries.keys().filter(|oid| !is_wanted(oid)) {
+                    let name = own
+                        .value(&format!("SELECT oid::regclass FROM pg_class WHERE oid = {oid}"))?;
+                    actions.extend(name.map(|name| format!("DROP TABLE ONLY {name}")));
+                }
+            }
+            let publication = identifier(&self.access.publication);
+            for action in &actions {
+                // A table may just have gone, or be locked. The next look at the catalog tells.
+                let statement = format!(
+                    "SET LOCAL lock_timeout = '5s'; ALTER PUBLICATION {publication} {action}"
+                );
+                if let Err(error) = own.query(&statement) {
+                    tracing::warn!("the publication cannot {action}: {error}");
+                }
+            }
+            Ok(!actions.is_empty())
+        })
+    }
+
+    fn detach(&self, attachment: &Attachment) -> Result<Option<String>> {
+        let Access { slot, publication, .. } = &self.access;
+        self.after_run().ask(|own| {
+            let drop_slot = format!("SELECT pg_drop_replication_slot({});", literal(slot));
+            let has_slot = self.free_slot(own)?.is_some();
+            if has_slot && attachment.owns_slot {
+                own.query(&drop_slot)?;
+            }
+            if attachment.owns_publication {
+                own.query(&format!("DROP PUBLICATION IF EXISTS {}", identifier(publication)))?;
+            }
+            Ok((has_slot && !attachment.owns_slot).then(|| {
+                format!("The replication slot was there before the job, and holds the log back until you run: {drop_slot}")
+            }))
+        })
+    }
+
+    fn end_of_log(&self) -> Result<Point> {
+        Ok(Point::Lsn(self.ends()?[0]))
+    }
+
+    fn reachable_end_of_log(&self) -> Result<Point> {
+        let [inserted, flushed] = self.ends()?;
+        // At the start of a page, the insert position is behind a header that no record has written.
+        let is_after_header = flushed % 8192 == 0 && inserted - flushed <= 40;
+        if inserted <= flushed || is_after_header {
+            return Ok(Point::Lsn(flushed));
+        }
+        // The server sends only what is flushed, and this transaction's commit has that done soon.
+        self.ask(|own| own.query("SELECT pg_current_xact_id()"))?;
+        Ok(Point::Lsn(inserted))
+    }
+
+    fn start_of_log(&self) -> Result<Position> {
+        Err(Error::unsupported("PostgreSQL cannot decode its log from before a job's start"))
+    }
+
+    fn retained_bytes(&self, _: &Position) -> Result<Option<u64>> {
+        Ok(self.ask(|own| Slot::read(own, &self.access.slot))?.and_then(|slot| slot.retained_bytes))
+    }
+
+    fn confirm(&self, point: &Point) -> Result<()> {
+        let mut stream = self.after_run().stream(point, Reader::Job)?;
+        stream.send_status(Some(point))?;
+        stream.close()
+    }
+
+    fn read_log(
+        &self,
+        from: &Position,
+        reader: Reader,
+        _: TableFilter,
+    ) -> Result<Box<dyn LogReader>> {
+        Ok(Box::new(self.stream(&from.point, reader)?))
+    }
+
+    fn snapshot(&self, _: &[&Shape]) -> Result<Arc<dyn Snapshot>> {
+        copy::export(
+            self.replication()?,
+            &self.temporary_slot_name(),
+            &self.access.address,
+            &self.cancellation,
+        )
+    }
+
+    fn reader(&self) -> Result<Box<dyn ChunkReader>> {
+        Ok(Box::new(copy::Reader::open(&self.access.address, &self.cancellation)?))
+    }
+}
+
+fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Connections have `standard_conforming_strings`, so a backslash is an ordinary character.
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+fn qualified(name: &SourceName) -> String {
+    let [_, schema, table] = name.parts().map(Option::unwrap_or_default);
+    format!("{}.{}", identifier(schema), identifier(table))
+}
+
+fn parse_lsn(text: &str) -> Result<u64> {
+    let half = |digits| u32::from_str_radix(digits, 16).ok().map(u64::from);
+    let lsn = text.split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+    lsn.ok_or_else(|| malformed("a position is no LSN"))
+}
+
+/// Decodes any bytes as each kind of message.
+pub(super) fn check_record(record: &[u8], shape: &Shape, context: &Context) {
+    _ = values::decode(&shape.columns[0].codec, record).map(|value| value.to_string());
+    _ = copy::decode(shape, record, 2);
+    _ = log::decoder(shape).decode(record, &mut Vec::new(), &mut Vec::new());
+    let mut assembler = Assembler::new(0, SpillSpace::new(context));
+    for message in record.split(|&byte| byte == b'\n') {
+        _ = assembler.add(&[&[b'w'; 25], message].concat());
+    }
+}
