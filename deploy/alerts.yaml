@@ -49,6 +49,14 @@ groups:
         annotations:
           summary: "Topic {{ $labels.topic }} has {{ $value | humanize }} uncommitted messages"
 
+      - alert: AlluviumLogRetained
+        expr: alluvium_source_retained_log_bytes > 10 * 2^30
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The database of {{ $labels.instance }} keeps {{ $value | humanize1024 }}B of log for it"
+
       - alert: AlluviumCompactionBehind
         expr: alluvium_sorted_runs > 20
         for: 30m

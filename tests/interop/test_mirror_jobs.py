@@ -2,12 +2,13 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 from mirrors import releases
-from servers import PASSWORD, USER
+from servers import HERE, PASSWORD, USER
 
 
 def remedies(text):
@@ -400,3 +401,22 @@ def test_a_start_in_the_past(mirror, mode):
     mirror.save_job(source="\n".join(f"scan.startup.{key}: {value}" for key, value in keys.items()))
     mirror.sync()
     assert mirror.values("t") == [(2,)]
+
+
+@releases("postgres-18")
+def test_the_manuals_commands_run(mirror):
+    mirror.sql("CREATE TABLE orders (id int PRIMARY KEY)", "INSERT INTO orders VALUES (1)")
+    pages = "".join(
+        (HERE.parents[1] / own).read_text() for own in ("README.md", "docs/databases.md")
+    )
+    lines = "".join(re.findall(r"```sh postgres\n(.*?)```", pages, re.DOTALL)).splitlines()
+    endless, *others = (
+        shlex.split(own.replace("postgres://app@db:5432/shop", mirror.url))[1:] for own in lines
+    )
+    with open(mirror.directory / "log", "w") as log:
+        mirror.job = mirror.process(endless, stderr=log)
+    mirror.catch_up("orders")
+    mirror.stop()
+    assert len(others) == 3
+    for words in others:
+        mirror.run(*words)
