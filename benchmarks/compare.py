@@ -13,6 +13,7 @@ import input_costs
 import job_files
 import kafka_codecs
 import metadata
+import mirroring
 import package
 import queries
 import reads
@@ -37,6 +38,8 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "many-rows": growth.report_rows,
     "many-tables": job_files.report_tables,
     "metadata": metadata.report,
+    "mysql": mirroring.report_mysql,
+    "postgres": mirroring.report_postgres,
     "python": package.report_python,
     "reads": reads.report,
     "shapes": shapes.report,

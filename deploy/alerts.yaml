@@ -24,7 +24,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "The brokers have not answered for {{ $value | humanizeDuration }}"
+          summary: "The source has not answered for {{ $value | humanizeDuration }}"
 
       - alert: AlluviumStoreSilent
         expr: alluvium_store_wait_seconds > 30

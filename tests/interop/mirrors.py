@@ -63,7 +63,10 @@ class Mirror:
     def save_job(self, source="", rules="", pipeline=""):
         """The job then runs from this file."""
         tables = f"{self.database}.{'public.' * self.server.is_postgres}\\.*"
-        login = f"hostname: 127.0.0.1\nport: {self.server.port}\nusername: tester\npassword: ${{SECRET}}"
+        login = (
+            f"hostname: 127.0.0.1\nport: {self.server.port}\n"
+            f"username: tester\npassword: ${{SECRET}}"
+        )
         keys = (
             f"type: {self.server.scheme}\n{login}\n"
             + f"tables: {tables}\n" * ("tables:" not in source)
@@ -73,7 +76,10 @@ class Mirror:
             "route:" not in rules
         )
         text = "source:\n" + "".join(f"  {line}\n" for line in keys.splitlines())
-        text += f"sink:\n  type: paimon\n{rules}\n{route}pipeline:\n  name: j\n  commit-interval: 200ms\n  {pipeline}\n"
+        text += (
+            f"sink:\n  type: paimon\n{rules}\n{route}pipeline:\n"
+            f"  name: j\n  commit-interval: 200ms\n  {pipeline}\n"
+        )
         (self.directory / "job.yaml").write_text(text)
         self.variables = {"HOME": str(self.directory), "SECRET": PASSWORD}
 

@@ -106,7 +106,10 @@ class Postgres(Server):
             self.tool(
                 "initdb", "-D", "data", "-U", "admin", "-E", "UTF8", "--no-locale", "--no-sync"
             )
-            rules = "host all,replication admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+            rules = (
+                "host all,replication admin 127.0.0.1/32 trust\n"
+                "host all all 127.0.0.1/32 scram-sha-256\n"
+            )
             (self.directory / "data" / "pg_hba.conf").write_text(rules)
         self.start()
         if not primary:

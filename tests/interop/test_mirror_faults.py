@@ -272,7 +272,10 @@ def test_neither_idleness_nor_a_stopped_table_holds_the_log_back(mirror):
     mirror.sql("INSERT INTO t VALUES (1, 'infinity')")
     mirror.fill("other", 1000, "'x'")
     [(end,)] = mirror.sql("SELECT pg_current_wal_lsn()")
-    advanced = f"SELECT bool_and(confirmed_flush_lsn >= '{end}') FROM pg_replication_slots WHERE database = current_database()"
+    advanced = (
+        f"SELECT bool_and(confirmed_flush_lsn >= '{end}') FROM "
+        "pg_replication_slots WHERE database = current_database()"
+    )
     mirror.wait_for(
         lambda: mirror.states() == {"t": "stopped"} and mirror.sql(advanced) == [(True,)],
         "the slot",
@@ -286,7 +289,10 @@ def test_neither_idleness_nor_a_stopped_table_holds_the_log_back(mirror):
     mirror.run("job", "drop", "j")
     assert (
         mirror.sql(
-            "SELECT slot_name FROM pg_replication_slots WHERE database = current_database() UNION SELECT pubname FROM pg_publication"
+            (
+                "SELECT slot_name FROM pg_replication_slots WHERE database "
+                "= current_database() UNION SELECT pubname FROM pg_publication"
+            )
         )
         == []
     )

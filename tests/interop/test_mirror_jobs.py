@@ -116,7 +116,10 @@ def test_what_the_log_omits_must_be_accepted(mirror):
     else:
         mirror.sql(
             "CREATE TABLE p (id int PRIMARY KEY)",
-            "CREATE TABLE t (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE)",
+            (
+                "CREATE TABLE t (id int PRIMARY KEY, FOREIGN "
+                "KEY (id) REFERENCES p (id) ON DELETE CASCADE)"
+            ),
         )
         mirror.sql("INSERT INTO p VALUES (1)", "INSERT INTO t VALUES (1)")
     if mirror.server.release.startswith("mysql-9"):
@@ -131,7 +134,18 @@ def test_what_the_log_omits_must_be_accepted(mirror):
 
 def certify(directory, name):
     """Makes an authority, and a certificate of it for 127.0.0.1."""
-    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+    new = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "2",
+    ]
     subprocess.run(
         [*new, "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"],
         cwd=directory,
@@ -285,7 +299,10 @@ def test_a_pipeline_of_flink_cdc_runs(mirror, java):
         else "server-id: 5400-5404"
     )
     mirror.save_job(
-        source=f"{own_keys}\nserver-time-zone: UTC\nscan.incremental.snapshot.chunk.size: 8096\nmetadata.list: op_ts",
+        source=(
+            f"{own_keys}\nserver-time-zone: UTC\n"
+            "scan.incremental.snapshot.chunk.size: 8096\nmetadata.list: op_ts"
+        ),
         rules=f"""
 route:
   - {{source-table: {orders}, sink-table: lake.large}}
@@ -305,7 +322,10 @@ transform:
     )
     moment = "timestamp" if is_postgres else "datetime"
     mirror.sql(
-        f"CREATE TABLE orders (id int PRIMARY KEY, amount int, paid boolean, placed {moment}, card text)"
+        (
+            "CREATE TABLE orders (id int PRIMARY KEY, amount "
+            f"int, paid boolean, placed {moment}, card text)"
+        )
     )
     mirror.fill("orders", 3, "n, n * 10, true, CAST('2026-01-01' AS date), 'card-4711'")
     if is_postgres:

@@ -63,7 +63,10 @@ MYSQL = {
     ),
     "partition": (
         [
-            "ALTER TABLE t PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (2), PARTITION q VALUES LESS THAN MAXVALUE)",
+            (
+                "ALTER TABLE t PARTITION BY RANGE (id) (PARTITION p VALUES "
+                "LESS THAN (2), PARTITION q VALUES LESS THAN MAXVALUE)"
+            ),
             "ALTER TABLE t DROP PARTITION p",
         ],
         True,

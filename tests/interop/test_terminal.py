@@ -54,7 +54,7 @@ def test_no_format_passes_control_characters(alluvium, tmp_path, output):
 
 def test_each_table_has_a_line_of_progress(alluvium, tmp_path):
     reader, writer = os.pipe()
-    feed = open(writer, "w")
+    feed = os.fdopen(writer, "w")
     for table, count in [("a", 3), ("b", 1)]:
         for key in range(count):
             source = {"db": "shop", "table": table}
