@@ -289,10 +289,8 @@ def test_neither_idleness_nor_a_stopped_table_holds_the_log_back(mirror):
     mirror.run("job", "drop", "j")
     assert (
         mirror.sql(
-            (
-                "SELECT slot_name FROM pg_replication_slots WHERE database "
-                "= current_database() UNION SELECT pubname FROM pg_publication"
-            )
+            "SELECT slot_name FROM pg_replication_slots WHERE database "
+            "= current_database() UNION SELECT pubname FROM pg_publication"
         )
         == []
     )

@@ -322,10 +322,8 @@ transform:
     )
     moment = "timestamp" if is_postgres else "datetime"
     mirror.sql(
-        (
-            "CREATE TABLE orders (id int PRIMARY KEY, amount "
-            f"int, paid boolean, placed {moment}, card text)"
-        )
+        "CREATE TABLE orders (id int PRIMARY KEY, amount "
+        f"int, paid boolean, placed {moment}, card text)"
     )
     mirror.fill("orders", 3, "n, n * 10, true, CAST('2026-01-01' AS date), 'card-4711'")
     if is_postgres:
