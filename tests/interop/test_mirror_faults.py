@@ -4,7 +4,9 @@ import contextlib
 import json
 import random
 import re
+import shutil
 import signal
+import subprocess
 import threading
 import time
 
@@ -295,3 +297,43 @@ def test_neither_idleness_nor_a_stopped_table_holds_the_log_back(mirror):
         == []
     )
     assert PASSWORD not in mirror.log()
+
+
+@releases("postgres")
+@pytest.mark.parametrize("has_read_more", [True, False])
+def test_a_restored_server_is_noticed(mirror_apart, release, has_read_more):
+    mirror = mirror_apart(release)
+    server = mirror.server
+    data, backup = server.directory / "data", server.directory / "backup"
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)", "CREATE TABLE other (id int)")
+    mirror.flags = ["--source-table=t"]
+    mirror.sync()
+    mirror.sql("INSERT INTO t VALUES (0)")
+    mirror.sync()
+    server.stop()
+    subprocess.run(["cp", "-a", data, backup], check=True)
+    server.start()
+    # Either the job has a row that the backup lacks, or it has only moved on in the log.
+    mirror.sql("INSERT INTO t VALUES (-1)" if has_read_more else "SELECT pg_current_xact_id()")
+    mirror.fill("other", 1000)
+    mirror.sync()
+    server.stop()
+    shutil.rmtree(data)
+    backup.rename(data)
+    server.start()
+    mirror.sql("INSERT INTO t VALUES (-2)")
+    mirror.fill("t", 5000)
+    assert "as after a restore" in mirror.sync(exit_code=4)
+
+
+@releases("postgres-18")
+def test_a_start_against_another_server_leaves_no_slot_behind(mirror_apart, peers, release):
+    mirror = mirror_apart(release)
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    mirror.sync()
+    with new_server(peers, release) as other:
+        other.run(f"CREATE DATABASE {mirror.database}")
+        words = [other.url(mirror.database) if own == mirror.url else own for own in mirror.words()]
+        mirror.run(*words, "--until-end", exit_code=4)
+        mirror.run("job", "drop", "j")
+    assert mirror.sql("SELECT 1 FROM pg_replication_slots") == []

@@ -267,3 +267,40 @@ def test_names_stay_names(mirror):
     mirror.sql(f"DELETE FROM {table} WHERE n < 10")
     mirror.sync()
     mirror.check("Or\"d`er's; --")
+
+
+@releases()
+@pytest.mark.parametrize("end", ["DROP TABLE t", "ALTER TABLE t RENAME TO u"])
+def test_a_table_that_goes_keeps_its_last_changes(mirror, end):
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
+    mirror.sync()
+    mirror.sql("INSERT INTO t VALUES (3)", "DELETE FROM t WHERE id = 1", end)
+    mirror.sync()
+    assert mirror.values("t") == [(2,), (3,)]
+    assert mirror.states()["t"] == "removed"
+
+
+@releases()
+@pytest.mark.parametrize("policy", ["fail", "ignore"])
+def test_only_a_resync_takes_the_rows_that_a_truncation_has_left(mirror, policy):
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    mirror.flags = [f"--on-truncate={policy}"]
+    mirror.sync()
+    mirror.sql("TRUNCATE t")
+    mirror.sync(exit_code=4 * (policy == "fail"))
+    mirror.sql("ALTER TABLE t ADD v int DEFAULT 5", "INSERT INTO t VALUES (2, 2)")
+    for _ in range(2):
+        assert "resync" in mirror.sync(exit_code=4)
+    assert mirror.values("t") == [(1,)]
+    mirror.run("job", "resync", "j", "--table=t")
+    mirror.sync()
+    mirror.check("t")
+
+
+@releases("mysql", "mariadb")
+def test_a_change_of_columns_that_is_kept_out_of_the_log_is_found(mirror):
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY, a int)", "INSERT INTO t VALUES (1, 1)")
+    mirror.sync()
+    mirror.sql("SET sql_log_bin = 0", "ALTER TABLE t RENAME COLUMN a TO b")
+    mirror.sync()
+    assert [row["b"] for row in mirror.rows("t")] == [1]

@@ -52,16 +52,24 @@ pub(crate) enum Notice {
     Replaced(Affected, String),
     /// Rows have changed in a way that the log does not tell.
     Unlogged(Affected, String),
+    /// It has rows of the partition with this OID.
+    Partition(Affected, u32),
 }
 
 #[derive(Debug)]
 pub(crate) enum Affected {
     Ids(Vec<String>),
-    /// A statement may spell them in any letter case.
-    Names(Vec<TableName>),
-    /// The tables that have one of these words, in lower case, as their name or their database's.
-    Mentioned(Vec<String>),
+    /// A name without a database stands for the tables of that name in all databases.
+    Names(Vec<TableName>, LetterCase),
+    Database(String, LetterCase),
     All,
+}
+
+/// How a server compares the names of its tables and databases.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LetterCase {
+    Significant,
+    Ignored,
 }
 
 /// A table's columns, as the log describes them before its rows.
@@ -107,18 +115,26 @@ pub(crate) trait LogReader: Send {
 impl Affected {
     pub(crate) fn includes(&self, shape: &Shape) -> bool {
         let [database, _, table] = shape.name.parts().map(Option::unwrap_or_default);
-        let is_same = |own: &str, other: &str| own.to_lowercase() == other.to_lowercase();
         match self {
             Self::Ids(ids) => ids.contains(&shape.id),
-            Self::Names(names) => names.iter().any(|own| {
-                is_same(&own.table, table)
-                    && own.database.as_deref().is_none_or(|own| is_same(own, database))
+            Self::Names(names, case) => names.iter().any(|own| {
+                case.matches(&own.table, table)
+                    && own.database.as_deref().is_none_or(|own| case.matches(own, database))
             }),
-            Self::Mentioned(words) => {
-                words.contains(&table.to_lowercase()) || words.contains(&database.to_lowercase())
-            }
+            Self::Database(name, case) => case.matches(name, database),
             Self::All => true,
         }
+    }
+}
+
+impl LetterCase {
+    /// Whether a statement's word may mean the catalog's name.
+    fn matches(self, word: &str, name: &str) -> bool {
+        // The client's character set was not UTF-8.
+        let is_garbled = word.contains(char::REPLACEMENT_CHARACTER) && !name.is_ascii();
+        word == name
+            || is_garbled
+            || self == Self::Ignored && word.to_lowercase() == name.to_lowercase()
     }
 }
 

@@ -33,6 +33,28 @@ pub(crate) struct Position {
     /// Lies before the rows of XA transactions that are prepared and not yet committed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reread_from: Option<Point>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_commit: Option<LastCommit>,
+}
+
+/// A file of MySQL's log. A log that is reset uses its file names and its GTIDs again, so only the
+/// file's age tells the new log from the old.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Landmark {
+    pub file: String,
+    pub created_seconds: u32,
+    /// No later file has any of these transactions.
+    pub written: Point,
+}
+
+/// The last transaction that PostgreSQL has sent up to a byte. It tells one history from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LastCommit {
+    pub end: u64,
+    pub time_millis: i64,
+    pub until: u64,
 }
 
 impl Point {
@@ -95,13 +117,14 @@ impl Position {
     pub(crate) fn earlier(&self, other: &Self) -> Self {
         let point = self.point.shared_with(&other.point);
         let start = self.start_of_reading().shared_with(other.start_of_reading());
-        Self { reread_from: (start != point).then_some(start), point }
+        let last_commit = if point == self.point { self.last_commit } else { other.last_commit };
+        Self { reread_from: (start != point).then_some(start), point, last_commit }
     }
 }
 
 impl From<Point> for Position {
     fn from(point: Point) -> Self {
-        Self { point, reread_from: None }
+        Self { point, reread_from: None, last_commit: None }
     }
 }
 

@@ -26,6 +26,10 @@ pub(crate) struct Shape {
     pub slot_count: usize,
     /// PostgreSQL's data files, by the table or partition that each is of.
     pub files: BTreeMap<u32, u32>,
+    /// By partition, the PostgreSQL transaction that has attached it.
+    pub attachments: BTreeMap<u32, String>,
+    /// Changes when PostgreSQL's key is dropped and added again.
+    pub key_id: Option<u32>,
     /// Changes when PostgreSQL's table leaves its publication and comes back.
     pub membership: Option<u32>,
 }
@@ -51,6 +55,8 @@ pub(crate) struct ColumnFacts {
     pub size: i64,
     /// Known only of MySQL, which fills in nulls when a column gets it.
     pub is_required: bool,
+    /// MySQL's index of the key has only a prefix or a hash of it, or sorts it against the first column.
+    pub is_unsorted_in_key: bool,
     /// The PostgreSQL transaction that last changed its definition.
     pub revision: String,
     /// PostgreSQL gives it a value in the rows from before it was added.
@@ -110,6 +116,11 @@ pub(crate) enum ShapeChange {
 impl Shape {
     pub(crate) fn position(&self, column: &str) -> Option<usize> {
         self.columns.iter().position(|own| own.name == column)
+    }
+
+    /// Whether a statement such as TRUNCATE has given it, or a partition, a new file.
+    pub(crate) fn is_rewritten_in(&self, new: &Self) -> bool {
+        self.files.iter().any(|(oid, file)| new.files.get(oid).is_some_and(|own| own != file))
     }
 
     /// Checks what is common to both databases, once the columns are matched.

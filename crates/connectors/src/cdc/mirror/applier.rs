@@ -53,7 +53,20 @@ pub(super) struct Followed {
     /// No survey from before this is news to it.
     pub since: Instant,
     pub is_active: bool,
+    /// Its record says that it has rows that its source has lost.
+    pub has_history: bool,
+    /// What becomes of it once it has the log up to this point.
+    pub fate: Option<(Point, Fate)>,
     bindings: Vec<Option<Arc<Binding>>>,
+}
+
+/// What the catalog has shown ahead of the log.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    /// Its source is gone.
+    Removal,
+    /// Its source has changed, and no statement has explained that yet.
+    Copy,
 }
 
 /// How the rows of one layout get into one table.
@@ -87,8 +100,10 @@ pub(super) enum Cause {
     Replaced(String),
     /// A statement has altered the source table of this inlet.
     Statement(usize, Box<Statement>),
-    /// Its rows have other columns than any known shape.
+    /// Its rows have other columns or partitions than any known shape.
     UnknownLayout,
+    /// Its source is truncated, and it is to keep its rows.
+    KeptRows,
 }
 
 #[derive(Default)]
@@ -111,6 +126,8 @@ impl Followed {
             has,
             since: Instant::now(),
             is_active: true,
+            has_history: false,
+            fate: None,
         }
     }
 
@@ -126,22 +143,29 @@ impl Followed {
         let (Notice::Truncated(affected)
         | Notice::Altered(affected, _)
         | Notice::Replaced(affected, _)
-        | Notice::Unlogged(affected, _)) = notice;
+        | Notice::Unlogged(affected, _)
+        | Notice::Partition(affected, _)) = notice;
         let wanted = &self.target.wanted;
         let inlet = wanted.shapes().position(|shape| affected.includes(shape))?;
         let is_log = wanted.effect(&wanted.inlets[inlet]).converter == Some(Converter::AppendOnly);
         Some(match (notice, wanted.policy.options.on_truncate) {
-            (Notice::Truncated(_), policy) if is_log || policy == Some(OnTruncate::Ignore) => {
-                return None;
+            (Notice::Truncated(_), _) if is_log => return None,
+            (Notice::Truncated(_), _) if !wanted.applies_truncation() && !self.has_history => {
+                Cause::KeptRows
             }
+            (Notice::Truncated(_), Some(OnTruncate::Ignore)) => return None,
             (Notice::Truncated(_), Some(OnTruncate::Fail)) => {
                 Cause::Halt(Halt::Failure(Error::unsupported(
-                    "the source table was truncated; pass ⟨on-truncate: apply⟩, or resync the table",
+                    "the source table was truncated; to empty the table too, resync it",
                 )))
             }
             (Notice::Truncated(_), _) => Cause::Replaced("its source was truncated".into()),
             (Notice::Altered(_, statement), _) => Cause::Statement(inlet, statement.clone()),
             (Notice::Replaced(_, reason), _) => Cause::Replaced(reason.clone()),
+            (Notice::Partition(_, oid), _) if self.sources[inlet].shape.files.contains_key(oid) => {
+                return None;
+            }
+            (Notice::Partition(..), _) => Cause::UnknownLayout,
             (Notice::Unlogged(_, reason), _) => Cause::Halt(Halt::Copy(reason.clone())),
         })
     }
@@ -417,6 +441,7 @@ impl Cause {
         match self {
             Self::Halt(halt) => halt,
             Self::Replaced(reason) => Halt::Copy(reason),
+            Self::KeptRows => Halt::Copy("its source was truncated".into()),
             Self::Statement(..) | Self::UnknownLayout => {
                 Halt::Copy("its columns have changed".into())
             }

@@ -14,7 +14,7 @@ use super::job_record::JobRecord;
 use super::survey::Wanted;
 use super::tables::{Stage, TableRecord};
 use crate::TableSpec;
-use crate::cdc::database::{self, Access, Database};
+use crate::cdc::database::{self, Access, Database, DatabaseAddress};
 use crate::cdc::rules::Effect;
 use crate::job_file::as_keys;
 use crate::{JobPlan, TablePlan};
@@ -32,6 +32,8 @@ pub(super) struct Opened {
     pub number: i64,
     /// Under the job's present settings.
     pub record: JobRecord,
+    /// The stored record's.
+    pub known_address: Option<DatabaseAddress>,
     pub has_new_settings: bool,
     pub tables: BTreeMap<String, Arc<TableRecord>>,
     pub database: Arc<dyn Database>,
@@ -103,9 +105,11 @@ impl MirrorJob {
         }
         let (number, stored) = JobRecord::read(&self.storage)?.unzip();
         let record = JobRecord::new(self, stored.as_ref())?;
-        let access = Access { server_id: self.options.of_file.server_id, ..record.access() };
+        let Access { server_id, patterns, .. } = self.access();
+        let access = Access { server_id, patterns, ..record.access() };
         Ok(Opened {
             number: number.unwrap_or(0),
+            known_address: stored.as_ref().map(|own| own.address.clone()),
             has_new_settings: stored.is_none_or(|own| {
                 own.settings_hash != record.settings_hash || own.attachment.start.is_none()
             }),
@@ -153,7 +157,7 @@ impl MirrorJob {
                 seen.iter().all(|name| name.selected_from(std::slice::from_ref(own)).is_none())
             });
             warnings
-                .extend(unused.map(|pattern| format!("⟨{flag}⟩ {pattern:?} has matched no table")));
+                .extend(unused.map(|pattern| format!("⟨{flag}⟩ {pattern:?} has matched no table that the user can see; check it, and GRANT SELECT")));
         }
         Ok(JobPlan {
             job: self.job.name.clone(),

@@ -9,7 +9,7 @@ use alluvium_runtime::{Reconfiguration, Source, SourceEvent, TableOpener};
 use crossbeam_channel::Sender;
 
 use super::Halt;
-use super::applier::{Applier, Cause, Followed, Rows, Step};
+use super::applier::{Applier, Cause, Fate, Followed, Rows, Step};
 use super::columns::{Columns, check_options};
 use super::positions::{JobPosition, TablePosition};
 use super::reshaping::{self, Finding, Reshaping};
@@ -75,15 +75,50 @@ impl Follower {
                 self.compare(index, &survey)?;
             }
         }
+        for index in 0..self.applier.tables.len() {
+            self.meet_fate(index)?;
+        }
         Ok(!self.closing.is_empty())
+    }
+
+    fn meet_fate(&mut self, index: usize) -> Result<()> {
+        let table = &mut self.applier.tables[index];
+        let is_due = table.is_active;
+        match table.fate.take_if(|(point, _)| is_due && self.applier.position.point.covers(point)) {
+            None => Ok(()),
+            Some((_, Fate::Copy)) => self.halt(
+                index,
+                Halt::Copy("it has changed in a way that the log does not tell".into()),
+                None,
+            ),
+            Some((_, Fate::Removal)) => {
+                table.is_active = false;
+                self.closing.push((index, None));
+                self.shared.remove(table.name())
+            }
+        }
+    }
+
+    /// From now on, only a person can have it copied again.
+    fn keep_rows(&mut self, index: usize) -> Result<()> {
+        let table = &mut self.applier.tables[index];
+        table.has_history = true;
+        self.shared
+            .store(vec![TableRecord { has_history: true, ..self.shared.table(table.name()) }])
     }
 
     fn compare(&mut self, index: usize, survey: &Survey) -> Result<()> {
         let table = &mut self.applier.tables[index];
+        // It keeps its first point, which a reader that is always behind reaches too.
+        let earlier = table.fate.take();
+        let await_log = |fate| {
+            earlier
+                .filter(|(_, own)| *own == fate)
+                .or_else(|| Some((survey.observed.clone(), fate)))
+        };
         let Some(wanted) = survey.tables.get(table.name()) else {
-            table.is_active = false;
-            self.closing.push((index, None));
-            return self.shared.remove(table.name());
+            table.fate = await_log(Fate::Removal);
+            return Ok(());
         };
         if let Err(error) = wanted.check() {
             return self.halt(index, error.into(), None);
@@ -96,7 +131,11 @@ impl Follower {
             wanted.shapes().enumerate().filter(|(inlet, own)| **own != table.sources[*inlet].shape);
         let finding =
             Finding { shapes: differing.collect(), observed: &survey.observed, statement: None };
-        if finding.shapes.is_empty() || self.shared.database.logs_statements() {
+        if finding.shapes.is_empty() {
+            return Ok(());
+        }
+        if self.shared.database.logs_statements() {
+            table.fate = await_log(Fate::Copy);
             return Ok(());
         }
         self.reshape(index, &finding, None)
@@ -107,7 +146,17 @@ impl Follower {
         let table = &self.applier.tables[index];
         match reshaping::plan(table, finding, &self.applier.position.point, &*self.shared.database)
         {
-            Err(halt) => self.halt(index, halt, after.map(|own| own.point)),
+            Err(halt) => {
+                // The catalog cannot tell a truncation from other rewrites, and is ahead of the log.
+                let is_rewritten =
+                    |&(inlet, new): &(usize, _)| table.sources[inlet].shape.is_rewritten_in(new);
+                if !table.target.wanted.applies_truncation()
+                    && finding.shapes.iter().any(is_rewritten)
+                {
+                    self.keep_rows(index)?;
+                }
+                self.halt(index, halt, after.map(|own| own.point))
+            }
             // It commits first, so that no restart meets rows of a shape that its record has forgotten.
             Ok(reshaping) => {
                 self.applier.tables[index].is_active = false;
@@ -131,6 +180,7 @@ impl Follower {
         let look = || Survey::again(&**database, &job.routes, &[&wanted]);
         match cause {
             Cause::Halt(halt) => self.halt(index, halt, None),
+            Cause::KeptRows => self.keep_rows(index),
             Cause::Replaced(reason) => self.halt(index, Halt::Copy(reason), Some(end.point)),
             Cause::Statement(inlet, statement) => {
                 database.await_statement(&wanted.inlets[inlet].source.shape)?;
@@ -141,7 +191,7 @@ impl Follower {
                 if self.applier.tables[index].is_active {
                     self.halt(
                         index,
-                        Halt::Copy("its columns have changed more than once".into()),
+                        Halt::Copy("its columns or partitions have changed more than once".into()),
                         None,
                     )?;
                 }
@@ -164,7 +214,7 @@ impl Follower {
             .get(table.name())
             .and_then(|own| own.shapes().find(|new| new.name == source.shape.name));
         // The shape may then be of a later moment than some rows that were read under it.
-        let is_overtaken = statement.has_effect() && source.observed.covers(&mark);
+        let is_overtaken = statement.may_change_columns() && source.observed.covers(&mark);
         let Some(new) = new.filter(|_| !is_overtaken) else {
             return self.halt(
                 index,
@@ -178,7 +228,7 @@ impl Follower {
             .columns
             .iter()
             .map(|own| &own.name));
-        if !statement.has_effect() && (*new == source.shape || has_other_names) {
+        if !statement.may_change_columns() && (*new == source.shape || has_other_names) {
             table.has.add(&mark);
             return Ok(());
         }
@@ -277,11 +327,13 @@ impl Follower {
             table.has.add(&start.point);
         }
         for record in records {
-            let Some(wanted) = survey.tables.get(&record.table) else {
+            // The log may still have changes of a source table that is gone.
+            let former = || self.shared.job.routes.as_recorded(&record).map(Arc::new);
+            let Some(wanted) = survey.tables.get(&record.table).cloned().or_else(former) else {
                 self.shared.remove(&record.table)?;
                 continue;
             };
-            if let Err(halt) = self.open(&record, wanted, survey.time, opener) {
+            if let Err(halt) = self.open(&record, &wanted, survey.time, opener) {
                 self.shared.halt(&record.table, halt, None)?;
             } else if let Some(from) = record.joins_at(self.position.epoch) {
                 start = start.earlier(from);

@@ -83,10 +83,11 @@ impl StoredMirror {
 
     pub(crate) fn removal(&self) -> String {
         let JobRecord { slot, publication, .. } = &self.record;
-        format!(
-            "run: SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION \"{}\";",
-            publication.replace('"', "\"\"")
-        )
+        let mut text = format!("run: SELECT pg_drop_replication_slot('{slot}');");
+        if self.record.attachment.owns_publication {
+            text += &format!(" DROP PUBLICATION \"{}\";", publication.replace('"', "\"\""));
+        }
+        text
     }
 
     pub(crate) fn has_slot(&self) -> bool {

@@ -93,6 +93,7 @@ impl JobRecord {
             publication: self.publication.clone(),
             server_id: None,
             has_boolean_tinyints: self.has_boolean_tinyints,
+            patterns: Vec::new(),
         }
     }
 }
@@ -110,6 +111,14 @@ impl OwnedRecord {
             return Ok(());
         }
         self.record.attachment = attachment.clone();
+        self.store()
+    }
+
+    pub(super) fn set_address(&mut self, address: DatabaseAddress) -> Result<()> {
+        if self.record.address == address {
+            return Ok(());
+        }
+        self.record.address = address;
         self.store()
     }
 

@@ -24,12 +24,15 @@ pub(super) fn start(
 ) -> Result<(Shared, Option<Point>)> {
     let opened = job.open(&stopper.cancellation)?;
     check(&job, &opened)?;
-    let Opened { number, record, tables, database, .. } = opened;
+    let Opened { number, mut record, known_address, tables, database, .. } = opened;
     let mut attachment = record.attachment.clone();
     let is_new = attachment.start.is_none();
     if is_new {
         database.plan_attachment(&mut attachment)?;
     }
+    // `job drop` must find the slot's server, also after a start against another.
+    let address = record.address.clone();
+    record.address = known_address.filter(|_| !is_new).unwrap_or(record.address);
     let mut record = OwnedRecord::take_over(&job, number, record)?;
     if is_new {
         record.set_attachment(&attachment)?;
@@ -47,8 +50,9 @@ pub(super) fn start(
     let mut state = State::new(tables, unsurveyed, committed);
     database.verify(&mut attachment, &state.start(), &state.furthest())?;
     let ends = job.options.until_end || job.options.of_file.start == StartMode::CopyOnly;
-    let end = ends.then(|| database.reachable_end_of_log()).transpose()?;
+    record.set_address(address)?;
     state.survey = survey(&job, &*database, &attachment)?.into();
+    let end = ends.then(|| database.reachable_end_of_log()).transpose()?;
     delete_unused_drafts(&job, &state)?;
     let shared = Shared::new((job, database), record, state, monitor, stopper);
     if is_new && shared.job.options.of_file.start.skips_copy() {

@@ -8,7 +8,8 @@ use alluvium::TableLocation;
 use alluvium_core::{Error, Result, excerpt};
 use twox_hash::XxHash64;
 
-use super::tables::Source;
+use super::tables::{Source, TableRecord};
+use crate::OnTruncate;
 use crate::cdc::database::{Database, Point, Shape, SourceTable};
 use crate::cdc::rules::{Effect, Rules, TablePolicy};
 use crate::cdc::transform::Transform;
@@ -78,6 +79,15 @@ impl Routes {
             }
         };
         XxHash64::oneshot(0, format!("{settings} {:?}", self.accepted).as_bytes())
+    }
+
+    /// A table as the rules call for it, with the source tables of its record.
+    pub(super) fn as_recorded(&self, record: &TableRecord) -> Option<Wanted> {
+        let sources = record
+            .sources
+            .iter()
+            .map(|own| SourceTable { shape: own.shape.clone(), ..SourceTable::default() });
+        self.place(sources.collect()).0.remove(&record.table)
     }
 
     /// The second part has the errors of the source tables that can have no table.
@@ -167,6 +177,10 @@ impl Survey {
 }
 
 impl Wanted {
+    pub(super) fn applies_truncation(&self) -> bool {
+        !matches!(self.policy.options.on_truncate, Some(OnTruncate::Ignore | OnTruncate::Fail))
+    }
+
     pub(super) fn name(&self) -> &str {
         self.location.name()
     }

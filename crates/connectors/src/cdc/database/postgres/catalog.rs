@@ -33,9 +33,16 @@ const RELATIONS: &str = "
       greatest(c.reltuples, 0)::int8 AS row_count, c.relpages::int8 * 8192 AS size_bytes,
       has_schema_privilege(c.relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AS is_readable,
       pg_has_role(c.relowner, 'USAGE') AS is_owned, row_security_active(c.oid) AS hides_rows,
+      (SELECT xmin::text FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition) AS attachment,
+      EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
+        AS has_primary_key,
       (SELECT json_build_object('is_deferrable', NOT i.indimmediate, 'is_identity', i.indimmediate
            AND (i.indisreplident OR c.relreplident = 'd'),
-         'numbers', (i.indkey::int2[])[0:i.indnkeyatts - 1])
+         'id', coalesce((SELECT min(oid::int8) FROM pg_constraint
+           WHERE conrelid = c.oid AND conindid = i.indexrelid AND contype <> 'f'), i.indexrelid::int8),
+         'names', ARRAY(SELECT a.attname
+           FROM unnest((i.indkey::int2[])[0:i.indnkeyatts - 1]) WITH ORDINALITY k (number, place)
+           JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.number ORDER BY k.place))
        FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid
          AND (i.indisprimary OR i.indisreplident AND c.relreplident = 'i')
        ORDER BY i.indisreplident DESC LIMIT 1) AS key,
@@ -52,10 +59,13 @@ const TYPES: &str = "
     WITH RECURSIVE used AS (
       SELECT atttypid AS oid FROM pg_attribute WHERE attrelid = ANY ($oids) AND attnum > 0
       UNION
-      SELECT part FROM used JOIN pg_type t USING (oid), unnest(ARRAY[t.typbasetype, t.typelem]) part)
+      SELECT part FROM used JOIN pg_type t USING (oid), unnest(ARRAY[t.typbasetype, t.typelem]
+        || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0)) part)
     SELECT t.oid::int8, t.typbasetype::int8 AS base, t.typtypmod AS modifier,
       (SELECT e.oid::int8 FROM pg_type e WHERE e.oid = t.typelem AND e.typarray = t.oid
          AND e.typdelim = ',') AS element,
+      ARRAY(SELECT atttypid::int8 FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
+        ORDER BY attnum) AS parts,
       ARRAY(SELECT e.oid || ' ' || e.enumlabel FROM pg_enum e WHERE e.enumtypid = t.oid ORDER BY 1)
         || ARRAY(SELECT string_agg(a.attnum::text, ',' ORDER BY a.attnum) FROM pg_attribute a
              WHERE a.attrelid = t.typrelid AND a.attnum > 0 AND NOT a.attisdropped
@@ -87,6 +97,9 @@ pub(super) struct Relation {
     is_readable: Option<bool>,
     pub is_owned: bool,
     hides_rows: bool,
+    attachment: Option<String>,
+    /// New partitions inherit it, and with it a replica identity.
+    has_primary_key: bool,
     key: Option<Key>,
     columns: Vec<Attribute>,
 }
@@ -96,7 +109,8 @@ struct Key {
     is_deferrable: bool,
     /// The log names a changed row by it.
     is_identity: bool,
-    numbers: Vec<usize>,
+    id: u32,
+    names: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -119,6 +133,8 @@ struct Type {
     base: u32,
     modifier: i32,
     element: Option<u32>,
+    /// The types of a composite's members.
+    parts: Vec<u32>,
     members: Vec<String>,
 }
 
@@ -172,13 +188,16 @@ impl Catalog<'_> {
         };
         let columns =
             Vec::from_iter(root.columns.iter().filter(is_logged).map(|own| self.column(own, tree)));
-        let named = |number: &usize| root.columns.iter().find(|own| own.number == *number);
-        let key = root.key.iter().flat_map(|key| &key.numbers).filter_map(named);
         let shape = Shape {
             name,
             id: root.oid.to_string(),
             columns,
-            key: key.map(|own| own.name.clone()).collect(),
+            key: root.key.iter().flat_map(|key| key.names.clone()).collect(),
+            key_id: root.key.as_ref().map(|key| key.id),
+            attachments: tree
+                .iter()
+                .filter_map(|own| Some((own.oid, own.attachment.clone()?)))
+                .collect(),
             is_key_deferrable: root.key.as_ref().is_some_and(|key| key.is_deferrable),
             has_whole_old_rows: tree.iter().all(|own| own.is_full),
             slot_count: root.slot_count,
@@ -206,12 +225,20 @@ impl Catalog<'_> {
         let omission = |own: &&Attribute| {
             format!("the log lacks its generated column {}, which is left out", excerpt(&own.name))
         };
+        let mut omissions = Vec::from_iter(unlogged.iter().map(omission));
+        if root.kind == 'p' && !root.has_primary_key && shape.membership != Some(0) {
+            omissions.push(
+                "it has no primary key for new partitions to inherit, so once it is published, each would \
+                 refuse the application's UPDATE and DELETE until it gets REPLICA IDENTITY FULL"
+                    .into(),
+            );
+        }
         SourceTable {
             shape,
             row_count: tree.iter().filter(|own| own.kind == 'r').map(|own| own.row_count).sum(),
             size_bytes: tree.iter().filter(|own| own.kind == 'r').map(|own| own.size_bytes).sum(),
             problems,
-            omissions: unlogged.iter().map(omission).collect(),
+            omissions,
             whole_row_statements: tree
                 .iter()
                 .filter(|own| !own.is_full)
@@ -242,17 +269,19 @@ impl Catalog<'_> {
                 _ => format!("it writes no log; run: ALTER TABLE {} SET LOGGED;", own.name),
             });
         }
+        // A partition has an identity of its own, which decides what the log has of its old rows.
+        let has_key =
+            |key: &Key| key.is_identity && shape.key.iter().all(|own| key.names.contains(own));
         let has_identity = |own: &Relation| {
-            own.is_full
-                || !shape.key.is_empty() && own.key.as_ref().is_some_and(|key| key.is_identity)
+            own.is_full || !shape.key.is_empty() && own.key.as_ref().is_some_and(has_key)
         };
         let lacking = tree.iter().filter(|own| !has_identity(own));
         let statements = lacking.map(Relation::full_identity);
         let statements = Vec::from_iter(statements).join(" ");
         if !statements.is_empty() {
             problems.push(format!(
-                "the log cannot name its rows by a key, so publishing it would make the application's \
-                 UPDATE and DELETE fail; run: {statements}"
+                "the log cannot name its rows by a key, and a published table without one makes the \
+                 application's UPDATE and DELETE fail; run: {statements}"
             ));
         }
         // This comes last, as the statements before make the table fit to be published.
@@ -276,6 +305,7 @@ impl Catalog<'_> {
                 has_backfill: namesakes.any(|own| own.has_backfill),
                 members,
                 is_required: false,
+                is_unsorted_in_key: false,
             },
         }
     }
@@ -283,6 +313,9 @@ impl Catalog<'_> {
     fn codec(&self, oid: u32, modifier: i32, members: &mut Vec<String>) -> Codec {
         let Some(own) = self.types.get(&oid) else { return Codec::utf8() };
         members.extend(own.members.iter().cloned());
+        for &part in &own.parts {
+            self.codec(part, -1, members);
+        }
         if own.base != 0 {
             return self.codec(own.base, own.modifier, members);
         }

@@ -30,19 +30,26 @@ fn cause(old: &Shape, new: &Shape, places: &[Option<usize>]) -> Option<String> {
     if old.membership != new.membership {
         return Some("it has been out of the publication".into());
     }
-    if old.files.keys().any(|partition| !new.files.contains_key(partition)) {
+    if old.attachments.iter().any(|(oid, own)| new.attachments.get(oid) != Some(own)) {
         return Some("a partition has been dropped or detached".into());
+    }
+    // A table's first file has its number.
+    if new.files.iter().any(|(oid, file)| !old.files.contains_key(oid) && file != oid) {
+        return Some("a new partition has been truncated or rewritten".into());
+    }
+    if old.key_id != new.key_id {
+        return Some("its key has changed".into());
     }
     let kept =
         || old.columns.iter().zip(places).filter_map(|(own, &at)| Some((own, &new.columns[at?])));
     let added = Vec::from_iter((0..new.columns.len()).filter(|&at| !places.contains(&Some(at))));
     // VACUUM FULL and TRUNCATE change no column's definition, and the log has the latter. It lacks
-    // that of a partition.
-    let is_rewritten = |(own, file): (&u32, &u32)| new.files[own] != *file;
+    // that of a partition. Nor do SET UNLOGGED and SET LOGGED, which only a publication of all tables
+    // allows.
     let is_redefined =
         !added.is_empty() || kept().any(|(old, new)| old.facts.revision != new.facts.revision);
     let is_partitioned = old.files.keys().any(|own| own.to_string() != old.id);
-    if old.files.iter().any(is_rewritten) && (is_redefined || is_partitioned) {
+    if old.is_rewritten_in(new) && (is_redefined || is_partitioned || new.membership == Some(0)) {
         return Some("a statement has rewritten its rows".into());
     }
     let has_dropped = places.contains(&None);
@@ -71,27 +78,28 @@ fn keeps_values(old: &Column, new: &Column) -> bool {
 #[derive(Deserialize)]
 struct NewPartition {
     name: String,
-    /// The transaction that has both made and attached it, if one has.
-    maker: Option<String>,
+    /// It was made with `PARTITION OF`. To attach a table changes the row of each of its columns.
+    is_native: bool,
 }
 
 /// Whether a new partition may have had rows when it was attached. Making one every day must not cost
 /// a new copy.
 pub(super) fn brings_rows(connection: &mut Connection, partition: u32) -> Result<bool> {
     let found = connection.select::<NewPartition>(&format!(
-        "SELECT c.oid::regclass::text AS name, CASE WHEN t.xmin = i.xmin THEN t.xmin::text END AS maker
-         FROM pg_class c JOIN pg_type t ON t.oid = c.reltype JOIN pg_inherits i ON i.inhrelid = c.oid
-         WHERE c.oid = {partition}"
+        "SELECT c.oid::regclass::text AS name, EXISTS (SELECT FROM pg_attribute a
+           WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.attinhcount > 0 AND a.xmin = t.xmin AND a.cmin = t.cmin) AS is_native
+         FROM pg_class c JOIN pg_type t ON t.oid = c.reltype WHERE c.oid = {partition}"
     ))?;
-    let [NewPartition { name, maker }] = &found[..] else { return Ok(true) };
+    let [NewPartition { name, is_native }] = &found[..] else { return Ok(true) };
+    if *is_native {
+        return Ok(false);
+    }
     let root = format!("SELECT pg_partition_root({partition})::regclass::text");
     let root = connection.value(&root)?.unwrap_or(name.clone());
     // The user may have the right to read only the root.
     let is_readable =
         connection.value(&format!("SELECT has_table_privilege({partition}, 'SELECT')"))?;
     let source = if is_readable.as_deref() == Some("t") { name } else { &root };
-    let condition =
-        maker.as_ref().map_or(String::new(), |maker| format!("AND xmin::text = '{maker}'"));
-    let row = format!("SELECT 1 FROM {source} WHERE tableoid = {partition} {condition} LIMIT 1");
+    let row = format!("SELECT 1 FROM {source} WHERE tableoid = {partition} LIMIT 1");
     Ok(connection.value(&row)?.is_some())
 }

@@ -14,6 +14,9 @@ const OLDEST_VERSION: u32 = 14;
 /// A job has one slot, and a second for a moment with each copy.
 const SLOT_COUNT: i64 = 2;
 
+/// A publication that a job has made has this comment, followed by the job's slot.
+const MARK: &str = "Alluvium keeps this for the slot ";
+
 #[derive(Deserialize)]
 struct Server {
     wal_level: String,
@@ -35,6 +38,7 @@ pub(super) struct Publication {
     /// By table, the OID of its entry.
     pub entries: BTreeMap<u32, u32>,
     name: String,
+    comment: Option<String>,
     is_owned: bool,
     has_all_operations: bool,
     has_roots: bool,
@@ -62,7 +66,7 @@ impl Publication {
             "SELECT true AS exists, pg_has_role(pubowner, 'USAGE') AS is_owned, pubviaroot AS has_roots,
                pubinsert AND pubupdate AND pubdelete AND pubtruncate AS has_all_operations,
                coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) AS has_generated_columns,
-               puballtables AS has_all_tables, {schemas} AS schemas,
+               obj_description(oid, 'pg_publication') AS comment, puballtables AS has_all_tables, {schemas} AS schemas,
                (SELECT coalesce(json_object_agg(prrelid, oid::int8), '{{}}') FROM pg_publication_rel
                 WHERE prpubid = p.oid) AS entries,
                ARRAY(SELECT prrelid::int8 FROM pg_publication_rel r WHERE prpubid = p.oid
@@ -89,6 +93,10 @@ impl Publication {
         )
     }
 
+    pub(super) fn marking(&self, slot: &str) -> String {
+        format!("COMMENT ON PUBLICATION {} IS {};", self.name, literal(&format!("{MARK}{slot}")))
+    }
+
     pub(super) fn membership(&self, table: &Relation) -> Option<u32> {
         let is_implied = self.has_all_tables || self.schemas.contains(&table.schema);
         if is_implied { Some(0) } else { self.entries.get(&table.oid).copied() }
@@ -108,8 +116,13 @@ impl Publication {
             ))
         } else if self.membership(table).is_none() && !(self.is_owned && table.is_owned) {
             let creation = if self.exists { String::new() } else { self.creation() + " " };
+            let user = if self.exists {
+                "one who owns the publication too, or as a superuser"
+            } else {
+                "that user"
+            };
             Some(format!(
-                "only its owner can publish it; as that user, run: {creation}ALTER PUBLICATION {own} ADD TABLE ONLY {name};"
+                "only its owner can publish it; as {user}, run: {creation}ALTER PUBLICATION {own} ADD TABLE ONLY {name};"
             ))
         } else {
             None
@@ -154,6 +167,14 @@ pub(super) fn server(
         let user = identifier(&access.address.user);
         problems
             .push(format!("the user may not read the log; run: ALTER ROLE {user} REPLICATION;"));
+    }
+    let keeper = publication.comment.as_deref().and_then(|own| own.strip_prefix(MARK));
+    if keeper.is_some_and(|slot| slot != access.slot) {
+        problems.push(format!(
+            "another job has made the publication {}, and keeps only its own tables in it; name another \
+             with ⟨publication⟩",
+            publication.name
+        ));
     }
     if !publication.exists && !server.may_create && attachment.start.is_none() {
         let creation = publication.creation();

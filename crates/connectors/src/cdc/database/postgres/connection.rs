@@ -1,6 +1,7 @@
 //! One connection to PostgreSQL. No published client speaks its replication mode, so this one joins
 //! the messages and the login methods of `postgres-protocol`.
 
+use std::borrow::Cow;
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
@@ -19,14 +20,18 @@ use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A read gives up after this long, so that its thread can see whether it is to stop.
 const READ_PAUSE: Duration = Duration::from_millis(200);
+const SLOT_WARNING_DELAY: Duration = Duration::from_secs(5);
 const BUFFER_SIZE_BYTES: usize = 256 << 10;
 /// PostgreSQL sends no longer message.
 const MAX_MESSAGE_SIZE_BYTES: usize = 1 << 30;
 /// With these, a value has the same text in a copy and in the log, whatever the server's settings.
+/// A database without an encoding sends its bytes as they are, so that a bad one stops only its table.
 const SETTINGS: &str = "SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalStyle = postgres; \
     SET extra_float_digits = 3; SET bytea_output = hex; SET search_path = pg_catalog; \
     SET standard_conforming_strings = on; SET row_security = off; SET statement_timeout = 0; \
     SET idle_in_transaction_session_timeout = 0; SET jit = off; \
+    SELECT set_config('client_encoding', 'SQL_ASCII', false) \
+    WHERE current_setting('server_encoding') = 'SQL_ASCII'; \
     SELECT set_config(name, '0', false) FROM pg_settings \
     WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
 
@@ -41,6 +46,8 @@ pub(super) struct Connection {
     start: usize,
     end: usize,
     cancellation: Cancellation,
+    /// The server's process and its secret, by which a query is cancelled.
+    backend: (i32, i32),
     /// How long the server may be silent while an answer is due.
     pub patience: Duration,
 }
@@ -61,6 +68,7 @@ impl Connection {
             start: 0,
             end: 0,
             cancellation: cancellation.clone(),
+            backend: (0, 0),
             patience: Duration::from_secs(60),
         };
         let parameters = [
@@ -151,6 +159,31 @@ impl Connection {
         Ok(rows)
     }
 
+    /// Runs a statement that makes a slot, which waits for all open transactions. The server would go
+    /// on waiting, with that slot, for a client that has left.
+    pub(super) fn make_slot(&mut self, sql: &str, address: &DatabaseAddress) -> Result<Vec<Row>> {
+        self.patience = Duration::MAX;
+        let (waiting, has_ended) = crossbeam_channel::bounded::<()>(0);
+        let outcome = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                if has_ended.recv_timeout(SLOT_WARNING_DELAY).is_err_and(|own| own.is_timeout()) {
+                    tracing::warn!(
+                        "the job waits until the source's open transactions have ended; to see them, run: \
+                         SELECT * FROM pg_stat_activity WHERE backend_xid IS NOT NULL;"
+                    );
+                }
+            });
+            let _waiting = waiting;
+            self.query(sql)
+        });
+        if self.cancellation.check().is_err() {
+            let mut request = BytesMut::new();
+            frontend::cancel_request(self.backend.0, self.backend.1, &mut request);
+            _ = connect(address).and_then(|mut socket| socket.write_all(&request));
+        }
+        outcome
+    }
+
     /// The rows of a SELECT, each as a struct that has its columns.
     pub(super) fn select<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>> {
         let rows = self.query(&format!("SELECT to_json(selected) FROM ({sql}) selected"))?;
@@ -180,6 +213,10 @@ impl Connection {
             match self.receive() {
                 Ok((b'D', body)) => take(body)?,
                 Ok((b'E', body)) => failure = Some(server_error(body)),
+                Ok((b'K', body)) => {
+                    let key = Cursor(body).big_endian(8)?;
+                    self.backend = ((key >> 32) as i32, key as i32);
+                }
                 Ok((b'Z' | b'W', _)) => return failure.map_or(Ok(()), Err),
                 Ok(_) => {}
                 Err(error) => return Err(failure.unwrap_or(error)),
@@ -328,11 +365,13 @@ pub(super) fn next_value<'a>(row: &mut Cursor<'a>) -> Result<Option<&'a [u8]>> {
     }
 }
 
+pub(super) fn error_field(body: &[u8], tag: u8) -> Cow<'_, str> {
+    let found = body.split(|&byte| byte == 0).find(|field| field.first() == Some(&tag));
+    String::from_utf8_lossy(found.map_or(&[], |field| &field[1..]))
+}
+
 pub(super) fn server_error(body: &[u8]) -> Error {
-    let field = |tag: u8| {
-        let found = body.split(|&byte| byte == 0).find(|field| field.first() == Some(&tag));
-        String::from_utf8_lossy(found.map_or(&[], |field| &field[1..]))
-    };
+    let field = |tag| error_field(body, tag);
     let mut message = field(b'M').into_owned();
     for more in [field(b'D'), field(b'H')].iter().filter(|own| !own.is_empty()) {
         message += &format!(" ({more})");

@@ -44,10 +44,8 @@ pub(super) fn export(
     address: &DatabaseAddress,
     cancellation: &Cancellation,
 ) -> Result<Arc<dyn Snapshot>> {
-    replication.patience = Duration::MAX;
-    let row = replication
-        .query(&format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput"))?
-        .pop();
+    let creation = format!("CREATE_REPLICATION_SLOT {slot} TEMPORARY LOGICAL pgoutput");
+    let row = replication.make_slot(&creation, address)?.pop();
     let Some([_, Some(lsn), Some(name), ..]) = row.as_deref() else {
         return Err(malformed("a new slot has no snapshot"));
     };
@@ -96,8 +94,17 @@ impl Reader {
         Ok(Self { connection, begin: BEGIN.into() })
     }
 
-    fn start_chunk(&mut self) -> Result<()> {
-        self.connection.query(&self.begin).map(drop).map_err(crate::cdc::database::connection_lost)
+    /// The operators of a key's type may be in an extension's schema.
+    fn start_chunk(&mut self, shape: &Shape) -> Result<()> {
+        let statements = format!(
+            "{}; SELECT set_config('search_path', concat_ws(',', 'pg_catalog',
+               string_agg(o.opcnamespace::regnamespace::text, ',')), true)
+             FROM pg_index i JOIN pg_opclass o ON o.oid = ANY (i.indclass)
+             WHERE i.indrelid = {} AND (i.indisprimary OR i.indisreplident)",
+            self.begin,
+            literal(&shape.id)
+        );
+        self.connection.query(&statements).map(drop).map_err(crate::cdc::database::connection_lost)
     }
 }
 
@@ -118,7 +125,7 @@ impl ChunkReader for Reader {
         }
         let key = key_list(shape);
         let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None });
-        self.start_chunk()?;
+        self.start_chunk(shape)?;
         let select =
             format!("SELECT {key} {rows} ORDER BY {key} OFFSET {row_count} LIMIT 1; COMMIT");
         Ok(self.connection.query(&select)?.pop().map(|row| row.into_iter().flatten().collect()))
@@ -130,7 +137,7 @@ impl ChunkReader for Reader {
         let row_size_bytes = shape.columns.len() * size_of::<Value>();
         let mut bytes = Vec::new();
         let mut row_count = 0;
-        self.start_chunk()?;
+        self.start_chunk(shape)?;
         self.connection.stream_rows(&select, &mut |row| {
             bytes.extend_from_slice(row);
             row_count += 1;

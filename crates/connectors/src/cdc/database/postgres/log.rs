@@ -8,12 +8,13 @@ use alluvium_core::Result;
 use alluvium_io::SpillSpace;
 use postgres_protocol::message::frontend;
 
-use super::connection::{Connection, server_error};
+use super::connection::{Connection, error_field, server_error};
 use super::{identifier, literal, values};
 use crate::cdc::database::cursor::{Cursor, malformed};
+use crate::cdc::database::position::LastCommit;
 use crate::cdc::database::{
-    Affected, Codec, Content, Layout, LogReader, Notice, OldRow, Operation, Point, RowDecoder,
-    Shape, Transaction, connection_lost,
+    Affected, Codec, Content, Layout, LogReader, Notice, OldRow, Operation, Point, Position,
+    RowDecoder, Shape, Transaction, connection_lost, gap,
 };
 use crate::cdc::value::Value;
 
@@ -34,8 +35,11 @@ pub(super) struct Stream {
 pub(super) struct Assembler {
     space: SpillSpace,
     relations: HashMap<u32, Arc<dyn Layout>>,
+    /// The relation that the message before has described.
+    described: Option<u32>,
     open: Option<Content>,
     end: u64,
+    last_commit: Option<LastCommit>,
 }
 
 #[derive(Debug)]
@@ -93,6 +97,10 @@ impl LogReader for Stream {
         self.silence = Duration::ZERO;
         match tag {
             b'd' => self.assembler.add(body),
+            // The server cannot pass a character that has no form in UTF-8.
+            b'E' if matches!(&*error_field(body, b'C'), "22021" | "22P05") => {
+                Err(gap(server_error(body)))
+            }
             b'E' => Err(server_error(body)),
             b'c' | b'C' => Err(connection_lost("the server is shutting down")),
             _ => Ok(None),
@@ -118,8 +126,16 @@ impl LogReader for Stream {
 }
 
 impl Assembler {
-    pub(super) fn new(start: u64, space: SpillSpace) -> Self {
-        Self { space, relations: HashMap::new(), open: None, end: start }
+    pub(super) fn new(start: u64, last_commit: Option<LastCommit>, space: SpillSpace) -> Self {
+        let last_commit = last_commit.filter(|own| own.until == start);
+        Self {
+            space,
+            relations: HashMap::new(),
+            described: None,
+            open: None,
+            end: start,
+            last_commit,
+        }
     }
 
     pub(super) fn add(&mut self, message: &[u8]) -> Result<Option<Transaction>> {
@@ -130,6 +146,7 @@ impl Assembler {
             return Ok((self.open.is_none() && end > self.end).then(|| self.finish(end, None)));
         }
         body.take(24)?;
+        let described = self.described.take();
         match (body.byte()?, &mut self.open) {
             (b'B', None) => self.open = Some(Content::default()),
             (b'C', Some(_)) => {
@@ -141,9 +158,16 @@ impl Assembler {
             (b'R', _) => {
                 let oid = body.big_endian(4)? as u32;
                 self.relations.insert(oid, Arc::new(Relation::read(oid, body)?));
+                self.described = Some(oid);
             }
             (kind @ (b'I' | b'U' | b'D'), Some(content)) => {
-                let relation = self.relations.get(&(body.big_endian(4)? as u32));
+                let oid = body.big_endian(4)? as u32;
+                // A partition is described before its first row, which comes under its root's name.
+                if let Some(partition) = described.filter(|own| *own != oid) {
+                    let root = Affected::Ids(vec![oid.to_string()]);
+                    content.notices.push(Notice::Partition(root, partition));
+                }
+                let relation = self.relations.get(&oid);
                 let relation = relation.ok_or_else(|| malformed("a row comes before its table"))?;
                 content.push(relation, &[&[kind], body.0], &self.space)?;
             }
@@ -162,9 +186,14 @@ impl Assembler {
 
     fn finish(&mut self, end: u64, time_millis: Option<i64>) -> Transaction {
         self.end = self.end.max(end);
+        let until = self.end;
+        self.last_commit = match time_millis {
+            Some(time_millis) => Some(LastCommit { end, time_millis, until }),
+            None => self.last_commit.map(|own| LastCommit { until, ..own }),
+        };
         Transaction {
             mark: Point::Lsn(end),
-            end: Point::Lsn(self.end).into(),
+            end: Position { last_commit: self.last_commit, ..Point::Lsn(until).into() },
             time_millis,
             content: self.open.take().unwrap_or_default(),
         }

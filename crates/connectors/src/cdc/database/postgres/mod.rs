@@ -10,6 +10,7 @@ mod slot;
 mod tls;
 mod values;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,9 +20,10 @@ use alluvium_io::SpillSpace;
 use parking_lot::Mutex;
 
 use super::cursor::malformed;
+use super::position::LastCommit;
 use super::{
-    Access, Attachment, ChunkReader, Database, LogReader, Point, Position, Reader, Shape,
-    ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost, gap,
+    Access, Attachment, ChunkReader, Database, Log, LogReader, Point, Position, Reader, Shape,
+    ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost, gap, is_connection_lost,
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
@@ -41,6 +43,8 @@ pub(super) struct Postgres {
     control: Mutex<Option<Connection>>,
     /// The server that has been verified.
     server: Mutex<Option<String>>,
+    /// Why the server has refused to publish tables, by their OIDs and names.
+    refusals: Mutex<HashMap<(String, String), String>>,
 }
 
 impl Postgres {
@@ -51,6 +55,7 @@ impl Postgres {
             cancellation: cancellation.clone(),
             control: Mutex::default(),
             server: Mutex::default(),
+            refusals: Mutex::default(),
         }
     }
 
@@ -104,8 +109,8 @@ impl Postgres {
         }
     }
 
-    fn stream(&self, from: &Point, reader: Reader) -> Result<Stream> {
-        let &Point::Lsn(start) = from else {
+    fn stream(&self, from: &Position, reader: Reader) -> Result<Stream> {
+        let Point::Lsn(start) = from.point else {
             return Err(Error::invalid_argument("the job's position is not one of PostgreSQL"));
         };
         let mut connection = self.replication()?;
@@ -119,9 +124,40 @@ impl Postgres {
                 ))?;
             }
         }
-        Slot::check(&mut connection, &slot, from)?;
-        let assembler = Assembler::new(start, SpillSpace::new(&self.context));
+        Slot::check(&mut connection, &slot, &from.point)?;
+        let assembler = Assembler::new(start, from.last_commit, SpillSpace::new(&self.context));
         Stream::start(connection, &slot, &self.access.publication, assembler)
+    }
+
+    /// A server that is restored from a copy of its files keeps its identity, and may since have written
+    /// other transactions at the same places. Its slot is then as far back as that copy.
+    fn check_history(&self, confirmed: Point, known: LastCommit) -> Result<()> {
+        let [commit, until] = [known.end, known.until].map(Point::Lsn);
+        if confirmed.covers(&until) {
+            return Ok(());
+        }
+        let expected = (!confirmed.covers(&commit)).then_some((commit, known.time_millis));
+        let stream = self.stream(&confirmed.clone().into(), Reader::Other)?;
+        let log = Log::start(Box::new(stream), || None, &self.context)?;
+        let mut reached = confirmed;
+        let mut last = None;
+        while !reached.covers(&until) {
+            self.cancellation.check()?;
+            for transaction in log.take(Duration::from_millis(5))? {
+                if let Some(time) =
+                    transaction.time_millis.filter(|_| until.covers(&transaction.mark))
+                {
+                    last = Some((transaction.mark, time));
+                }
+                reached = transaction.end.point;
+            }
+        }
+        if last == expected {
+            return Ok(());
+        }
+        Err(gap(format!(
+            "the server has other transactions up to {until} than the job has read, as after a restore"
+        )))
     }
 
     /// The ends of what is inserted and of what is flushed.
@@ -145,10 +181,16 @@ impl Database for Postgres {
     }
 
     fn tables(&self, is_wanted: &dyn Fn(&SourceName) -> bool) -> Result<Vec<SourceTable>> {
-        self.ask(|own| {
+        let mut tables = self.ask(|own| {
             let publication = self.publication(own)?;
             catalog::tables(own, &publication, &self.access.address.user, is_wanted)
-        })
+        })?;
+        let refusals = self.refusals.lock();
+        for table in tables.iter_mut().filter(|own| own.shape.membership.is_none()) {
+            let key = (table.shape.id.clone(), qualified(&table.shape.name));
+            table.problems.extend(refusals.get(&key).cloned());
+        }
+        Ok(tables)
     }
 
     fn logs_statements(&self) -> bool {
@@ -187,14 +229,12 @@ impl Database for Postgres {
         let mut connection = self.connect(true)?;
         let publication = self.publication(&mut connection)?;
         if !publication.exists {
-            self.ask(|own| own.query(&publication.creation()))?;
+            self.ask(|own| {
+                own.query(&(publication.creation() + &publication.marking(&self.access.slot)))
+            })?;
         }
         if self.free_slot(&mut connection)?.is_none() {
-            tracing::debug!(
-                "making replication slot {}, once the running transactions have ended",
-                self.access.slot
-            );
-            Slot::create(&mut self.connect(false)?, &self.access.slot, publication.version)?;
+            Slot::create(&mut self.connect(false)?, &self.access, publication.version)?;
         }
         let slot = Slot::read(&mut connection, &self.access.slot)?;
         let mut start = slot.ok_or_else(|| gap("the new replication slot is gone"))?.confirmed()?;
@@ -218,34 +258,56 @@ impl Database for Postgres {
         if !self.publication(&mut connection)?.exists {
             return Err(gap(format!("the publication {} is gone", self.access.publication)));
         }
-        attachment.server = identity.name();
         *self.server.lock() = Some(identity.name());
+        // Another timeline tells by itself where it has forked.
+        if let Some(known) = start.last_commit.filter(|_| attachment.server == identity.name())
+            && let Some(slot) = Slot::read(&mut connection, &self.access.slot)?
+        {
+            self.check_history(slot.confirmed()?, known)?;
+        }
+        attachment.server = identity.name();
         *self.control.lock() = None;
         Ok(())
     }
 
     fn publish(&self, tables: &[&Shape], attachment: &Attachment) -> Result<bool> {
         self.ask(|own| {
-            let lacking = tables.iter().filter(|shape| shape.membership.is_none());
-            let mut actions = Vec::from_iter(
-                lacking.map(|shape| format!("ADD TABLE ONLY {}", qualified(&shape.name))),
-            );
-            if attachment.owns_publication {
-                let is_wanted = |oid: &u32| tables.iter().any(|shape| shape.id == oid.to_string());
-                for oid in self.publication(own)?.entries.keys().filter(|oid| !is_wanted(oid)) {
-                    let name = own
-                        .value(&format!("SELECT oid::regclass FROM pg_class WHERE oid = {oid}"))?;
-                    actions.extend(name.map(|name| format!("DROP TABLE ONLY {name}")));
-                }
+            let publication = self.publication(own)?;
+            if !publication.exists {
+                return Err(gap(format!("the publication {} is gone", self.access.publication)));
             }
-            let publication = identifier(&self.access.publication);
-            for action in &actions {
-                // A table may just have gone, or be locked. The next look at the catalog tells.
-                let statement = format!(
-                    "SET LOCAL lock_timeout = '5s'; ALTER PUBLICATION {publication} {action}"
+            let alteration = format!("ALTER PUBLICATION {}", identifier(&self.access.publication));
+            let mut actions = Vec::new();
+            for shape in tables.iter().filter(|shape| shape.membership.is_none()) {
+                let name = qualified(&shape.name);
+                let statement = format!("{alteration} ADD TABLE ONLY {name};");
+                actions.push((statement, Some((shape.id.clone(), name))));
+            }
+            let is_wanted = |oid: &u32| tables.iter().any(|shape| shape.id == oid.to_string());
+            for oid in publication
+                .entries
+                .keys()
+                .filter(|oid| attachment.owns_publication && !is_wanted(oid))
+            {
+                let name =
+                    own.value(&format!("SELECT oid::regclass FROM pg_class WHERE oid = {oid}"))?;
+                actions.extend(
+                    name.map(|name| (format!("{alteration} DROP TABLE ONLY {name};"), None)),
                 );
-                if let Err(error) = own.query(&statement) {
-                    tracing::warn!("the publication cannot {action}: {error}");
+            }
+            for (statement, added) in &actions {
+                let Err(error) = own.query(&format!("SET LOCAL lock_timeout = '5s'; {statement}"))
+                else {
+                    continue;
+                };
+                // A table may just have gone, or be locked. The next look at the catalog tells.
+                match added.clone().filter(|_| !is_connection_lost(&error)) {
+                    Some(table) => {
+                        let problem =
+                            format!("the job cannot publish it ({error}); run: {statement}");
+                        self.refusals.lock().insert(table, problem);
+                    }
+                    None => tracing::warn!("{error}, at: {statement}"),
                 }
             }
             Ok(!actions.is_empty())
@@ -263,9 +325,16 @@ impl Database for Postgres {
             if attachment.owns_publication {
                 own.query(&format!("DROP PUBLICATION IF EXISTS {}", identifier(publication)))?;
             }
-            Ok((has_slot && !attachment.owns_slot).then(|| {
-                format!("The replication slot was there before the job, and holds the log back until you run: {drop_slot}")
-            }))
+            Ok(match (has_slot, attachment.owns_slot) {
+                (true, false) => Some(format!(
+                    "The replication slot was there before the job, and holds the log back until you run: {drop_slot}"
+                )),
+                (false, true) if attachment.start.is_some() => Some(format!(
+                    "{} does not have the job's replication slot. If another server has, run there: {drop_slot}",
+                    self.access.address
+                )),
+                _ => None,
+            })
         })
     }
 
@@ -294,7 +363,7 @@ impl Database for Postgres {
     }
 
     fn confirm(&self, point: &Point) -> Result<()> {
-        let mut stream = self.after_run().stream(point, Reader::Job)?;
+        let mut stream = self.after_run().stream(&point.clone().into(), Reader::Job)?;
         stream.send_status(Some(point))?;
         stream.close()
     }
@@ -305,7 +374,7 @@ impl Database for Postgres {
         reader: Reader,
         _: TableFilter,
     ) -> Result<Box<dyn LogReader>> {
-        Ok(Box::new(self.stream(&from.point, reader)?))
+        Ok(Box::new(self.stream(from, reader)?))
     }
 
     fn snapshot(&self, _: &[&Shape]) -> Result<Arc<dyn Snapshot>> {
@@ -347,7 +416,7 @@ pub(super) fn check_record(record: &[u8], shape: &Shape, context: &Context) {
     _ = values::decode(&shape.columns[0].codec, record).map(|value| value.to_string());
     _ = copy::decode(shape, record, 2);
     _ = log::decoder(shape).decode(record, &mut Vec::new(), &mut Vec::new());
-    let mut assembler = Assembler::new(0, SpillSpace::new(context));
+    let mut assembler = Assembler::new(0, None, SpillSpace::new(context));
     for message in record.split(|&byte| byte == b'\n') {
         _ = assembler.add(&[&[b'w'; 25], message].concat());
     }

@@ -1,14 +1,12 @@
 //! The job's replication slot, and whether the server still has the history that the job has read.
 
-use std::time::Duration;
-
 use alluvium_core::{Error, Result};
 use serde::Deserialize;
 
 use super::connection::Connection;
 use super::{literal, parse_lsn};
 use crate::cdc::database::cursor::malformed;
-use crate::cdc::database::{Point, gap};
+use crate::cdc::database::{Access, Point, gap};
 
 #[derive(Deserialize)]
 pub(super) struct Slot {
@@ -44,14 +42,15 @@ impl Slot {
     }
 
     /// It waits for the transactions that are running.
-    pub(super) fn create(connection: &mut Connection, name: &str, version: u32) -> Result<()> {
+    pub(super) fn create(connection: &mut Connection, access: &Access, version: u32) -> Result<()> {
         // From 17 on, a standby can keep such a slot, so that it survives a failover.
         let failover = if version >= 17 { ", false, false, NOT pg_is_in_recovery()" } else { "" };
-        connection.patience = Duration::MAX;
-        let name = literal(name);
-        connection.query(&format!(
-            "SELECT pg_create_logical_replication_slot({name}, 'pgoutput'{failover})"
-        ))?;
+        // With this, the server notices a client that is killed meanwhile. Not every platform has it.
+        _ = connection.query("SET client_connection_check_interval = 1000");
+        let name = literal(&access.slot);
+        let creation =
+            format!("SELECT pg_create_logical_replication_slot({name}, 'pgoutput'{failover})");
+        connection.make_slot(&creation, &access.address)?;
         Ok(())
     }
 
