@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use alluvium::{Catalog, Error, Result, Table};
+use alluvium::{Catalog, Error, ErrorKind, Result, Table};
 use alluvium_connectors::{
     Comparison, DatabaseAddress, DatabaseSide, Difference, DifferenceCounts, OtherSide,
 };
@@ -94,6 +94,9 @@ fn other_side(
         Ok(Some(table)) => Ok((OtherSide::Table(table.clone()), table.name().to_owned())),
         _ if path.is_dir() => files(),
         Ok(None) => Err(Error::not_found(format!("there is neither a table nor a file {other}"))),
+        Err(error) if other.contains("://") && error.kind() == ErrorKind::Unsupported => {
+            Err(error.followed_by("; a database's address starts with postgres:// or mysql://"))
+        }
         Err(error) => Err(error),
     }
 }

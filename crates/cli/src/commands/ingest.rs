@@ -3,8 +3,8 @@ use std::time::Instant;
 
 use alluvium::{Catalog, Error, Result, Table};
 use alluvium_connectors::{
-    ChangeOptions, CommitOptions, DatabaseAddress, DatabaseOptions, IngestJob, JobDescription,
-    Monitor, Run, TableSpec,
+    ChangeOptions, CommitOptions, DatabaseOptions, IngestJob, JobDescription, Monitor, Run,
+    TableSpec,
 };
 use alluvium_runtime::Progress;
 use alluvium_text::InputOptions;
@@ -99,14 +99,15 @@ pub(crate) fn run(
     tables.iter().filter(|_| show).try_for_each(read::preview)
 }
 
-/// `cp` and `mv` take their source first, so people give the file before the table.
+/// `cp` and `mv` take their source first, so people give the file before the table. An address is not
+/// shown, as it may have a password.
 fn check_order(command: &IngestCommand) -> Result<()> {
     let table = &command.target.table;
     match command.inputs.last() {
         Some(last)
             if Path::new(table).is_file()
                 && !last.exists()
-                && !DatabaseAddress::is_meant(&last.to_string_lossy()) =>
+                && !last.to_string_lossy().contains("://") =>
         {
             Err(Error::invalid_argument(format!(
                 "that is a file, and the table comes first: `alluvium ingest {} {}`",

@@ -67,10 +67,11 @@ impl Inputs {
         let mut empty_directories = Vec::new();
         let mut unmarked_directories = Vec::new();
         for path in arguments {
-            if path.to_str().is_some_and(|text| text.contains("://")) {
+            // The rest of an address may have a password.
+            if let Some((scheme, _)) = path.to_string_lossy().split_once("://") {
                 return Err(Error::unsupported(format!(
-                    "{}: inputs are local files, or one kafka:// address",
-                    path.display()
+                    "{scheme}:// is not supported here; inputs are local files, or one kafka://, \
+                     postgres:// or mysql:// address"
                 )));
             }
             let is_directory = path.as_os_str() != "-" && path.is_dir();
