@@ -6,6 +6,7 @@ use regex::Regex;
 use super::block::Block;
 use super::tables::TABLE_KEYS;
 use crate::JobDescription;
+use crate::cdc::OnBadValue;
 use crate::cdc::database::{DatabaseAddress, Engine, Point};
 use crate::cdc::mirror::StartMode;
 use crate::cdc::rules::RulesText;
@@ -18,19 +19,23 @@ const POSTGRES_KEYS: &str = "slot.name decoding.plugin.name table-id.include-dat
 const MYSQL_KEYS: &str = "server-id treat-tinyint1-as-boolean.enabled use.legacy.json.format \
     include-comments.enabled scan.startup.timestamp-millis scan.startup.specific-offset.file \
     scan.startup.specific-offset.pos scan.startup.specific-offset.gtid-set";
+const TINYINT_KEY: &str = "treat-tinyint1-as-boolean.enabled";
 /// These steer Flink's readers, and change no row. Instants are read in UTC, whatever the server's zone.
 const IGNORED_KEYS: &str = "server-time-zone scan.incremental. scan.snapshot.fetch.size connect. \
     connection.pool.size heartbeat.interval chunk-meta.group.size chunk-key. \
     scan.lsn-commit.checkpoints-num-delay scan.parse.online.schema.changes.enabled";
-/// Each key, with the value that is refused and the reason.
-const REFUSED_VALUES: [(&str, bool, &str); 3] = [
-    (
-        "scan.newly-added-table.enabled",
-        false,
-        "a new table is always taken; name the others in `tables`",
-    ),
-    ("use.legacy.json.format", true, "JSON is always printed as the server does, with spaces"),
-    ("include-comments.enabled", true, "comments are not copied; leave this key out"),
+/// The same for the keys under `debezium.`. One that ends with a dot stands for all that start so.
+const IGNORED_DEBEZIUM_KEYS: &str = "snapshot.locking.mode snapshot.lock.timeout.ms snapshot.fetch.size \
+    snapshot.max.threads snapshot.delay.ms min.row.count.to.stream.results max.batch.size max.queue.size \
+    max.queue.size.in.bytes poll.interval.ms binlog.buffer.size connect. heartbeat.interval.ms \
+    status.update.interval.ms plugin.name database.history. schema.history.internal. database.serverTimezone \
+    database.connectionTimeZone database.allowPublicKeyRetrieval database.tcpKeepAlive";
+/// Each key, with the value that has no effect and what happens instead. No row's meaning depends on them.
+const UNHEEDED_VALUES: [(&str, bool, &str); 4] = [
+    ("scan.newly-added-table.enabled", false, "every table that `tables` selects is taken"),
+    ("scan.binlog.newly-added-table.enabled", false, "every table that `tables` selects is taken"),
+    ("use.legacy.json.format", true, "JSON is printed as the server does, with spaces"),
+    ("include-comments.enabled", true, "comments are not copied"),
 ];
 
 pub(super) fn read(source: Block, engine: Engine, job: &mut JobDescription) -> Result<()> {
@@ -41,25 +46,34 @@ pub(super) fn read(source: Block, engine: Engine, job: &mut JobDescription) -> R
         if is_postgres { POSTGRES_KEYS } else { MYSQL_KEYS },
         IGNORED_KEYS,
     ])?;
-    for (key, value, reason) in REFUSED_VALUES {
+    for (key, value, instead) in UNHEEDED_VALUES {
         if source.flag(key)? == Some(value) {
-            return source.require(key)?.refuse(reason);
+            tracing::warn!("`{key}: {value}` has no effect: {instead}");
         }
     }
     let options = &mut job.database;
     for (key, entry) in source.under("debezium.") {
+        let is_ignored = |own: &str| own == key || own.ends_with('.') && key.starts_with(own);
         match key {
             "publication.name" if is_postgres => options.publication = Some(entry.text()?),
-            _ => {
+            _ if IGNORED_DEBEZIUM_KEYS.split(' ').any(is_ignored) => {}
+            "decimal.handling.mode"
+            | "bigint.unsigned.handling.mode"
+            | "binary.handling.mode"
+            | "time.precision.mode" => {
                 return entry
                     .refuse("Debezium is not used; give a column another type under `column`");
+            }
+            _ => {
+                return entry
+                    .refuse("Debezium is not used, and this key may change the rows; leave it out");
             }
         }
     }
     options.slot = source.text("slot.name")?;
     options.accept_unlogged = source.names("accept-unlogged")?.unwrap_or_default();
     let own = &mut options.of_file;
-    own.address = Some(address(source, engine)?);
+    let address = address(source, engine)?;
     own.start = start_mode(source, engine)?;
     own.server_id = source.read("server-id", |text| {
         let first = text.split('-').next().and_then(|own| own.trim().parse().ok());
@@ -67,8 +81,20 @@ pub(super) fn read(source: Block, engine: Engine, job: &mut JobDescription) -> R
             Error::invalid_argument("expected a number, or a range such as 5400-5404")
         })
     })?;
-    own.has_boolean_tinyints =
-        !is_postgres && source.flag("treat-tinyint1-as-boolean.enabled")?.unwrap_or(true);
+    let has_boolean_tinyints = source.flag(TINYINT_KEY)?;
+    if has_boolean_tinyints
+        .zip(address.has_boolean_tinyints)
+        .is_some_and(|(own, other)| own != other)
+    {
+        return source
+            .require(TINYINT_KEY)?
+            .refuse("`jdbc.properties.tinyInt1isBit` says otherwise; keep one of them");
+    }
+    own.has_boolean_tinyints = !is_postgres && has_boolean_tinyints.unwrap_or(true);
+    if address.nulls_zero_dates {
+        job.changes.invalid_dates = OnBadValue::Null;
+    }
+    own.address = Some(address);
     own.omits_database = is_postgres && !source.flag("table-id.include-database")?.unwrap_or(false);
     job.commits.overwrite = source.flag("overwrite")?.unwrap_or(false);
     Ok(())

@@ -11,6 +11,13 @@ use url::Url;
 
 use super::passwords;
 
+/// These steer a JDBC driver, and change no value here.
+const IGNORED_PARAMETERS: &str = "allowPublicKeyRetrieval serverTimezone connectionTimeZone characterEncoding \
+    characterSetResults useUnicode autoReconnect autoReconnectForPools failOverReadOnly maxReconnects \
+    connectTimeout socketTimeout loginTimeout tcpKeepAlive useCursorFetch defaultFetchSize defaultRowFetchSize \
+    useCompression useServerPrepStmts cachePrepStmts rewriteBatchedStatements allowMultiQueries \
+    useInformationSchema nullCatalogMeansCurrent useLegacyDatetimeCode ApplicationName";
+
 /// As in `postgres://app@db:5432/shop?sslmode=verify-full`. It is printed and stored without its
 /// password.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +35,15 @@ pub struct DatabaseAddress {
     pub(crate) root_certificate: Option<PathBuf>,
     pub(crate) client_certificate: Option<PathBuf>,
     pub(crate) client_key: Option<PathBuf>,
+    /// It has `sslrootcert=system`.
+    #[serde(default)]
+    trusts_system: bool,
+    /// What JDBC's `tinyInt1isBit` says.
+    #[serde(skip)]
+    pub(crate) has_boolean_tinyints: Option<bool>,
+    /// It has JDBC's `zeroDateTimeBehavior=convertToNull`.
+    #[serde(skip)]
+    pub(crate) nulls_zero_dates: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,27 +99,44 @@ impl DatabaseAddress {
             root_certificate: None,
             client_certificate: None,
             client_key: None,
+            trusts_system: false,
+            has_boolean_tinyints: None,
+            nulls_zero_dates: false,
         }
     }
 
     /// Takes a parameter by its name in libpq, in MySQL's client, or in either's JDBC driver.
     pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let path = || std::path::absolute(value).map(Some).map_err(Error::invalid_argument);
-        match &*key.to_ascii_lowercase().replace(['-', '_'], "") {
+        let flag = || match &*value.to_ascii_lowercase() {
+            "true" | "yes" => Ok(true),
+            "false" | "no" => Ok(false),
+            _ => Err(Error::invalid_argument(format!("{key} is true or false"))),
+        };
+        let plain = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
+        let is_mysql = self.engine == Engine::Mysql;
+        match &*plain(key) {
             "sslmode" => self.tls_mode = Some(value.parse()?),
-            "usessl" | "ssl" if value == "false" => self.tls_mode = Some(TlsMode::Disable),
-            "usessl" | "requiressl" if value == "true" => {
-                self.tls_mode = self.tls_mode.max(Some(TlsMode::Require));
-            }
-            "sslrootcert" if value == "system" => {
-                self.tls_mode = self.tls_mode.or(Some(TlsMode::VerifyFull));
-            }
+            "usessl" | "ssl" if !flag()? => self.tls_mode = Some(TlsMode::Disable),
+            "requiressl" | "verifyservercertificate" if !flag()? => {}
+            "usessl" | "requiressl" => self.tls_mode = self.tls_mode.max(Some(TlsMode::Require)),
+            "verifyservercertificate" => self.tls_mode = self.tls_mode.max(Some(TlsMode::VerifyCa)),
+            "sslrootcert" if value == "system" => self.trusts_system = true,
             "sslrootcert" | "sslca" => self.root_certificate = path()?,
             "sslcert" => self.client_certificate = path()?,
             "sslkey" => self.client_key = path()?,
             "password" => self.password = Some(value.to_owned()),
-            // These steer a JDBC driver, and change no value here.
-            "allowpublickeyretrieval" | "servertimezone" | "characterencoding" | "useunicode" => {}
+            "tinyint1isbit" if is_mysql => self.has_boolean_tinyints = Some(flag()?),
+            "zerodatetimebehavior" if is_mysql => match &*plain(value) {
+                "converttonull" => self.nulls_zero_dates = true,
+                "exception" => self.nulls_zero_dates = false,
+                _ => {
+                    return Err(Error::invalid_argument(format!(
+                        "{key} is CONVERT_TO_NULL or EXCEPTION"
+                    )));
+                }
+            },
+            name if IGNORED_PARAMETERS.split(' ').any(|own| own.eq_ignore_ascii_case(name)) => {}
             _ => {
                 return Err(Error::invalid_argument(format!(
                     "the parameter {} is not supported; use sslmode, sslrootcert, sslcert or sslkey",
@@ -118,7 +151,7 @@ impl DatabaseAddress {
     pub(super) fn with_environment(mut self) -> Result<Self> {
         let variables = [
             ("PGSSLMODE", "sslmode", self.tls_mode.is_some()),
-            ("PGSSLROOTCERT", "sslrootcert", self.root_certificate.is_some()),
+            ("PGSSLROOTCERT", "sslrootcert", self.root_certificate.is_some() || self.trusts_system),
             ("PGSSLCERT", "sslcert", self.client_certificate.is_some()),
             ("PGSSLKEY", "sslkey", self.client_key.is_some()),
         ];
@@ -131,6 +164,11 @@ impl DatabaseAddress {
         if self.client_certificate.is_some() != self.client_key.is_some() {
             return Err(Error::invalid_argument("sslcert and sslkey are needed together"));
         }
+        if self.trusts_system && self.tls_mode == Some(TlsMode::Disable) {
+            return Err(Error::invalid_argument(
+                "sslrootcert=system needs TLS, which sslmode disables",
+            ));
+        }
         if self.password.is_none() {
             self.password = passwords::find(&self)?;
         }
@@ -140,6 +178,8 @@ impl DatabaseAddress {
     /// Whoever names an authority wants the server checked against it.
     pub(super) fn tls(&self) -> TlsMode {
         match (self.tls_mode, &self.root_certificate) {
+            // Anybody can get a certificate from a public authority, so only its name would tell.
+            _ if self.trusts_system => TlsMode::VerifyFull,
             (None, None) => TlsMode::Prefer,
             (None | Some(TlsMode::Prefer | TlsMode::Require), Some(_)) => TlsMode::VerifyCa,
             (Some(mode), _) => mode,
@@ -216,6 +256,15 @@ impl Debug for DatabaseAddress {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_authorities_of_the_system_are_checked_with_the_name_in_any_mode() {
+        let address = |query| format!("mysql://a:b@db?{query}").parse::<DatabaseAddress>().unwrap();
+        for query in ["sslmode=require&sslrootcert=system", "sslrootcert=system&sslmode=prefer"] {
+            assert_eq!(address(query).tls(), TlsMode::VerifyFull);
+        }
+        assert!(address("sslrootcert=system&sslmode=disable").with_environment().is_err());
+    }
 
     #[test]
     fn no_form_of_an_address_or_of_its_fault_has_the_password() {

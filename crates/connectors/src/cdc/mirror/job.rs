@@ -107,11 +107,14 @@ impl DatabaseOptions {
 }
 
 impl MirrorJob {
-    pub(crate) fn of_flags(description: JobDescription, catalog: Catalog) -> Result<Self> {
+    pub(crate) fn of_flags(mut description: JobDescription, catalog: Catalog) -> Result<Self> {
         let [input] = &description.inputs[..] else {
             return Err(Error::invalid_argument("a database must be the only input"));
         };
         let address: DatabaseAddress = input.to_string_lossy().parse()?;
+        if address.nulls_zero_dates {
+            description.changes.invalid_dates = crate::cdc::OnBadValue::Null;
+        }
         // The job's records are in the warehouse, and find its tables by their names.
         catalog.location(&description.destination).map_err(|error| {
             error.followed_by(
@@ -205,7 +208,14 @@ impl MirrorJob {
             publication: self.options.publication.clone().unwrap_or(slot.clone()),
             slot,
             server_id: self.options.of_file.server_id,
-            has_boolean_tinyints: self.options.of_file.has_boolean_tinyints,
+            has_boolean_tinyints: self
+                .address
+                .has_boolean_tinyints
+                .unwrap_or(self.options.of_file.has_boolean_tinyints),
+            patterns: match self.routes.rules() {
+                Some(rules) => Vec::from_iter(rules.routing.text.tables.clone()),
+                None => self.routes.router.patterns().to_vec(),
+            },
         }
     }
 

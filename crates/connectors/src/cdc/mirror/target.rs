@@ -196,6 +196,12 @@ impl Target {
             .step_by(width)
             .map(|own| if own.is_left_out() { &filler } else { own });
         cast_input(&array_of(&Vec::from_iter(column), kind)?, kind).map_err(|error: Error| {
+            if *kind == TypeKind::Boolean && self.wanted.policy.spec.type_of(&field.name).is_none() {
+                return error.followed_by(
+                    "; to keep the numbers of a tinyint(1), set `treat-tinyint1-as-boolean.enabled: false` in \
+                     the job file, or tinyInt1isBit=false in the address",
+                );
+            }
             error.followed_by(&format!(
                 "; mend the value in the source, or pass ⟨column: {}=STRING⟩",
                 field.name
