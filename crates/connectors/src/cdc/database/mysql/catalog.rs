@@ -34,7 +34,9 @@ pub(super) fn tables(
         return Ok(Vec::new());
     }
     let listed = |names: BTreeSet<&String>| {
-        Vec::from_iter(names.into_iter().map(|own| literal(own))).join(", ")
+        // MariaDB would reduce `IN ('T', 't')` to `= 'T'`, and then look up that table alone.
+        let filler = if names.len() > 1 { ", ''" } else { "" };
+        Vec::from_iter(names.into_iter().map(|own| literal(own))).join(", ") + filler
     };
     let mut scope =
         format!("TABLE_SCHEMA IN ({})", listed(tables.keys().map(|name| &name.0).collect()));
@@ -44,7 +46,13 @@ pub(super) fn tables(
             listed(tables.keys().map(|name| &name.1).collect())
         );
     }
+    if !connection.is_mariadb {
+        // The log has a generated primary key, even if the server hides it.
+        connection
+            .run("/*!80030 SET SESSION show_gipk_in_create_table_and_information_schema = ON */")?;
+    }
     let required = add_columns(connection, access, &scope, &mut tables)?;
+    check_column_grants(connection, &mut tables)?;
     add_keys(connection, &scope, &required, &mut tables)?;
     add_cascades(connection, &scope, &mut tables)?;
     // A table that was dropped meanwhile has no columns.
@@ -72,7 +80,9 @@ fn list(
     for (database, table, kind, engine, row_count, size_bytes) in found {
         let name = SourceName([Some(database.clone()), None, Some(table.clone())]);
         let original = SHADOW.captures(&table).map(|parts| (database.clone(), parts[1].to_owned()));
-        if original.is_some_and(|own| names.contains(&own)) || !is_wanted(&name) {
+        let is_shadow =
+            original.is_some_and(|own| names.contains(&own)) && !is_named(access, &table);
+        if is_shadow || !is_wanted(&name) {
             continue;
         }
         let mut problems = Vec::new();
@@ -105,6 +115,12 @@ fn list(
         tables.insert((database, table), own);
     }
     Ok(tables)
+}
+
+/// Whether one of the job's patterns ends with this very name.
+fn is_named(access: &Access, table: &str) -> bool {
+    let mut patterns = access.patterns.iter().flat_map(|own| own.split(','));
+    patterns.any(|own| own.trim().rsplit('.').next() == Some(table))
 }
 
 /// Returns the columns that cannot be null.
@@ -159,18 +175,45 @@ fn add_columns(
             ));
         }
         if !rights.contains("select") && own.problems.is_empty() {
-            let grant = format!(
-                "GRANT SELECT ON {} TO {};",
-                qualified(&own.shape.name),
-                super::server::account(connection)?
-            );
-            own.problems.push(format!("the user cannot read it; run: {grant}"));
+            own.problems
+                .push(format!("the user cannot read it; run: {}", grant(connection, &own.shape)?));
         }
         column.facts.is_required = nullable == "NO";
         required.extend(column.facts.is_required.then(|| (table_name, name.clone())));
         own.shape.columns.push(column);
     }
     Ok(required)
+}
+
+/// The catalog hides the columns that the user has no right to, but the log has them.
+fn check_column_grants(connection: &mut Connection, tables: &mut Tables) -> Result<()> {
+    // Only a grant on columns has a parenthesis, so most users need no query for each table.
+    if !connection.texts("SHOW GRANTS")?.concat().iter().any(|own| own.contains(" (")) {
+        return Ok(());
+    }
+    for own in tables.values_mut().filter(|own| own.problems.is_empty()) {
+        match connection.run(&format!("SELECT * FROM {} LIMIT 0", qualified(&own.shape.name))) {
+            Ok(()) => {}
+            Err(error) if error.is_transient() => return Err(error),
+            Err(_) => own.problems.push(format!(
+                "the user cannot read all of its columns; run: {}",
+                grant(connection, &own.shape)?
+            )),
+        }
+    }
+    Ok(())
+}
+
+fn grant(connection: &mut Connection, table: &Shape) -> Result<String> {
+    let account = super::server::account(connection)?;
+    Ok(format!("GRANT SELECT ON {} TO {account};", qualified(&table.name)))
+}
+
+/// A column of an index.
+struct IndexPart {
+    column: String,
+    is_prefix: bool,
+    is_descending: bool,
 }
 
 /// Without a primary key, a unique one of columns that cannot be null does as well.
@@ -180,23 +223,33 @@ fn add_keys(
     required: &BTreeSet<(Name, String)>,
     tables: &mut Tables,
 ) -> Result<()> {
-    let mut indexes = IndexMap::<(Name, String, bool), Vec<String>>::new();
-    for (database, table, index, kind, column) in
-        connection.select::<(String, String, String, String, Option<String>)>(&format!(
-            "SELECT TABLE_SCHEMA, TABLE_NAME, INDEX_NAME, INDEX_TYPE, COLUMN_NAME FROM information_schema.STATISTICS
-             WHERE {scope} AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"
-        ))?
-    {
-        indexes.entry(((database, table), index, kind == "HASH")).or_default().push(column.unwrap_or_default());
+    let mut indexes = IndexMap::<(Name, String, bool), Vec<IndexPart>>::new();
+    for row in connection.texts(&format!(
+        "SELECT TABLE_SCHEMA, TABLE_NAME, INDEX_NAME, INDEX_TYPE, COLUMN_NAME, SUB_PART, COLLATION
+         FROM information_schema.STATISTICS
+         WHERE {scope} AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"
+    ))? {
+        let Ok([database, table, index, kind, column, prefix_length, order]) = <[String; 7]>::try_from(row) else {
+            continue;
+        };
+        let part = IndexPart { column, is_prefix: !prefix_length.is_empty(), is_descending: order == "D" };
+        indexes.entry(((database, table), index, kind == "HASH")).or_default().push(part);
     }
-    for ((name, _, is_hash), columns) in indexes {
+    for ((name, _, is_hash), parts) in indexes {
         let Some(SourceTable { shape, omissions, .. }) = tables.get_mut(&name) else { continue };
         // MariaDB keeps a long unique key's hash in a hidden column, which its log has.
         shape.slot_count += usize::from(is_hash && connection.is_mariadb && omissions.is_empty());
-        if shape.key.is_empty()
-            && columns.iter().all(|own| required.contains(&(name.clone(), own.clone())))
-        {
-            shape.key = columns;
+        let is_required =
+            |part: &IndexPart| required.contains(&(name.clone(), part.column.clone()));
+        if !shape.key.is_empty() || !parts.iter().all(is_required) {
+            continue;
+        }
+        for part in &parts {
+            shape.key.push(part.column.clone());
+            if let Some(position) = shape.position(&part.column) {
+                shape.columns[position].facts.is_unsorted_in_key =
+                    is_hash || part.is_prefix || part.is_descending != parts[0].is_descending;
+            }
         }
     }
     Ok(())

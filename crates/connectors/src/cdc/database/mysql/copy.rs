@@ -9,11 +9,13 @@ use alluvium_core::{Cancellation, Error, Result};
 use mysql::prelude::Queryable;
 use parking_lot::Mutex;
 
+use super::charsets::{Charset, Charsets};
 use super::connection::{Connection, failed};
 use super::server::{COMMIT_PATIENCE, Positions};
 use super::values::{Field, Moment, decimal};
 use super::{Connector, identifier, literal, qualified};
 use crate::cdc::database::cursor::utf8;
+use crate::cdc::database::shape::Column;
 use crate::cdc::database::{
     Boundary, Chunk, ChunkReader, Codec, Point, Position, RowSink, Shape, Snapshot, SourceTable,
 };
@@ -24,6 +26,7 @@ const BATCH_SIZE_BYTES: usize = 2 << 20;
 
 pub(super) struct Start {
     connector: Connector,
+    charsets: Charsets,
     position: Position,
     /// The one transaction of an exact snapshot, until its reader takes it.
     exact: Option<Mutex<Option<Connection>>>,
@@ -31,12 +34,14 @@ pub(super) struct Start {
 
 pub(super) struct Reader {
     connection: Connection,
+    charsets: Charsets,
     cancellation: Cancellation,
 }
 
 impl Start {
     pub(super) fn new(
         connector: Connector,
+        charsets: Charsets,
         positions: Positions,
         exact_for: &[&Shape],
     ) -> Result<Self> {
@@ -44,6 +49,7 @@ impl Start {
         if exact_for.is_empty() {
             return Ok(Self {
                 connector,
+                charsets,
                 position: positions.visible(&mut connection)?.into(),
                 exact: None,
             });
@@ -56,7 +62,12 @@ impl Start {
                 None => break under_lock(&connector, &mut connection, positions, exact_for)?,
             }
         };
-        Ok(Self { connector, position: point.into(), exact: Some(Some(connection).into()) })
+        Ok(Self {
+            connector,
+            charsets,
+            position: point.into(),
+            exact: Some(Some(connection).into()),
+        })
     }
 }
 
@@ -98,7 +109,7 @@ impl Snapshot for Start {
             }
             None => self.connector.connect(None)?,
         };
-        Reader::boxed(connection, &self.connector)
+        Reader::boxed(connection, &self.connector, &self.charsets)
     }
 }
 
@@ -106,9 +117,14 @@ impl Reader {
     pub(super) fn boxed(
         mut connection: Connection,
         connector: &Connector,
+        charsets: &Charsets,
     ) -> Result<Box<dyn ChunkReader>> {
         connection.run("SET character_set_results = binary")?;
-        Ok(Box::new(Self { connection, cancellation: connector.cancellation.clone() }))
+        Ok(Box::new(Self {
+            connection,
+            charsets: charsets.clone(),
+            cancellation: connector.cancellation.clone(),
+        }))
     }
 }
 
@@ -120,10 +136,14 @@ impl ChunkReader for Reader {
         row_count: u64,
     ) -> Result<Option<Boundary>> {
         let shape = &table.shape;
-        if shape.key.is_empty() || key_codecs(shape).any(|codec| key_literal(codec, "").is_none()) {
+        // A range may end at the first columns of the key. It then has all rows that start so.
+        let leading = key_columns(shape).take_while(|own| {
+            !own.facts.is_unsorted_in_key && key_literal(&own.codec, "").is_some()
+        });
+        let key = Vec::from_iter(leading.map(|own| identifier(&own.name))).join(", ");
+        if key.is_empty() {
             return Ok(None);
         }
-        let key = Vec::from_iter(shape.key.iter().map(|name| identifier(name))).join(", ");
         let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None })?;
         let found = self.connection.select::<mysql::Row>(&format!(
             "SELECT {key} {rows} ORDER BY {key} LIMIT 1 OFFSET {row_count}"
@@ -135,7 +155,7 @@ impl ChunkReader for Reader {
     }
 
     fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
-        let fields = Vec::from_iter(shape.columns.iter().map(Field::of));
+        let fields = Vec::from_iter(shape.columns.iter().map(|own| Field::of(own, &self.charsets)));
         let selected = shape.columns.iter().map(|column| match column.codec {
             Codec::Enum(_) | Codec::Set(_) => {
                 format!("CONVERT({} USING utf8mb4)", identifier(&column.name))
@@ -148,7 +168,7 @@ impl ChunkReader for Reader {
             self.cancellation.check()?;
             let mut values = Vec::with_capacity(received.len());
             for (own, field) in received.iter().zip(fields.iter().cycle()) {
-                values.push(value(field, own)?);
+                values.push(value(field, own).map_err(|error| field.placed(error))?);
             }
             sink(values).map(|()| received.clear())
         };
@@ -170,8 +190,8 @@ impl ChunkReader for Reader {
     }
 }
 
-fn key_codecs(shape: &Shape) -> impl Iterator<Item = &Codec> {
-    shape.key.iter().filter_map(|name| Some(&shape.columns[shape.position(name)?].codec))
+fn key_columns(shape: &Shape) -> impl Iterator<Item = &Column> {
+    shape.key.iter().filter_map(|name| Some(&shape.columns[shape.position(name)?]))
 }
 
 /// `None` for a type that the server does not compare in the order in which it sorts it.
@@ -179,7 +199,7 @@ fn key_literal(codec: &Codec, hex_digits: &str) -> Option<String> {
     let bytes = hex::decode(hex_digits).ok()?;
     match codec {
         Codec::Text(charset) => {
-            super::charsets::Charset::named(charset).map(|_| format!("_{charset} x'{hex_digits}'"))
+            Charset::is_supported(charset).then(|| format!("_{charset} x'{hex_digits}'"))
         }
         Codec::Bytes(_) => Some(format!("x'{hex_digits}'")),
         Codec::Integer { .. } | Codec::Decimal { .. } | Codec::Boolean | Codec::Year => {
@@ -201,8 +221,8 @@ fn rows_of(shape: &Shape, chunk: &Chunk) -> Result<String> {
         let Some(boundary) = boundary else { continue };
         let mut equal = String::new();
         let mut alternatives = Vec::new();
-        for (index, ((name, codec), digits)) in
-            shape.key.iter().zip(key_codecs(shape)).zip(boundary).enumerate()
+        for (index, (Column { name, codec, .. }, digits)) in
+            key_columns(shape).zip(boundary).enumerate()
         {
             let value = key_literal(codec, digits)
                 .ok_or_else(|| Error::corrupt("a copy's position is damaged"))?;

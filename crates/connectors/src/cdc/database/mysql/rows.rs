@@ -8,20 +8,21 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use alluvium_core::{Result, excerpt};
 use mysql_common::binlog::events::{OptionalMetadataField, TableMapEvent};
 
-use super::charsets::Charset;
+use super::charsets::{Charset, Charsets};
 use super::values::{Field, Moment, binary_decimal, decimal_size_bytes, padded};
 use super::{json, table_id};
 use crate::cdc::database::cursor::{Cursor, malformed};
 use crate::cdc::database::{Codec, Layout, OldRow, Operation, RowDecoder, Shape};
 use crate::cdc::value::Value;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct TableMap {
     id: String,
     /// Each column's type code and its two bytes of details.
     columns: Vec<(u8, [u8; 2])>,
     /// Under `binlog_row_metadata = FULL`, those of each ENUM and then those of each SET.
     labels: [Vec<Vec<Vec<u8>>>; 2],
+    charsets: Charsets,
 }
 
 /// How long a value is.
@@ -39,7 +40,7 @@ struct Decoder {
 }
 
 impl TableMap {
-    pub(super) fn new(event: &TableMapEvent) -> Self {
+    pub(super) fn new(event: &TableMapEvent, charsets: Charsets) -> Self {
         let column = |index| {
             let code = event.get_raw_column_type(index).ok().flatten().map_or(0, |own| own as u8);
             let details = event.get_column_metadata(index).unwrap_or_default();
@@ -64,7 +65,12 @@ impl TableMap {
             }
         }
         let columns = (0..event.columns_count() as usize).map(column).collect();
-        Self { id: table_id(&event.database_name(), &event.table_name()), columns, labels }
+        Self {
+            id: table_id(&event.database_name(), &event.table_name()),
+            columns,
+            labels,
+            charsets,
+        }
     }
 }
 
@@ -80,7 +86,7 @@ impl Layout for TableMap {
         let [mut of_enums, mut of_sets] = self.labels.each_ref().map(|own| own.iter());
         let mut fields = Vec::new();
         for (column, &(code, details)) in shape.columns.iter().zip(&self.columns) {
-            let mut field = Field::of(column);
+            let mut field = Field::of(column, &self.charsets);
             match &mut field.codec {
                 Codec::Enum(labels) => mend(labels, of_enums.next()),
                 Codec::Set(labels) => mend(labels, of_sets.next()),
@@ -180,7 +186,7 @@ impl Decoder {
                 Width::Fixed(length) => length,
                 Width::Prefixed(count) => record.little_endian(count)? as usize,
             };
-            values.push(value(field, record.take(length)?)?);
+            values.push(value(field, record.take(length)?).map_err(|error| field.placed(error))?);
         }
         for _ in (self.fields.len()..column_count).filter(|&index| !is_null(index)) {
             record.take(8)?;
@@ -277,8 +283,7 @@ pub(super) fn check_record(record: &[u8], shape: &Shape) {
     };
     let shape = Shape { slot_count: 1, ..shape.clone() };
     for code in (1..20).chain(242..=255) {
-        let map =
-            TableMap { id: String::new(), columns: vec![(code, details)], labels: <_>::default() };
+        let map = TableMap { columns: vec![(code, details)], ..TableMap::default() };
         _ = map.decoder(&shape).map(|own| own.decode(record, &mut Vec::new(), &mut Vec::new()));
     }
 }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use alluvium_core::Result;
+use alluvium_core::{Error, Result, excerpt};
 use chrono::NaiveDate;
 
-use super::charsets::Charset;
+use super::charsets::{Charset, Charsets};
 use crate::cdc::TimeUnit;
 use crate::cdc::database::Codec;
 use crate::cdc::database::cursor::{Cursor, malformed, utf8};
@@ -16,6 +16,7 @@ use crate::cdc::value::{Clock, Value};
 /// How one column is read.
 #[derive(Debug, Clone)]
 pub(super) struct Field {
+    name: String,
     pub codec: Codec,
     pub charset: Charset,
 }
@@ -29,10 +30,19 @@ pub(super) struct Moment {
 }
 
 impl Field {
-    pub(super) fn of(column: &Column) -> Self {
-        let charset =
-            if let Codec::Text(name) = &column.codec { Charset::named(name) } else { None };
-        Self { codec: column.codec.clone(), charset: charset.unwrap_or(Charset::Utf8) }
+    pub(super) fn of(column: &Column, charsets: &Charsets) -> Self {
+        let charset = if let Codec::Text(name) = &column.codec { charsets.get(name) } else { None };
+        Self {
+            name: column.name.clone(),
+            codec: column.codec.clone(),
+            charset: charset.unwrap_or(Charset::Utf8),
+        }
+    }
+
+    /// Says which column an error is about.
+    #[cold]
+    pub(super) fn placed(&self, error: Error) -> Error {
+        error.context(format!("column {}", excerpt(&self.name)))
     }
 
     #[inline]
