@@ -144,6 +144,8 @@ pub(crate) struct Statement {
     pub added: Vec<AddedColumn>,
     /// The columns whose defaults it sets or removes, under their new names.
     pub defaults: Vec<(String, Backfill)>,
+    /// It may give columns other types, as `MODIFY`, `CONVERT TO` and any unknown clause may.
+    pub may_retype: bool,
     /// The statement's words that remove or replace rows, such as `DROP PARTITION`.
     pub unlogged_change: Option<String>,
     /// The tables that it drops or renames, under their old and new names. Its message names only one.
@@ -266,5 +268,14 @@ impl Statement {
             || !self.added.is_empty()
             || !self.defaults.is_empty()
             || self.unlogged_change.is_some()
+    }
+
+    /// Whether the rows before it and after it may differ in their columns. A new default alone
+    /// changes no row.
+    pub(super) fn may_change_columns(&self) -> bool {
+        !self.dropped.is_empty()
+            || !self.renamed.is_empty()
+            || !self.added.is_empty()
+            || self.may_retype
     }
 }

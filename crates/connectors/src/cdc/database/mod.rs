@@ -30,9 +30,10 @@ use super::value::Value;
 pub use address::DatabaseAddress;
 pub(crate) use address::{Engine, TlsMode};
 pub(super) use log::{
-    Affected, Content, Layout, Log, LogReader, Notice, OldRow, Operation, RowDecoder, Transaction,
+    Affected, Content, Layout, LetterCase, Log, LogReader, Notice, OldRow, Operation, RowDecoder,
+    Transaction,
 };
-pub(crate) use position::{Point, Position};
+pub(crate) use position::{Landmark, Point, Position};
 pub(super) use shape::{Codec, Shape, ShapeChange};
 
 /// How to reach a database, and what a job may use there.
@@ -46,10 +47,12 @@ pub(crate) struct Access {
     pub server_id: Option<u32>,
     /// Whether MySQL's `tinyint(1)` is a BOOLEAN.
     pub has_boolean_tinyints: bool,
+    /// Those that select its tables. A table that looks like one of gh-ost's is taken only if they name it.
+    pub patterns: Vec<String>,
 }
 
 /// A table as the catalog has it now.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct SourceTable {
     pub shape: Shape,
     /// The server's estimates.
@@ -74,6 +77,9 @@ pub(crate) struct Attachment {
     pub owns_publication: bool,
     /// Where the job began to read. `None` until all is set up.
     pub start: Option<Position>,
+    /// MySQL's log, as it was when the server was last verified.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landmark: Option<Landmark>,
 }
 
 /// Who reads the log.

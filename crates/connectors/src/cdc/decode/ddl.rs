@@ -14,9 +14,18 @@ use crate::cdc::event::{AddedColumn, Backfill, Statement, TableName};
 use crate::cdc::inferred::kind_of_value;
 use crate::cdc::value::Value;
 
-/// After `ADD`, `DROP` or `RENAME`, these say that the clause is not about a column.
+/// After a clause's verb, these reserved words say that the clause is not about a column.
 const OTHER_OBJECTS: &str =
-    "CHECK CONSTRAINT FOREIGN FULLTEXT INDEX KEY PARTITION PERIOD PRIMARY SPATIAL SYSTEM UNIQUE";
+    "CHECK CONSTRAINT FOREIGN FULLTEXT INDEX KEY PARTITION PRIMARY SPATIAL UNIQUE";
+/// So do these pairs, whose first word alone may be a column's name.
+const OTHER_OBJECT_PAIRS: [[&str; 2]; 3] =
+    [["PERIOD", "FOR IF"], ["SYSTEM", "VERSIONING"], ["VECTOR", "INDEX KEY"]];
+/// Clauses that start with these leave the columns and the rows as they are.
+const HARMLESS_CLAUSES: &str = "ALGORITHM ANALYZE AUTOEXTEND_SIZE AUTO_INCREMENT AVG_ROW_LENGTH \
+    CHARACTER CHARSET CHECK CHECKSUM COALESCE COLLATE COMMENT COMPRESSION DEFAULT DISABLE ENABLE \
+    ENCRYPTED ENCRYPTION ENGINE FORCE KEY_BLOCK_SIZE LOCK MAX_ROWS MIN_ROWS OPTIMIZE ORDER \
+    PACK_KEYS PAGE_COMPRESSED PARTITION REBUILD REMOVE REORGANIZE ROW_FORMAT STATS_AUTO_RECALC \
+    STATS_PERSISTENT STATS_SAMPLE_PAGES TABLESPACE WITH WITHOUT";
 
 /// The tokens that are still to be read.
 #[derive(Clone, Copy)]
@@ -29,8 +38,13 @@ pub(in crate::cdc) fn tokens(sql: &str) -> Option<Vec<Token>> {
     Some(words.take_while(|token| *token != Token::SemiColon).collect())
 }
 
-/// `None` for a statement that changes neither columns nor rows.
+/// `None` for a statement that does nothing beyond what the types in later messages show.
 pub(in crate::cdc) fn read(sql: &str, dialect: Dialect) -> Option<Box<Statement>> {
+    parse(sql, dialect).filter(|statement| statement.has_effect())
+}
+
+/// `None` for an `ALTER` that names no table.
+pub(in crate::cdc) fn parse(sql: &str, dialect: Dialect) -> Option<Box<Statement>> {
     let mut statement = Box::<Statement>::default();
     statement.id = XxHash64::oneshot(0, sql.as_bytes());
     let Some(tokens) = tokens(sql) else {
@@ -54,34 +68,42 @@ pub(in crate::cdc) fn read(sql: &str, dialect: Dialect) -> Option<Box<Statement>
         while words.take("ONLINE IGNORE") {}
         words.take("TABLE").then_some(())?;
         let table = words.table_name()?;
+        words.skip_wait();
         for clause in words.items() {
-            read_clause(clause, dialect, &mut statement);
+            let is_known = read_clause(clause, dialect, &mut statement).is_some();
+            statement.may_retype |= !is_known;
         }
         if !statement.tables.is_empty() {
             statement.tables.insert(0, table);
         }
     }
-    statement.has_effect().then_some(statement)
+    Some(statement)
 }
 
+/// `None` for a clause that it does not know.
 fn read_clause(mut words: Words, dialect: Dialect, statement: &mut Statement) -> Option<()> {
+    if words.0.is_empty() || words.is_at(HARMLESS_CLAUSES) {
+        return Some(());
+    }
     let verb = words.name()?.to_ascii_uppercase();
     let changes_rows = matches!(&*verb, "DROP" | "TRUNCATE" | "EXCHANGE" | "DISCARD" | "IMPORT");
     if changes_rows && words.is_at("PARTITION TABLESPACE") {
         statement.unlogged_change = Some(format!("{verb} {}", words.name()?.to_ascii_uppercase()));
-        return None;
+        return Some(());
     }
     let says_column = words.take("COLUMN");
-    if !says_column && words.is_at(OTHER_OBJECTS) {
-        return None;
+    if !says_column && words.is_at_other_object() {
+        return matches!(&*verb, "ADD" | "ALTER" | "DROP" | "RENAME").then_some(());
     }
     words.skip_condition();
+    statement.may_retype |= verb == "CHANGE" || verb == "MODIFY";
     match &*verb {
         "ADD" => {
-            let columns = words.group().map_or(vec![words], Words::items);
-            let columns =
-                columns.into_iter().filter(|own| says_column || !own.is_at(OTHER_OBJECTS));
-            statement.added.extend(columns.filter_map(|own| read_column(own, dialect)));
+            for item in words.group().map_or(vec![words], Words::items) {
+                if !item.is_at_other_object() {
+                    statement.added.push(read_column(item, dialect)?);
+                }
+            }
         }
         "DROP" => statement.dropped.push(words.name()?),
         "CHANGE" | "RENAME" if says_column || verb == "CHANGE" => {
@@ -95,13 +117,18 @@ fn read_clause(mut words: Words, dialect: Dialect, statement: &mut Statement) ->
         "MODIFY" => statement
             .defaults
             .extend(read_column(words, dialect).map(|own| (own.name, own.backfill))),
-        "ALTER" => statement.defaults.push((words.name()?, read_new_default(words)?)),
+        "ALTER" => {
+            let name = words.name()?;
+            if !words.is_at_pair(["SET", "VISIBLE INVISIBLE"]) {
+                statement.defaults.push((name, read_new_default(words)?));
+            }
+        }
         "RENAME" => {
             words.take("TO AS");
             statement.tables.extend(words.table_name());
             statement.unlogged_change = Some("RENAME TO".into());
         }
-        _ => {}
+        _ => return None,
     }
     Some(())
 }
@@ -297,6 +324,22 @@ impl Words<'_> {
         is_there
     }
 
+    fn is_at_pair(mut self, [first, second]: [&str; 2]) -> bool {
+        self.take(first) && self.is_at(second)
+    }
+
+    fn is_at_other_object(self) -> bool {
+        self.is_at(OTHER_OBJECTS) || OTHER_OBJECT_PAIRS.into_iter().any(|own| self.is_at_pair(own))
+    }
+
+    /// Passes MariaDB's `NOWAIT` or `WAIT 5`, which may follow a table's name.
+    pub(in crate::cdc) fn skip_wait(&mut self) {
+        if !self.take("NOWAIT") && self.take("WAIT") {
+            self.0 = self.0.strip_prefix(&[Token::Plus]).unwrap_or(self.0);
+            self.0 = self.0.get(1..).unwrap_or_default();
+        }
+    }
+
     /// Passes MariaDB's `IF EXISTS` and `IF NOT EXISTS`.
     fn skip_condition(&mut self) {
         if self.take("IF") {
@@ -400,8 +443,32 @@ mod tests {
             ),
             ("MODIFY a int NOT NULL DEFAULT 3, CHANGE b c text DEFAULT ('y')", "b>c a=3 c=y"),
             ("RENAME INDEX i TO j, ADD PRIMARY KEY (a), ALTER a SET INVISIBLE", ""),
+            (
+                "CHANGE period term int, DROP system, ADD period int DEFAULT 5",
+                "-system period>term +period=5 term=null",
+            ),
+            ("ADD PERIOD FOR p (a, b), DROP PERIOD IF EXISTS FOR q, DROP SYSTEM VERSIONING", ""),
+            ("NOWAIT DROP PARTITION a", "DROP PARTITION"),
+            ("WAIT 5 RENAME COLUMN a TO b", "a>b"),
         ] {
             assert_eq!(summary(clauses), expected, "{clauses}");
+        }
+    }
+
+    #[test]
+    fn only_known_clauses_are_harmless() {
+        for (clauses, may_change_columns) in [
+            ("ALTER a SET DEFAULT 1, ALTER b DROP DEFAULT, ALTER c SET INVISIBLE", false),
+            ("ADD INDEX (a), ALTER INDEX i INVISIBLE, ENGINE = InnoDB, LOCK = NONE", false),
+            ("NOWAIT DEFAULT CHARACTER SET latin1, COMMENT 'x'", false),
+            ("MODIFY a int", true),
+            ("CHANGE a a int", true),
+            ("CONVERT TO CHARACTER SET latin1", true),
+            ("SHUFFLE a", true),
+            ("ALTER a TYPE int", true),
+        ] {
+            let statement = parse(&format!("ALTER TABLE t {clauses}"), Dialect::Canal).unwrap();
+            assert_eq!(statement.may_change_columns(), may_change_columns, "{clauses}");
         }
     }
 }

@@ -118,7 +118,7 @@ impl Source for CatchUp {
             }
             // The shapes are compared afterwards, and by the follower.
             Step::Obstacle { table, cause: Cause::Statement(_, statement), mark, .. }
-                if !statement.has_effect() =>
+                if !statement.may_change_columns() =>
             {
                 self.applier.tables[table].has.add(&mark);
             }

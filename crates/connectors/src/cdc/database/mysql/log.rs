@@ -12,14 +12,15 @@ use mysql_common::binlog::EventStreamReader;
 use mysql_common::binlog::consts::{BinlogChecksumAlg, BinlogVersion};
 use mysql_common::binlog::events::{Event, EventData, TableMapEvent, TransactionPayloadEvent};
 
+use super::charsets::Charsets;
 use super::connection::failed;
 use super::rows::TableMap;
 use super::statement;
 use crate::cdc::database::cursor::{Cursor, malformed, utf8};
 use crate::cdc::database::gtid_set::GtidSet;
 use crate::cdc::database::{
-    Affected, Content, Layout, LogReader, Notice, Point, Position, TableFilter, Transaction,
-    connection_lost, gap,
+    Affected, Content, Layout, LetterCase, LogReader, Notice, Point, Position, TableFilter,
+    Transaction, connection_lost, gap,
 };
 
 /// The server numbers its tables anew each time that it opens them.
@@ -54,6 +55,8 @@ pub(super) struct Stream {
     events: BinlogStream,
     space: SpillSpace,
     filter: TableFilter,
+    letter_case: LetterCase,
+    charsets: Charsets,
     /// The transactions that are not to be returned, though they may be read.
     known: Point,
     /// Those that have been read.
@@ -92,12 +95,16 @@ impl Stream {
         events: BinlogStream,
         from: &Position,
         filter: TableFilter,
+        letter_case: LetterCase,
+        charsets: Charsets,
         space: SpillSpace,
     ) -> Self {
         Self {
             events,
             space,
             filter,
+            letter_case,
+            charsets,
             known: from.point.clone(),
             read: from.start_of_reading().clone(),
             next_file: None,
@@ -236,7 +243,7 @@ impl Stream {
                 content
             });
         } else {
-            open.content.notices.extend(statement::notice(&sql, &database));
+            open.content.notices.extend(statement::notice(&sql, &database, self.letter_case));
         }
         Ok(if open.has_begun { Step::Continue } else { Step::Commit })
     }
@@ -248,7 +255,7 @@ impl Stream {
                 event.read_event().map_err(|_| malformed("a table map is damaged"))?;
             let name = [Some(map.database_name().into()), None, Some(map.table_name().into())];
             let layout = (self.filter)(&crate::cdc::SourceName(name))
-                .then(|| Arc::new(TableMap::new(&map)) as _);
+                .then(|| Arc::new(TableMap::new(&map, self.charsets.clone())) as _);
             self.maps.insert(number, (event.data().to_vec(), layout));
         }
         Ok(())
@@ -373,6 +380,7 @@ impl LogReader for Stream {
         let end = Position {
             point: self.known.clone(),
             reread_from: self.prepared.first().map(|own| own.1.clone()),
+            last_commit: None,
         };
         let time_millis =
             matches!(step, Step::Commit).then(|| i64::from(event.header().timestamp()) * 1_000);
@@ -382,6 +390,17 @@ impl LogReader for Stream {
     fn send_status(&mut self, _: Option<&Point>) -> Result<()> {
         Ok(())
     }
+}
+
+/// When the server began the file that the events start in.
+pub(super) fn created_seconds(events: BinlogStream) -> Result<u32> {
+    for event in events {
+        let header = event.map_err(failed)?.header();
+        if header.event_type_raw() == code::FORMAT_DESCRIPTION {
+            return Ok(header.timestamp());
+        }
+    }
+    Err(connection_lost("the server has ended its log"))
 }
 
 /// MariaDB's compressed form: a byte that says how long the size is, that size, and zlib's stream.

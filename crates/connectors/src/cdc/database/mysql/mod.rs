@@ -18,17 +18,18 @@ use std::time::Duration;
 use alluvium::Context;
 use alluvium_core::{Cancellation, Error, Result};
 use alluvium_io::SpillSpace;
-use mysql::BinlogRequest;
+use mysql::{BinlogRequest, BinlogStream};
 use mysql_common::packets::{GnoInterval, Sid, Tag};
 use parking_lot::Mutex;
 
 use super::gtid_set::GtidSet;
 use super::{
-    Access, Attachment, ChunkReader, Database, DatabaseAddress, LogReader, Point, Position, Reader,
-    Shape, ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost,
+    Access, Attachment, ChunkReader, Database, DatabaseAddress, LetterCase, LogReader, Point,
+    Position, Reader, Shape, ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost,
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
+use charsets::Charsets;
 use connection::{Connection, failed};
 use server::Positions;
 
@@ -40,6 +41,7 @@ pub(super) struct Mysql {
     access: Access,
     context: Context,
     connector: Connector,
+    charsets: Charsets,
     /// The connection for the catalog, while it works.
     control: Mutex<Option<Connection>>,
     positions: Mutex<Positions>,
@@ -72,6 +74,7 @@ impl Mysql {
         Self {
             access,
             context: context.clone(),
+            charsets: Charsets::new(connector.clone()),
             connector,
             control: Mutex::default(),
             positions: Positions::Files.into(),
@@ -89,6 +92,36 @@ impl Mysql {
 
     fn positions(&self) -> Positions {
         *self.positions.lock()
+    }
+
+    fn events(
+        &self,
+        mut connection: Connection,
+        from: &Point,
+        reader: Reader,
+    ) -> Result<BinlogStream> {
+        connection.run(&format!(
+            "SET @master_heartbeat_period = {HEARTBEAT_NANOS}, @source_heartbeat_period = {HEARTBEAT_NANOS}, \
+             @mariadb_slave_capability = 4"
+        ))?;
+        // The server drops a reader when another comes with its id.
+        let random_id = self.context.ids().new_uuid().as_u128() as u32 >> 1 | 1 << 30;
+        let request = BinlogRequest::new(
+            self.access.server_id.filter(|_| reader == Reader::Job).unwrap_or(random_id),
+        );
+        let request = match from {
+            Point::File { name, offset, .. } => {
+                request.with_filename(name.as_bytes()).with_pos(*offset)
+            }
+            Point::Gtids(set) => request.with_use_gtid(true).with_sids(sids(set)?),
+            point => {
+                connection.run(&format!(
+                    "SET @slave_connect_state = '{point}', @slave_gtid_strict_mode = 1"
+                ))?;
+                request
+            }
+        };
+        connection.inner.get_binlog_stream(request).map_err(failed)
     }
 }
 
@@ -162,11 +195,17 @@ impl Database for Mysql {
         )?;
         *self.positions.lock() = positions;
         *self.connector.server.lock() = Some(name.clone());
+        let known = attachment.landmark.as_ref().filter(|_| name == attachment.server);
+        let landmark = positions.renew_landmark(&mut connection, known, |head| {
+            let connection = self.connector.connect(Some(PATIENCE))?;
+            log::created_seconds(self.events(connection, head, Reader::Other)?)
+        })?;
         *self.control.lock() = Some(connection);
         // The server checks the position once more, and answers with an error or with its file's head.
         let mut log = self.read_log(start, Reader::Other, Arc::new(|_| false))?;
         log.read().and_then(|_| log.read())?;
         attachment.server = name;
+        attachment.landmark = Some(landmark);
         Ok(())
     }
 
@@ -193,37 +232,30 @@ impl Database for Mysql {
         filter: TableFilter,
     ) -> Result<Box<dyn LogReader>> {
         let mut connection = self.connector.connect(Some(PATIENCE))?;
-        connection.run(&format!(
-            "SET @master_heartbeat_period = {HEARTBEAT_NANOS}, @source_heartbeat_period = {HEARTBEAT_NANOS}, \
-             @mariadb_slave_capability = 4"
-        ))?;
-        // The server drops a reader when another comes with its id.
-        let random_id = self.context.ids().new_uuid().as_u128() as u32 >> 1 | 1 << 30;
-        let request = BinlogRequest::new(
-            self.access.server_id.filter(|_| reader == Reader::Job).unwrap_or(random_id),
-        );
-        let request = match from.start_of_reading() {
-            Point::File { name, offset, .. } => {
-                request.with_filename(name.as_bytes()).with_pos(*offset)
-            }
-            Point::Gtids(set) => request.with_use_gtid(true).with_sids(sids(set)?),
-            point => {
-                connection.run(&format!(
-                    "SET @slave_connect_state = '{point}', @slave_gtid_strict_mode = 1"
-                ))?;
-                request
-            }
-        };
-        let events = connection.inner.get_binlog_stream(request).map_err(failed)?;
-        Ok(Box::new(log::Stream::new(events, from, filter, SpillSpace::new(&self.context))))
+        let letter_case = server::letter_case(&mut connection)?;
+        let events = self.events(connection, from.start_of_reading(), reader)?;
+        let space = SpillSpace::new(&self.context);
+        Ok(Box::new(log::Stream::new(
+            events,
+            from,
+            filter,
+            letter_case,
+            self.charsets.clone(),
+            space,
+        )))
     }
 
     fn snapshot(&self, exact_for: &[&Shape]) -> Result<Arc<dyn Snapshot>> {
-        Ok(Arc::new(copy::Start::new(self.connector.clone(), self.positions(), exact_for)?))
+        Ok(Arc::new(copy::Start::new(
+            self.connector.clone(),
+            self.charsets.clone(),
+            self.positions(),
+            exact_for,
+        )?))
     }
 
     fn reader(&self) -> Result<Box<dyn ChunkReader>> {
-        copy::Reader::boxed(self.connector.connect(None)?, &self.connector)
+        copy::Reader::boxed(self.connector.connect(None)?, &self.connector, &self.charsets)
     }
 }
 
@@ -265,6 +297,6 @@ fn table_id(database: &str, table: &str) -> String {
 pub(super) fn check_record(record: &[u8], shape: &Shape) {
     rows::check_record(record, shape);
     _ = json::text(record);
-    _ = statement::notice(&String::from_utf8_lossy(record), "");
+    _ = statement::notice(&String::from_utf8_lossy(record), "", LetterCase::Ignored);
     _ = log::inflated(super::cursor::Cursor(record), true);
 }

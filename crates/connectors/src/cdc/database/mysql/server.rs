@@ -11,7 +11,7 @@ use alluvium_core::{Error, Result};
 use super::connection::Connection;
 use super::literal;
 use crate::cdc::database::cursor::malformed;
-use crate::cdc::database::{Point, gap};
+use crate::cdc::database::{Landmark, LetterCase, Point, gap};
 
 /// How long to wait for the commits that are under way.
 pub(super) const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
@@ -32,6 +32,11 @@ pub(super) fn account(connection: &mut Connection) -> Result<String> {
 
 pub(super) fn identity(connection: &mut Connection) -> Result<String> {
     connection.variable(if connection.is_mariadb { "server_id" } else { "server_uuid" })
+}
+
+pub(super) fn letter_case(connection: &mut Connection) -> Result<LetterCase> {
+    let is_significant = connection.variable("lower_case_table_names")? == "0";
+    Ok(if is_significant { LetterCase::Significant } else { LetterCase::Ignored })
 }
 
 pub(super) fn check(connection: &mut Connection) -> Result<Vec<String>> {
@@ -290,6 +295,37 @@ impl Positions {
         } else {
             Ok(())
         }
+    }
+
+    /// Fails if the log has been reset since the `known` landmark. Returns the one for the next time.
+    pub(super) fn renew_landmark(
+        self,
+        connection: &mut Connection,
+        known: Option<&Landmark>,
+        created_seconds: impl Fn(&Point) -> Result<u32>,
+    ) -> Result<Landmark> {
+        let written = self.end(connection)?;
+        let mut names = Vec::from_iter(files(connection)?.into_iter().map(|(name, _)| name));
+        if let Some(known) = known {
+            let head = in_file(&known.file, "4")?;
+            let is_listed = names.contains(&known.file);
+            let is_kept = is_listed && created_seconds(&head)? == known.created_seconds;
+            if is_kept && names.last() == Some(&known.file) {
+                return Ok(known.clone());
+            }
+            // A purge leaves a log that starts after the file. Without GTIDs so far, only names tell.
+            let mut is_purged = || -> Result<bool> {
+                if known.written.to_string().is_empty() {
+                    return Ok(!is_listed && Self::Files.oldest(connection)?.covers(&head));
+                }
+                Ok(self.oldest(connection)?.covers(&known.written))
+            };
+            if !is_kept && !is_purged()? {
+                return Err(gap("the server's log has been reset"));
+            }
+        }
+        let file = names.pop().ok_or_else(|| Error::unsupported("the server writes no log"))?;
+        Ok(Landmark { created_seconds: created_seconds(&in_file(&file, "4")?)?, file, written })
     }
 
     pub(super) fn oldest(self, connection: &mut Connection) -> Result<Point> {

@@ -1,11 +1,13 @@
 //! What a statement in MySQL's log means for the tables. Its text may have a password or a row's
 //! values, so no message shows it.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use sqlparser::tokenizer::Token;
 
-use crate::cdc::database::{Affected, Notice};
+use crate::cdc::database::{Affected, LetterCase, Notice};
 use crate::cdc::decode::Dialect;
 use crate::cdc::decode::ddl::{self, Words};
 use crate::cdc::event::TableName;
@@ -23,22 +25,17 @@ static WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `database` is the session's, for the names that have none.
-pub(super) fn notice(sql: &str, database: &str) -> Option<Notice> {
+pub(super) fn notice(sql: &str, database: &str, case: LetterCase) -> Option<Notice> {
     let sql = WRAPPING.replace_all(sql, " $1 ");
+    let mentioned = || Affected::Names(possible_names(&sql), case);
     let named = |mut names: Vec<TableName>| {
-        // The client's character set was not UTF-8.
-        if names.is_empty() || names.iter().any(|own| own.table.contains('\u{fffd}')) {
-            return Affected::All;
+        if names.is_empty() {
+            return mentioned();
         }
         for name in &mut names {
             name.database.get_or_insert_with(|| database.to_owned());
         }
-        Affected::Names(names)
-    };
-    let mentioned = || {
-        let words = sql.split(|own: char| !own.is_alphanumeric() && !"_$".contains(own));
-        let quoted = sql.split(['`', '"']);
-        Affected::Mentioned(words.chain(quoted).chain([database]).map(str::to_lowercase).collect())
+        Affected::Names(names, case)
     };
     let unknown = || {
         Some(Notice::Unlogged(mentioned(), "the log has a statement in place of its rows".into()))
@@ -66,9 +63,7 @@ pub(super) fn notice(sql: &str, database: &str) -> Option<Notice> {
             named(words.items().iter_mut().filter_map(Words::table_name).collect()),
             "REPAIR TABLE",
         ),
-        "CREATE" if is_of_table && !replaces => {
-            replaced(Affected::Names(Vec::new()), "CREATE TABLE")
-        }
+        "CREATE" if is_of_table && !replaces => replaced(Affected::Ids(Vec::new()), "CREATE TABLE"),
         "CREATE" if is_of_table => {
             replaced(named(Vec::from_iter(words.table_name())), "CREATE OR REPLACE TABLE")
         }
@@ -80,12 +75,13 @@ pub(super) fn notice(sql: &str, database: &str) -> Option<Notice> {
         }
         "CREATE" | "ALTER" | "DROP" if words.take("DATABASE SCHEMA") => {
             let name = words.table_name().filter(|_| verb == "DROP" || replaces)?;
-            replaced(Affected::Mentioned(vec![name.table.to_lowercase()]), "DROP DATABASE")
+            replaced(Affected::Database(name.table, case), "DROP DATABASE")
         }
         "ALTER" | "DROP" | "RENAME" if is_of_table => {
-            let statement = ddl::read(&sql, Dialect::Canal).unwrap_or_default();
+            let Some(statement) = ddl::parse(&sql, Dialect::Canal) else { return unknown() };
             let mut names = statement.tables.clone();
             names.extend(words.table_name());
+            words.skip_wait();
             // A partition can be swapped with another table, or made into one.
             let clauses = words.items();
             let moves_rows = |own: &Words| {
@@ -106,6 +102,21 @@ pub(super) fn notice(sql: &str, database: &str) -> Option<Notice> {
         }
         _ => unknown(),
     }
+}
+
+/// All that could be a table's name in a statement that is not understood.
+fn possible_names(sql: &str) -> Vec<TableName> {
+    let words =
+        sql.split(|own: char| own.is_ascii() && !own.is_alphanumeric() && !"_$".contains(own));
+    let mut names = BTreeSet::from_iter(words.chain(sql.split(['`', '"'])));
+    // Only a token has a name whose own quotes are doubled.
+    let tokens = ddl::tokens(sql).unwrap_or_default();
+    names.extend(tokens.iter().filter_map(|token| match token {
+        Token::Word(word) => Some(word.value.as_str()),
+        Token::DoubleQuotedString(name) => Some(name.as_str()),
+        _ => None,
+    }));
+    names.into_iter().map(|name| TableName { database: None, table: name.to_owned() }).collect()
 }
 
 fn has(words: Words, keyword: &str) -> bool {
@@ -130,14 +141,24 @@ mod tests {
     use crate::cdc::SourceName;
     use crate::cdc::database::Shape;
 
-    #[test]
-    fn each_statement_concerns_the_right_tables() {
+    fn effect_on_t(sql: &str, case: LetterCase) -> &'static str {
         let shape = Shape {
             name: SourceName([Some("shop".into()), None, Some("t".into())]),
             ..Shape::default()
         };
+        match notice(sql, "shop", case) {
+            Some(Notice::Truncated(own)) if own.includes(&shape) => "truncated",
+            Some(Notice::Altered(own, _)) if own.includes(&shape) => "altered",
+            Some(Notice::Replaced(own, _)) if own.includes(&shape) => "replaced",
+            Some(Notice::Unlogged(own, _)) if own.includes(&shape) => "unlogged",
+            _ => "",
+        }
+    }
+
+    #[test]
+    fn each_statement_concerns_the_right_tables() {
         for (sql, effect) in [
-            ("truncate T", "truncated"),
+            ("truncate t", "truncated"),
             ("TRUNCATE TABLE other.t", ""),
             ("/* x */ ALTER TABLE `shop`.`t` ADD c INT", "altered"),
             ("/*!40000 ALTER TABLE t DISABLE KEYS */", "altered"),
@@ -155,16 +176,23 @@ mod tests {
             ("DROP DATABASE IF EXISTS shop", "replaced"),
             ("CREATE DATABASE IF NOT EXISTS shop", ""),
             ("GRANT SELECT ON shop.t TO 'it\\'s", ""),
-            ("UPDATE u SET a = 1", "unlogged"),
+            ("UPDATE t SET a = 1", "unlogged"),
+            ("UPDATE shop.u SET a = 1", ""),
+            ("ALTER TABLE t COMMENT 'c:\\'", "unlogged"),
+            ("ALTER TABLE u COMMENT 'c:\\'", ""),
+            ("TRUNCATE shop.2024_orders", ""),
+            ("DROP DATABASE t", ""),
+            ("ALTER TABLE p NOWAIT EXCHANGE PARTITION a WITH TABLE t", "replaced"),
         ] {
-            let found = match notice(sql, "shop") {
-                Some(Notice::Truncated(own)) if own.includes(&shape) => "truncated",
-                Some(Notice::Altered(own, _)) if own.includes(&shape) => "altered",
-                Some(Notice::Replaced(own, _)) if own.includes(&shape) => "replaced",
-                Some(Notice::Unlogged(own, _)) if own.includes(&shape) => "unlogged",
-                _ => "",
-            };
-            assert_eq!(found, effect, "{sql}");
+            assert_eq!(effect_on_t(sql, LetterCase::Significant), effect, "{sql}");
+        }
+    }
+
+    #[test]
+    fn letter_case_counts_as_on_the_server() {
+        for sql in ["TRUNCATE T", "TRUNCATE SHOP.t", "UPDATE T SET a = 1", "DROP DATABASE Shop"] {
+            assert_eq!(effect_on_t(sql, LetterCase::Significant), "", "{sql}");
+            assert_ne!(effect_on_t(sql, LetterCase::Ignored), "", "{sql}");
         }
     }
 }

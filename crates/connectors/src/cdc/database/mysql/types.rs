@@ -5,7 +5,7 @@ use alluvium_core::excerpt;
 use super::charsets::Charset;
 use crate::cdc::database::shape::{Column, ColumnFacts};
 use crate::cdc::database::{Codec, Shape, ShapeChange};
-use crate::cdc::event::Statement;
+use crate::cdc::event::{AddedColumn, Statement};
 
 /// A column, as `information_schema.COLUMNS` has it.
 pub(super) struct Definition<'d> {
@@ -86,15 +86,13 @@ fn codec(own: &Definition, has_boolean_tinyints: bool) -> Result<Codec, String> 
         "vector" => Codec::Vector,
         "binary" => Codec::Bytes(number(0)),
         name if name.ends_with("char") || name.ends_with("text") => {
-            match Charset::named(own.charset) {
-                Some(_) => Codec::Text(own.charset.to_owned()),
-                None => {
-                    return Err(format!(
-                        "has the character set {}, which is not supported; convert it to utf8mb4",
-                        own.charset
-                    ));
-                }
+            if !Charset::is_supported(own.charset) {
+                return Err(format!(
+                    "has the character set {}, which is not supported; convert it to utf8mb4",
+                    own.charset
+                ));
             }
+            Codec::Text(own.charset.to_owned())
         }
         name if crate::cdc::decode::mysql::is_binary(name) => Codec::Bytes(0),
         _ => return Err(format!("has the type {}, which is not supported", own.spelling)),
@@ -131,7 +129,13 @@ pub(super) fn compare(old: &Shape, new: &Shape, statement: &Statement) -> ShapeC
     let place = |name: &str| new.columns.iter().position(|own| is_same(&own.name, name));
     let overtaken =
         || ShapeChange::Rows("its columns are not those that the log has led to".into());
-    if let Some(added) = statement.added.iter().find(|own| !own.backfill.is_null()) {
+    // Another clause, or a setting of the session, can give a column what its definition does not.
+    let is_filled = |added: &&AddedColumn| {
+        !added.backfill.is_null()
+            || statement.defaults.iter().any(|(name, _)| is_same(name, &added.name))
+            || place(&added.name).is_some_and(|at| new.columns[at].facts.is_required)
+    };
+    if let Some(added) = statement.added.iter().find(is_filled) {
         return ShapeChange::Rows(format!(
             "column {} has been added with a default",
             excerpt(&added.name)
