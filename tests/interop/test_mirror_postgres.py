@@ -195,3 +195,13 @@ def test_the_publication_of_another_job_is_refused(mirror):
     mirror.sync("--publication=p")
     words = ["ingest", "other.{table}", mirror.url, "--create", "--job=k", "--publication=p"]
     assert "another job has made the publication" in mirror.run(*words, exit_code=2)
+
+
+@pytest.mark.parametrize("is_truncated", [False, True])
+def test_the_log_tells_an_ignored_truncation_from_another_rewrite(mirror, is_truncated):
+    mirror.sql(*PLAIN)
+    mirror.flags = ["--on-truncate=ignore"]
+    mirror.sync()
+    mirror.sql(*["TRUNCATE t"] * is_truncated, "ALTER TABLE t ALTER id TYPE bigint")
+    mirror.sync(exit_code=4 * is_truncated)
+    assert mirror.values("t") == [(1, "a"), (2, "b")]

@@ -16,7 +16,7 @@ use super::reshaping::{self, Finding, Reshaping};
 use super::survey::{Survey, Wanted};
 use super::tables::{Shared, Stage, TableRecord};
 use super::target::Target;
-use crate::cdc::database::{Log, Point, Position, Reader, connection_lost};
+use crate::cdc::database::{Log, Point, Position, Reader, Shape, connection_lost};
 use crate::cdc::event::Statement;
 
 /// A table's new shapes, and the position after the statement that has brought them, if one has.
@@ -111,6 +111,7 @@ impl Follower {
         let table = &mut self.applier.tables[index];
         // It keeps its first point, which a reader that is always behind reaches too.
         let earlier = table.fate.take();
+        let awaits_copy = matches!(earlier, Some((_, Fate::Copy)));
         let await_log = |fate| {
             earlier
                 .filter(|(_, own)| *own == fate)
@@ -134,7 +135,7 @@ impl Follower {
         if finding.shapes.is_empty() {
             return Ok(());
         }
-        if self.shared.database.logs_statements() {
+        if awaits_copy || self.shared.database.logs_statements() {
             table.fate = await_log(Fate::Copy);
             return Ok(());
         }
@@ -144,19 +145,27 @@ impl Follower {
     /// `after` is the position after a statement that the log has brought.
     fn reshape(&mut self, index: usize, finding: &Finding, after: Option<Position>) -> Result<()> {
         let table = &self.applier.tables[index];
+        let rewritten = || {
+            let pairs =
+                finding.shapes.iter().map(|&(inlet, new)| (&table.sources[inlet].shape, new));
+            pairs.filter(|(old, new)| old.is_rewritten_in(new))
+        };
         match reshaping::plan(table, finding, &self.applier.position.point, &*self.shared.database)
         {
-            Err(halt) => {
-                // The catalog cannot tell a truncation from other rewrites, and is ahead of the log.
-                let is_rewritten =
-                    |&(inlet, new): &(usize, _)| table.sources[inlet].shape.is_rewritten_in(new);
-                if !table.target.wanted.applies_truncation()
-                    && finding.shapes.iter().any(is_rewritten)
-                {
+            // The catalog cannot tell a truncation from other rewrites. The log can, but for a partition's.
+            Err(Halt::Copy(_))
+                if !table.target.wanted.applies_truncation() && rewritten().next().is_some() =>
+            {
+                let is_of_partition = |(old, new): (&Shape, &Shape)| {
+                    !old.attachments.is_empty() && old.columns == new.columns
+                };
+                if rewritten().any(is_of_partition) {
                     self.keep_rows(index)?;
                 }
-                self.halt(index, halt, after.map(|own| own.point))
+                self.applier.tables[index].fate = Some((finding.observed.clone(), Fate::Copy));
+                Ok(())
             }
+            Err(halt) => self.halt(index, halt, after.map(|own| own.point)),
             // It commits first, so that no restart meets rows of a shape that its record has forgotten.
             Ok(reshaping) => {
                 self.applier.tables[index].is_active = false;
