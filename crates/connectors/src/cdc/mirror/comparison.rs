@@ -51,12 +51,16 @@ impl DatabaseSide {
             slot: String::new(),
             publication: String::new(),
             server_id: None,
-            has_boolean_tinyints: false,
+            has_boolean_tinyints: address.has_boolean_tinyints.unwrap_or(false),
+            patterns: Vec::new(),
         };
-        let access =
+        let mut access =
             job.as_ref().map_or(unnamed, |(_, job, _)| Access { address, ..job.record.access() });
-        let database = database::open(access, catalog.context(), &Cancellation::default())?;
         let own_name = [table.name().rsplit('.').next().unwrap_or_default().to_owned()];
+        let sources = job.iter().flat_map(|(.., record)| &record.sources);
+        access.patterns = [patterns, &own_name].concat();
+        access.patterns.extend(sources.map(|own| own.shape.name.dotted()));
+        let database = database::open(access, catalog.context(), &Cancellation::default())?;
         let is_source = |name: &SourceName| match &job {
             Some((.., record)) if !record.sources.is_empty() => {
                 record.sources.iter().any(|own| own.shape.name == *name)
@@ -184,7 +188,7 @@ impl DatabaseSide {
                     rows.halts.pop().map(|(_, halt)| halt)
                 }
                 Step::Obstacle { cause: Cause::Statement(_, statement), mark, .. }
-                    if !statement.has_effect() =>
+                    if !statement.may_change_columns() =>
                 {
                     applier.tables[0].has.add(&mark);
                     None
