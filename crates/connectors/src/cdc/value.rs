@@ -17,7 +17,10 @@ pub(crate) enum Value<'a> {
     Integer(i64),
     /// Any other number in JSON, with the digits that were written.
     Number(&'a str),
-    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Avro has floats"))]
+    #[cfg_attr(
+        not(any(feature = "kafka", feature = "databases")),
+        expect(dead_code, reason = "JSON has no floats")
+    )]
     Float(f32),
     Double(f64),
     Decimal {
