@@ -65,8 +65,9 @@ pub(super) fn read(source: Block, engine: Engine, job: &mut JobDescription) -> R
                     .refuse("Debezium is not used; give a column another type under `column`");
             }
             _ => {
-                return entry
-                    .refuse("Debezium is not used, and this key may change the rows; leave it out");
+                return entry.refuse(
+                    "Debezium is not used, and this key may change the rows; leave it out",
+                );
             }
         }
     }

@@ -3,7 +3,8 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use alluvium_core::{Cancellation, Error, Result};
@@ -11,17 +12,12 @@ use bytes::BytesMut;
 use postgres_protocol::authentication::{md5_hash, sasl};
 use postgres_protocol::message::frontend;
 use serde::de::DeserializeOwned;
-use socket2::{SockRef, TcpKeepalive};
 
-use super::tls;
+use super::socket::{BUFFER_SIZE_BYTES, Stream, connect, negotiate};
 use crate::cdc::database::cursor::{Cursor, malformed, utf8};
 use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A read gives up after this long, so that its thread can see whether it is to stop.
-const READ_PAUSE: Duration = Duration::from_millis(200);
 const SLOT_WARNING_DELAY: Duration = Duration::from_secs(5);
-const BUFFER_SIZE_BYTES: usize = 256 << 10;
 /// PostgreSQL sends no longer message.
 const MAX_MESSAGE_SIZE_BYTES: usize = 1 << 30;
 /// With these, a value has the same text in a copy and in the log, whatever the server's settings.
@@ -35,12 +31,9 @@ const SETTINGS: &str = "SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalSty
     SELECT set_config(name, '0', false) FROM pg_settings \
     WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
 
-trait Stream: Read + Write + Send {}
-
-impl<T: Read + Write + Send> Stream for T {}
-
 pub(super) struct Connection {
     stream: Box<dyn Stream>,
+    is_streaming: Arc<AtomicBool>,
     buffer: Vec<u8>,
     /// The part of the buffer that is received and not yet handed out.
     start: usize,
@@ -61,9 +54,11 @@ impl Connection {
         is_for_replication: bool,
         cancellation: &Cancellation,
     ) -> Result<Self> {
-        let (stream, is_encrypted) = negotiate(address)?;
+        let is_streaming = Arc::new(AtomicBool::new(false));
+        let (stream, is_encrypted) = negotiate(address, is_streaming.clone())?;
         let mut own = Self {
             stream,
+            is_streaming,
             buffer: vec![0; BUFFER_SIZE_BYTES],
             start: 0,
             end: 0,
@@ -217,7 +212,10 @@ impl Connection {
                     let key = Cursor(body).big_endian(8)?;
                     self.backend = ((key >> 32) as i32, key as i32);
                 }
-                Ok((b'Z' | b'W', _)) => return failure.map_or(Ok(()), Err),
+                Ok((tag @ (b'Z' | b'W'), _)) => {
+                    self.is_streaming.store(tag == b'W', Ordering::Relaxed);
+                    return failure.map_or(Ok(()), Err);
+                }
                 Ok(_) => {}
                 Err(error) => return Err(failure.unwrap_or(error)),
             }
@@ -317,43 +315,6 @@ impl Drop for Connection {
 fn is_pause(error: &io::Error) -> bool {
     use io::ErrorKind::{Interrupted, WouldBlock};
     matches!(error.kind(), WouldBlock | Interrupted)
-}
-
-/// Connects, and says whether TLS is in use.
-fn negotiate(address: &DatabaseAddress) -> Result<(Box<dyn Stream>, bool)> {
-    let mut socket = connect(address).map_err(connection_lost)?;
-    let control = socket.try_clone().map_err(connection_lost)?;
-    let mut answer = [b'N'];
-    if address.tls() != TlsMode::Disable {
-        let mut request = BytesMut::new();
-        frontend::ssl_request(&mut request);
-        socket
-            .write_all(&request)
-            .and_then(|()| socket.read_exact(&mut answer))
-            .map_err(connection_lost)?;
-    }
-    let stream: Box<dyn Stream> = match answer {
-        [b'S'] => Box::new(tls::secure(socket, address)?),
-        [b'N'] if address.tls() <= TlsMode::Prefer => Box::new(socket),
-        [b'N'] => return Err(Error::unsupported("the server has no TLS, which sslmode requires")),
-        _ => return Err(connection_lost("the server does not answer as PostgreSQL does")),
-    };
-    control.set_read_timeout(Some(READ_PAUSE)).map_err(connection_lost)?;
-    Ok((stream, answer == [b'S']))
-}
-
-fn connect(address: &DatabaseAddress) -> io::Result<TcpStream> {
-    let mut outcome = Err(io::ErrorKind::NotFound.into());
-    for candidate in (&*address.host, address.port).to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT));
-    }
-    let socket = outcome?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
-    let probes = TcpKeepalive::new().with_time(3 * CONNECT_TIMEOUT).with_interval(CONNECT_TIMEOUT);
-    SockRef::from(&socket).set_tcp_keepalive(&probes)?;
-    Ok(socket)
 }
 
 /// The next value of a row that a query has returned.

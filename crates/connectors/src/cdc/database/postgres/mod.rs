@@ -7,6 +7,7 @@ mod connection;
 mod copy;
 mod log;
 mod slot;
+mod socket;
 mod tls;
 mod values;
 

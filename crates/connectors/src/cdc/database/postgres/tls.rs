@@ -1,6 +1,5 @@
 //! TLS for PostgreSQL, which checks as much of the server's certificate as `sslmode` asks.
 
-use std::net::TcpStream;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +17,7 @@ use rustls::{
     StreamOwned,
 };
 
+use super::socket::Socket;
 use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost};
 
 #[derive(Debug)]
@@ -28,9 +28,9 @@ struct Verifier {
 }
 
 pub(super) fn secure(
-    mut socket: TcpStream,
+    mut socket: Socket,
     address: &DatabaseAddress,
-) -> Result<StreamOwned<ClientConnection, TcpStream>> {
+) -> Result<StreamOwned<ClientConnection, Socket>> {
     let name = ServerName::try_from(address.host.clone()).map_err(Error::invalid_argument)?;
     let mut client =
         ClientConnection::new(config(address)?.into(), name).map_err(Error::internal)?;
