@@ -109,3 +109,19 @@ def test_a_reset_log_is_told_from_a_purged_one(mirror_apart, release):
         mirror.run("job", "drop", "j")
         mirror.sync()
         mirror.check("t")
+
+
+@releases("mysql-8.4", "mariadb")
+def test_a_file_that_is_read_may_be_deleted_by_hand(mirror_apart, release):
+    mirror = mirror_apart(release)
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    mirror.start()
+    mirror.catch_up("t")
+    name = mirror.sql("SHOW BINARY LOGS")[-1][0]
+    mirror.sql("FLUSH BINARY LOGS", "INSERT INTO t VALUES (1)")
+    mirror.catch_up("t")
+    mirror.stop()
+    (mirror.server.directory / "data" / name).unlink()
+    mirror.sql("INSERT INTO t VALUES (2)")
+    mirror.sync()
+    mirror.check("t")

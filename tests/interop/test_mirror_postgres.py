@@ -132,7 +132,7 @@ def test_a_truncated_partition_keeps_its_rows_on_request(mirror, policy):
     mirror.sync()
     mirror.sql("TRUNCATE p1")
     for _ in range(2):
-        assert "job resync" in mirror.sync(exit_code=4)
+        mirror.sync(exit_code=4 * (policy == "fail"))
     assert len(mirror.rows("t")) == 2
 
 
@@ -205,3 +205,21 @@ def test_the_log_tells_an_ignored_truncation_from_another_rewrite(mirror, is_tru
     mirror.sql(*["TRUNCATE t"] * is_truncated, "ALTER TABLE t ALTER id TYPE bigint")
     mirror.sync(exit_code=4 * is_truncated)
     assert mirror.values("t") == [(1, "a"), (2, "b")]
+
+
+def test_a_truncation_is_ignored_under_a_publication_of_all_tables(mirror):
+    mirror.sql(*PLAIN)
+    as_superuser(mirror, "CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)")
+    mirror.flags = ["--on-truncate=ignore", "--publication=p"]
+    mirror.sync()
+    mirror.sql("TRUNCATE t", "INSERT INTO t VALUES (3, 'c')")
+    mirror.sync()
+    assert len(mirror.rows("t")) == 3
+
+
+def test_a_longer_key_costs_no_copy(mirror):
+    mirror.sql("CREATE TABLE t (id varchar(5) PRIMARY KEY)", "INSERT INTO t VALUES ('a')")
+    mirror.sync()
+    mirror.sql("ALTER TABLE t ALTER id TYPE varchar(9)", "INSERT INTO t VALUES ('abcdefghi')")
+    assert "copied again" not in mirror.sync()
+    mirror.check("t")

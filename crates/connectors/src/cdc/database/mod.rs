@@ -28,13 +28,14 @@ use super::SourceName;
 use super::event::Statement;
 use super::value::Value;
 pub use address::DatabaseAddress;
-pub(crate) use address::{Engine, TlsMode};
+pub(crate) use address::Engine;
 pub(super) use log::{
-    Affected, Content, Layout, LetterCase, Log, LogReader, Notice, OldRow, Operation, RowDecoder,
-    Transaction,
+    Content, Layout, Log, LogReader, Notice, OldRow, Operation, RowDecoder, Transaction,
 };
 pub(crate) use position::{Landmark, Point, Position};
-pub(super) use shape::{Codec, Shape, ShapeChange};
+pub(super) use shape::{Shape, ShapeChange};
+#[cfg(feature = "databases")]
+pub(super) use {address::TlsMode, log::Affected, log::LetterCase, shape::Codec};
 
 /// How to reach a database, and what a job may use there.
 #[derive(Debug, Clone)]

@@ -16,6 +16,7 @@ use super::reshaping::{self, Finding, Reshaping};
 use super::survey::{Survey, Wanted};
 use super::tables::{Shared, Stage, TableRecord};
 use super::target::Target;
+use crate::OnTruncate;
 use crate::cdc::database::{Log, Point, Position, Reader, Shape, connection_lost};
 use crate::cdc::event::Statement;
 
@@ -142,8 +143,31 @@ impl Follower {
         self.reshape(index, &finding, None)
     }
 
+    /// A new file under the same columns stems from TRUNCATE or VACUUM FULL, and the rows stay after both.
+    fn ignore_new_files(&mut self, index: usize, finding: &Finding) -> Result<()> {
+        for &(inlet, new) in &finding.shapes {
+            let old = &mut self.applier.tables[index].sources[inlet].shape;
+            if old.columns != new.columns || !old.is_rewritten_in(new) {
+                continue;
+            }
+            for (oid, file) in &mut old.files {
+                *file = *new.files.get(oid).unwrap_or(file);
+            }
+            // The log does not tell of a partition's truncation.
+            if !old.attachments.is_empty() {
+                self.keep_rows(index)?;
+            }
+        }
+        Ok(())
+    }
+
     /// `after` is the position after a statement that the log has brought.
     fn reshape(&mut self, index: usize, finding: &Finding, after: Option<Position>) -> Result<()> {
+        if self.applier.tables[index].target.wanted.policy.options.on_truncate
+            == Some(OnTruncate::Ignore)
+        {
+            self.ignore_new_files(index, finding)?;
+        }
         let table = &self.applier.tables[index];
         let rewritten = || {
             let pairs =

@@ -305,7 +305,10 @@ impl Positions {
         created_seconds: impl Fn(&Point) -> Result<u32>,
     ) -> Result<Landmark> {
         let written = self.end(connection)?;
-        let mut names = Vec::from_iter(files(connection)?.into_iter().map(|(name, _)| name));
+        let files = files(connection)?;
+        // A file that is deleted by hand stays listed, without a size, and tells nothing.
+        let known = known.filter(|own| !files.contains(&(own.file.clone(), 0)));
+        let mut names = Vec::from_iter(files.into_iter().map(|(name, _)| name));
         if let Some(known) = known {
             let head = in_file(&known.file, "4")?;
             let is_listed = names.contains(&known.file);

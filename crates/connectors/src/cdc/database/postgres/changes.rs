@@ -37,7 +37,8 @@ fn cause(old: &Shape, new: &Shape, places: &[Option<usize>]) -> Option<String> {
     if new.files.iter().any(|(oid, file)| !old.files.contains_key(oid) && file != oid) {
         return Some("a new partition has been truncated or rewritten".into());
     }
-    if old.key_id != new.key_id {
+    // Only with whole old rows can a published table be changed while it has no key.
+    if old.key_id != new.key_id && old.has_whole_old_rows {
         return Some("its key has changed".into());
     }
     let kept =

@@ -264,7 +264,12 @@ impl Database for Postgres {
         if let Some(known) = start.last_commit.filter(|_| attachment.server == identity.name())
             && let Some(slot) = Slot::read(&mut connection, &self.access.slot)?
         {
-            self.check_history(slot.confirmed()?, known)?;
+            // An older slot cannot decode the changes from before the publication.
+            let mut from = slot.confirmed()?;
+            if let Some(first) = &attachment.start {
+                from.add(&first.point);
+            }
+            self.check_history(from, known)?;
         }
         attachment.server = identity.name();
         *self.control.lock() = None;
