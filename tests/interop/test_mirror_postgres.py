@@ -36,6 +36,15 @@ UNLOGGED_CHANGES = {
             "COMMIT",
         ],
     ),
+    "attached with partitions of its own": (
+        PARTITIONED,
+        [
+            "CREATE TABLE p2 (LIKE t INCLUDING ALL) PARTITION BY RANGE (id)",
+            f"CREATE TABLE leaf PARTITION OF p2 {RANGE}",
+            "INSERT INTO p2 VALUES (11, 'c')",
+            f"ALTER TABLE t ATTACH PARTITION p2 {RANGE}",
+        ],
+    ),
     "filled and dropped": (PARTITIONED, [*NEW_PARTITION, "DROP TABLE p2"]),
     "filled and truncated": (PARTITIONED, [*NEW_PARTITION, "TRUNCATE p2"]),
     "filled without a log": (

@@ -101,6 +101,7 @@ pub(super) fn brings_rows(connection: &mut Connection, partition: u32) -> Result
     let is_readable =
         connection.value(&format!("SELECT has_table_privilege({partition}, 'SELECT')"))?;
     let source = if is_readable.as_deref() == Some("t") { name } else { &root };
-    let row = format!("SELECT 1 FROM {source} WHERE tableoid = {partition} LIMIT 1");
+    let tree = format!("SELECT relid FROM pg_partition_tree({partition})");
+    let row = format!("SELECT 1 FROM {source} WHERE tableoid IN ({tree}) LIMIT 1");
     Ok(connection.value(&row)?.is_some())
 }

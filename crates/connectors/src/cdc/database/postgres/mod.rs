@@ -200,7 +200,7 @@ impl Database for Postgres {
 
     fn compare(&self, old: &Shape, new: &Shape, _: Option<&Statement>) -> Result<ShapeChange> {
         let change = changes::compare(old, new);
-        for partition in new.files.keys().filter(|own| !old.files.contains_key(own)) {
+        for partition in new.attachments.keys().filter(|own| !old.attachments.contains_key(own)) {
             if matches!(change, ShapeChange::Columns(_))
                 && self.ask(|own| changes::brings_rows(own, *partition))?
             {
