@@ -115,6 +115,15 @@ class Mirror:
         with open(self.directory / "log", "a") as log:
             self.job = self.process([*self.words(), *flags], stderr=log)
 
+    def interrupt_copy(self, *flags):
+        """Kills the job once it has committed a few parts of a copy."""
+        (self.directory / "log").unlink(missing_ok=True)
+        self.start("--commit-rows=500", *flags)
+        while self.log().count("committed") < 3:
+            assert self.job.poll() is None, self.log()
+            time.sleep(0.005)
+        self.kill()
+
     def log(self):
         return (self.directory / "log").read_text()
 

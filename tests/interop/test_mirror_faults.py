@@ -4,9 +4,7 @@ import contextlib
 import json
 import random
 import re
-import shutil
 import signal
-import subprocess
 import threading
 import time
 
@@ -129,25 +127,6 @@ def test_random_statements_with_kills_and_restarts(mirror_apart, release, java, 
     mirror.check(*TABLES, java=java)
     check_every_sum(mirror)
     assert "stopped" not in mirror.log().replace("a signal stopped it", "")
-
-
-@releases()
-def test_a_killed_copy_goes_on_and_is_marked_meanwhile(mirror):
-    mirror.sql("CREATE TABLE t (id int PRIMARY KEY, v int)")
-    mirror.fill("t", 60_000, "n, n")
-    mirror.start("--commit-rows=500")
-    mirror.wait_for(lambda: mirror.log().count("committed") > 4, "a part of the copy")
-    mirror.kill()
-    assert mirror.states() == {"t": "copying"}
-    assert "is not complete" in mirror.run("describe", "lake.t")
-    copied_count = len(mirror.rows("t"))
-    mirror.sql(
-        "UPDATE t SET v = 0 WHERE id < 5 OR id > 59995", "DELETE FROM t WHERE id IN (7, 50000)"
-    )
-    summary = json.loads(mirror.sync("--json").splitlines()[0])
-    assert 1000 < copied_count < 60_000 and summary["rows"] <= 60_000 - copied_count + 5000
-    assert "is not complete" not in mirror.run("describe", "lake.t")
-    mirror.check("t")
 
 
 @releases()
@@ -297,33 +276,6 @@ def test_neither_idleness_nor_a_stopped_table_holds_the_log_back(mirror):
         == []
     )
     assert PASSWORD not in mirror.log()
-
-
-@releases("postgres")
-@pytest.mark.parametrize("has_read_more", [True, False])
-def test_a_restored_server_is_noticed(mirror_apart, release, has_read_more):
-    mirror = mirror_apart(release)
-    server = mirror.server
-    data, backup = server.directory / "data", server.directory / "backup"
-    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)", "CREATE TABLE other (id int)")
-    mirror.flags = ["--source-table=t"]
-    mirror.sync()
-    mirror.sql("INSERT INTO t VALUES (0)")
-    mirror.sync()
-    server.stop()
-    subprocess.run(["cp", "-a", data, backup], check=True)
-    server.start()
-    # Either the job has a row that the backup lacks, or it has only moved on in the log.
-    mirror.sql("INSERT INTO t VALUES (-1)" if has_read_more else "SELECT pg_current_xact_id()")
-    mirror.fill("other", 1000)
-    mirror.sync()
-    server.stop()
-    shutil.rmtree(data)
-    backup.rename(data)
-    server.start()
-    mirror.sql("INSERT INTO t VALUES (-2)")
-    mirror.fill("t", 5000)
-    assert "as after a restore" in mirror.sync(exit_code=4)
 
 
 @releases("postgres-18")

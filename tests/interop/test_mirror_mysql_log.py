@@ -1,10 +1,6 @@
-"""What a job makes of the statements in MySQL's log, and of a log that is reset."""
+"""What a job makes of the statements in MySQL's log."""
 
-import time
-
-import pytest
 from mirrors import releases
-from servers import wait_until
 
 START = [
     "CREATE TABLE @ (id int PRIMARY KEY, period int)",
@@ -82,46 +78,3 @@ def test_a_statement_leaves_other_tables_alone(mirror):
     mirror.sync()
     mirror.check("t", "T")
     assert mirror.copy_count("t") == 0
-
-
-@pytest.mark.parametrize("release", ["mysql-8.4-gtid", "mariadb"])
-def test_a_reset_log_is_told_from_a_purged_one(mirror_apart, release):
-    mirror = mirror_apart(release)
-    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)")
-    mirror.sync()
-
-    def purge():
-        mirror.sql(f"PURGE BINARY LOGS TO '{mirror.sql('SHOW BINARY LOGS')[-1][0]}'")
-        return len(mirror.sql("SHOW BINARY LOGS")) == 1
-
-    mirror.sql("FLUSH BINARY LOGS")
-    wait_until(purge, "the purge", 20)
-    mirror.sql("INSERT INTO t VALUES (0)")
-    mirror.sync()
-    mirror.check("t")
-
-    # The first reset removes the job's file, and the second makes another of the same name.
-    for count in (30, 60):
-        time.sleep(1)
-        mirror.sql("RESET MASTER" if mirror.server.is_mariadb else "RESET BINARY LOGS AND GTIDS")
-        mirror.sql(*(f"INSERT INTO t VALUES ({count * 100 + key})" for key in range(count)))
-        assert "log has been reset" in mirror.sync(exit_code=4)
-        mirror.run("job", "drop", "j")
-        mirror.sync()
-        mirror.check("t")
-
-
-@releases("mysql-8.4", "mariadb")
-def test_a_file_that_is_read_may_be_deleted_by_hand(mirror_apart, release):
-    mirror = mirror_apart(release)
-    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)")
-    mirror.start()
-    mirror.catch_up("t")
-    name = mirror.sql("SHOW BINARY LOGS")[-1][0]
-    mirror.sql("FLUSH BINARY LOGS", "INSERT INTO t VALUES (1)")
-    mirror.catch_up("t")
-    mirror.stop()
-    (mirror.server.directory / "data" / name).unlink()
-    mirror.sql("INSERT INTO t VALUES (2)")
-    mirror.sync()
-    mirror.check("t")

@@ -1,6 +1,5 @@
 """What a job reads from MySQL and MariaDB, and how it is told to."""
 
-import pytest
 from mirrors import releases
 from servers import PASSWORD
 
@@ -107,24 +106,6 @@ def test_a_table_named_like_a_working_table_is_taken_by_its_full_name(mirror):
     mirror.check("t", "_t_old")
     assert mirror.rows("_t_new") is None
     mirror.run("diff", "lake._t_old", mirror.url)
-
-
-@mysql
-@pytest.mark.parametrize(
-    ("key", "is_split"),
-    [("a, u(20)", True), ("a, e, u", True), ("a, u DESC", True), ("u(20)", False)],
-)
-def test_a_copy_is_split_by_the_columns_that_its_index_sorts(mirror, key, is_split):
-    def sorted_count():
-        return int(mirror.sql("SHOW GLOBAL STATUS LIKE 'Sort_rows'")[0][1])
-
-    mirror.sql(f"CREATE TABLE t(a int, e enum('y', 'x'), u varchar(40), PRIMARY KEY({key}))")
-    mirror.fill("t", 3000, "n DIV 7, 1 + n % 2, HEX(n * 7919)")
-    before = sorted_count()
-    mirror.sync("--commit-rows=500")
-    assert sorted_count() - before < 400
-    mirror.check("t")
-    assert (len(mirror.snapshots("t")) > 2) == is_split
 
 
 @one_mysql

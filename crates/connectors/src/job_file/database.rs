@@ -148,7 +148,6 @@ fn start_mode(source: Block, engine: Engine) -> Result<StartMode> {
                 None => Point::File {
                     name: source.require(&format!("{OFFSET}file"))?.text()?,
                     offset: required(&format!("{OFFSET}pos"))?,
-                    created_seconds: None,
                 },
             };
             StartMode::At(point.into())

@@ -112,6 +112,17 @@ pub(crate) trait LogReader: Send {
     fn send_status(&mut self, confirmed: Option<&Point>) -> Result<()>;
 }
 
+impl Notice {
+    pub(crate) fn affected(&self) -> &Affected {
+        let (Self::Truncated(affected)
+        | Self::Altered(affected, _)
+        | Self::Replaced(affected, _)
+        | Self::Unlogged(affected, _)
+        | Self::Partition(affected, _)) = self;
+        affected
+    }
+}
+
 impl Affected {
     pub(crate) fn includes(&self, shape: &Shape) -> bool {
         let [database, _, table] = shape.name.parts().map(Option::unwrap_or_default);

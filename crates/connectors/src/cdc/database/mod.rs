@@ -4,11 +4,13 @@
 //! and from the log.
 
 mod address;
+mod checksum;
 #[cfg(feature = "databases")]
 mod cursor;
 #[cfg(feature = "databases")]
 pub(crate) mod fuzzing;
 mod gtid_set;
+mod history;
 mod log;
 #[cfg(feature = "databases")]
 mod mysql;
@@ -29,10 +31,12 @@ use super::event::Statement;
 use super::value::Value;
 pub use address::DatabaseAddress;
 pub(crate) use address::Engine;
+pub(super) use checksum::checksum_of;
+pub(crate) use history::History;
 pub(super) use log::{
     Content, Layout, Log, LogReader, Notice, OldRow, Operation, RowDecoder, Transaction,
 };
-pub(crate) use position::{Landmark, Point, Position};
+pub(crate) use position::{Point, Position};
 pub(super) use shape::{Shape, ShapeChange};
 #[cfg(feature = "databases")]
 pub(super) use {address::TlsMode, log::Affected, log::LetterCase, shape::Codec};
@@ -78,9 +82,6 @@ pub(crate) struct Attachment {
     pub owns_publication: bool,
     /// Where the job began to read. `None` until all is set up.
     pub start: Option<Position>,
-    /// MySQL's log, as it was when the server was last verified.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub landmark: Option<Landmark>,
 }
 
 /// Who reads the log.
@@ -137,10 +138,20 @@ pub(super) trait Database: Send + Sync {
     /// Makes the server keep its log from now on.
     fn attach(&self, attachment: &mut Attachment) -> Result<()>;
 
-    /// Fails unless the server has the history up to `furthest`, and its log from `start` on. Later
-    /// connections must reach the same server.
-    fn verify(&self, attachment: &mut Attachment, start: &Position, furthest: &Point)
-    -> Result<()>;
+    /// Fails unless the server has this history, and its log from `start` on. Later connections must
+    /// reach the same server.
+    fn verify(
+        &self,
+        attachment: &mut Attachment,
+        start: &Position,
+        history: &History,
+    ) -> Result<()>;
+
+    /// Gives a landmark to a position that the log has reached.
+    fn with_landmark(&self, position: Position) -> Result<Position>;
+
+    /// Whether the log is still the one that a position's landmark was taken from.
+    fn has_landmark(&self, position: &Position) -> Result<bool>;
 
     /// Makes the log have the changes of these tables. Says whether that has changed anything.
     fn publish(&self, _tables: &[&Shape], _: &Attachment) -> Result<bool> {
@@ -196,6 +207,11 @@ pub(super) trait Snapshot: Send + Sync {
     /// Whether it can serve any table, with any number of readers.
     fn is_shared(&self) -> bool;
 
+    /// Which transactions it sees, if [`ChunkReader::read_since`] can later tell their rows from others.
+    fn transactions(&self) -> Option<&str> {
+        None
+    }
+
     fn reader(&self) -> Result<Box<dyn ChunkReader>>;
 }
 
@@ -209,7 +225,14 @@ pub(super) trait ChunkReader: Send {
         row_count: u64,
     ) -> Result<Option<Boundary>>;
 
+    /// After a failure, the reader is of no more use.
     fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()>;
+
+    /// Reads the rows that an earlier snapshot with these [transactions](Snapshot::transactions) did
+    /// not see. Returns the number of the others.
+    fn read_since(&mut self, _: &str, _: &Shape, _: &Chunk, _: &mut RowSink) -> Result<u64> {
+        Err(Error::internal("a snapshot does not know its transactions"))
+    }
 }
 
 /// It connects when it is first asked something.

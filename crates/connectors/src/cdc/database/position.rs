@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use super::gtid_set::GtidSet;
+use super::history::Landmark;
 
 /// A set of transactions. All points of one job are of one kind.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,8 +18,6 @@ pub(crate) enum Point {
     File {
         name: String,
         offset: u64,
-        /// When the file was begun, if that is known. A log that is reset uses its names again.
-        created_seconds: Option<u32>,
     },
     Gtids(GtidSet),
     /// MariaDB's GTIDs: by domain, the last sequence number and its server.
@@ -34,27 +33,7 @@ pub(crate) struct Position {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reread_from: Option<Point>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_commit: Option<LastCommit>,
-}
-
-/// A file of MySQL's log. A log that is reset uses its file names and its GTIDs again, so only the
-/// file's age tells the new log from the old.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Landmark {
-    pub file: String,
-    pub created_seconds: u32,
-    /// No later file has any of these transactions.
-    pub written: Point,
-}
-
-/// The last transaction that PostgreSQL has sent up to a byte. It tells one history from another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct LastCommit {
-    pub end: u64,
-    pub time_millis: i64,
-    pub until: u64,
+    pub landmark: Option<Landmark>,
 }
 
 impl Point {
@@ -66,7 +45,7 @@ impl Point {
     pub(crate) fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Lsn(own), Self::Lsn(other)) => own >= other,
-            (Self::File { name, offset, .. }, Self::File { name: other, offset: end, .. }) => {
+            (Self::File { name, offset }, Self::File { name: other, offset: end }) => {
                 // A file's number gains a digit after 999999.
                 (name.len(), name, offset) >= (other.len(), other, end)
             }
@@ -117,14 +96,25 @@ impl Position {
     pub(crate) fn earlier(&self, other: &Self) -> Self {
         let point = self.point.shared_with(&other.point);
         let start = self.start_of_reading().shared_with(other.start_of_reading());
-        let last_commit = if point == self.point { self.last_commit } else { other.last_commit };
-        Self { reread_from: (start != point).then_some(start), point, last_commit }
+        let same = [self, other].into_iter().find(|own| own.point == point);
+        let landmark = same.and_then(|own| own.landmark.clone());
+        Self { reread_from: (start != point).then_some(start), point, landmark }
+    }
+
+    /// The position of a table that also has these transactions.
+    pub(crate) fn including(&self, point: &Point) -> Self {
+        let mut own = self.clone();
+        if !own.point.covers(point) {
+            own.point.add(point);
+            own.landmark = None;
+        }
+        own
     }
 }
 
 impl From<Point> for Position {
     fn from(point: Point) -> Self {
-        Self { point, reread_from: None, last_commit: None }
+        Self { point, reread_from: None, landmark: None }
     }
 }
 
@@ -133,7 +123,7 @@ impl Display for Point {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Lsn(lsn) => write!(f, "{:X}/{:X}", lsn >> 32, *lsn as u32),
-            Self::File { name, offset, .. } => write!(f, "{name}:{offset}"),
+            Self::File { name, offset } => write!(f, "{name}:{offset}"),
             Self::Gtids(set) => set.fmt(f),
             Self::Domains(domains) => {
                 let gtids = domains

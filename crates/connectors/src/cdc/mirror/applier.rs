@@ -56,13 +56,13 @@ pub(super) struct Followed {
     /// Its record says that it has rows that its source has lost.
     pub has_history: bool,
     /// What becomes of it once it has the log up to this point.
-    pub fate: Option<(Point, Fate)>,
+    pub deferred: Option<(Point, Deferred)>,
     bindings: Vec<Option<Arc<Binding>>>,
 }
 
 /// What the catalog has shown ahead of the log.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum Deferred {
     /// Its source is gone.
     Removal,
     /// Its source has changed, and no statement has explained that yet.
@@ -127,7 +127,7 @@ impl Followed {
             since: Instant::now(),
             is_active: true,
             has_history: false,
-            fate: None,
+            deferred: None,
         }
     }
 
@@ -140,13 +140,8 @@ impl Followed {
     }
 
     fn cause(&self, notice: &Notice) -> Option<Cause> {
-        let (Notice::Truncated(affected)
-        | Notice::Altered(affected, _)
-        | Notice::Replaced(affected, _)
-        | Notice::Unlogged(affected, _)
-        | Notice::Partition(affected, _)) = notice;
         let wanted = &self.target.wanted;
-        let inlet = wanted.shapes().position(|shape| affected.includes(shape))?;
+        let inlet = wanted.shapes().position(|shape| notice.affected().includes(shape))?;
         let is_log = wanted.effect(&wanted.inlets[inlet]).converter == Some(Converter::AppendOnly);
         Some(match (notice, wanted.policy.options.on_truncate) {
             (Notice::Truncated(_), _) if is_log => return None,

@@ -80,11 +80,7 @@ impl CatchUp {
     fn leave(&mut self, index: usize, position: &Position, halt: Option<Halt>) {
         let table = &mut self.applier.tables[index];
         table.is_active = false;
-        table.has.add(&position.point);
-        self.reached.lock().insert(
-            table.name().to_owned(),
-            (Position { point: table.has.clone(), ..position.clone() }, halt),
-        );
+        self.reached.lock().insert(table.name().to_owned(), (position.including(&table.has), halt));
     }
 }
 

@@ -12,10 +12,10 @@ use arrow::array::RecordBatch;
 
 use super::Halt;
 use super::applier::{Applier, Cause, Followed, Step};
-use super::chunks::{chunk_row_count, read_chunk};
 use super::columns::Projected;
 use super::inspect::StoredMirror;
 use super::job::MirrorJob;
+use super::scan::{batch_of, chunk_row_count};
 use super::survey::Routes;
 use super::tables::{Stage, TableRecord};
 use super::target::Target;
@@ -110,7 +110,8 @@ impl DatabaseSide {
             let Some(position) = &job.position else { break };
             let start = record.joins_at(position.epoch).unwrap_or(&position.log).clone();
             let names = Vec::from_iter(wanted.shapes().map(|own| own.name.clone()));
-            let verified = self.database.verify(&mut job.record.attachment, &start, &start.point);
+            let verified =
+                self.database.verify(&mut job.record.attachment, &start, &position.furthest);
             match verified.and_then(|()| {
                 self.database.read_log(
                     &start,
@@ -158,8 +159,8 @@ impl DatabaseSide {
                     chunk_row_count(&inlet.source, u64::MAX),
                 )?;
                 let chunk = Chunk { after, until };
-                let read = read_chunk(&mut *reader, &self.target, index, &chunk, &mut |batch| {
-                    take(batch.rows)
+                let read = reader.read(&inlet.source.shape, &chunk, &mut |values| {
+                    batch_of(&self.target, index, values)?.map_or(Ok(()), |batch| take(batch.rows))
                 });
                 read.map_err(|error| {
                     error.context(format!("source table {}", excerpt(&inlet.name.dotted())))

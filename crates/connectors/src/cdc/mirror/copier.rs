@@ -8,23 +8,25 @@
 //! 5. After a long copy, the tables catch up further, so that the follower need not go far back.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use alluvium::{Alteration, Table, TableLocation};
 use alluvium_core::options::{MIRROR_COPYING, MIRROR_SOURCE};
 use alluvium_core::{Error, Result};
-use alluvium_runtime::{CommitPolicy, Pipeline};
+use alluvium_runtime::Pipeline;
 
 use super::applier::Followed;
 use super::check::TableCheck;
 use super::chunks::ChunkSource;
 use super::columns::{Columns, source_name};
 use super::positions::{CopyPosition, TablePosition};
+use super::scan::{MarkedSnapshot, Scan};
 use super::survey::{Survey, Wanted};
 use super::tables::{DRAFTS, Draft, Shared, Stage, TableRecord};
 use super::target::Target;
 use super::{Halt, catch_up};
-use crate::cdc::database::{Point, Position, Shape, ShapeChange, Snapshot};
+use crate::cdc::database::{Point, Position, ShapeChange};
 use crate::{InputProgress, JOB_LOG};
 
 /// The running tables may wait for so much of the log to be read again.
@@ -35,8 +37,9 @@ pub(super) struct Copier<'c> {
     shared: &'c Shared,
     /// When the catalog had the tables' shapes.
     observed: &'c Point,
-    /// One that serves all tables of the group.
-    snapshot: Option<Arc<dyn Snapshot>>,
+    group: &'c [Arc<Wanted>],
+    /// One that serves all tables of the group, and the catalog just after its start.
+    snapshot: Option<(MarkedSnapshot, Arc<Survey>)>,
 }
 
 /// A table between its first step and its last.
@@ -55,11 +58,11 @@ struct Copy {
 impl<'c> Copier<'c> {
     pub(super) fn run(
         shared: &'c Shared,
-        group: &[Arc<Wanted>],
+        group: &'c [Arc<Wanted>],
         observed: &'c Point,
     ) -> Result<()> {
         let start = Instant::now();
-        let mut copier = Self { shared, observed, snapshot: None };
+        let mut copier = Self { shared, observed, group, snapshot: None };
         let mut copies = Vec::new();
         let mut loaded = Vec::new();
         for wanted in group {
@@ -102,53 +105,72 @@ impl<'c> Copier<'c> {
 
     fn read(&mut self, wanted: &Arc<Wanted>) -> Result<Copy, Halt> {
         let (mut copy, position, snapshot) = match self.resume(wanted)? {
-            Some((copy, position)) => (copy, position, self.snapshot(&[])?),
+            Some(resumed) => resumed,
             None => self.begin(wanted)?,
         };
-        let Shared { job, monitor, stopper, .. } = self.shared;
+        let Shared { job, database, monitor, stopper, .. } = self.shared;
         let target = Arc::new(Target::new(&copy.location.open()?, copy.wanted.clone(), false)?);
+        let scan =
+            Scan::new(target.clone(), (database.clone(), snapshot), position, job.policy.row_count);
+        let is_outdated = scan.is_outdated.clone();
         let name = wanted.name().to_owned();
         let expected_count = wanted.inlets.iter().map(|own| own.source.row_count).sum();
-        let mut read_count = position.row_count;
+        let mut read_count = scan.stored_row_count();
         tracing::info!(target: JOB_LOG, table = name, rows = expected_count, done = read_count, "copying");
         let shown = monitor.clone();
         let on_rows = Box::new(move |count| {
             read_count += count;
             shown.note_copy(&name, read_count, expected_count);
         });
-        // Rows without a key cannot be read twice, so they are one commit.
-        let policy = if target.has_key() { job.policy } else { CommitPolicy::default() };
         let pipeline = Pipeline::new([target.table.clone()])
             .job(Some(job.job.clone()))
             .parallelism(job.parallelism)
-            .commit_policy(policy);
-        let source =
-            ChunkSource::start(target.clone(), snapshot, position, policy.row_count, on_rows)?;
+            .commit_policy(job.policy);
+        let source = ChunkSource::start(scan, on_rows)?;
         let _watch = (!copy.is_draft)
             .then(|| monitor.watch_replay(pipeline.control(), InputProgress::default()));
-        stopper.watch(pipeline.control(), || pipeline.run(source))?;
+        let outcome = stopper.watch(pipeline.control(), || pipeline.run(source));
         stopper.cancellation.check()?;
-        copy.row_count = TablePosition::read(&target.table, &job.job.name)?
-            .0
-            .copy
-            .map_or(0, |own| own.row_count);
+        if is_outdated.load(Ordering::Relaxed) {
+            return Err(Halt::Copy("rows that were copied have changed since".into()));
+        }
+        outcome?;
+        let (position, _) = TablePosition::read(&target.table, &job.job.name)?;
+        copy.row_count = position.copy.map_or(0, |own| own.counts.kept);
         if copy.columns.may_collide {
             check_row_count(&target.table, copy.row_count)?;
         }
         Ok(copy)
     }
 
-    fn snapshot(&mut self, exact_for: &[&Shape]) -> Result<Arc<dyn Snapshot>> {
-        if let Some(known) =
-            self.snapshot.as_ref().filter(|own| own.is_exact() || exact_for.is_empty())
-        {
-            return Ok(known.clone());
+    fn snapshot(&mut self, wanted: &Wanted, needs_exact: bool) -> Result<MarkedSnapshot, Halt> {
+        let Shared { database, job, .. } = self.shared;
+        let known =
+            self.snapshot.clone().filter(|(own, _)| own.snapshot.is_exact() || !needs_exact);
+        let (marked, survey) = match known {
+            Some(known) => known,
+            None => {
+                let exact_for = Vec::from_iter(wanted.shapes().filter(|_| needs_exact));
+                let snapshot = database.snapshot(&exact_for)?;
+                let is_shared = snapshot.is_shared();
+                let served = self.group.iter().map(|own| &**own);
+                let served =
+                    Vec::from_iter(served.filter(|own| is_shared || own.name() == wanted.name()));
+                let survey = Arc::new(Survey::again(&**database, &job.routes, &served)?);
+                let position = database.with_landmark(snapshot.position().clone())?;
+                let taken = (MarkedSnapshot { snapshot, position }, survey);
+                if is_shared {
+                    self.snapshot = Some(taken.clone());
+                }
+                taken
+            }
+        };
+        // The log would not bring the values that a new column has got before the snapshot.
+        let widths = |own: &Wanted| Vec::from_iter(own.shapes().map(|own| own.columns.len()));
+        if survey.tables.get(wanted.name()).is_some_and(|own| widths(own) != widths(wanted)) {
+            return Err(Halt::Copy("its source was altered at the start of the copy".into()));
         }
-        let snapshot = self.shared.database.snapshot(exact_for)?;
-        if snapshot.is_shared() {
-            self.snapshot = Some(snapshot.clone());
-        }
-        Ok(snapshot)
+        Ok(marked)
     }
 
     fn server(&self) -> String {
@@ -156,9 +178,14 @@ impl<'c> Copier<'c> {
     }
 
     /// `None` if no copy was cut short, or it has to start over.
-    fn resume(&self, present: &Wanted) -> Result<Option<(Copy, CopyPosition)>, Halt> {
+    fn resume(
+        &mut self,
+        present: &Wanted,
+    ) -> Result<Option<(Copy, CopyPosition, MarkedSnapshot)>, Halt> {
         let record = self.shared.table(present.name());
-        let Stage::Copying { from, server, draft } = &record.stage else { return Ok(None) };
+        let Stage::Copying { from, server, draft, furthest } = &record.stage else {
+            return Ok(None);
+        };
         let Some(wanted) = present.with_shapes(&record.sources) else { return Ok(None) };
         let location = match draft {
             Some(draft) => wanted
@@ -173,7 +200,6 @@ impl<'c> Copier<'c> {
         let can_go_on = *server == self.server()
             && record.rules_hash == wanted.rules_hash()
             && draft.as_ref().is_none_or(|draft| draft.schema_id == table.schema().id)
-            && !columns.key.is_empty()
             && columns.fit(written.schema())
             && self.have_same_rows(&wanted, present)?;
         if !can_go_on {
@@ -181,36 +207,43 @@ impl<'c> Copier<'c> {
         }
         let (position, _) = TablePosition::read(&written, &self.shared.job.job.name)?;
         // A table that has begun to catch up has all its chunks.
-        let complete = position
-            .log
-            .map(|_| CopyPosition { source_count: wanted.inlets.len(), ..<_>::default() });
+        let complete = position.log.map(|_| CopyPosition {
+            source_count: wanted.inlets.len(),
+            furthest: furthest.clone(),
+            ..<_>::default()
+        });
+        let Some(position) = complete.or(position.copy) else { return Ok(None) };
+        // The server may have been restored since.
+        if !self.shared.database.has_landmark(position.furthest.as_ref().unwrap_or(from))? {
+            return Ok(None);
+        }
+        let is_exact = columns.key.is_empty();
+        let snapshot = self.snapshot(if is_exact { &wanted } else { present }, is_exact)?;
         let copy = Copy {
             wanted: wanted.into(),
             columns,
             location,
             is_draft: draft.is_some(),
-            from: from.clone(),
-            is_exact: false,
+            from: if is_exact { snapshot.position.clone() } else { from.clone() },
+            is_exact,
             row_count: 0,
         };
-        Ok(Some((copy, complete.or(position.copy).unwrap_or_default())))
+        Ok(Some((copy, position, snapshot)))
     }
 
     fn begin(
         &mut self,
         wanted: &Arc<Wanted>,
-    ) -> Result<(Copy, CopyPosition, Arc<dyn Snapshot>), Halt> {
+    ) -> Result<(Copy, CopyPosition, MarkedSnapshot), Halt> {
         let job = &self.shared.job;
         let mut record = self.shared.table(wanted.name());
         let is_requested = self.shared.state().requested.contains(wanted.name());
         let TableCheck { table, columns } =
             TableCheck::new(job, wanted, record.is_owned, is_requested)?;
-        let exact_for = Vec::from_iter(wanted.shapes().filter(|_| columns.key.is_empty()));
-        let snapshot = self.snapshot(&exact_for)?;
-        let mut from = snapshot.position().clone();
-        if let (Stage::Waiting { after: Some(statement) }, false) =
-            (&record.stage, snapshot.is_exact())
-        {
+        let snapshot = self.snapshot(wanted, columns.key.is_empty())?;
+        let is_exact = snapshot.snapshot.is_exact();
+        let mut from = snapshot.position.clone();
+        if let (Stage::Waiting { after: Some(statement) }, false) = (&record.stage, is_exact) {
             from.point.add(statement);
         }
         let is_empty = |table: &Table| {
@@ -224,8 +257,12 @@ impl<'c> Copier<'c> {
             _ => None,
         };
         record.adopt(wanted, self.observed);
-        record.stage =
-            Stage::Copying { from: from.clone(), server: self.server(), draft: draft.clone() };
+        record.stage = Stage::Copying {
+            from: from.clone(),
+            server: self.server(),
+            draft: draft.clone(),
+            furthest: None,
+        };
         let mut location = wanted.location.clone();
         // The record comes last, so that it never speaks of a table that lacks its mark.
         match (&table, &draft) {
@@ -256,7 +293,7 @@ impl<'c> Copier<'c> {
             location,
             is_draft: draft.is_some(),
             from,
-            is_exact: snapshot.is_exact(),
+            is_exact,
             row_count: 0,
         };
         Ok((copy, CopyPosition::default(), snapshot))
@@ -267,15 +304,23 @@ impl<'c> Copier<'c> {
         if copies.iter().all(|own| own.is_exact) {
             return Ok(copies);
         }
+        let database = &self.shared.database;
+        let end = database.with_landmark(database.reachable_end_of_log()?.into())?;
         let mut tables = Vec::new();
-        for copy in copies.iter().filter(|own| !own.is_exact) {
+        let mut records = Vec::new();
+        for copy in copies.iter().filter(|own| !own.is_exact && !own.from.point.covers(&end.point))
+        {
+            let record = records.push_mut(self.shared.table(copy.wanted.name()));
+            if let Stage::Copying { furthest, .. } = &mut record.stage {
+                *furthest = Some(end.clone());
+            }
             let mut table = self.followed(&copy.location, &copy.wanted, &copy.from)?;
             // A row may have been deleted before its chunk was read.
             table.target.may_lack_rows = true;
             tables.push((table, copy.from.clone()));
         }
-        let end = self.shared.database.reachable_end_of_log()?;
-        for (name, (position, halt)) in catch_up::run(self.shared, tables, &end)? {
+        self.shared.store(records)?;
+        for (name, (position, halt)) in catch_up::run(self.shared, tables, &end.point)? {
             let Some(index) = copies.iter().position(|own| own.wanted.name() == name) else {
                 continue;
             };
@@ -331,12 +376,9 @@ impl<'c> Copier<'c> {
         let Copy { wanted, location, .. } = copy;
         if copy.is_draft {
             let current = wanted.location.open()?;
-            let Stage::Copying { draft: Some(Draft { schema_id, .. }), .. } =
-                self.shared.table(wanted.name()).stage
-            else {
-                return Err(Error::internal("a draft has no record").into());
-            };
-            if schema_id != current.schema().id {
+            let record = self.shared.table(wanted.name());
+            let draft = record.draft().ok_or_else(|| Error::internal("a draft has no record"))?;
+            if draft.schema_id != current.schema().id {
                 return Err(Halt::Copy("it was altered during the copy".into()));
             }
             self.shared.record.lock().check_owner()?;

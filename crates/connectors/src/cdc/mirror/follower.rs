@@ -9,7 +9,7 @@ use alluvium_runtime::{Reconfiguration, Source, SourceEvent, TableOpener};
 use crossbeam_channel::Sender;
 
 use super::Halt;
-use super::applier::{Applier, Cause, Fate, Followed, Rows, Step};
+use super::applier::{Applier, Cause, Deferred, Followed, Rows, Step};
 use super::columns::{Columns, check_options};
 use super::positions::{JobPosition, TablePosition};
 use super::reshaping::{self, Finding, Reshaping};
@@ -77,22 +77,25 @@ impl Follower {
             }
         }
         for index in 0..self.applier.tables.len() {
-            self.meet_fate(index)?;
+            self.do_deferred(index)?;
         }
         Ok(!self.closing.is_empty())
     }
 
-    fn meet_fate(&mut self, index: usize) -> Result<()> {
+    fn do_deferred(&mut self, index: usize) -> Result<()> {
         let table = &mut self.applier.tables[index];
         let is_due = table.is_active;
-        match table.fate.take_if(|(point, _)| is_due && self.applier.position.point.covers(point)) {
+        match table
+            .deferred
+            .take_if(|(point, _)| is_due && self.applier.position.point.covers(point))
+        {
             None => Ok(()),
-            Some((_, Fate::Copy)) => self.halt(
+            Some((_, Deferred::Copy)) => self.halt(
                 index,
                 Halt::Copy("it has changed in a way that the log does not tell".into()),
                 None,
             ),
-            Some((_, Fate::Removal)) => {
+            Some((_, Deferred::Removal)) => {
                 table.is_active = false;
                 self.closing.push((index, None));
                 self.shared.remove(table.name())
@@ -111,15 +114,15 @@ impl Follower {
     fn compare(&mut self, index: usize, survey: &Survey) -> Result<()> {
         let table = &mut self.applier.tables[index];
         // It keeps its first point, which a reader that is always behind reaches too.
-        let earlier = table.fate.take();
-        let awaits_copy = matches!(earlier, Some((_, Fate::Copy)));
-        let await_log = |fate| {
+        let earlier = table.deferred.take();
+        let awaits_copy = matches!(earlier, Some((_, Deferred::Copy)));
+        let await_log = |step| {
             earlier
-                .filter(|(_, own)| *own == fate)
-                .or_else(|| Some((survey.observed.clone(), fate)))
+                .filter(|(_, own)| *own == step)
+                .or_else(|| Some((survey.observed.clone(), step)))
         };
         let Some(wanted) = survey.tables.get(table.name()) else {
-            table.fate = await_log(Fate::Removal);
+            table.deferred = await_log(Deferred::Removal);
             return Ok(());
         };
         if let Err(error) = wanted.check() {
@@ -137,7 +140,7 @@ impl Follower {
             return Ok(());
         }
         if awaits_copy || self.shared.database.logs_statements() {
-            table.fate = await_log(Fate::Copy);
+            table.deferred = await_log(Deferred::Copy);
             return Ok(());
         }
         self.reshape(index, &finding, None)
@@ -186,7 +189,8 @@ impl Follower {
                 if rewritten().any(is_of_partition) {
                     self.keep_rows(index)?;
                 }
-                self.applier.tables[index].fate = Some((finding.observed.clone(), Fate::Copy));
+                self.applier.tables[index].deferred =
+                    Some((finding.observed.clone(), Deferred::Copy));
                 Ok(())
             }
             Err(halt) => self.halt(index, halt, after.map(|own| own.point)),
@@ -287,7 +291,7 @@ impl Follower {
         }
         self.table_positions = rows.positions;
         self.position.log = self.applier.position.clone();
-        self.position.furthest.add(&self.position.log.point);
+        self.position.furthest.add(&self.position.log);
         Ok(SourceEvent::Batches(rows.batches))
     }
 
@@ -320,8 +324,8 @@ impl Follower {
         let mut has = self.applier.tables[index].has.clone();
         if let Stage::Following { from, .. } = &mut record.stage {
             let reached = after.unwrap_or(self.applier.position.clone());
-            has.add(&reached.point);
-            *from = Position { point: has.clone(), ..reached };
+            *from = reached.including(&has);
+            has.clone_from(&from.point);
         }
         if !alteration.is_empty() {
             let interim = TableRecord { rules_hash: 0, ..record.clone() };
@@ -407,7 +411,8 @@ impl Follower {
             has.add(&self.position.log.point);
         }
         has.add(&TablePosition::parse(own.as_deref())?.log.unwrap_or(from.point.clone()));
-        self.position.furthest.add(&has);
+        self.position.furthest.add(from);
+        self.position.furthest.end.add(&has);
         let mut followed = Followed::new(target, record.sources.clone(), has);
         followed.since = since;
         self.applier.add(followed);

@@ -36,6 +36,7 @@ mod job_record;
 mod positions;
 mod records;
 mod reshaping;
+mod scan;
 mod schedule;
 mod setup;
 mod supervisor;

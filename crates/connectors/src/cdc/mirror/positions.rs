@@ -1,12 +1,14 @@
 //! What a mirror commits: to its journal, and to each table with its rows.
 
+use std::collections::BTreeMap;
+
 use alluvium::{Catalog, Table};
 use alluvium_core::Result;
 use alluvium_io::Versioned;
 use alluvium_runtime::JournalSummary;
 use serde::{Deserialize, Serialize};
 
-use crate::cdc::database::{Boundary, Point, Position};
+use crate::cdc::database::{Boundary, History, Point, Position};
 use crate::resume::position;
 
 const VERSION: u32 = 1;
@@ -19,7 +21,7 @@ pub(super) struct JobPosition {
     /// Every table that has joined by `epoch` has all up to here.
     pub log: Position,
     /// The follower has once been this far.
-    pub furthest: Point,
+    pub furthest: History,
     /// Counts the times that tables have been handed to the follower.
     pub epoch: u64,
 }
@@ -35,15 +37,42 @@ pub(super) struct TablePosition {
     pub copy: Option<CopyPosition>,
 }
 
-/// A copy has all rows up to here, and perhaps some after.
+/// A copy has all rows up to here. If its table has a key, it may have some after.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub(super) struct CopyPosition {
     /// How many source tables are complete.
     pub source_count: usize,
     /// Within the next.
     pub after: Option<Boundary>,
-    pub row_count: u64,
+    /// The rows up to there, as read and after any filter.
+    pub counts: RowCounts,
+    /// By source table that is read in one query, its rows so far.
+    pub prefixes: BTreeMap<usize, Prefix>,
+    /// The transactions that the rows of a table without a key stem from, where the source tells them.
+    pub transactions: Option<String>,
+    /// No row has a later change.
+    pub furthest: Option<Position>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct RowCounts {
+    pub read: u64,
+    pub kept: u64,
+}
+
+/// The first rows that a query has returned.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Prefix {
+    pub counts: RowCounts,
+    pub checksum: u64,
+}
+
+impl std::ops::AddAssign for RowCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.read += other.read;
+        self.kept += other.kept;
+    }
 }
 
 impl Versioned for JobPosition {
@@ -56,7 +85,7 @@ impl Versioned for TablePosition {
 
 impl JobPosition {
     pub(super) fn at(log: Position) -> Self {
-        Self { version: VERSION, furthest: log.point.clone(), log, epoch: 0 }
+        Self { version: VERSION, furthest: History::up_to(&log), log, epoch: 0 }
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
@@ -69,7 +98,9 @@ impl JobPosition {
         let mut own =
             journal.position.as_deref().map_or(Ok(Self::at(start.clone())), Self::parse)?;
         if let Some(furthest) = &journal.furthest {
-            own.furthest.add(&Self::parse(furthest)?.furthest);
+            let History { end, marked } = Self::parse(furthest)?.furthest;
+            own.furthest.add(&marked);
+            own.furthest.end.add(&end);
         }
         Ok(own)
     }

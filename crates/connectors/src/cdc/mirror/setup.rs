@@ -12,7 +12,7 @@ use super::job::{MirrorJob, StartMode};
 use super::job_record::OwnedRecord;
 use super::positions::JobPosition;
 use super::survey::{Survey, Wanted};
-use super::tables::{DRAFTS, Shared, Stage, State, TableRecord};
+use super::tables::{DRAFTS, Shared, State, TableRecord};
 use crate::cdc::database::{Attachment, Database, Point, Position, Reader};
 use crate::{Monitor, RunStopper};
 
@@ -37,7 +37,11 @@ pub(super) fn start(
     if is_new {
         record.set_attachment(&attachment)?;
         database.attach(&mut attachment)?;
-        attachment.start = first_position(&job, &*database, &mut attachment)?;
+        if let (Some(start), Some(chosen)) =
+            (&mut attachment.start, first_position(&job, &*database)?)
+        {
+            *start = Position { landmark: start.landmark.take(), ..chosen };
+        }
     }
     let first = attachment.start.clone().ok_or_else(|| Error::internal("the job has no start"))?;
     let committed = JobPosition::read(&job.catalog, &job.job.name, &first)?;
@@ -112,15 +116,10 @@ pub(super) fn survey(
     }
 }
 
-fn first_position(
-    job: &MirrorJob,
-    database: &dyn Database,
-    attachment: &mut Attachment,
-) -> Result<Option<Position>> {
+/// `None` if the job starts at the end of the log.
+fn first_position(job: &MirrorJob, database: &dyn Database) -> Result<Option<Position>> {
     let millis = match &job.options.of_file.start {
-        StartMode::Copy | StartMode::CopyOnly | StartMode::Latest => {
-            return Ok(attachment.start.clone());
-        }
+        StartMode::Copy | StartMode::CopyOnly | StartMode::Latest => return Ok(None),
         StartMode::Earliest => return database.start_of_log().map(Some),
         StartMode::At(position) => return Ok(Some(position.clone())),
         StartMode::Time(millis) => *millis,
@@ -170,8 +169,8 @@ fn prepare(job: &MirrorJob, wanted: &Wanted) -> Result<()> {
 fn delete_unused_drafts(job: &MirrorJob, state: &State) -> Result<()> {
     for name in job.storage.list_directories(DRAFTS)? {
         let directory = format!("{DRAFTS}/{name}");
-        let uses = |stage: &Stage| matches!(stage, Stage::Copying { draft: Some(own), .. } if own.directory == directory);
-        if !state.tables.values().any(|own| uses(&own.stage)) {
+        if state.tables.values().filter_map(|own| own.draft()).all(|own| own.directory != directory)
+        {
             job.storage.delete_directory(&directory)?;
         }
     }

@@ -19,7 +19,7 @@ use super::job::MirrorJob;
 use super::job_record::OwnedRecord;
 use super::positions::JobPosition;
 use super::survey::{Survey, Wanted};
-use crate::cdc::database::{Database, Point, Position, Shape};
+use crate::cdc::database::{Database, History, Point, Position, Shape};
 use crate::{JOB_LOG, Monitor, RunStopper, TableState};
 
 const DIRECTORY: &str = "tables";
@@ -55,6 +55,8 @@ pub(super) enum Stage {
         /// The rows of another server may be of another history.
         server: String,
         draft: Option<Draft>,
+        /// Once it catches up: no row has a later change.
+        furthest: Option<Position>,
     },
     Loaded {
         from: Position,
@@ -204,6 +206,13 @@ impl TableRecord {
         }
     }
 
+    pub(super) fn draft(&self) -> Option<&Draft> {
+        match &self.stage {
+            Stage::Copying { draft, .. } => draft.as_ref(),
+            _ => None,
+        }
+    }
+
     fn path(&self) -> String {
         format!("{DIRECTORY}/{:016x}", XxHash64::oneshot(0, self.table.as_bytes()))
     }
@@ -238,11 +247,11 @@ impl State {
     }
 
     /// No table has rows from after here, but for those of a copy that is not finished.
-    pub(super) fn furthest(&self) -> Point {
+    pub(super) fn furthest(&self) -> History {
         let mut furthest = self.committed.furthest.clone();
         for record in self.tables.values() {
             if let Stage::Loaded { from } | Stage::Following { from, .. } = &record.stage {
-                furthest.add(&from.point);
+                furthest.add(from);
             }
         }
         furthest
@@ -326,13 +335,9 @@ impl Shared {
             if let Stage::Following { epoch, .. } = record.stage {
                 state.epoch = state.epoch.max(epoch);
             }
-            let earlier = state
-                .tables
-                .insert(record.table.clone(), record.clone())
-                .filter(|own| own.stage != record.stage);
-            if let Some(Stage::Copying { draft: Some(draft), .. }) =
-                earlier.as_ref().map(|own| &own.stage)
-            {
+            let earlier = state.tables.insert(record.table.clone(), record.clone());
+            let draft = earlier.as_ref().and_then(|own| own.draft());
+            if let Some(draft) = draft.filter(|own| record.draft() != Some(own)) {
                 unused.push(draft.directory.clone());
             }
         }

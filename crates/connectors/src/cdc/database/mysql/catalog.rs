@@ -11,6 +11,7 @@ use super::connection::Connection;
 use super::types::{self, Definition};
 use super::{literal, qualified, table_id};
 use crate::cdc::SourceName;
+use crate::cdc::database::shape::KeyOrder;
 use crate::cdc::database::{Access, Codec, Shape, SourceTable};
 
 /// With more tables than this, it is quicker to read their databases whole.
@@ -247,8 +248,12 @@ fn add_keys(
         for part in &parts {
             shape.key.push(part.column.clone());
             if let Some(position) = shape.position(&part.column) {
-                shape.columns[position].facts.is_unsorted_in_key =
-                    is_hash || part.is_prefix || part.is_descending != parts[0].is_descending;
+                let order = &mut shape.columns[position].facts.key_order;
+                if is_hash || part.is_descending != parts[0].is_descending {
+                    *order = KeyOrder::Unsorted;
+                } else if part.is_prefix {
+                    *order = KeyOrder::ByPrefix;
+                }
             }
         }
     }

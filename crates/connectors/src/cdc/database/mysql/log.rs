@@ -18,6 +18,7 @@ use super::rows::TableMap;
 use super::statement;
 use crate::cdc::database::cursor::{Cursor, malformed, utf8};
 use crate::cdc::database::gtid_set::GtidSet;
+use crate::cdc::database::history::{DatedGtid, Landmark, LogFile};
 use crate::cdc::database::{
     Affected, Content, Layout, LetterCase, LogReader, Notice, Point, Position, TableFilter,
     Transaction, connection_lost, gap,
@@ -27,6 +28,9 @@ use crate::cdc::database::{
 const MAX_MAP_COUNT: usize = 10_000;
 /// A server's own limit for an event.
 const MAX_EVENT_SIZE_BYTES: u64 = 1 << 30;
+
+/// The CRC-32 of any bytes that end with their own.
+const CRC_RESIDUE: u32 = 0x2144_DF1C;
 
 mod code {
     pub(super) const QUERY: u8 = 2;
@@ -63,7 +67,9 @@ pub(super) struct Stream {
     read: Point,
     /// The file that the next format description starts.
     next_file: Option<String>,
-    has_format: bool,
+    /// The one that is being read, once its format description has come.
+    file: Option<Arc<LogFile>>,
+    server: String,
     /// By the server's number.
     maps: HashMap<u64, KnownMap>,
     open: Option<Open>,
@@ -77,6 +83,8 @@ type KnownMap = (Vec<u8>, Option<Arc<dyn Layout>>);
 #[derive(Default)]
 struct Open {
     gtid: Option<Point>,
+    /// MariaDB's, whose time is 0 until the next event.
+    dated_gtid: Option<DatedGtid>,
     /// Without a BEGIN, it ends with its first statement.
     has_begun: bool,
     xid: Option<String>,
@@ -92,7 +100,7 @@ enum Step {
 
 impl Stream {
     pub(super) fn new(
-        events: BinlogStream,
+        (server, events): (String, BinlogStream),
         from: &Position,
         filter: TableFilter,
         letter_case: LetterCase,
@@ -108,7 +116,8 @@ impl Stream {
             known: from.point.clone(),
             read: from.start_of_reading().clone(),
             next_file: None,
-            has_format: false,
+            file: None,
+            server,
             maps: HashMap::new(),
             open: None,
             prepared: Vec::new(),
@@ -118,11 +127,12 @@ impl Stream {
     fn step(&mut self, event: &Event) -> Result<Step> {
         let kind = event.header().event_type_raw();
         let mut body = Cursor(event.data());
+        let gtid = self.open.as_mut().and_then(|own| own.dated_gtid.as_mut());
+        if let Some(gtid) = gtid.filter(|own| own.seconds == 0) {
+            gtid.seconds = event.header().timestamp();
+        }
         match kind {
-            // The first rotation only repeats where the reader has asked to start.
-            code::ROTATE if self.has_format => {
-                self.next_file = Some(utf8(body.take(8).map(|_| body.0)?)?.to_owned())
-            }
+            code::ROTATE => self.next_file = Some(self.rotated_name(event)?),
             code::FORMAT_DESCRIPTION => self.start_file(event.header().timestamp())?,
             code::MARIADB_GTID => self.begin_in_mariadb(event.header().server_id(), body)?,
             _ if code::GTIDS.contains(&kind) => self.begin(event)?,
@@ -150,30 +160,34 @@ impl Stream {
                 return Ok(if open.has_begun { Step::Continue } else { Step::Commit });
             }
             _ if code::ROWS.as_flattened().contains(&kind) => self.rows(kind, body)?,
-            _ if kind == code::ROTATE
-                || code::IGNORED.contains(&kind)
-                || event.header().flags_raw() & 0x80 != 0 => {}
+            _ if code::IGNORED.contains(&kind) || event.header().flags_raw() & 0x80 != 0 => {}
             _ => return Err(malformed(&format!("an event of the log has the type {kind}"))),
         }
         Ok(Step::Continue)
     }
 
+    fn rotated_name(&self, event: &Event) -> Result<String> {
+        let mut body = Cursor(event.data());
+        body.take(8)?;
+        // The first rotation comes before the format is known, so MariaDB's still has its checksum.
+        let has_checksum = self.file.is_none()
+            && event.calc_checksum(BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32) == CRC_RESIDUE;
+        let length = body.0.len().saturating_sub(if has_checksum { 4 } else { 0 });
+        Ok(utf8(body.take(length)?)?.to_owned())
+    }
+
     fn start_file(&mut self, seconds: u32) -> Result<()> {
-        self.has_format = true;
         // A crash has cut it off, and the server has rolled it back.
         self.open = None;
-        if let Point::File { name, offset, created_seconds } = &mut self.read {
-            match self.next_file.take().filter(|next| next != name) {
-                Some(next) => (*name, *offset) = (next, 4),
-                None if created_seconds.is_some_and(|known| known != seconds) => {
-                    return Err(gap(format!(
-                        "the server's log has been reset, and {name} is another file now"
-                    )));
-                }
-                None => {}
-            }
-            *created_seconds = Some(seconds);
+        let next =
+            self.next_file.take().ok_or_else(|| malformed("a file of the log has no name"))?;
+        if let Point::File { name, offset } = &mut self.read
+            && *name != next
+        {
+            (*name, *offset) = (next.clone(), 4);
         }
+        let file = LogFile { server: self.server.clone(), name: next, created_seconds: seconds };
+        self.file = Some(file.into());
         Ok(())
     }
 
@@ -194,16 +208,20 @@ impl Stream {
     }
 
     fn begin_in_mariadb(&mut self, server: u32, mut body: Cursor) -> Result<()> {
-        let number = body.little_endian(8)?;
-        let gtid =
-            Point::Domains(BTreeMap::from([(body.little_endian(4)? as u32, (number, server))]));
+        let dated = undated_gtid(server, &mut body)?;
+        let gtid = Point::Domains(BTreeMap::from([(dated.domain, (dated.number, server))]));
         if self.read.covers(&gtid) {
             return Err(gap(format!(
                 "GTID {gtid} is out of order, which gtid_strict_mode would prevent"
             )));
         }
         let gtid = matches!(self.read, Point::Domains(_)).then_some(gtid);
-        self.open = Some(Open { gtid, has_begun: body.byte()? & 1 == 0, ..Open::default() });
+        self.open = Some(Open {
+            gtid,
+            dated_gtid: Some(dated),
+            has_begun: body.byte()? & 1 == 0,
+            ..Open::default()
+        });
         Ok(())
     }
 
@@ -344,7 +362,7 @@ impl LogReader for Stream {
         if code::HEARTBEATS.contains(&kind) {
             return Ok(None);
         }
-        let is_checked = self.has_format && kind != code::FORMAT_DESCRIPTION;
+        let is_checked = self.file.is_some() && kind != code::FORMAT_DESCRIPTION;
         let checksum = event.checksum().filter(|_| is_checked).map(u32::from_le_bytes);
         if checksum.is_some_and(|own| {
             own != event.calc_checksum(BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32)
@@ -359,7 +377,7 @@ impl LogReader for Stream {
         if matches!(step, Step::Continue) && (self.open.is_some() || !is_of_files) {
             return Ok(None);
         }
-        let Open { gtid, xid, mut content, .. } = self.open.take().unwrap_or_default();
+        let Open { gtid, dated_gtid, xid, mut content, .. } = self.open.take().unwrap_or_default();
         if matches!(step, Step::Prepare) {
             self.prepared.push((
                 xid.unwrap_or_default(),
@@ -377,10 +395,15 @@ impl LogReader for Stream {
             return Ok(None);
         }
         self.known.add(&mark);
+        let length = event.header().log_pos().into();
         let end = Position {
             point: self.known.clone(),
             reread_from: self.prepared.first().map(|own| own.1.clone()),
-            last_commit: None,
+            landmark: self.file.clone().map(|file| Landmark::File {
+                file,
+                length,
+                transaction: dated_gtid,
+            }),
         };
         let time_millis =
             matches!(step, Step::Commit).then(|| i64::from(event.header().timestamp()) * 1_000);
@@ -401,6 +424,31 @@ pub(super) fn created_seconds(events: BinlogStream) -> Result<u32> {
         }
     }
     Err(connection_lost("the server has ended its log"))
+}
+
+/// The first of MariaDB's transactions in a domain. `None` if the log ends before one.
+pub(super) fn first_transaction(events: BinlogStream, domain: u32) -> Result<Option<DatedGtid>> {
+    let mut found = None;
+    for event in events {
+        let event = event.map_err(failed)?;
+        let header = event.header();
+        if let Some(gtid) = found {
+            return Ok(Some(DatedGtid { seconds: header.timestamp(), ..gtid }));
+        }
+        if code::HEARTBEATS.contains(&header.event_type_raw()) {
+            return Ok(None);
+        }
+        if header.event_type_raw() == code::MARIADB_GTID {
+            let gtid = undated_gtid(header.server_id(), &mut Cursor(event.data()))?;
+            found = (gtid.domain == domain).then_some(gtid);
+        }
+    }
+    Err(connection_lost("the server has ended its log"))
+}
+
+fn undated_gtid(server: u32, body: &mut Cursor) -> Result<DatedGtid> {
+    let number = body.little_endian(8)?;
+    Ok(DatedGtid { domain: body.little_endian(4)? as u32, server, number, seconds: 0 })
 }
 
 /// MariaDB's compressed form: a byte that says how long the size is, that size, and zlib's stream.

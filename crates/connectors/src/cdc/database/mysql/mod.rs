@@ -4,8 +4,11 @@ mod catalog;
 mod charsets;
 mod connection;
 mod copy;
+mod exact;
 mod json;
+mod landmarks;
 mod log;
+mod ranges;
 mod rows;
 mod server;
 mod statement;
@@ -23,9 +26,11 @@ use mysql_common::packets::{GnoInterval, Sid, Tag};
 use parking_lot::Mutex;
 
 use super::gtid_set::GtidSet;
+use super::history::LogFile;
 use super::{
-    Access, Attachment, ChunkReader, Database, DatabaseAddress, LetterCase, LogReader, Point,
-    Position, Reader, Shape, ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost,
+    Access, Attachment, ChunkReader, Database, DatabaseAddress, History, LetterCase, LogReader,
+    Point, Position, Reader, Shape, ShapeChange, Snapshot, SourceTable, TableFilter,
+    connection_lost, gap,
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
@@ -45,6 +50,8 @@ pub(super) struct Mysql {
     /// The connection for the catalog, while it works.
     control: Mutex<Option<Connection>>,
     positions: Mutex<Positions>,
+    /// That of the last landmark. It takes a connection to learn a file's age.
+    last_file: Mutex<Option<Arc<LogFile>>>,
 }
 
 #[derive(Clone)]
@@ -78,6 +85,7 @@ impl Mysql {
             connector,
             control: Mutex::default(),
             positions: Positions::Files.into(),
+            last_file: Mutex::default(),
         }
     }
 
@@ -110,14 +118,12 @@ impl Mysql {
             self.access.server_id.filter(|_| reader == Reader::Job).unwrap_or(random_id),
         );
         let request = match from {
-            Point::File { name, offset, .. } => {
+            Point::File { name, offset } => {
                 request.with_filename(name.as_bytes()).with_pos(*offset)
             }
             Point::Gtids(set) => request.with_use_gtid(true).with_sids(sids(set)?),
             point => {
-                connection.run(&format!(
-                    "SET @slave_connect_state = '{point}', @slave_gtid_strict_mode = 1"
-                ))?;
+                connection.run(&format!("SET @slave_connect_state = '{point}'"))?;
                 request
             }
         };
@@ -171,42 +177,58 @@ impl Database for Mysql {
     }
 
     fn attach(&self, attachment: &mut Attachment) -> Result<()> {
-        self.ask(|own| {
+        let point = self.ask(|own| {
             attachment.server = server::identity(own)?;
             *self.positions.lock() = Positions::best(own)?;
-            attachment.start = Some(self.positions().visible(own)?.into());
-            Ok(())
-        })
+            self.positions().visible(own)
+        })?;
+        let landmark = Some(self.landmark(self.last_transaction(&point)?)?);
+        attachment.start = Some(Position { landmark, ..point.into() });
+        Ok(())
     }
 
     fn verify(
         &self,
         attachment: &mut Attachment,
         start: &Position,
-        furthest: &Point,
+        history: &History,
     ) -> Result<()> {
         let mut connection = Connection::open(&self.access.address, Some(PATIENCE))?;
         let name = server::identity(&mut connection)?;
+        let is_same_server = name == attachment.server;
         let positions = Positions::of(&start.point)?;
         positions.verify(
             &mut connection,
-            name == attachment.server,
-            [start.start_of_reading(), furthest],
+            is_same_server,
+            [start.start_of_reading(), &history.end],
         )?;
         *self.positions.lock() = positions;
         *self.connector.server.lock() = Some(name.clone());
-        let known = attachment.landmark.as_ref().filter(|_| name == attachment.server);
-        let landmark = positions.renew_landmark(&mut connection, known, |head| {
-            let connection = self.connector.connect(Some(PATIENCE))?;
-            log::created_seconds(self.events(connection, head, Reader::Other)?)
-        })?;
         *self.control.lock() = Some(connection);
+        *self.last_file.lock() = None;
+        // MySQL's GTIDs name their server, and MariaDB's do not.
+        if positions == Positions::Domains
+            && !is_same_server
+            && !self.has_transaction_of(&history.marked)?
+        {
+            return Err(gap("this server's log does not show that it is a replica of the job's"));
+        }
+        if !self.has_file_of(&history.marked)? {
+            return Err(gap("the server's log has been reset, or restored from a backup"));
+        }
         // The server checks the position once more, and answers with an error or with its file's head.
         let mut log = self.read_log(start, Reader::Other, Arc::new(|_| false))?;
         log.read().and_then(|_| log.read())?;
         attachment.server = name;
-        attachment.landmark = Some(landmark);
         Ok(())
+    }
+
+    fn with_landmark(&self, position: Position) -> Result<Position> {
+        Ok(Position { landmark: Some(self.landmark(None)?), ..position })
+    }
+
+    fn has_landmark(&self, position: &Position) -> Result<bool> {
+        self.has_file_of(position)
     }
 
     fn end_of_log(&self) -> Result<Point> {
@@ -219,7 +241,7 @@ impl Database for Mysql {
 
     fn retained_bytes(&self, position: &Position) -> Result<Option<u64>> {
         let files = self.ask(server::files)?;
-        let Point::File { name, offset, .. } = position.start_of_reading() else { return Ok(None) };
+        let Point::File { name, offset } = position.start_of_reading() else { return Ok(None) };
         let unread =
             files.iter().skip_while(|(own, _)| own != name).map(|(_, size_bytes)| size_bytes);
         Ok(Some(unread.sum::<u64>().saturating_sub(*offset)))
@@ -233,10 +255,12 @@ impl Database for Mysql {
     ) -> Result<Box<dyn LogReader>> {
         let mut connection = self.connector.connect(Some(PATIENCE))?;
         let letter_case = server::letter_case(&mut connection)?;
+        let server = server::identity(&mut connection)?;
+        connection.run("SET @slave_gtid_strict_mode = 1")?;
         let events = self.events(connection, from.start_of_reading(), reader)?;
         let space = SpillSpace::new(&self.context);
         Ok(Box::new(log::Stream::new(
-            events,
+            (server, events),
             from,
             filter,
             letter_case,
@@ -246,16 +270,11 @@ impl Database for Mysql {
     }
 
     fn snapshot(&self, exact_for: &[&Shape]) -> Result<Arc<dyn Snapshot>> {
-        Ok(Arc::new(copy::Start::new(
-            self.connector.clone(),
-            self.charsets.clone(),
-            self.positions(),
-            exact_for,
-        )?))
+        Ok(Arc::new(copy::Start::new(self, exact_for)?))
     }
 
     fn reader(&self) -> Result<Box<dyn ChunkReader>> {
-        copy::Reader::boxed(self.connector.connect(None)?, &self.connector, &self.charsets)
+        Ok(Box::new(copy::Reader::open(&self.connector, &self.charsets)?))
     }
 }
 

@@ -11,8 +11,9 @@ use alluvium_core::{Error, Result};
 use super::connection::Connection;
 use super::literal;
 use crate::cdc::database::cursor::malformed;
-use crate::cdc::database::{Landmark, LetterCase, Point, gap};
+use crate::cdc::database::{LetterCase, Point, gap};
 
+pub(super) const START_SNAPSHOT: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 /// How long to wait for the commits that are under way.
 pub(super) const COMMIT_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -118,12 +119,12 @@ pub(super) fn logged_databases(
     })
 }
 
-fn in_file(name: &str, offset: &str) -> Result<Point> {
+pub(super) fn in_file(name: &str, offset: &str) -> Result<Point> {
     let offset = offset.parse().map_err(|_| malformed("the log has no position"))?;
-    Ok(Point::File { name: name.to_owned(), offset, created_seconds: None })
+    Ok(Point::File { name: name.to_owned(), offset })
 }
 
-fn end_of_file(connection: &mut Connection) -> Result<Point> {
+pub(super) fn end_of_file(connection: &mut Connection) -> Result<Point> {
     match &status(connection)?[..] {
         [name, offset, ..] => in_file(name, offset),
         _ => Err(Error::unsupported("the server writes no log")),
@@ -198,14 +199,13 @@ impl Positions {
 
     /// Readers see all that it has.
     pub(super) fn visible(self, connection: &mut Connection) -> Result<Point> {
-        if self == Self::Gtids {
-            return executed(connection);
+        if connection.is_mariadb {
+            let point = self.start_snapshot_in_mariadb(connection)?;
+            return connection.run("COMMIT").map(|()| point);
         }
         let deadline = Instant::now() + COMMIT_PATIENCE;
         while Instant::now() < deadline {
-            let found = self.try_snapshot(connection, false)?;
-            connection.run("COMMIT")?;
-            if let Some(point) = found {
+            if let (point, 0) = self.nearly_visible(connection)? {
                 return Ok(point);
             }
         }
@@ -213,35 +213,22 @@ impl Positions {
         in_file(&status(connection)?.into_iter().next().unwrap_or_default(), "4")
     }
 
-    /// Starts a snapshot, and returns a point that it has all of, unless a commit was under way. If
-    /// `is_exact`, it also has no more than that.
-    pub(super) fn try_snapshot(
-        self,
-        connection: &mut Connection,
-        is_exact: bool,
-    ) -> Result<Option<Point>> {
-        const START: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
-        if connection.is_mariadb {
-            connection.run(START)?;
-            return self.of_snapshot_in_mariadb(connection).map(Some);
-        }
+    /// A point of MySQL, and how many of its transactions at most readers do not see yet.
+    pub(super) fn nearly_visible(self, connection: &mut Connection) -> Result<(Point, usize)> {
         if self == Self::Gtids {
-            let before = executed(connection)?;
-            connection.run(START)?;
-            let is_quiet =
-                connection.variable("gtid_owned")?.is_empty() && executed(connection)? == before;
-            return Ok(is_quiet.then_some(before));
+            return Ok((executed(connection)?, 0));
         }
-        let before = end_of_file(connection)?;
+        let end = end_of_file(connection)?;
         let anonymous =
             connection.texts("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")?;
-        let is_quiet = anonymous.concat().last().is_some_and(|count| count == "0")
-            && connection.variable("gtid_owned")?.is_empty();
-        connection.run(START)?;
-        Ok((is_quiet && (!is_exact || end_of_file(connection)? == before)).then_some(before))
+        let anonymous = anonymous.concat().last().and_then(|count| count.parse::<usize>().ok());
+        let anonymous = anonymous.ok_or_else(|| malformed("the server counts no commits"))?;
+        Ok((end, anonymous + connection.variable("gtid_owned")?.matches('#').count()))
     }
 
-    fn of_snapshot_in_mariadb(self, connection: &mut Connection) -> Result<Point> {
+    /// Returns the snapshot's exact point.
+    pub(super) fn start_snapshot_in_mariadb(self, connection: &mut Connection) -> Result<Point> {
+        connection.run(START_SNAPSHOT)?;
         let status = connection.texts("SHOW STATUS LIKE 'Binlog_snapshot_%'")?.concat();
         let [_, name, _, offset] = &status[..] else {
             return Err(malformed("a snapshot has no position"));
@@ -295,40 +282,6 @@ impl Positions {
         } else {
             Ok(())
         }
-    }
-
-    /// Fails if the log has been reset since the `known` landmark. Returns the one for the next time.
-    pub(super) fn renew_landmark(
-        self,
-        connection: &mut Connection,
-        known: Option<&Landmark>,
-        created_seconds: impl Fn(&Point) -> Result<u32>,
-    ) -> Result<Landmark> {
-        let written = self.end(connection)?;
-        let files = files(connection)?;
-        // A file that is deleted by hand stays listed, without a size, and tells nothing.
-        let known = known.filter(|own| !files.contains(&(own.file.clone(), 0)));
-        let mut names = Vec::from_iter(files.into_iter().map(|(name, _)| name));
-        if let Some(known) = known {
-            let head = in_file(&known.file, "4")?;
-            let is_listed = names.contains(&known.file);
-            let is_kept = is_listed && created_seconds(&head)? == known.created_seconds;
-            if is_kept && names.last() == Some(&known.file) {
-                return Ok(known.clone());
-            }
-            // A purge leaves a log that starts after the file. Without GTIDs so far, only names tell.
-            let mut is_purged = || -> Result<bool> {
-                if known.written.to_string().is_empty() {
-                    return Ok(!is_listed && Self::Files.oldest(connection)?.covers(&head));
-                }
-                Ok(self.oldest(connection)?.covers(&known.written))
-            };
-            if !is_kept && !is_purged()? {
-                return Err(gap("the server's log has been reset"));
-            }
-        }
-        let file = names.pop().ok_or_else(|| Error::unsupported("the server writes no log"))?;
-        Ok(Landmark { created_seconds: created_seconds(&in_file(&file, "4")?)?, file, written })
     }
 
     pub(super) fn oldest(self, connection: &mut Connection) -> Result<Point> {

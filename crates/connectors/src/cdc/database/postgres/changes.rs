@@ -49,7 +49,7 @@ fn cause(old: &Shape, new: &Shape, places: &[Option<usize>]) -> Option<String> {
     // allows.
     let is_redefined =
         !added.is_empty() || kept().any(|(old, new)| old.facts.revision != new.facts.revision);
-    let is_partitioned = old.files.keys().any(|own| own.to_string() != old.id);
+    let is_partitioned = !old.attachments.is_empty();
     if old.is_rewritten_in(new) && (is_redefined || is_partitioned || new.membership == Some(0)) {
         return Some("a statement has rewritten its rows".into());
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use alluvium_core::{Cancellation, Error, Result};
 use parking_lot::Mutex;
+use serde::Deserialize;
 
 use super::connection::{Connection, next_value};
 use super::{identifier, literal, parse_lsn, qualified, values};
@@ -17,8 +18,8 @@ use crate::cdc::value::Value;
 
 /// Rows are handed on once they have so many bytes, as sent and as decoded.
 const BATCH_SIZE_BYTES: usize = 2 << 20;
-/// A table without a key is read so many pages at a time.
-const CHUNK_PAGE_COUNT: u64 = 4096;
+/// The guess for a table that the server has not analysed yet.
+const PAGE_ROW_COUNT: u64 = 50;
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 struct Exported {
@@ -26,6 +27,8 @@ struct Exported {
     cancellation: Cancellation,
     position: Position,
     name: String,
+    /// As `pg_current_snapshot` prints them.
+    transactions: String,
     /// The snapshot lasts as long as this connection's transaction, which locks no table.
     _keeper: Mutex<Connection>,
 }
@@ -53,12 +56,14 @@ pub(super) fn export(
     let import =
         format!("{BEGIN}; SET TRANSACTION SNAPSHOT {}; SELECT pg_export_snapshot()", literal(name));
     let name = keeper.value(&import)?.ok_or_else(|| Error::internal("a snapshot has no name"))?;
+    let transactions = keeper.value("SELECT pg_current_snapshot()")?.unwrap_or_default();
     replication.query(&format!("DROP_REPLICATION_SLOT {slot}"))?;
     Ok(Arc::new(Exported {
         address: address.clone(),
         cancellation: cancellation.clone(),
         position: Point::Lsn(parse_lsn(lsn)?).into(),
         name,
+        transactions,
         _keeper: keeper.into(),
     }))
 }
@@ -74,6 +79,10 @@ impl Snapshot for Exported {
 
     fn is_shared(&self) -> bool {
         true
+    }
+
+    fn transactions(&self) -> Option<&str> {
+        Some(&self.transactions)
     }
 
     fn reader(&self) -> Result<Box<dyn ChunkReader>> {
@@ -106,34 +115,38 @@ impl Reader {
         );
         self.connection.query(&statements).map(drop).map_err(crate::cdc::database::connection_lost)
     }
-}
 
-impl ChunkReader for Reader {
-    fn boundary(
+    /// A table without a key is read by page. A chunk has the same pages of each partition.
+    fn page_boundary(
         &mut self,
         table: &SourceTable,
         after: Option<&Boundary>,
         row_count: u64,
     ) -> Result<Option<Boundary>> {
-        let shape = &table.shape;
-        if shape.key.is_empty() {
-            let page = after
-                .and_then(|own| own.first()?.strip_prefix('(')?.strip_suffix(",0)")?.parse().ok());
-            let next = page.unwrap_or(0) + CHUNK_PAGE_COUNT;
-            let page_count = table.size_bytes / 8192 / shape.files.len().max(1) as u64;
-            return Ok((next < page_count).then(|| vec![format!("({next},0)")]));
+        #[derive(Deserialize)]
+        struct PageCounts {
+            largest: u64,
+            total: u64,
         }
-        let key = key_list(shape);
-        let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None });
-        self.start_chunk(shape)?;
-        let select =
-            format!("SELECT {key} {rows} ORDER BY {key} OFFSET {row_count} LIMIT 1; COMMIT");
-        Ok(self.connection.query(&select)?.pop().map(|row| row.into_iter().flatten().collect()))
+        let oids = Vec::from_iter(table.shape.files.keys().map(u32::to_string)).join(",");
+        let found = self.connection.select(&format!(
+            "SELECT coalesce(max(n), 0) AS largest, greatest(sum(n), 1)::int8 AS total FROM (SELECT
+               pg_relation_size(own) / current_setting('block_size')::int AS n
+               FROM unnest('{{{oids}}}'::oid[]) own) sizes"
+        ))?;
+        let Some(&PageCounts { largest, total }) = found.first() else { return Ok(None) };
+        let known = table.row_count.checked_div(table.size_bytes / 8192);
+        let page_count = row_count / known.filter(|&own| own > 0).unwrap_or(PAGE_ROW_COUNT);
+        let page =
+            after.and_then(|own| own.first()?.strip_prefix('(')?.strip_suffix(",0)")?.parse().ok());
+        let next = page.unwrap_or(0) + (page_count * largest / total).max(1);
+        Ok((next < largest).then(|| vec![format!("({next},0)")]))
     }
 
-    fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
+    /// `rows` is the query from its FROM on.
+    fn select(&mut self, shape: &Shape, rows: &str, sink: &mut RowSink) -> Result<()> {
         let names = Vec::from_iter(shape.columns.iter().map(|column| identifier(&column.name)));
-        let select = format!("SELECT {} {}; COMMIT", names.join(", "), rows_of(shape, chunk));
+        let select = format!("SELECT {} {rows}; COMMIT", names.join(", "));
         let row_size_bytes = shape.columns.len() * size_of::<Value>();
         let mut bytes = Vec::new();
         let mut row_count = 0;
@@ -149,6 +162,62 @@ impl ChunkReader for Reader {
         })?;
         sink(decode(shape, &bytes, row_count)?)
     }
+}
+
+impl ChunkReader for Reader {
+    fn boundary(
+        &mut self,
+        table: &SourceTable,
+        after: Option<&Boundary>,
+        row_count: u64,
+    ) -> Result<Option<Boundary>> {
+        let shape = &table.shape;
+        if shape.key.is_empty() {
+            return self.page_boundary(table, after, row_count);
+        }
+        let key = key_list(shape);
+        let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None });
+        self.start_chunk(shape)?;
+        let select =
+            format!("SELECT {key} {rows} ORDER BY {key} OFFSET {row_count} LIMIT 1; COMMIT");
+        Ok(self.connection.query(&select)?.pop().map(|row| row.into_iter().flatten().collect()))
+    }
+
+    fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
+        self.select(shape, &rows_of(shape, chunk), sink)
+    }
+
+    fn read_since(
+        &mut self,
+        transactions: &str,
+        shape: &Shape,
+        chunk: &Chunk,
+        sink: &mut RowSink,
+    ) -> Result<u64> {
+        let rows = rows_of(shape, chunk);
+        let is_new = is_unseen_by(transactions)?;
+        self.select(shape, &format!("{rows} AND {is_new}"), sink)?;
+        self.start_chunk(shape)?;
+        let count =
+            self.connection.value(&format!("SELECT count(*) {rows} AND NOT {is_new}; COMMIT"))?;
+        count.and_then(|own| own.parse().ok()).ok_or_else(|| malformed("a count is no number"))
+    }
+}
+
+/// The condition for rows that a snapshot did not see. A slot's snapshot also lists the open
+/// subtransactions, unlike others.
+///
+/// A row has only 32 bits of its transaction, so one that is billions of transactions old may pass for
+/// a new one. It is then missing from the count of the old ones, and the copy starts over.
+fn is_unseen_by(transactions: &str) -> Result<String> {
+    let xids = transactions.split([':', ',']).filter(|own| !own.is_empty());
+    let xids = xids.map(|own| own.parse::<u64>().ok().map(|own| (own as u32).to_string()));
+    let xids = xids.collect::<Option<Vec<_>>>();
+    let Some([_, next, open @ ..]) = xids.as_deref() else {
+        return Err(Error::corrupt("a copy's position is damaged"));
+    };
+    let open = open.join(",");
+    Ok(format!("(age(xmin) BETWEEN 0 AND age('{next}'::xid) OR xmin = ANY ('{{{open}}}'::xid[]))"))
 }
 
 fn key_list(shape: &Shape) -> String {

@@ -11,7 +11,7 @@ use postgres_protocol::message::frontend;
 use super::connection::{Connection, error_field, server_error};
 use super::{identifier, literal, values};
 use crate::cdc::database::cursor::{Cursor, malformed};
-use crate::cdc::database::position::LastCommit;
+use crate::cdc::database::history::Landmark;
 use crate::cdc::database::{
     Affected, Codec, Content, Layout, LogReader, Notice, OldRow, Operation, Point, Position,
     RowDecoder, Shape, Transaction, connection_lost, gap,
@@ -39,7 +39,7 @@ pub(super) struct Assembler {
     described: Option<u32>,
     open: Option<Content>,
     end: u64,
-    last_commit: Option<LastCommit>,
+    landmark: Landmark,
 }
 
 #[derive(Debug)]
@@ -126,15 +126,15 @@ impl LogReader for Stream {
 }
 
 impl Assembler {
-    pub(super) fn new(start: u64, last_commit: Option<LastCommit>, space: SpillSpace) -> Self {
-        let last_commit = last_commit.filter(|own| own.until == start);
+    /// The landmark is that of the start.
+    pub(super) fn new(start: u64, landmark: Option<Landmark>, space: SpillSpace) -> Self {
         Self {
             space,
             relations: HashMap::new(),
             described: None,
             open: None,
             end: start,
-            last_commit,
+            landmark: landmark.unwrap_or(Landmark::Commit { since: start, time_millis: None }),
         }
     }
 
@@ -186,14 +186,12 @@ impl Assembler {
 
     fn finish(&mut self, end: u64, time_millis: Option<i64>) -> Transaction {
         self.end = self.end.max(end);
-        let until = self.end;
-        self.last_commit = match time_millis {
-            Some(time_millis) => Some(LastCommit { end, time_millis, until }),
-            None => self.last_commit.map(|own| LastCommit { until, ..own }),
-        };
+        if time_millis.is_some() {
+            self.landmark = Landmark::Commit { since: end, time_millis };
+        }
         Transaction {
             mark: Point::Lsn(end),
-            end: Position { last_commit: self.last_commit, ..Point::Lsn(until).into() },
+            end: Position { landmark: Some(self.landmark.clone()), ..Point::Lsn(self.end).into() },
             time_millis,
             content: self.open.take().unwrap_or_default(),
         }

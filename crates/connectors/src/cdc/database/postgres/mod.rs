@@ -21,10 +21,11 @@ use alluvium_io::SpillSpace;
 use parking_lot::Mutex;
 
 use super::cursor::malformed;
-use super::position::LastCommit;
+use super::history::Landmark;
 use super::{
-    Access, Attachment, ChunkReader, Database, Log, LogReader, Point, Position, Reader, Shape,
-    ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost, gap, is_connection_lost,
+    Access, Attachment, ChunkReader, Database, History, Log, LogReader, Point, Position, Reader,
+    Shape, ShapeChange, Snapshot, SourceTable, TableFilter, connection_lost, gap,
+    is_connection_lost,
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
@@ -44,6 +45,8 @@ pub(super) struct Postgres {
     control: Mutex<Option<Connection>>,
     /// The server that has been verified.
     server: Mutex<Option<String>>,
+    /// Where the job began to read. An older slot cannot decode the changes from before the publication.
+    first: Mutex<Point>,
     /// Why the server has refused to publish tables, by their OIDs and names.
     refusals: Mutex<HashMap<(String, String), String>>,
 }
@@ -56,6 +59,7 @@ impl Postgres {
             cancellation: cancellation.clone(),
             control: Mutex::default(),
             server: Mutex::default(),
+            first: Point::Lsn(0).into(),
             refusals: Mutex::default(),
         }
     }
@@ -110,10 +114,8 @@ impl Postgres {
         }
     }
 
-    fn stream(&self, from: &Position, reader: Reader) -> Result<Stream> {
-        let Point::Lsn(start) = from.point else {
-            return Err(Error::invalid_argument("the job's position is not one of PostgreSQL"));
-        };
+    /// A replication connection, and the name of the slot that it may read.
+    fn open_slot(&self, reader: Reader) -> Result<(Connection, String)> {
         let mut connection = self.replication()?;
         let mut slot = self.access.slot.clone();
         match reader {
@@ -125,40 +127,41 @@ impl Postgres {
                 ))?;
             }
         }
+        Ok((connection, slot))
+    }
+
+    fn stream(&self, opened: (Connection, String), from: &Position) -> Result<Stream> {
+        let (mut connection, slot) = opened;
+        let Point::Lsn(start) = from.point else {
+            return Err(Error::invalid_argument("the job's position is not one of PostgreSQL"));
+        };
         Slot::check(&mut connection, &slot, &from.point)?;
-        let assembler = Assembler::new(start, from.last_commit, SpillSpace::new(&self.context));
+        let space = SpillSpace::new(&self.context);
+        let assembler = Assembler::new(start, from.landmark.clone(), space);
         Stream::start(connection, &slot, &self.access.publication, assembler)
     }
 
-    /// A server that is restored from a copy of its files keeps its identity, and may since have written
-    /// other transactions at the same places. Its slot is then as far back as that copy.
-    fn check_history(&self, confirmed: Point, known: LastCommit) -> Result<()> {
-        let [commit, until] = [known.end, known.until].map(Point::Lsn);
-        if confirmed.covers(&until) {
-            return Ok(());
-        }
-        let expected = (!confirmed.covers(&commit)).then_some((commit, known.time_millis));
-        let stream = self.stream(&confirmed.clone().into(), Reader::Other)?;
-        let log = Log::start(Box::new(stream), || None, &self.context)?;
-        let mut reached = confirmed;
-        let mut last = None;
-        while !reached.covers(&until) {
-            self.cancellation.check()?;
-            for transaction in log.take(Duration::from_millis(5))? {
-                if let Some(time) =
-                    transaction.time_millis.filter(|_| until.covers(&transaction.mark))
-                {
-                    last = Some((transaction.mark, time));
+    /// Reads the log from the slot's position up to a point. Returns where the last transaction ends,
+    /// and its time. Without a time, there is none since the returned start.
+    fn last_commit(&self, until: &Point) -> Result<(Point, Option<i64>)> {
+        let (mut connection, slot) = self.open_slot(Reader::Other)?;
+        let mut reached = Slot::read_usable(&mut connection, &slot)?.confirmed()?;
+        reached.add(&self.first.lock());
+        let mut last = (reached.shared_with(until), None);
+        if !reached.covers(until) {
+            let stream = self.stream((connection, slot), &reached.clone().into())?;
+            let log = Log::start(Box::new(stream), || None, &self.context)?;
+            while !reached.covers(until) {
+                self.cancellation.check()?;
+                for transaction in log.take(Duration::from_millis(5))? {
+                    if transaction.time_millis.is_some() && until.covers(&transaction.mark) {
+                        last = (transaction.mark, transaction.time_millis);
+                    }
+                    reached = transaction.end.point;
                 }
-                reached = transaction.end.point;
             }
         }
-        if last == expected {
-            return Ok(());
-        }
-        Err(gap(format!(
-            "the server has other transactions up to {until} than the job has read, as after a restore"
-        )))
+        Ok(last)
     }
 
     /// The ends of what is inserted and of what is flushed.
@@ -250,30 +253,55 @@ impl Database for Postgres {
         &self,
         attachment: &mut Attachment,
         start: &Position,
-        furthest: &Point,
+        history: &History,
     ) -> Result<()> {
         let mut connection = self.connect(true)?;
         let identity = Identity::read(&mut connection)?;
-        identity.check(&mut connection, &attachment.server, furthest)?;
-        Slot::check(&mut connection, &self.access.slot, &start.point)?;
+        identity.check(&mut connection, &attachment.server, &history.end)?;
+        let confirmed = Slot::check(&mut connection, &self.access.slot, &start.point)?;
         if !self.publication(&mut connection)?.exists {
             return Err(gap(format!("the publication {} is gone", self.access.publication)));
         }
         *self.server.lock() = Some(identity.name());
-        // Another timeline tells by itself where it has forked.
-        if let Some(known) = start.last_commit.filter(|_| attachment.server == identity.name())
-            && let Some(slot) = Slot::read(&mut connection, &self.access.slot)?
-        {
-            // An older slot cannot decode the changes from before the publication.
-            let mut from = slot.confirmed()?;
-            if let Some(first) = &attachment.start {
-                from.add(&first.point);
-            }
-            self.check_history(from, known)?;
+        if let Some(first) = &attachment.start {
+            self.first.lock().clone_from(&first.point);
+        }
+        // A restored server's slot is as far back as its backup.
+        let marked = &history.marked;
+        if !confirmed.covers(&marked.point) && !self.has_landmark(marked)? {
+            return Err(gap(format!(
+                "the server has other transactions up to {} than the job has read, as after a restore",
+                marked.point
+            )));
         }
         attachment.server = identity.name();
         *self.control.lock() = None;
         Ok(())
+    }
+
+    fn with_landmark(&self, position: Position) -> Result<Position> {
+        let (Point::Lsn(since), time_millis) = self.last_commit(&position.point)? else {
+            return Err(Error::internal("a commit has no LSN"));
+        };
+        Ok(Position { landmark: Some(Landmark::Commit { since, time_millis }), ..position })
+    }
+
+    fn has_landmark(&self, position: &Position) -> Result<bool> {
+        let Some(Landmark::Commit { since, time_millis }) = position.landmark else {
+            return Ok(true);
+        };
+        if !self.end_of_log()?.covers(&position.point) {
+            return Ok(false);
+        }
+        let since = Point::Lsn(since);
+        let (found, found_time) = self.last_commit(&position.point)?;
+        Ok(match (time_millis, found_time) {
+            (Some(_), Some(_)) => (found, found_time) == (since, time_millis),
+            // Each reading starts where the slot then is, and knows nothing of earlier commits.
+            (Some(_), None) => found.covers(&since),
+            (None, Some(_)) => since.covers(&found),
+            (None, None) => true,
+        })
     }
 
     fn publish(&self, tables: &[&Shape], attachment: &Attachment) -> Result<bool> {
@@ -369,7 +397,8 @@ impl Database for Postgres {
     }
 
     fn confirm(&self, point: &Point) -> Result<()> {
-        let mut stream = self.after_run().stream(&point.clone().into(), Reader::Job)?;
+        let own = self.after_run();
+        let mut stream = own.stream(own.open_slot(Reader::Job)?, &point.clone().into())?;
         stream.send_status(Some(point))?;
         stream.close()
     }
@@ -380,7 +409,7 @@ impl Database for Postgres {
         reader: Reader,
         _: TableFilter,
     ) -> Result<Box<dyn LogReader>> {
-        Ok(Box::new(self.stream(from, reader)?))
+        Ok(Box::new(self.stream(self.open_slot(reader)?, from)?))
     }
 
     fn snapshot(&self, _: &[&Shape]) -> Result<Arc<dyn Snapshot>> {

@@ -54,10 +54,14 @@ impl Slot {
         Ok(())
     }
 
-    /// The server would move a start that is too early forward without a word.
-    pub(super) fn check(connection: &mut Connection, name: &str, start: &Point) -> Result<()> {
+    pub(super) fn read_usable(connection: &mut Connection, name: &str) -> Result<Self> {
         let slot = Self::read(connection, name)?.filter(|own| own.is_usable == Some(true));
-        let slot = slot.ok_or_else(|| gap(format!("the replication slot {name} is gone")))?;
+        slot.ok_or_else(|| gap(format!("the replication slot {name} is gone")))
+    }
+
+    /// The server would move a start that is too early forward without a word. Returns the slot's position.
+    pub(super) fn check(connection: &mut Connection, name: &str, start: &Point) -> Result<Point> {
+        let slot = Self::read_usable(connection, name)?;
         if slot.is_lost == Some(true) {
             return Err(gap(format!(
                 "the server has removed log that the replication slot {name} needs"
@@ -69,7 +73,7 @@ impl Slot {
                 "the replication slot {name} is at {confirmed}, which is past the job's position {start}"
             )));
         }
-        Ok(())
+        Ok(confirmed)
     }
 
     pub(super) fn confirmed(&self) -> Result<Point> {

@@ -1,0 +1,177 @@
+"""A copy blocks no writer, matches its place in the log, and goes on after a kill."""
+
+import contextlib
+import itertools
+import json
+import threading
+import time
+
+import pytest
+from mirrors import releases
+
+ROW_COUNT = 200_000
+
+
+def create_keyless(mirror, name="t"):
+    mirror.sql(
+        f"CREATE TABLE {name} (n int, v varchar(200))",
+        *[f"ALTER TABLE {name} REPLICA IDENTITY FULL"] * mirror.server.is_postgres,
+    )
+
+
+def written_count(mirror):
+    return json.loads(mirror.sync("--json").splitlines()[0])["rows"]
+
+
+@contextlib.contextmanager
+def writing(mirror, *statements):
+    """A connection for each statement runs it without a pause, with a new number for `{}`."""
+    has_ended, numbers = threading.Event(), itertools.count()
+
+    def write(statement):
+        with mirror.server.connect(mirror.database) as connection, connection.cursor() as cursor:
+            while not has_ended.is_set():
+                cursor.execute(statement.format(next(numbers)))
+
+    threads = [threading.Thread(target=write, args=[own]) for own in statements]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        for thread in threads:
+            thread.join()
+
+
+@releases()
+def test_a_killed_copy_goes_on_and_is_marked_meanwhile(mirror):
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    mirror.fill("t", 60_000, "n, n")
+    mirror.interrupt_copy()
+    assert mirror.states() == {"t": "copying"}
+    assert "is not complete" in mirror.run("describe", "lake.t")
+    copied_count = len(mirror.rows("t"))
+    mirror.sql(
+        "UPDATE t SET v = 0 WHERE id < 5 OR id > 59995", "DELETE FROM t WHERE id IN (7, 50000)"
+    )
+    summary = json.loads(mirror.sync("--json").splitlines()[0])
+    assert 500 < copied_count < 60_000 and summary["rows"] <= 60_000 - copied_count + 5000
+    assert "is not complete" not in mirror.run("describe", "lake.t")
+    mirror.check("t")
+
+
+@releases()
+def test_a_copy_without_a_key_goes_on_and_gets_each_new_row_once(mirror):
+    for name in ("t1", "t2"):
+        create_keyless(mirror, name)
+    mirror.fill("t1", 300, "n % 7, 'small'")
+    mirror.fill("t2", ROW_COUNT, "n % 1000, repeat('x', 100)")
+    if mirror.server.is_postgres:
+        # New rows then land on the pages that are copied.
+        mirror.sql("DELETE FROM t2 WHERE n < 100", "VACUUM t2")
+    mirror.destination, mirror.flags = "lake.t", ["--source-table=t*"]
+    for _ in range(2):
+        mirror.interrupt_copy()
+        mirror.sql("INSERT INTO t1 VALUES (1, 'small')")
+        mirror.fill("t2", 200, "n, repeat('x', 100)")
+    expected = sorted(mirror.sql("SELECT * FROM t1 UNION ALL SELECT * FROM t2"))
+    copied_count = len(mirror.rows("t"))
+    assert mirror.states() == {"t": "copying"} and copied_count > 1000
+    assert written_count(mirror) == len(expected) - copied_count
+    assert mirror.values("t") == expected and mirror.copy_count("t") == 0
+
+
+@releases()
+@pytest.mark.parametrize("flags", [[], ["--primary-key=n"]])
+def test_a_copy_without_a_key_notices_a_change_of_a_copied_row(mirror, flags):
+    create_keyless(mirror)
+    mirror.fill("t", ROW_COUNT, "n, repeat('x', 100)")
+    mirror.flags = flags
+    mirror.interrupt_copy()
+    [first, second, *_] = (row["n"] for row in mirror.rows("t"))
+    mirror.sql(f"DELETE FROM t WHERE n = {first}", f"UPDATE t SET v = 'y' WHERE n = {second}")
+    mirror.sync()
+    mirror.check("t")
+    assert mirror.copy_count("t") == (0 if flags else 1)
+
+
+@releases("postgres")
+def test_a_column_that_is_filled_while_the_copy_waits_has_its_values(mirror):
+    mirror.sql("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    mirror.sync()
+    mirror.sql("TRUNCATE t", "INSERT INTO t VALUES (2)")
+    with mirror.server.connect(mirror.database) as migration:
+        migration.execute("BEGIN; SELECT pg_current_xact_id()")
+        mirror.start()
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'transactionid'"
+        mirror.wait_for(lambda: mirror.server.run(waiting), "the snapshot")
+        migration.execute("ALTER TABLE t ADD v int; UPDATE t SET v = 5; COMMIT")
+    mirror.catch_up("t")
+
+
+@pytest.mark.parametrize("release", ["mysql-8.4", "mysql-8.4-gtid"])
+def test_a_server_that_is_never_between_commits_gives_exact_copies(mirror_apart, release):
+    # Some commit is then always in the log, and not yet visible.
+    settings = ["--sync-binlog=1", "--binlog-group-commit-sync-delay=3000"]
+    mirror = mirror_apart(release, settings=settings)
+    for name in ("idle", "busy"):
+        create_keyless(mirror, name)
+        mirror.fill(name, 1000, "n, 'old'")
+    mirror.sql("ALTER TABLE busy ADD (d decimal(9, 2), t datetime(3), f float, e enum('a'))")
+    insert = "INSERT INTO busy VALUES ({}, NULL, 1.5, now(3), 0.1, 'a')"
+    with writing(mirror, *[insert] * 6):
+        time.sleep(0.2)
+        for _ in range(2):
+            mirror.sync()
+            mirror.run("job", "drop", "j")
+        mirror.sync()
+    mirror.sync()
+    mirror.check("idle")
+    assert sorted(row["n"] for row in mirror.rows("busy")) == sorted(
+        n for (n,) in mirror.sql("SELECT n FROM busy")
+    )
+    assert mirror.sql("SHOW GLOBAL STATUS LIKE 'Com_lock_tables'")[0][1] == "0"
+
+
+KEYS = {
+    "prefix_second": ("a int, u varchar(40), PRIMARY KEY (a, u(20))", "n DIV 7, HEX(n * 7919)"),
+    "descending": ("a int, u varchar(40), PRIMARY KEY (a, u DESC)", "n DIV 7, HEX(n * 7919)"),
+    "prefix_first": ("u text, PRIMARY KEY (u(8))", "CONCAT(HEX(n * 7919), '-and-more')"),
+    "enum_first": ("e enum('z', '1', 'm'), a int, PRIMARY KEY (e, a)", "1 + n % 3, n"),
+    "enum_second": ("a int, e enum('y', 'x'), PRIMARY KEY (a, e)", "n DIV 2, 1 + n % 2"),
+    "times": ("t time(3) PRIMARY KEY", "SEC_TO_TIME((n - 1500) / 8)"),
+    "bits": ("b bit(64) PRIMARY KEY", "18446744073709551615 - n"),
+    "one_bit": ("b bit(1), a int, PRIMARY KEY (b, a)", "n % 2, n"),
+    "floats": ("f float PRIMARY KEY", "(n - 1500) / 7"),
+    "rounded": ("f float(9, 2) PRIMARY KEY", "n / 7"),
+    "doubles": ("f double PRIMARY KEY", "n * 1e300 / 7"),
+}
+
+
+@releases("mysql", "mariadb")
+def test_a_copy_is_split_into_ranges_that_the_index_finds(mirror):
+    def count(name):
+        return sum(int(own) for _, own in mirror.sql(f"SHOW GLOBAL STATUS LIKE '{name}'"))
+
+    addresses = {"addresses": ("i inet6 PRIMARY KEY", "CONCAT('::', n)")}
+    for name, (columns, values) in (KEYS | addresses if mirror.server.is_mariadb else KEYS).items():
+        mirror.sql(f"CREATE TABLE {name} ({columns})")
+        mirror.fill(name, 6000, values)
+        sorted_count, read_count = count("Sort_rows"), count("Handler_read_%next")
+        words = ["ingest", f"lake.{name}", mirror.url, f"--source-table={name}", "--create"]
+        text = mirror.run(*words, f"--job={name}", "--until-end", "--commit-rows=200", "--json")
+        assert (name, json.loads(text.splitlines()[0])["rows"]) == (name, 6000)
+        assert len(mirror.rows(name)) == 6000 and len(mirror.snapshots(name)) > 10, name
+        assert count("Sort_rows") - sorted_count < 1000, name
+        assert count("Handler_read_%next") - read_count < 30_000, name
+
+
+@releases("mysql", "mariadb")
+def test_a_copy_whose_key_has_no_ranges_goes_on(mirror):
+    mirror.sql("CREATE TABLE t (s set('a', 'b'), n int, v text, PRIMARY KEY (s, n))")
+    mirror.fill("t", ROW_COUNT, "n % 4, n, repeat('x', 100)")
+    mirror.interrupt_copy()
+    copied_count = len(mirror.rows("t"))
+    assert 0 < written_count(mirror) == ROW_COUNT - copied_count
+    assert len(mirror.rows("t")) == ROW_COUNT
