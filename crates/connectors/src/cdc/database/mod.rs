@@ -3,10 +3,7 @@
 //! The clients know nothing of Paimon's tables. They give typed values, which are the same from a copy
 //! and from the log.
 
-mod address;
 mod checksum;
-#[cfg(feature = "databases")]
-mod cursor;
 #[cfg(feature = "databases")]
 pub(crate) mod fuzzing;
 mod gtid_set;
@@ -14,7 +11,6 @@ mod history;
 mod log;
 #[cfg(feature = "databases")]
 mod mysql;
-mod passwords;
 mod position;
 #[cfg(feature = "databases")]
 mod postgres;
@@ -29,8 +25,9 @@ use serde::{Deserialize, Serialize};
 use super::SourceName;
 use super::event::Statement;
 use super::value::Value;
-pub use address::DatabaseAddress;
-pub(crate) use address::Engine;
+pub use alluvium_database::DatabaseAddress;
+pub(crate) use alluvium_database::Engine;
+pub(super) use alluvium_database::{connection_lost, is_connection_lost};
 pub(super) use checksum::checksum_of;
 pub(crate) use history::History;
 pub(super) use log::{
@@ -39,7 +36,7 @@ pub(super) use log::{
 pub(crate) use position::{Point, Position};
 pub(super) use shape::{Shape, ShapeChange};
 #[cfg(feature = "databases")]
-pub(super) use {address::TlsMode, log::Affected, log::LetterCase, shape::Codec};
+pub(super) use {log::Affected, log::LetterCase, shape::Codec};
 
 /// How to reach a database, and what a job may use there.
 #[derive(Debug, Clone)]
@@ -252,26 +249,6 @@ pub(super) fn open(
 #[cfg(not(feature = "databases"))]
 pub(super) fn open(_: Access, _: &Context, _: &Cancellation) -> Result<Arc<dyn Database>> {
     Err(Error::unsupported("a database needs a build with the feature `databases`"))
-}
-
-/// The cause of an error after which a new connection may succeed.
-#[derive(Debug)]
-struct ConnectionLost(String);
-
-impl std::fmt::Display for ConnectionLost {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ConnectionLost {}
-
-pub(super) fn connection_lost(cause: impl std::fmt::Display) -> Error {
-    Error::io(ConnectionLost(cause.to_string()))
-}
-
-pub(super) fn is_connection_lost(error: &Error) -> bool {
-    std::error::Error::source(error).is_some_and(|cause| cause.is::<ConnectionLost>())
 }
 
 /// The job cannot go on from its position.

@@ -7,12 +7,12 @@ use alluvium_core::{Result, excerpt};
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::connection::Connection;
 use super::types::{self, Definition};
 use super::{literal, qualified, table_id};
 use crate::cdc::SourceName;
 use crate::cdc::database::shape::KeyOrder;
 use crate::cdc::database::{Access, Codec, Shape, SourceTable};
+use alluvium_database::mysql::Connection;
 
 /// With more tables than this, it is quicker to read their databases whole.
 const MAX_LISTED_COUNT: usize = 50;

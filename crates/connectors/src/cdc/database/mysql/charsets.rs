@@ -12,8 +12,8 @@ use alluvium_core::{Error, Result};
 use encoding_rs::Encoding;
 use parking_lot::Mutex;
 
-use super::connection::Connection;
 use super::{Connector, PATIENCE};
+use alluvium_database::mysql::Connection;
 
 const LEGACY_NAMES: &str = "armscii8 big5 cp1250 cp1251 cp1256 cp1257 cp850 cp852 cp866 cp932 dec8 eucjpms \
     euckr gb18030 gb2312 gbk geostd8 greek hebrew hp8 keybcs2 koi8r koi8u latin2 latin5 latin7 macce \

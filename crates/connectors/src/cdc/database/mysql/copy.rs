@@ -8,15 +8,15 @@ use mysql::prelude::Queryable;
 use parking_lot::Mutex;
 
 use super::charsets::Charsets;
-use super::connection::{Connection, failed};
 use super::ranges::{self, rows_of};
 use super::values::{Field, Moment, decimal};
 use super::{Connector, Mysql, exact, identifier};
-use crate::cdc::database::cursor::utf8;
 use crate::cdc::database::{
     Boundary, Chunk, ChunkReader, Codec, Position, RowSink, Shape, Snapshot, SourceTable,
 };
 use crate::cdc::value::Value;
+use alluvium_database::cursor::utf8;
+use alluvium_database::mysql::{Connection, failed};
 
 /// Rows are handed on once they have so many bytes, as received and as decoded.
 const BATCH_SIZE_BYTES: usize = 2 << 20;

@@ -11,7 +11,7 @@ use mysql_common::constants::ColumnType;
 use mysql_common::io::ParseBuf;
 
 use super::values::{Moment, binary_decimal};
-use crate::cdc::database::cursor::{Cursor, malformed, utf8};
+use alluvium_database::cursor::{Cursor, malformed, utf8};
 
 /// MySQL's own limit.
 const MAX_DEPTH: usize = 100;

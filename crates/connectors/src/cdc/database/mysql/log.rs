@@ -13,16 +13,15 @@ use mysql_common::binlog::consts::{BinlogChecksumAlg, BinlogVersion};
 use mysql_common::binlog::events::{Event, EventData, TableMapEvent, TransactionPayloadEvent};
 
 use super::charsets::Charsets;
-use super::connection::failed;
 use super::rows::TableMap;
 use super::statement;
-use crate::cdc::database::cursor::{Cursor, malformed, utf8};
 use crate::cdc::database::gtid_set::GtidSet;
 use crate::cdc::database::history::{DatedGtid, Landmark, LogFile};
 use crate::cdc::database::{
     Affected, Content, Layout, LetterCase, LogReader, Notice, Point, Position, TableFilter,
     Transaction, connection_lost, gap,
 };
+use alluvium_database::cursor::{Cursor, malformed, utf8};
 
 /// The server numbers its tables anew each time that it opens them.
 const MAX_MAP_COUNT: usize = 10_000;
@@ -412,6 +411,18 @@ impl LogReader for Stream {
 
     fn send_status(&mut self, _: Option<&Point>) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Any refusal to send the log is for good, but for one that another reader's id has caused.
+pub(super) fn failed(error: mysql::Error) -> Error {
+    match error {
+        mysql::Error::MySqlError(own)
+            if own.code == 1236 && !own.message.contains("same server_") =>
+        {
+            gap(format!("the server cannot send its log from the job's position ({})", own.message))
+        }
+        other => alluvium_database::mysql::failed(other),
     }
 }
 

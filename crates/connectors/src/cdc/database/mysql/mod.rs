@@ -2,7 +2,6 @@
 
 mod catalog;
 mod charsets;
-mod connection;
 mod copy;
 mod exact;
 mod json;
@@ -34,8 +33,8 @@ use super::{
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
+use alluvium_database::mysql::{Connection, literal};
 use charsets::Charsets;
-use connection::{Connection, failed};
 use server::Positions;
 
 /// How long the server may be silent while an answer, or a heartbeat of its log, is due.
@@ -127,7 +126,7 @@ impl Mysql {
                 request
             }
         };
-        connection.inner.get_binlog_stream(request).map_err(failed)
+        connection.inner.get_binlog_stream(request).map_err(log::failed)
     }
 }
 
@@ -298,11 +297,6 @@ fn identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// Connections have an empty `sql_mode`, so a backslash escapes.
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
-}
-
 fn qualified(name: &SourceName) -> String {
     let [database, _, table] = name.parts().map(Option::unwrap_or_default);
     table_id(database, table)
@@ -317,5 +311,5 @@ pub(super) fn check_record(record: &[u8], shape: &Shape) {
     rows::check_record(record, shape);
     _ = json::text(record);
     _ = statement::notice(&String::from_utf8_lossy(record), "", LetterCase::Ignored);
-    _ = log::inflated(super::cursor::Cursor(record), true);
+    _ = log::inflated(alluvium_database::cursor::Cursor(record), true);
 }

@@ -3,11 +3,11 @@
 use alluvium_core::{Error, Result};
 
 use super::charsets::Charset;
-use super::connection::Connection;
 use super::{identifier, literal, qualified};
-use crate::cdc::database::cursor::utf8;
 use crate::cdc::database::shape::{Column, KeyOrder};
 use crate::cdc::database::{Boundary, Chunk, Codec, Shape};
+use alluvium_database::cursor::utf8;
+use alluvium_database::mysql::Connection;
 
 /// The end of a range of about so many rows. `None` if that is the rest of the table.
 pub(super) fn boundary(

@@ -11,9 +11,9 @@ use mysql_common::binlog::events::{OptionalMetadataField, TableMapEvent};
 use super::charsets::{Charset, Charsets};
 use super::values::{Field, Moment, binary_decimal, decimal_size_bytes, padded};
 use super::{json, table_id};
-use crate::cdc::database::cursor::{Cursor, malformed};
 use crate::cdc::database::{Codec, Layout, OldRow, Operation, RowDecoder, Shape};
 use crate::cdc::value::Value;
+use alluvium_database::cursor::{Cursor, malformed};
 
 #[derive(Debug, Default)]
 pub(super) struct TableMap {

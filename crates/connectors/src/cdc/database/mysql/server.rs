@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use alluvium_core::{Error, Result};
 
-use super::connection::Connection;
 use super::literal;
-use crate::cdc::database::cursor::malformed;
 use crate::cdc::database::{LetterCase, Point, gap};
+use alluvium_database::cursor::malformed;
+use alluvium_database::mysql::Connection;
 
 pub(super) const START_SNAPSHOT: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 /// How long to wait for the commits that are under way.

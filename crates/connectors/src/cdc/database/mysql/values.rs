@@ -9,9 +9,9 @@ use chrono::NaiveDate;
 use super::charsets::{Charset, Charsets};
 use crate::cdc::TimeUnit;
 use crate::cdc::database::Codec;
-use crate::cdc::database::cursor::{Cursor, malformed, utf8};
 use crate::cdc::database::shape::Column;
 use crate::cdc::value::{Clock, Value};
+use alluvium_database::cursor::{Cursor, malformed, utf8};
 
 /// How one column is read.
 #[derive(Debug, Clone)]

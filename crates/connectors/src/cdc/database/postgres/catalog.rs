@@ -6,11 +6,11 @@ use alluvium_core::{Result, excerpt};
 use serde::Deserialize;
 
 use super::check::Publication;
-use super::connection::Connection;
 use super::{identifier, qualified};
 use crate::cdc::SourceName;
 use crate::cdc::database::shape::{Column, ColumnFacts};
 use crate::cdc::database::{Codec, Shape, SourceTable};
+use alluvium_database::postgres::Connection;
 
 const NAMES: &str = "
     SELECT c.oid::int8, current_database() AS database, n.nspname AS schema, c.relname AS name

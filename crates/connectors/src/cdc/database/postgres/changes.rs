@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use alluvium_core::{Result, excerpt};
 use serde::Deserialize;
 
-use super::connection::Connection;
 use crate::cdc::database::shape::Column;
 use crate::cdc::database::{Shape, ShapeChange};
 use crate::cdc::widening::widened;
+use alluvium_database::postgres::Connection;
 
 pub(super) fn compare(old: &Shape, new: &Shape) -> ShapeChange {
     let place =

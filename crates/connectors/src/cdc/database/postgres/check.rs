@@ -6,9 +6,9 @@ use alluvium_core::{Error, Result};
 use serde::Deserialize;
 
 use super::catalog::Relation;
-use super::connection::Connection;
 use super::{identifier, literal};
 use crate::cdc::database::{Access, Attachment};
+use alluvium_database::postgres::Connection;
 
 const OLDEST_VERSION: u32 = 14;
 /// A job has one slot, and a second for a moment with each copy.

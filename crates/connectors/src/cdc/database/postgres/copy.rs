@@ -7,14 +7,14 @@ use alluvium_core::{Cancellation, Error, Result};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::connection::{Connection, next_value};
 use super::{identifier, literal, parse_lsn, qualified, values};
-use crate::cdc::database::cursor::{Cursor, malformed};
 use crate::cdc::database::{
     Boundary, Chunk, ChunkReader, DatabaseAddress, Point, Position, RowSink, Shape, Snapshot,
     SourceTable,
 };
 use crate::cdc::value::Value;
+use alluvium_database::cursor::{Cursor, malformed};
+use alluvium_database::postgres::{Connection, next_value};
 
 /// Rows are handed on once they have so many bytes, as sent and as decoded.
 const BATCH_SIZE_BYTES: usize = 2 << 20;

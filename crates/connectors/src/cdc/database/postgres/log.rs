@@ -8,15 +8,15 @@ use alluvium_core::Result;
 use alluvium_io::SpillSpace;
 use postgres_protocol::message::frontend;
 
-use super::connection::{Connection, error_field, server_error};
 use super::{identifier, literal, values};
-use crate::cdc::database::cursor::{Cursor, malformed};
 use crate::cdc::database::history::Landmark;
 use crate::cdc::database::{
     Affected, Codec, Content, Layout, LogReader, Notice, OldRow, Operation, Point, Position,
     RowDecoder, Shape, Transaction, connection_lost, gap,
 };
 use crate::cdc::value::Value;
+use alluvium_database::cursor::{Cursor, malformed};
+use alluvium_database::postgres::{Connection, error_field, server_error};
 
 /// PostgreSQL counts time from 2000.
 const EPOCH_MILLIS: i64 = 946_684_800_000;

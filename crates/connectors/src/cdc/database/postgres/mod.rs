@@ -3,12 +3,9 @@
 mod catalog;
 mod changes;
 mod check;
-mod connection;
 mod copy;
 mod log;
 mod slot;
-mod socket;
-mod tls;
 mod values;
 
 use std::collections::HashMap;
@@ -20,7 +17,6 @@ use alluvium_core::{Cancellation, Error, Result};
 use alluvium_io::SpillSpace;
 use parking_lot::Mutex;
 
-use super::cursor::malformed;
 use super::history::Landmark;
 use super::{
     Access, Attachment, ChunkReader, Database, History, Log, LogReader, Point, Position, Reader,
@@ -29,8 +25,9 @@ use super::{
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
+use alluvium_database::cursor::malformed;
+use alluvium_database::postgres::{Connection, identifier, literal};
 use check::Publication;
-use connection::Connection;
 use log::{Assembler, Stream};
 use slot::{Identity, Slot};
 
@@ -424,15 +421,6 @@ impl Database for Postgres {
     fn reader(&self) -> Result<Box<dyn ChunkReader>> {
         Ok(Box::new(copy::Reader::open(&self.access.address, &self.cancellation)?))
     }
-}
-
-fn identifier(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
-/// Connections have `standard_conforming_strings`, so a backslash is an ordinary character.
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn qualified(name: &SourceName) -> String {

@@ -3,10 +3,10 @@
 use alluvium_core::{Error, Result};
 use serde::Deserialize;
 
-use super::connection::Connection;
 use super::{literal, parse_lsn};
-use crate::cdc::database::cursor::malformed;
 use crate::cdc::database::{Access, Point, gap};
+use alluvium_database::cursor::malformed;
+use alluvium_database::postgres::Connection;
 
 #[derive(Deserialize)]
 pub(super) struct Slot {

@@ -10,8 +10,8 @@ use chrono::NaiveDate;
 
 use crate::cdc::TimeUnit;
 use crate::cdc::database::Codec;
-use crate::cdc::database::cursor::utf8;
 use crate::cdc::value::{Clock, Value};
+use alluvium_database::cursor::utf8;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 

@@ -12,7 +12,7 @@ use postgres_protocol::message::frontend;
 use socket2::{SockRef, TcpKeepalive};
 
 use super::tls;
-use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost};
+use crate::{DatabaseAddress, TlsMode, connection_lost};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A read gives up after this long, so that its thread can see whether it is to stop.

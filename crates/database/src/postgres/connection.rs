@@ -14,8 +14,8 @@ use postgres_protocol::message::frontend;
 use serde::de::DeserializeOwned;
 
 use super::socket::{BUFFER_SIZE_BYTES, Stream, connect, negotiate};
-use crate::cdc::database::cursor::{Cursor, malformed, utf8};
-use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost};
+use crate::cursor::{Cursor, malformed, utf8};
+use crate::{DatabaseAddress, TlsMode, connection_lost};
 
 const SLOT_WARNING_DELAY: Duration = Duration::from_secs(5);
 /// PostgreSQL sends no longer message.
@@ -31,7 +31,8 @@ const SETTINGS: &str = "SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalSty
     SELECT set_config(name, '0', false) FROM pg_settings \
     WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
 
-pub(super) struct Connection {
+/// It is in UTC, and has only `pg_catalog` on its search path.
+pub struct Connection {
     stream: Box<dyn Stream>,
     is_streaming: Arc<AtomicBool>,
     buffer: Vec<u8>,
@@ -46,10 +47,11 @@ pub(super) struct Connection {
 }
 
 /// A row's values, as text.
-pub(super) type Row = Vec<Option<String>>;
+pub type Row = Vec<Option<String>>;
 
 impl Connection {
-    pub(super) fn open(
+    /// Connects and logs in.
+    pub fn open(
         address: &DatabaseAddress,
         is_for_replication: bool,
         cancellation: &Cancellation,
@@ -140,7 +142,8 @@ impl Connection {
         }
     }
 
-    pub(super) fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
+    /// The rows of any number of statements.
+    pub fn query(&mut self, sql: &str) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         self.stream_rows(sql, &mut |body| {
             let mut body = Cursor(body);
@@ -156,7 +159,7 @@ impl Connection {
 
     /// Runs a statement that makes a slot, which waits for all open transactions. The server would go
     /// on waiting, with that slot, for a client that has left.
-    pub(super) fn make_slot(&mut self, sql: &str, address: &DatabaseAddress) -> Result<Vec<Row>> {
+    pub fn make_slot(&mut self, sql: &str, address: &DatabaseAddress) -> Result<Vec<Row>> {
         self.patience = Duration::MAX;
         let (waiting, has_ended) = crossbeam_channel::bounded::<()>(0);
         let outcome = std::thread::scope(|scope| {
@@ -180,19 +183,19 @@ impl Connection {
     }
 
     /// The rows of a SELECT, each as a struct that has its columns.
-    pub(super) fn select<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>> {
+    pub fn select<T: DeserializeOwned>(&mut self, sql: &str) -> Result<Vec<T>> {
         let rows = self.query(&format!("SELECT to_json(selected) FROM ({sql}) selected"))?;
         let texts = rows.into_iter().flatten().flatten();
         texts.map(|text| serde_json::from_str(&text).map_err(Error::internal)).collect()
     }
 
     /// The first value of a query's last row.
-    pub(super) fn value(&mut self, sql: &str) -> Result<Option<String>> {
+    pub fn value(&mut self, sql: &str) -> Result<Option<String>> {
         Ok(self.query(sql)?.pop().and_then(|row| row.into_iter().next()?))
     }
 
     /// After a failure of `take`, the connection is of no more use.
-    pub(super) fn stream_rows(
+    pub fn stream_rows(
         &mut self,
         sql: &str,
         take: &mut dyn FnMut(&[u8]) -> Result<()>,
@@ -202,7 +205,7 @@ impl Connection {
     }
 
     /// Reads until the server is ready for a query, or has begun to stream its log.
-    pub(super) fn finish(&mut self, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn finish(&mut self, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut failure = None;
         loop {
             match self.receive() {
@@ -222,10 +225,8 @@ impl Connection {
         }
     }
 
-    pub(super) fn send(
-        &mut self,
-        write: impl FnOnce(&mut BytesMut) -> io::Result<()>,
-    ) -> Result<()> {
+    /// Sends the message that `write` makes.
+    pub fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut message = BytesMut::new();
         write(&mut message).map_err(Error::invalid_argument)?;
         self.stream.write_all(&message).and_then(|()| self.stream.flush()).map_err(connection_lost)
@@ -249,7 +250,7 @@ impl Connection {
 
     /// The next message's tag and body, unless they take longer than a moment.
     #[inline]
-    pub(super) fn poll(&mut self) -> Result<Option<(u8, &[u8])>> {
+    pub fn poll(&mut self) -> Result<Option<(u8, &[u8])>> {
         while self.buffered_length()?.is_none() {
             if !self.fill()? {
                 return Ok(None);
@@ -302,6 +303,12 @@ impl Connection {
     }
 }
 
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connection").finish_non_exhaustive()
+    }
+}
+
 /// Without this goodbye, the server logs an error.
 impl Drop for Connection {
     fn drop(&mut self) {
@@ -319,19 +326,21 @@ fn is_pause(error: &io::Error) -> bool {
 
 /// The next value of a row that a query has returned.
 #[inline]
-pub(super) fn next_value<'a>(row: &mut Cursor<'a>) -> Result<Option<&'a [u8]>> {
+pub fn next_value<'a>(row: &mut Cursor<'a>) -> Result<Option<&'a [u8]>> {
     match row.big_endian(4)? as u32 {
         u32::MAX => Ok(None),
         length => row.take(length as usize).map(Some),
     }
 }
 
-pub(super) fn error_field(body: &[u8], tag: u8) -> Cow<'_, str> {
+/// One part of an error message, such as `C` for its code.
+pub fn error_field(body: &[u8], tag: u8) -> Cow<'_, str> {
     let found = body.split(|&byte| byte == 0).find(|field| field.first() == Some(&tag));
     String::from_utf8_lossy(found.map_or(&[], |field| &field[1..]))
 }
 
-pub(super) fn server_error(body: &[u8]) -> Error {
+/// Says whether a new connection may mend an error message, or else what would.
+pub fn server_error(body: &[u8]) -> Error {
     let field = |tag| error_field(body, tag);
     let mut message = field(b'M').into_owned();
     for more in [field(b'D'), field(b'H')].iter().filter(|own| !own.is_empty()) {

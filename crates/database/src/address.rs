@@ -23,44 +23,61 @@ const IGNORED_PARAMETERS: &str = "allowPublicKeyRetrieval serverTimezone connect
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DatabaseAddress {
-    pub(crate) engine: Engine,
-    pub(crate) host: String,
-    pub(crate) port: u16,
-    pub(crate) user: String,
+    /// Which kind of server it is.
+    pub engine: Engine,
+    /// A name, or an IP address without brackets.
+    pub host: String,
+    /// The engine's usual one, unless the address has another.
+    pub port: u16,
+    /// Who logs in.
+    pub user: String,
+    /// It is never printed or stored.
     #[serde(skip)]
-    pub(crate) password: Option<String>,
+    pub password: Option<String>,
     /// Without one, MySQL's tables may be in any.
-    pub(crate) database: Option<String>,
-    pub(crate) tls_mode: Option<TlsMode>,
-    pub(crate) root_certificate: Option<PathBuf>,
-    pub(crate) client_certificate: Option<PathBuf>,
-    pub(crate) client_key: Option<PathBuf>,
+    pub database: Option<String>,
+    /// As it is given. [`Self::tls`] has the one that applies.
+    pub tls_mode: Option<TlsMode>,
+    /// A PEM file of the authorities to trust.
+    pub root_certificate: Option<PathBuf>,
+    /// A PEM file.
+    pub client_certificate: Option<PathBuf>,
+    /// A PEM file.
+    pub client_key: Option<PathBuf>,
     /// It has `sslrootcert=system`.
     #[serde(default)]
     trusts_system: bool,
     /// What JDBC's `tinyInt1isBit` says.
     #[serde(skip)]
-    pub(crate) has_boolean_tinyints: Option<bool>,
+    pub has_boolean_tinyints: Option<bool>,
     /// It has JDBC's `zeroDateTimeBehavior=convertToNull`.
     #[serde(skip)]
-    pub(crate) nulls_zero_dates: bool,
+    pub nulls_zero_dates: bool,
 }
 
+/// A kind of database server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Engine {
+pub enum Engine {
+    /// PostgreSQL.
     Postgres,
     /// MariaDB too.
     Mysql,
 }
 
+/// How much a connection demands of TLS, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum TlsMode {
+pub enum TlsMode {
+    /// No TLS.
     Disable,
+    /// TLS if the server has it.
     Prefer,
+    /// TLS, with any certificate.
     Require,
+    /// The certificate is of a trusted authority.
     VerifyCa,
+    /// It also names the host.
     VerifyFull,
 }
 
@@ -73,7 +90,8 @@ impl Engine {
         }
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    /// The scheme of its addresses.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Postgres => "postgres",
             Self::Mysql => "mysql",
@@ -87,7 +105,8 @@ impl DatabaseAddress {
         Engine::of_url(text).is_some()
     }
 
-    pub(crate) fn new(engine: Engine, host: String, port: Option<u16>, user: String) -> Self {
+    /// An address without a password, a database or parameters.
+    pub fn new(engine: Engine, host: String, port: Option<u16>, user: String) -> Self {
         Self {
             engine,
             host,
@@ -106,7 +125,7 @@ impl DatabaseAddress {
     }
 
     /// Takes a parameter by its name in libpq, in MySQL's client, or in either's JDBC driver.
-    pub(crate) fn set(&mut self, key: &str, value: &str) -> Result<()> {
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let path = || std::path::absolute(value).map(Some).map_err(Error::invalid_argument);
         let flag = || match &*value.to_ascii_lowercase() {
             "true" | "yes" => Ok(true),
@@ -148,7 +167,7 @@ impl DatabaseAddress {
     }
 
     /// Adds what the database's own client would take from variables and files.
-    pub(super) fn with_environment(mut self) -> Result<Self> {
+    pub fn with_environment(mut self) -> Result<Self> {
         let variables = [
             ("PGSSLMODE", "sslmode", self.tls_mode.is_some()),
             ("PGSSLROOTCERT", "sslrootcert", self.root_certificate.is_some() || self.trusts_system),
@@ -176,7 +195,7 @@ impl DatabaseAddress {
     }
 
     /// Whoever names an authority wants the server checked against it.
-    pub(super) fn tls(&self) -> TlsMode {
+    pub fn tls(&self) -> TlsMode {
         match (self.tls_mode, &self.root_certificate) {
             // Anybody can get a certificate from a public authority, so only its name would tell.
             _ if self.trusts_system => TlsMode::VerifyFull,

@@ -18,7 +18,7 @@ use rustls::{
 };
 
 use super::socket::Socket;
-use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost};
+use crate::{DatabaseAddress, TlsMode, connection_lost};
 
 #[derive(Debug)]
 struct Verifier {

@@ -6,7 +6,7 @@ use alluvium_core::{Error, Result};
 use mysql::prelude::{FromRow, Queryable};
 use mysql::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
 
-use crate::cdc::database::{DatabaseAddress, TlsMode, connection_lost, gap};
+use crate::{DatabaseAddress, TlsMode, connection_lost};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// With a long `net_write_timeout`, the server waits while the tables wait for their store.
@@ -14,14 +14,18 @@ const SETTINGS: &str = "SET SESSION sql_mode = '', time_zone = '+00:00', autocom
     net_write_timeout = 604800, wait_timeout = 604800, sql_select_limit = 18446744073709551615, \
     sql_big_selects = 1";
 
-pub(super) struct Connection {
+/// It has an empty `sql_mode`, and is in UTC.
+#[derive(Debug)]
+pub struct Connection {
+    /// For the log, and for prepared statements.
     pub inner: Conn,
+    /// Otherwise it is MySQL.
     pub is_mariadb: bool,
 }
 
 impl Connection {
     /// `patience` is how long the server may be silent while an answer is due.
-    pub(super) fn open(address: &DatabaseAddress, patience: Option<Duration>) -> Result<Self> {
+    pub fn open(address: &DatabaseAddress, patience: Option<Duration>) -> Result<Self> {
         let options = OptsBuilder::new()
             .ip_or_hostname(Some(&address.host))
             .tcp_port(address.port)
@@ -52,11 +56,13 @@ impl Connection {
         Ok(own)
     }
 
-    pub(super) fn run(&mut self, sql: &str) -> Result<()> {
+    /// Runs a statement whose rows are of no interest.
+    pub fn run(&mut self, sql: &str) -> Result<()> {
         self.inner.query_drop(sql).map_err(failed)
     }
 
-    pub(super) fn select<T: FromRow>(&mut self, sql: &str) -> Result<Vec<T>> {
+    /// The rows of a query, each as a tuple or a struct.
+    pub fn select<T: FromRow>(&mut self, sql: &str) -> Result<Vec<T>> {
         let rows = self.inner.query_opt(sql).map_err(failed)?;
         let unreadable =
             |_| Error::unsupported("the server's catalog has another form than MySQL's");
@@ -64,7 +70,7 @@ impl Connection {
     }
 
     /// For `SHOW`, whose columns differ between servers. A null is empty.
-    pub(super) fn texts(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
+    pub fn texts(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
         let text = |value| match value {
             mysql::Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
             _ => String::new(),
@@ -73,7 +79,8 @@ impl Connection {
         Ok(rows.into_iter().map(|row| row.unwrap().into_iter().map(text).collect()).collect())
     }
 
-    pub(super) fn variable(&mut self, name: &str) -> Result<String> {
+    /// A global variable's value.
+    pub fn variable(&mut self, name: &str) -> Result<String> {
         Ok(self.texts(&format!("SELECT @@global.{name}"))?.concat().concat())
     }
 }
@@ -101,7 +108,8 @@ fn tls(address: &DatabaseAddress) -> Result<Option<SslOpts>> {
     Ok((mode != TlsMode::Disable).then_some(options))
 }
 
-pub(super) fn failed(error: mysql::Error) -> Error {
+/// Says whether a new connection may mend a failure, or else what would.
+pub fn failed(error: mysql::Error) -> Error {
     use mysql::Error::{CodecError, DriverError as Driver, IoError, MySqlError, TlsError};
     use mysql_common::proto::codec::error::PacketCodecError;
     let of_tls = |cause: &dyn std::fmt::Display| {
@@ -115,10 +123,6 @@ pub(super) fn failed(error: mysql::Error) -> Error {
             1045 => Error::invalid_argument(
                 error.message + "; put the password in MYSQL_PWD or ~/.my.cnf",
             ),
-            1236 if !error.message.contains("same server_") => gap(format!(
-                "the server cannot send its log from the job's position ({})",
-                error.message
-            )),
             // A full server, a shutdown, a lock, a deadlock, a killed query, or a changed table.
             1040
             | 1053
@@ -154,4 +158,9 @@ pub(super) fn failed(error: mysql::Error) -> Error {
         Driver(error) => connection_lost(error),
         other => connection_lost(other),
     }
+}
+
+/// Text as SQL. Connections have an empty `sql_mode`, so a backslash escapes.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }

@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use alluvium_core::{Error, Result};
-use alluvium_text::decode_text;
 
 use super::{DatabaseAddress, Engine};
-use crate::files::input::read_error;
 
 pub(super) fn find(address: &DatabaseAddress) -> Result<Option<String>> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -26,9 +24,12 @@ pub(super) fn find(address: &DatabaseAddress) -> Result<Option<String>> {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let name = path.to_string_lossy();
-    let bytes = std::fs::read(path).map_err(|error| read_error(&name, error))?;
-    decode_text(&bytes).map_err(|_| Error::invalid_argument(format!("{name} is not text")))
+    let name = path.display();
+    let bytes = std::fs::read(path).map_err(|error| Error::of_io(error).context(&name))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::invalid_argument(format!("{name} is not text"))),
+    }
 }
 
 /// Each line is `HOST:PORT:DATABASE:USER:PASSWORD`, where `*` matches anything.
