@@ -10,6 +10,8 @@ import pytest
 import servers
 from confluent_kafka import Producer
 from engines import Alluvium, Java
+from java_catalog import JavaCatalog
+from lakes import Lake, start_catalog
 from mirrors import Mirror
 from source_servers import new_server
 
@@ -171,3 +173,27 @@ def mirror_apart(alluvium, peers, tmp_path):
             return own
 
         yield new
+
+
+@pytest.fixture(scope="session")
+def shared_catalog(request, peers, source_server, tmp_path_factory):
+    """Gives the options of a kind of catalog, which tests share, and Java's client of it."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(kind):
+            if kind not in started:
+                directory = tmp_path_factory.mktemp(kind)
+                fixture = request.getfixturevalue
+                options, version = start_catalog(stack, peers, kind, directory, fixture)
+                started[kind] = options, stack.enter_context(JavaCatalog(peers, options, version))
+            return started[kind]
+
+        yield get
+
+
+@pytest.fixture
+def lake(alluvium, shared_catalog, kind, tmp_path):
+    own = Lake(alluvium.binary, tmp_path, *shared_catalog(kind))
+    yield own
+    own.stop_jobs()

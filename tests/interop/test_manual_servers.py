@@ -74,3 +74,11 @@ def test_java(script, shell, peers, tmp_path):
     (scenario,) = (block for block in blocks("json") if block.startswith('{"op": "create"'))
     Path("scenario.jsonl").write_text(scenario.replace("/tmp/t", f"{tmp_path}/t"))
     assert '"v":"a"' in shell(script.replace("target/peers", peers)).replace(" ", "")
+
+
+@pytest.mark.parametrize("script", blocks("sh hive"))
+@pytest.mark.parametrize("kind", ["hive-3.1"])
+def test_hive(script, shell, lake):
+    script = script.replace("thrift://localhost:9083", lake.options["uri"])
+    shell(script.replace("shop.", f"{lake.database}."))
+    assert len(lake.java.read(f"{lake.database}.customers")) == 200

@@ -1,61 +1,23 @@
 """Jobs on MinIO, behind a proxy that answers some requests with an error."""
 
-import http.client
 import signal
 import subprocess
-import threading
 import time
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow.fs
 import pytest
 import servers
 from engines import as_flags
-
-HANG_UP = 0
-
-
-@dataclass
-class Proxy:
-    flags: list
-    # Gives a request's status, or None to pass it on.
-    fault: Callable = lambda request: None
+from relay import HANG_UP, relay
 
 
 @pytest.fixture
 def proxy(s3):
-    class Handler(BaseHTTPRequestHandler):
-        def relay(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status = state.fault(self)
-            if status == HANG_UP:
-                return
-            headers, content = [("Content-Length", "0")], b""
-            if status is None:
-                store = http.client.HTTPConnection(s3.options["s3.endpoint"].split("//")[1])
-                store.request(self.command, self.path, body, dict(self.headers))
-                answer = store.getresponse()
-                status, headers, content = answer.status, answer.getheaders(), answer.read()
-                store.close()
-            self.send_response_only(status)
-            for name, value in headers:
-                if name.lower() != "transfer-encoding":
-                    self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content)
-
-        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        endpoint = f"http://127.0.0.1:{server.server_port}"
+    with relay(s3.options["s3.endpoint"]) as own:
         warehouse = f"--warehouse={s3.root}/{uuid.uuid4()}"
-        state = Proxy([warehouse, *as_flags(s3.options | {"s3.endpoint": endpoint})])
-        threading.Thread(target=server.serve_forever).start()
-        yield state
-        server.shutdown()
+        own.flags = [warehouse, *as_flags(s3.options | {"s3.endpoint": own.url})]
+        yield own
 
 
 def ingest(alluvium, proxy, key, *flags):

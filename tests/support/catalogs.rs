@@ -1,18 +1,18 @@
 //! Stand-ins for the catalogs whose commits do not rest on a store's conditional put.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use alluvium::object_store::memory::InMemory;
 use alluvium::{Catalog, Error, ErrorKind, Result, TableSchema};
 use alluvium_core::SnapshotIdentity;
 use alluvium_format::{Snapshot, TableLayout};
-use alluvium_io::{Lock, Storage};
+use alluvium_io::{Context, Lease, Lock, Storage};
 use alluvium_meta::{
-    ChainStatus, DirectoryMetastore, FileLog, Metastore, SnapshotFiles, SnapshotLog, TableEntry,
-    TableId,
+    ChainStatus, DirectoryMetastore, FileLog, Metastore, Placement, SnapshotFiles, SnapshotLog,
+    TableEntry, TableId,
 };
 
 use crate::faulty_store::{Faults, Simulation, simulated_process};
@@ -68,13 +68,13 @@ impl SharedWarehouse {
             }
             Arbiter::Server => {
                 let (sound, _) = simulated_process(&self.store, &self.simulation);
-                let server = DirectoryMetastore::new(sound, Default::default());
+                let server = DirectoryMetastore::new(sound);
                 let turn = self.server_turn.clone();
                 adapted_catalog(storage, move |entry| {
                     let log = ServerLog {
                         files: SnapshotFiles::new(entry.storage.clone()),
                         network: entry.storage.clone(),
-                        server: FileLog::new(server.locate(&entry.id).unwrap().storage),
+                        server: FileLog::new(server.locate(&entry.id).unwrap().unwrap().storage),
                         turn: turn.clone(),
                     };
                     TableEntry { snapshots: Arc::new(log), ..entry }
@@ -98,7 +98,7 @@ struct HeldLock {
 
 impl Lock for CatalogLock {
     /// Asking for it can fail or stall like any request.
-    fn acquire(&self) -> Result<Box<dyn Any>> {
+    fn acquire(&self) -> Result<Box<dyn Lease>> {
         let take = async {
             let guard = self.shared.clone().lock_owned().await;
             self.faults.holds_lock.store(true, SeqCst);
@@ -107,6 +107,16 @@ impl Lock for CatalogLock {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         let held = runtime.block_on(self.faults.run(&"lock".into(), false, take));
         Ok(Box::new(held.map_err(Error::io)?))
+    }
+}
+
+impl Lease for HeldLock {
+    fn renew(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn renewal_interval(&self) -> Duration {
+        Duration::from_secs(3_600)
     }
 }
 
@@ -182,7 +192,7 @@ pub fn adapted_catalog(
     warehouse: Storage,
     adapt: impl Fn(TableEntry) -> TableEntry + Send + Sync + 'static,
 ) -> Catalog {
-    let inner = DirectoryMetastore::new(warehouse, Default::default());
+    let inner = DirectoryMetastore::new(warehouse);
     Catalog::with_metastore(Arc::new(AdaptedMetastore { inner, adapt: Box::new(adapt) }))
 }
 
@@ -198,12 +208,28 @@ impl fmt::Debug for AdaptedMetastore {
 }
 
 impl Metastore for AdaptedMetastore {
-    fn locate(&self, id: &TableId) -> Result<TableEntry> {
-        self.inner.locate(id).map(&self.adapt)
+    fn locate(&self, id: &TableId) -> Result<Option<TableEntry>> {
+        Ok(self.inner.locate(id)?.map(&self.adapt))
     }
 
-    fn warehouse(&self) -> &Storage {
-        self.inner.warehouse()
+    fn place(&self, id: &TableId, _: &TableSchema) -> Result<Placement> {
+        Ok(Placement::Planned(self.locate(id)?.unwrap()))
+    }
+
+    fn has_fixed_locations(&self) -> bool {
+        true
+    }
+
+    fn context(&self) -> &Context {
+        self.inner.context()
+    }
+
+    fn location(&self) -> &str {
+        self.inner.location()
+    }
+
+    fn job_root(&self) -> Result<Storage> {
+        self.inner.job_root()
     }
 
     fn databases(&self) -> Result<Vec<String>> {

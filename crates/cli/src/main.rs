@@ -7,13 +7,12 @@ mod commands;
 mod output;
 mod signals;
 
-use std::path::Path;
 use std::process::ExitCode;
 
-use alluvium::{Catalog, Context, ErrorKind, Result, SystemTable, is_storage_option};
+use alluvium::{Context, ErrorKind, Result, SystemTable, is_storage_option};
 use alluvium_core::catch_panic;
 
-use arguments::{AnyCommand, Arguments, Command, RunCommand, StoreFlags};
+use arguments::{AnyCommand, Arguments, CatalogFlags, Command, StoreFlags};
 use commands::many_tables::Tables;
 use commands::{
     alter, compact, completions, consumer, describe, diff, ingest, job, lookup, read, tables, tag,
@@ -56,18 +55,14 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
         builder = builder.temp_dir(directory);
     }
     let context = builder.build()?;
-    let warehouse = |store: &StoreFlags| {
-        Catalog::with_options(&context, &arguments.warehouse, store.options.clone())
-    };
+    let warehouse = |store: &StoreFlags| arguments.catalog.open(&context, store.options.clone());
     let shows_progress = arguments.verbose == 0;
     match arguments.command {
         AnyCommand::OfTable(command) => {
-            return run_on_table(*command, &arguments.warehouse, &context, shows_progress);
+            return run_on_table(*command, &arguments.catalog, &context, shows_progress);
         }
         AnyCommand::Run(command) => {
-            let command =
-                RunCommand { has_warehouse_flag: arguments.has_warehouse_flag, ..command };
-            commands::run::run(command, &context, &arguments.warehouse, shows_progress)?;
+            commands::run::run(command, &context, &arguments.catalog, shows_progress)?;
         }
         AnyCommand::Job(command) => {
             job::run(&command, warehouse(&command.flags().store)?, shows_progress)?;
@@ -85,7 +80,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
 
 fn run_on_table(
     mut command: Command,
-    warehouse: &Path,
+    flags: &CatalogFlags,
     context: &Context,
     shows_progress: bool,
 ) -> Result<ExitCode> {
@@ -105,7 +100,7 @@ fn run_on_table(
     };
     let (storage_options, options): (Vec<_>, Vec<_>) =
         target.options.drain(..).partition(|(key, _)| is_storage_option(key));
-    let catalog = Catalog::with_options(context, warehouse, storage_options)?;
+    let catalog = flags.open(context, storage_options)?;
     let tables = Tables { catalog: &catalog, name, options: &options };
     if tables.is_pattern()
         && let Some(outcome) = run_on_each(&command, &tables, shows_progress)

@@ -33,7 +33,7 @@ impl Committer {
     pub fn new(table: &Arc<LoadedTable>, user: Option<&str>) -> Result<Self> {
         table.layout().check_support(Access::Write)?;
         let record = user.map(|user| JobRecord::new(table, user)).transpose()?;
-        table.snapshots().check_publishing()?;
+        table.check_publishing()?;
         Ok(Self {
             table: table.clone(),
             user: user.map_or_else(|| new_commit_user(table), str::to_owned),

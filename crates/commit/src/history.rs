@@ -1,13 +1,15 @@
 use std::time::{Duration, Instant};
 
 use alluvium_core::SnapshotIdentity;
-use alluvium_format::Snapshot;
+use alluvium_format::{CommitKind, Snapshot};
 use alluvium_io::Clock;
 
 /// What a committer remembers of its own snapshots.
 #[derive(Debug)]
 pub(crate) struct History {
     pub last: Option<SnapshotIdentity>,
+    /// The last that is no compaction. Java may roll one of those back to make room for its commit.
+    pub last_with_rows: Option<SnapshotIdentity>,
     /// Whether another job committed between this one's last two snapshots.
     has_rival: bool,
     clock: Clock,
@@ -22,6 +24,7 @@ impl History {
     pub(crate) fn new(clock: &Clock) -> Self {
         Self {
             last: None,
+            last_with_rows: None,
             has_rival: false,
             clock: clock.clone(),
             last_time: clock.instant(),
@@ -36,6 +39,9 @@ impl History {
         }
         self.has_rival = self.last.as_ref().is_some_and(|last| last.id + 1 != snapshot.id);
         self.last = Some(snapshot.identity());
+        if snapshot.commit_kind != CommitKind::Compact {
+            self.last_with_rows = Some(snapshot.identity());
+        }
         self.last_time = self.clock.instant();
         self.schema_id = Some(snapshot.schema_id);
     }
@@ -44,6 +50,7 @@ impl History {
     pub(crate) fn resume(&mut self, last: &SnapshotIdentity) {
         if self.last.is_none() {
             self.last = Some(last.clone());
+            self.last_with_rows = Some(last.clone());
             self.checked_id = Some(last.id);
         }
     }

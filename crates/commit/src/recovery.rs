@@ -40,7 +40,9 @@ impl JobRecord {
                 return Ok(entry.confirmed.as_ref().map(commit));
             }
             let (number, entry) = self.read()?;
+            self.forgotten_id = entry.forgotten_id;
             let Some(confirmed) = self.resolve(number, &entry, assume_committed)? else { continue };
+            let confirmed = self.or_later_snapshot(confirmed)?;
             let identity = |progress: &Option<Progress>| {
                 progress.as_ref().map(|progress| progress.snapshot.clone())
             };
@@ -113,6 +115,16 @@ impl JobRecord {
         }
     }
 
+    /// On a store that lets two copies write the same file of the record, the loser's may have remained.
+    fn or_later_snapshot(&self, recorded: Option<Progress>) -> Result<Option<Progress>> {
+        if !self.table.storage().may_create_twice()? {
+            return Ok(recorded);
+        }
+        let known_id = recorded.as_ref().map(|own| own.snapshot.id).or(self.forgotten_id);
+        let last = self.last_snapshot(recorded.as_ref().map_or(0, |own| own.first_snapshot_id))?;
+        Ok(last.filter(|own| Some(own.snapshot.id) > known_id).or(recorded))
+    }
+
     fn outcome(
         &self,
         intended: &SnapshotIdentity,
@@ -153,7 +165,7 @@ impl JobRecord {
         };
         let table = &self.table;
         table.layout().check_support(Access::Write)?;
-        table.snapshots().check_publishing()?;
+        table.check_publishing()?;
         let history = &mut History::new(table.context().clock());
         let published =
             publish_upkeep(table, &new_commit_user(table), history, CommitKind::Compact, empty);

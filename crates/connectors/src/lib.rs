@@ -31,7 +31,7 @@ pub use files::table::FileTable;
 pub use job::description::{CommitOptions, JobDescription};
 pub use job::ingest::IngestJob;
 pub use job::table_spec::TableSpec;
-pub use job_file::JobFile;
+pub use job_file::{JobFile, read_catalog_config};
 #[cfg(feature = "kafka")]
 pub use kafka::{
     KafkaAddress, KafkaOptions, KafkaProperties, KafkaStart, RegistryUrl, publish_changes,

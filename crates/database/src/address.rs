@@ -16,7 +16,7 @@ const IGNORED_PARAMETERS: &str = "allowPublicKeyRetrieval serverTimezone connect
     characterSetResults useUnicode autoReconnect autoReconnectForPools failOverReadOnly maxReconnects \
     connectTimeout socketTimeout loginTimeout tcpKeepAlive useCursorFetch defaultFetchSize defaultRowFetchSize \
     useCompression useServerPrepStmts cachePrepStmts rewriteBatchedStatements allowMultiQueries \
-    useInformationSchema nullCatalogMeansCurrent useLegacyDatetimeCode ApplicationName";
+    useInformationSchema nullCatalogMeansCurrent nullDatabaseMeansCurrent useLegacyDatetimeCode ApplicationName";
 
 /// As in `postgres://app@db:5432/shop?sslmode=verify-full`. It is printed and stored without its
 /// password.

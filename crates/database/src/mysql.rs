@@ -164,3 +164,8 @@ pub fn failed(error: mysql::Error) -> Error {
 pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
+
+/// A name as SQL.
+pub fn identifier(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}

@@ -54,7 +54,7 @@ impl LoadedTable {
 
     /// Stages a table in a directory of its own, outside any catalog.
     pub fn stage_at(storage: Storage, schema: TableSchema) -> Result<Arc<Self>> {
-        let metastore = DirectoryMetastore::new(storage.clone(), OptionMap::new());
+        let metastore = DirectoryMetastore::new(storage.clone());
         Self::stage(Arc::new(metastore), DirectoryMetastore::entry_at(storage), schema.into())
     }
 
@@ -105,6 +105,31 @@ impl LoadedTable {
         }
         *staged = None;
         Ok(())
+    }
+
+    /// Fails if a commit could be lost here, or would pass by the table's catalog.
+    pub fn check_publishing(&self) -> Result<()> {
+        let (changeable, publishable) = self
+            .storage()
+            .together(|| self.entry.check_changeable(), || self.snapshots().check_publishing());
+        changeable.and(publishable)?;
+        self.check_partitions_can_be_listed()
+    }
+
+    /// Fails if the table's partitions belong in a metastore, and there is none.
+    pub fn check_partitions_can_be_listed(&self) -> Result<()> {
+        if !self.entry.is_by_path || !self.schema().has_metastore_partitions() {
+            return Ok(());
+        }
+        Err(Error::unsupported(
+            "option 'metastore.partitioned-table' needs a Hive catalog; use the table's name, with \
+             the catalog's options 'metastore' and 'uri'",
+        ))
+    }
+
+    /// Fails if a change would pass by a catalog that keeps the table.
+    pub fn check_changeable(&self) -> Result<()> {
+        self.entry.check_changeable()
     }
 
     /// Where the table's files lie, and how they are encoded.

@@ -3,18 +3,31 @@ use std::sync::Arc;
 
 use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition};
-use alluvium_io::{Context, Storage};
+use alluvium_io::{Context, Storage, is_storage_option};
 use alluvium_meta::{DirectoryMetastore, Metastore, TableId};
 use object_store::ObjectStore;
 
 use crate::{Alteration, Table, TableLocation};
 
-/// A warehouse directory, laid out as Paimon's filesystem catalog.
+/// The databases and tables of a warehouse directory, a REST server, a Hive metastore or a JDBC
+/// catalog.
 ///
 /// A table's name is `database.table`, or just `table` in the database `default`.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Catalog {
     metastore: Arc<dyn Metastore>,
+    /// For the tables that are given by their paths.
+    storage_options: Arc<OptionMap>,
+    table_defaults: Arc<OptionMap>,
+}
+
+/// The options hold credentials.
+impl std::fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Catalog")
+            .field("location", &self.metastore.location())
+            .finish_non_exhaustive()
+    }
 }
 
 impl Catalog {
@@ -28,31 +41,35 @@ impl Catalog {
         Self::with_options(context, warehouse, OptionMap::new())
     }
 
-    /// Like [`Self::with_context`], with options for the store, such as `s3.endpoint`.
+    /// Like [`Self::with_context`], with Paimon's catalog options, such as `metastore` and `uri`, and
+    /// those for the store, such as `s3.endpoint`. A REST catalog's warehouse is a name. An empty one
+    /// stands for the option `warehouse`, or for the server's default.
     pub fn with_options(
         context: &Context,
         warehouse: impl AsRef<Path>,
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self> {
-        let storage_options =
+        let options: OptionMap =
             options.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
         let warehouse = warehouse.as_ref();
         let not_text = || Error::invalid_argument(format!("the path {warehouse:?} is not UTF-8"));
         let location = warehouse.to_str().ok_or_else(not_text)?;
-        let storage = Storage::open(context, location, &storage_options)?;
-        Ok(Self::with_metastore(Arc::new(DirectoryMetastore::new(storage, storage_options))))
+        let metastore = alluvium_catalog::open(context, location, &options)?;
+        let table_defaults = alluvium_catalog::table_defaults(&options).into();
+        let storage_options = options.into_iter().filter(|(key, _)| is_storage_option(key));
+        Ok(Self { metastore, storage_options: Arc::new(storage_options.collect()), table_defaults })
     }
 
     /// The warehouse at the root of an object store that you have set up.
     pub fn with_store(context: &Context, store: Arc<dyn ObjectStore>) -> Result<Self> {
         let storage = Storage::of_store(context, store, &OptionMap::new())?;
-        Ok(Self::with_metastore(Arc::new(DirectoryMetastore::new(storage, OptionMap::new()))))
+        Ok(Self::with_metastore(Arc::new(DirectoryMetastore::new(storage))))
     }
 
     /// The tables of any metastore.
     #[doc(hidden)]
     pub fn with_metastore(metastore: Arc<dyn Metastore>) -> Self {
-        Self { metastore }
+        Self { metastore, storage_options: Arc::default(), table_defaults: Arc::default() }
     }
 
     /// Opens a table at its latest schema.
@@ -74,16 +91,18 @@ impl Catalog {
 
     /// Where a table of this name is or would be. A name cannot lead out of the warehouse.
     pub fn location(&self, name: &str) -> Result<TableLocation> {
-        TableLocation::new(&self.metastore, &TableId::parse(name)?)
+        Ok(TableLocation::new(&self.metastore, TableId::parse(name)?)?
+            .with_defaults(&self.table_defaults))
     }
 
-    /// Deletes a table with all its files and history. Stop the jobs that write it first.
+    /// Deletes a table with all its files and history, or only the name of an external one. Stop the jobs that write it first.
     pub fn drop_table(&self, name: &str) -> Result<()> {
         self.location(name)?.check_exists()?;
         self.metastore.drop_table(&TableId::parse(name)?)
     }
 
-    /// Gives a table on local disk another name, in a database that exists.
+    /// Gives a table another name, in a database that exists. Where the name decides the directory,
+    /// as in a plain warehouse, the table must be on local disk.
     pub fn rename_table(&self, name: &str, new_name: &str) -> Result<()> {
         self.location(name)?.check_exists()?;
         let (new_database, _) = TableId::split(new_name);
@@ -129,25 +148,35 @@ impl Catalog {
 
     /// The memory and threads that its tables use.
     pub fn context(&self) -> &Context {
-        self.metastore.warehouse().context()
+        self.metastore.context()
     }
 
     /// Where a job that writes several tables keeps its journal.
     #[doc(hidden)]
     pub fn job_storage(&self, job: &str) -> Result<Storage> {
-        Ok(self.metastore.warehouse().child(&alluvium_commit::job_directory(job)?))
+        Ok(self.metastore.job_root()?.child(&alluvium_commit::job_directory(job)?))
+    }
+
+    /// The same directory for a reader, who makes nothing in the catalog.
+    #[doc(hidden)]
+    pub fn job_storage_to_read(&self, job: &str) -> Result<Storage> {
+        Ok(self.existing_job_root()?.child(&alluvium_commit::job_directory(job)?))
+    }
+
+    fn existing_job_root(&self) -> Result<Storage> {
+        self.metastore.existing_job_root()?.map_or_else(|| Storage::in_memory(self.context()), Ok)
     }
 
     /// Deletes that directory.
     #[doc(hidden)]
     pub fn delete_job_storage(&self, job: &str) -> Result<()> {
-        self.metastore.warehouse().delete_directory(&alluvium_commit::job_directory(job)?)
+        self.existing_job_root()?.delete_directory(&alluvium_commit::job_directory(job)?)
     }
 
     /// The jobs that have such a directory.
     #[doc(hidden)]
     pub fn job_names(&self) -> Result<Vec<String>> {
-        alluvium_commit::job_names(self.metastore.warehouse())
+        alluvium_commit::job_names(&self.existing_job_root()?)
     }
 
     /// Every table, as `database.table`.
@@ -165,7 +194,7 @@ impl Catalog {
         if self.has_database(name)? {
             return Ok(());
         }
-        let location = self.metastore.warehouse().location();
+        let location = self.metastore.location();
         Err(Error::not_found(format!("there is no database {name} at {location}")))
     }
 
@@ -174,7 +203,8 @@ impl Catalog {
         if !name_or_path.contains('/') {
             return self.location(name_or_path);
         }
-        TableLocation::new(&self.metastore, &TableId::Path(name_or_path.into()))
+        let directory = Storage::open(self.context(), name_or_path, &self.storage_options)?;
+        Ok(TableLocation::at(directory).with_defaults(&self.table_defaults))
     }
 
     /// The names of the databases, sorted. `default` always exists.

@@ -43,6 +43,8 @@ mod table;
 mod test_tables;
 mod write;
 
+#[doc(hidden)]
+pub use alluvium_catalog::{is_catalog_option, may_hold_secret};
 pub use alluvium_commit::JobCommit;
 pub use alluvium_commit::upkeep::{DeletionMode, Deletions, RollbackTarget};
 pub use alluvium_core::options::{IncrementalMode, TableKind};

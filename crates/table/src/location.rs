@@ -1,25 +1,65 @@
 use std::sync::Arc;
 
+use alluvium_catalog::may_hold_secret;
 use alluvium_core::options::{Access, OptionMap, TableKind, is_known_by_name};
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
-use alluvium_io::{Storage, is_storage_option};
-use alluvium_meta::{LoadedTable, Metastore, TableEntry, TableId};
+use alluvium_io::Storage;
+use alluvium_meta::{DirectoryMetastore, LoadedTable, Metastore, Placement, TableEntry, TableId};
 use alluvium_write::BucketRouter;
 
 use crate::Table;
 
-/// A directory that holds a table, or could.
+/// A table's name or directory, whether or not there is such a table.
 #[derive(Debug, Clone)]
 pub struct TableLocation {
     name: String,
+    id: TableId,
     pub(crate) metastore: Arc<dyn Metastore>,
-    pub(crate) entry: TableEntry,
+    /// A catalog that chooses the directories is asked each time instead.
+    fixed: Option<Arc<TableEntry>>,
+    /// The options that it is created with unless it has others.
+    defaults: Arc<OptionMap>,
 }
 
 impl TableLocation {
-    pub(crate) fn new(metastore: &Arc<dyn Metastore>, id: &TableId) -> Result<Self> {
-        let entry = metastore.locate(id)?;
-        Ok(Self { name: entry.id.to_string(), metastore: metastore.clone(), entry })
+    pub(crate) fn new(metastore: &Arc<dyn Metastore>, id: TableId) -> Result<Self> {
+        let fixed = if metastore.has_fixed_locations() {
+            metastore.locate(&id)?.map(Arc::new)
+        } else {
+            None
+        };
+        Ok(Self {
+            name: id.to_string(),
+            id,
+            metastore: metastore.clone(),
+            fixed,
+            defaults: Arc::default(),
+        })
+    }
+
+    /// A table outside any catalog.
+    pub(crate) fn at(directory: Storage) -> Self {
+        let entry = DirectoryMetastore::entry_at(directory.clone());
+        Self {
+            name: entry.id.to_string(),
+            id: entry.id.clone(),
+            metastore: Arc::new(DirectoryMetastore::new(directory)),
+            fixed: Some(entry.into()),
+            defaults: Arc::default(),
+        }
+    }
+
+    pub(crate) fn with_defaults(self, defaults: &Arc<OptionMap>) -> Self {
+        Self { defaults: defaults.clone(), ..self }
+    }
+
+    /// A directory where a table of this name is built apart, whatever keeps the real one.
+    pub(crate) fn stand_in(&self, directory: Storage) -> Self {
+        let mut own = Self::at(directory);
+        own.name.clone_from(&self.name);
+        own.fixed =
+            own.fixed.map(|entry| TableEntry { is_by_path: false, ..(*entry).clone() }.into());
+        own
     }
 
     /// Opens the table at its latest schema.
@@ -29,32 +69,67 @@ impl TableLocation {
 
     /// Opens the table, if there is one.
     pub fn find(&self) -> Result<Option<Table>> {
-        self.metastore.latest_schema(&self.entry)?.map(|schema| self.table_at(schema)).transpose()
+        let Some(entry) = self.find_entry()? else { return Ok(None) };
+        self.metastore
+            .latest_schema(&entry)?
+            .map(|schema| self.table_at(&entry, schema))
+            .transpose()
     }
 
     /// Creates the table, or fails with [`ErrorKind::AlreadyExists`].
     pub fn create(&self, definition: TableDefinition) -> Result<Table> {
-        let schema = self.stage(definition)?.loaded().schema().clone();
-        if !self.metastore.create_table(&self.entry, &schema)? {
+        let schema = self.first_schema(definition)?;
+        let Some(entry) = self.place(&schema)? else { return self.open() };
+        if !self.metastore.create_table(&entry, &schema)? {
             return Err(self.already_exists());
         }
-        self.table_at(schema)
+        self.table_at(&entry, schema)
     }
 
     /// Prepares a table that appears with its first commit, so that a failed first write leaves
-    /// no table behind.
+    /// no table behind. A REST catalog creates it at once, as only that tells its directory.
     pub fn stage(&self, definition: TableDefinition) -> Result<Table> {
-        self.check_absent()?;
-        self.stage_schema(
-            definition.into_schema(self.entry.storage.context().clock().now_millis())?,
-        )
+        self.stage_schema(self.first_schema(definition)?)
     }
 
-    pub(crate) fn stage_schema(&self, schema: TableSchema) -> Result<Table> {
-        let schema = Arc::new(schema);
-        refuse_storage_options(&schema.options)?;
-        let staged = LoadedTable::stage(self.metastore.clone(), self.entry.clone(), schema.clone());
-        let table = self.named(staged)?;
+    fn first_schema(&self, mut definition: TableDefinition) -> Result<Arc<TableSchema>> {
+        self.check_absent()?;
+        for (key, value) in self.metastore.table_defaults().iter().chain(&*self.defaults) {
+            definition = definition.default_option(key, value);
+        }
+        definition.into_schema(self.metastore.context().clock().now_millis()).map(Arc::new)
+    }
+
+    pub(crate) fn stage_schema(&self, schema: Arc<TableSchema>) -> Result<Table> {
+        match self.place(&schema)? {
+            Some(entry) => self.named(LoadedTable::stage(self.metastore.clone(), entry, schema)),
+            None => self.open(),
+        }
+    }
+
+    /// `None` if the catalog has created the table.
+    fn place(&self, schema: &Arc<TableSchema>) -> Result<Option<TableEntry>> {
+        self.check_new(schema)?;
+        if self.fixed.is_some() {
+            return self.find_entry();
+        }
+        match self.metastore.place(&self.id, schema)? {
+            Placement::Planned(entry) => Ok(Some(entry)),
+            Placement::Created => Ok(None),
+            Placement::Taken => Err(self.already_exists()),
+        }
+    }
+
+    fn check_new(&self, schema: &Arc<TableSchema>) -> Result<()> {
+        refuse_catalog_options(&schema.options)?;
+        let table = match &self.fixed {
+            Some(entry) => self.table_at(entry, schema.clone())?,
+            None => {
+                let nowhere = Storage::in_memory(self.metastore.context())?;
+                self.table_at(&self.stand_in(nowhere).entry()?, schema.clone())?
+            }
+        };
+        table.loaded().check_partitions_can_be_listed()?;
         table.check_support(Access::Write)?;
         table.check_support(Access::Read)?;
         // Refuses column defaults that do not parse.
@@ -68,7 +143,7 @@ impl TableLocation {
                 "the primary key lacks {column:?}, so keys are unique only within a partition"
             );
         }
-        Ok(table)
+        Ok(())
     }
 
     /// `database.table`, or the directory if it was given as a path.
@@ -76,15 +151,32 @@ impl TableLocation {
         &self.name
     }
 
-    /// The directory, whether or not it holds a table yet.
+    /// The table's directory. `None` if its catalog has yet to choose one.
     #[doc(hidden)]
-    pub fn storage(&self) -> &Storage {
-        &self.entry.storage
+    pub fn storage(&self) -> Result<Option<Storage>> {
+        Ok(self.find_entry()?.map(|entry| entry.storage))
+    }
+
+    /// Whether its name or path alone decides where it is.
+    #[doc(hidden)]
+    pub fn has_fixed_directory(&self) -> bool {
+        self.fixed.is_some()
     }
 
     /// Whether there is a table, even one that Alluvium cannot open.
     pub fn exists(&self) -> Result<bool> {
-        self.metastore.has_table(&self.entry)
+        self.find_entry()?.map_or(Ok(false), |entry| self.metastore.has_table(&entry))
+    }
+
+    fn find_entry(&self) -> Result<Option<TableEntry>> {
+        match &self.fixed {
+            Some(entry) => Ok(Some(TableEntry::clone(entry))),
+            None => self.metastore.locate(&self.id),
+        }
+    }
+
+    pub(crate) fn entry(&self) -> Result<TableEntry> {
+        self.find_entry()?.ok_or_else(|| self.not_found())
     }
 
     pub(crate) fn check_exists(&self) -> Result<()> {
@@ -96,15 +188,13 @@ impl TableLocation {
     }
 
     pub(crate) fn not_found(&self) -> Error {
-        Error::not_found(format!(
-            "there is no table {} at {}",
-            self.name,
-            self.entry.storage.location()
-        ))
+        let place =
+            self.fixed.as_ref().map_or(self.metastore.location(), |own| own.storage.location());
+        Error::not_found(format!("there is no table {} at {place}", self.name))
     }
 
-    pub(crate) fn table_at(&self, schema: Arc<TableSchema>) -> Result<Table> {
-        self.named(LoadedTable::new(self.entry.clone(), schema))
+    pub(crate) fn table_at(&self, entry: &TableEntry, schema: Arc<TableSchema>) -> Result<Table> {
+        self.named(LoadedTable::new(entry.clone(), schema))
     }
 
     fn named(&self, loaded: Result<Arc<LoadedTable>>) -> Result<Table> {
@@ -124,8 +214,8 @@ pub(crate) fn warn_of_unknown_options(options: &OptionMap) {
 }
 
 /// Anyone who can read the table could read its credentials.
-pub(crate) fn refuse_storage_options(options: &OptionMap) -> Result<()> {
-    match options.keys().find(|key| is_storage_option(key)) {
+pub(crate) fn refuse_catalog_options(options: &OptionMap) -> Result<()> {
+    match options.keys().find(|key| may_hold_secret(key)) {
         None => Ok(()),
         Some(key) => Err(Error::invalid_argument(format!(
             "option '{}' belongs to the catalog, and is not stored with a table",

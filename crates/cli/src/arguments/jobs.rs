@@ -25,9 +25,6 @@ pub(crate) struct RunCommand {
     #[command(flatten)]
     pub store: StoreFlags,
 
-    #[arg(skip)]
-    pub has_warehouse_flag: bool,
-
     /// Print the summary or the plan as JSON on standard output
     #[arg(long)]
     pub json: bool,

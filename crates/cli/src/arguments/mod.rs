@@ -1,4 +1,5 @@
 mod alter;
+mod catalog;
 mod ingest;
 mod jobs;
 mod reading;
@@ -11,10 +12,10 @@ use std::time::Duration;
 use alluvium_connectors::DatabaseAddress;
 use alluvium_core::options::parse_size;
 use alluvium_core::setting::interval;
-use clap::parser::ValueSource;
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use alter::AlterCommand;
+pub(crate) use catalog::CatalogFlags;
 pub(crate) use ingest::IngestCommand;
 #[cfg(feature = "kafka")]
 pub(crate) use ingest::KafkaClient;
@@ -37,21 +38,8 @@ pub(crate) struct Arguments {
     #[command(subcommand)]
     pub command: AnyCommand,
 
-    /// The directory that holds the databases: a path, or an s3, oss, gs, abfs or hdfs URL
-    #[arg(
-        short,
-        long,
-        global = true,
-        value_name = "DIR|URL",
-        env = "ALLUVIUM_WAREHOUSE",
-        default_value = "./warehouse",
-        help_heading = "Global options"
-    )]
-    pub warehouse: PathBuf,
-
-    /// Whether that is from the flag, and not from the variable or the default.
-    #[arg(skip)]
-    pub has_warehouse_flag: bool,
+    #[command(flatten)]
+    pub catalog: CatalogFlags,
 
     /// The memory budget of the process, which may peak a quarter higher. Rows that do not fit go
     /// to --temp-dir [default: 512mb]
@@ -86,9 +74,9 @@ pub(crate) enum LogFormat {
 impl Arguments {
     pub(crate) fn of_process() -> Result<Self, clap::Error> {
         let matches = Self::command().try_get_matches()?;
-        let source = matches.value_source("warehouse");
-        let has_warehouse_flag = source == Some(ValueSource::CommandLine);
-        Ok(Self { has_warehouse_flag, ..Self::from_arg_matches(&matches)? })
+        let mut own = Self::from_arg_matches(&matches)?;
+        own.catalog.warehouse_source = matches.value_source("warehouse");
+        Ok(own)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `run`: runs a job file, or says what it would do.
 
-use std::path::{Path, absolute};
+use std::path::Path;
 use std::time::Instant;
 
 use alluvium::{Catalog, Context, Error, Result};
@@ -10,7 +10,7 @@ use alluvium_connectors::{
 use alluvium_text::printable;
 use serde_json::json;
 
-use crate::arguments::RunCommand;
+use crate::arguments::{CatalogFlags, RunCommand};
 use crate::output::progress;
 use crate::output::spelling::{about_table, with_flags};
 use crate::output::terminal::{self, counted};
@@ -21,18 +21,12 @@ const MAX_NAMED_TABLE_COUNT: usize = 5;
 pub(crate) fn run(
     command: RunCommand,
     context: &Context,
-    warehouse: &Path,
+    flags: &CatalogFlags,
     shows_progress: bool,
 ) -> Result<()> {
     let file = read(&command.file, Path::new(""))?;
     let file = if command.until_end { file.until_end() } else { file };
-    let is_other = |own: &Path| absolute(own).ok() != absolute(warehouse).ok();
-    if command.has_warehouse_flag && file.warehouse().is_some_and(is_other) {
-        return Err(Error::invalid_argument(
-            "--warehouse differs from the job file's `catalog.properties.warehouse`; leave one out",
-        ));
-    }
-    let catalog = file.catalog(context, warehouse, command.store.options)?;
+    let catalog = flags.open_for(&file, context, command.store.options)?;
     let address = command.metrics_address.or(file.metrics_address.clone());
     let run = Run::new(file, catalog)?;
     if command.check {

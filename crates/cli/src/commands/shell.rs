@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use alluvium::{Error, Result, is_storage_option};
+use alluvium::{Error, Result, may_hold_secret};
 use alluvium_sql::Script;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
@@ -35,7 +35,7 @@ pub(crate) fn run(runner: &mut Runner) -> Result<()> {
             _ if !Script::new(&text).is_complete() => continue,
             _ => {
                 if editor.add_history_entry(text.trim()).map_err(Error::io)?
-                    && !may_hold_secret(&text)
+                    && !has_secret_option(&text)
                     && let Some(path) = &history
                 {
                     remember(path, text.trim());
@@ -62,6 +62,6 @@ fn remember(path: &Path, entry: &str) {
     }
 }
 
-fn may_hold_secret(text: &str) -> bool {
-    text.split('\'').any(is_storage_option)
+fn has_secret_option(text: &str) -> bool {
+    text.split('\'').any(may_hold_secret)
 }

@@ -73,7 +73,8 @@ fn each_pages_commands_run() {
                     }
                 }
                 // The interop suite has their servers.
-                "sh kafka" | "sh postgres" | "sh s3" | "sh java" | "sh debezium" | "sh flink" => {}
+                "sh hive" | "sh kafka" | "sh postgres" | "sh s3" | "sh java" | "sh debezium"
+                | "sh flink" => {}
                 // These need systemd or a cluster. `.ci/deploy` checks the files that they use.
                 "sh deploy" => {}
                 "text" if let Some(printed) = before => {

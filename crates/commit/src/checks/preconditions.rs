@@ -54,11 +54,29 @@ impl TableState<'_> {
 
     /// A job's index or position would otherwise be ahead of the table.
     pub(crate) fn check_not_rolled_back(&self) -> Result<()> {
-        if self.was_rolled_back(self.history.last.as_ref())? {
+        if self.was_rolled_back(self.history.last.as_ref())?
+            && self.was_rolled_back(self.history.last_with_rows.as_ref())?
+        {
             Err(Error::conflict("the table was rolled back under this job; start it again"))
         } else {
             Ok(())
         }
+    }
+
+    /// Where two copies of a job can both write the next file of its record, only the snapshots tell
+    /// that one of them has been overtaken.
+    pub(crate) fn check_no_other_copy(&self, job: &str, known_id: i64) -> Result<()> {
+        let mut later = self.latest().cloned();
+        while let Some(snapshot) = later.filter(|snapshot| snapshot.id > known_id) {
+            // A checkpoint's compaction is not in the record.
+            if snapshot.commit_user == job && snapshot.commit_kind != CommitKind::Compact {
+                return Err(Error::conflict(format!(
+                    "another copy of job {job:?} has committed; this copy stops"
+                )));
+            }
+            later = self.table.snapshots().find(snapshot.id - 1)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn was_rolled_back(&self, snapshot: Option<&SnapshotIdentity>) -> Result<bool> {
@@ -104,7 +122,12 @@ impl TableState<'_> {
     }
 
     fn has_other_writer(&self, since: Option<&SnapshotIdentity>) -> Result<bool> {
-        let checked_id = self.history.checked_id.max(since.map(|since| since.id)).unwrap_or(0);
+        let mut checked_id = self.history.checked_id;
+        // Another's snapshot may have taken the id of a compaction.
+        if self.was_rolled_back(self.history.last.as_ref())? {
+            checked_id = checked_id.min(self.history.last_with_rows.as_ref().map(|own| own.id));
+        }
+        let checked_id = checked_id.max(since.map(|since| since.id)).unwrap_or(0);
         for id in checked_id + 1..=self.latest().map_or(0, |latest| latest.id) {
             let kind = self.table.snapshots().find(id)?.map(|snapshot| snapshot.commit_kind);
             // An expired snapshot may have been anyone's.

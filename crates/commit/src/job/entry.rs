@@ -22,6 +22,9 @@ pub(crate) struct Entry {
     /// What was about to happen when the entry was written, until its outcome is known.
     #[serde(rename = "doubt")]
     pub pending: Option<Pending>,
+    /// The snapshots up to this one are those of an earlier job of the name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forgotten_id: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -39,6 +39,8 @@ pub(crate) struct JobRecord {
     author: String,
     /// The highest file's number and content, once recovered; 0 without any.
     pub current: Option<(i64, Entry)>,
+    /// See [`Entry::forgotten_id`].
+    pub forgotten_id: Option<i64>,
 }
 
 /// Where a job keeps its records, within a table's directory or a warehouse.
@@ -78,10 +80,11 @@ pub fn recorded_commit(table: &Arc<LoadedTable>, job: &str) -> Result<Option<(Jo
 /// there, so an empty entry takes the record's place. That also stops a copy which is still running.
 pub fn forget_job(table: &Arc<LoadedTable>, job: &str) -> Result<()> {
     let snapshots = table.snapshots();
-    if snapshots.latest_of_user(snapshots.latest()?.as_ref(), job)?.is_none() {
+    let Some(last) = snapshots.latest_of_user(snapshots.latest()?.as_ref(), job)? else {
         return table.storage().delete_directory(&job_directory(job)?);
-    }
+    };
     let mut record = JobRecord::new(table, job)?;
+    record.forgotten_id = Some(last.id);
     while !record.append(record.read()?.0, None, None)? {}
     record.finish_writes();
     Ok(())
@@ -96,6 +99,7 @@ impl JobRecord {
             log: NumberedLog::new(storage, PREFIX),
             author: table.context().ids().new_uuid().to_string(),
             current: None,
+            forgotten_id: None,
         })
     }
 
@@ -110,6 +114,11 @@ impl JobRecord {
 
     pub(crate) fn confirmed_snapshot(&self) -> Option<&SnapshotIdentity> {
         Some(&self.current.as_ref()?.1.confirmed.as_ref()?.snapshot)
+    }
+
+    /// No later snapshot of the job is this copy's, or one that it knows of.
+    pub(crate) fn known_snapshot_id(&self) -> i64 {
+        self.confirmed_snapshot().map(|own| own.id).or(self.forgotten_id).unwrap_or(0)
     }
 
     /// Notes that `snapshot` is about to be published. Fails if another copy has taken over.
@@ -160,7 +169,13 @@ impl JobRecord {
         confirmed: Option<Progress>,
         pending: Option<Pending>,
     ) -> Result<bool> {
-        let entry = Entry { version: VERSION, author: self.author.clone(), confirmed, pending };
+        let entry = Entry {
+            version: VERSION,
+            author: self.author.clone(),
+            confirmed,
+            pending,
+            forgotten_id: self.forgotten_id,
+        };
         let has_won = self.log.append(previous + 1, &entry)?;
         if has_won {
             self.current = Some((previous + 1, entry));

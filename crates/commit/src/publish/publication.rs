@@ -164,6 +164,11 @@ impl Publication<'_, '_> {
         if self.record.is_some() || !commit.preconditions.is_empty() {
             state.check_not_rolled_back()?;
         }
+        if let Some(record) = &self.record
+            && self.table.storage().may_create_twice()?
+        {
+            state.check_no_other_copy(self.user, record.known_snapshot_id())?;
+        }
         preconditions::check(&state, &commit.preconditions)?;
         repeats::check(&state, &commit.preconditions)?;
         if let Some(row_level_change) = &commit.row_level_change {

@@ -44,6 +44,7 @@ pub fn rollback(
     target: &RollbackTarget,
     mode: DeletionMode,
 ) -> Result<Deletions> {
+    table.check_changeable()?;
     let snapshot = target.snapshot(table)?;
     // Nothing is given up for a state that cannot be read.
     References::default().add_snapshot(table.layout(), &snapshot)?;

@@ -1,11 +1,11 @@
 //! The files and pipes that a job has yet to read, and its place among them.
 
 use alluvium_core::{Cancellation, Error, Result};
-use alluvium_io::Storage;
 use alluvium_text::InputOptions;
 
 use super::input::{Content, Input};
 use crate::InputProgress;
+use crate::resume::file_log::LogDirectory;
 use crate::resume::ingested_files::IngestedFiles;
 
 pub(crate) struct InputQueue {
@@ -16,12 +16,16 @@ pub(crate) struct InputQueue {
     /// What has been read so far, known only in a named job.
     ingested: Option<IngestedFiles>,
     /// Where a named job keeps its list of files.
-    log: Option<Storage>,
+    log: Option<LogDirectory>,
     pub progress: InputProgress,
 }
 
 impl InputQueue {
-    pub(crate) fn new(inputs: Vec<Input>, progress: InputProgress, log: Option<Storage>) -> Self {
+    pub(crate) fn new(
+        inputs: Vec<Input>,
+        progress: InputProgress,
+        log: Option<LogDirectory>,
+    ) -> Self {
         Self {
             unopened: inputs.into_iter(),
             pipe_switch: None,

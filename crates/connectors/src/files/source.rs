@@ -3,7 +3,6 @@ use std::sync::Arc;
 use alluvium::{ColumnGuard, Context, MissingColumns, MissingColumnsAdvice, OverwriteScope, Table};
 use alluvium_core::cast::{ROW_KIND, match_names};
 use alluvium_core::{Error, Field, Result};
-use alluvium_io::Storage;
 use alluvium_runtime::{Source, SourceBatch, SourceEvent};
 use alluvium_text::Format;
 use alluvium_write::RowScreen;
@@ -15,7 +14,7 @@ use super::input_queue::InputQueue;
 use super::open_input::{InputEvent, InputRows, OpenInput, Pass};
 use super::row_kinds::{take_kinds, with_kind_field};
 use crate::dead_letters::DeadLetters;
-use crate::resume::file_log::TABLE_LOG_DIRECTORY;
+use crate::resume::file_log::{LogDirectory, TABLE_LOG_DIRECTORY};
 use crate::resume::position::check_format;
 use crate::{InputProgress, Inputs};
 
@@ -74,7 +73,7 @@ impl FileSource {
             context: table.context().clone(),
         };
         let guard = ColumnGuard::new(table, inputs.options.missing_columns, overwrite, ADVICE)?;
-        let log = table.subdirectory(TABLE_LOG_DIRECTORY);
+        let log = LogDirectory::Known(table.subdirectory(TABLE_LOG_DIRECTORY));
         let mut source = Self::of_target(target, inputs, Some(log));
         source.guard = Some(guard);
         source.refuses_empty_input = overwrite == Some(&OverwriteScope::ByOption);
@@ -85,7 +84,7 @@ impl FileSource {
         Ok(source)
     }
 
-    pub(crate) fn of_target(target: Target, mut inputs: Inputs, log: Option<Storage>) -> Self {
+    pub(crate) fn of_target(target: Target, mut inputs: Inputs, log: Option<LogDirectory>) -> Self {
         let progress = InputProgress::new(inputs.size_bytes());
         Self {
             target,

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use alluvium_core::{Error, Result};
-use alluvium_io::Storage;
 use alluvium_runtime::{JournalSpec, Pipeline};
 
 use super::ingest::{AnySource, Ingest, IngestInput, IngestJob};
@@ -15,7 +14,7 @@ use crate::cdc::{ChangeSource, Decoder, Dialect, Feed, FileFeed, OnStop, Router,
 use crate::dead_letters::DeadLetters;
 #[cfg(feature = "kafka")]
 use crate::kafka::{KafkaFeed, KafkaInput, KafkaStart};
-use crate::resume::file_log::{JOURNAL_LOG_DIRECTORY, TABLE_LOG_DIRECTORY};
+use crate::resume::file_log::{JOURNAL_LOG_DIRECTORY, LogDirectory};
 use crate::{Destination, InputProgress, Inputs};
 
 /// The part of its input that a job reads again, for tables that are behind.
@@ -172,15 +171,15 @@ impl Ingest {
     }
 
     /// Where a named job keeps its list of files.
-    fn file_log(&self) -> Result<Option<Storage>> {
+    fn file_log(&self) -> Result<Option<LogDirectory>> {
         Ok(match (&self.destination, &self.job) {
             (_, None) => None,
             (Destination::Table(location), _) => {
-                Some(location.storage().child(TABLE_LOG_DIRECTORY))
+                Some(LogDirectory::OfTable(location.clone().into()))
             }
-            (Destination::Routed { catalog, .. }, Some(job)) => {
-                Some(catalog.job_storage(&job.name)?.child(JOURNAL_LOG_DIRECTORY))
-            }
+            (Destination::Routed { catalog, .. }, Some(job)) => Some(LogDirectory::Known(
+                catalog.job_storage(&job.name)?.child(JOURNAL_LOG_DIRECTORY),
+            )),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Reads a job file, which has the form of Flink CDC's pipeline YAML.
 
 mod block;
+mod catalog_config;
 mod database;
 mod schema_changes;
 mod secrets;
@@ -22,6 +23,7 @@ use crate::files::input::read_error;
 use crate::job::ingest::DEFAULT_COMMIT_INTERVAL;
 use crate::{ExpressionParser, JobDescription};
 use block::Block;
+pub use catalog_config::read_catalog_config;
 
 const BLOCKS: &str = "source sink route transform pipeline";
 const PIPELINE_KEYS: &str = "name parallelism local-time-zone schema.change.behavior route-mode \
@@ -50,7 +52,7 @@ pub struct JobFile {
     pub(crate) description: JobDescription,
     pub(crate) rules: Arc<Rules>,
     warehouse: Option<PathBuf>,
-    storage_options: Vec<(String, String)>,
+    catalog_options: Vec<(String, String)>,
     /// Where the file wants the metrics served.
     pub metrics_address: Option<String>,
 }
@@ -123,7 +125,7 @@ impl JobFile {
             description,
             rules: rules.into(),
             warehouse: sink.warehouse,
-            storage_options: sink.storage_options,
+            catalog_options: sink.catalog_options,
             metrics_address: pipeline.text("metrics-address")?.or(source.text("metrics-address")?),
         };
         Ok(if ends == Some(true) { file.until_end() } else { file })
@@ -150,6 +152,11 @@ impl JobFile {
         self.warehouse.as_deref()
     }
 
+    /// The sink's `catalog.properties.` but for the warehouse and the defaults of tables.
+    pub fn catalog_options(&self) -> &[(String, String)] {
+        &self.catalog_options
+    }
+
     /// The warehouse that the file names, or else the given one. The given options outrank the file's.
     pub fn catalog(
         &self,
@@ -157,7 +164,7 @@ impl JobFile {
         warehouse: &Path,
         options: Vec<(String, String)>,
     ) -> Result<Catalog> {
-        let options = self.storage_options.iter().cloned().chain(options);
+        let options = self.catalog_options.iter().cloned().chain(options);
         Catalog::with_options(context, self.warehouse.as_deref().unwrap_or(warehouse), options)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use alluvium::is_storage_option;
+use alluvium::is_catalog_option;
 use alluvium_core::Result;
 
 use super::block::Block;
@@ -15,7 +15,7 @@ const KEYS: &str = "type name catalog.properties. table.properties. partition.ke
 #[derive(Default)]
 pub(super) struct Sink {
     pub warehouse: Option<PathBuf>,
-    pub storage_options: Vec<(String, String)>,
+    pub catalog_options: Vec<(String, String)>,
     pub table_options: Vec<(String, String)>,
     /// By table.
     pub partition_keys: BTreeMap<String, Vec<String>>,
@@ -24,21 +24,27 @@ pub(super) struct Sink {
 pub(super) fn read(block: Block) -> Result<Sink> {
     block.check_keys(&[KEYS])?.require("type")?;
     block.choice("type", &[("paimon", ())])?;
-    block.choice("catalog.properties.metastore", &[("filesystem", ())])?;
+    let kinds =
+        [("filesystem", "filesystem"), ("rest", "rest"), ("hive", "hive"), ("jdbc", "jdbc")];
+    let metastore = block.choice("catalog.properties.metastore", &kinds)?;
     let mut sink = Sink::default();
     for (key, entry) in block.under("catalog.properties.") {
         let value = entry.text()?;
         match (key, key.strip_prefix("table-default.")) {
-            ("warehouse", _) if value.contains(":/") => sink.warehouse = Some(value.into()),
+            ("warehouse", _) if value.contains(":/") || metastore == Some("rest") => {
+                sink.warehouse = Some(value.into())
+            }
             ("warehouse", _) => sink.warehouse = Some(block.directory.join(value)),
-            ("metastore" | "cache-enabled", _) => {}
+            ("hive-conf-dir" | "dlf.token-path", _) => {
+                let path = block.directory.join(value).to_string_lossy().into_owned();
+                sink.catalog_options.push((key.to_owned(), path));
+            }
             (_, Some(option)) => sink.table_options.push((option.to_owned(), value)),
-            _ if is_storage_option(key) => sink.storage_options.push((key.to_owned(), value)),
+            _ if is_catalog_option(key) => sink.catalog_options.push((key.to_owned(), value)),
             _ => {
                 return match crate::suggestion::nearest(key, ["warehouse", "metastore"]) {
                     Some(own) => entry.refuse(&format!("did you mean `catalog.properties.{own}`?")),
-                    None => entry
-                        .refuse("only the warehouse and the options of its store are supported"),
+                    None => entry.refuse("it is no option of a catalog or of its store"),
                 };
             }
         }

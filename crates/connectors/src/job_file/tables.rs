@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium::is_storage_option;
+use alluvium::may_hold_secret;
 use alluvium_core::options::check_spelling;
 use alluvium_core::{Error, Result};
 
@@ -140,9 +140,9 @@ pub(super) fn read_table_keys(block: Block, policy: &mut TablePolicy) -> Result<
 }
 
 pub(super) fn check_option(key: &str) -> Result<()> {
-    if is_storage_option(key) {
+    if may_hold_secret(key) {
         return Err(Error::invalid_argument(
-            "an option of the store goes under the sink's `catalog.properties.`, as a table would keep it",
+            "an option of the catalog or its store goes under the sink's `catalog.properties.`, as a table would keep it",
         ));
     }
     check_spelling(key)

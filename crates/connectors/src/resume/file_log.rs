@@ -14,6 +14,7 @@
 
 use std::collections::BTreeSet;
 
+use alluvium::TableLocation;
 use alluvium_core::{Error, Result};
 use alluvium_io::Storage;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -33,12 +34,29 @@ const VERSION_1_ENTRY_SIZE_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct FileLog {
-    storage: Storage,
+    directory: LogDirectory,
     /// By number, in the order in which the files were read.
     marks: Vec<FileMark>,
     segments: Vec<Segment>,
     /// The numbers of the marks that are newer than the segments.
     inline: BTreeSet<u32>,
+}
+
+/// Where a job keeps its segments.
+#[derive(Debug, Clone)]
+pub(crate) enum LogDirectory {
+    Known(Storage),
+    /// A catalog may choose the table's directory only when that is created.
+    OfTable(Box<TableLocation>),
+}
+
+impl LogDirectory {
+    fn find(&self) -> Result<Option<Storage>> {
+        match self {
+            Self::Known(storage) => Ok(Some(storage.clone())),
+            Self::OfTable(table) => Ok(table.storage()?.map(|own| own.child(TABLE_LOG_DIRECTORY))),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -48,8 +66,8 @@ struct Segment {
 }
 
 impl FileLog {
-    pub(crate) fn new(storage: Storage) -> Self {
-        Self { storage, marks: Vec::new(), segments: Vec::new(), inline: BTreeSet::new() }
+    pub(crate) fn new(directory: LogDirectory) -> Self {
+        Self { directory, marks: Vec::new(), segments: Vec::new(), inline: BTreeSet::new() }
     }
 
     /// Takes the list of a position of version 1, which has every mark. `None` if it is damaged.
@@ -63,14 +81,16 @@ impl FileLog {
     }
 
     pub(crate) fn load_segment(&mut self, name: &str) -> Result<()> {
+        let storage =
+            self.directory.find()?.ok_or_else(|| Error::not_found("the job's table is gone"))?;
         let is_plain = name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let text = if is_plain { self.storage.read_json::<String>(name)? } else { None };
+        let text = if is_plain { storage.read_json::<String>(name)? } else { None };
         let numbers = text.filter(|text| name_of(text) == name).and_then(|text| self.load(&text));
         let numbers = numbers.ok_or_else(|| {
             Error::corrupt(format!(
                 "{} is missing or damaged, and lists files that the job has read; restore it, or start \
                  a job of another name with only the new files",
-                self.storage.location_of(name)
+                storage.location_of(name)
             ))
         })?;
         self.segments.push(Segment { name: name.to_owned(), numbers });
@@ -104,6 +124,7 @@ impl FileLog {
         if self.inline.len() < MAX_INLINE_COUNT {
             return Ok(());
         }
+        let Some(storage) = self.directory.find()? else { return Ok(()) };
         let mut numbers = std::mem::take(&mut self.inline);
         loop {
             let own_tier = tier(numbers.len());
@@ -120,7 +141,7 @@ impl FileLog {
         }
         let text = self.encode(&numbers);
         let name = name_of(&text);
-        self.storage.create_if_absent(&name, serde_json::json!(text).to_string())?;
+        storage.create_if_absent(&name, serde_json::json!(text).to_string())?;
         self.segments.push(Segment { name, numbers: Vec::from_iter(numbers) });
         Ok(())
     }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use alluvium_core::{Error, Result};
-use alluvium_io::{Storage, Versioned};
+use alluvium_io::Versioned;
 use alluvium_text::InputOptions;
 use serde::{Deserialize, Serialize};
 
-use super::file_log::FileLog;
+use super::file_log::{FileLog, LogDirectory};
 use super::file_mark::{FileMark, path_hash};
 use super::moved_files::AbsentFiles;
 use super::position;
@@ -81,19 +81,19 @@ fn changed(path: &Path, advice: &str) -> Error {
 }
 
 impl IngestedFiles {
-    /// Goes on from the `stored` position, whose segments are in `storage`. Leaves in `inputs` what
+    /// Goes on from the `stored` position, whose segments are in `directory`. Leaves in `inputs` what
     /// is still to read, with a file that is partly read first, and returns how many of its rows to
     /// pass over.
     pub(crate) fn resume(
-        storage: Storage,
+        directory: LogDirectory,
         stored: Option<&str>,
         furthest: Option<&str>,
         inputs: &mut Vec<Input>,
         options: &InputOptions,
     ) -> Result<(Self, u64)> {
-        let mut ingested = Self::load(storage.clone(), stored, options)?;
+        let mut ingested = Self::load(directory.clone(), stored, options)?;
         if furthest.is_some() {
-            ingested.look_ahead(Self::load(storage, furthest, options)?);
+            ingested.look_ahead(Self::load(directory, furthest, options)?);
         }
         let is_open_given = ingested.sift(inputs)?;
         ingested.put_upcoming_first(&mut inputs[usize::from(is_open_given)..])?;
@@ -105,8 +105,8 @@ impl IngestedFiles {
         Ok((ingested, row_count))
     }
 
-    fn load(storage: Storage, stored: Option<&str>, options: &InputOptions) -> Result<Self> {
-        let mut log = FileLog::new(storage);
+    fn load(directory: LogDirectory, stored: Option<&str>, options: &InputOptions) -> Result<Self> {
+        let mut log = FileLog::new(directory);
         let mut open = None;
         let mut upcoming = VecDeque::new();
         if let Some(text) = stored {
@@ -337,9 +337,12 @@ mod tests {
 
     fn load(directory: &tempfile::TempDir, stored: Option<&str>) -> Result<IngestedFiles> {
         let context = Context::builder().build()?;
-        let storage =
-            Storage::open(&context, directory.path().to_str().unwrap(), &Default::default())?;
-        IngestedFiles::load(storage, stored, &InputOptions::default())
+        let storage = alluvium_io::Storage::open(
+            &context,
+            directory.path().to_str().unwrap(),
+            &Default::default(),
+        )?;
+        IngestedFiles::load(LogDirectory::Known(storage), stored, &InputOptions::default())
     }
 
     fn failure(stored: &str) -> ErrorKind {

@@ -138,7 +138,7 @@ impl Jobs {
         file: Option<&JobFile>,
         keeps_slot: bool,
     ) -> Result<Option<String>> {
-        let storage = self.0.job_storage(name)?;
+        let storage = self.0.job_storage_to_read(name)?;
         // A job that was killed a moment ago looks as if it ran, but tells that no more.
         let first = Heartbeat::last(&storage)?;
         while Heartbeat::is_of_running_job(first.as_ref(), &storage) {
@@ -165,12 +165,12 @@ impl Jobs {
     }
 
     pub(crate) fn is_running(&self, name: &str) -> Result<bool> {
-        let storage = self.0.job_storage(name)?;
+        let storage = self.0.job_storage_to_read(name)?;
         Ok(Heartbeat::is_of_running_job(Heartbeat::last(&storage)?.as_ref(), &storage))
     }
 
     fn of_mirror(&self, job: &str, mirror: &StoredMirror) -> Result<JobSummary> {
-        let storage = self.0.job_storage(job)?;
+        let storage = self.0.job_storage_to_read(job)?;
         let table = |(name, (state, reason)): (&String, (TableState, Option<&str>))| {
             Ok(JobTable { state, reason: reason.map(Into::into), ..self.table(job, name)?.0 })
         };
@@ -227,7 +227,7 @@ impl Jobs {
         if let Some(mirror) = StoredMirror::read(&self.0, job)? {
             return self.of_mirror(job, &mirror).map(Some);
         }
-        let storage = self.0.job_storage(job)?;
+        let storage = self.0.job_storage_to_read(job)?;
         let record = Record::read(&storage)?;
         let journal = JournalSummary::read(&self.0, job)?;
         if record.is_none() && journal.is_none() {

@@ -108,7 +108,7 @@ impl ResyncRequest {
         table: &str,
         start: Option<String>,
     ) -> Result<Self> {
-        let storage = catalog.job_storage(job)?;
+        let storage = catalog.job_storage_to_read(job)?;
         let id = catalog.context().ids().new_uuid().to_string();
         let request =
             Request { version: Request::VERSION, id, table: table.into(), start, failure: None };

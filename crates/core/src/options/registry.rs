@@ -137,7 +137,7 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
         Blocks::Writes,
         FALSE,
         "row-tracking.enabled clustering.incremental commit.discard-duplicate-files
-         partition.timestamp-format.strict metastore.partitioned-table
+         partition.timestamp-format.strict
          visibility-callback.enabled partition.end-input-to-done variant.inferShreddingSchema",
     ),
     (

@@ -66,6 +66,16 @@ impl PartitionNamer {
         Ok(directory)
     }
 
+    /// The columns and their values, as a catalog lists the partition.
+    pub fn spec(&self, partition: &BinaryRow) -> Result<Vec<(String, String)>> {
+        Ok(self
+            .names
+            .iter()
+            .cloned()
+            .zip(self.texts(partition, self.options.legacy_name)?)
+            .collect())
+    }
+
     /// The partition for people: `dt=2024-02-29/city=Oslo`, whatever the directory is called.
     pub fn label(&self, partition: &BinaryRow) -> Result<String> {
         let pairs = self.names.iter().zip(self.texts(partition, false)?);

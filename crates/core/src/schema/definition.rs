@@ -54,6 +54,14 @@ impl TableDefinition {
         self
     }
 
+    /// Sets an option unless it has a value.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn default_option(mut self, key: &str, value: &str) -> Self {
+        self.options.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        self
+    }
+
     /// Sets the table's comment.
     #[must_use]
     pub fn comment(mut self, comment: impl Into<String>) -> Self {

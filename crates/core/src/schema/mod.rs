@@ -58,6 +58,13 @@ impl TableSchema {
         self.fields.iter().find(|field| field.id == id)
     }
 
+    /// Whether a Hive metastore lists the table's partitions.
+    #[doc(hidden)]
+    pub fn has_metastore_partitions(&self) -> bool {
+        let value = self.options.get("metastore.partitioned-table");
+        !self.partition_keys.is_empty() && value.is_some_and(|own| own.eq_ignore_ascii_case("true"))
+    }
+
     /// The positions of several columns, in the order given.
     #[doc(hidden)]
     pub fn column_indices(&self, names: &[String]) -> Result<Vec<usize>> {

@@ -1,6 +1,7 @@
 //! Paimon's type system.
 
 mod arrow_mapping;
+mod hive_name;
 mod json;
 mod parse;
 

@@ -316,6 +316,15 @@ impl Context {
         self.0.thread_count
     }
 
+    /// Runs the request of an async client on the threads for I/O, and waits for its answer.
+    #[doc(hidden)]
+    pub fn request<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T> {
+        self.io().request(future)
+    }
+
     pub(crate) fn io(&self) -> &IoRuntime {
         &self.0.io
     }

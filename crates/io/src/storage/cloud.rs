@@ -126,10 +126,25 @@ fn s3(mut builder: AmazonS3Builder, bucket: &str, options: &OptionMap) -> Result
     let endpoint =
         [S3Key::S3Endpoint, S3Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
     if let Some(endpoint) = endpoint {
+        // A signature for any other region would be refused there.
+        if let Some(region) = region_of(&endpoint) {
+            builder = builder.with_region(region);
+        }
         let hosted_bucket = (is_path_style == Some(false)).then_some(bucket);
         builder = with_endpoint(builder, &endpoint, hosted_bucket, uses_tls.unwrap_or(true));
     }
     Ok(builder.with_bucket_name(bucket))
+}
+
+/// As in `s3.eu-west-1.amazonaws.com`, and its older, dual-stack, FIPS and private forms.
+fn region_of(endpoint: &str) -> Option<&str> {
+    let host = endpoint.rsplit("://").next()?.split(['/', ':']).next()?;
+    let labels = host.strip_suffix(".cn").unwrap_or(host).strip_suffix(".amazonaws.com")?;
+    let last = labels.strip_suffix(".vpce").unwrap_or(labels).rsplit('.').next()?;
+    let region = last.strip_prefix("s3-").unwrap_or(last);
+    let is_region =
+        region.split('-').count() > 2 && region.ends_with(|own: char| own.is_ascii_digit());
+    is_region.then_some(region)
 }
 
 fn with_endpoint(
@@ -263,6 +278,24 @@ mod tests {
             azure("c@a.dfs.core.windows.net", &options).unwrap().get_config_value(&key).unwrap(),
             "ours"
         );
+    }
+
+    #[test]
+    fn an_endpoint_of_aws_tells_the_region() {
+        for (endpoint, region) in [
+            ("s3.eu-west-1.amazonaws.com", "eu-west-1"),
+            ("https://s3-us-gov-west-1.amazonaws.com:443/", "us-gov-west-1"),
+            ("s3-fips.dualstack.us-east-2.amazonaws.com", "us-east-2"),
+            ("s3.cn-north-1.amazonaws.com.cn", "cn-north-1"),
+            ("bucket.vpce-1a-2b.s3.ap-south-1.vpce.amazonaws.com", "ap-south-1"),
+            ("s3.amazonaws.com", "given"),
+            ("s3-external-1.amazonaws.com", "given"),
+            ("http://minio-eu-west-1:9000", "given"),
+        ] {
+            let builder = AmazonS3Builder::new().with_region("given");
+            let builder = s3(builder, "b", &map(&[("s3.endpoint", endpoint)])).unwrap();
+            assert_eq!(builder.get_config_value(&S3Key::Region).unwrap(), region, "{endpoint}");
+        }
     }
 
     #[test]

@@ -1,15 +1,17 @@
 //! Create-if-absent, on which every commit rests.
 
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 
 use alluvium_core::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use object_store::{Error as StoreError, ObjectStoreExt, PutMode};
 
 use super::location::{Medium, SINGLE_WRITER};
+use super::lock::{Exclusion, Lock, while_renewing};
 use super::{Storage, local, unless};
 use crate::Backoff;
+
+const MAX_LEASE_COUNT: usize = 5;
 
 /// The answer to a conditional put.
 enum Put {
@@ -22,28 +24,84 @@ impl Storage {
     /// Creates a file atomically unless it exists, and says whether it did. A store that retries
     /// can answer no for a write that landed; only the content tells.
     pub fn create_if_absent(&self, path: &str, bytes: impl Into<Bytes>) -> Result<bool> {
-        let _held = self.lock.as_ref().map(|lock| lock.acquire()).transpose()?;
+        let bytes = bytes.into();
+        match &self.exclusion {
+            Exclusion::Lock(lock) => return self.create_under(&**lock, path, &bytes),
+            Exclusion::StoreOrLock(lock) if !self.enforces_creation()? => {
+                return self.create_under(&**lock, path, &bytes);
+            }
+            _ => self.check_creation()?,
+        }
+        Ok(self.may_create(path)? && self.create(path, bytes)?)
+    }
+
+    fn create_under(&self, lock: &dyn Lock, path: &str, bytes: &Bytes) -> Result<bool> {
+        // The probe must not prolong the lock.
+        self.enforces_creation()?;
+        for _ in 0..MAX_LEASE_COUNT {
+            let mut lease = lock.acquire()?;
+            if !while_renewing(&mut *lease, || self.may_create(path))? {
+                return Ok(false);
+            }
+            // After a stall, another may have had the lock, and created the file since that look.
+            if lease.renew().is_err() {
+                continue;
+            }
+            let is_created = while_renewing(&mut *lease, || self.create(path, bytes.clone()))?;
+            if !is_created || lease.renew().is_ok() {
+                return Ok(is_created);
+            }
+            // The next holder may be replacing the file. Once it has finished, the content tells.
+            drop(lease);
+            let _lease = lock.acquire()?;
+            return Ok(self.read_if_exists(path)?.as_ref() == Some(bytes));
+        }
+        Err(Error::io("the catalog's lock was lost again and again")
+            .context(self.location_of(path)))
+    }
+
+    /// Looks for the file only if the store would not refuse to replace it.
+    fn may_create(&self, path: &str) -> Result<bool> {
+        Ok(self.enforces_creation()? || !self.exists(path)?)
+    }
+
+    fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
         match self.backend.medium {
-            Medium::Objects if self.is_exclusive() => {
-                Ok(!self.exists(path)? && self.write(path, bytes).map(|()| true)?)
-            }
-            Medium::Objects => {
-                self.check_creation().and_then(|()| self.put_if_absent(path, bytes.into()))
-            }
-            Medium::Local => self.create_locally(path, bytes.into()),
-            Medium::Hdfs => self.stage_and_link(path, bytes.into()),
+            Medium::Objects if self.enforces_creation()? => self.put_if_absent(path, bytes),
+            Medium::Objects => self.write(path, bytes).map(|()| true),
+            Medium::Local => self.create_locally(path, bytes),
+            Medium::Hdfs => self.stage_and_link(path, bytes),
         }
     }
 
-    /// Fails on an object store that would let two jobs create the same file. Some accept the
-    /// condition and ignore it, so it is tried, once.
+    /// Fails on an object store that would let two jobs create the same file, unless something else
+    /// keeps them apart.
     pub fn check_creation(&self) -> Result<()> {
-        let backend = &self.backend;
-        if backend.medium != Medium::Objects
-            || self.is_exclusive()
-            || backend.is_probed.load(Relaxed)
-        {
+        let rests_on_store =
+            matches!(self.exclusion, Exclusion::Store) && !self.backend.has_single_writer;
+        if !rests_on_store || self.enforces_creation()? {
             return Ok(());
+        }
+        Err(Error::unsupported(format!(
+            "the store of {} does not enforce create-if-absent, so two jobs could overwrite each other's \
+             commits; if only one process ever changes the table, pass ⟨option: {SINGLE_WRITER}=true⟩",
+            self.location
+        )))
+    }
+
+    /// Whether two processes can both be told that they have created a file.
+    pub fn may_create_twice(&self) -> Result<bool> {
+        Ok(matches!(self.exclusion, Exclusion::Server) && !self.enforces_creation()?)
+    }
+
+    /// Some stores accept the condition of a put and ignore it, so it is tried, once.
+    fn enforces_creation(&self) -> Result<bool> {
+        let backend = &self.backend;
+        if backend.medium != Medium::Objects || backend.has_single_writer {
+            return Ok(backend.medium != Medium::Objects);
+        }
+        if let Some(known) = backend.enforces_creation.get() {
+            return Ok(*known);
         }
         let path = format!("alluvium/probe-{}", self.context.ids().new_uuid());
         let create = || self.put_if_absent(&path, "probe".into());
@@ -51,28 +109,19 @@ impl Storage {
         if !created_twice.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io) {
             self.discard(&path);
         }
-        match created_twice {
-            Ok(false) => {
-                backend.is_probed.store(true, Relaxed);
-                Ok(())
-            }
+        let is_enforced = match created_twice {
+            Ok(is_created) => !is_created,
             Err(error)
-                if error.kind() != ErrorKind::Unsupported
-                    && !error.to_string().contains("NotImplemented") =>
+                if error.kind() == ErrorKind::Unsupported
+                    || ["NotImplemented", "501 Not Implemented"]
+                        .iter()
+                        .any(|own| error.to_string().contains(own)) =>
             {
-                Err(error)
+                false
             }
-            _ => Err(Error::unsupported(format!(
-                "the store of {} does not enforce create-if-absent, so two jobs could overwrite each other's \
-                 commits; if only one process ever changes the table, pass ⟨option: {SINGLE_WRITER}=true⟩",
-                self.location
-            ))),
-        }
-    }
-
-    /// Whether no other process can create a file between a look and a write.
-    fn is_exclusive(&self) -> bool {
-        self.backend.has_single_writer || self.lock.is_some()
+            Err(error) => return Err(error),
+        };
+        Ok(*backend.enforces_creation.get_or_init(|| is_enforced))
     }
 
     /// S3 answers 409 while another put of the name is under way, and that one may yet fail. Azure
@@ -97,7 +146,7 @@ impl Storage {
     }
 
     fn put_once(&self, path: &str, bytes: Bytes) -> Result<Put> {
-        let refusing_store = self.backend.refusing_store.clone();
+        let refusing_store = self.connected()?.refusing_store.clone();
         self.call(path, |store, path| async move {
             let put = match refusing_store {
                 Some(store) => store.put(&path, bytes.into()).await,

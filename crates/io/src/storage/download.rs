@@ -102,10 +102,11 @@ impl Download {
         let storage = self.storage.clone();
         let name = self.path.clone();
         let copy = self.copy.clone();
+        let store = storage.store()?;
         let path = storage.object_path(&name)?;
         let range = offset..self.size_bytes.min(offset + BLOCK_SIZE_BYTES);
         Ok(self.storage.context().io().spawn_transfer(async move {
-            let bytes = storage.backend.store.get_range(&path, range).await;
+            let bytes = store.get_range(&path, range).await;
             let bytes = bytes.map_err(|error| storage.store_error(&name, error))?;
             let copied =
                 tokio::task::spawn_blocking(move || copy.write_all_at(&bytes, offset)).await;

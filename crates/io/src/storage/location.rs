@@ -2,8 +2,7 @@
 
 use std::fmt;
 use std::path::{Component, Path as LocalPath, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, Result};
@@ -12,6 +11,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 
 use super::pending_write::DetachedWrites;
+use super::renewal::Renewal;
 use super::retry::RETRY_TIMEOUT;
 use crate::{Context, RetryPolicy};
 
@@ -55,7 +55,10 @@ pub(super) struct Backend {
     pub origin: String,
     pub has_single_writer: bool,
     pub retries: RetryPolicy,
-    pub is_probed: AtomicBool,
+    /// What the probe has found.
+    pub enforces_creation: OnceLock<bool>,
+    /// With that, it has the clients of today's credentials.
+    pub renewal: Option<Renewal>,
     pub detached: DetachedWrites,
 }
 
@@ -82,7 +85,8 @@ impl Backend {
             origin,
             has_single_writer,
             retries: RetryPolicy::parse(options, &[])?,
-            is_probed: false.into(),
+            enforces_creation: OnceLock::new(),
+            renewal: None,
             detached: DetachedWrites::default(),
         })
     }

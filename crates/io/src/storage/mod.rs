@@ -15,6 +15,7 @@ mod lock;
 mod outage;
 mod pending_write;
 mod readable_file;
+mod renewal;
 mod retry;
 mod together;
 mod upload;
@@ -34,9 +35,11 @@ pub use failure::unless;
 pub use listing::StoredFile;
 pub use location::is_storage_option;
 use location::{Backend, Medium};
-pub use lock::Lock;
+use lock::Exclusion;
+pub use lock::{Lease, Lock};
 pub use pending_write::{PendingWrite, TrailingWrites};
 pub use readable_file::ReadableFile;
+pub use renewal::TokenSource;
 pub use upload::Upload;
 pub use watch::DirectoryWatch;
 
@@ -49,7 +52,7 @@ pub struct Storage {
     root: Arc<str>,
     /// The root with its scheme and host.
     location: Arc<str>,
-    lock: Option<Arc<dyn Lock>>,
+    exclusion: Exclusion,
 }
 
 impl Storage {
@@ -68,6 +71,11 @@ impl Storage {
         Ok(Self::at(context, Backend::new(store, Medium::Objects, "store:".into(), options)?, ""))
     }
 
+    /// An empty directory that nothing else can see.
+    pub fn in_memory(context: &Context) -> Result<Self> {
+        Self::of_store(context, Arc::new(object_store::memory::InMemory::new()), &OptionMap::new())
+    }
+
     fn at(context: &Context, backend: Backend, root: &str) -> Self {
         let root = root.trim_end_matches('/');
         let location = format!("{}{root}", backend.origin).into();
@@ -76,7 +84,7 @@ impl Storage {
             backend: Arc::new(backend),
             root: root.into(),
             location,
-            lock: None,
+            exclusion: Exclusion::Store,
         }
     }
 
@@ -193,7 +201,7 @@ impl Storage {
             return paths.iter().try_for_each(|path| self.delete(path));
         }
         let start = |path: &String| {
-            let store = self.backend.store.clone();
+            let store = self.store()?;
             let object = self.object_path(path)?;
             Ok(self.context.io().spawn_transfer(async move { store.delete(&object).await }))
         };
@@ -233,7 +241,7 @@ impl Storage {
         path: &str,
         operation: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<T> {
-        let future = operation(self.backend.store.clone(), self.object_path(path)?);
+        let future = operation(self.store()?, self.object_path(path)?);
         self.context.io().request(future)?.map_err(|error| self.store_error(path, error))
     }
 

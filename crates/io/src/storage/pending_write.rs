@@ -49,7 +49,7 @@ struct Reporter(Outcome);
 impl Storage {
     /// Like [`Self::write`], without waiting.
     pub fn start_write(&self, path: &str, bytes: impl Into<Bytes>) -> Result<PendingWrite> {
-        let store = self.backend.store.clone();
+        let store = self.store()?;
         let object = self.object_path(path)?;
         let bytes = bytes.into();
         let held_size_bytes = bytes.len();
@@ -130,7 +130,10 @@ impl TrailingWrites {
         if storage.backend.medium == Medium::Local {
             return self.note(storage.delete(path));
         }
-        let store = storage.backend.store.clone();
+        let store = match storage.store() {
+            Ok(store) => store,
+            Err(error) => return self.note(Err(error)),
+        };
         let delete = |object| async move {
             match store.delete(&object).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(()),

@@ -94,7 +94,7 @@ impl Upload {
     fn send_part(&mut self) -> Result<()> {
         let started = self.wait_for_parts()?;
         let object = self.storage.object_path(&self.path)?;
-        let store = self.storage.backend.store.clone();
+        let store = self.storage.store()?;
         let part = std::mem::take(&mut self.part);
         let send = async move {
             match started {

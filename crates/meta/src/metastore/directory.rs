@@ -1,37 +1,30 @@
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
-use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, Result, TableSchema};
 use alluvium_format::SchemaStore;
-use alluvium_io::Storage;
+use alluvium_io::{Context, Storage};
 
-use super::{Metastore, TableEntry, TableId};
+use super::{Metastore, Placement, TableEntry, TableId};
 use crate::FileLog;
 
 const DATABASE_SUFFIX: &str = ".db";
 
 /// Paimon's filesystem catalog: a table is the directory `DATABASE.db/TABLE` of a warehouse.
+#[derive(Debug)]
 pub struct DirectoryMetastore {
     warehouse: Storage,
-    /// The options to reach the tables that are given by their paths.
-    storage_options: OptionMap,
-}
-
-/// The options hold credentials.
-impl fmt::Debug for DirectoryMetastore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DirectoryMetastore")
-            .field("warehouse", &self.warehouse)
-            .finish_non_exhaustive()
-    }
 }
 
 impl DirectoryMetastore {
     /// The warehouse need not exist yet.
-    pub fn new(warehouse: Storage, storage_options: OptionMap) -> Self {
-        Self { warehouse, storage_options }
+    pub fn new(warehouse: Storage) -> Self {
+        Self { warehouse }
+    }
+
+    fn entry(&self, id: &TableId) -> Result<TableEntry> {
+        let storage = self.warehouse.child(&table_directory(id)?);
+        Ok(TableEntry { id: id.clone(), ..Self::entry_at(storage) })
     }
 
     /// The entry of the table in this directory.
@@ -41,13 +34,22 @@ impl DirectoryMetastore {
             snapshots: Arc::new(FileLog::new(storage.clone())),
             storage,
             hooks: Vec::new(),
+            is_by_path: true,
         }
     }
 }
 
 impl Metastore for DirectoryMetastore {
-    fn warehouse(&self) -> &Storage {
-        &self.warehouse
+    fn context(&self) -> &Context {
+        self.warehouse.context()
+    }
+
+    fn location(&self) -> &str {
+        self.warehouse.location()
+    }
+
+    fn job_root(&self) -> Result<Storage> {
+        Ok(self.warehouse.clone())
     }
 
     fn databases(&self) -> Result<Vec<String>> {
@@ -64,6 +66,9 @@ impl Metastore for DirectoryMetastore {
     fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
         let directory = database_directory(name);
         if cascade {
+            for table in self.tables(name)? {
+                self.entry(&TableId::Named { database: name.into(), table })?.check_changeable()?;
+            }
             return self.warehouse.delete_directory(&directory);
         }
         let content = if let Some(table) = self.tables(name)?.first() {
@@ -90,29 +95,24 @@ impl Metastore for DirectoryMetastore {
         Ok(names)
     }
 
-    fn locate(&self, id: &TableId) -> Result<TableEntry> {
-        if let TableId::Path(path) = id {
-            let context = self.warehouse.context();
-            return Storage::open(context, path, &self.storage_options).map(Self::entry_at);
-        }
-        let storage = self.warehouse.child(&table_directory(id)?);
-        Ok(TableEntry { id: id.clone(), ..Self::entry_at(storage) })
+    fn has_fixed_locations(&self) -> bool {
+        true
+    }
+
+    fn locate(&self, id: &TableId) -> Result<Option<TableEntry>> {
+        self.entry(id).map(Some)
+    }
+
+    fn place(&self, id: &TableId, _: &TableSchema) -> Result<Placement> {
+        self.entry(id).map(Placement::Planned)
     }
 
     fn has_table(&self, table: &TableEntry) -> Result<bool> {
-        Ok(schemas_of(table).latest_id()?.is_some() || has_snapshots(table)?)
+        Ok(schemas_of(table).latest_id()?.is_some() || !table.snapshots.ids()?.is_empty())
     }
 
-    /// A lost schema is damage, as a new one in its place would give the rows another meaning.
     fn latest_schema(&self, table: &TableEntry) -> Result<Option<Arc<TableSchema>>> {
-        let schemas = schemas_of(table);
-        match schemas.latest()? {
-            // Another job may have created the table since the first look.
-            None if has_snapshots(table)? => {
-                schemas.latest()?.map(Some).ok_or_else(|| table.lost_schema(0))
-            }
-            latest => Ok(latest),
-        }
+        table.stored_schema()
     }
 
     fn create_table(&self, table: &TableEntry, schema: &TableSchema) -> Result<bool> {
@@ -120,10 +120,12 @@ impl Metastore for DirectoryMetastore {
     }
 
     fn alter_table(&self, table: &TableEntry, schema: &TableSchema) -> Result<bool> {
+        table.check_changeable()?;
         schemas_of(table).create(schema)
     }
 
     fn rename_table(&self, id: &TableId, new_id: &TableId) -> Result<()> {
+        self.entry(id)?.check_changeable()?;
         if let TableId::Named { database, .. } = new_id {
             self.create_database(database)?;
         }
@@ -131,16 +133,13 @@ impl Metastore for DirectoryMetastore {
     }
 
     fn drop_table(&self, id: &TableId) -> Result<()> {
+        self.entry(id)?.check_changeable()?;
         self.warehouse.delete_directory(&table_directory(id)?)
     }
 }
 
 fn schemas_of(table: &TableEntry) -> SchemaStore {
     SchemaStore::new(table.storage.clone())
-}
-
-fn has_snapshots(table: &TableEntry) -> Result<bool> {
-    Ok(!table.snapshots.ids()?.is_empty())
 }
 
 fn database_directory(name: &str) -> String {

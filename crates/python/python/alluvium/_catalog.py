@@ -21,7 +21,7 @@ class Definition:
 
 
 class Catalog:
-    """A warehouse, laid out as Paimon's filesystem catalog.
+    """A warehouse directory, or a REST, Hive or JDBC catalog.
 
     A table's name is `database.table`, or just `table` in the database `default`. Threads can share
     a catalog and its tables, and both survive a fork and pickling.
@@ -38,15 +38,23 @@ class Catalog:
     ) -> None:
         """
         Args:
-            warehouse: A directory or URL.
-            options: For the store, such as `s3.endpoint`. A pickle has them too.
+            warehouse: A directory or URL, or a REST catalog's name. If it is empty, the option
+                `warehouse` or the server decides.
+            options: Paimon's catalog options, such as `metastore` and `uri`, and those for the
+                store, such as `s3.endpoint`. A pickle has them too.
             memory: The budget of all its tables together, in bytes or as `"1gb"`. 512 MiB if None.
             threads: The threads that compute. One per core if None.
             temp_dir: Where rows are spilled.
         """
+        given = dict(pairs(options))
+        place = os.fspath(warehouse) or given.get("warehouse", "")
+        if given.get("warehouse") == place:
+            del given["warehouse"]
+        metastore = given.get("metastore", "filesystem").lower()
+        is_directory = metastore == "filesystem" or (metastore != "rest" and place)
         self._address = CatalogAddress(
-            _absolute(os.fspath(warehouse)),
-            pairs(options),
+            _absolute(place) if is_directory else place,
+            tuple(given.items()),
             None if memory is None else str(memory),
             number("threads", threads),
             None if temp_dir is None else os.path.abspath(temp_dir),

@@ -73,7 +73,7 @@ impl JournalSpec {
 impl JournalSummary {
     /// `None` if the job has no journal. It may be running.
     pub fn read(catalog: &Catalog, job: &str) -> Result<Option<Self>> {
-        let last = NumberedLog::new(catalog.job_storage(job)?, PREFIX).last()?;
+        let last = NumberedLog::new(catalog.job_storage_to_read(job)?, PREFIX).last()?;
         Ok(last.map(|(_, Entry { scope, position, furthest, identifiers, .. })| Self {
             scope,
             position,

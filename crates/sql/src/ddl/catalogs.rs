@@ -1,6 +1,6 @@
 //! Catalogs and databases.
 
-use alluvium::{Catalog, Context, is_storage_option};
+use alluvium::{Catalog, Context};
 use alluvium_core::{Error, Result, excerpt};
 
 use crate::environment::Environment;
@@ -33,38 +33,17 @@ pub(super) fn create(
 
 /// Creates its default database, if that is missing.
 fn open_warehouse(context: &Context, options: Options) -> Result<Warehouse> {
-    let mut location = None;
     let mut default_database = "default".to_owned();
-    let mut storage_options = Vec::new();
+    let mut catalog_options = Vec::new();
     let mut table_defaults = Vec::new();
-    // A metastore's own options would be refused too, but explain less.
-    for (key, value) in options.iter().filter(|(key, _)| key == "type" || key == "metastore") {
-        let supported = if key == "type" { "paimon" } else { "filesystem" };
-        if !value.eq_ignore_ascii_case(supported) {
-            return Err(Error::unsupported(format!(
-                "the {key} {} is not supported for a catalog, only '{supported}'",
-                excerpt(value)
-            )));
-        }
-    }
     for (key, value) in options {
         match (key.as_str(), key.strip_prefix("table-default.")) {
-            ("type" | "metastore" | "cache-enabled", _) => {}
-            ("warehouse", _) => location = Some(value),
             ("default-database", _) => default_database = value,
             (_, Some(option)) => table_defaults.push((option.to_owned(), value)),
-            _ if is_storage_option(&key) => storage_options.push((key, value)),
-            _ => {
-                return Err(Error::unsupported(format!(
-                    "option {} is not supported for a catalog",
-                    excerpt(&key)
-                )));
-            }
+            _ => catalog_options.push((key, value)),
         }
     }
-    let location = location
-        .ok_or_else(|| Error::invalid_argument("a catalog needs the option 'warehouse'"))?;
-    let catalog = Catalog::with_options(context, location, storage_options)?;
+    let catalog = Catalog::with_options(context, "", catalog_options)?;
     if !catalog.has_database(&default_database)? {
         catalog.create_database(&default_database)?;
     }

@@ -54,6 +54,11 @@ pub(super) fn table(environment: &mut Environment, mut table: CreateTable) -> Re
     if is_lenient && location.exists()? {
         return Ok(Outcome::Done);
     }
+    if location.has_fixed_directory() && table.options.iter().any(|(key, _)| key == "path") {
+        return Err(Error::unsupported(
+            "option 'path' is not supported: a table's place follows from its name",
+        ));
+    }
     table.options.splice(..0, warehouse.table_defaults.clone());
     match table.query.take() {
         Some(query) => create_from_query(environment, query, |schema| {
@@ -119,11 +124,6 @@ fn definition(table: CreateTable, queried: &Schema) -> Result<TableDefinition> {
                 extra_count += 1;
             }
         }
-    }
-    if table.options.iter().any(|(key, _)| key == "path") {
-        return Err(Error::unsupported(
-            "option 'path' is not supported: a table's place follows from its name",
-        ));
     }
     let mut definition = TableDefinition::new(fields)
         .primary_key(table.primary_key)

@@ -11,10 +11,10 @@ pub(crate) mod narrowing;
 
 use alluvium_commit::Committer;
 use alluvium_core::{Error, ErrorKind, Filter, Result, TableContent, TableSchema};
-use alluvium_meta::TableVersion;
+use alluvium_meta::{TableEntry, TableVersion};
 use alluvium_write::BucketRouter;
 
-use crate::location::{refuse_storage_options, warn_of_unknown_options};
+use crate::location::{refuse_catalog_options, warn_of_unknown_options};
 use crate::{Alteration, Table, TableLocation};
 use narrowing::TypeCheck;
 
@@ -30,22 +30,23 @@ impl TableLocation {
     /// Stores changed columns and options as the table's next schema. Open [`Table`]s keep the old
     /// one. A change of type that a stored value would not survive is refused.
     pub fn alter(&self, alteration: &Alteration) -> Result<TableSchema> {
-        refuse_storage_options(alteration.new_options())?;
+        refuse_catalog_options(alteration.new_options())?;
+        let entry = &self.entry()?;
         // Read first, as a schema is older than the snapshots that have it.
-        let snapshot = self.entry.snapshots.latest()?;
-        let current = self.metastore.latest_schema(&self.entry)?.ok_or_else(|| self.not_found())?;
+        let snapshot = entry.snapshots.latest()?;
+        let current = self.metastore.latest_schema(entry)?.ok_or_else(|| self.not_found())?;
         if let Some(snapshot) = snapshot.filter(|snapshot| snapshot.schema_id > current.id) {
-            return Err(self.entry.lost_schema(snapshot.schema_id));
+            return Err(entry.lost_schema(snapshot.schema_id));
         }
-        let content = self.content()?;
-        let time_millis = self.entry.storage.context().clock().now_millis();
+        let content = self.content(entry)?;
+        let time_millis = entry.storage.context().clock().now_millis();
         let next = current.altered(alteration, content, time_millis)?;
         if (&next.options, &next.fields) == (&current.options, &current.fields)
             && next.comment == current.comment
         {
             return Ok(TableSchema::clone(&current));
         }
-        let at = |schema| self.table_at(schema);
+        let at = |schema| self.table_at(entry, schema);
         let regroups = next.sequence_groups() != current.sequence_groups();
         let mut type_check = None;
         if next.fields != current.fields {
@@ -60,42 +61,42 @@ impl TableLocation {
             type_check.iter_mut().try_for_each(TypeCheck::of_latest)
         };
         check_records(content)?;
-        self.publish(&next)?;
+        self.publish(entry, &next)?;
 
         let needs_fence = regroups
             || next.narrowed_since(&current).next().is_some()
             || current.altered(alteration, ANY_CONTENT, time_millis).is_err();
         let mut check_again = || {
-            if needs_fence && self.fence_writers()? {
-                let content = self.content()?;
+            if needs_fence && self.fence_writers(entry)? {
+                let content = self.content(entry)?;
                 current.altered(alteration, content, time_millis)?;
                 return check_records(content);
             }
             check_records(content)
         };
         if let Err(error) = check_again() {
-            self.publish(&next.undone(&current))?;
+            self.publish(entry, &next.undone(&current))?;
             return Err(error);
         }
         warn_of_unknown_options(alteration.new_options());
         Ok(next)
     }
 
-    fn publish(&self, schema: &TableSchema) -> Result<()> {
+    fn publish(&self, entry: &TableEntry, schema: &TableSchema) -> Result<()> {
         let conflict = || {
             Error::conflict(format!(
                 "another job altered table {} meanwhile; try again",
                 self.name()
             ))
         };
-        self.metastore.alter_table(&self.entry, schema)?.then_some(()).ok_or_else(conflict)
+        self.metastore.alter_table(entry, schema)?.then_some(()).ok_or_else(conflict)
     }
 
     /// Returns whether any commit has come before the fence.
-    fn fence_writers(&self) -> Result<bool> {
+    fn fence_writers(&self, entry: &TableEntry) -> Result<bool> {
         // A writer has its files in place before it publishes. An empty table is spared the
         // snapshot, which would freeze its options.
-        let directories = self.entry.storage.list_directories("")?;
+        let directories = entry.storage.list_directories("")?;
         if !directories.iter().any(|name| name.starts_with("bucket-") || name.contains('=')) {
             return Ok(false);
         }
@@ -111,8 +112,8 @@ impl TableLocation {
         }
     }
 
-    fn content(&self) -> Result<TableContent> {
-        if self.entry.snapshots.latest()?.is_none() {
+    fn content(&self, entry: &TableEntry) -> Result<TableContent> {
+        if entry.snapshots.latest()?.is_none() {
             return Ok(TableContent::default());
         }
         let found = self.open().and_then(|table| table.loaded().with_latest(TableVersion::content));

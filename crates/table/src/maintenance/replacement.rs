@@ -8,13 +8,9 @@
 //! rows are read under it meanwhile. If it has another key, they are first compacted so that no reader
 //! has to merge them.
 
-use std::sync::Arc;
-
-use alluvium_core::options::OptionMap;
 use alluvium_core::{Cancellation, Error, ErrorKind, Redefinition, Result, TableSchema};
 use alluvium_format::SchemaStore;
 use alluvium_io::Storage;
-use alluvium_meta::DirectoryMetastore;
 
 use crate::{OverwriteScope, Table, TableLocation, TableWriter};
 
@@ -27,9 +23,7 @@ impl TableLocation {
         directory: Storage,
         current: Option<(&Table, &Redefinition)>,
     ) -> Result<Self> {
-        let mut draft = self.clone();
-        draft.metastore = Arc::new(DirectoryMetastore::new(directory.clone(), OptionMap::new()));
-        draft.entry = DirectoryMetastore::entry_at(directory.clone());
+        let draft = self.stand_in(directory.clone());
         let Some((table, redefinition)) = current else { return Ok(draft) };
         let next = table.schema().redefined(redefinition, table.context().clock().now_millis())?;
         let schemas = SchemaStore::new(directory);
@@ -52,7 +46,7 @@ impl TableLocation {
     ) -> Result<i64> {
         let (table, is_new_schema) = match current {
             Some(current) => self.at_schema_of(draft, current)?,
-            None => (self.stage_schema(draft.schema().as_first())?, false),
+            None => (self.stage_schema(draft.schema().as_first().into())?, false),
         };
         // A scan of such a table leaves out the rows that await their compaction.
         if draft.options().merge.uses_lookups {
@@ -80,9 +74,12 @@ impl TableLocation {
             if table.schema().is_keyed_unlike(current.schema()) && !is_half_swapped(current)? {
                 current.compaction().full().cancellation(cancellation.clone()).run()?;
             }
-            if !self.metastore.alter_table(&self.entry, table.schema())? {
+            if !self.metastore.alter_table(&self.entry()?, table.schema())? {
                 return Err(altered_meanwhile(self));
             }
+            // A server gives it a time of its own, by which commits know their table.
+            let schemas = table.layout().schemas();
+            schemas.adopt(schemas.read(table.schema().id)?);
         }
         table.committer(Some(job))?.commit([prepared])?;
         Ok(identifier)
@@ -103,7 +100,7 @@ impl TableLocation {
         }
         next.id += 1;
         next.time_millis = current.context().clock().now_millis();
-        Ok((self.table_at(next.into())?, true))
+        Ok((self.table_at(&self.entry()?, next.into())?, true))
     }
 }
 

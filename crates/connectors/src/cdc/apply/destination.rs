@@ -41,7 +41,7 @@ impl Destination {
             Self::Table(location) => Ok(location.clone()),
             Self::Routed { catalog, pattern } => catalog.location(pattern),
         };
-        let path = location.map(|own| own.storage().location().to_owned()).unwrap_or_default();
+        let path = location.map(|own| own.name().to_owned()).unwrap_or_default();
         let mut parts = path.trim_end_matches('/').rsplit('/');
         let table = parts.next().unwrap_or_default();
         match parts.next().and_then(|parent| parent.strip_suffix(".db")) {

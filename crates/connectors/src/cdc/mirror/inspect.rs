@@ -24,7 +24,7 @@ pub(crate) struct StoredMirror {
 impl StoredMirror {
     /// `None` if there is no such job, or it reads no database.
     pub(crate) fn read(catalog: &Catalog, job: &str) -> Result<Option<Self>> {
-        let storage = catalog.job_storage(job)?;
+        let storage = catalog.job_storage_to_read(job)?;
         let Some((_, record)) = JobRecord::read(&storage)? else { return Ok(None) };
         let position = record
             .attachment

@@ -1,13 +1,13 @@
 use std::ops::Range;
 
 use alluvium_core::{Error, Result};
-use alluvium_io::Storage;
 use alluvium_text::{InputOptions, LineReader, Next, RecordLimit};
 
 use super::{Feed, FeedState, Messages};
 use crate::cdc::StreamState;
 use crate::files::input::Input;
 use crate::files::input_queue::InputQueue;
+use crate::resume::file_log::LogDirectory;
 use crate::{InputProgress, Inputs};
 
 /// The JSON values of files and pipes. A named job counts messages where it otherwise counts rows.
@@ -27,7 +27,7 @@ pub(crate) struct FileFeed {
 }
 
 impl FileFeed {
-    pub(crate) fn new(inputs: Inputs, progress: InputProgress, log: Option<Storage>) -> Self {
+    pub(crate) fn new(inputs: Inputs, progress: InputProgress, log: Option<LogDirectory>) -> Self {
         Self {
             options: inputs.options,
             record_limit: inputs.record_limit,

@@ -33,7 +33,7 @@ use super::{
 };
 use crate::cdc::SourceName;
 use crate::cdc::event::Statement;
-use alluvium_database::mysql::{Connection, literal};
+use alluvium_database::mysql::{Connection, identifier, literal};
 use charsets::Charsets;
 use server::Positions;
 
@@ -291,10 +291,6 @@ fn sids(set: &GtidSet) -> Result<Vec<Sid<'static>>> {
         });
     }
     Ok(sids)
-}
-
-fn identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
 }
 
 fn qualified(name: &SourceName) -> String {

@@ -1,0 +1,155 @@
+//! Lists a table's partitions in the metastore, for `metastore.partitioned-table`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use alluvium_core::options::OptionMap;
+use alluvium_core::{BinaryRow, Result, SnapshotIdentity};
+use alluvium_format::{CommitKind, EntryKind, Snapshot};
+use alluvium_io::{Storage, Versioned};
+use alluvium_meta::{CommitHook, FileLog, Scope, SnapshotLog, TableVersion};
+use serde::{Deserialize, Serialize};
+
+use super::client::Client;
+use super::table::{LOCATION, field, registration_of};
+use super::thrift::Struct;
+
+const PROGRESS_PATH: &str = "alluvium/hive-partitions";
+const BATCH_COUNT: usize = 300;
+
+#[derive(Debug)]
+pub(super) struct PartitionHook {
+    pub client: Arc<Client>,
+    pub database: String,
+    pub table: String,
+    pub storage: Storage,
+    pub has_location_in_properties: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    version: u32,
+    snapshot: SnapshotIdentity,
+}
+
+impl Versioned for Progress {
+    const VERSION: u32 = 1;
+}
+
+impl PartitionHook {
+    fn add(&self, version: &TableVersion, partitions: &[BinaryRow]) -> Result<()> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        let Some(table) = super::get_table(&self.client, (&self.database, &self.table))? else {
+            return Ok(());
+        };
+        let Some(registration) = registration_of(&table) else { return Ok(()) };
+        let seconds = (self.client.context.clock().now_millis() / 1_000) as i32;
+        let describe = |partition: &BinaryRow| {
+            let directory = version.layout().partitions().directory(partition)?;
+            let location = format!("{}/{}", registration.location, directory.trim_end_matches('/'));
+            let mut storage = table.child(field::STORAGE);
+            let mut parameters = OptionMap::new();
+            if self.has_location_in_properties {
+                storage.0.remove(&field::LOCATION);
+                parameters.insert(LOCATION.into(), location);
+            } else {
+                storage = storage.with(field::LOCATION, &*location);
+            }
+            let named = Struct::of(1, values_of(version, partition)?)
+                .with(2, &*self.database)
+                .with(3, &*self.table);
+            Ok(named.with(4, seconds).with(5, seconds).with(6, storage).with(7, parameters))
+        };
+        for batch in partitions.chunks(BATCH_COUNT) {
+            let parts = batch.iter().map(describe).collect::<Result<Vec<_>>>()?;
+            let request = Struct::of(1, &*self.database).with(2, &*self.table).with(3, parts);
+            // Unless they exist, and without a result.
+            self.client
+                .call("add_partitions_req", Struct::of(1, request.with(4, true).with(5, false)))?;
+        }
+        Ok(())
+    }
+
+    fn drop_partition(&self, version: &TableVersion, partition: &BinaryRow) -> Result<()> {
+        const NO_SUCH_PARTITION: i16 = 1;
+        let named = Struct::of(1, &*self.database)
+            .with(2, &*self.table)
+            .with(3, values_of(version, partition)?);
+        // Earlier snapshots still need its files.
+        self.client.call_unless(NO_SUCH_PARTITION, "drop_partition", named.with(4, false)).map(drop)
+    }
+
+    fn note(&self, snapshot: &Snapshot) -> Result<()> {
+        let progress = Progress { version: Progress::VERSION, snapshot: snapshot.identity() };
+        self.storage.write(PROGRESS_PATH, serde_json::json!(progress).to_string())
+    }
+}
+
+impl CommitHook for PartitionHook {
+    fn name(&self) -> &str {
+        "the metastore's list of partitions"
+    }
+
+    fn last_seen(&self) -> Result<Option<SnapshotIdentity>> {
+        Ok(Progress::read(&self.storage, PROGRESS_PATH)?.map(|own| own.snapshot))
+    }
+
+    fn after_commit(&self, version: &TableVersion) -> Result<()> {
+        let Some(snapshot) = version.snapshot() else { return Ok(()) };
+        let mut added = BTreeSet::new();
+        let mut emptied = BTreeSet::new();
+        if snapshot.commit_kind != CommitKind::Compact {
+            for entry in version.layout().manifests().delta_entries(snapshot)? {
+                let partitions =
+                    if entry.kind == EntryKind::Add { &mut added } else { &mut emptied };
+                partitions.insert(entry.bucket.partition);
+            }
+        }
+        for partition in emptied.difference(&added) {
+            // Another job may have written it again since, and taken it for listed.
+            if self.is_empty(version, partition)? {
+                self.drop_partition(version, partition)?;
+                if !self.is_empty_now(version, partition)? {
+                    self.add(version, std::slice::from_ref(partition))?;
+                }
+            }
+        }
+        self.add(version, &Vec::from_iter(added))?;
+        self.note(snapshot)
+    }
+
+    /// It drops nothing, as people and Java's jobs add partitions that have no files.
+    fn start_over(&self, version: &TableVersion) -> Result<()> {
+        let mut partitions = BTreeSet::new();
+        for files in version.files(Scope::All)? {
+            partitions.insert(files?.bucket.partition);
+        }
+        self.add(version, &Vec::from_iter(partitions))?;
+        version.snapshot().map_or(Ok(()), |snapshot| self.note(snapshot))
+    }
+
+    fn before_expiry(&self, _: i64) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl PartitionHook {
+    fn is_empty(&self, version: &TableVersion, partition: &BinaryRow) -> Result<bool> {
+        Ok(version.files(Scope::Partition(partition))?.next().transpose()?.is_none())
+    }
+
+    fn is_empty_now(&self, version: &TableVersion, partition: &BinaryRow) -> Result<bool> {
+        match FileLog::new(self.storage.clone()).latest()? {
+            Some(latest) if Some(&latest) != version.snapshot() => {
+                self.is_empty(&TableVersion::read(version.layout(), &latest)?, partition)
+            }
+            _ => Ok(true),
+        }
+    }
+}
+
+fn values_of(version: &TableVersion, partition: &BinaryRow) -> Result<Vec<String>> {
+    Ok(version.layout().partitions().spec(partition)?.into_iter().map(|(_, value)| value).collect())
+}
