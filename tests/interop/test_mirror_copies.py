@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import signal
 import threading
 import time
 
@@ -137,7 +138,6 @@ def test_a_server_that_is_never_between_commits_gives_exact_copies(mirror_apart,
 KEYS = {
     "prefix_second": ("a int, u varchar(40), PRIMARY KEY (a, u(20))", "n DIV 7, HEX(n * 7919)"),
     "descending": ("a int, u varchar(40), PRIMARY KEY (a, u DESC)", "n DIV 7, HEX(n * 7919)"),
-    "prefix_first": ("u text, PRIMARY KEY (u(8))", "CONCAT(HEX(n * 7919), '-and-more')"),
     "enum_first": ("e enum('z', '1', 'm'), a int, PRIMARY KEY (e, a)", "1 + n % 3, n"),
     "enum_second": ("a int, e enum('y', 'x'), PRIMARY KEY (a, e)", "n DIV 2, 1 + n % 2"),
     "times": ("t time(3) PRIMARY KEY", "SEC_TO_TIME((n - 1500) / 8)"),
@@ -175,3 +175,41 @@ def test_a_copy_whose_key_has_no_ranges_goes_on(mirror):
     copied_count = len(mirror.rows("t"))
     assert 0 < written_count(mirror) == ROW_COUNT - copied_count
     assert len(mirror.rows("t")) == ROW_COUNT
+
+
+@releases("mysql", "mariadb")
+def test_a_key_whose_prefixes_sort_otherwise_than_its_values_loses_no_row(mirror):
+    mirror.sql(
+        "CREATE TABLE t (u varchar(50) COLLATE utf8mb4_unicode_ci, n int, PRIMARY KEY (u(8), n))"
+    )
+    mirror.fill("t", 3000, "CONCAT(IF(n % 2, 'Großmann ', 'Grossmann '), n * 7919 % 10007), n")
+    mirror.sync("--commit-rows=500")
+    mirror.check("t")
+
+
+@releases("mysql", "mariadb")
+@pytest.mark.parametrize("rest", [") PARTITION BY HASH (n) PARTITIONS 16", ", KEY (n, v))"])
+def test_a_copy_goes_on_where_a_scan_has_new_rows_first(mirror, rest):
+    mirror.sql(f"CREATE TABLE t (n int, v varchar(200){rest}")
+    mirror.fill("t", 100_000, "n, repeat('x', 100)")
+    mirror.interrupt_copy()
+    copied_count = len(mirror.rows("t"))
+    mirror.sql("INSERT INTO t VALUES (0, 'new')")
+    assert written_count(mirror) == 100_001 - copied_count
+    assert sorted(row["n"] for row in mirror.rows("t")) == list(range(100_001))
+
+
+@releases("mysql", "mariadb")
+def test_a_reading_that_waits_for_its_store_gives_way_to_a_statement(mirror, s3):
+    create_keyless(mirror)
+    mirror.fill("t", 2 * ROW_COUNT, "n, repeat('x', 200)")
+    options = [f"-o{key}={value}" for key, value in s3.options.items()]
+    mirror.start(f"--warehouse={s3.root}/{mirror.database}", *options, "--commit-rows=500")
+    mirror.wait_for(lambda: "committed" in mirror.log(), "a part of the copy")
+    s3.process.send_signal(signal.SIGSTOP)
+    try:
+        mirror.sql("SET lock_wait_timeout = 20", "ALTER TABLE t ADD c int")
+    finally:
+        s3.process.send_signal(signal.SIGCONT)
+    mirror.wait_for(lambda: "it is copied" in mirror.log(), "the copy")
+    assert "gives way" in mirror.log()

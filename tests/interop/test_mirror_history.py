@@ -129,6 +129,37 @@ def test_a_slot_from_before_the_publication_survives_a_crash(mirror_apart, relea
     mirror.check("t")
 
 
+@releases("postgres-18")
+def test_a_standby_that_is_replaying_its_log_again_is_waited_for(mirror_apart, peers, release):
+    mirror = mirror_apart(release)
+    primary = mirror.server
+    create_tables(mirror)
+    mirror.sql("CREATE PUBLICATION p FOR TABLE t WITH (publish_via_partition_root)")
+    settings = ["wal_level=logical", "hot_standby_feedback=on"]
+    with new_server(peers, release, primary=primary, settings=settings) as mirror.server:
+        mirror.start("--publication=p")
+
+        def is_copied():
+            # A standby makes a slot only once its primary has logged the open transactions.
+            primary.run("SELECT pg_log_standby_snapshot()")
+            return "it is copied" in mirror.log()
+
+        mirror.wait_for(is_copied, "the copy")
+        primary.run("INSERT INTO t VALUES (1)", database=mirror.database)
+        mirror.wait_for(lambda: mirror.rows("t"), "the row")
+        mirror.server.crash()
+        # It then stays before that commit.
+        mirror.server.settings += ["recovery_min_apply_delay=1h"]
+        mirror.server.start()
+        mirror.wait_for(lambda: "the standby has replayed" in mirror.log(), "the wait")
+        mirror.server.crash()
+        mirror.server.settings.pop()
+        mirror.server.start()
+        primary.run("INSERT INTO t VALUES (2)", database=mirror.database)
+        mirror.wait_for(lambda: mirror.values("t") == [(1,), (2,)], "the rows")
+        mirror.kill()
+
+
 @with_gtids
 def test_a_reset_log_is_told_from_a_purged_one(mirror_apart, release):
     mirror = mirror_apart(release)
@@ -175,7 +206,7 @@ def test_an_unrelated_mariadb_with_the_same_gtid_is_told_from_a_late_replica(
     create_tables(mirror)
     mirror.sync()
     if has_read_log:
-        mirror.sql("INSERT INTO t VALUES (-1)")
+        mirror.sql("SET gtid_seq_no = 1000", "INSERT INTO t VALUES (-1)")
         mirror.sync()
     [(gtid,)] = mirror.sql("SELECT @@gtid_binlog_pos")
     primary, number = mirror.server, int(gtid.split("-")[-1])

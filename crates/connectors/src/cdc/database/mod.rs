@@ -98,6 +98,8 @@ pub(super) type Boundary = Vec<String>;
 pub(super) struct Chunk {
     pub after: Option<Boundary>,
     pub until: Option<Boundary>,
+    /// One of those that [`ChunkReader::partitions`] names.
+    pub partition: Option<String>,
 }
 
 /// Takes whole rows, one after another, in the order of a shape's columns.
@@ -212,7 +214,7 @@ pub(super) trait Snapshot: Send + Sync {
     fn reader(&self) -> Result<Box<dyn ChunkReader>>;
 }
 
-/// One connection. It holds a table's lock only for one call, so that no statement waits long for it.
+/// One connection. It holds a table's lock only for one call, or gives way to a statement that waits.
 pub(super) trait ChunkReader: Send {
     /// The end of a chunk of about so many rows. `None` if that is the rest of the table.
     fn boundary(
@@ -221,6 +223,11 @@ pub(super) trait ChunkReader: Send {
         after: Option<&Boundary>,
         row_count: u64,
     ) -> Result<Option<Boundary>>;
+
+    /// The parts of a table without ranges, in each of which new rows come last. It may have none.
+    fn partitions(&mut self, _: &Shape) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// After a failure, the reader is of no more use.
     fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()>;

@@ -55,25 +55,14 @@ pub(crate) struct ColumnFacts {
     pub size: i64,
     /// Known only of MySQL, which fills in nulls when a column gets it.
     pub is_required: bool,
-    pub key_order: KeyOrder,
+    /// MySQL's index of the key has only a prefix or a hash of it, or sorts it against the first column.
+    pub is_unsorted_in_key: bool,
     /// The PostgreSQL transaction that last changed its definition.
     pub revision: String,
     /// PostgreSQL gives it a value in the rows from before it was added.
     pub has_backfill: bool,
     /// The labels of PostgreSQL's enum, or the members of its composite type.
     pub members: Vec<String>,
-}
-
-/// How MySQL's index of the key sorts one of its columns.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum KeyOrder {
-    #[default]
-    Sorted,
-    /// The index finds a range of its values, but cannot sort them.
-    ByPrefix,
-    /// The index is a hash, or sorts it against the first column.
-    Unsorted,
 }
 
 /// How a column's values are read.

@@ -13,6 +13,7 @@ use super::positions::{CopyPosition, TablePosition};
 use super::scan::{ChunkEnd, Message, Scan};
 
 pub(super) struct ChunkSource {
+    scan: Arc<Scan>,
     messages: Receiver<Result<Message>>,
     /// The chunks that are read, but follow one that is not.
     finished: BTreeMap<u64, ChunkEnd>,
@@ -56,6 +57,7 @@ impl ChunkSource {
             has_key: target.has_key(),
             keeps_boundaries,
             on_rows,
+            scan: scan.clone(),
         })
     }
 
@@ -79,19 +81,14 @@ impl Source for ChunkSource {
             Ok(message) => message?,
         };
         match message {
-            Message::Rows { chunk, batch, prefix, furthest } => {
+            Message::Rows { chunk, batch, prefix } => {
                 match prefix {
-                    Some((inlet, prefix)) => _ = self.position.prefixes.insert(inlet, prefix),
+                    Some((inlet, partition, prefix)) => {
+                        self.position.prefixes.entry(inlet).or_default().insert(partition, prefix);
+                    }
                     None => self.begun_count = self.begun_count.max(chunk + 1),
                 }
-                if self
-                    .position
-                    .furthest
-                    .as_ref()
-                    .is_none_or(|own| furthest.point.covers(&own.point))
-                {
-                    self.position.furthest = Some(furthest);
-                }
+                self.position.furthest = Some(self.scan.furthest()?);
                 (self.on_rows)(batch.rows.num_rows() as u64);
                 Ok(SourceEvent::Rows(*batch))
             }

@@ -47,8 +47,8 @@ pub(super) struct CopyPosition {
     pub after: Option<Boundary>,
     /// The rows up to there, as read and after any filter.
     pub counts: RowCounts,
-    /// By source table that is read in one query, its rows so far.
-    pub prefixes: BTreeMap<usize, Prefix>,
+    /// By source table without ranges and by its partition, if it has any, the rows so far.
+    pub prefixes: BTreeMap<usize, BTreeMap<String, Prefix>>,
     /// The transactions that the rows of a table without a key stem from, where the source tells them.
     pub transactions: Option<String>,
     /// No row has a later change.

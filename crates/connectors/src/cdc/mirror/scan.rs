@@ -58,9 +58,8 @@ pub(super) enum Message {
     Rows {
         chunk: u64,
         batch: Box<SourceBatch>,
-        /// With its source table, if that is read in one query.
-        prefix: Option<(usize, Prefix)>,
-        furthest: Position,
+        /// With its source table and partition, if that is read in one query.
+        prefix: Option<(usize, String, Prefix)>,
     },
     Finished(u64, ChunkEnd),
 }
@@ -116,7 +115,8 @@ impl Scan {
     /// The rows that the table has before this scan, as far as its position tells.
     pub(super) fn stored_row_count(&self) -> u64 {
         let begun = self.start.prefixes.range(self.start.source_count..);
-        self.start.counts.kept + begun.map(|(_, own)| own.counts.kept).sum::<u64>()
+        self.start.counts.kept
+            + begun.flat_map(|(_, own)| own.values()).map(|own| own.counts.kept).sum::<u64>()
     }
 
     /// Takes chunks until none is left.
@@ -152,7 +152,7 @@ impl Scan {
             let _round = self.round.read();
             drop(next);
             let turn = Turn { scan: self, number, send };
-            let chunk = Chunk { after, until };
+            let chunk = Chunk { after, until, partition: None };
             let is_whole = chunk.after.is_none() && chunk.until.is_none();
             let counts = match earlier {
                 Some(earlier) => turn.read_new_rows(&mut **reader, earlier)?,
@@ -166,6 +166,16 @@ impl Scan {
                 number,
                 ChunkEnd { source_count, after: chunk.until, counts, transactions },
             ))?;
+        }
+    }
+
+    /// A position whose landmark is of a log that has all changes of the rows read so far.
+    pub(super) fn furthest(&self) -> Result<Position> {
+        let position = self.source.position.clone();
+        if self.source.snapshot.is_exact() {
+            Ok(position)
+        } else {
+            self.database.with_landmark(position)
         }
     }
 
@@ -191,44 +201,53 @@ impl Turn<'_> {
         let begun_count = start.source_count + usize::from(start.after.is_some());
         for (inlet, shape) in target.wanted.shapes().enumerate().take(begun_count) {
             let until = start.after.clone().filter(|_| inlet == start.source_count);
-            let chunk = Chunk { after: None, until };
+            let chunk = Chunk { until, ..Chunk::default() };
             let mut take = |values: Vec<Value>| self.hand_on(inlet, values, &mut counts, None);
             old_count += reader.read_since(earlier, shape, &chunk, &mut take)?;
         }
         if old_count == start.counts.read { Ok(counts) } else { Err(self.scan.outdated()) }
     }
 
-    /// Reads a source table in one query, but for the rows that are stored.
+    /// Reads a source table in one query for each partition, but for the rows that are stored.
     fn read_whole(&self, reader: &mut Box<dyn ChunkReader>, inlet: usize) -> Result<RowCounts> {
         let Scan { target, start, source, .. } = self.scan;
-        let mut stored = start.prefixes.get(&inlet).copied().unwrap_or_default();
-        loop {
-            if let Some(counts) = self.read_past(&mut **reader, inlet, stored)? {
-                return Ok(counts);
-            }
-            if !target.has_key() {
-                return Err(self.scan.outdated());
-            }
-            // Rows with a key may be written twice.
-            stored = Prefix::default();
-            *reader = source.snapshot.reader()?;
+        let mut stored = start.prefixes.get(&inlet).cloned().unwrap_or_default();
+        let names = reader.partitions(&target.wanted.inlets[inlet].source.shape)?;
+        let partitions =
+            if names.is_empty() { vec![None] } else { names.into_iter().map(Some).collect() };
+        let mut total = RowCounts::default();
+        for partition in partitions {
+            let mut prefix =
+                stored.remove(partition.as_deref().unwrap_or_default()).unwrap_or_default();
+            let chunk = Chunk { partition, ..Chunk::default() };
+            total += loop {
+                match self.read_past(&mut **reader, (inlet, &chunk), prefix)? {
+                    Some(counts) => break counts,
+                    None if !target.has_key() => return Err(self.scan.outdated()),
+                    // Rows with a key may be written twice.
+                    None => prefix = Prefix::default(),
+                }
+                *reader = source.snapshot.reader()?;
+            };
         }
+        if stored.is_empty() || target.has_key() { Ok(total) } else { Err(self.scan.outdated()) }
     }
 
-    /// `None` if the table does not start with these rows.
+    /// `None` if the chunk does not start with these rows.
     fn read_past(
         &self,
         reader: &mut dyn ChunkReader,
-        inlet: usize,
+        (inlet, chunk): (usize, &Chunk),
         stored: Prefix,
     ) -> Result<Option<RowCounts>> {
         let shape = &self.scan.target.wanted.inlets[inlet].source.shape;
         let width = shape.columns.len();
+        let partition = chunk.partition.as_deref().unwrap_or_default();
         let mut counts = stored.counts;
         let mut unseen_count = stored.counts.read as usize * width;
         let mut checksum = 0u64;
         let mut has_changed = false;
-        let outcome = reader.read(shape, &Chunk::default(), &mut |mut values| {
+        let outcome = reader.read(shape, chunk, &mut |mut values| {
             if unseen_count > 0 {
                 let rest = values.split_off(unseen_count.min(values.len()));
                 unseen_count -= values.len();
@@ -240,7 +259,7 @@ impl Turn<'_> {
                 return Err(Error::new(ErrorKind::Cancelled, "the rest is of no use"));
             }
             checksum = checksum.wrapping_add(checksum_of(&values, width));
-            self.hand_on(inlet, values, &mut counts, Some(checksum))
+            self.hand_on(inlet, values, &mut counts, Some((partition, checksum)))
         });
         if has_changed {
             return Ok(None);
@@ -248,26 +267,22 @@ impl Turn<'_> {
         outcome.map(|()| (unseen_count == 0).then_some(counts))
     }
 
-    /// `checksum` is that of all rows of the source table so far.
+    /// `so_far` has a partition that is read in one query, and the checksum of its rows.
     fn hand_on(
         &self,
         inlet: usize,
         values: Vec<Value>,
         counts: &mut RowCounts,
-        checksum: Option<u64>,
+        so_far: Option<(&str, u64)>,
     ) -> Result<()> {
-        let Scan { target, database, source, .. } = self.scan;
+        let target = &self.scan.target;
         counts.read +=
             (values.len() / target.wanted.inlets[inlet].source.shape.columns.len()) as u64;
         let Some(batch) = batch_of(target, inlet, values)? else { return Ok(()) };
         counts.kept += batch.rows.num_rows() as u64;
-        let furthest = if source.snapshot.is_exact() {
-            source.position.clone()
-        } else {
-            database.with_landmark(database.end_of_log()?.into())?
-        };
-        let prefix = checksum.map(|checksum| (inlet, Prefix { counts: *counts, checksum }));
-        (self.send)(Message::Rows { chunk: self.number, batch: batch.into(), prefix, furthest })
+        let prefix = so_far
+            .map(|(name, checksum)| (inlet, name.into(), Prefix { counts: *counts, checksum }));
+        (self.send)(Message::Rows { chunk: self.number, batch: batch.into(), prefix })
     }
 }
 

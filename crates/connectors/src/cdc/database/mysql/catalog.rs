@@ -10,7 +10,6 @@ use regex::Regex;
 use super::types::{self, Definition};
 use super::{literal, qualified, table_id};
 use crate::cdc::SourceName;
-use crate::cdc::database::shape::KeyOrder;
 use crate::cdc::database::{Access, Codec, Shape, SourceTable};
 use alluvium_database::mysql::Connection;
 
@@ -248,12 +247,8 @@ fn add_keys(
         for part in &parts {
             shape.key.push(part.column.clone());
             if let Some(position) = shape.position(&part.column) {
-                let order = &mut shape.columns[position].facts.key_order;
-                if is_hash || part.is_descending != parts[0].is_descending {
-                    *order = KeyOrder::Unsorted;
-                } else if part.is_prefix {
-                    *order = KeyOrder::ByPrefix;
-                }
+                shape.columns[position].facts.is_unsorted_in_key =
+                    is_hash || part.is_prefix || part.is_descending != parts[0].is_descending;
             }
         }
     }

@@ -8,9 +8,10 @@ use mysql::prelude::Queryable;
 use parking_lot::Mutex;
 
 use super::charsets::Charsets;
+use super::courtesy::Courtesy;
 use super::ranges::{self, rows_of};
 use super::values::{Field, Moment, decimal};
-use super::{Connector, Mysql, exact, identifier};
+use super::{Connector, Mysql, exact, identifier, qualified};
 use crate::cdc::database::{
     Boundary, Chunk, ChunkReader, Codec, Position, RowSink, Shape, Snapshot, SourceTable,
 };
@@ -31,6 +32,9 @@ pub(super) struct Start {
 
 pub(super) struct Reader {
     pub connection: Connection,
+    /// Its transaction lasts, and with it the locks of all that it has read.
+    pub is_in_transaction: bool,
+    courtesy: Courtesy,
     charsets: Charsets,
     cancellation: Cancellation,
 }
@@ -80,6 +84,8 @@ impl Reader {
         let mut connection = connector.connect(None)?;
         connection.run("SET character_set_results = binary")?;
         Ok(Self {
+            courtesy: Courtesy::start(connector, &connection)?,
+            is_in_transaction: false,
             connection,
             charsets: charsets.clone(),
             cancellation: connector.cancellation.clone(),
@@ -97,7 +103,22 @@ impl ChunkReader for Reader {
         ranges::boundary(&mut self.connection, &table.shape, after, row_count)
     }
 
+    fn partitions(&mut self, shape: &Shape) -> Result<Vec<String>> {
+        ranges::partitions(&mut self.connection, shape)
+    }
+
     fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
+        self.courtesy.tables.lock().insert(qualified(&shape.name));
+        self.select(shape, chunk, sink)?;
+        if !self.is_in_transaction {
+            self.courtesy.tables.lock().clear();
+        }
+        Ok(())
+    }
+}
+
+impl Reader {
+    fn select(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
         let fields = Vec::from_iter(shape.columns.iter().map(|own| Field::of(own, &self.charsets)));
         let selected = shape.columns.iter().map(|column| match column.codec {
             Codec::Enum(_) | Codec::Set(_) => {

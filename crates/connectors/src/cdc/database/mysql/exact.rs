@@ -58,6 +58,7 @@ struct Place {
 /// Returns a reader whose transaction is the snapshot.
 pub(super) fn start(mysql: &Mysql, tables: &[&Shape]) -> Result<(Reader, Position)> {
     let mut reader = Reader::open(&mysql.connector, &mysql.charsets)?;
+    reader.is_in_transaction = true;
     if reader.connection.is_mariadb {
         let point = mysql.positions().start_snapshot_in_mariadb(&mut reader.connection)?;
         return Ok((reader, point.into()));
@@ -102,7 +103,10 @@ fn compare_snapshots(
     tables: &[&Shape],
     reader: &mut Reader,
 ) -> Result<Option<Position>> {
+    // The last attempt's transaction still has its locks.
+    reader.connection.run("COMMIT")?;
     let mut first_reader = Reader::open(&mysql.connector, &mysql.charsets)?;
+    first_reader.is_in_transaction = true;
     let mut trail = Trail::start(mysql, tables)?;
     std::thread::sleep(SERVER_PATIENCE);
     let first = Window::open(mysql, &mut first_reader)?;
@@ -112,7 +116,10 @@ fn compare_snapshots(
     let Trail { log, places, .. } = trail;
     drop(log);
     let starts = HashSet::<u64>::from_iter(first.select(&places).iter().map(|own| own.checksum));
-    let difference = checksum(reader, tables)?.wrapping_sub(checksum(&mut first_reader, tables)?);
+    // Neither reader may hold a lock while the other waits behind a statement that waits for that.
+    let first_checksum = checksum(&mut first_reader, tables)?;
+    drop(first_reader);
+    let difference = checksum(reader, tables)?.wrapping_sub(first_checksum);
     let fits = |own: &&Place| starts.contains(&own.checksum.wrapping_sub(difference));
     Ok(only(second.select(&places).iter().filter(fits)))
 }

@@ -69,17 +69,16 @@ impl Mysql {
     }
 
     fn dated_gtid(&self, domain: u32, (number, server): (u64, u32)) -> Result<Option<DatedGtid>> {
-        let mut connection = self.connector.connect(Some(PATIENCE))?;
-        let Point::Domains(mut before) = Positions::Domains.end(&mut connection)? else {
-            return Ok(None);
-        };
-        before.remove(&domain);
-        before.extend((number > 1).then(|| (domain, (number - 1, server))));
-        let events = self.events(connection, &Point::Domains(before), Reader::Other)?;
-        match log::first_transaction(events, domain) {
-            // The server refuses to send what it has purged.
-            Err(error) if !error.is_transient() => Ok(None),
-            found => found,
+        let gtid = Point::Domains([(domain, (number, server))].into());
+        for (name, size_bytes) in self.ask(server::files)?.into_iter().rev() {
+            if size_bytes > 0
+                && !self.ask(|own| server::start_in_mariadb(own, &name))?.covers(&gtid)
+            {
+                let connection = self.connector.connect(Some(PATIENCE))?;
+                let events = self.events(connection, &in_file(&name, "4")?, Reader::Other)?;
+                return log::find_transaction(events, domain, number);
+            }
         }
+        Ok(None)
     }
 }

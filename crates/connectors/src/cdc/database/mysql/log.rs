@@ -437,8 +437,12 @@ pub(super) fn created_seconds(events: BinlogStream) -> Result<u32> {
     Err(connection_lost("the server has ended its log"))
 }
 
-/// The first of MariaDB's transactions in a domain. `None` if the log ends before one.
-pub(super) fn first_transaction(events: BinlogStream, domain: u32) -> Result<Option<DatedGtid>> {
+/// The first of MariaDB's transactions in a domain from this number on. `None` if the log ends before one.
+pub(super) fn find_transaction(
+    events: BinlogStream,
+    domain: u32,
+    number: u64,
+) -> Result<Option<DatedGtid>> {
     let mut found = None;
     for event in events {
         let event = event.map_err(failed)?;
@@ -451,7 +455,7 @@ pub(super) fn first_transaction(events: BinlogStream, domain: u32) -> Result<Opt
         }
         if header.event_type_raw() == code::MARIADB_GTID {
             let gtid = undated_gtid(header.server_id(), &mut Cursor(event.data()))?;
-            found = (gtid.domain == domain).then_some(gtid);
+            found = (gtid.domain == domain && gtid.number >= number).then_some(gtid);
         }
     }
     Err(connection_lost("the server has ended its log"))

@@ -3,6 +3,7 @@
 mod catalog;
 mod charsets;
 mod copy;
+mod courtesy;
 mod exact;
 mod json;
 mod landmarks;

@@ -4,7 +4,7 @@ use alluvium_core::{Error, Result};
 
 use super::charsets::Charset;
 use super::{identifier, literal, qualified};
-use crate::cdc::database::shape::{Column, KeyOrder};
+use crate::cdc::database::shape::Column;
 use crate::cdc::database::{Boundary, Chunk, Codec, Shape};
 use alluvium_database::cursor::utf8;
 use alluvium_database::mysql::Connection;
@@ -16,20 +16,17 @@ pub(super) fn boundary(
     after: Option<&Boundary>,
     row_count: u64,
 ) -> Result<Option<Boundary>> {
-    // A range may end at the first columns of the key. It then has all rows that start so.
-    let usable = key_columns(shape).take_while(|own| key_literal(&own.codec, "").is_some());
-    let usable = Vec::from_iter(usable);
-    let sorted_count =
-        usable.iter().take_while(|own| own.facts.key_order == KeyOrder::Sorted).count();
-    let (columns, order) = match usable.first().map(|own| own.facts.key_order) {
-        Some(KeyOrder::Sorted) => (&usable[..sorted_count], order(&usable[..sorted_count], after)),
-        // The server would sort the whole table. Any later value is a correct end, and the index has
-        // them nearly in order.
-        Some(KeyOrder::ByPrefix) => (&usable[..1], String::new()),
-        Some(KeyOrder::Unsorted) | None => return Ok(None),
-    };
+    // A range may end at the first columns of the key. It then has all rows that start so. An index of
+    // prefixes would miss rows, as it may order `ß` and `ss` otherwise than their whole values are.
+    let is_usable =
+        |own: &&Column| !own.facts.is_unsorted_in_key && key_literal(&own.codec, "").is_some();
+    let columns = Vec::from_iter(key_columns(shape).take_while(is_usable));
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    let order = order(&columns, after);
     let values = Vec::from_iter(columns.iter().copied().map(exact_value)).join(", ");
-    let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None })?;
+    let rows = rows_of(shape, &Chunk { after: after.cloned(), ..Chunk::default() })?;
     let found = connection.select::<mysql::Row>(&format!(
         "SELECT {values} {rows} {order} LIMIT 1 OFFSET {row_count}"
     ))?;
@@ -41,7 +38,14 @@ pub(super) fn boundary(
 
 /// MySQL uses no index to compare rows, so `(a, b) > (1, 2)` becomes `a > 1 OR a = 1 AND b > 2`.
 pub(super) fn rows_of(shape: &Shape, chunk: &Chunk) -> Result<String> {
-    let mut sql = format!("FROM {} WHERE true", qualified(&shape.name));
+    let partition = chunk.partition.as_ref().map(|own| format!(" PARTITION ({})", identifier(own)));
+    let mut sql = format!("FROM {}{}", qualified(&shape.name), partition.unwrap_or_default());
+    // Without an index, the rows come in the order in which they are stored.
+    sql += if chunk.partition.is_some() || shape.key.is_empty() {
+        " USE INDEX () WHERE true"
+    } else {
+        " WHERE true"
+    };
     for (operators, boundary) in [([">", ">"], &chunk.after), (["<", "<="], &chunk.until)] {
         let Some(boundary) = boundary else { continue };
         let mut equal = String::new();
@@ -131,4 +135,14 @@ fn comparison(column: &Column, operator: &str, value: &str) -> Option<String> {
     };
     let numbers = Vec::from_iter(range.map(|own| own.to_string())).join(", ");
     Some(if numbers.is_empty() { "false".into() } else { format!("{name} IN ({numbers})") })
+}
+
+/// The names of a table's partitions, or of their subpartitions.
+pub(super) fn partitions(connection: &mut Connection, shape: &Shape) -> Result<Vec<String>> {
+    let [database, _, table] = shape.name.parts().map(|own| literal(own.unwrap_or_default()));
+    let names = connection.texts(&format!(
+        "SELECT COALESCE(SUBPARTITION_NAME, PARTITION_NAME) FROM information_schema.PARTITIONS
+         WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {table} AND PARTITION_NAME IS NOT NULL"
+    ))?;
+    Ok(names.concat())
 }

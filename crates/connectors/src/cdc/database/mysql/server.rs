@@ -148,6 +148,16 @@ fn domains(text: &str) -> Result<Point> {
     all.map(Point::Domains).ok_or_else(|| malformed("a position is no GTID"))
 }
 
+/// The transactions before one of MariaDB's files.
+pub(super) fn start_in_mariadb(connection: &mut Connection, file: &str) -> Result<Point> {
+    domains(
+        &connection
+            .texts(&format!("SELECT BINLOG_GTID_POS({}, 4)", literal(file)))?
+            .concat()
+            .concat(),
+    )
+}
+
 fn executed(connection: &mut Connection) -> Result<Point> {
     Point::of_gtids(&connection.variable("gtid_executed")?)
 }
@@ -192,6 +202,7 @@ impl Positions {
                     if executed.covers(&committing) || Instant::now() > deadline {
                         return Ok(executed);
                     }
+                    std::thread::sleep(Duration::from_millis(1));
                 }
             }
         }
@@ -289,12 +300,7 @@ impl Positions {
         match self {
             Self::Files => in_file(&name, "4"),
             Self::Gtids => Point::of_gtids(&connection.variable("gtid_purged")?),
-            Self::Domains => domains(
-                &connection
-                    .texts(&format!("SELECT BINLOG_GTID_POS({}, 4)", literal(&name)))?
-                    .concat()
-                    .concat(),
-            ),
+            Self::Domains => start_in_mariadb(connection, &name),
         }
     }
 }

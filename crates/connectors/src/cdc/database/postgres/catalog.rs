@@ -305,7 +305,7 @@ impl Catalog<'_> {
                 has_backfill: namesakes.any(|own| own.has_backfill),
                 members,
                 is_required: false,
-                key_order: <_>::default(),
+                is_unsorted_in_key: false,
             },
         }
     }

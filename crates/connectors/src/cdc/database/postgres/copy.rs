@@ -176,7 +176,7 @@ impl ChunkReader for Reader {
             return self.page_boundary(table, after, row_count);
         }
         let key = key_list(shape);
-        let rows = rows_of(shape, &Chunk { after: after.cloned(), until: None });
+        let rows = rows_of(shape, &Chunk { after: after.cloned(), ..Chunk::default() });
         self.start_chunk(shape)?;
         let select =
             format!("SELECT {key} {rows} ORDER BY {key} OFFSET {row_count} LIMIT 1; COMMIT");

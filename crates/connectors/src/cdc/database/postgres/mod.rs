@@ -29,7 +29,7 @@ use alluvium_database::cursor::malformed;
 use alluvium_database::postgres::{Connection, identifier, literal};
 use check::Publication;
 use log::{Assembler, Stream};
-use slot::{Identity, Slot};
+use slot::{Identity, Slot, check_replayed};
 
 /// The server takes a moment to notice that a slot's reader has gone.
 const SLOT_PATIENCE: Duration = Duration::from_secs(5);
@@ -254,6 +254,9 @@ impl Database for Postgres {
     ) -> Result<()> {
         let mut connection = self.connect(true)?;
         let identity = Identity::read(&mut connection)?;
+        if identity.name() == attachment.server {
+            check_replayed(&mut connection, &history.end)?;
+        }
         identity.check(&mut connection, &attachment.server, &history.end)?;
         let confirmed = Slot::check(&mut connection, &self.access.slot, &start.point)?;
         if !self.publication(&mut connection)?.exists {
@@ -287,6 +290,7 @@ impl Database for Postgres {
         let Some(Landmark::Commit { since, time_millis }) = position.landmark else {
             return Ok(true);
         };
+        self.ask(|own| check_replayed(own, &position.point))?;
         if !self.end_of_log()?.covers(&position.point) {
             return Ok(false);
         }

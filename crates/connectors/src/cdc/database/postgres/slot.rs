@@ -4,7 +4,7 @@ use alluvium_core::{Error, Result};
 use serde::Deserialize;
 
 use super::{literal, parse_lsn};
-use crate::cdc::database::{Access, Point, gap};
+use crate::cdc::database::{Access, Point, connection_lost, gap};
 use alluvium_database::cursor::malformed;
 use alluvium_database::postgres::Connection;
 
@@ -77,9 +77,10 @@ impl Slot {
     }
 
     pub(super) fn confirmed(&self) -> Result<Point> {
-        let text = self.confirmed.as_deref().ok_or_else(|| {
-            crate::cdc::database::connection_lost("the replication slot is still being made")
-        })?;
+        let text = self
+            .confirmed
+            .as_deref()
+            .ok_or_else(|| connection_lost("the replication slot is still being made"))?;
         parse_lsn(text).map(Point::Lsn)
     }
 }
@@ -141,5 +142,16 @@ impl Identity {
             .lines()
             .find_map(|line| line.strip_prefix(timeline)?.strip_prefix('\t')?.split('\t').next());
         fork.map(parse_lsn).transpose()
+    }
+}
+
+/// After a crash, a standby takes connections before it is back where it was.
+pub(super) fn check_replayed(connection: &mut Connection, point: &Point) -> Result<()> {
+    let replayed = connection.value("SELECT pg_last_wal_replay_lsn() WHERE pg_is_in_recovery()")?;
+    match replayed.as_deref().map(parse_lsn).transpose()?.map(Point::Lsn) {
+        Some(replayed) if !replayed.covers(point) => Err(connection_lost(format!(
+            "the standby has replayed its log up to {replayed}, and the job has read it up to {point}"
+        ))),
+        _ => Ok(()),
     }
 }
