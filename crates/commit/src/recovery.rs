@@ -108,7 +108,7 @@ impl JobRecord {
             }
         };
         match &confirmed {
-            Some(progress) if self.table.snapshots().was_rolled_back(&progress.snapshot)? => {
+            Some(progress) if self.is_displaced(&progress.snapshot)? => {
                 self.rewind(Some(progress)).map(Some)
             }
             _ => Ok(Some(confirmed)),
@@ -192,7 +192,7 @@ impl JobRecord {
         Err(Error::new(
             ErrorKind::CommitUnknown,
             format!(
-                "the table was rolled back to before job {:?}'s last commit, and its earlier snapshots have \
+                "the table was rolled back to before job {:?}'s last commit, or that was overwritten. Its earlier snapshots have \
              expired, so its position is unknown; start a job of another name with the input that is missing",
                 self.name
             ),

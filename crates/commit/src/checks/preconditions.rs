@@ -8,6 +8,7 @@ use alluvium_io::unless;
 use alluvium_meta::{LoadedTable, TableVersion};
 
 use crate::history::History;
+use crate::job::JobRecord;
 
 /// The table as one attempt sees it.
 pub(crate) struct TableState<'a> {
@@ -60,6 +61,20 @@ impl TableState<'_> {
             Err(Error::conflict("the table was rolled back under this job; start it again"))
         } else {
             Ok(())
+        }
+    }
+
+    /// Like [`Self::check_not_rolled_back`], for a job that has been idle until its snapshot's id expired.
+    pub(crate) fn check_not_displaced(&self, record: &JobRecord) -> Result<()> {
+        let is_own_latest = self.latest().map(Snapshot::identity) == self.history.last;
+        let last = record
+            .confirmed_snapshot()
+            .filter(|own| Some(*own) == self.history.last_with_rows.as_ref());
+        match last {
+            Some(last) if !is_own_latest && record.is_displaced(last)? => Err(Error::conflict(
+                "another engine has replaced or rolled back this job's last commit; start it again",
+            )),
+            _ => Ok(()),
         }
     }
 

@@ -164,6 +164,9 @@ impl Publication<'_, '_> {
         if self.record.is_some() || !commit.preconditions.is_empty() {
             state.check_not_rolled_back()?;
         }
+        if let Some(record) = &self.record {
+            state.check_not_displaced(record)?;
+        }
         if let Some(record) = &self.record
             && self.table.storage().may_create_twice()?
         {

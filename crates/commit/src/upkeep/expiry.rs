@@ -17,6 +17,7 @@ use alluvium_meta::{LoadedTable, TableVersion};
 
 use super::references::{References, changelog_paths, data_paths, metadata_paths};
 use super::{DeletionMode, Deletions};
+use crate::job::displacement;
 use crate::publish::hooks;
 
 #[derive(Debug)]
@@ -80,6 +81,13 @@ impl SnapshotExpiry {
         };
         if mode == DeletionMode::Delete {
             hooks::before_expiry(&table, end.id)?;
+            match displacement::announce_expiry(&table, &expiring) {
+                // Neither a full store nor a damaged record must keep snapshots from expiring.
+                Err(error) if !error.is_transient() => {
+                    tracing::warn!("a job is not told of an expiry: {error}")
+                }
+                announced => announced?,
+            }
             if !self.delete_snapshots(&expiring, &end, deleted)? {
                 return Ok(());
             }

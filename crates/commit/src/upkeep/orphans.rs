@@ -3,6 +3,8 @@
 //! A file is an orphan only if it is of a kind whose references we can follow. Any other may be a
 //! user's, or one that a newer Paimon names in a field that we do not know.
 
+use std::sync::Arc;
+
 use alluvium_core::{Error, ErrorKind, Result};
 use alluvium_format::paths::{
     CHANGELOGS, CONSUMERS, INDEXES, MANIFESTS, SCHEMAS, SNAPSHOTS, STATISTICS, TAGS,
@@ -15,6 +17,7 @@ use uuid::fmt::Hyphenated;
 use super::references::References;
 use super::{DeletionMode, Deletions};
 use crate::checks::orphan_guard;
+use crate::job::displacement;
 
 const METADATA_DIRECTORIES: [&str; 3] = [MANIFESTS, INDEXES, STATISTICS];
 /// Only unfinished files are deleted here.
@@ -26,9 +29,14 @@ const SIDECAR_SUFFIX: &str = ".avro.sidecar";
 const FILE_INDEX_SUFFIX: &str = ".index";
 
 /// Deletes the orphans that were last written before `cutoff_millis`.
-pub fn clean(table: &LoadedTable, cutoff_millis: i64, mode: DeletionMode) -> Result<Deletions> {
+pub fn clean(
+    table: &Arc<LoadedTable>,
+    cutoff_millis: i64,
+    mode: DeletionMode,
+) -> Result<Deletions> {
     let mut orphans = old_files(table, cutoff_millis)?;
     let mut kept = References::default();
+    kept.add_paths(displacement::telling_lists(table)?);
     spare_history(table, &mut kept)?;
     orphans.retain(|path| !kept.contains(path));
     if mode == DeletionMode::Delete && !orphans.is_empty() {
