@@ -200,7 +200,11 @@ def test_a_copy_goes_on_where_a_scan_has_new_rows_first(mirror, rest):
 
 
 @releases("mysql", "mariadb")
-def test_a_reading_that_waits_for_its_store_gives_way_to_a_statement(mirror, s3):
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [("ALTER TABLE t ADD c int", "altered during"), ("LOCK TABLES t WRITE", "has given way")],
+)
+def test_a_reading_that_waits_for_its_store_gives_way(mirror, s3, statement, reason):
     create_keyless(mirror)
     mirror.fill("t", 2 * ROW_COUNT, "n, repeat('x', 200)")
     options = [f"-o{key}={value}" for key, value in s3.options.items()]
@@ -208,8 +212,21 @@ def test_a_reading_that_waits_for_its_store_gives_way_to_a_statement(mirror, s3)
     mirror.wait_for(lambda: "committed" in mirror.log(), "a part of the copy")
     s3.process.send_signal(signal.SIGSTOP)
     try:
-        mirror.sql("SET lock_wait_timeout = 20", "ALTER TABLE t ADD c int")
+        mirror.sql("SET lock_wait_timeout = 20", statement, "UNLOCK TABLES")
     finally:
         s3.process.send_signal(signal.SIGCONT)
-    mirror.wait_for(lambda: "it is copied" in mirror.log(), "the copy")
-    assert "gives way" in mirror.log()
+    mirror.wait_for(lambda: reason in mirror.log(), "the reason")
+
+
+@releases("mysql", "mariadb")
+def test_rows_that_move_between_partitions_during_a_copy_are_copied(mirror):
+    bounds = "".join(f"PARTITION p{own} VALUES LESS THAN ({own * 10}), " for own in range(1, 300))
+    rest = "PARTITION rest VALUES LESS THAN MAXVALUE"
+    mirror.sql(f"CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id) ({bounds}{rest})")
+    mirror.fill("t", 4000)
+    mirror.start()
+    while "copying" not in mirror.log():
+        assert mirror.job.poll() is None, mirror.log()
+    split = f"PARTITION last VALUES LESS THAN (3500), {rest}"
+    mirror.sql(f"ALTER TABLE t REORGANIZE PARTITION rest INTO ({split})")
+    mirror.catch_up("t")

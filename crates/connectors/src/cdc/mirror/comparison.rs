@@ -19,7 +19,9 @@ use super::scan::{batch_of, chunk_row_count};
 use super::survey::Routes;
 use super::tables::{Stage, TableRecord};
 use super::target::Target;
-use crate::cdc::database::{self, Access, Chunk, Database, DatabaseAddress, Log, Reader};
+use crate::cdc::database::{
+    self, Access, Chunk, Database, DatabaseAddress, Log, Reader, is_connection_lost,
+};
 use crate::cdc::rules::TablePolicy;
 use crate::cdc::{Destination, Router, SourceName};
 use crate::{ExpressionParser, JobFile, Jobs, OnBadValue};
@@ -162,7 +164,10 @@ impl DatabaseSide {
                 let read = reader.read(&inlet.source.shape, &chunk, &mut |values| {
                     batch_of(&self.target, index, values)?.map_or(Ok(()), |batch| take(batch.rows))
                 });
-                read.map_err(|error| {
+                read.map_err(|mut error| {
+                    if is_connection_lost(&error) {
+                        error = error.followed_by("; run the comparison again");
+                    }
                     error.context(format!("source table {}", excerpt(&inlet.name.dotted())))
                 })?;
                 after = chunk.until;

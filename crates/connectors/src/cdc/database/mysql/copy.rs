@@ -84,7 +84,7 @@ impl Reader {
         let mut connection = connector.connect(None)?;
         connection.run("SET character_set_results = binary")?;
         Ok(Self {
-            courtesy: Courtesy::start(connector, &connection)?,
+            courtesy: Courtesy::start(connector, &mut connection)?,
             is_in_transaction: false,
             connection,
             charsets: charsets.clone(),
@@ -104,14 +104,19 @@ impl ChunkReader for Reader {
     }
 
     fn partitions(&mut self, shape: &Shape) -> Result<Vec<String>> {
+        // Outside a transaction, a statement could move rows between the queries of two partitions.
+        if !self.is_in_transaction {
+            return Ok(Vec::new());
+        }
+        self.connection.run(&format!("SELECT 1 FROM {} LIMIT 0", qualified(&shape.name)))?;
+        self.courtesy.note_lock(qualified(&shape.name));
         ranges::partitions(&mut self.connection, shape)
     }
 
     fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
-        self.courtesy.tables.lock().insert(qualified(&shape.name));
-        self.select(shape, chunk, sink)?;
+        self.select(shape, chunk, sink).map_err(|error| self.courtesy.explain(error))?;
         if !self.is_in_transaction {
-            self.courtesy.tables.lock().clear();
+            self.courtesy.note_release();
         }
         Ok(())
     }
@@ -140,6 +145,7 @@ impl Reader {
         let mut size_bytes = 0;
         // Only a prepared statement sends a FLOAT unrounded.
         let mut rows = self.connection.inner.exec_iter(select, ()).map_err(failed)?;
+        self.courtesy.note_lock(qualified(&shape.name));
         while let Some(row) = rows.next() {
             for own in row.map_err(failed)?.unwrap() {
                 size_bytes += 2 * size_of::<Value>()

@@ -76,7 +76,7 @@ impl Mysql {
             {
                 let connection = self.connector.connect(Some(PATIENCE))?;
                 let events = self.events(connection, &in_file(&name, "4")?, Reader::Other)?;
-                return log::find_transaction(events, domain, number);
+                return log::find_transaction(events, &self.connector.cancellation, domain, number);
             }
         }
         Ok(None)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 use std::sync::Arc;
 
-use alluvium_core::{Error, Result};
+use alluvium_core::{Cancellation, Error, Result};
 use alluvium_io::SpillSpace;
 use mysql::BinlogStream;
 use mysql_common::binlog::EventStreamReader;
@@ -440,11 +440,13 @@ pub(super) fn created_seconds(events: BinlogStream) -> Result<u32> {
 /// The first of MariaDB's transactions in a domain from this number on. `None` if the log ends before one.
 pub(super) fn find_transaction(
     events: BinlogStream,
+    cancellation: &Cancellation,
     domain: u32,
     number: u64,
 ) -> Result<Option<DatedGtid>> {
     let mut found = None;
     for event in events {
+        cancellation.check()?;
         let event = event.map_err(failed)?;
         let header = event.header();
         if let Some(gtid) = found {

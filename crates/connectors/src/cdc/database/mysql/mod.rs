@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use alluvium::Context;
 use alluvium_core::{Cancellation, Error, Result};
-use alluvium_io::SpillSpace;
+use alluvium_io::{Ids, SpillSpace};
 use mysql::{BinlogRequest, BinlogStream};
 use mysql_common::packets::{GnoInterval, Sid, Tag};
 use parking_lot::Mutex;
@@ -58,6 +58,7 @@ pub(super) struct Mysql {
 struct Connector {
     address: DatabaseAddress,
     cancellation: Cancellation,
+    ids: Ids,
     /// The server that has been verified.
     server: Arc<Mutex<Option<String>>>,
 }
@@ -76,8 +77,12 @@ impl Connector {
 impl Mysql {
     pub(super) fn new(access: Access, context: &Context, cancellation: &Cancellation) -> Self {
         let address = access.address.clone();
-        let connector =
-            Connector { address, cancellation: cancellation.clone(), server: Arc::default() };
+        let connector = Connector {
+            address,
+            cancellation: cancellation.clone(),
+            ids: context.ids().clone(),
+            server: Arc::default(),
+        };
         Self {
             access,
             context: context.clone(),
