@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import budgets
+import compactor
 import distant_store
 import formats
 import growth
@@ -27,6 +28,7 @@ WRITE_CASES = [*writes.CASES, writes.COMPACTION]
 REPORTS: dict[str, Callable[[Bench], None]] = {
     "budgets": budgets.report,
     "cluster-costs": package.report_costs,
+    "compactor": compactor.report,
     "distant-store": distant_store.report,
     "formats": formats.report,
     "index-memory": index_memory.report,
