@@ -1,9 +1,11 @@
 """A metastore has the same record of a table, whichever engine has made it."""
 
+import json
 from pathlib import Path
 
 import pytest
 from lakes import catalogs
+from servers import PASSWORD
 
 hive = catalogs("hive")
 on_disk = pytest.mark.parametrize("kind", ["hive-3.1"])
@@ -121,3 +123,77 @@ def test_hive_site_names_the_metastore_and_the_server_its_warehouse(lake):
     assert lake.java.location(lake.table).startswith(warehouse)
     save(uris=uris, **{"sasl.enabled": "true"})
     assert "Kerberos" in lake.run("tables", exit_code=4)
+
+
+@on_disk
+@pytest.mark.parametrize("warehouse", ["", "apart"])
+@pytest.mark.parametrize("option", ["location-in-properties=true", "table.type=external"])
+def test_a_new_table_never_gets_the_files_of_a_renamed_one(lake, warehouse, option):
+    lake.options |= dict([option.split("=")]) | ({"warehouse": warehouse} if warehouse else {})
+    old, creation = lake.name("old"), f"CREATE TABLE {lake.table} (k INT)"
+    lake.sql(
+        f"CREATE DATABASE {lake.database}; {creation}; ALTER TABLE {lake.table} RENAME TO {old}"
+    )
+    job = lake.start("sql", "-e", f"{creation}; INSERT INTO {lake.table} VALUES (2)")
+    assert job.wait(60) == 0 or f"the files of table {old}" in job.stderr.read()
+    lake.sql(f"INSERT INTO {old} VALUES (1); DROP TABLE IF EXISTS {lake.table}")
+    assert lake.read(old) == [{"k": 1}]
+
+
+@on_disk
+def test_a_null_and_an_empty_value_share_a_partition(lake):
+    options = {"metastore.partitioned-table": "true"}
+    lake.create_in_java({"k": "INT", "p": "STRING"}, partition_by=["p"], options=options)
+    lake.sql(f"INSERT INTO {lake.table} VALUES (1, NULL), (2, '')")
+    for condition, count in [("k = 1", 1), ("k = 2", 0)]:
+        lake.sql(f"DELETE FROM {lake.table} WHERE {condition}")
+        assert len(lake.java.hive_partitions(lake.table)) == count
+
+
+@on_disk
+def test_names_are_in_lower_case(lake, source_server):
+    database = lake.database.upper()
+    lake.sql(f"CREATE DATABASE {database}; CREATE TABLE {database}.Plain (k INT)")
+    event = {"op": "c", "after": {"k": 1}, "source": {"db": "d", "table": "Events"}}
+    (lake.directory / "in.jsonl").write_text(json.dumps(event))
+    flags = ["--create", "--primary-key=k", f"--job={database}"]
+    for _ in range(2):
+        lake.run("ingest", database + ".{table}", "in.jsonl", "--format=debezium-json", *flags)
+    lake.run("compact", f"{database}.E*")
+    lake.check([{"k": 1}], f"{lake.database}.events")
+
+    server = source_server("mysql-8.4")
+    source = server.new_database()
+    server.run(
+        "CREATE TABLE Orders (k int PRIMARY KEY)", "INSERT INTO Orders VALUES (1)", database=source
+    )
+    url = server.url(source).replace("@", f":{PASSWORD}@")
+    words = ["ingest", database + ".{table}", url, "--create", "--until-end"]
+    lake.run(*words, f"--job={source}")
+    server.run("INSERT INTO Orders VALUES (2)", database=source)
+    lake.run(*words, f"--job={source}")
+    lake.check([{"k": 1}, {"k": 2}], f"{lake.database}.orders")
+    server.run("CREATE TABLE orders (k int PRIMARY KEY)", database=source)
+    assert "orders" in lake.run(*words, "--job=both", exit_code=2)
+    server.drop_database(source)
+
+
+@on_disk
+def test_a_job_file_fills_a_new_table_whose_name_has_capitals(lake):
+    source = {"db": "d", "table": "Events"}
+    event = {"op": "c", "after": {"k": 1, "p": 7}, "source": source}
+    (lake.directory / "in.jsonl").write_text(json.dumps(event))
+    first, second = (f"{lake.database}.{name}" for name in ["First", "Second"])
+    job = {
+        "source": {"type": "files", "path": "in.jsonl", "format": "debezium-json"},
+        "sink": {"type": "paimon", "partition.key": f"{first}:p"},
+        "route": [],
+        "pipeline": {"name": lake.database},
+    }
+    job["source"]["primary-key"] = "k"
+    for table in [first, second]:
+        job["route"].append({"source-table": "d.Events", "sink-table": table})
+        (lake.directory / "job.yaml").write_text(json.dumps(job))
+        lake.run("run", "job.yaml")
+        lake.check([{"k": 1, "p": 7}], table.lower())
+    assert "p=7" in lake.sql(f"SHOW PARTITIONS {first}")

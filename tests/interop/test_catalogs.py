@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import signal
 import time
 
 import alluvium
@@ -99,11 +100,12 @@ def test_both_commit_at_the_same_moment_and_kills_lose_nothing(lake, rng):
     words = ["ingest", lake.table, "in.csv", "--job=j", "--commit-rows=1"]
     lake.java.start_commits(lake.table, [rows_of([-1 - own]) for own in range(count)])
     for _ in range(8):
-        job = lake.start(*words)
-        while "committed" not in job.stderr.readline() and job.poll() is None:
-            pass
-        time.sleep(rng.uniform(0, 0.2))
+        job = lake.start("-v", *words)
+        while "committed" not in job.stderr.readline():
+            assert job.poll() is None
+        time.sleep(rng.uniform(0, 0.1))
         job.kill()
+        assert job.wait() == -signal.SIGKILL
     lake.run(*words)
     lake.java.finish_commits()
     lake.check(rows_of(range(-count, count)))
@@ -204,6 +206,8 @@ def test_job_files_sql_and_python_take_the_same_options(lake):
     )
     alluvium.Catalog("", options).table(lake.name("b")).write(pa.table({"k": [3]}))
     assert not (lake.directory / "warehouse").exists()
+    lake.options = options | {"uri": "elsewhere"}
+    assert "give the same in both" in lake.run("run", "job.yaml", exit_code=2)
     lake.options = options
     lake.check(rows_of([1, 2]), lake.name("a"))
     lake.check(rows_of([1, 3]), lake.name("b"))
@@ -253,6 +257,7 @@ def test_under_a_lock_a_store_needs_no_conditional_puts(lake, s3, kind):
             "login",
         ),
         (f"metastore=rest uri=127.0.0.1:1 token.provider=bear token=t tokn={PASSWORD}", "'tokn'"),
+        (f"metastore=jdbc uri=jdbc:mysql://127.0.0.1:1/d;password={PASSWORD}", "'jdbc.password'"),
         (PASSWORD, "expected an '='"),
     ],
 )

@@ -16,11 +16,18 @@ use crate::tables::{Stores, check_no_tables, leave_mark, names_of, with_default_
 /// The lock of the jobs' journals, which belong to no table.
 const JOBS_LOCK: (&str, &str) = (TableId::DEFAULT_DATABASE, "alluvium_jobs");
 
+/// It is in a table's directory from before its schema until the registry lists it.
+const CREATING: &str = "alluvium/creating";
+
 /// A table's database and name.
 pub(crate) type Name<'n> = (&'n str, &'n str);
 
 pub(crate) trait Registry: Debug + Send + Sync {
     fn databases(&self) -> Result<Vec<String>>;
+
+    fn has_lower_case_names(&self) -> bool {
+        false
+    }
 
     /// It may exist.
     fn create_database(&self, name: &str) -> Result<()>;
@@ -208,7 +215,8 @@ impl RegistryMetastore {
     fn register(&self, table: &TableEntry, schema: &TableSchema) -> Result<()> {
         let name = names_of(&table.id)?;
         self.registry.register(name, &self.registry.plan(name, schema)?, schema)?;
-        self.mark(table)
+        self.mark(table)?;
+        table.storage.delete(CREATING)
     }
 
     /// Takes over the files that a table without a name has left, as an external one does, or one
@@ -223,29 +231,41 @@ impl RegistryMetastore {
         if self.registry.find(name)?.is_some() {
             return Ok(Placement::Taken);
         }
+        let planned = self.registry.plan(name, wanted)?;
+        let refusal = |cause: String| {
+            Error::new(ErrorKind::AlreadyExists, format!("{} has {cause}", planned.location))
+        };
+        // A rename may leave a table's files under its old name.
+        let owner = CatalogMark::table_at(&table.storage)?;
+        if let Some(owner) = &owner
+            && self.registry.find(TableId::split(owner))?.is_some()
+        {
+            return Err(refusal(format!(
+                "the files of table {owner}; choose another name or 'path'"
+            )));
+        }
+        let is_cut_short = owner.is_none() && table.storage.exists(CREATING)?;
         let columns = |own: &TableSchema| {
             Vec::from_iter(
                 own.fields.iter().map(|own| (own.name.clone(), own.data_type.to_string())),
             )
         };
+        let has_option = |(key, value)| key == "path" || found.options.get(key) == Some(value);
         let is_alike = columns(found) == columns(wanted)
-            && (&found.primary_keys, &found.partition_keys)
-                == (&wanted.primary_keys, &wanted.partition_keys)
-            && wanted
-                .options
-                .iter()
-                .all(|(key, value)| key == "path" || found.options.get(key) == Some(value));
-        let planned = self.registry.plan(name, wanted)?;
-        if !is_alike || !planned.is_external && !table.snapshots.ids()?.is_empty() {
-            let message = format!(
-                "{} has a table that the catalog does not list as {}; choose another name, or delete that \
-                 directory. A Hive catalog takes it over with the same columns and the option 'path'",
-                planned.location, table.id
-            );
-            return Err(Error::new(ErrorKind::AlreadyExists, message));
+            && found.primary_keys == wanted.primary_keys
+            && found.partition_keys == wanted.partition_keys
+            && wanted.options.iter().all(has_option);
+        if !is_alike || !planned.is_external && !is_cut_short {
+            return Err(refusal(format!(
+                "a table that the catalog does not list as {}; choose another name. A Hive catalog takes \
+                 it over with the same columns and the option 'path'",
+                table.id
+            )));
         }
         self.registry.create_database(name.0)?;
         self.registry.register(name, &planned, found)?;
+        self.mark(table)?;
+        table.storage.delete(CREATING)?;
         Ok(Placement::Created)
     }
 }
@@ -286,6 +306,10 @@ impl Metastore for RegistryMetastore {
         let mut names = self.registry.tables(database)?;
         names.sort();
         Ok(names)
+    }
+
+    fn has_lower_case_names(&self) -> bool {
+        self.registry.has_lower_case_names()
     }
 
     fn has_fixed_locations(&self) -> bool {
@@ -330,6 +354,7 @@ impl Metastore for RegistryMetastore {
     fn create_table(&self, table: &TableEntry, schema: &TableSchema) -> Result<bool> {
         let name = names_of(&table.id)?;
         self.registry.create_database(name.0)?;
+        table.storage.write(CREATING, Vec::new())?;
         if !self.store_schema(table, schema)? {
             // Its creator may never come to list it, and no rows must be committed before that.
             let theirs = SchemaStore::new(table.storage.clone()).read(schema.id)?;

@@ -91,14 +91,28 @@ impl Catalog {
 
     /// Where a table of this name is or would be. A name cannot lead out of the warehouse.
     pub fn location(&self, name: &str) -> Result<TableLocation> {
-        Ok(TableLocation::new(&self.metastore, TableId::parse(name)?)?
+        Ok(TableLocation::new(&self.metastore, self.id_of(name)?)?
             .with_defaults(&self.table_defaults))
+    }
+
+    /// Whether it takes a name in any case and lists it in lower case, as Hive's metastore does.
+    pub fn has_lower_case_names(&self) -> bool {
+        self.metastore.has_lower_case_names()
+    }
+
+    /// The form in which the catalog lists a name.
+    pub fn canonical_name(&self, name: &str) -> String {
+        if self.has_lower_case_names() { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    fn id_of(&self, name: &str) -> Result<TableId> {
+        TableId::parse(&self.canonical_name(name))
     }
 
     /// Deletes a table with all its files and history, or only the name of an external one. Stop the jobs that write it first.
     pub fn drop_table(&self, name: &str) -> Result<()> {
         self.location(name)?.check_exists()?;
-        self.metastore.drop_table(&TableId::parse(name)?)
+        self.metastore.drop_table(&self.id_of(name)?)
     }
 
     /// Gives a table another name, in a database that exists. Where the name decides the directory,
@@ -108,7 +122,7 @@ impl Catalog {
         let (new_database, _) = TableId::split(new_name);
         self.check_database(new_database)?;
         self.location(new_name)?.check_absent()?;
-        self.metastore.rename_table(&TableId::parse(name)?, &TableId::parse(new_name)?)
+        self.metastore.rename_table(&self.id_of(name)?, &self.id_of(new_name)?)
     }
 
     /// Creates an empty database, or fails with [`ErrorKind::AlreadyExists`].
@@ -117,7 +131,7 @@ impl Catalog {
             let message = format!("database {name} exists already");
             return Err(Error::new(ErrorKind::AlreadyExists, message));
         }
-        self.metastore.create_database(name)
+        self.metastore.create_database(&self.canonical_name(name))
     }
 
     /// Deletes a database that has no tables, and no other files.
@@ -134,7 +148,7 @@ impl Catalog {
 
     fn check_droppable(&self, database: &str) -> Result<()> {
         self.check_database(database)?;
-        if database == TableId::DEFAULT_DATABASE {
+        if self.canonical_name(database) == TableId::DEFAULT_DATABASE {
             return Err(Error::invalid_argument("the database default always exists"));
         }
         Ok(())
@@ -143,7 +157,7 @@ impl Catalog {
     /// Whether [`Self::databases`] lists this name.
     pub fn has_database(&self, name: &str) -> Result<bool> {
         TableId::check_name(name)?;
-        Ok(self.databases()?.iter().any(|database| database == name))
+        Ok(self.databases()?.contains(&self.canonical_name(name)))
     }
 
     /// The memory and threads that its tables use.

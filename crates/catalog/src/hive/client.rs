@@ -14,6 +14,7 @@ use crate::registry::with_retries;
 
 const DEFAULT_PORT: u16 = 9083;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_MESSAGE_LENGTH: usize = 500;
 const UNKNOWN_METHOD: i64 = 1;
 
 #[derive(Debug)]
@@ -69,11 +70,8 @@ impl Client {
         arguments: Struct,
     ) -> Result<Option<Struct>> {
         let refusal = |cause: Struct| {
-            Error::unsupported(format!(
-                "the metastore at {} refuses {method}: {}",
-                self.uri,
-                cause.text(1)
-            ))
+            let cause = String::from_iter(cause.text(1).chars().take(MAX_MESSAGE_LENGTH));
+            Error::unsupported(format!("the metastore at {} refuses {method}: {}", self.uri, cause))
         };
         match self.request(&thrift::call(method, arguments))? {
             Reply::Failure(cause) => Err(refusal(cause)),

@@ -94,9 +94,7 @@ impl HiveLock {
     }
 
     fn release_abandoned(&self, own: &Request, heartbeats: &mut Heartbeats) -> Result<()> {
-        // The metastore stores a lock's names in lower case, and compares these as they are.
-        let table =
-            Struct::of(1, &*self.database.to_lowercase()).with(2, &*self.table.to_lowercase());
+        let table = Struct::of(1, &*self.database).with(2, &*self.table);
         let locks = self.client.call("show_locks", Struct::of(1, table))?.child(0);
         for lock in locks.list(1).iter().map(Value::fields) {
             let id = lock.number(1);

@@ -108,6 +108,10 @@ impl Hive {
 }
 
 impl Registry for Hive {
+    fn has_lower_case_names(&self) -> bool {
+        true
+    }
+
     fn databases(&self) -> Result<Vec<String>> {
         let names = self.client.call("get_all_databases", Struct::default())?;
         Ok(names.list(0).iter().map(Value::text).collect())
@@ -209,17 +213,23 @@ impl Registry for Hive {
         let table =
             self.table(name)?.with(field::DATABASE, new_name.0).with(field::NAME, new_name.1);
         self.replace(name, table.clone(), OptionMap::new())?;
-        let has_schema = |own: Option<Registration>| match own {
-            Some(own) => {
-                Ok(SchemaStore::new(self.stores.open(&own.location)?).latest_id()?.is_some())
+        let renamed = self.table(new_name)?;
+        // It may have moved the files but not the location in the properties, or the other way round.
+        let listed = registration_of(&renamed).map(|own| own.location);
+        let others = [
+            registration_of(&table).map(|own| own.location),
+            Some(renamed.child(field::STORAGE).text(field::LOCATION)),
+        ];
+        for location in [listed.clone()].into_iter().chain(others).flatten() {
+            if SchemaStore::new(self.stores.open(&location)?).latest_id()?.is_none() {
+                continue;
             }
-            None => Ok::<_, Error>(false),
-        };
-        // One that cannot reach the files has changed only their location.
-        if !has_schema(self.find(new_name)?)? && has_schema(registration_of(&table))? {
-            self.replace(new_name, table, OptionMap::new())?;
+            if Some(&location) == listed.as_ref() {
+                return Ok(());
+            }
+            return self.replace(new_name, table::moved(renamed, &location), OptionMap::new());
         }
-        Ok(())
+        Err(Error::corrupt("the table is renamed, but its files are in none of its directories"))
     }
 
     fn unregister(&self, (database, table): Name) -> Result<()> {
@@ -248,8 +258,8 @@ impl Registry for Hive {
         }
         vec![Arc::new(PartitionHook {
             client: self.client.clone(),
-            database: name.0.to_lowercase(),
-            table: name.1.to_lowercase(),
+            database: name.0.into(),
+            table: name.1.into(),
             storage: storage.clone(),
             has_location_in_properties: self.settings.has_location_in_properties,
         })]

@@ -1,6 +1,6 @@
 //! Lists a table's partitions in the metastore, for `metastore.partitioned-table`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use alluvium_core::options::OptionMap;
@@ -62,8 +62,11 @@ impl PartitionHook {
                 .with(3, &*self.table);
             Ok(named.with(4, seconds).with(5, seconds).with(6, storage).with(7, parameters))
         };
-        for batch in partitions.chunks(BATCH_COUNT) {
-            let parts = batch.iter().map(describe).collect::<Result<Vec<_>>>()?;
+        // A null and an empty text have one name.
+        let named = partitions.iter().map(|own| Ok((values_of(version, own)?, own)));
+        let distinct = Vec::from_iter(named.collect::<Result<BTreeMap<_, _>>>()?.into_values());
+        for batch in distinct.chunks(BATCH_COUNT) {
+            let parts = batch.iter().copied().map(describe).collect::<Result<Vec<_>>>()?;
             let request = Struct::of(1, &*self.database).with(2, &*self.table).with(3, parts);
             // Unless they exist, and without a result.
             self.client
@@ -137,7 +140,16 @@ impl CommitHook for PartitionHook {
 
 impl PartitionHook {
     fn is_empty(&self, version: &TableVersion, partition: &BinaryRow) -> Result<bool> {
-        Ok(version.files(Scope::Partition(partition))?.next().transpose()?.is_none())
+        let values = values_of(version, partition)?;
+        let has_namesakes = values.contains(&version.layout().options().partition.default_name);
+        for files in
+            version.files(if has_namesakes { Scope::All } else { Scope::Partition(partition) })?
+        {
+            if values_of(version, &files?.bucket.partition)? == values {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn is_empty_now(&self, version: &TableVersion, partition: &BinaryRow) -> Result<bool> {

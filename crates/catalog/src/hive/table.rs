@@ -13,6 +13,9 @@ const STORAGE_HANDLER: &str = "org.apache.paimon.hive.PaimonStorageHandler";
 /// Where `location-in-properties` keeps the location.
 pub(super) const LOCATION: &str = "paimon_location";
 const EXTERNAL: &str = "EXTERNAL_TABLE";
+/// They decide what and where the table is, so no option of it may replace them.
+const OWN_PARAMETERS: [&str; 5] =
+    [LOCATION, "table_type", "storage_handler", "EXTERNAL", "external.table.purge"];
 const MAX_COMMENT_LENGTH: usize = 255;
 
 /// The ids of a table's fields, and then those of its storage descriptor's.
@@ -61,6 +64,16 @@ pub(super) fn registration_of(table: &Struct) -> Option<Registration> {
         is_external: table.text(field::TYPE) == EXTERNAL && !is_purged,
         has_partitions: !table.list(field::PARTITION_KEYS).is_empty(),
     })
+}
+
+pub(super) fn moved(table: Struct, location: &str) -> Struct {
+    let mut parameters = table.map(field::PARAMETERS);
+    if let Some(known) = parameters.get_mut(LOCATION) {
+        location.clone_into(known);
+        return table.with(field::PARAMETERS, parameters);
+    }
+    let storage = table.child(field::STORAGE).with(field::LOCATION, location);
+    table.with(field::STORAGE, storage)
 }
 
 impl Dialect {
@@ -124,6 +137,7 @@ impl Dialect {
             };
             all = all.into_iter().filter_map(kept).collect();
         }
+        all.retain(|key, _| !OWN_PARAMETERS.contains(&key.as_str()));
         all.extend(schema.comment.clone().map(|own| ("comment".into(), own)));
         all
     }

@@ -161,6 +161,14 @@ impl Registry for Jdbc {
     }
 
     fn create_database(&self, name: &str) -> Result<()> {
+        let known = self
+            .pool
+            .query(&format!("SELECT database_name {}", self.of_database(DATABASES, name)))?;
+        if let Some(other) = known.concat().into_iter().find(|own| own != name) {
+            return Err(Error::invalid_argument(format!(
+                "the catalog takes {name} for its database {other}; write the name so"
+            )));
+        }
         let location = self.warehouse.location_of(&format!("{name}.db"));
         self.pool.change(&[
             self.insertion(DATABASES, &[name, "exists", "true"])?,

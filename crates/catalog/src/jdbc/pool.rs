@@ -43,6 +43,10 @@ impl Pool {
             url::Url::parse(uri.strip_prefix("jdbc:").unwrap_or(&uri)).map_err(|_| malformed())?;
         let mut properties = options.take_under("jdbc.");
         properties.extend(url.query_pairs().into_owned());
+        // Other drivers take their password there, and the database's name is printed.
+        if url.path().contains([';', '=']) {
+            return Err(malformed());
+        }
         url.set_query(None);
         url.set_username("anyone").map_err(|()| malformed())?;
         let mut address: DatabaseAddress = url.as_str().parse().map_err(|_| malformed())?;

@@ -201,6 +201,8 @@ impl SnapshotLog for RestLog {
     }
 
     fn roll_back(&self, target: &Snapshot) -> Result<Vec<i64>> {
+        // With that guard, a request that is repeated removes no later commit.
+        let latest_id = self.latest()?.map(|own| own.id);
         let mut later = self.files.ids()?;
         later.retain(|&id| id > target.id);
         let instant = if self.files.has(&target.identity())? {
@@ -213,7 +215,10 @@ impl SnapshotLog for RestLog {
             })?;
             json!({"type": "tag", "tagName": tag.name})
         };
-        let request = Request::post(self.path_of("rollback"), &json!({"instant": instant}));
+        let request = Request::post(
+            self.path_of("rollback"),
+            &json!({"instant": instant, "fromSnapshot": latest_id}),
+        );
         self.http.check(&self.http.send(&request)?).map(|()| later)
     }
 }

@@ -1,5 +1,6 @@
 //! The flags that say which catalog a command works on.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf, absolute};
 
 use alluvium::{Catalog, Context, Error, Result};
@@ -39,7 +40,7 @@ pub(crate) struct CatalogFlags {
         env = "ALLUVIUM_CATALOG_CONFIG",
         help_heading = "Global options"
     )]
-    catalog_config: Option<PathBuf>,
+    catalog_config: Option<OsString>,
 }
 
 impl CatalogFlags {
@@ -64,13 +65,32 @@ impl CatalogFlags {
                 "--warehouse differs from the job file's `catalog.properties.warehouse`; leave one out",
             ));
         }
+        // A variable of the shell must not send a job, and its token, to another catalog.
+        for (key, value) in
+            self.configured()?.iter().filter(|(key, _)| key == "metastore" || key == "uri")
+        {
+            let own = file.catalog_options().iter().find(|own| own.0 == *key).map(|own| &*own.1);
+            let implied =
+                (key == "metastore" && file.warehouse().is_some()).then_some("filesystem");
+            if own.or(implied).is_some_and(|own| !own.eq_ignore_ascii_case(value)) {
+                return Err(Error::invalid_argument(format!(
+                    "'{key}' in --catalog-config or ALLUVIUM_CATALOG_CONFIG differs from the job file's \
+                     `catalog.properties.{key}`; give the same in both"
+                )));
+            }
+        }
         let options = self.options(store)?;
         let warehouse = self.warehouse(file.catalog_options().iter().chain(&options));
         file.catalog(context, warehouse, options)
     }
 
+    fn configured(&self) -> Result<Options> {
+        let path = self.catalog_config.as_deref().filter(|own| !own.is_empty());
+        path.map_or(Ok(Vec::new()), |own| read_catalog_config(Path::new(own)))
+    }
+
     fn options(&self, store: Options) -> Result<Options> {
-        let mut all = self.catalog_config.as_deref().map_or(Ok(Vec::new()), read_catalog_config)?;
+        let mut all = self.configured()?;
         // As an argument's own error, this would show what may be a secret.
         for text in &self.catalog {
             all.push(super::values::pair(text).map_err(|error| error.context("--catalog"))?);

@@ -24,7 +24,8 @@ impl Tables<'_> {
         if !self.is_pattern() {
             return Ok(vec![self.name.to_owned()]);
         }
-        let (databases, tables) = self.name.split_once('.').unwrap_or(("default", self.name));
+        let pattern = self.catalog.canonical_name(self.name);
+        let (databases, tables) = pattern.split_once('.').unwrap_or(("default", &pattern));
         let [databases, tables] = [databases, tables].map(WildMatch::new);
         let mut names = Vec::new();
         for database in self.catalog.databases()?.iter().filter(|own| databases.matches(own)) {

@@ -41,8 +41,15 @@ fn of_properties(text: &str) -> Result<Vec<(String, String)>> {
         },
     )?;
     // A line without a value may be a secret that has slipped there.
-    if all.iter().any(|(_, value)| value.is_empty()) {
+    if all.iter().any(|(_, value)| value.trim_matches('=').is_empty()) {
         return Err(Error::invalid_argument("a line has no value; expected KEY=VALUE"));
+    }
+    let is_quoted =
+        |value: &str| ['"', '\''].iter().any(|&own| value.starts_with(own) && value.ends_with(own));
+    if let Some((key, _)) = all.iter().find(|(_, value)| is_quoted(value)) {
+        return Err(Error::invalid_argument(format!(
+            "quotes would be a part of the value of {key:?}; leave them out, or use a .yaml file"
+        )));
     }
     Ok(all)
 }

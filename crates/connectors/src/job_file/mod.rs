@@ -211,7 +211,7 @@ fn read_rules(
         source_tables: policy.options.source_tables.clone(),
         routes: list("route", "a route")?.into_iter().map(tables::route).collect::<Result<_>>()?,
         takes_first_route: pipeline.choice("route-mode", &modes)?.unwrap_or(false),
-        transforms: Vec::new(),
+        ..RulesText::default()
     };
     let checked_zone = |zone: &str| {
         parser.map_or(Ok(()), |parser| parser.parse("1", Some(zone)).map(drop))?;
@@ -235,7 +235,7 @@ fn read_rules(
     let routing = Routing::new(text)?;
     Ok(Rules {
         routing,
-        transforms,
+        transforms: transforms.into(),
         policies,
         default_policy: policy.into(),
         partition_keys: <_>::default(),

@@ -35,7 +35,8 @@ pub(super) struct Front {
 }
 
 impl FiledJob {
-    pub(super) fn new(file: JobFile, catalog: Catalog) -> Result<Self> {
+    pub(super) fn new(mut file: JobFile, catalog: Catalog) -> Result<Self> {
+        file.rules = file.rules.in_catalog(&catalog);
         let storage = catalog.job_storage(&file.name)?;
         let dialect = file.description.clone().resolve(&catalog)?.dialect_of_events()?;
         let job = Self { file, catalog, storage, dialect };

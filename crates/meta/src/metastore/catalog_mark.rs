@@ -38,6 +38,11 @@ impl CatalogMark {
         table.write(PATH, serde_json::json!(self).to_string())
     }
 
+    /// The name under which a catalog was last seen to keep the table in this directory.
+    pub fn table_at(directory: &Storage) -> Result<Option<String>> {
+        Ok(Self::read(directory, PATH)?.map(|own| own.table))
+    }
+
     /// For a table that leaves its catalog and keeps its files.
     pub fn remove(table: &Storage) -> Result<()> {
         table.delete(PATH)

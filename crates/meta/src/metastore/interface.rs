@@ -31,6 +31,11 @@ pub trait Metastore: Debug + Send + Sync {
         OptionMap::new()
     }
 
+    /// Whether it takes a name in any case, and lists it in lower case.
+    fn has_lower_case_names(&self) -> bool {
+        false
+    }
+
     /// The names of the databases, sorted.
     fn databases(&self) -> Result<Vec<String>>;
 

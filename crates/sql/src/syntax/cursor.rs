@@ -217,7 +217,11 @@ impl Cursor {
                 _ => cursor.text()?,
             };
             cursor.takes_symbol(&Token::Eq);
-            let value = cursor.literal()?;
+            // The value may be a secret, so the error does not show it.
+            let value = cursor.literal().map_err(|_| {
+                let key = excerpt(&key);
+                Error::invalid_argument(format!("option {key} needs a value in single quotes"))
+            })?;
             let is_null = || Error::invalid_argument(format!("option {} is NULL", excerpt(&key)));
             Ok((key.clone(), value.ok_or_else(is_null)?))
         })

@@ -148,8 +148,11 @@ impl MirrorJob {
         let Some(address) = file.description.database.of_file.address.clone() else {
             return Ok(None);
         };
-        let plan =
-            Plan::new(file.rules.clone(), catalog.clone(), Selection::AllBut(<_>::default()));
+        let plan = Plan::new(
+            file.rules.in_catalog(catalog),
+            catalog.clone(),
+            Selection::AllBut(<_>::default()),
+        );
         let own = Self::new(
             file.name.clone(),
             file.description.clone(),

@@ -28,11 +28,11 @@ pub(crate) struct TablePolicy {
     pub drops_events: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Rules {
     pub routing: Routing,
     /// By the index of their rules. `None` for a rule that leaves events as they are.
-    pub transforms: Vec<Option<Transform>>,
+    pub transforms: Arc<[Option<Transform>]>,
     /// By the same index.
     pub policies: Vec<Arc<TablePolicy>>,
     /// For a table that no transform is about.
@@ -60,6 +60,16 @@ pub(crate) struct Plan {
 }
 
 impl Rules {
+    /// The same, with tables named as the catalog lists them, since a run compares their names.
+    pub(crate) fn in_catalog(&self, catalog: &Catalog) -> Arc<Self> {
+        let mut rules = self.clone();
+        rules.routing.text.has_lower_case_names = catalog.has_lower_case_names();
+        let keys = self.partition_keys.iter();
+        rules.partition_keys =
+            keys.map(|(table, keys)| (catalog.canonical_name(table), keys.clone())).collect();
+        rules.into()
+    }
+
     pub(crate) fn policy(&self, branch: &Branch) -> Arc<TablePolicy> {
         let mut policy =
             branch.transform.map_or(&self.default_policy, |index| &self.policies[index]).clone();

@@ -8,7 +8,7 @@ use regex::Captures;
 use super::{Effect, RouteText, RulesText, TablePattern};
 use crate::cdc::SourceName;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Routing {
     pub text: RulesText,
     tables: Option<TablePattern>,
@@ -88,6 +88,7 @@ impl Routing {
                 source.matches(&name) && sink.as_ref().is_none_or(|sink| sink.matches(&table))
             });
             let missed_rule = self.missed_rule(&name, transform);
+            let table = if self.text.has_lower_case_names { table.to_lowercase() } else { table };
             Branch { table, transform, is_routed, missed_rule }
         };
         tables.into_iter().map(branch).collect()
