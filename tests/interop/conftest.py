@@ -6,6 +6,7 @@ import subprocess
 import uuid
 from types import SimpleNamespace
 
+import oss_server
 import pytest
 import servers
 from confluent_kafka import Producer
@@ -68,6 +69,12 @@ def local(tmp_path_factory):
 @pytest.fixture(scope="session")
 def s3(peers, tmp_path_factory):
     with servers.minio(peers, tmp_path_factory.mktemp("minio")) as started:
+        yield started
+
+
+@pytest.fixture
+def oss():
+    with oss_server.oss() as started:
         yield started
 
 

@@ -1,4 +1,4 @@
-"""Tables on S3 and HDFS, shared with Java."""
+"""Tables on S3, OSS and HDFS, shared with Java."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ import pytest
 from column_types import BIGINT, STRING
 from engines import Table, write
 
-REMOTE = ["s3", pytest.param("hdfs", marks=pytest.mark.heavy)]
+REMOTE = ["s3", "oss", pytest.param("hdfs", marks=pytest.mark.heavy)]
 COLUMNS = {"id": BIGINT, "part": STRING, "text": STRING}
 
 

@@ -219,6 +219,9 @@ final class Changes {
             return LocalFileIO.create();
         }
         Options storage = Options.fromMap(Scenario.pairs(step.path("storage")));
+        if (path(step).toUri().getScheme().equals("oss")) {
+            return OssCommits.open(path(step), storage);
+        }
         return FileIO.get(path(step), CatalogContext.create(storage));
     }
 
