@@ -11,7 +11,7 @@ use alluvium_io::{Backoff, Context, Lock, RetryPolicy, Storage};
 use alluvium_meta::{CatalogMark, CommitHook, FileLog, Metastore, Placement, TableEntry, TableId};
 
 use crate::options::Options;
-use crate::tables::{Stores, check_no_tables, leave_mark, names_of, with_default_database};
+use crate::tables::{Stores, empty_database, leave_mark, names_of, with_default_database};
 
 /// The lock of the jobs' journals, which belong to no table.
 const JOBS_LOCK: (&str, &str) = (TableId::DEFAULT_DATABASE, "alluvium_jobs");
@@ -292,13 +292,7 @@ impl Metastore for RegistryMetastore {
     }
 
     fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
-        let tables = self.tables(name)?;
-        if !cascade {
-            check_no_tables(name, &tables)?;
-        }
-        for table in tables {
-            self.drop_table(&TableId::Named { database: name.into(), table })?;
-        }
+        empty_database(self, name, cascade)?;
         self.registry.drop_database(name, cascade)
     }
 

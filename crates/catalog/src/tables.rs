@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, Result};
 use alluvium_io::{Context, Storage};
-use alluvium_meta::{CatalogMark, TableId};
+use alluvium_meta::{CatalogMark, Metastore, TableId};
 use parking_lot::Mutex;
 
 /// Opens the directories that a catalog names, with one client for each bucket.
@@ -80,4 +80,16 @@ pub(crate) fn leave_mark(mark: &CatalogMark, table: &Storage) -> Result<()> {
         }
         other => other,
     }
+}
+
+/// Drops a database's tables with `cascade`, and otherwise fails if it has any.
+pub(crate) fn empty_database(metastore: &dyn Metastore, name: &str, cascade: bool) -> Result<()> {
+    let tables = metastore.tables(name)?;
+    if !cascade {
+        check_no_tables(name, &tables)?;
+    }
+    for table in tables {
+        metastore.drop_table(&TableId::Named { database: name.into(), table })?;
+    }
+    Ok(())
 }

@@ -24,7 +24,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::options::Options;
-use crate::tables::{Stores, check_no_tables, leave_mark, names_of, with_default_database};
+use crate::tables::{Stores, empty_database, leave_mark, names_of, with_default_database};
 
 struct Rest {
     http: Arc<Http>,
@@ -262,13 +262,7 @@ impl Metastore for Rest {
     }
 
     fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
-        let tables = self.tables(name)?;
-        if !cascade {
-            check_no_tables(name, &tables)?;
-        }
-        for table in tables {
-            self.drop_table(&TableId::Named { database: name.into(), table })?;
-        }
+        empty_database(self, name, cascade)?;
         self.send_unless(404, &Request::new(Method::DELETE, self.path(&["databases", name])))
             .map(drop)
     }
