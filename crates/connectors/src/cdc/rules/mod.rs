@@ -30,7 +30,7 @@ pub(crate) struct RulesText {
     pub source_tables: Vec<String>,
     pub routes: Vec<RouteText>,
     pub takes_first_route: bool,
-    /// The catalog lists its tables so.
+    /// The catalog lists tables in lower case, so branches name them in lower case too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_lower_case_names: bool,
     pub transforms: Vec<TransformText>,
