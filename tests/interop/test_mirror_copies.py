@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import signal
 import threading
 import time
@@ -11,6 +12,7 @@ import pytest
 from mirrors import releases
 
 ROW_COUNT = 200_000
+POSITION = "alluvium.source-position"
 
 
 def create_keyless(mirror, name="t"):
@@ -167,14 +169,106 @@ def test_a_copy_is_split_into_ranges_that_the_index_finds(mirror):
         assert count("Handler_read_%next") - read_count < 30_000, name
 
 
+def count_sent_rows(mirror):
+    """MySQL counts only bytes, of which these tests' rows have about 120."""
+    name, size = ("Rows_sent", 1) if mirror.server.is_mariadb else ("Bytes_sent", 120)
+    return int(mirror.sql(f"SHOW GLOBAL STATUS LIKE '{name}'")[0][1]) // size
+
+
+def change_copied_rows(mirror, move):
+    """More rows leave the part that is copied than join it, so a plain count would lose some."""
+    numbers = sorted(row["n"] for row in mirror.rows("t"))
+    mirror.sql(
+        f"DELETE FROM t WHERE n IN {tuple(numbers[:60])}",
+        f"UPDATE t SET {move} WHERE n IN {tuple(numbers[60:100])}",
+        f"UPDATE t SET v = 'y' WHERE n IN {tuple(numbers[100:900])}",
+    )
+    return len(numbers)
+
+
 @releases("mysql", "mariadb")
-def test_a_copy_whose_key_has_no_ranges_goes_on(mirror):
-    mirror.sql("CREATE TABLE t (s set('a', 'b'), n int, v text, PRIMARY KEY (s, n))")
-    mirror.fill("t", ROW_COUNT, "n % 4, n, repeat('x', 100)")
-    mirror.interrupt_copy()
-    copied_count = len(mirror.rows("t"))
-    assert 0 < written_count(mirror) == ROW_COUNT - copied_count
-    assert len(mirror.rows("t")) == ROW_COUNT
+@pytest.mark.parametrize(
+    ("key", "rest"),
+    [
+        ("PRIMARY KEY (s, n)", ""),
+        ("PRIMARY KEY (u(12)), KEY (v, u, s, n)", ""),
+        ("PRIMARY KEY (s, n)", "PARTITION BY HASH (n) PARTITIONS 3"),
+    ],
+)
+def test_a_copy_whose_key_has_no_ranges_goes_on(mirror, key, rest):
+    columns = "s set('a', 'b'), n int, u varchar(40), v varchar(200)"
+    mirror.sql(f"CREATE TABLE t ({columns}, {key}) {rest}")
+    mirror.fill("t", ROW_COUNT, "n % 3, n, concat('k', n), repeat('x', 100)")
+    for _ in range(2):
+        mirror.interrupt_copy()
+        copied_count = change_copied_rows(mirror, "s = 3, u = concat('z', n)")
+    assert copied_count > 20_000
+    sent_count = count_sent_rows(mirror)
+    assert written_count(mirror) < ROW_COUNT - copied_count + 4000
+    assert count_sent_rows(mirror) - sent_count < ROW_COUNT - copied_count + 20_000
+    assert sorted((row["n"], row["u"], row["v"]) for row in mirror.rows("t")) == sorted(
+        mirror.sql("SELECT n, u, v FROM t")
+    )
+
+
+@releases("mysql", "mariadb")
+def test_a_copy_without_a_key_fetches_no_row_of_an_unchanged_table_twice(mirror):
+    create_keyless(mirror)
+    mirror.fill("t", ROW_COUNT, "n, repeat('x', 100)")
+    for _ in range(2):
+        mirror.interrupt_copy()
+    rest_count = ROW_COUNT - len(mirror.rows("t"))
+    sent_count = count_sent_rows(mirror)
+    assert written_count(mirror) == rest_count < ROW_COUNT - 20_000
+    assert count_sent_rows(mirror) - sent_count < rest_count + 10_000
+    mirror.check("t")
+
+
+def leave_key_out(mirror, row_count, new_key=""):
+    mirror.sql(
+        "CREATE TABLE t (email varchar(40) PRIMARY KEY, n int, v varchar(200))",
+        *["ALTER TABLE t REPLICA IDENTITY FULL"] * mirror.server.is_postgres,
+    )
+    mirror.fill("t", row_count, "concat(n + 10000000, '@private'), n, 'x'")
+    mirror.save_job(rules=f"transform:\n  - {{source-table: \\.*, projection: 'n, v', {new_key}}}")
+
+
+def interrupt_after_a_chunk(mirror):
+    """Returns the count of rows in the position, which must have no key, as text or as digits."""
+
+    def position():
+        last = mirror.snapshots("t")[-2:]
+        return "".join(own.get("properties", {}).get(POSITION, "") for own in last)
+
+    def read_count():
+        counts = re.findall(r'"lastCounts":{[^}]*"read":(\d+)', position())
+        return max(map(int, counts), default=0)
+
+    mirror.start()
+    mirror.wait_for(read_count, "a whole chunk")
+    mirror.kill()
+    assert "@private" not in position() and b"@private".hex() not in position()
+    return read_count()
+
+
+@releases()
+def test_a_copy_goes_on_without_storing_a_key_that_its_transform_leaves_out(mirror):
+    leave_key_out(mirror, 450_000, "primary-keys: n")
+    copied_count = interrupt_after_a_chunk(mirror)
+    change_copied_rows(mirror, "email = concat('z', n)")
+    assert written_count(mirror) < 450_000 - copied_count + 2000
+    assert mirror.values("t") == sorted(mirror.sql("SELECT n, v FROM t"))
+
+
+@pytest.mark.heavy
+@releases("postgres-18")
+def test_a_copy_goes_on_whose_transform_leaves_it_no_key(mirror):
+    leave_key_out(mirror, 2_000_000)
+    mirror.sql("ANALYZE t")
+    copied_count = interrupt_after_a_chunk(mirror)
+    mirror.sql("INSERT INTO t VALUES ('0', 0, 'x')")
+    assert written_count(mirror) == 2_000_001 - copied_count
+    assert sorted(mirror.table("t").to_arrow()["n"].to_pylist()) == list(range(2_000_001))
 
 
 @releases("mysql", "mariadb")

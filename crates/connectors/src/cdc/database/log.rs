@@ -194,6 +194,43 @@ impl Content {
         Some((u32::from_le_bytes(*index) as usize, record))
     }
 
+    /// Shows each change of these tables, with its table's index and the values of its rows. Returns
+    /// `false` if something else has happened to them, which the rows do not tell.
+    pub(crate) fn visit_changes(
+        &self,
+        tables: &[&Shape],
+        mut visit: impl FnMut(usize, Operation, &[Value]),
+    ) -> Result<bool> {
+        let mut decoders = Vec::new();
+        for layout in &self.layouts {
+            let Some(table) = tables.iter().position(|own| own.id == layout.table_id()) else {
+                decoders.push(None);
+                continue;
+            };
+            let Some(decoder) = layout.decoder(tables[table]) else { return Ok(false) };
+            decoders.push(Some((table, decoder)));
+        }
+        for index in 0..self.segment_count() {
+            let segment = self.segment(index)?;
+            let mut records = &*segment;
+            while let Some((layout, record)) = Self::next_record(&mut records) {
+                let Some((table, decoder)) = &decoders[layout] else { continue };
+                let mut values = Vec::new();
+                let mut operations = Vec::new();
+                decoder.decode(record, &mut values, &mut operations)?;
+                let mut rest = &values[..];
+                for operation in operations {
+                    let row_count = if let Operation::Update(Some(_)) = operation { 2 } else { 1 };
+                    let rows;
+                    (rows, rest) = rest.split_at(row_count * tables[*table].columns.len());
+                    visit(*table, operation, rows);
+                }
+            }
+        }
+        let mut others = self.notices.iter().filter(|own| !matches!(own, Notice::Partition(..)));
+        Ok(!others.any(|own| tables.iter().any(|shape| own.affected().includes(shape))))
+    }
+
     pub(crate) fn size_bytes(&self) -> usize {
         TRANSACTION_SIZE_BYTES + self.tail.capacity() + self.spilled.len() * SEGMENT_SIZE_BYTES
     }

@@ -100,6 +100,14 @@ pub(super) struct Chunk {
     pub until: Option<Boundary>,
     /// One of those that [`ChunkReader::partitions`] names.
     pub partition: Option<String>,
+    /// How many of the first rows to leave out, where MySQL reads a table without ranges.
+    pub offset: u64,
+}
+
+impl Chunk {
+    pub(super) fn is_whole(&self) -> bool {
+        self.after.is_none() && self.until.is_none()
+    }
 }
 
 /// Takes whole rows, one after another, in the order of a shape's columns.
@@ -227,6 +235,11 @@ pub(super) trait ChunkReader: Send {
     /// The parts of a table without ranges, in each of which new rows come last. It may have none.
     fn partitions(&mut self, _: &Shape) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// Makes all further calls for this table see the rows of one moment, which is now or earlier.
+    fn hold(&mut self, _: &Shape) -> Result<()> {
+        Ok(())
     }
 
     /// After a failure, the reader is of no more use.

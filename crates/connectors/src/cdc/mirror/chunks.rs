@@ -9,7 +9,7 @@ use alluvium_core::{Error, ErrorKind, Result, catch_panic};
 use alluvium_runtime::{Source, SourceEvent};
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
-use super::positions::{CopyPosition, TablePosition};
+use super::positions::{CopyPosition, RowCounts, TablePosition};
 use super::scan::{ChunkEnd, Message, Scan};
 
 pub(super) struct ChunkSource {
@@ -31,7 +31,7 @@ impl ChunkSource {
     pub(super) fn start(scan: Scan, on_rows: Box<dyn FnMut(u64) + Send>) -> Result<Self> {
         let scan = Arc::new(scan);
         let target = &scan.target;
-        let mut key = target.wanted.shapes().flat_map(|own| &own.key);
+        let mut key = scan.tables.iter().flat_map(|own| &own.shape.key);
         let keeps_boundaries = key.all(|name| target.position(name).is_some());
         let (sender, messages) = bounded(1);
         for index in 0..scan.reader_count() {
@@ -65,6 +65,10 @@ impl ChunkSource {
         self.finished.insert(number, end);
         while let Some(end) = self.finished.remove(&self.finished_count) {
             self.finished_count += 1;
+            self.position.last_counts += end.counts;
+            if end.after.is_none() {
+                self.position.last_counts = RowCounts::default();
+            }
             self.position.source_count = end.source_count;
             self.position.after = end.after;
             self.position.counts += end.counts;
@@ -104,10 +108,9 @@ impl Source for ChunkSource {
         !self.has_key && self.finished_count < self.begun_count
     }
 
-    /// Without boundaries, a copy that is cut short starts over.
     fn position(&self) -> Option<String> {
-        let is_storable = self.keeps_boundaries || self.position.after.is_none();
-        Some(TablePosition::text(None, Some(&self.position).filter(|_| is_storable)))
+        let after = self.position.after.clone().filter(|_| self.keeps_boundaries);
+        Some(TablePosition::text(None, Some(&CopyPosition { after, ..self.position.clone() })))
     }
 
     /// The copier has read the table's position.

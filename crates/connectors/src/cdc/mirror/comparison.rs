@@ -160,7 +160,7 @@ impl DatabaseSide {
                     after.as_ref(),
                     chunk_row_count(&inlet.source, u64::MAX),
                 )?;
-                let chunk = Chunk { after, until, partition: None };
+                let chunk = Chunk { after, until, ..Chunk::default() };
                 let read = reader.read(&inlet.source.shape, &chunk, &mut |values| {
                     batch_of(&self.target, index, values)?.map_or(Ok(()), |batch| take(batch.rows))
                 });

@@ -110,8 +110,10 @@ impl<'c> Copier<'c> {
         };
         let Shared { job, database, monitor, stopper, .. } = self.shared;
         let target = Arc::new(Target::new(&copy.location.open()?, copy.wanted.clone(), false)?);
-        let scan =
-            Scan::new(target.clone(), (database.clone(), snapshot), position, job.policy.row_count);
+        let origin = self.shared.table(wanted.name()).start().cloned();
+        let origin = origin.ok_or_else(|| Error::internal("a copy has no position"))?;
+        let source = (database.clone(), snapshot);
+        let scan = Scan::new(target.clone(), source, (origin, position), job.policy.row_count)?;
         let is_outdated = scan.is_outdated.clone();
         let name = wanted.name().to_owned();
         let expected_count = wanted.inlets.iter().map(|own| own.source.row_count).sum();

@@ -29,6 +29,7 @@ mod chunks;
 mod columns;
 mod comparison;
 mod copier;
+mod drift;
 mod follower;
 mod inspect;
 mod job;

@@ -47,6 +47,9 @@ pub(super) struct CopyPosition {
     pub after: Option<Boundary>,
     /// The rows up to there, as read and after any filter.
     pub counts: RowCounts,
+    /// Those of them that are of the next source table. They stand in for an `after` that has a value
+    /// which a transform leaves out, as that must not be stored.
+    pub last_counts: RowCounts,
     /// By source table without ranges and by its partition, if it has any, the rows so far.
     pub prefixes: BTreeMap<usize, BTreeMap<String, Prefix>>,
     /// The transactions that the rows of a table without a key stem from, where the source tells them.
@@ -65,6 +68,7 @@ pub(super) struct RowCounts {
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Prefix {
     pub counts: RowCounts,
+    /// Only a table without a key needs it.
     pub checksum: u64,
 }
 

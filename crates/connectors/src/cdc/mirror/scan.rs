@@ -1,22 +1,24 @@
 //! Reads the rows that a copy still lacks, in chunks that several connections share.
 //!
 //! A copy that was cut short goes on in a new snapshot. If its table has a key, the log evens the two
-//! moments out. Without a key, the rows that it has must be made those of the new snapshot:
+//! moments out. It goes on after the key that it has stored, or else after [so many rows](super::drift).
+//! Without a key, the rows that it has must be made those of the new snapshot:
 //!
 //! - PostgreSQL tells which rows of the part that is copied are new, and counts the others.
-//! - MySQL cannot start in the middle of such a table. Its first rows are read again and passed over,
-//!   and must have the checksum of those that are stored.
+//! - MySQL passes over the first rows if the table has not changed. Otherwise they are read again, and
+//!   must have the checksum of those that are stored.
 //!
 //! If one of the stored rows has changed, the copy starts over, as it does after any such change.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use alluvium_core::{Error, ErrorKind, Result};
+use alluvium_core::{Error, Result};
 use alluvium_runtime::SourceBatch;
 use parking_lot::{Mutex, RwLock};
 
 use super::Halt;
+use super::drift::Drift;
 use super::positions::{CopyPosition, Prefix, RowCounts};
 use super::records::copied;
 use super::target::Target;
@@ -28,6 +30,8 @@ use crate::cdc::value::Value;
 /// A chunk holds its table's lock, and is read again after a crash.
 const MAX_CHUNK_ROW_COUNT: u64 = 100_000;
 const MAX_CHUNK_SIZE_BYTES: u64 = 64 << 20;
+/// Fewer rows are read again, rather than the log once for each of many small shards.
+const MIN_SKIPPED_ROW_COUNT: u64 = 5000;
 /// More connections would be a burden on the source.
 const MAX_READER_COUNT: usize = 4;
 /// The readers of a table without a key wait for each other after so many chunks, for a commit.
@@ -42,7 +46,11 @@ pub(super) struct MarkedSnapshot {
 
 pub(super) struct Scan {
     pub target: Arc<Target>,
+    /// By inlet, with the key that splits it into chunks.
+    pub tables: Vec<SourceTable>,
     pub start: CopyPosition,
+    /// No row that is stored was read before this.
+    origin: Position,
     database: Arc<dyn Database>,
     source: MarkedSnapshot,
     max_row_count: u64,
@@ -84,27 +92,65 @@ impl Scan {
     pub(super) fn new(
         target: Arc<Target>,
         (database, source): (Arc<dyn Database>, MarkedSnapshot),
-        mut start: CopyPosition,
+        (origin, mut start): (Position, CopyPosition),
         max_row_count: Option<usize>,
-    ) -> Self {
-        if !target.has_key() && start.transactions.is_none() {
-            // The source tables that are complete may have more rows by now.
-            start = CopyPosition {
-                prefixes: start.prefixes,
-                furthest: start.furthest,
-                ..<_>::default()
-            };
+    ) -> Result<Self> {
+        let mut tables = Vec::from_iter(target.wanted.inlets.iter().map(|own| own.source.clone()));
+        if !target.has_key() {
+            // The order in which rows are stored needs no value of theirs to go on from.
+            for table in &mut tables {
+                table.shape.key.clear();
+            }
+            if start.transactions.is_none() {
+                // The source tables that are complete may have more rows by now.
+                start = CopyPosition {
+                    prefixes: start.prefixes,
+                    furthest: start.furthest,
+                    ..<_>::default()
+                };
+            }
         }
-        Self {
-            next: (0, start.source_count, start.after.clone()).into(),
+        let mut scan = Self {
+            next: Mutex::default(),
             target,
+            tables,
             start,
+            origin,
             database,
             source,
             max_row_count: max_row_count.map_or(u64::MAX, |count| count as u64),
             round: RwLock::default(),
             is_outdated: Arc::default(),
+        };
+        if scan.start.after.is_none() && scan.start.last_counts.read > 0 {
+            scan.find_start()?;
         }
+        scan.next = (0, scan.start.source_count, scan.start.after.clone()).into();
+        Ok(scan)
+    }
+
+    /// Finds a key to go on after, for one that was not stored.
+    fn find_start(&mut self) -> Result<()> {
+        let table = self.tables.get(self.start.source_count);
+        let table = table.ok_or_else(|| Error::corrupt("a copy's position is damaged"))?;
+        let stored = self.start.last_counts;
+        let mut reader = self.source.snapshot.reader()?;
+        let drift = self.drift(&mut *reader, table)?;
+        let counts = drift.map(|own| own.reduce(stored)).unwrap_or_default();
+        let start = &mut self.start;
+        if counts.read > 0 {
+            start.after = reader.boundary(table, None, counts.read - 1)?;
+        }
+        start.last_counts = if start.after.is_some() { counts } else { RowCounts::default() };
+        start.counts.read -= stored.read - start.last_counts.read;
+        start.counts.kept -= stored.kept - start.last_counts.kept;
+        Ok(())
+    }
+
+    /// It covers all changes that the reader will ever see.
+    fn drift(&self, reader: &mut dyn ChunkReader, table: &SourceTable) -> Result<Option<Drift>> {
+        reader.hold(&table.shape)?;
+        Drift::since(&self.origin, &*self.database, table, self.target.table.context())
     }
 
     pub(super) fn reader_count(&self) -> usize {
@@ -128,7 +174,7 @@ impl Scan {
             let mut next = self.next.lock();
             let (number, inlet, after) = next.clone();
             let earlier = self.start.transactions.as_deref().filter(|_| number == 0);
-            let table = self.target.wanted.inlets.get(inlet).map(|own| &own.source);
+            let table = self.tables.get(inlet);
             if table.is_none() && earlier.is_none() {
                 return Ok(());
             }
@@ -152,14 +198,13 @@ impl Scan {
             let _round = self.round.read();
             drop(next);
             let turn = Turn { scan: self, number, send };
-            let chunk = Chunk { after, until, partition: None };
-            let is_whole = chunk.after.is_none() && chunk.until.is_none();
+            let chunk = Chunk { after, until, ..Chunk::default() };
+            let has_ranges = !chunk.is_whole() || snapshot.transactions().is_some();
             let counts = match earlier {
                 Some(earlier) => turn.read_new_rows(&mut **reader, earlier)?,
-                None if is_whole && snapshot.transactions().is_none() => {
-                    turn.read_whole(reader, inlet)?
-                }
-                None => turn.read(&mut **reader, inlet, &chunk)?,
+                None if has_ranges => turn.read(&mut **reader, inlet, &chunk)?,
+                None if self.target.has_key() => turn.read_rest(&mut **reader, inlet)?,
+                None => turn.read_partitions(&mut **reader, inlet)?,
             };
             let transactions = transactions.map(str::to_owned);
             send(Message::Finished(
@@ -187,7 +232,7 @@ impl Scan {
 
 impl Turn<'_> {
     fn read(&self, reader: &mut dyn ChunkReader, inlet: usize, chunk: &Chunk) -> Result<RowCounts> {
-        let shape = &self.scan.target.wanted.inlets[inlet].source.shape;
+        let shape = &self.scan.tables[inlet].shape;
         let mut counts = RowCounts::default();
         reader.read(shape, chunk, &mut |values| self.hand_on(inlet, values, &mut counts, None))?;
         Ok(counts)
@@ -195,76 +240,88 @@ impl Turn<'_> {
 
     /// Reads the rows that have been added to the part that is copied.
     fn read_new_rows(&self, reader: &mut dyn ChunkReader, earlier: &str) -> Result<RowCounts> {
-        let Scan { target, start, .. } = self.scan;
+        let Scan { tables, start, .. } = self.scan;
         let mut counts = RowCounts::default();
         let mut old_count = 0;
         let begun_count = start.source_count + usize::from(start.after.is_some());
-        for (inlet, shape) in target.wanted.shapes().enumerate().take(begun_count) {
+        for (inlet, table) in tables.iter().enumerate().take(begun_count) {
             let until = start.after.clone().filter(|_| inlet == start.source_count);
             let chunk = Chunk { until, ..Chunk::default() };
             let mut take = |values: Vec<Value>| self.hand_on(inlet, values, &mut counts, None);
-            old_count += reader.read_since(earlier, shape, &chunk, &mut take)?;
+            old_count += reader.read_since(earlier, &table.shape, &chunk, &mut take)?;
         }
         if old_count == start.counts.read { Ok(counts) } else { Err(self.scan.outdated()) }
     }
 
-    /// Reads a source table in one query for each partition, but for the rows that are stored.
-    fn read_whole(&self, reader: &mut Box<dyn ChunkReader>, inlet: usize) -> Result<RowCounts> {
-        let Scan { target, start, source, .. } = self.scan;
-        let mut stored = start.prefixes.get(&inlet).cloned().unwrap_or_default();
-        let names = reader.partitions(&target.wanted.inlets[inlet].source.shape)?;
+    /// Reads a source table in one query, for a table with a key, whose rows may be written twice.
+    fn read_rest(&self, reader: &mut dyn ChunkReader, inlet: usize) -> Result<RowCounts> {
+        let Scan { tables, start, source, .. } = self.scan;
+        let table = &tables[inlet];
+        let stored = start.prefixes.get(&inlet).and_then(|own| own.get("")).map(|own| own.counts);
+        let mut counts = RowCounts::default();
+        let mut held;
+        let mut reader = reader;
+        if let Some(stored) = stored.filter(|own| own.read >= MIN_SKIPPED_ROW_COUNT) {
+            // The other reader may have more tables to read, and must not keep this one's lock.
+            held = source.snapshot.reader()?;
+            reader = &mut *held;
+            let drift = self.scan.drift(reader, table)?;
+            counts = drift.map(|own| own.reduce(stored)).unwrap_or_default();
+        }
+        let chunk = Chunk { offset: counts.read, ..Chunk::default() };
+        let mut take = |values: Vec<Value>| self.hand_on(inlet, values, &mut counts, Some(("", 0)));
+        reader.read(&table.shape, &chunk, &mut take)?;
+        Ok(counts)
+    }
+
+    /// Reads a source table in one query for each partition, for a table without a key.
+    fn read_partitions(&self, reader: &mut dyn ChunkReader, inlet: usize) -> Result<RowCounts> {
+        let table = &self.scan.tables[inlet];
+        let mut stored = self.scan.start.prefixes.get(&inlet).cloned().unwrap_or_default();
+        let stored_count: u64 = stored.values().map(|own| own.counts.read).sum();
+        let is_unchanged = stored_count >= MIN_SKIPPED_ROW_COUNT
+            && self.scan.drift(reader, table)?.is_some_and(|own| !own.has_changes());
+        let names = reader.partitions(&table.shape)?;
         let partitions =
             if names.is_empty() { vec![None] } else { names.into_iter().map(Some).collect() };
         let mut total = RowCounts::default();
         for partition in partitions {
-            let mut prefix =
+            let prefix =
                 stored.remove(partition.as_deref().unwrap_or_default()).unwrap_or_default();
-            let chunk = Chunk { partition, ..Chunk::default() };
-            total += loop {
-                match self.read_past(&mut **reader, (inlet, &chunk), prefix)? {
-                    Some(counts) => break counts,
-                    None if !target.has_key() => return Err(self.scan.outdated()),
-                    // Rows with a key may be written twice.
-                    None => prefix = Prefix::default(),
-                }
-                *reader = source.snapshot.reader()?;
-            };
+            let offset = if is_unchanged { prefix.counts.read } else { 0 };
+            let chunk = Chunk { partition, offset, ..Chunk::default() };
+            total += self.read_past(reader, (inlet, &chunk), prefix)?;
         }
-        if stored.is_empty() || target.has_key() { Ok(total) } else { Err(self.scan.outdated()) }
+        if stored.is_empty() { Ok(total) } else { Err(self.scan.outdated()) }
     }
 
-    /// `None` if the chunk does not start with these rows.
+    /// Fails unless the chunk starts with these rows, or leaves them all out.
     fn read_past(
         &self,
         reader: &mut dyn ChunkReader,
         (inlet, chunk): (usize, &Chunk),
         stored: Prefix,
-    ) -> Result<Option<RowCounts>> {
-        let shape = &self.scan.target.wanted.inlets[inlet].source.shape;
+    ) -> Result<RowCounts> {
+        let shape = &self.scan.tables[inlet].shape;
         let width = shape.columns.len();
         let partition = chunk.partition.as_deref().unwrap_or_default();
         let mut counts = stored.counts;
-        let mut unseen_count = stored.counts.read as usize * width;
-        let mut checksum = 0u64;
-        let mut has_changed = false;
-        let outcome = reader.read(shape, chunk, &mut |mut values| {
+        let mut unseen_count = (stored.counts.read - chunk.offset) as usize * width;
+        let mut checksum = if chunk.offset > 0 { stored.checksum } else { 0 };
+        reader.read(shape, chunk, &mut |mut values| {
             if unseen_count > 0 {
                 let rest = values.split_off(unseen_count.min(values.len()));
                 unseen_count -= values.len();
                 checksum = checksum.wrapping_add(checksum_of(&values, width));
-                has_changed = unseen_count == 0 && checksum != stored.checksum;
+                if unseen_count == 0 && checksum != stored.checksum {
+                    return Err(self.scan.outdated());
+                }
                 values = rest;
-            }
-            if has_changed {
-                return Err(Error::new(ErrorKind::Cancelled, "the rest is of no use"));
             }
             checksum = checksum.wrapping_add(checksum_of(&values, width));
             self.hand_on(inlet, values, &mut counts, Some((partition, checksum)))
-        });
-        if has_changed {
-            return Ok(None);
-        }
-        outcome.map(|()| (unseen_count == 0).then_some(counts))
+        })?;
+        if unseen_count == 0 { Ok(counts) } else { Err(self.scan.outdated()) }
     }
 
     /// `so_far` has a partition that is read in one query, and the checksum of its rows.

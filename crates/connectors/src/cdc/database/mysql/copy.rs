@@ -3,13 +3,16 @@
 //! Each range is a transaction of its own, because a long one would block ALTER TABLE and every
 //! writer behind that. So the ranges are of different moments, and the log has to even that out.
 
-use alluvium_core::{Cancellation, Error, Result};
+use alluvium_core::{Cancellation, Error, ErrorKind, Result};
+use crossbeam_channel::bounded;
 use mysql::prelude::Queryable;
+use mysql::{Binary, QueryResult};
 use parking_lot::Mutex;
 
 use super::charsets::Charsets;
 use super::courtesy::Courtesy;
 use super::ranges::{self, rows_of};
+use super::server::START_SNAPSHOT;
 use super::values::{Field, Moment, decimal};
 use super::{Connector, Mysql, exact, identifier, qualified};
 use crate::cdc::database::{
@@ -101,6 +104,7 @@ impl ChunkReader for Reader {
         row_count: u64,
     ) -> Result<Option<Boundary>> {
         ranges::boundary(&mut self.connection, &table.shape, after, row_count)
+            .map_err(|error| self.courtesy.explain(error))
     }
 
     fn partitions(&mut self, shape: &Shape) -> Result<Vec<String>> {
@@ -108,9 +112,17 @@ impl ChunkReader for Reader {
         if !self.is_in_transaction {
             return Ok(Vec::new());
         }
+        self.hold(shape)?;
+        ranges::partitions(&mut self.connection, shape)
+    }
+
+    fn hold(&mut self, shape: &Shape) -> Result<()> {
+        if !std::mem::replace(&mut self.is_in_transaction, true) {
+            self.connection.run(START_SNAPSHOT)?;
+        }
         self.connection.run(&format!("SELECT 1 FROM {} LIMIT 0", qualified(&shape.name)))?;
         self.courtesy.note_lock(qualified(&shape.name));
-        ranges::partitions(&mut self.connection, shape)
+        Ok(())
     }
 
     fn read(&mut self, shape: &Shape, chunk: &Chunk, sink: &mut RowSink) -> Result<()> {
@@ -133,36 +145,58 @@ impl Reader {
         });
         let select =
             format!("SELECT {} {}", Vec::from_iter(selected).join(", "), rows_of(shape, chunk)?);
-        let mut hand_on = |received: &mut Vec<mysql::Value>| {
+        let mut hand_on = |received: Vec<mysql::Value>| {
             self.cancellation.check()?;
             let mut values = Vec::with_capacity(received.len());
             for (own, field) in received.iter().zip(fields.iter().cycle()) {
                 values.push(value(field, own).map_err(|error| field.placed(error))?);
             }
-            sink(values).map(|()| received.clear())
+            sink(values)
         };
-        let mut received = Vec::new();
-        let mut size_bytes = 0;
         // Only a prepared statement sends a FLOAT unrounded.
-        let mut rows = self.connection.inner.exec_iter(select, ()).map_err(failed)?;
+        let rows = self.connection.inner.exec_iter(select, ()).map_err(failed)?;
         self.courtesy.note_lock(qualified(&shape.name));
-        while let Some(row) = rows.next() {
-            for own in row.map_err(failed)?.unwrap() {
-                size_bytes += 2 * size_of::<Value>()
-                    + if let mysql::Value::Bytes(bytes) = &own { bytes.len() } else { 0 };
-                received.push(own);
-            }
-            if size_bytes >= BATCH_SIZE_BYTES {
-                size_bytes = 0;
-                if let Err(error) = hand_on(&mut received) {
-                    // To drop the rows would read the rest of the table.
-                    std::mem::forget(rows);
-                    return Err(error);
+        if !chunk.is_whole() {
+            return receive(rows, hand_on);
+        }
+        // No other connection shares this table's work, so another thread does.
+        std::thread::scope(|scope| {
+            let (sender, batches) = bounded(0);
+            scope.spawn(move || {
+                let ended = |_| Error::new(ErrorKind::Cancelled, "the reading has ended");
+                if let Err(error) = receive(rows, |batch| sender.send(Ok(batch)).map_err(ended)) {
+                    _ = sender.send(Err(error));
                 }
+            });
+            batches.into_iter().try_for_each(|batch| hand_on(batch?))
+        })
+    }
+}
+
+/// Hands on the values of whole rows, in batches.
+fn receive(
+    mut rows: QueryResult<Binary>,
+    mut take: impl FnMut(Vec<mysql::Value>) -> Result<()>,
+) -> Result<()> {
+    let mut batch = Vec::new();
+    let mut size_bytes = 0;
+    while let Some(row) = rows.next() {
+        for own in row.map_err(failed)?.unwrap() {
+            size_bytes += 2 * size_of::<Value>()
+                + if let mysql::Value::Bytes(bytes) = &own { bytes.len() } else { 0 };
+            batch.push(own);
+        }
+        if size_bytes >= BATCH_SIZE_BYTES {
+            size_bytes = 0;
+            let next = Vec::with_capacity(batch.len());
+            if let Err(error) = take(std::mem::replace(&mut batch, next)) {
+                // To drop the rows would read the rest of the table.
+                std::mem::forget(rows);
+                return Err(error);
             }
         }
-        hand_on(&mut received)
     }
+    take(batch)
 }
 
 #[inline]

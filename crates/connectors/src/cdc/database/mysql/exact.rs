@@ -192,36 +192,18 @@ impl<'t> Trail<'t> {
 
     /// A change that the rows do not tell counts as 1, so that nothing matches across it.
     fn change_of(&self, content: &Content) -> Result<u64> {
-        let mut decoders = Vec::new();
-        for layout in &content.layouts {
-            let table = self.tables.iter().position(|own| own.id == layout.table_id());
-            let decoder =
-                table.and_then(|index| Some((index, layout.decoder(self.tables[index])?)));
-            let Some(decoder) = decoder else { return Ok(1) };
-            decoders.push(decoder);
-        }
-        let is_affected =
-            |shape: &&Shape| content.notices.iter().any(|own| own.affected().includes(shape));
-        let mut sum = u64::from(self.tables.iter().any(is_affected));
-        for index in 0..content.segment_count() {
-            let segment = content.segment(index)?;
-            let mut rest = &*segment;
-            while let Some((layout, record)) = Content::next_record(&mut rest) {
-                let (table, decoder) = &decoders[layout];
-                let mut values = Vec::new();
-                let mut operations = Vec::new();
-                decoder.decode(record, &mut values, &mut operations)?;
-                let signs = operations.iter().flat_map(|operation| match operation {
-                    Operation::Insert => &[1][..],
-                    Operation::Update(_) => &[-1, 1],
-                    Operation::Delete(_) => &[-1i64],
-                });
-                for (row, &sign) in values.chunks(self.tables[*table].columns.len()).zip(signs) {
-                    let checksum = in_table(checksum_of(row, row.len()), *table);
-                    sum = sum.wrapping_add(checksum.wrapping_mul(sign as u64));
-                }
+        let mut sum = 0u64;
+        let is_told = content.visit_changes(self.tables, |table, operation, rows| {
+            let signs = match operation {
+                Operation::Insert => &[1][..],
+                Operation::Update(_) => &[-1, 1],
+                Operation::Delete(_) => &[-1i64],
+            };
+            for (row, &sign) in rows.chunks(self.tables[table].columns.len()).zip(signs) {
+                let checksum = in_table(checksum_of(row, row.len()), table);
+                sum = sum.wrapping_add(checksum.wrapping_mul(sign as u64));
             }
-        }
-        Ok(sum)
+        })?;
+        Ok(sum.wrapping_add(u64::from(!is_told)))
     }
 }

@@ -26,7 +26,7 @@ pub(super) fn boundary(
     }
     let order = order(&columns, after);
     let values = Vec::from_iter(columns.iter().copied().map(exact_value)).join(", ");
-    let rows = rows_of(shape, &Chunk { after: after.cloned(), ..Chunk::default() })?;
+    let rows = format!("FROM {}{}", qualified(&shape.name), condition(shape, after, None)?);
     let found = connection.select::<mysql::Row>(&format!(
         "SELECT {values} {rows} {order} LIMIT 1 OFFSET {row_count}"
     ))?;
@@ -36,17 +36,25 @@ pub(super) fn boundary(
     Ok(found.into_iter().next().map(|row| row.unwrap().into_iter().map(digits).collect()))
 }
 
-/// MySQL uses no index to compare rows, so `(a, b) > (1, 2)` becomes `a > 1 OR a = 1 AND b > 2`.
+/// A chunk's query from its FROM on.
 pub(super) fn rows_of(shape: &Shape, chunk: &Chunk) -> Result<String> {
     let partition = chunk.partition.as_ref().map(|own| format!(" PARTITION ({})", identifier(own)));
     let mut sql = format!("FROM {}{}", qualified(&shape.name), partition.unwrap_or_default());
     // Without an index, the rows come in the order in which they are stored.
-    sql += if chunk.partition.is_some() || shape.key.is_empty() {
-        " USE INDEX () WHERE true"
-    } else {
-        " WHERE true"
-    };
-    for (operators, boundary) in [([">", ">"], &chunk.after), (["<", "<="], &chunk.until)] {
+    if chunk.is_whole() {
+        sql += " USE INDEX ()";
+    }
+    sql += &condition(shape, chunk.after.as_ref(), chunk.until.as_ref())?;
+    if chunk.offset > 0 {
+        sql += &format!(" LIMIT {} OFFSET {}", i64::MAX, chunk.offset);
+    }
+    Ok(sql)
+}
+
+/// MySQL uses no index to compare rows, so `(a, b) > (1, 2)` becomes `a > 1 OR a = 1 AND b > 2`.
+fn condition(shape: &Shape, after: Option<&Boundary>, until: Option<&Boundary>) -> Result<String> {
+    let mut sql = String::from(" WHERE true");
+    for (operators, boundary) in [([">", ">"], after), (["<", "<="], until)] {
         let Some(boundary) = boundary else { continue };
         let mut equal = String::new();
         let mut alternatives = Vec::new();
