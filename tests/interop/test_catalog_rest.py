@@ -137,6 +137,31 @@ def test_a_job_goes_on_after_java_has_rolled_its_compaction_back(lake):
 
 
 @rest
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_consumer_reads_the_commit_that_has_replaced_a_compaction(lake, is_running):
+    lake.create_in_java({"k": "INT"}, primary_key=["k"], options={"bucket": "1"})
+    for key in (1, 2):
+        lake.write([{"k": key}])
+    lake.run("compact", lake.table, "--full")
+    words = ["tail", lake.table, "--consumer=c", "--output=csv"]
+    tail = lake.start(*words)
+    assert [tail.stdout.readline()[-2] for _ in range(3)] == ["k", "1", "2"]
+    if not is_running:
+        tail.terminate()
+        assert tail.wait(20) == 0
+    lake.java.rollback(lake.table, 2)
+    lake.java.write(lake.table, [{"k": 3}])
+    if not is_running:
+        lake.java.write(lake.table, [{"k": 4}])
+        lake.java.expire(lake.table)
+        tail = lake.start(*words)
+        tail.stdout.readline()
+    line = tail.stdout.readline()
+    tail.kill()
+    assert line.endswith("3\n"), tail.stderr.read()
+
+
+@rest
 def test_columns_are_moved_renamed_and_changed_within(lake):
     columns = {"k": "INT", "a": "INT", "b": "STRING", "r": "ARRAY<ROW<x INT>>"}
     lake.create_in_java(columns, primary_key=["k"], options={"bucket": "1", "sequence.field": "a"})

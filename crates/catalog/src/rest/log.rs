@@ -161,6 +161,10 @@ impl SnapshotLog for RestLog {
         Ok(latest)
     }
 
+    fn may_lose_compactions(&self) -> bool {
+        true
+    }
+
     fn check_publishing(&self) -> Result<()> {
         Ok(())
     }

@@ -26,6 +26,11 @@ pub trait SnapshotLog: Debug + Send + Sync {
         parent: Option<&SnapshotIdentity>,
     ) -> Result<bool>;
 
+    /// Whether Java may roll back the latest compaction, to make room for a commit of its own.
+    fn may_lose_compactions(&self) -> bool {
+        false
+    }
+
     /// Waits for what publishing has left under way, which the table is right without.
     fn finish_writes(&self) {}
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use alluvium_core::options::ScanOptions;
 use alluvium_core::{Error, ErrorKind, Field, Result, RowKind, SnapshotIdentity, arrow_schema};
-use alluvium_format::{RecordLayout, Snapshot};
+use alluvium_format::{CommitKind, RecordLayout, Snapshot};
 use alluvium_mergetree::Retracts;
 use alluvium_meta::LoadedTable;
 use arrow::array::RecordBatch;
@@ -61,6 +61,8 @@ pub struct ChangeStream {
     output: Output,
     /// The snapshot before the next, unless it had expired by the start.
     previous: Option<SnapshotIdentity>,
+    /// Set if only compactions without changes have followed it, and Java may roll those back.
+    before_compactions: Option<SnapshotIdentity>,
     next_id: i64,
     last_id: i64,
     /// The rest of the previous snapshot's rows.
@@ -116,6 +118,7 @@ impl ChangeStream {
             known_schema_id: table.schema().id,
             follows_columns: false,
             previous: stored.and_then(|place| place.last_read),
+            before_compactions: None,
             next_id: 1,
             reading: None,
             has_ended: false,
@@ -146,9 +149,10 @@ impl ChangeStream {
             Start::Whole(whole) => *whole,
             Start::Changes(id) => {
                 self.next_id = id;
-                if self.previous.is_none() {
-                    let previous = self.table.snapshots().find(id.saturating_sub(1))?;
-                    self.previous = previous.map(|previous| previous.identity());
+                if self.previous.is_none()
+                    && let Some(previous) = self.table.snapshots().find(id.saturating_sub(1))?
+                {
+                    self.pass(&previous)?;
                 }
                 return self.find_next().and_then(|_| self.save_progress());
             }
@@ -223,6 +227,22 @@ impl ChangeStream {
             self.meet_schema(snapshot)?;
         }
         self.reading = open(self).map_err(|error| self.explain(snapshot.id, error))?;
+        self.pass(snapshot)
+    }
+
+    /// Makes the snapshot the previous one.
+    fn pass(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let snapshots = self.table.snapshots();
+        let may_vanish = snapshots.may_lose_compactions()
+            && snapshot.commit_kind == CommitKind::Compact
+            && snapshot.changelog_manifest_list.is_none();
+        let before = self.before_compactions.take().or(self.previous.take());
+        if may_vanish {
+            self.before_compactions = match before {
+                None => snapshots.find(snapshot.id - 1)?.map(|own| own.identity()),
+                known => known,
+            };
+        }
         self.next_id = snapshot.id + 1;
         self.previous = Some(snapshot.identity());
         Ok(())
@@ -275,7 +295,7 @@ impl ChangeStream {
     }
 
     /// `None` if it has not been committed yet.
-    fn find_next(&self) -> Result<Option<Snapshot>> {
+    fn find_next(&mut self) -> Result<Option<Snapshot>> {
         let snapshots = self.table.snapshots();
         let id = self.next_id;
         let mut next = snapshots.find(id)?;
@@ -291,10 +311,15 @@ impl ChangeStream {
         }
         match &self.previous {
             Some(previous) if snapshots.was_rolled_back(previous)? => {
-                Err(self.for_consumer(Error::conflict(format!(
-                    "snapshot {}, which was read, has been rolled back",
-                    previous.id
-                ))))
+                let Some(before) = self.before_compactions.take() else {
+                    return Err(self.for_consumer(Error::conflict(format!(
+                        "snapshot {}, which was read, has been rolled back",
+                        previous.id
+                    ))));
+                };
+                self.next_id = before.id + 1;
+                self.previous = Some(before);
+                self.find_next()
             }
             _ => Ok(next),
         }
@@ -312,7 +337,11 @@ impl ChangeStream {
 
     fn save_progress(&mut self) -> Result<()> {
         let Some(progress) = &mut self.progress else { return Ok(()) };
-        progress.save(self.next_id, self.previous.clone())
+        match &self.before_compactions {
+            // The snapshots that take their ids must not expire unread.
+            Some(before) => progress.save(before.id + 1, Some(before.clone())),
+            None => progress.save(self.next_id, self.previous.clone()),
+        }
     }
 
     /// A file that is missing has usually gone with its snapshot.
