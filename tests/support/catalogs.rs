@@ -9,7 +9,7 @@ use alluvium::object_store::memory::InMemory;
 use alluvium::{Catalog, Error, ErrorKind, Result, TableSchema};
 use alluvium_core::SnapshotIdentity;
 use alluvium_format::{Snapshot, TableLayout};
-use alluvium_io::{Context, Lease, Lock, Storage};
+use alluvium_io::{Context, Lease, Lock, ReservableLock, Storage};
 use alluvium_meta::{
     ChainStatus, DirectoryMetastore, FileLog, Metastore, Placement, SnapshotFiles, SnapshotLog,
     TableEntry, TableId,
@@ -64,7 +64,9 @@ impl SharedWarehouse {
             Arbiter::Lock => {
                 faults.ignores_conditions.store(true, SeqCst);
                 let lock = CatalogLock { shared: self.lock.clone(), faults: faults.clone() };
-                adapted_catalog(storage.under_lock(Arc::new(lock)), |entry| entry)
+                adapted_catalog(storage.under_lock(ReservableLock::new(Arc::new(lock))), |entry| {
+                    entry
+                })
             }
             Arbiter::Server => {
                 let (sound, _) = simulated_process(&self.store, &self.simulation);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result, TableSchema};
 use alluvium_format::SchemaStore;
-use alluvium_io::{Backoff, Context, Lock, RetryPolicy, Storage};
+use alluvium_io::{Backoff, Context, Lock, ReservableLock, RetryPolicy, Storage};
 use alluvium_meta::{CatalogMark, CommitHook, FileLog, Metastore, Placement, TableEntry, TableId};
 
 use crate::options::Options;
@@ -180,32 +180,32 @@ pub(crate) fn properties_of(schema: &TableSchema) -> OptionMap {
 
 impl RegistryMetastore {
     fn entry(&self, id: &TableId, location: &str) -> Result<TableEntry> {
-        let storage = self.stores.open(location)?;
+        let mut storage = self.stores.open(location)?;
+        let mut locked = storage.clone();
+        // A commit that has reserved the lock may need it for its job's record too.
+        if let Some(lock) = self.lock(names_of(id)?) {
+            locked = locked.under_lock(lock.clone());
+            storage = storage.with_spare_lock(lock);
+        }
         Ok(TableEntry {
             id: id.clone(),
-            snapshots: Arc::new(FileLog::new(self.under_lock(id, &storage)?)),
-            storage: self.with_spare_lock(names_of(id)?, storage),
+            snapshots: Arc::new(FileLog::new(locked)),
+            storage,
             hooks: Vec::new(),
             is_by_path: false,
         })
     }
 
-    fn under_lock(&self, id: &TableId, storage: &Storage) -> Result<Storage> {
-        Ok(match self.locking {
-            Some(timing) => storage.clone().under_lock(self.registry.lock(names_of(id)?, timing)),
-            None => storage.clone(),
-        })
-    }
-
-    fn with_spare_lock(&self, name: Name, storage: Storage) -> Storage {
-        match self.locking {
-            Some(timing) => storage.with_spare_lock(self.registry.lock(name, timing)),
-            None => storage,
-        }
+    fn lock(&self, name: Name) -> Option<Arc<ReservableLock>> {
+        self.locking.map(|timing| ReservableLock::new(self.registry.lock(name, timing)))
     }
 
     fn store_schema(&self, table: &TableEntry, schema: &TableSchema) -> Result<bool> {
-        SchemaStore::new(self.under_lock(&table.id, &table.storage)?).create(schema)
+        let mut storage = table.storage.clone();
+        if let Some(lock) = self.lock(names_of(&table.id)?) {
+            storage = storage.under_lock(lock);
+        }
+        SchemaStore::new(storage).create(schema)
     }
 
     fn mark(&self, table: &TableEntry) -> Result<()> {
@@ -280,7 +280,11 @@ impl Metastore for RegistryMetastore {
     }
 
     fn job_root(&self) -> Result<Storage> {
-        Ok(self.with_spare_lock(JOBS_LOCK, self.stores.open(&self.warehouse)?))
+        let storage = self.stores.open(&self.warehouse)?;
+        Ok(match self.lock(JOBS_LOCK) {
+            Some(lock) => storage.with_spare_lock(lock),
+            None => storage,
+        })
     }
 
     fn databases(&self) -> Result<Vec<String>> {

@@ -24,7 +24,7 @@ pub use ids::Ids;
 pub use numbered_log::{LogEntry, NumberedLog};
 pub use spill::{SpillSpace, SpilledBytes, SpilledRun};
 pub use storage::{
-    DirectoryWatch, Lease, Lock, PendingWrite, ReadableFile, Storage, StoredFile, TokenSource,
-    TrailingWrites, Upload, is_storage_option, unless,
+    DirectoryWatch, Lease, Lock, PendingWrite, ReadableFile, ReservableLock, Reservation, Storage,
+    StoredFile, TokenSource, TrailingWrites, Upload, is_storage_option, unless,
 };
 pub use versioned::Versioned;

@@ -4,7 +4,8 @@
 //!    another writer's would hide, and check again.
 //! 2. Write the manifests, and make sure that no cleaner has taken the files for orphans.
 //! 3. Note the intent in the job's record.
-//! 4. Give the snapshot to the table's log. If another job was faster, go back to 1.
+//! 4. Give the snapshot to the table's log. If another job was faster, take the catalog's lock, if
+//!    there is one, and go back to 1. A job that commits without a pause would otherwise always win.
 //! 5. Confirm it in the record, and tell the hooks.
 //!
 //! A job that has been committing alone takes its own last snapshot for the latest in step 1, and
@@ -79,6 +80,9 @@ impl Publication<'_, '_> {
             of_attempt: NewManifests::new(layout),
         };
         let result = self.attempt_until_published(&mut unpublished);
+        if let Ok(Some(_)) = result {
+            hooks::notify(self.table);
+        }
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
             unpublished.of_commit.discard();
             unpublished.of_attempt.discard();
@@ -98,6 +102,7 @@ impl Publication<'_, '_> {
         };
         let mut backoff = Backoff::new(table.context(), policy);
         let mut amendment_count = 0;
+        let mut reservation = None;
         let mut assumed = self.history.likely_latest().and_then(|last| table.kept_version(last));
         while amendment_count < MAX_AMENDMENT_COUNT {
             if self.kind == CommitKind::Compact
@@ -121,10 +126,12 @@ impl Publication<'_, '_> {
                     if let Some(id) = self.attempt(*next, Parent::Read, unpublished)? {
                         return Ok(Some(id));
                     }
+                    drop(reservation.take());
                     unpublished.of_attempt.discard();
                     if !backoff.wait() {
                         break;
                     }
+                    reservation = table.snapshots().files().reserve()?;
                     continue;
                 }
                 Verdict::Drop(messages) => {
@@ -133,8 +140,13 @@ impl Publication<'_, '_> {
                     }
                 }
                 Verdict::Renumber(renumberings) => {
+                    // Others must not wait while files are written.
+                    let was_reserved = reservation.take().is_some();
                     for renumbering in renumberings {
                         renumbering.apply(table.layout(), self.draft, amendment_count)?;
+                    }
+                    if was_reserved {
+                        reservation = table.snapshots().files().reserve()?;
                     }
                 }
             }
@@ -246,7 +258,6 @@ impl Publication<'_, '_> {
         let mut contents = unpublished.of_commit.take_contents();
         contents.extend(unpublished.of_attempt.take_contents());
         table.note_published(snapshot, manifests, contents);
-        hooks::notify(table);
         Ok(Some(id))
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use object_store::{Error as StoreError, ObjectStoreExt, PutMode};
 
 use super::location::{Medium, SINGLE_WRITER};
-use super::lock::{Exclusion, Lock, while_renewing};
+use super::lock::{Exclusion, ReservableLock, while_renewing};
 use super::{Storage, local, unless};
 use crate::Backoff;
 
@@ -26,16 +26,16 @@ impl Storage {
     pub fn create_if_absent(&self, path: &str, bytes: impl Into<Bytes>) -> Result<bool> {
         let bytes = bytes.into();
         match &self.exclusion {
-            Exclusion::Lock(lock) => return self.create_under(&**lock, path, &bytes),
+            Exclusion::Lock(lock) => return self.create_under(lock, path, &bytes),
             Exclusion::StoreOrLock(lock) if !self.enforces_creation()? => {
-                return self.create_under(&**lock, path, &bytes);
+                return self.create_under(lock, path, &bytes);
             }
             _ => self.check_creation()?,
         }
         Ok(self.may_create(path)? && self.create(path, bytes)?)
     }
 
-    fn create_under(&self, lock: &dyn Lock, path: &str, bytes: &Bytes) -> Result<bool> {
+    fn create_under(&self, lock: &ReservableLock, path: &str, bytes: &Bytes) -> Result<bool> {
         // The probe must not prolong the lock.
         self.enforces_creation()?;
         for _ in 0..MAX_LEASE_COUNT {

@@ -36,7 +36,7 @@ pub use listing::StoredFile;
 pub use location::is_storage_option;
 use location::{Backend, Medium};
 use lock::Exclusion;
-pub use lock::{Lease, Lock};
+pub use lock::{Lease, Lock, ReservableLock, Reservation};
 pub use pending_write::{PendingWrite, TrailingWrites};
 pub use readable_file::ReadableFile;
 pub use renewal::TokenSource;

@@ -1,7 +1,7 @@
 use alluvium_core::{Error, Result, SnapshotIdentity};
 use alluvium_format::Snapshot;
 use alluvium_format::paths::SNAPSHOTS;
-use alluvium_io::{DirectoryWatch, Storage, TrailingWrites};
+use alluvium_io::{DirectoryWatch, Reservation, Storage, TrailingWrites};
 
 const LATEST_HINT: &str = "snapshot/LATEST";
 const EARLIEST_HINT: &str = "snapshot/EARLIEST";
@@ -58,6 +58,11 @@ impl SnapshotFiles {
     /// The ids of all snapshots, ascending.
     pub fn ids(&self) -> Result<Vec<i64>> {
         self.storage.list_numbered(SNAPSHOTS, "snapshot-")
+    }
+
+    /// Keeps other jobs from publishing meanwhile, if they take a lock for that.
+    pub fn reserve(&self) -> Result<Option<Reservation>> {
+        self.storage.reserve_lock()
     }
 
     /// Calls `wake` whenever there may be a new snapshot, if the store can tell.
