@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use alluvium_commit::upkeep::{self, DeletionMode, Deletions};
-use alluvium_core::options::Access;
 use alluvium_core::{Error, ErrorKind, Result, wall_clock};
 use alluvium_meta::Tag;
 use serde::Serialize;
@@ -44,6 +43,7 @@ impl Table {
         snapshot_id: Option<i64>,
         retention: Option<Duration>,
     ) -> Result<TagSummary> {
+        self.loaded().check_changeable()?;
         let snapshots = self.loaded().snapshots();
         let snapshot = match snapshot_id {
             Some(id) => snapshots.get(id)?,
@@ -62,7 +62,7 @@ impl Table {
 
     /// Deletes a tag, and the files that only it has kept.
     pub fn delete_tag(&self, name: &str, mode: DeletionMode) -> Result<Deletions> {
-        self.check_support(Access::Upkeep)?;
+        self.check_upkeep(mode)?;
         let mut deleted = Deletions::default();
         match self.loaded().tags().get(name) {
             Err(error) if error.kind() == ErrorKind::Corrupt => {

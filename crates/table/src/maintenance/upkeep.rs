@@ -51,7 +51,7 @@ impl Table {
 
     #[doc(hidden)]
     pub fn expire_by(&self, retention: Retention, mode: DeletionMode) -> Result<Deletions> {
-        self.check_support(Access::Upkeep)?;
+        self.check_upkeep(mode)?;
         Upkeep::new(self.loaded()).expire(retention, mode)
     }
 
@@ -67,10 +67,16 @@ impl Table {
 
     /// Like [`Self::clean`] at any age. A job whose prepared files it takes will fail.
     pub fn force_clean(&self, age: Duration, mode: DeletionMode) -> Result<Deletions> {
-        self.check_support(Access::Upkeep)?;
+        self.check_upkeep(mode)?;
         let now_millis = self.loaded().context().clock().now_millis();
         let cutoff_millis = now_millis.saturating_sub(millis_of(age));
         upkeep::clean(self.loaded(), cutoff_millis, mode)
+    }
+
+    /// By its path, a catalog's table may seem to have another latest snapshot than the catalog knows.
+    pub(super) fn check_upkeep(&self, mode: DeletionMode) -> Result<()> {
+        self.check_support(Access::Upkeep)?;
+        if mode == DeletionMode::Delete { self.loaded().check_changeable() } else { Ok(()) }
     }
 
     /// Deletes the snapshots and tags after the target, and rewinds the jobs that committed them.
