@@ -215,6 +215,9 @@ class JavaCatalog(Jvm):
     def rollback(self, name, snapshot_id):
         self.step("rollback", name=name, snapshot=snapshot_id)
 
+    def expire(self, name):
+        self.step("expire", name=name)
+
     def start_commits(self, name, commits):
         """Commits each list of rows in the background. Other methods work meanwhile."""
         self.step("startCommits", name=name, commits=commits)

@@ -98,24 +98,21 @@ def test_both_commit_at_the_same_moment_and_kills_lose_nothing(lake, rng):
     lake.create_in_java({"k": "INT"}, options={"commit.max-retries": "1000", "write-only": "true"})
     (lake.directory / "in.csv").write_text("k\n" + "".join(f"{own}\n" for own in range(count)))
     words = ["ingest", lake.table, "in.csv", "--job=j", "--commit-rows=1"]
-    turn_count = 8
-    for turn in range(turn_count):
-        # Java commits in bursts, as one long run of it can win every race against a slower job.
-        keys = range(turn - count, 0, turn_count)
-        lake.java.start_commits(lake.table, [rows_of([own]) for own in keys])
+    lake.java.start_commits(lake.table, [rows_of([-1 - own]) for own in range(count)])
+    for _ in range(8):
         job = lake.start("-v", *words)
         while "committed" not in job.stderr.readline():
             assert job.poll() is None
         time.sleep(rng.uniform(0, 0.1))
         job.kill()
         assert job.wait() == -signal.SIGKILL
-        # Java may be waiting for the killed job's lock, which our next commit releases.
-        lake.write(rows_of([count + turn]))
-        lake.java.finish_commits()
     lake.run(*words)
-    lake.check(rows_of(range(-count, count + turn_count)))
+    lake.java.finish_commits()
+    lake.check(rows_of(range(-count, count)))
     snapshots = lake.read(f"{lake.table}$snapshots")
-    assert sum(own["commit_user"] == "j" for own in snapshots if own["delta_record_count"]) == count
+    are_ours = [own["commit_user"] == "j" for own in snapshots if own["delta_record_count"]]
+    assert sum(are_ours) == count
+    assert sum(one != other for one, other in itertools.pairwise(are_ours)) > 4
 
 
 @pytest.mark.heavy
@@ -160,6 +157,9 @@ def test_a_change_by_path_is_refused_once_the_catalog_has_been_used(lake, alluvi
         ["ingest", path, "-", "--format=csv"],
         ["alter", path, "-owrite-only=true"],
         ["rollback", path, "--snapshot=1"],
+        ["expire", path],
+        ["clean", path],
+        ["tag", "create", path, "first"],
     ):
         result = alluvium.run(*words, *store, stdin="k\n2\n")
         assert result.returncode == 2 and f"this is table {lake.table} of the" in result.stderr
@@ -179,6 +179,25 @@ def test_a_rollback_by_either_is_seen_by_the_other(lake):
     lake.write(rows_of([5]))
     lake.java.write(lake.table, rows_of([6]))
     lake.check(rows_of([0, 5, 6]))
+
+
+@catalogs()
+@pytest.mark.parametrize("is_rolled_back", [False, True])
+def test_a_job_tells_an_expiry_by_java_from_a_rollback(lake, is_rolled_back):
+    lake.create_in_java({"k": "INT"})
+    lake.java.write(lake.table, rows_of([1]))
+    (lake.directory / "in.csv").write_text("k\n2\n")
+    words = ["ingest", lake.table, "in.csv", "--job=j"]
+    lake.run(*words)
+    if is_rolled_back:
+        lake.java.rollback(lake.table, 1)
+    for key in (3, 4):
+        lake.java.write(lake.table, rows_of([key]))
+    lake.java.expire(lake.table)
+    job = lake.start(*words)
+    _, log = job.communicate(timeout=60)
+    assert job.returncode == (4 if is_rolled_back else 0), log
+    lake.check(rows_of([1, 3, 4] if is_rolled_back else [1, 2, 3, 4]))
 
 
 @catalogs()

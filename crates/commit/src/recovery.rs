@@ -9,6 +9,7 @@ use alluvium_meta::ChainStatus;
 
 use crate::Committable;
 use crate::history::History;
+use crate::job::displacement::Presence;
 use crate::job::entry::{Entry, Pending, Progress};
 use crate::job::{JobCommit, JobRecord};
 use crate::publish::publication::{new_commit_user, publish_upkeep};
@@ -107,12 +108,16 @@ impl JobRecord {
                 }
             }
         };
-        match &confirmed {
-            Some(progress) if self.is_displaced(&progress.snapshot)? => {
-                self.rewind(Some(progress)).map(Some)
+        let Some(progress) = &confirmed else { return Ok(Some(None)) };
+        match (self.presence(progress)?, assume_committed) {
+            (Presence::Kept, _) => {}
+            (Presence::Unproven, Some(true)) => self.leave_word_of_expiry(&progress.snapshot)?,
+            (Presence::Unproven, None) => return Err(self.unproven(progress)),
+            (Presence::Displaced, _) | (Presence::Unproven, Some(false)) => {
+                return self.rewind(Some(progress)).map(Some);
             }
-            _ => Ok(Some(confirmed)),
         }
+        Ok(Some(confirmed))
     }
 
     /// On a store that lets two copies write the same file of the record, the loser's may have remained.
@@ -197,6 +202,18 @@ impl JobRecord {
                 self.name
             ),
         ))
+    }
+
+    fn unproven(&self, last: &Progress) -> Error {
+        Error::new(
+            ErrorKind::CommitUnknown,
+            format!(
+                "another engine may have overwritten or rolled back job {:?}'s last commit, snapshot {}. That id has \
+                 expired, so its position is unknown; if that commit's rows are in the table, pass \
+                 ⟨assume-committed: true⟩, and otherwise start a job of another name with the input that is missing",
+                self.name, last.snapshot.id
+            ),
+        )
     }
 
     fn hidden(&self, intended: &Progress) -> Error {

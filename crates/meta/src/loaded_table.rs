@@ -127,11 +127,6 @@ impl LoadedTable {
         ))
     }
 
-    /// Whether it is reached by its directory alone, without a catalog's lock or server.
-    pub fn is_by_path(&self) -> bool {
-        self.entry.is_by_path
-    }
-
     /// Fails if a change would pass by a catalog that keeps the table.
     pub fn check_changeable(&self) -> Result<()> {
         self.entry.check_changeable()

@@ -9,6 +9,7 @@ use alluvium_meta::{LoadedTable, TableVersion};
 
 use crate::history::History;
 use crate::job::JobRecord;
+use crate::job::displacement::Presence;
 
 /// The table as one attempt sees it.
 pub(crate) struct TableState<'a> {
@@ -68,12 +69,14 @@ impl TableState<'_> {
     pub(crate) fn check_not_displaced(&self, record: &JobRecord) -> Result<()> {
         let is_own_latest = self.latest().map(Snapshot::identity) == self.history.last;
         let last = record
-            .confirmed_snapshot()
-            .filter(|own| Some(*own) == self.history.last_with_rows.as_ref());
+            .confirmed()
+            .filter(|own| Some(&own.snapshot) == self.history.last_with_rows.as_ref());
         match last {
-            Some(last) if !is_own_latest && record.is_displaced(last)? => Err(Error::conflict(
-                "another engine has replaced or rolled back this job's last commit; start it again",
-            )),
+            Some(last) if !is_own_latest && record.presence(last)? != Presence::Kept => {
+                Err(Error::conflict(
+                    "another engine may have replaced or rolled back this job's last commit; start it again",
+                ))
+            }
             _ => Ok(()),
         }
     }

@@ -10,16 +10,21 @@
 //!
 //! Java's expiry deletes the list before the snapshot. Ours deletes it afterwards, and may crash in
 //! between, so it first leaves word with the job.
+//!
+//! Java's `remove_orphan_files` deletes a list that was left behind. So the job keeps a *witness* beside
+//! it: an empty file that no snapshot names, and that is no younger. While that is there, only expiry
+//! can have deleted the list. Once both are gone, nothing tells, and the job has to ask.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alluvium_core::{Result, SnapshotIdentity};
 use alluvium_format::Snapshot;
-use alluvium_format::paths::{BRANCHES, CHANGELOGS, MANIFESTS};
+use alluvium_format::paths::{CHANGELOGS, MANIFESTS};
 use alluvium_meta::LoadedTable;
 
 use super::JobRecord;
-use super::entry::{Entry, Pending};
+use super::entry::{Entry, Pending, Progress};
 
 /// An empty file in the job's directory, whose name ends with that of the list.
 const EXPIRED: &str = "expired-";
@@ -28,26 +33,56 @@ fn list_path(snapshot: &SnapshotIdentity) -> String {
     format!("{MANIFESTS}/{}", snapshot.delta_manifest_list)
 }
 
+/// A job that commits writes its witness again this often, so that cleaners take it for a new file.
+const WITNESS_LIFETIME: Duration = Duration::from_secs(600);
+
+/// Whether a snapshot of a job is a part of the table's history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    /// It is there, or has expired.
+    Kept,
+    Displaced,
+    /// Its id has expired, and nothing proves that it had that to the end.
+    Unproven,
+}
+
 impl JobRecord {
-    /// Whether a snapshot of the job is not, and has not expired as, a part of the table's history.
-    pub(crate) fn is_displaced(&self, snapshot: &SnapshotIdentity) -> Result<bool> {
-        let table = &self.table;
-        let snapshots = table.snapshots();
-        if snapshots.was_rolled_back(snapshot)? {
+    pub(crate) fn presence(&self, progress: &Progress) -> Result<Presence> {
+        let snapshots = self.table.snapshots();
+        if snapshots.was_rolled_back(&progress.snapshot)? {
+            return Ok(Presence::Displaced);
+        }
+        let is_kept = snapshots.has(&progress.snapshot)? || self.has_expired(progress)?;
+        Ok(if is_kept { Presence::Kept } else { Presence::Unproven })
+    }
+
+    fn has_expired(&self, Progress { snapshot, has_witness, .. }: &Progress) -> Result<bool> {
+        let storage = self.table.storage();
+        if self.has_word_of_expiry(snapshot)? {
             return Ok(true);
         }
-        // Only a plain warehouse lets Java commit without a look at the latest snapshot.
-        if !table.is_by_path()
-            || snapshots.has(snapshot)?
-            || !table.storage().exists(&list_path(snapshot))?
-        {
-            return Ok(false);
+        if !storage.exists(&list_path(snapshot))? {
+            return Ok(!has_witness || storage.exists(&self.witness_path())?);
         }
-        let is_kept = self.has_word_of_expiry(snapshot)?
-            || table.tags().all()?.iter().any(|tag| tag.snapshot.identity() == *snapshot)
-            || table.storage().exists(&format!("{CHANGELOGS}/changelog-{}", snapshot.id))?
-            || !table.storage().list_directories(BRANCHES)?.is_empty();
-        Ok(!is_kept)
+        // Expiry spares the list for these, and a rollback deletes them.
+        let changelog = format!("{CHANGELOGS}/changelog-{}", snapshot.id);
+        let tagged = self.table.tags().all()?.into_iter().map(|tag| tag.snapshot);
+        let mut copies = tagged.chain(storage.read_json::<Snapshot>(&changelog)?);
+        Ok(copies.any(|own| own.identity() == *snapshot))
+    }
+
+    pub(super) fn witness_path(&self) -> String {
+        format!("{MANIFESTS}/alluvium-job-{}", super::escaped(&self.name))
+    }
+
+    /// Whether the witness is to be written with the next commit.
+    pub(super) fn is_witness_due(&self) -> bool {
+        let clock = self.table.context().clock();
+        self.witness_time.is_none_or(|time| clock.since(time) >= WITNESS_LIFETIME)
+    }
+
+    pub(crate) fn leave_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
+        self.log.storage().write(&format!("{EXPIRED}{}", snapshot.delta_manifest_list), Vec::new())
     }
 
     fn has_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<bool> {
@@ -72,15 +107,19 @@ pub(crate) fn announce_expiry(table: &Arc<LoadedTable>, expiring: &[Snapshot]) -
             continue;
         }
         let last = record.last_snapshots()?;
+        let is_expiring =
+            |own: &&SnapshotIdentity| expiring.iter().any(|other| other.identity() == **own);
+        let told = Vec::from_iter(last.iter().filter(is_expiring));
+        if told.is_empty() {
+            continue;
+        }
+        for snapshot in told {
+            record.leave_word_of_expiry(snapshot)?;
+        }
         let storage = record.log.storage();
-        for snapshot in
-            last.iter().filter(|own| expiring.iter().any(|other| other.identity() == **own))
-        {
-            storage.write(&format!("{EXPIRED}{}", snapshot.delta_manifest_list), Vec::new())?;
-            for list in storage.list_named("", EXPIRED)? {
-                if last.iter().all(|own| own.delta_manifest_list != list) {
-                    storage.delete(&format!("{EXPIRED}{list}"))?;
-                }
+        for list in storage.list_named("", EXPIRED)? {
+            if last.iter().all(|own| own.delta_manifest_list != list) {
+                storage.delete(&format!("{EXPIRED}{list}"))?;
             }
         }
     }

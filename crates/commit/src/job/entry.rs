@@ -35,6 +35,9 @@ pub(crate) struct Progress {
     pub snapshot: SnapshotIdentity,
     /// Where the job's history starts; 0 if that is unknown.
     pub first_snapshot_id: i64,
+    /// Whether the job had a [witness](super::displacement) when it made the snapshot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_witness: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -54,6 +57,7 @@ impl Progress {
             position,
             snapshot: snapshot.identity(),
             first_snapshot_id,
+            has_witness: false,
         }
     }
 }

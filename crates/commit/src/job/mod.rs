@@ -7,6 +7,7 @@ pub(crate) mod displacement;
 pub(crate) mod entry;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use alluvium_core::{Error, Result, SnapshotIdentity, excerpt};
 use alluvium_format::Snapshot;
@@ -42,11 +43,17 @@ pub(crate) struct JobRecord {
     pub current: Option<(i64, Entry)>,
     /// See [`Entry::forgotten_id`].
     pub forgotten_id: Option<i64>,
+    /// When this copy last wrote the job's witness.
+    witness_time: Option<Instant>,
+}
+
+fn escaped(name: &str) -> String {
+    utf8_percent_encode(name, ESCAPED).to_string()
 }
 
 /// Where a job keeps its records, within a table's directory or a warehouse.
 pub fn job_directory(name: &str) -> Result<String> {
-    let directory = utf8_percent_encode(name, ESCAPED).to_string();
+    let directory = escaped(name);
     if name.trim().is_empty() || directory.len() > MAX_DIRECTORY_NAME_SIZE_BYTES {
         return Err(Error::invalid_argument(format!(
             "{} cannot name a job: it is empty or too long",
@@ -81,10 +88,11 @@ pub fn recorded_commit(table: &Arc<LoadedTable>, job: &str) -> Result<Option<(Jo
 /// there, so an empty entry takes the record's place. That also stops a copy which is still running.
 pub fn forget_job(table: &Arc<LoadedTable>, job: &str) -> Result<()> {
     let snapshots = table.snapshots();
+    let mut record = JobRecord::new(table, job)?;
+    table.storage().delete(&record.witness_path())?;
     let Some(last) = snapshots.latest_of_user(snapshots.latest()?.as_ref(), job)? else {
         return table.storage().delete_directory(&job_directory(job)?);
     };
-    let mut record = JobRecord::new(table, job)?;
     record.forgotten_id = Some(last.id);
     while !record.append(record.read()?.0, None, None)? {}
     record.finish_writes();
@@ -101,6 +109,7 @@ impl JobRecord {
             author: table.context().ids().new_uuid().to_string(),
             current: None,
             forgotten_id: None,
+            witness_time: None,
         })
     }
 
@@ -113,8 +122,12 @@ impl JobRecord {
         self.current.is_some()
     }
 
+    pub(crate) fn confirmed(&self) -> Option<&Progress> {
+        self.current.as_ref()?.1.confirmed.as_ref()
+    }
+
     pub(crate) fn confirmed_snapshot(&self) -> Option<&SnapshotIdentity> {
-        Some(&self.current.as_ref()?.1.confirmed.as_ref()?.snapshot)
+        Some(&self.confirmed()?.snapshot)
     }
 
     /// No later snapshot of the job is this copy's, or one that it knows of.
@@ -132,9 +145,19 @@ impl JobRecord {
             self.current.clone().ok_or_else(|| Error::internal("the job has not recovered"))?;
         let first_snapshot_id =
             entry.confirmed.as_ref().map_or(snapshot.id, |confirmed| confirmed.first_snapshot_id);
-        let pending =
-            Some(Pending::Intent { progress: Progress::of(snapshot, first_snapshot_id), parent });
-        if self.append(number, entry.confirmed, pending)? {
+        let progress = Progress { has_witness: true, ..Progress::of(snapshot, first_snapshot_id) };
+        let pending = Some(Pending::Intent { progress, parent });
+        let table = self.table.clone();
+        let due_witness = self.is_witness_due().then(|| self.witness_path());
+        let (has_won, witnessed) = table.storage().together(
+            || self.append(number, entry.confirmed, pending),
+            || due_witness.as_ref().map_or(Ok(()), |path| table.storage().write(path, Vec::new())),
+        );
+        if has_won? {
+            witnessed?;
+            if due_witness.is_some() {
+                self.witness_time = Some(table.context().clock().instant());
+            }
             Ok(())
         } else {
             Err(Error::conflict(format!(

@@ -9,6 +9,7 @@ import org.apache.paimon.catalog.Catalog;
 import org.apache.paimon.catalog.CatalogContext;
 import org.apache.paimon.catalog.CatalogFactory;
 import org.apache.paimon.catalog.Identifier;
+import org.apache.paimon.options.ExpireConfig;
 import org.apache.paimon.options.Options;
 import org.apache.paimon.rest.RESTApi;
 import org.apache.paimon.schema.Schema;
@@ -52,6 +53,10 @@ public final class CatalogPeer {
             case "write" -> TableRows.write(table(name), step.get("commits"));
             case "overwrite" -> TableRows.overwrite(table(name), step.get("rows"));
             case "compact" -> TableRows.compact(table(name));
+            case "expire" -> {
+                var config = ExpireConfig.builder().snapshotRetainMin(1).snapshotRetainMax(1);
+                table(name).newExpireSnapshots().config(config.build()).expire();
+            }
             case "rollback" -> table(name).rollbackTo(step.get("snapshot").asLong());
             case "startCommits" -> startCommits(table(name), step.get("commits"));
             case "finishCommits" -> commits.get();

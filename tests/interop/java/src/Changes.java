@@ -22,6 +22,7 @@ import org.apache.paimon.io.DataIncrement;
 import org.apache.paimon.manifest.BucketEntry;
 import org.apache.paimon.manifest.IndexManifestEntry;
 import org.apache.paimon.operation.BaseAppendFileStoreWrite;
+import org.apache.paimon.operation.LocalOrphanFilesClean;
 import org.apache.paimon.options.ExpireConfig;
 import org.apache.paimon.options.Options;
 import org.apache.paimon.schema.FileSystemSchemaManager;
@@ -188,6 +189,10 @@ final class Changes {
                         .snapshotMaxDeletes(Integer.MAX_VALUE)
                         .build();
         open(step).newExpireSnapshots().config(config).expire();
+    }
+
+    static void removeOrphans(JsonNode step) throws Exception {
+        new LocalOrphanFilesClean(open(step), System.currentTimeMillis()).clean();
     }
 
     static void tag(JsonNode step) throws IOException {

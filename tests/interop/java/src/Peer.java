@@ -16,6 +16,7 @@ public final class Peer {
             case "compact" -> Changes.compact(step);
             case "deletePositions" -> Changes.deletePositions(step);
             case "expire" -> Changes.expire(step);
+            case "removeOrphans" -> Changes.removeOrphans(step);
             case "tag" -> Changes.tag(step);
             case "branch" -> Changes.branch(step);
             case "consume" -> Changes.consume(step);
