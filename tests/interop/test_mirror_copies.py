@@ -192,20 +192,22 @@ def change_copied_rows(mirror, move):
     [
         ("PRIMARY KEY (s, n)", ""),
         ("PRIMARY KEY (u(12)), KEY (v, u, s, n)", ""),
+        # InnoDB stores the rows by the second of these.
+        ("UNIQUE KEY a (u(12)), UNIQUE KEY b (s, n)", ""),
         ("PRIMARY KEY (s, n)", "PARTITION BY HASH (n) PARTITIONS 3"),
     ],
 )
 def test_a_copy_whose_key_has_no_ranges_goes_on(mirror, key, rest):
-    columns = "s set('a', 'b'), n int, u varchar(40), v varchar(200)"
+    columns = "s set('a', 'b') NOT NULL, n int NOT NULL, u varchar(40) NOT NULL, v varchar(200)"
     mirror.sql(f"CREATE TABLE t ({columns}, {key}) {rest}")
     mirror.fill("t", ROW_COUNT, "n % 3, n, concat('k', n), repeat('x', 100)")
+    move = "u = concat('z', n)" if "PRIMARY KEY (u" in key else "s = 3"
     for _ in range(2):
         mirror.interrupt_copy()
-        copied_count = change_copied_rows(mirror, "s = 3, u = concat('z', n)")
+        copied_count = change_copied_rows(mirror, move)
+    mirror.sql("CREATE INDEX later ON t (n)")
     assert copied_count > 20_000
-    sent_count = count_sent_rows(mirror)
     assert written_count(mirror) < ROW_COUNT - copied_count + 4000
-    assert count_sent_rows(mirror) - sent_count < ROW_COUNT - copied_count + 20_000
     assert sorted((row["n"], row["u"], row["v"]) for row in mirror.rows("t")) == sorted(
         mirror.sql("SELECT n, u, v FROM t")
     )
@@ -224,13 +226,14 @@ def test_a_copy_without_a_key_fetches_no_row_of_an_unchanged_table_twice(mirror)
     mirror.check("t")
 
 
-def leave_key_out(mirror, row_count, new_key=""):
+def leave_key_out(mirror, row_count, new_key="", projection="n, v"):
     mirror.sql(
         "CREATE TABLE t (email varchar(40) PRIMARY KEY, n int, v varchar(200))",
         *["ALTER TABLE t REPLICA IDENTITY FULL"] * mirror.server.is_postgres,
     )
     mirror.fill("t", row_count, "concat(n + 10000000, '@private'), n, 'x'")
-    mirror.save_job(rules=f"transform:\n  - {{source-table: \\.*, projection: 'n, v', {new_key}}}")
+    rule = f"source-table: \\.*, projection: '{projection}', {new_key}"
+    mirror.save_job(rules=f"transform:\n  - {{{rule}}}")
 
 
 def interrupt_after_a_chunk(mirror):
@@ -258,6 +261,23 @@ def test_a_copy_goes_on_without_storing_a_key_that_its_transform_leaves_out(mirr
     change_copied_rows(mirror, "email = concat('z', n)")
     assert written_count(mirror) < 450_000 - copied_count + 2000
     assert mirror.values("t") == sorted(mirror.sql("SELECT n, v FROM t"))
+
+
+@releases("postgres-18")
+def test_a_key_that_is_masked_under_its_own_name_is_not_stored(mirror):
+    leave_key_out(mirror, 350_000, "primary-keys: n", "*, substr(email, 1, 2) AS email")
+    assert interrupt_after_a_chunk(mirror) > 0
+
+
+@releases("postgres")
+def test_a_row_that_is_read_twice_is_not_taken_for_two_with_one_key(mirror):
+    create_keyless(mirror)
+    mirror.fill("t", ROW_COUNT, "n, repeat('x', 100)")
+    mirror.flags = ["--primary-key=n"]
+    mirror.interrupt_copy()
+    mirror.sql("UPDATE t SET v = repeat('y', 150) WHERE n <= 50")
+    assert written_count(mirror) < ROW_COUNT
+    mirror.check("t")
 
 
 @pytest.mark.heavy

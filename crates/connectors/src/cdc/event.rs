@@ -148,6 +148,8 @@ pub(crate) struct Statement {
     pub may_retype: bool,
     /// The statement's words that remove or replace rows, such as `DROP PARTITION`.
     pub unlogged_change: Option<String>,
+    /// It does nothing but add indexes that are not unique, so the rows stay in their order.
+    pub adds_plain_indexes: bool,
     /// The tables that it drops or renames, under their old and new names. Its message names only one.
     pub tables: Vec<TableName>,
 }

@@ -113,6 +113,15 @@ pub(crate) trait LogReader: Send {
 }
 
 impl Notice {
+    /// Whether rows may have come, gone or changed their order.
+    fn may_move_rows(&self) -> bool {
+        match self {
+            Self::Partition(..) => false,
+            Self::Altered(_, statement) => !statement.adds_plain_indexes,
+            _ => true,
+        }
+    }
+
     pub(crate) fn affected(&self) -> &Affected {
         let (Self::Truncated(affected)
         | Self::Altered(affected, _)
@@ -227,7 +236,7 @@ impl Content {
                 }
             }
         }
-        let mut others = self.notices.iter().filter(|own| !matches!(own, Notice::Partition(..)));
+        let mut others = self.notices.iter().filter(|own| own.may_move_rows());
         Ok(!others.any(|own| tables.iter().any(|shape| own.affected().includes(shape))))
     }
 

@@ -137,6 +137,11 @@ pub(super) trait Database: Send + Sync {
         statement: Option<&Statement>,
     ) -> Result<ShapeChange>;
 
+    /// The columns that decide where a reading finds a row. `None` if any update may move it.
+    fn placing_columns(&self, shape: &Shape) -> Result<Option<Vec<String>>> {
+        Ok(Some(shape.key.clone()).filter(|key| !key.is_empty()))
+    }
+
     /// Says what [`Self::attach`] will make, so that it is on record before it exists.
     fn plan_attachment(&self, _: &mut Attachment) -> Result<()> {
         Ok(())

@@ -11,6 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use super::positions::{CopyPosition, RowCounts, TablePosition};
 use super::scan::{ChunkEnd, Message, Scan};
+use crate::cdc::database::SourceTable;
 
 pub(super) struct ChunkSource {
     scan: Arc<Scan>,
@@ -31,8 +32,11 @@ impl ChunkSource {
     pub(super) fn start(scan: Scan, on_rows: Box<dyn FnMut(u64) + Send>) -> Result<Self> {
         let scan = Arc::new(scan);
         let target = &scan.target;
-        let mut key = scan.tables.iter().flat_map(|own| &own.shape.key);
-        let keeps_boundaries = key.all(|name| target.position(name).is_some());
+        let may_store_key = |(inlet, table): (_, &SourceTable)| {
+            let transform = target.wanted.transform(inlet);
+            transform.is_none_or(|own| table.shape.key.iter().all(|name| own.reveals(name)))
+        };
+        let keeps_boundaries = target.wanted.inlets.iter().zip(&scan.tables).all(may_store_key);
         let (sender, messages) = bounded(1);
         for index in 0..scan.reader_count() {
             let (scan, sender) = (scan.clone(), sender.clone());

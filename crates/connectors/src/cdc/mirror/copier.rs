@@ -20,6 +20,7 @@ use super::applier::Followed;
 use super::check::TableCheck;
 use super::chunks::ChunkSource;
 use super::columns::{Columns, source_name};
+use super::drift::Drift;
 use super::positions::{CopyPosition, TablePosition};
 use super::scan::{MarkedSnapshot, Scan};
 use super::survey::{Survey, Wanted};
@@ -113,7 +114,8 @@ impl<'c> Copier<'c> {
         let origin = self.shared.table(wanted.name()).start().cloned();
         let origin = origin.ok_or_else(|| Error::internal("a copy has no position"))?;
         let source = (database.clone(), snapshot);
-        let scan = Scan::new(target.clone(), source, (origin, position), job.policy.row_count)?;
+        let scan =
+            Scan::new(target.clone(), source, (origin.clone(), position), job.policy.row_count)?;
         let is_outdated = scan.is_outdated.clone();
         let name = wanted.name().to_owned();
         let expected_count = wanted.inlets.iter().map(|own| own.source.row_count).sum();
@@ -140,9 +142,30 @@ impl<'c> Copier<'c> {
         let (position, _) = TablePosition::read(&target.table, &job.job.name)?;
         copy.row_count = position.copy.map_or(0, |own| own.counts.kept);
         if copy.columns.may_collide {
-            check_row_count(&target.table, copy.row_count)?;
+            self.check_row_count(&copy, &target.table, &origin)?;
         }
         Ok(copy)
+    }
+
+    /// Rows with one key replace each other, which nobody means.
+    fn check_row_count(&self, copy: &Copy, table: &Table, origin: &Position) -> Result<()> {
+        let mut lost_count = copy.row_count.saturating_sub(count_rows(table)?);
+        for inlet in &copy.wanted.inlets {
+            if lost_count == 0 || copy.is_exact {
+                break;
+            }
+            // A row that has moved ahead of the reading was read twice.
+            let drift =
+                Drift::since(origin, &*self.shared.database, &inlet.source, table.context())?;
+            lost_count = lost_count.saturating_sub(drift.map_or(0, |own| own.arrival_count));
+        }
+        if lost_count == 0 {
+            return Ok(());
+        }
+        Err(Error::unsupported(format!(
+            "{lost_count} of its source's rows have the key of another; choose a key that tells them apart, \
+             which for shards is one with a job file's __schema_name__ or __table_name__"
+        )))
     }
 
     fn snapshot(&mut self, wanted: &Wanted, needs_exact: bool) -> Result<MarkedSnapshot, Halt> {
@@ -453,8 +476,7 @@ impl<'c> Copier<'c> {
     }
 }
 
-/// Rows with one key replace each other, which nobody means.
-fn check_row_count(table: &Table, copied_count: u64) -> Result<()> {
+fn count_rows(table: &Table) -> Result<u64> {
     let table = table.with_options(
         [("deletion-vectors.merge-on-read", "true")]
             .into_iter()
@@ -464,12 +486,5 @@ fn check_row_count(table: &Table, copied_count: u64) -> Result<()> {
     for batch in table.scan().columns(&table.schema().primary_keys).read()? {
         stored_count += batch?.num_rows() as u64;
     }
-    if stored_count >= copied_count {
-        return Ok(());
-    }
-    Err(Error::unsupported(format!(
-        "{} of its source's rows have the key of another; choose a key that tells them apart, which for shards \
-         is one with a job file's __schema_name__ or __table_name__",
-        copied_count - stored_count
-    )))
+    Ok(stored_count)
 }

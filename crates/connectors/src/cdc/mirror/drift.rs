@@ -11,7 +11,8 @@ use alluvium::Context;
 use alluvium_core::Result;
 
 use super::positions::RowCounts;
-use crate::cdc::database::{Database, Log, Operation, Position, Reader, Shape, SourceTable};
+use crate::JOB_LOG;
+use crate::cdc::database::{Database, Log, Operation, Position, Reader, SourceTable};
 use crate::cdc::value::Value;
 
 /// What has happened to a source table since its copy began.
@@ -20,7 +21,7 @@ pub(super) struct Drift {
     /// The rows that were deleted, or have moved.
     departure_count: u64,
     /// The rows that were inserted, or have moved.
-    arrival_count: u64,
+    pub arrival_count: u64,
     has_changes: bool,
 }
 
@@ -41,12 +42,17 @@ impl Drift {
             return Ok(Some(drift));
         }
         let shape = &table.shape;
+        tracing::info!(target: JOB_LOG, source = shape.name.dotted(), "reading the log since the copy began");
+        let placing = database.placing_columns(shape)?.and_then(|names| {
+            names.iter().map(|name| shape.position(name)).collect::<Option<Vec<_>>>()
+        });
         let name = shape.name.clone();
         let reader = database.read_log(from, Reader::Other, Arc::new(move |own| *own == name))?;
         let log = Log::start(reader, || None, context)?;
         loop {
             for transaction in log.take(Duration::from_millis(50))? {
-                let count = |_, operation, rows: &[Value]| drift.count(shape, operation, rows);
+                let count =
+                    |_, operation, rows: &[Value]| drift.count(placing.as_deref(), operation, rows);
                 if !transaction.content.visit_changes(&[shape], count)? {
                     return Ok(None);
                 }
@@ -57,8 +63,11 @@ impl Drift {
         }
     }
 
-    fn count(&mut self, shape: &Shape, operation: Operation, rows: &[Value]) {
-        let has_moved = matches!(operation, Operation::Update(Some(_))) && may_move(shape, rows);
+    /// `placing` has the positions of the [columns that place a row](Database::placing_columns).
+    fn count(&mut self, placing: Option<&[usize]>, operation: Operation, rows: &[Value]) {
+        let (old, new) = rows.split_at(rows.len() / 2);
+        let has_moved = matches!(operation, Operation::Update(Some(_)))
+            && placing.is_none_or(|own| own.iter().any(|&at| old[at] != new[at]));
         self.departure_count += u64::from(has_moved || matches!(operation, Operation::Delete(_)));
         self.arrival_count += u64::from(has_moved || operation == Operation::Insert);
         self.has_changes = true;
@@ -75,11 +84,4 @@ impl Drift {
             kept: stored.kept.saturating_sub(self.departure_count + self.arrival_count),
         }
     }
-}
-
-/// Without a key, any value may decide a row's partition.
-fn may_move(shape: &Shape, old_and_new: &[Value]) -> bool {
-    let (old, new) = old_and_new.split_at(shape.columns.len());
-    let mut key = shape.key.iter().filter_map(|name| shape.position(name));
-    shape.key.is_empty() || key.any(|position| old[position] != new[position])
 }

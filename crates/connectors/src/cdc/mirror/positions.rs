@@ -48,7 +48,7 @@ pub(super) struct CopyPosition {
     /// The rows up to there, as read and after any filter.
     pub counts: RowCounts,
     /// Those of them that are of the next source table. They stand in for an `after` that has a value
-    /// which a transform leaves out, as that must not be stored.
+    /// which a transform hides, as that must not be stored.
     pub last_counts: RowCounts,
     /// By source table without ranges and by its partition, if it has any, the rows so far.
     pub prefixes: BTreeMap<usize, BTreeMap<String, Prefix>>,

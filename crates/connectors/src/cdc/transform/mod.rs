@@ -118,6 +118,17 @@ impl Transform {
         &self.policy
     }
 
+    /// Whether every value of this source column reaches the table as it is.
+    pub(crate) fn reveals(&self, column: &str) -> bool {
+        let is_replaced =
+            |item: &Item| matches!(item, Item::Named(name, _) if name.eq_ignore_ascii_case(column));
+        let passes = |item: &Item| match item {
+            Item::AllColumns => !self.items.iter().any(is_replaced),
+            Item::Named(_, input) => matches!(input, Input::Column { name, .. } if name == column),
+        };
+        self.filter.is_none() && self.items.iter().any(passes)
+    }
+
     fn is_log(&self) -> bool {
         self.converter == Some(Converter::AppendOnly)
     }

@@ -162,6 +162,10 @@ impl Database for Mysql {
         true
     }
 
+    fn placing_columns(&self, shape: &Shape) -> Result<Option<Vec<String>>> {
+        self.ask(|own| ranges::placing_columns(own, shape))
+    }
+
     fn await_statement(&self, table: &Shape) -> Result<()> {
         // The statement holds the table's lock until the catalog shows it. The table may be gone.
         self.ask(|own| {

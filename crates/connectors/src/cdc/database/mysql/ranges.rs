@@ -154,3 +154,22 @@ pub(super) fn partitions(connection: &mut Connection, shape: &Shape) -> Result<V
     ))?;
     Ok(names.concat())
 }
+
+/// InnoDB stores rows by their primary key, or else by one of their unique keys, which need not be the
+/// shape's, or else in the order of their insertion. Every unique key has the columns that partition them.
+pub(super) fn placing_columns(
+    connection: &mut Connection,
+    shape: &Shape,
+) -> Result<Option<Vec<String>>> {
+    let [database, _, table] = shape.name.parts().map(|own| literal(own.unwrap_or_default()));
+    let parts = connection.select::<(String, String)>(&format!(
+        "SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = {database}
+         AND TABLE_NAME = {table} AND NON_UNIQUE = 0 AND COLUMN_NAME IS NOT NULL"
+    ))?;
+    if parts.is_empty() && !partitions(connection, shape)?.is_empty() {
+        return Ok(None);
+    }
+    let has_primary_key = parts.iter().any(|(index, _)| index == "PRIMARY");
+    let placing = parts.into_iter().filter(|(index, _)| index == "PRIMARY" || !has_primary_key);
+    Ok(Some(placing.map(|(_, column)| column).collect()))
+}

@@ -10,7 +10,7 @@ use sqlparser::tokenizer::Token;
 use crate::cdc::database::{Affected, LetterCase, Notice};
 use crate::cdc::decode::Dialect;
 use crate::cdc::decode::ddl::{self, Words};
-use crate::cdc::event::TableName;
+use crate::cdc::event::{Statement, TableName};
 
 /// Statements that start with these change no table's rows or columns.
 const HARMLESS: &str = "SAVEPOINT RELEASE GRANT REVOKE FLUSH ANALYZE OPTIMIZE INSTALL UNINSTALL";
@@ -52,6 +52,7 @@ pub(super) fn notice(sql: &str, database: &str, case: LetterCase) -> Option<Noti
     let verb = words.name()?.to_ascii_uppercase();
     let replaces = words.take("OR") && words.take("REPLACE");
     let drops_duplicates = verb == "ALTER" && words.is_at("ONLINE IGNORE") && has(words, "IGNORE");
+    let is_unique = words.is_at("UNIQUE");
     while words.take("ONLINE IGNORE UNIQUE NO_WRITE_TO_BINLOG LOCAL") {}
     let replaced = |affected, what: &str| {
         Some(Notice::Replaced(affected, format!("the source has run {what}")))
@@ -71,19 +72,23 @@ pub(super) fn notice(sql: &str, database: &str, case: LetterCase) -> Option<Noti
             while !words.0.is_empty() && !words.take("ON") {
                 words.0 = &words.0[1..];
             }
-            Some(Notice::Altered(named(Vec::from_iter(words.table_name())), Box::default()))
+            let adds_plain_indexes = verb == "CREATE" && !replaces && !is_unique;
+            let statement = Statement { adds_plain_indexes, ..Statement::default() };
+            Some(Notice::Altered(named(Vec::from_iter(words.table_name())), statement.into()))
         }
         "CREATE" | "ALTER" | "DROP" if words.take("DATABASE SCHEMA") => {
             let name = words.table_name().filter(|_| verb == "DROP" || replaces)?;
             replaced(Affected::Database(name.table, case), "DROP DATABASE")
         }
         "ALTER" | "DROP" | "RENAME" if is_of_table => {
-            let Some(statement) = ddl::parse(&sql, Dialect::Canal) else { return unknown() };
+            let Some(mut statement) = ddl::parse(&sql, Dialect::Canal) else { return unknown() };
             let mut names = statement.tables.clone();
             names.extend(words.table_name());
             words.skip_wait();
             // A partition can be swapped with another table, or made into one.
             let clauses = words.items();
+            statement.adds_plain_indexes =
+                verb == "ALTER" && clauses.iter().copied().all(adds_plain_index);
             let moves_rows = |own: &Words| {
                 own.is_at("EXCHANGE") || own.is_at("CONVERT") && has(*own, "PARTITION")
             };
@@ -102,6 +107,12 @@ pub(super) fn notice(sql: &str, database: &str, case: LetterCase) -> Option<Noti
         }
         _ => unknown(),
     }
+}
+
+/// Also holds for the clauses that only say how to do that.
+fn adds_plain_index(mut clause: Words) -> bool {
+    !has(clause, "PARTITION PARTITIONING")
+        && (clause.is_at("ALGORITHM LOCK") || clause.take("ADD") && clause.is_at("INDEX KEY"))
 }
 
 /// All that could be a table's name in a statement that is not understood.
@@ -185,6 +196,25 @@ mod tests {
             ("ALTER TABLE p NOWAIT EXCHANGE PARTITION a WITH TABLE t", "replaced"),
         ] {
             assert_eq!(effect_on_t(sql, LetterCase::Significant), effect, "{sql}");
+        }
+    }
+
+    #[test]
+    fn only_plain_indexes_are_known_to_keep_the_order_of_rows() {
+        for (sql, expected) in [
+            ("CREATE INDEX i ON t (a)", true),
+            ("ALTER TABLE t ADD KEY (a, b), ADD INDEX i (c), ALGORITHM = INPLACE", true),
+            ("CREATE UNIQUE INDEX i ON t (a)", false),
+            ("DROP INDEX i ON t", false),
+            ("ALTER TABLE t ADD INDEX (a), DROP INDEX b", false),
+            ("ALTER TABLE t ADD UNIQUE KEY (a)", false),
+            ("ALTER TABLE t ADD INDEX (a) PARTITION BY HASH (a)", false),
+            ("ALTER TABLE t ORDER BY a", false),
+        ] {
+            let Some(Notice::Altered(_, own)) = notice(sql, "shop", LetterCase::Significant) else {
+                panic!("{sql}");
+            };
+            assert_eq!(own.adds_plain_indexes, expected, "{sql}");
         }
     }
 
