@@ -184,7 +184,7 @@ class Request(BaseHTTPRequestHandler):
 
     def put(self):
         if any(name in self.headers for name in CONDITIONS):
-            raise Refusal(400, "NotImplemented")
+            raise Refusal(501, "NotImplemented")
         if source := self.headers["x-oss-copy-source"] or self.headers["x-amz-copy-source"]:
             key = unquote(source).lstrip("/").removeprefix(f"{BUCKET}/")
             copy = self.store(self.find(key).content)

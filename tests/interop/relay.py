@@ -15,7 +15,8 @@ HANG_UP, LOSE_ANSWER = 0, -1
 
 @contextlib.contextmanager
 def relay(target):
-    """Gives its `url`, and a `fault` that gives a request's status, or None to pass it on."""
+    """Gives its `url`, a `fault` that gives a request's status or None to pass it on, and `amend`,
+    which may change an answer's headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
@@ -28,6 +29,7 @@ def relay(target):
                 answer = server.getresponse()
                 status, headers, content = answer.status, answer.getheaders(), answer.read()
                 server.close()
+                state.amend(headers, content)
             if fault in (HANG_UP, LOSE_ANSWER):
                 return
             self.send_response_only(status)
@@ -42,6 +44,7 @@ def relay(target):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
         state = SimpleNamespace(url=url, fault=lambda _: None, fault_headers=[])
+        state.amend = lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         try:
             yield state

@@ -72,42 +72,6 @@ def minio(peers, directory):
             server.kill()
 
 
-@contextlib.contextmanager
-def azurite(peers, directory):
-    """Microsoft's emulator of Azure's blobs. Gives the store, and pyarrow's view of it."""
-    subprocess.run([HERE / "install_azurite", peers], check=True)
-    port = free_port()
-    key = base64.b64encode(PASSWORD.encode()).decode()
-    home = Path(peers) / "azurite"
-    command = [home / "node/bin/node", home / "node_modules/.bin/azurite-blob", "--silent"]
-    command += ["--blobHost", "127.0.0.1", "--blobPort", str(port), "--location", directory]
-    command += ["--disableTelemetry", "--skipApiVersionCheck"]
-    env = os.environ | {"AZURITE_ACCOUNTS": f"{USER}:{key}"}
-
-    def is_ready():
-        assert server.poll() is None, "Azurite has ended"
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_until(is_ready, "Azurite")
-            view = pyarrow.fs.AzureFileSystem(
-                USER,
-                account_key=key,
-                blob_storage_authority=f"127.0.0.1:{port}",
-                dfs_storage_authority=f"127.0.0.1:{port}",
-                blob_storage_scheme="http",
-                dfs_storage_scheme="http",
-            )
-            view.create_dir("lake")
-            options = {"fs.azure.account.key": key, "azure_allow_http": "true"}
-            options["azure_endpoint"] = f"http://127.0.0.1:{port}/{USER}"
-            yield Store(f"abfs://lake@{USER}.dfs.core.windows.net", options, server), view
-        finally:
-            server.kill()
-
-
 def metrics(url):
     """A command's samples, by name and labels."""
     lines = DIRECT.open(url, timeout=5).read().decode().splitlines()

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import threading
 import time
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from catalog_servers import RestServer
@@ -29,6 +32,34 @@ def test_javas_signers_accept_our_requests(alluvium, peers, tmp_path, auth):
         del lake.options["dlf.access-key-id"], lake.options["dlf.access-key-secret"]
         lake.options["dlf.token-path"] = "key"
         assert lake.read(names[1]) == [{"k": 1}]
+
+
+def test_a_key_is_fetched_as_from_ecs_and_again_before_it_ends(alluvium, peers, tmp_path):
+    class Keys(BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path)
+            # The first key is about to end.
+            end = datetime.now(UTC) + timedelta(minutes=1 if len(paths) <= 2 else 600)
+            key = {"AccessKeyId": USER, "AccessKeySecret": PASSWORD, "SecurityToken": "s"}
+            key["Expiration"] = end.strftime("%Y-%m-%dT%H:%M:%SZ")
+            self.send_response_only(200)
+            self.end_headers()
+            self.wfile.write(b"writer" if self.path == "/" else json.dumps(key).encode())
+
+    paths = []
+    with (
+        RestServer(peers, tmp_path / "lake", "dlf") as server,
+        HTTPServer(("127.0.0.1", 0), Keys) as keys,
+    ):
+        threading.Thread(target=keys.serve_forever, daemon=True).start()
+        lake = Lake(alluvium.binary, tmp_path, server.options, None)
+        del lake.options["dlf.access-key-id"], lake.options["dlf.access-key-secret"]
+        lake.options["dlf.token-loader"] = "ecs"
+        lake.options["dlf.token-ecs-metadata-url"] = f"http://127.0.0.1:{keys.server_port}/"
+        lake.write([{"k": 1}], "--create")
+        assert paths == ["/", "/writer"] * 2
+        assert lake.read() == [{"k": 1}]
+        keys.shutdown()
 
 
 def test_overrides_outrank_the_client_and_that_the_defaults(alluvium, peers, tmp_path):

@@ -16,6 +16,7 @@ import spark_cluster
 from alluvium.spark._shuffle import labels_of_partitions, shuffle
 from column_types import BIGINT, FLAT, INT, STRING, Array, Map, Row
 from engines import Table, write
+from lakes import catalogs
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 from servers import wait_until
@@ -153,6 +154,17 @@ def test_overwriting(spark, create, by_java, kind):
     alluvium.spark.write(frame.limit(0), table, overwrite={"p": 1})
     assert sorted(by_java(table)) == [*expected(table, range(0, 300, 3)), (2, 902, 0)]
     assert snapshot_kinds(table).count("OVERWRITE") == 2
+
+
+@catalogs("rest", "hive-3.1", "postgres", "mysql")
+def test_tasks_reach_a_table_through_its_catalog(spark, lake):
+    lake.create_in_java(COLUMNS, primary_key=["k"], options={"bucket": "3"})
+    options = dict(lake.options)
+    table = alluvium.Catalog(options.pop("warehouse"), options).table(lake.table)
+    frame = spark.range(100, numPartitions=2).selectExpr("1 AS p", "id AS k", "id * 2 AS v")
+    alluvium.spark.write(frame, table)
+    lake.check([{"p": 1, "k": key, "v": key * 2} for key in range(100)])
+    assert sorted(alluvium.spark.read(spark, table).collect()) == sorted(frame.collect())
 
 
 def test_row_kinds_and_awkward_names(spark, catalog):

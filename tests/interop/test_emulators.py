@@ -1,11 +1,10 @@
-"""Tables on Azure's emulator. Java reads a copy, as its file system needs Azure's own hosts."""
+"""Tables on the emulators of Azure and GCS. Java reads a copy, as it needs the real hosts."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import pyarrow.fs
+import emulators
 import pytest
-import servers
 from column_types import BIGINT, STRING
 from engines import Table, write
 
@@ -13,27 +12,25 @@ pytestmark = pytest.mark.heavy
 COLUMNS = {"id": BIGINT, "part": STRING, "text": STRING}
 
 
-@pytest.fixture(scope="module")
-def azure(peers, tmp_path_factory):
-    with servers.azurite(peers, tmp_path_factory.mktemp("azurite")) as started:
+@pytest.fixture(scope="module", params=["azurite", "fake_gcs"])
+def emulator(request, peers, tmp_path_factory):
+    start = getattr(emulators, request.param)
+    with start(peers, tmp_path_factory.mktemp(request.param)) as started:
         yield started
 
 
 @pytest.fixture
-def store(azure):
-    return azure[0]
+def store(emulator):
+    return emulator[0]
 
 
 @pytest.fixture
-def copy_of(azure, path):
+def copy_of(emulator, path):
     def copy(table):
-        store, view = azure
-        source = "lake" + table.path.removeprefix(store.root)
-        for file in view.get_file_info(pyarrow.fs.FileSelector(source, recursive=True)):
-            if file.is_file:
-                target = path / file.path.removeprefix(f"{source}/")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_bytes(view.open_input_file(file.path).read())
+        store, fetch = emulator
+        for name, content in fetch(table.path.removeprefix(f"{store.root}/")).items():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (path / name).write_bytes(content)
         return replace(table, path=path, storage={})
 
     return copy
@@ -52,6 +49,7 @@ def test_writes_and_upkeep(alluvium, java, store, location, copy_of, rng):
     copy_of(table).check(java)
 
 
+@pytest.mark.parametrize("emulator", ["azurite"], indirect=True)
 def test_a_file_of_many_blocks(alluvium, java, store, location, copy_of, rng):
     options = {"bucket": "1", "file.compression": "none"}
     table = Table(location, COLUMNS, ["id"], options=options, storage=store.options)
