@@ -76,6 +76,7 @@ def as_json_upload(request):
 def add_etag(headers, content):
     if content.startswith(b'{"kind":"storage#object"'):
         headers.append(("ETag", json.loads(content)["etag"]))
+    return content
 
 
 @contextlib.contextmanager

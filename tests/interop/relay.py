@@ -16,7 +16,7 @@ HANG_UP, LOSE_ANSWER = 0, -1
 @contextlib.contextmanager
 def relay(target):
     """Gives its `url`, a `fault` that gives a request's status or None to pass it on, and `amend`,
-    which may change an answer's headers."""
+    which gives an answer's content and may change its headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
@@ -29,7 +29,10 @@ def relay(target):
                 answer = server.getresponse()
                 status, headers, content = answer.status, answer.getheaders(), answer.read()
                 server.close()
-                state.amend(headers, content)
+                content = state.amend(headers, content)
+                if self.command != "HEAD":
+                    headers = [own for own in headers if own[0].lower() != "content-length"]
+                    headers.append(("Content-Length", len(content)))
             if fault in (HANG_UP, LOSE_ANSWER):
                 return
             self.send_response_only(status)
@@ -44,7 +47,7 @@ def relay(target):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
         state = SimpleNamespace(url=url, fault=lambda _: None, fault_headers=[])
-        state.amend = lambda *_: None
+        state.amend = lambda _, content: content
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         try:
             yield state

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from catalog_servers import RestServer
+from engines import as_flags
 from java_catalog import JavaCatalog
 from lakes import Lake
 from relay import HANG_UP, LOSE_ANSWER, relay
@@ -244,3 +246,37 @@ def test_a_running_job_renews_its_data_token(alluvium, peers, tmp_path):
         assert sum(own.endswith("/token") for own in requests) == 2
         with JavaCatalog(peers, server.options) as java:
             assert len(java.read(lake.table)) == 3
+
+
+def test_a_store_gets_the_key_of_each_data_token(alluvium, peers, tmp_path, s3):
+    def give_token(endpoint, lifetime_millis, **changes):
+        token = s3.options | {"s3.endpoint": endpoint} | changes
+        server.set_data_token(lake.table, token, round(time.time() * 1000) + lifetime_millis)
+
+    with (
+        RestServer(peers, tmp_path / "lake", overrides={"data-token.enabled": "true"}) as server,
+        relay(server.options["uri"]) as catalog,
+        relay(s3.options["s3.endpoint"]) as first,
+    ):
+        lake = Lake(alluvium.binary, tmp_path, server.options | {"uri": catalog.url}, None)
+        lake.sql(f"CREATE DATABASE {lake.database}; CREATE TABLE {lake.table} (k INT)")
+        # Paimon's test server has only local files, so its answers are given another location.
+        location = f"{s3.root}/{lake.database}"
+        alluvium.succeed("sql", "-w", location, *as_flags(s3.options), "-eCREATE TABLE t (k INT)")
+        path = f'"path":"{location}/default.db/t"'.encode()
+        catalog.amend = lambda _, content: re.sub(rb'"path":"[^"]*"', path, content, count=1)
+
+        give_token(first.url, 10**8, **{"s3.secret-key": "wrong"})
+        assert "403" in lake.write([{"k": 0}], exit_code=4)
+        give_token(first.url, 4000)
+        puts = []
+        first.fault = lambda request: puts.extend([request.path] * (request.command == "PUT"))
+        job = lake.start("ingest", lake.table, "-", "--format=csv", "--commit-interval=100ms")
+        print("k\n1", file=job.stdin, flush=True)
+        wait_until(lambda: any("manifest-list" in own for own in puts), "a commit")
+        give_token(s3.options["s3.endpoint"], 10**8)
+        time.sleep(4)
+        first.fault = lambda _: 403
+        _, log = job.communicate("2\n")
+        assert job.returncode == 0, log
+        assert sorted(row["k"] for row in lake.read()) == [1, 2]
