@@ -344,3 +344,11 @@ def test_rows_that_move_between_partitions_during_a_copy_are_copied(mirror):
     split = f"PARTITION last VALUES LESS THAN (3500), {rest}"
     mirror.sql(f"ALTER TABLE t REORGANIZE PARTITION rest INTO ({split})")
     mirror.catch_up("t")
+
+
+@releases("mysql-8.4")
+def test_new_rows_do_not_hide_that_two_rows_have_one_key(mirror):
+    mirror.sql("CREATE TABLE t (n int)")
+    mirror.fill("t", 50_000, "n % 49997")
+    with writing(mirror, "INSERT INTO t (n) VALUES (100000 + {})"):
+        assert "3 of its source's rows have" in mirror.sync("--primary-key=n", exit_code=4)

@@ -23,8 +23,8 @@ pub(super) struct ChunkSource {
     begun_count: u64,
     position: CopyPosition,
     has_key: bool,
-    /// Whether a key's values may be stored.
-    keeps_boundaries: bool,
+    /// By inlet, whether its key's values may be stored.
+    keeps_boundaries: Vec<bool>,
     on_rows: Box<dyn FnMut(u64) + Send>,
 }
 
@@ -36,7 +36,8 @@ impl ChunkSource {
             let transform = target.wanted.transform(inlet);
             transform.is_none_or(|own| table.shape.key.iter().all(|name| own.reveals(name)))
         };
-        let keeps_boundaries = target.wanted.inlets.iter().zip(&scan.tables).all(may_store_key);
+        let keeps_boundaries =
+            target.wanted.inlets.iter().zip(&scan.tables).map(may_store_key).collect();
         let (sender, messages) = bounded(1);
         for index in 0..scan.reader_count() {
             let (scan, sender) = (scan.clone(), sender.clone());
@@ -113,7 +114,8 @@ impl Source for ChunkSource {
     }
 
     fn position(&self) -> Option<String> {
-        let after = self.position.after.clone().filter(|_| self.keeps_boundaries);
+        let may_store = self.keeps_boundaries.get(self.position.source_count) == Some(&true);
+        let after = self.position.after.clone().filter(|_| may_store);
         Some(TablePosition::text(None, Some(&CopyPosition { after, ..self.position.clone() })))
     }
 

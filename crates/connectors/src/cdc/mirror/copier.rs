@@ -149,17 +149,27 @@ impl<'c> Copier<'c> {
 
     /// Rows with one key replace each other, which nobody means.
     fn check_row_count(&self, copy: &Copy, table: &Table, origin: &Position) -> Result<()> {
-        let mut lost_count = copy.row_count.saturating_sub(count_rows(table)?);
-        for inlet in &copy.wanted.inlets {
-            if lost_count == 0 || copy.is_exact {
-                break;
-            }
-            // A row that has moved ahead of the reading was read twice.
+        let lost_count = copy.row_count.saturating_sub(count_rows(table)?);
+        if lost_count == 0 {
+            return Ok(());
+        }
+        // A row that has left the part that was read, and arrived in the rest, was read twice.
+        let mut departure_count = 0;
+        let mut arrival_count = 0;
+        for inlet in copy.wanted.inlets.iter().filter(|_| !copy.is_exact) {
             let drift =
                 Drift::since(origin, &*self.shared.database, &inlet.source, table.context())?;
-            lost_count = lost_count.saturating_sub(drift.map_or(0, |own| own.arrival_count));
+            let drift = drift.unwrap_or_default();
+            departure_count += drift.departure_count;
+            arrival_count += drift.arrival_count;
         }
-        if lost_count == 0 {
+        if lost_count <= departure_count.min(arrival_count) {
+            tracing::warn!(
+                target: JOB_LOG,
+                table = copy.wanted.name(),
+                "{lost_count} rows were read with the key of another; they may only have moved during the copy, \
+                 but check that the source has no key twice"
+            );
             return Ok(());
         }
         Err(Error::unsupported(format!(

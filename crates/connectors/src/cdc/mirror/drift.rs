@@ -19,7 +19,7 @@ use crate::cdc::value::Value;
 #[derive(Default)]
 pub(super) struct Drift {
     /// The rows that were deleted, or have moved.
-    departure_count: u64,
+    pub departure_count: u64,
     /// The rows that were inserted, or have moved.
     pub arrival_count: u64,
     has_changes: bool,
