@@ -8,25 +8,38 @@ from column_types import INT
 from engines import Table
 
 
+@pytest.fixture
+def table(java, path):
+    table = Table(path, {"k": INT}, [], options={"bucket": "-1", "rowkind.field": None})
+    java.create(table)
+    return table
+
+
+@pytest.fixture
+def ingest(alluvium, path, tmp_path):
+    """Runs the job on the keys below a count."""
+
+    def ingest(count, *flags):
+        for key in range(count):
+            if not (file := tmp_path / f"{key}.jsonl").exists():
+                file.write_text(json.dumps({"k": key, "op": "+I"}) + "\n")
+        return alluvium.run("ingest", path, *sorted(tmp_path.glob("*.jsonl")), "--job=j", *flags)
+
+    return ingest
+
+
+@pytest.fixture
+def write_in_java(java, table):
+    return lambda *keys: java.write(table, [[{"k": key, "op": "+I"}] for key in keys])
+
+
 @pytest.mark.parametrize("fate", ["kept", "tagged", "rolled back", "overwritten"])
 @pytest.mark.parametrize(
     ("expirer", "cleaner"), [(None, None), *itertools.product(["java", "alluvium"], repeat=2)]
 )
 def test_a_job_writes_its_rows_again_or_stops(
-    alluvium, java, path, tmp_path, request, fate, expirer, cleaner
+    alluvium, java, path, table, ingest, write_in_java, request, fate, expirer, cleaner
 ):
-    def ingest(count, *flags):
-        for key in range(count):
-            if not (file := tmp_path / f"{key}.jsonl").exists():
-                file.write_text(json.dumps({"k": key, "op": "+I"}) + "\n")
-        files = sorted(tmp_path.glob("*.jsonl"))
-        return alluvium.run("ingest", path, *files, "--job=j", *flags)
-
-    def write_in_java(key):
-        java.write(table, [[{"k": key, "op": "+I"}]])
-
-    table = Table(path, {"k": INT}, [], options={"bucket": "-1", "rowkind.field": None})
-    java.create(table)
     assert ingest(1).returncode == 0
     java.tag(table, "before")
     java.step("branch", table, name="b", tag="before")
@@ -39,8 +52,7 @@ def test_a_job_writes_its_rows_again_or_stops(
         # Java has looked before the job's commit, and its rename replaces that.
         (path / "snapshot" / "snapshot-2").unlink()
         (path / "snapshot" / "LATEST").write_text("1")
-    for key in (-1, -2, -3):
-        write_in_java(key)
+    write_in_java(-1, -2, -3)
     if expirer:
         request.getfixturevalue(expirer).expire(table)
     if cleaner == "java":
@@ -61,3 +73,63 @@ def test_a_job_writes_its_rows_again_or_stops(
     else:
         assert result.returncode == 0, result.stderr
         assert keys == [-3, -2, -1, 0, 1, 2]
+
+
+def test_a_rollback_to_a_tag_undoes_a_commit_that_has_expired(java, table, ingest, write_in_java):
+    write_in_java(-1)
+    java.tag(table, "before")
+    assert ingest(1).returncode == 0
+    write_in_java(-2)
+    java.expire(table)
+    assert ingest(1).returncode == 0
+    write_in_java(-3)
+    java.rollback(table, "before")
+    write_in_java(-4, -5)
+    java.expire(table)
+    for _ in range(2):
+        result = ingest(2)
+        assert result.returncode == 4 and "its position is unknown" in result.stderr
+        java.step("removeOrphans", table)
+
+
+def test_a_loss_that_was_seen_is_not_forgotten(java, table, ingest, write_in_java):
+    assert ingest(1).returncode == 0
+    write_in_java(-1)
+    java.tag(table, "before")
+    assert ingest(2).returncode == 0
+    write_in_java(-2)
+    java.expire(table)
+    java.rollback(table, "before")
+    assert ingest(3).returncode == 4
+    write_in_java(-3, -4)
+    java.expire(table)
+    assert ingest(3, "--assume-committed=true").returncode == 4
+
+
+def test_an_assumption_does_not_outrank_the_proof_of_a_loss(java, table, ingest, write_in_java):
+    assert ingest(1).returncode == 0
+    java.tag(table, "before")
+    assert ingest(2).returncode == 0
+    java.rollback(table, "before")
+    write_in_java(-1, -2)
+    java.expire(table)
+    assert ingest(3, "--assume-committed=true").returncode == 4
+
+
+def test_an_expiry_stays_proved_beside_lost_races_and_a_cleaner(
+    java, path, table, ingest, write_in_java
+):
+    write_in_java(-1)
+    java.tag(table, "before")
+    assert ingest(1).returncode == 0
+    for latest_id in (2, 3, 4):
+        # Only the lists of this commit are left, as when it loses its id to another.
+        write_in_java(-9)
+        (path / "snapshot" / f"snapshot-{latest_id + 1}").unlink()
+        (path / "snapshot" / "LATEST").write_text(str(latest_id))
+        write_in_java(-latest_id)
+    java.expire(table)
+    assert ingest(1).returncode == 0
+    java.step("removeOrphans", table)
+    assert ingest(2).returncode == 0
+    assert sorted(row["k"] for row in java.read(table)) == [-4, -3, -2, -1, 0, 1]

@@ -85,7 +85,7 @@ impl JobRecord {
 
     /// The job's true progress, or `None` to look again.
     fn resolve(
-        &self,
+        &mut self,
         number: i64,
         entry: &Entry,
         assume_committed: Option<bool>,
@@ -111,10 +111,11 @@ impl JobRecord {
         let Some(progress) = &confirmed else { return Ok(Some(None)) };
         match (self.presence(progress)?, assume_committed) {
             (Presence::Kept, _) => {}
-            (Presence::Unproven, Some(true)) => self.leave_word_of_expiry(&progress.snapshot)?,
+            (Presence::Unproven, Some(true)) => self.assume_expiry(&progress.snapshot)?,
             (Presence::Unproven, None) => return Err(self.unproven(progress)),
             (Presence::Displaced, _) | (Presence::Unproven, Some(false)) => {
-                return self.rewind(Some(progress)).map(Some);
+                // What shows the loss may be gone by the next run.
+                return self.append(number, confirmed, Some(Pending::Rollback)).map(|_| None);
             }
         }
         Ok(Some(confirmed))

@@ -11,26 +11,35 @@
 //! Java's expiry deletes the list before the snapshot. Ours deletes it afterwards, and may crash in
 //! between, so it first leaves word with the job.
 //!
-//! Java's `remove_orphan_files` deletes a list that was left behind. So the job keeps a *witness* beside
-//! it: an empty file that no snapshot names, and that is no younger. While that is there, only expiry
-//! can have deleted the list. Once both are gone, nothing tells, and the job has to ask.
+//! Java's `remove_orphan_files` deletes a list that was left behind. So the job writes a *witness* along
+//! with it: an empty file that no snapshot names. While that is there, only expiry can have deleted the
+//! list. Once both are gone, nothing tells, and the job has to ask.
+//!
+//! A rollback to a tag can also undo a snapshot that has expired, which [other lists](super::abandoned)
+//! show. Before 1.2, Java's rollback deletes all those lists, and so passes for an expiry.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_core::{Result, SnapshotIdentity};
 use alluvium_format::Snapshot;
-use alluvium_format::paths::{CHANGELOGS, MANIFESTS};
+use alluvium_format::paths::{BRANCHES, CHANGELOGS, MANIFESTS};
 use alluvium_meta::LoadedTable;
 
-use super::JobRecord;
 use super::entry::{Entry, Pending, Progress};
+use super::{JobRecord, abandoned};
 
-/// An empty file in the job's directory, whose name ends with that of the list.
+/// A file in the job's directory, whose name ends with that of the list.
 const EXPIRED: &str = "expired-";
+/// That file is empty, unless the user has vouched for the snapshot.
+const ASSUMED: &[u8] = b"assumed";
 
 fn list_path(snapshot: &SnapshotIdentity) -> String {
     format!("{MANIFESTS}/{}", snapshot.delta_manifest_list)
+}
+
+fn word_path(snapshot: &SnapshotIdentity) -> String {
+    format!("{EXPIRED}{}", snapshot.delta_manifest_list)
 }
 
 /// A job that commits writes its witness again this often, so that cleaners take it for a new file.
@@ -52,23 +61,66 @@ impl JobRecord {
         if snapshots.was_rolled_back(&progress.snapshot)? {
             return Ok(Presence::Displaced);
         }
-        let is_kept = snapshots.has(&progress.snapshot)? || self.has_expired(progress)?;
-        Ok(if is_kept { Presence::Kept } else { Presence::Unproven })
+        if snapshots.has(&progress.snapshot)? {
+            return Ok(Presence::Kept);
+        }
+        let word = self.log.storage().read_if_exists(&word_path(&progress.snapshot))?;
+        if word.as_deref() == Some(ASSUMED) {
+            return Ok(Presence::Kept);
+        }
+        let witness_millis = self.table.storage().modified_millis(&self.witness_path())?;
+        if word.is_none() {
+            let presence = self.presence_by_list(progress, witness_millis.is_some())?;
+            if presence != Presence::Kept {
+                return Ok(presence);
+            }
+            // The proof must outlast the witness.
+            self.leave_word_of_expiry(&progress.snapshot)?;
+            self.forget_expiries(&self.last_snapshots()?)?;
+        }
+        let Progress { snapshot, has_witness, .. } = progress;
+        let since_millis = witness_millis.unwrap_or(0);
+        if *has_witness && abandoned::has_rollback_before(&self.table, snapshot.id, since_millis)? {
+            // The doubt must outlast those lists.
+            self.table.storage().delete(&self.witness_path())?;
+            self.log.storage().delete(&word_path(snapshot))?;
+            return Ok(Presence::Unproven);
+        }
+        Ok(Presence::Kept)
     }
 
-    fn has_expired(&self, Progress { snapshot, has_witness, .. }: &Progress) -> Result<bool> {
+    fn presence_by_list(&self, progress: &Progress, is_witness_left: bool) -> Result<Presence> {
+        let Progress { snapshot, has_witness, .. } = progress;
         let storage = self.table.storage();
-        if self.has_word_of_expiry(snapshot)? {
-            return Ok(true);
-        }
         if !storage.exists(&list_path(snapshot))? {
-            return Ok(!has_witness || storage.exists(&self.witness_path())?);
+            let has_expired = is_witness_left || !has_witness;
+            return Ok(if has_expired { Presence::Kept } else { Presence::Unproven });
         }
         // Expiry spares the list for these, and a rollback deletes them.
         let changelog = format!("{CHANGELOGS}/changelog-{}", snapshot.id);
         let tagged = self.table.tags().all()?.into_iter().map(|tag| tag.snapshot);
         let mut copies = tagged.chain(storage.read_json::<Snapshot>(&changelog)?);
-        Ok(copies.any(|own| own.identity() == *snapshot))
+        if copies.any(|own| own.identity() == *snapshot) {
+            return Ok(Presence::Kept);
+        }
+        // An earlier release, or a catalog's server, may have left it in an expiry.
+        let is_certain = *has_witness
+            && !self.table.snapshots().may_lose_compactions()
+            && storage.list_directories(BRANCHES)?.is_empty();
+        Ok(if is_certain { Presence::Displaced } else { Presence::Unproven })
+    }
+
+    /// After a conflict: records a loss of the job's last commit, whose traces may not last until its
+    /// next run. This copy can then commit no more.
+    pub(crate) fn record_any_loss(&mut self) -> Result<()> {
+        let Some((number, entry)) = self.current.clone() else { return Ok(()) };
+        if let Some(last) = &entry.confirmed
+            && self.table.snapshots().was_rolled_back(&last.snapshot)?
+            && self.append(number, Some(last.clone()), Some(Pending::Rollback))?
+        {
+            self.current = Some((number, entry));
+        }
+        Ok(())
     }
 
     pub(super) fn witness_path(&self) -> String {
@@ -81,12 +133,23 @@ impl JobRecord {
         self.witness_time.is_none_or(|time| clock.since(time) >= WITNESS_LIFETIME)
     }
 
-    pub(crate) fn leave_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
-        self.log.storage().write(&format!("{EXPIRED}{}", snapshot.delta_manifest_list), Vec::new())
+    fn leave_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
+        self.log.storage().write(&word_path(snapshot), Vec::new())
     }
 
-    fn has_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<bool> {
-        self.log.storage().exists(&format!("{EXPIRED}{}", snapshot.delta_manifest_list))
+    pub(crate) fn assume_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
+        self.log.storage().write(&word_path(snapshot), ASSUMED)
+    }
+
+    /// Removes the word of each snapshot but these.
+    fn forget_expiries(&self, kept: &[SnapshotIdentity]) -> Result<()> {
+        let storage = self.log.storage();
+        for list in storage.list_named("", EXPIRED)? {
+            if kept.iter().all(|own| own.delta_manifest_list != list) {
+                storage.delete(&format!("{EXPIRED}{list}"))?;
+            }
+        }
+        Ok(())
     }
 
     /// Those that the job would go on from.
@@ -116,12 +179,7 @@ pub(crate) fn announce_expiry(table: &Arc<LoadedTable>, expiring: &[Snapshot]) -
         for snapshot in told {
             record.leave_word_of_expiry(snapshot)?;
         }
-        let storage = record.log.storage();
-        for list in storage.list_named("", EXPIRED)? {
-            if last.iter().all(|own| own.delta_manifest_list != list) {
-                storage.delete(&format!("{EXPIRED}{list}"))?;
-            }
-        }
+        record.forget_expiries(&last)?;
     }
     Ok(())
 }
@@ -132,7 +190,7 @@ pub(crate) fn telling_lists(table: &Arc<LoadedTable>) -> Result<Vec<String>> {
     for record in JobRecord::all(table)? {
         let (_, Entry { confirmed, .. }) = record.read()?;
         if let Some(snapshot) = confirmed.map(|own| own.snapshot)
-            && !record.has_word_of_expiry(&snapshot)?
+            && !record.log.storage().exists(&word_path(&snapshot))?
         {
             paths.push(list_path(&snapshot));
         }

@@ -45,7 +45,7 @@ pub(crate) struct Progress {
 pub(crate) enum Pending {
     /// This snapshot was about to be published.
     Intent { progress: Progress, parent: Option<SnapshotIdentity> },
-    /// The table was about to be rolled back past the confirmed snapshot.
+    /// The table was about to be rolled back past the confirmed snapshot, or has been.
     Rollback,
 }
 

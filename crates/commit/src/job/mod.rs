@@ -3,6 +3,7 @@
 //! The record is a [`NumberedLog`] under `alluvium/jobs/NAME/`. Each attempt to publish first appends
 //! its intent, so of two copies of a job only one goes on. That entry is then replaced by the outcome.
 
+mod abandoned;
 pub(crate) mod displacement;
 pub(crate) mod entry;
 

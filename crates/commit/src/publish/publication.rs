@@ -88,6 +88,12 @@ impl Publication<'_, '_> {
             unpublished.of_attempt.discard();
             self.record_outcome(false);
         }
+        if let (Err(error), Some(record)) = (&result, &mut self.record)
+            && error.kind() == ErrorKind::Conflict
+            && let Err(error) = record.record_any_loss()
+        {
+            tracing::info!("the job's record is left as it is: {error}");
+        }
         result
     }
 

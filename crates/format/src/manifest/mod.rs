@@ -166,6 +166,11 @@ impl<'a> Manifests<'a> {
         )
     }
 
+    /// The manifests in a list that no snapshot names.
+    pub fn unnamed_list(&self, file_name: &str) -> Result<Vec<ManifestMeta>> {
+        self.list(file_name, None, None)
+    }
+
     /// Before Paimon 1.1 no size is recorded, and only the record count shows a list cut to
     /// nothing.
     fn list(

@@ -1,0 +1,80 @@
+//! Finds the traces of a rollback in the manifest lists that no snapshot names any more.
+//!
+//! A commit that loses a race leaves its lists too, but nothing was built on those. The snapshots that a
+//! rollback removes build on each other, so the manifests of one's delta end the next one's base:
+//!
+//! ```text
+//! two lost races    base a b   delta x      base a b c   delta y
+//! a rollback        base a b   delta x      base a b x   delta y
+//! ```
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use alluvium_core::{ErrorKind, Result};
+use alluvium_format::Snapshot;
+use alluvium_format::paths::{BRANCHES, CHANGELOGS, MANIFESTS, SNAPSHOTS};
+use alluvium_io::Storage;
+use alluvium_meta::{LoadedTable, TagStore};
+
+/// Our own expiry deletes the lists a moment after their snapshots.
+const EXPIRY_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Whether the table may have been rolled back to a tag before this id, at this time or later.
+pub(super) fn has_rollback_before(table: &LoadedTable, id: i64, since_millis: i64) -> Result<bool> {
+    if !has_abandoned_chain(table, id, since_millis)? {
+        return Ok(false);
+    }
+    table.context().clock().sleep(EXPIRY_PATIENCE);
+    has_abandoned_chain(table, id, since_millis)
+}
+
+fn has_abandoned_chain(table: &LoadedTable, id: i64, since_millis: i64) -> Result<bool> {
+    let storage = table.storage();
+    let mut kept = Vec::from_iter(table.tags().all()?.into_iter().map(|tag| tag.snapshot));
+    if kept.iter().all(|own| own.id >= id) {
+        return Ok(false);
+    }
+    let mut files = storage.list_files(MANIFESTS)?;
+    // Listed after the files, so that each list of a snapshot is known as such.
+    kept.extend(snapshots_in(storage, SNAPSHOTS, "snapshot-")?);
+    kept.extend(snapshots_in(storage, CHANGELOGS, "changelog-")?);
+    for name in storage.list_directories(BRANCHES)? {
+        let branch = storage.child(&format!("{BRANCHES}/{name}"));
+        kept.extend(snapshots_in(&branch, SNAPSHOTS, "snapshot-")?);
+        kept.extend(TagStore::new(branch).all()?.into_iter().map(|tag| tag.snapshot));
+    }
+    let named = kept.iter().flat_map(|own| [&own.base_manifest_list, &own.delta_manifest_list]);
+    let named = HashSet::<_>::from_iter(named);
+    files.retain(|file| {
+        file.name.starts_with("manifest-list-")
+            && !file.is_unfinished()
+            && file.modified_millis >= since_millis
+            && !named.contains(&file.name)
+    });
+    let mut by_last = HashMap::<String, Vec<Vec<String>>>::new();
+    for file in files {
+        let manifests = match table.layout().manifests().unnamed_list(&file.name) {
+            // It is deleted, or its writer was killed.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) => {
+                continue;
+            }
+            read => read?,
+        };
+        let names = Vec::from_iter(manifests.into_iter().map(|own| own.file_name));
+        let Some(last) = names.last() else { continue };
+        let others = by_last.entry(last.clone()).or_default();
+        let follows =
+            |base: &[String], delta: &[String]| base.len() > delta.len() && base.ends_with(delta);
+        if others.iter().any(|other| follows(other, &names) || follows(&names, other)) {
+            return Ok(true);
+        }
+        others.push(names);
+    }
+    Ok(false)
+}
+
+fn snapshots_in(storage: &Storage, directory: &str, prefix: &str) -> Result<Vec<Snapshot>> {
+    let read = |id| storage.read_json(&format!("{directory}/{prefix}{id}")).transpose();
+    storage.list_numbered(directory, prefix)?.into_iter().filter_map(read).collect()
+}
