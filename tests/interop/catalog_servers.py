@@ -77,9 +77,9 @@ class RestServer(Server):
 
 
 class HiveServer(Server):
-    """A metastore that keeps its state, locks included, in an in-memory Derby database."""
+    """A metastore that keeps its state, locks included, in `postgres` or else in Derby's memory."""
 
-    def __init__(self, peers, directory, version="3.1"):
+    def __init__(self, peers, directory, version="3.1", postgres=None):
         directory = Path(directory).resolve()
         directory.mkdir(parents=True, exist_ok=True)
         port = free_port()
@@ -110,6 +110,17 @@ class HiveServer(Server):
             # The defaults of these two are classes of Hive's query engine, which is absent.
             settings["metastore.expression.proxy"] = f"{hive}.DefaultPartitionExpressionProxy"
             settings["metastore.task.threads.always"] = f"{hive}.events.EventCleanerTask"
+        if postgres:
+            database = postgres.new_database()
+            url = f"jdbc:postgresql://127.0.0.1:{postgres.port}/{database}"
+            settings |= {
+                "javax.jdo.option.ConnectionURL": url,
+                "javax.jdo.option.ConnectionDriverName": "org.postgresql.Driver",
+                "javax.jdo.option.ConnectionUserName": USER,
+                "javax.jdo.option.ConnectionPassword": PASSWORD,
+            }
+            postgres.run(Path(script.replace("derby", "postgres")).read_text(), database=database)
+            script = None
         super().__init__(peers, "Metastore", jars, settings, directory)
         with self.killed_on_failure():
             self.step("start", version=version, port=port, script=script)

@@ -27,7 +27,9 @@ def start_catalog(stack, peers, kind, directory, fixture):
     name, version = kind.removesuffix("-s3"), None
     if name.startswith("hive"):
         version = name.removeprefix("hive-")
-        options = stack.enter_context(HiveServer(peers, directory, version)).options
+        # On Derby, Hive 4 waits for its own rows for good once two clients ask for a lock.
+        postgres = fixture("source_server")("postgres-18") if version == "4" else None
+        options = stack.enter_context(HiveServer(peers, directory, version, postgres)).options
     else:
         options = jdbc_options(fixture("source_server")(name), directory)
     if name == kind:

@@ -31,7 +31,7 @@ public final class Metastore {
         int port = step.get("port").asInt();
         if (version.equals("2.3")) {
             TxnDbUtil.prepDb(new HiveConf());
-        } else {
+        } else if (step.hasNonNull("script")) {
             runScript(Path.of(step.get("script").asText()));
         }
         switch (version) {
