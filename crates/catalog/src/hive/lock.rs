@@ -141,11 +141,12 @@ impl Request {
 }
 
 impl Lease for Request {
+    /// `check_lock` would do too, but it waits for a mutex of the metastore, which on Derby can deadlock Hive 4.
     fn renew(&mut self) -> Result<()> {
-        match self.state()? {
-            Some(ACQUIRED) => Ok(()),
-            _ => Err(Error::conflict("the metastore's lock has been released")),
-        }
+        const NO_SUCH_LOCK: i16 = 1;
+        let released = || Error::conflict("the metastore's lock has been released");
+        let request = Struct::of(1, Struct::of(1, self.id.ok_or_else(released)?));
+        self.client.call_unless(NO_SUCH_LOCK, "heartbeat", request)?.map(drop).ok_or_else(released)
     }
 
     fn renewal_interval(&self) -> Duration {
