@@ -61,7 +61,7 @@ def test_a_job_writes_its_rows_again_or_stops(
         alluvium.succeed("clean", path, "--older-than=0s", "--force")
 
     result = ingest(3)
-    if (fate, expirer, cleaner) == ("kept", "java", "java"):
+    if (fate, cleaner) == ("kept", "java"):
         # Java has left nothing that tells this from a loss.
         assert result.returncode == 4 and "pass --assume-committed true" in result.stderr
         assert ingest(2, "--assume-committed=true").returncode == 0
@@ -106,18 +106,30 @@ def test_a_loss_that_was_seen_is_not_forgotten(java, table, ingest, write_in_jav
     assert ingest(3, "--assume-committed=true").returncode == 4
 
 
-def test_an_assumption_does_not_outrank_the_proof_of_a_loss(java, table, ingest, write_in_java):
-    assert ingest(1).returncode == 0
+def test_an_assumption_settles_an_interrupted_expiry_but_no_later_rollback(
+    alluvium, java, path, table, ingest, write_in_java
+):
+    write_in_java(-1)
     java.tag(table, "before")
-    assert ingest(2).returncode == 0
+    assert ingest(1).returncode == 0
+    write_in_java(-2, -3, -4)
+    lists = {own: own.read_bytes() for own in path.glob("manifest/manifest-list-*")}
+    alluvium.expire(table)
+    for file, content in lists.items():
+        file.write_bytes(content)
+    assert ingest(1, "--assume-committed=false").returncode == 4
+    assert ingest(1, "--assume-committed=true").returncode == 0
+    assert ingest(1).returncode == 0
+    write_in_java(-5, -6)
     java.rollback(table, "before")
-    write_in_java(-1, -2)
+    write_in_java(-7, -8)
     java.expire(table)
-    assert ingest(3, "--assume-committed=true").returncode == 4
+    alluvium.succeed("clean", path, "--older-than=0s", "--force")
+    assert ingest(2).returncode == 4
 
 
 def test_an_expiry_stays_proved_beside_lost_races_and_a_cleaner(
-    java, path, table, ingest, write_in_java
+    alluvium, java, path, table, ingest, write_in_java
 ):
     write_in_java(-1)
     java.tag(table, "before")
@@ -130,6 +142,7 @@ def test_an_expiry_stays_proved_beside_lost_races_and_a_cleaner(
         write_in_java(-latest_id)
     java.expire(table)
     assert ingest(1).returncode == 0
+    alluvium.succeed("tag", "delete", path, "before")
     java.step("removeOrphans", table)
     assert ingest(2).returncode == 0
     assert sorted(row["k"] for row in java.read(table)) == [-4, -3, -2, -1, 0, 1]

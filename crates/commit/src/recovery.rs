@@ -112,8 +112,8 @@ impl JobRecord {
         match (self.presence(progress)?, assume_committed) {
             (Presence::Kept, _) => {}
             (Presence::Unproven, Some(true)) => self.assume_expiry(&progress.snapshot)?,
-            (Presence::Unproven, None) => return Err(self.unproven(progress)),
-            (Presence::Displaced, _) | (Presence::Unproven, Some(false)) => {
+            (Presence::Unproven, _) => return Err(self.unproven(progress)),
+            (Presence::Displaced, _) => {
                 // What shows the loss may be gone by the next run.
                 return self.append(number, confirmed, Some(Pending::Rollback)).map(|_| None);
             }

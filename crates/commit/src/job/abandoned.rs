@@ -20,24 +20,21 @@ use alluvium_meta::{LoadedTable, TagStore};
 /// Our own expiry deletes the lists a moment after their snapshots.
 const EXPIRY_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Whether the table may have been rolled back to a tag before this id, at this time or later.
-pub(super) fn has_rollback_before(table: &LoadedTable, id: i64, since_millis: i64) -> Result<bool> {
-    if !has_abandoned_chain(table, id, since_millis)? {
+/// Whether a rollback may have removed snapshots that were made at this time or later.
+pub(super) fn has_rollback(table: &LoadedTable, since_millis: i64) -> Result<bool> {
+    if !has_abandoned_chain(table, since_millis)? {
         return Ok(false);
     }
     table.context().clock().sleep(EXPIRY_PATIENCE);
-    has_abandoned_chain(table, id, since_millis)
+    has_abandoned_chain(table, since_millis)
 }
 
-fn has_abandoned_chain(table: &LoadedTable, id: i64, since_millis: i64) -> Result<bool> {
+fn has_abandoned_chain(table: &LoadedTable, since_millis: i64) -> Result<bool> {
     let storage = table.storage();
-    let mut kept = Vec::from_iter(table.tags().all()?.into_iter().map(|tag| tag.snapshot));
-    if kept.iter().all(|own| own.id >= id) {
-        return Ok(false);
-    }
     let mut files = storage.list_files(MANIFESTS)?;
     // Listed after the files, so that each list of a snapshot is known as such.
-    kept.extend(snapshots_in(storage, SNAPSHOTS, "snapshot-")?);
+    let mut kept = snapshots_in(storage, SNAPSHOTS, "snapshot-")?;
+    kept.extend(table.tags().all()?.into_iter().map(|tag| tag.snapshot));
     kept.extend(snapshots_in(storage, CHANGELOGS, "changelog-")?);
     for name in storage.list_directories(BRANCHES)? {
         let branch = storage.child(&format!("{BRANCHES}/{name}"));

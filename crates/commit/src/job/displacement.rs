@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use alluvium_core::{Result, SnapshotIdentity};
 use alluvium_format::Snapshot;
-use alluvium_format::paths::{BRANCHES, CHANGELOGS, MANIFESTS};
+use alluvium_format::paths::{CHANGELOGS, MANIFESTS};
 use alluvium_meta::LoadedTable;
 
 use super::entry::{Entry, Pending, Progress};
@@ -31,8 +31,8 @@ use super::{JobRecord, abandoned};
 
 /// A file in the job's directory, whose name ends with that of the list.
 const EXPIRED: &str = "expired-";
-/// That file is empty, unless the user has vouched for the snapshot.
-const ASSUMED: &[u8] = b"assumed";
+/// That file is empty, unless it records a doubt, whose cause may be gone by the job's next run.
+const DOUBTED: &[u8] = b"doubted";
 
 fn list_path(snapshot: &SnapshotIdentity) -> String {
     format!("{MANIFESTS}/{}", snapshot.delta_manifest_list)
@@ -64,50 +64,42 @@ impl JobRecord {
         if snapshots.has(&progress.snapshot)? {
             return Ok(Presence::Kept);
         }
-        let word = self.log.storage().read_if_exists(&word_path(&progress.snapshot))?;
-        if word.as_deref() == Some(ASSUMED) {
+        let snapshot = &progress.snapshot;
+        let storage = self.table.storage();
+        let tagged = Vec::from_iter(self.table.tags().all()?.into_iter().map(|tag| tag.snapshot));
+        let changelog = storage.read_json(&format!("{CHANGELOGS}/changelog-{}", snapshot.id))?;
+        // A rollback past the snapshot would have deleted these copies.
+        if tagged.iter().chain(&changelog).any(|own| own.identity() == *snapshot) {
             return Ok(Presence::Kept);
         }
-        let witness_millis = self.table.storage().modified_millis(&self.witness_path())?;
-        if word.is_none() {
-            let presence = self.presence_by_list(progress, witness_millis.is_some())?;
-            if presence != Presence::Kept {
-                return Ok(presence);
-            }
-            // The proof must outlast the witness.
-            self.leave_word_of_expiry(&progress.snapshot)?;
-            self.forget_expiries(&self.last_snapshots()?)?;
-        }
-        let Progress { snapshot, has_witness, .. } = progress;
-        let since_millis = witness_millis.unwrap_or(0);
-        if *has_witness && abandoned::has_rollback_before(&self.table, snapshot.id, since_millis)? {
-            // The doubt must outlast those lists.
-            self.table.storage().delete(&self.witness_path())?;
-            self.log.storage().delete(&word_path(snapshot))?;
+        let word = self.log.storage().read_if_exists(&word_path(snapshot))?;
+        if word.as_deref() == Some(DOUBTED) {
             return Ok(Presence::Unproven);
         }
-        Ok(Presence::Kept)
+        let has_older_tag = tagged.iter().any(|own| own.id < snapshot.id);
+        let is_doubted = self.is_doubted(progress, word.is_some(), has_older_tag)?;
+        if is_doubted || word.is_none() {
+            self.log
+                .storage()
+                .write(&word_path(snapshot), if is_doubted { DOUBTED } else { &[] })?;
+            self.forget_expiries(&self.last_snapshots()?)?;
+        }
+        Ok(if is_doubted { Presence::Unproven } else { Presence::Kept })
     }
 
-    fn presence_by_list(&self, progress: &Progress, is_witness_left: bool) -> Result<Presence> {
-        let Progress { snapshot, has_witness, .. } = progress;
+    /// Whether the files that are left fit a loss of a snapshot whose id has expired.
+    fn is_doubted(&self, last: &Progress, has_word: bool, has_older_tag: bool) -> Result<bool> {
         let storage = self.table.storage();
-        if !storage.exists(&list_path(snapshot))? {
-            let has_expired = is_witness_left || !has_witness;
-            return Ok(if has_expired { Presence::Kept } else { Presence::Unproven });
+        if !has_word && storage.exists(&list_path(&last.snapshot))? {
+            return Ok(true);
         }
-        // Expiry spares the list for these, and a rollback deletes them.
-        let changelog = format!("{CHANGELOGS}/changelog-{}", snapshot.id);
-        let tagged = self.table.tags().all()?.into_iter().map(|tag| tag.snapshot);
-        let mut copies = tagged.chain(storage.read_json::<Snapshot>(&changelog)?);
-        if copies.any(|own| own.identity() == *snapshot) {
-            return Ok(Presence::Kept);
+        if !last.has_witness || has_word && !has_older_tag {
+            return Ok(false);
         }
-        // An earlier release, or a catalog's server, may have left it in an expiry.
-        let is_certain = *has_witness
-            && !self.table.snapshots().may_lose_compactions()
-            && storage.list_directories(BRANCHES)?.is_empty();
-        Ok(if is_certain { Presence::Displaced } else { Presence::Unproven })
+        match storage.modified_millis(&self.witness_path())? {
+            None => Ok(true),
+            Some(millis) => Ok(has_older_tag && abandoned::has_rollback(&self.table, millis)?),
+        }
     }
 
     /// After a conflict: records a loss of the job's last commit, whose traces may not last until its
@@ -137,8 +129,10 @@ impl JobRecord {
         self.log.storage().write(&word_path(snapshot), Vec::new())
     }
 
+    /// The user's word holds up to now, and not for a later rollback.
     pub(crate) fn assume_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
-        self.log.storage().write(&word_path(snapshot), ASSUMED)
+        self.table.storage().write(&self.witness_path(), Vec::new())?;
+        self.leave_word_of_expiry(snapshot)
     }
 
     /// Removes the word of each snapshot but these.
@@ -180,6 +174,16 @@ pub(crate) fn announce_expiry(table: &Arc<LoadedTable>, expiring: &[Snapshot]) -
             record.leave_word_of_expiry(snapshot)?;
         }
         record.forget_expiries(&last)?;
+    }
+    Ok(())
+}
+
+/// Lets each job draw its conclusions from the orphans that are about to be deleted.
+pub(crate) fn announce_cleaning(table: &Arc<LoadedTable>) -> Result<()> {
+    for record in JobRecord::all(table)? {
+        if let (_, Entry { confirmed: Some(last), .. }) = record.read()? {
+            record.presence(&last)?;
+        }
     }
     Ok(())
 }

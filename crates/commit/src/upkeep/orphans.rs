@@ -40,6 +40,7 @@ pub fn clean(
     spare_history(table, &mut kept)?;
     orphans.retain(|path| !kept.contains(path));
     if mode == DeletionMode::Delete && !orphans.is_empty() {
+        displacement::announce_cleaning(table)?;
         orphan_guard::announce(table.layout(), cutoff_millis)?;
         spare_open_commits(table, cutoff_millis, &mut kept)?;
         spare_history(table, &mut kept)?;
