@@ -95,7 +95,7 @@ impl Storage {
     }
 
     /// Some stores accept the condition of a put and ignore it, so it is tried, once.
-    fn enforces_creation(&self) -> Result<bool> {
+    pub(super) fn enforces_creation(&self) -> Result<bool> {
         let backend = &self.backend;
         if backend.medium != Medium::Objects || backend.has_single_writer {
             return Ok(backend.medium != Medium::Objects);

@@ -48,6 +48,9 @@ impl ReservableLock {
     }
 
     fn reserve(&self) -> Result<Reservation> {
+        if let Some(lease) = self.reserved.lock().upgrade() {
+            return Ok(Reservation { _lease: lease });
+        }
         let lease = Arc::new(Mutex::new(Some(self.lock.acquire()?)));
         *self.reserved.lock() = Arc::downgrade(&lease);
         Ok(Reservation { _lease: lease })
@@ -116,7 +119,10 @@ impl Storage {
     /// Takes the lock now, if it is [under](Self::under_lock) one.
     pub fn reserve_lock(&self) -> Result<Option<Reservation>> {
         match &self.exclusion {
-            Exclusion::Lock(lock) => lock.reserve().map(Some),
+            // The probe must not prolong the lock.
+            Exclusion::Lock(lock) => {
+                self.enforces_creation().and_then(|_| lock.reserve()).map(Some)
+            }
             _ => Ok(None),
         }
     }

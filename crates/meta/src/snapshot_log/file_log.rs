@@ -104,7 +104,10 @@ impl SnapshotLog for FileLog {
             let message = format!("snapshot {} may or may not be committed: {cause}", snapshot.id);
             Error::new(ErrorKind::CommitUnknown, message)
         };
+        // A failure to get the lock leaves no doubt about the commit.
+        let reservation = self.files.reserve()?;
         let created = self.files.create(snapshot);
+        drop(reservation);
         // On a full disk, the files of a commit that is known to have failed must not stay.
         if created.is_err()
             && self.files.storage().fails_for_certain()
