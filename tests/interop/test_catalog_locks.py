@@ -61,7 +61,10 @@ def stopped_under_lock(lake, s3, **options):
         yield job
 
 
-on_s3 = pytest.mark.parametrize("kind", ["hive-3.1-s3", "postgres-18-s3", "mysql-8.4-s3"])
+OTHER_HIVES = [pytest.param(own, marks=pytest.mark.heavy) for own in ("hive-2.3-s3", "hive-4-s3")]
+on_s3 = pytest.mark.parametrize(
+    "kind", ["hive-3.1-s3", "postgres-18-s3", "mysql-8.4-s3", *OTHER_HIVES]
+)
 
 
 @on_s3
