@@ -67,12 +67,8 @@ def test_query_from_python(shell, capsys):
 def test_query_from_spark(shell, peers):
     follow(shell, steps("query", "sh")[0])
     [(code, shown)] = steps("query", "python spark")
-    # Maven fetches it, as Spark's own resolver knows nothing of a configured mirror.
     package = re.search(r'"spark.jars.packages", "(.*?)"', code)
-    fetch = ["mvn", "--quiet", "--batch-mode", f"-DoutputDirectory={peers}/spark"]
-    plugin = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
-    subprocess.run([*fetch, f"-Dartifact={package[1]}", plugin], check=True)
-    jar = f"{peers}/spark/{package[1].partition(':')[2].replace(':', '-')}.jar"
+    jar = spark_cluster.connector_jar(peers, package[1])
     code = code.replace(package[0], f'"spark.jars", "{jar}"')
     settings = [f"--conf {key}={value}" for key, value in spark_cluster.SETTINGS.items()]
     arguments = {"PYSPARK_SUBMIT_ARGS": " ".join([*settings, "pyspark-shell"])}

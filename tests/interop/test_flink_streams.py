@@ -1,0 +1,103 @@
+"""A streaming Flink job reads a table while Alluvium writes it."""
+
+import json
+import time
+
+import pytest
+from column_types import BIGINT, INT
+from engines import Table, write
+from flink_session import flink_session
+from reader_tables import KEY_COUNT
+from servers import wait_until
+
+pytestmark = pytest.mark.heavy
+COLUMNS = {"id": BIGINT, "v": INT}
+PRODUCERS = {
+    "none": {},
+    "lookup": {"changelog-producer": "lookup"},
+    "vectors": {"changelog-producer": "lookup", "deletion-vectors.enabled": "true"},
+    "full": {"changelog-producer": "full-compaction"},
+}
+
+
+@pytest.fixture
+def flink(peers, tmp_path):
+    with flink_session(peers, tmp_path, "streaming") as run:
+        run(
+            f"""SET 'table.dml-sync' = 'false';
+            SET 'execution.checkpointing.interval' = '1s';
+            SET 'table.exec.sink.upsert-materialize' = 'NONE';
+            CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = 'file:{tmp_path}/lake');
+            USE CATALOG c"""
+        )
+        yield run
+
+
+@pytest.fixture
+def create(alluvium, tmp_path):
+    def create(name, key, options):
+        options = {"continuous.discovery-interval": "200ms"} | options
+        table = Table(tmp_path / "lake" / "default.db" / name, COLUMNS, key, options=options)
+        alluvium.create(table)
+        return table
+
+    return create
+
+
+@pytest.fixture
+def await_rows(alluvium, tmp_path):
+    def await_rows(name, expected):
+        def rows():
+            path = tmp_path / "lake" / "default.db" / name
+            lines = alluvium.succeed("read", path, "--output=jsonl").splitlines()
+            return dict(json.loads(line).values() for line in lines)
+
+        wait_until(lambda: rows() == expected, name, 120)
+
+    return await_rows
+
+
+def change(alluvium, table, rng):
+    draws = {"id": lambda: rng.randrange(KEY_COUNT), "v": lambda: rng.randrange(1000)}
+    write(alluvium, table, [table.random_rows(rng, 5000, **draws) for _ in range(2)])
+
+
+def test_sums_follow_each_kind_of_changelog(alluvium, flink, create, await_rows, rng):
+    """A sum is right only if each retraction has the value that it takes back."""
+    tables = {name: create(f"t_{name}", ["id"], own) for name, own in PRODUCERS.items()}
+    inserts = ""
+    for name, table in tables.items():
+        change(alluvium, table, rng)
+        flink(f"CREATE TABLE s_{name} (g BIGINT PRIMARY KEY NOT ENFORCED, total INT)")
+        inserts += f"INSERT INTO s_{name} SELECT id / 100, sum(v) FROM t_{name} GROUP BY id / 100; "
+    flink(f"EXECUTE STATEMENT SET BEGIN {inserts} END")
+    for _ in range(3):
+        for name, table in tables.items():
+            change(alluvium, table, rng)
+            sums = {}
+            for row in table.expected.values():
+                sums[row["id"] // 100] = sums.get(row["id"] // 100, 0) + row["v"]
+            await_rows(f"s_{name}", sums)
+
+
+@pytest.mark.parametrize("cache", ["AUTO", "FULL"])
+@pytest.mark.parametrize("producer", ["none", "vectors"])
+def test_a_lookup_join_sees_what_we_have_changed(
+    alluvium, flink, create, await_rows, rng, producer, cache
+):
+    dimension = create("dimension", ["id"], PRODUCERS[producer] | {"lookup.cache": cache})
+    facts = create("facts", [], {"bucket": "-1", "rowkind.field": None})
+    change(alluvium, dimension, rng)
+    flink(
+        """CREATE TABLE joined (id BIGINT PRIMARY KEY NOT ENFORCED, v INT);
+        INSERT INTO joined SELECT f.id, d.v FROM (SELECT *, PROCTIME() AS now FROM facts) f
+        LEFT JOIN dimension FOR SYSTEM_TIME AS OF f.now d ON f.id = d.id"""
+    )
+    ids = range(0, KEY_COUNT, 3)
+    for _ in range(3):
+        write(alluvium, facts, [[{"id": own, "v": 0, "op": "+I"} for own in ids]])
+        values = {row["id"]: row["v"] for row in dimension.expected.values()}
+        await_rows("joined", {own: values.get(own) for own in ids})
+        change(alluvium, dimension, rng)
+        # The next lookup then refreshes the cache.
+        time.sleep(0.5)
