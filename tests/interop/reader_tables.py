@@ -3,7 +3,7 @@ large enough to cross pages and to fill a dictionary."""
 
 import itertools
 
-from column_types import BIGINT, FLAT, INT, STRING, nested_types, storable_in
+from column_types import BIGINT, FLAT, INT, STRING, Flat, nested_types, storable_in
 from engines import Table, write
 
 COMMIT_ROW_COUNT = 6000
@@ -27,14 +27,24 @@ FILTERS = {
 }
 
 
-def evolved_table(alluvium, path, kind, rng, is_supported):
-    """`is_supported` tells which types the reader has."""
+def evolved_table(alluvium, path, kind, rng, lacking, is_readable=lambda *_: True):
+    """The reader has no type whose SQL contains one of the `lacking` texts. `is_readable` takes a
+    type's SQL and a value."""
     key, options = KINDS[kind]
     storable = storable_in(options.get("file.format", "parquet"))
-    flat = {name: own for name, own in storable.items() if name in FLAT and is_supported(own.sql)}
+    flat = {}
+    for name in filter(storable.get, FLAT):
+        own = storable[name]
+        if not any(text in own.sql for text in lacking):
+            values = [value for value in own.values if is_readable(own.sql, value)]
+            flat[name] = Flat(own.sql, values, own.canonical)
     types = flat | nested_types(flat)
-    columns = {"id": BIGINT, "part": INT, "text": STRING, "widened": INT, "dropped": INT}
-    columns |= {f"c_{name}": own for name, own in types.items() if is_supported(own.sql)}
+    columns = {"id": BIGINT, "part": INT, "text": STRING, "widened": INT}
+    for name, own in types.items():
+        if not any(text in own.sql for text in lacking):
+            columns[f"c_{name}"] = own
+    # At its default settings, a metastore lets no column take the place of one of another type.
+    columns["dropped"] = STRING
     table = Table(path, columns, key, ["part"], options)
     alluvium.create(table)
 
@@ -55,7 +65,8 @@ def evolved_table(alluvium, path, kind, rng, is_supported):
     commit(2, "text")
     alluvium.compact(table, full=True)
     changes = ["--rename-column=text=renamed", "--retype-column=widened=BIGINT"]
-    alluvium.on(table, "alter", *changes, "--drop-column=dropped", "--add-column=later=INT")
+    alluvium.on(table, "alter", *changes, "--drop-column=dropped")
+    alluvium.on(table, "alter", "--add-column=later=INT")
 
     def evolved(values, later):
         kept = {name: own for name, own in values.items() if name != "dropped"}

@@ -10,10 +10,6 @@ pytestmark = pytest.mark.heavy
 LACKING = ("TIME(", "TIMESTAMP(9)", "MULTISET")
 
 
-def has_type(sql):
-    return not any(own in sql for own in LACKING)
-
-
 @pytest.fixture(scope="module")
 def warehouse(tmp_path_factory):
     return tmp_path_factory.mktemp("warehouse")
@@ -29,7 +25,7 @@ def spark(peers, warehouse, tmp_path_factory):
 def test_spark_reads_filters_and_changes_a_table(alluvium, spark, warehouse, rng, kind):
     name = f"lake.test.{kind}"
     path = warehouse / "test.db" / kind
-    table = evolved_table(alluvium, path, kind, rng, has_type)
+    table = evolved_table(alluvium, path, kind, rng, LACKING)
 
     def check():
         assert table.by_key(spark(f"SELECT * FROM {name}")) == table.by_key(table.expected.values())
