@@ -72,7 +72,7 @@ impl JobRecord {
         if tagged.iter().chain(&changelog).any(|own| own.identity() == *snapshot) {
             return Ok(Presence::Kept);
         }
-        let word = self.log.storage().read_if_exists(&word_path(snapshot))?;
+        let word = self.word(snapshot)?;
         if word.as_deref() == Some(DOUBTED) {
             return Ok(Presence::Unproven);
         }
@@ -123,6 +123,10 @@ impl JobRecord {
     pub(super) fn is_witness_due(&self) -> bool {
         let clock = self.table.context().clock();
         self.witness_time.is_none_or(|time| clock.since(time) >= WITNESS_LIFETIME)
+    }
+
+    fn word(&self, snapshot: &SnapshotIdentity) -> Result<Option<Vec<u8>>> {
+        Ok(self.log.storage().read_if_exists(&word_path(snapshot))?.map(Vec::from))
     }
 
     fn leave_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
@@ -181,7 +185,8 @@ pub(crate) fn announce_expiry(table: &Arc<LoadedTable>, expiring: &[Snapshot]) -
 /// Lets each job draw its conclusions from the orphans that are about to be deleted.
 pub(crate) fn announce_cleaning(table: &Arc<LoadedTable>) -> Result<()> {
     for record in JobRecord::all(table)? {
-        if let (_, Entry { confirmed: Some(last), .. }) = record.read()? {
+        let (_, Entry { confirmed, pending, .. }) = record.read()?;
+        if let Some(last) = confirmed.filter(|_| !matches!(pending, Some(Pending::Rollback))) {
             record.presence(&last)?;
         }
     }
@@ -194,7 +199,7 @@ pub(crate) fn telling_lists(table: &Arc<LoadedTable>) -> Result<Vec<String>> {
     for record in JobRecord::all(table)? {
         let (_, Entry { confirmed, .. }) = record.read()?;
         if let Some(snapshot) = confirmed.map(|own| own.snapshot)
-            && !record.log.storage().exists(&word_path(&snapshot))?
+            && record.word(&snapshot)?.is_none_or(|own| own == DOUBTED)
         {
             paths.push(list_path(&snapshot));
         }
