@@ -5,7 +5,7 @@ import json
 
 import pytest
 from column_types import INT
-from engines import Table
+from engines import Java, Table
 
 
 @pytest.fixture
@@ -75,7 +75,10 @@ def test_a_job_writes_its_rows_again_or_stops(
         assert keys == [-3, -2, -1, 0, 1, 2]
 
 
-def test_a_rollback_to_a_tag_undoes_a_commit_that_has_expired(java, table, ingest, write_in_java):
+@pytest.mark.parametrize("keeps_tag", [True, False])
+def test_a_rollback_to_a_tag_undoes_a_commit_that_has_expired(
+    alluvium, java, table, ingest, write_in_java, keeps_tag
+):
     write_in_java(-1)
     java.tag(table, "before")
     assert ingest(1).returncode == 0
@@ -86,10 +89,24 @@ def test_a_rollback_to_a_tag_undoes_a_commit_that_has_expired(java, table, inges
     java.rollback(table, "before")
     write_in_java(-4, -5)
     java.expire(table)
+    if not keeps_tag:
+        alluvium.succeed("tag", "delete", table.path, "before")
     for _ in range(2):
         result = ingest(2)
         assert result.returncode == 4 and "its position is unknown" in result.stderr
         java.step("removeOrphans", table)
+
+
+def test_an_old_releases_rollback_does_not_pass_for_an_expiry(peers, java, table, ingest):
+    old = Java(peers, release="1.0.1")
+    old.write(table, [[{"k": -1, "op": "+I"}]])
+    assert ingest(1).returncode == 0
+    old.step("rollback", table, snapshot=1)
+    old.write(table, [[{"k": key, "op": "+I"}] for key in (-2, -3)])
+    old.close()
+    java.expire(table)
+    result = ingest(2)
+    assert result.returncode == 4 and "its position is unknown" in result.stderr
 
 
 def test_a_loss_that_was_seen_is_not_forgotten(java, table, ingest, write_in_java):

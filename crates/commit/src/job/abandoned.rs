@@ -7,6 +7,9 @@
 //! two lost races    base a b   delta x      base a b c   delta y
 //! a rollback        base a b   delta x      base a b x   delta y
 //! ```
+//!
+//! Before 1.2, Java's rollback deletes those lists too. So where such a release is at work, nothing
+//! rules a rollback out.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -22,6 +25,12 @@ const EXPIRY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Whether a rollback may have removed snapshots that were made at this time or later.
 pub(super) fn has_rollback(table: &LoadedTable, since_millis: i64) -> Result<bool> {
+    // Up to 1.0, a snapshot lacks the sizes of its lists.
+    let is_of_old_release =
+        |own: &Snapshot| own.delta_manifest_list_size.is_none() && own.time_millis >= since_millis;
+    if snapshots_in(table.storage(), SNAPSHOTS, "snapshot-")?.iter().any(is_of_old_release) {
+        return Ok(true);
+    }
     if !has_abandoned_chain(table, since_millis)? {
         return Ok(false);
     }

@@ -16,7 +16,7 @@
 //! list. Once both are gone, nothing tells, and the job has to ask.
 //!
 //! A rollback to a tag can also undo a snapshot that has expired, which [other lists](super::abandoned)
-//! show. Before 1.2, Java's rollback deletes all those lists, and so passes for an expiry.
+//! show. That is ruled out for good once the job has seen the expiry, and no older tag.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +33,8 @@ use super::{JobRecord, abandoned};
 const EXPIRED: &str = "expired-";
 /// That file is empty, unless it records a doubt, whose cause may be gone by the job's next run.
 const DOUBTED: &[u8] = b"doubted";
+/// Or it records that no tag was older than the expired snapshot, so that no rollback can undo that.
+const FINAL: &[u8] = b"final";
 
 fn list_path(snapshot: &SnapshotIdentity) -> String {
     format!("{MANIFESTS}/{}", snapshot.delta_manifest_list)
@@ -40,6 +42,10 @@ fn list_path(snapshot: &SnapshotIdentity) -> String {
 
 fn word_path(snapshot: &SnapshotIdentity) -> String {
     format!("{EXPIRED}{}", snapshot.delta_manifest_list)
+}
+
+fn word_of_expiry(snapshot: &SnapshotIdentity, tagged: &[Snapshot]) -> &'static [u8] {
+    if tagged.iter().any(|own| own.id < snapshot.id) { &[] } else { FINAL }
 }
 
 /// A job that commits writes its witness again this often, so that cleaners take it for a new file.
@@ -66,39 +72,39 @@ impl JobRecord {
         }
         let snapshot = &progress.snapshot;
         let storage = self.table.storage();
-        let tagged = Vec::from_iter(self.table.tags().all()?.into_iter().map(|tag| tag.snapshot));
+        let tagged = self.tagged_snapshots()?;
         let changelog = storage.read_json(&format!("{CHANGELOGS}/changelog-{}", snapshot.id))?;
         // A rollback past the snapshot would have deleted these copies.
         if tagged.iter().chain(&changelog).any(|own| own.identity() == *snapshot) {
             return Ok(Presence::Kept);
         }
         let word = self.word(snapshot)?;
-        if word.as_deref() == Some(DOUBTED) {
-            return Ok(Presence::Unproven);
+        match word.as_deref() {
+            Some(DOUBTED) => return Ok(Presence::Unproven),
+            Some(FINAL) => return Ok(Presence::Kept),
+            _ => {}
         }
-        let has_older_tag = tagged.iter().any(|own| own.id < snapshot.id);
-        let is_doubted = self.is_doubted(progress, word.is_some(), has_older_tag)?;
-        if is_doubted || word.is_none() {
-            self.log
-                .storage()
-                .write(&word_path(snapshot), if is_doubted { DOUBTED } else { &[] })?;
+        let is_doubted = self.is_doubted(progress, word.is_some())?;
+        let new_word = if is_doubted { DOUBTED } else { word_of_expiry(snapshot, &tagged) };
+        if word.as_deref() != Some(new_word) {
+            self.log.storage().write(&word_path(snapshot), new_word)?;
             self.forget_expiries(&self.last_snapshots()?)?;
         }
         Ok(if is_doubted { Presence::Unproven } else { Presence::Kept })
     }
 
     /// Whether the files that are left fit a loss of a snapshot whose id has expired.
-    fn is_doubted(&self, last: &Progress, has_word: bool, has_older_tag: bool) -> Result<bool> {
+    fn is_doubted(&self, last: &Progress, has_word: bool) -> Result<bool> {
         let storage = self.table.storage();
         if !has_word && storage.exists(&list_path(&last.snapshot))? {
             return Ok(true);
         }
-        if !last.has_witness || has_word && !has_older_tag {
+        if !last.has_witness {
             return Ok(false);
         }
         match storage.modified_millis(&self.witness_path())? {
             None => Ok(true),
-            Some(millis) => Ok(has_older_tag && abandoned::has_rollback(&self.table, millis)?),
+            Some(millis) => abandoned::has_rollback(&self.table, millis),
         }
     }
 
@@ -129,8 +135,13 @@ impl JobRecord {
         Ok(self.log.storage().read_if_exists(&word_path(snapshot))?.map(Vec::from))
     }
 
+    fn tagged_snapshots(&self) -> Result<Vec<Snapshot>> {
+        Ok(self.table.tags().all()?.into_iter().map(|tag| tag.snapshot).collect())
+    }
+
     fn leave_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
-        self.log.storage().write(&word_path(snapshot), Vec::new())
+        let word = word_of_expiry(snapshot, &self.tagged_snapshots()?);
+        self.log.storage().write(&word_path(snapshot), word)
     }
 
     /// The user's word holds up to now, and not for a later rollback.

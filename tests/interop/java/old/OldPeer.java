@@ -17,7 +17,7 @@ import org.apache.paimon.table.sink.StreamWriteBuilder;
 import org.apache.paimon.table.source.DataSplit;
 import org.apache.paimon.table.source.ReadBuilder;
 
-/** Runs the steps create, write, compact, dump and compare of a {@link Scenario} against Paimon 0.8 to 2.0. */
+/** Runs the steps create, write, compact, rollback, dump and compare of a {@link Scenario} against Paimon 0.8 to 2.0. */
 public final class OldPeer {
     public static void main(String[] arguments) throws Exception {
         Scenario.play(arguments, OldPeer::run);
@@ -35,6 +35,10 @@ public final class OldPeer {
         return switch (op) {
             case "write" -> write(table, step);
             case "compact" -> compact(table);
+            case "rollback" -> {
+                table.rollbackTo(step.get("snapshot").asLong());
+                yield true;
+            }
             case "compare" -> Comparison.run(table, step);
             case "dump" -> dump(table);
             default -> throw new IllegalArgumentException("unknown op " + op);
