@@ -15,6 +15,13 @@ pub fn with_overrides(stored: &OptionMap, overrides: &OptionMap) -> Result<Optio
         let stored_value = stored_reader.text(key);
         let (current, shown) = match registry::role_of(key) {
             Some(Role::Stored { default }) => (stored_value.or(default), stored_value.or(default)),
+            // The message leaves out the value, which may be a catalog's credential.
+            Some(Role::Iceberg) if stored_value != Some(value) => {
+                return Err(Error::invalid_argument(format!(
+                    "option '{}' cannot be set for one run; store it with `alluvium alter`",
+                    key.escape_debug()
+                )));
+            }
             None => (stored_value, None),
             Some(_) => {
                 merged.insert(key.to_owned(), value.clone());

@@ -64,6 +64,7 @@ fn is_default(key: &str, value: &str) -> bool {
 fn each_option_stands_under_its_role() {
     assert_eq!(keys(&section("Stored")), registered(|role| matches!(role, Role::Stored { .. })));
     assert_eq!(keys(&section("Tuning")), registered(|role| role == Role::Tuning));
+    assert_eq!(keys(&section("Iceberg")), registered(|role| role == Role::Iceberg));
     let ignored = section("Ignored");
     assert_eq!(BTreeSet::from_iter(quoted(&ignored)), registered(|role| role == Role::Inert));
     let refused = section("Refused");

@@ -14,6 +14,7 @@ mod engine;
 mod file;
 mod file_format;
 mod file_index;
+mod iceberg;
 #[cfg(test)]
 mod manual_tests;
 mod merge;
@@ -43,6 +44,7 @@ pub use engine::{ColumnRule, ColumnRules, MergeEngine, SequenceGroup};
 pub use file::FileOptions;
 pub use file_format::{Compression, FileFormat};
 pub use file_index::{BloomFilterOptions, FileIndexOptions};
+pub use iceberg::{IcebergOptions, IcebergStorage};
 pub use merge::{MergeOptions, RowOptions};
 pub use partition::PartitionOptions;
 use reader::OptionReader;

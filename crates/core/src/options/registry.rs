@@ -24,6 +24,8 @@ pub(super) enum Role {
     Stored { default: Option<&'static str> },
     /// Honoured, and may change for one run.
     Tuning,
+    /// Honoured as stored, whichever job updates the Iceberg metadata. It may change under a writer.
+    Iceberg,
     /// Switches on a missing feature, unless it has one of the `off` values.
     Missing { blocks: Blocks, off: &'static [&'static str] },
     /// Cannot affect results.
@@ -110,6 +112,15 @@ const TUNING: &str = "
     file-index.bloom-filter.*.fpp file-index.in-manifest-threshold disable-explicit-type-casting
     add-column-before-partition alter-column-null-to-not-null.disabled source.split.target-size";
 
+const ICEBERG: &str = "
+    metadata.iceberg.storage metadata.iceberg.storage-location metadata.iceberg.format-version
+    metadata.iceberg.manifest-compression metadata.iceberg.manifest-legacy-version
+    metadata.iceberg.compaction.min.file-num metadata.iceberg.previous-versions-max
+    metadata.iceberg.delete-after-commit.enabled metadata.iceberg.table-properties.*
+    metadata.iceberg.database metadata.iceberg.table metadata.iceberg.uri
+    metadata.iceberg.hive-conf-dir metadata.iceberg.hive-client-class
+    metadata.iceberg.hive-skip-update-stats metadata.iceberg.rest.*";
+
 const FALSE: &[&str] = &["false"];
 const NONE: &[&str] = &["none"];
 const UNSET: &[&str] = &[""];
@@ -132,7 +143,6 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
          scan.fallback-branch scan.fallback-snapshot-branch scan.fallback-delta-branch
          scan.primary-branch",
     ),
-    (Blocks::Writes, &["disabled"], "metadata.iceberg.storage"),
     (
         Blocks::Writes,
         FALSE,
@@ -203,6 +213,7 @@ pub(super) fn patterns() -> impl Iterator<Item = (&'static str, Role)> {
     let all = |names: &'static str, role| names.split_whitespace().map(move |name| (name, role));
     (STORED.iter().map(|&(name, default)| (name, Role::Stored { default })))
         .chain(all(TUNING, Role::Tuning))
+        .chain(all(ICEBERG, Role::Iceberg))
         .chain(
             MISSING
                 .iter()
@@ -230,7 +241,7 @@ pub fn is_known(key: &str) -> bool {
 
 /// Like [`is_known`], but it is not enough that the key starts like a family of options.
 pub fn is_known_by_name(key: &str) -> bool {
-    find(key).is_some_and(|(pattern, _)| !pattern.ends_with('*'))
+    find(key).is_some_and(|(pattern, role)| !pattern.ends_with('*') || role == Role::Iceberg)
         || java_options().any(|(name, _)| name == key)
 }
 

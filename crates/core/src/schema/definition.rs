@@ -2,7 +2,7 @@ use arrow::datatypes::Schema;
 use indexmap::IndexMap;
 
 use super::{CURRENT_VERSION, TableSchema};
-use crate::options::{self, Access, ORC_LEGACY_INSTANTS, TableOptions};
+use crate::options::{self, Access, IcebergOptions, ORC_LEGACY_INSTANTS, TableOptions};
 use crate::{DataType, Error, Field, Result, TypeKind};
 
 /// The columns, keys and options of a table to create.
@@ -59,6 +59,17 @@ impl TableDefinition {
     #[must_use]
     pub fn default_option(mut self, key: &str, value: &str) -> Self {
         self.options.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        self
+    }
+
+    /// Adds the options that keep a new table current for Iceberg's readers, if it is to have any.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_iceberg_defaults(mut self) -> Self {
+        let has_key = !self.primary_keys.is_empty() || self.options.contains_key("primary-key");
+        for key in IcebergOptions::defaults(&self.options, has_key) {
+            self = self.default_option(key, "true");
+        }
         self
     }
 

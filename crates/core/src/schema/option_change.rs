@@ -1,7 +1,9 @@
 //! Changes to a table's stored options.
 
 use super::TableSchema;
-use crate::options::{self, Access, ORC_LEGACY_INSTANTS, OptionMap, TableOptions, check_support};
+use crate::options::{
+    self, Access, IcebergOptions, ORC_LEGACY_INSTANTS, OptionMap, TableOptions, check_support,
+};
 use crate::{Error, Field, Result};
 
 /// Existing files were written under these. Java forbids changing them once there are any.
@@ -84,6 +86,10 @@ impl TableSchema {
         if next.fields != self.fields || set.keys().chain(reset).any(|key| key.contains("file.")) {
             parsed.file.check_new(&next)?;
             parsed.changelog.file.check_new(&next)?;
+        }
+        IcebergOptions::check(&next, &parsed)?;
+        if has_data {
+            IcebergOptions::check_change(self, &next)?;
         }
         // With lookups a level holds whole values, and without them parts that add up.
         let flips_lookups = TableOptions::parse(self, &self.options)

@@ -3,6 +3,7 @@
 use super::definition::assign_ids;
 use super::{CURRENT_VERSION, TableSchema};
 use crate::cast::keeps_values;
+use crate::options::IcebergOptions;
 use crate::{DataType, Field, Result, TableDefinition};
 
 /// What is to be different in a table that is rebuilt. The partition columns cannot change, as
@@ -71,13 +72,18 @@ impl TableSchema {
     }
 
     fn set_column(&mut self, name: &str, data_type: &DataType) {
+        let has_iceberg = matches!(IcebergOptions::of(self), Ok(Some(_)));
         let position = self.fields.iter().position(|field| field.name == name);
         if let Some(field) = position.map(|position| &mut self.fields[position]) {
             // Stored ROW types carry field ids, which their spelling does not.
             if field.data_type.kind.to_string() == data_type.kind.to_string() {
                 return;
             }
-            if !data_type.kind.is_nested() && keeps_values(&field.data_type.kind, &data_type.kind) {
+            let from = &field.data_type.kind;
+            if !data_type.kind.is_nested()
+                && keeps_values(from, &data_type.kind)
+                && (!has_iceberg || from.is_promoted_by_iceberg(&data_type.kind))
+            {
                 field.data_type.kind = data_type.kind.clone();
                 return;
             }
