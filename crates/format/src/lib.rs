@@ -8,6 +8,7 @@
 mod avro_records;
 mod codec;
 mod data_file;
+pub mod iceberg;
 mod index;
 mod layout;
 mod manifest;

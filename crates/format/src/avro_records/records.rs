@@ -34,11 +34,22 @@ pub(crate) struct AvroWriter<'a> {
 
 impl<'a> AvroWriter<'a> {
     pub(crate) fn new(schema: &'a Schema, compression: Compression, ids: &Ids) -> Result<Self> {
+        let json = serde_json::to_string(schema).map_err(Error::internal)?;
+        Self::with_header(schema, &json, &[], compression, ids)
+    }
+
+    /// `json` is the schema as the header spells it.
+    pub(crate) fn with_header(
+        schema: &'a Schema,
+        json: &str,
+        metadata: &[[&str; 2]],
+        compression: Compression,
+        ids: &Ids,
+    ) -> Result<Self> {
         let codec = container::codec(compression, 1);
         let marker = ids.new_uuid().into_bytes();
-        let json = serde_json::to_string(schema).map_err(Error::internal)?;
         let encoder = GenericDatumWriter::builder(schema).build().map_err(Error::internal)?;
-        let file = container::header(&json, codec, &marker);
+        let file = container::header_with(json, codec, &marker, metadata);
         Ok(Self { encoder, codec, marker, file, block: Block::default() })
     }
 
@@ -201,6 +212,12 @@ from_avro! {
     Box<[u8]>: Value::Bytes(bytes) => Some(bytes.into());
     BinaryRow: Value::Bytes(bytes) => Some(BinaryRow::from_serialized(&bytes));
     Record: Value::Record(fields) => Some(Record(fields));
+}
+
+impl FromAvro for Value {
+    fn from_avro(value: Value) -> Option<Self> {
+        Some(value)
+    }
 }
 
 impl<T: FromAvro> FromAvro for Option<T> {

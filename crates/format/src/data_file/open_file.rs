@@ -64,6 +64,16 @@ impl DataFile {
         Ok(opened.encoded.as_parquet().is_some_and(ParquetFile::has_delta_encodings))
     }
 
+    /// Whether it is a Parquet file whose columns have ids. It reads the footer.
+    pub fn has_field_ids(
+        table: &TableLayout,
+        bucket: &BucketId,
+        file: &DataFileMeta,
+    ) -> Result<bool> {
+        let opened = Self::open(table, bucket, file, false)?;
+        Ok(opened.encoded.as_parquet().is_some_and(ParquetFile::has_field_ids))
+    }
+
     /// By the statistics of row groups and pages, which only Parquet's reader knows.
     pub fn rows_that_may_pass(&self, predicate: &Predicate, facts: &FileFacts) -> RowRanges {
         let Some(parquet) = self.encoded.as_parquet() else { return (0..self.row_count).into() };

@@ -44,6 +44,11 @@ impl DeletionVector {
         self.0.max()
     }
 
+    /// The deleted positions, ascending.
+    pub fn positions(&self) -> impl Iterator<Item = u64> {
+        self.0.iter()
+    }
+
     /// For each of these positions, whether its row remains.
     pub(crate) fn survivors(&self, positions: &[Range<u64>]) -> BooleanBuffer {
         let mut is_kept = BooleanBufferBuilder::new(0);
@@ -59,7 +64,7 @@ impl DeletionVector {
         is_kept.finish()
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let parts = bytes.split_first_chunk().and_then(|(length, rest)| {
             let (payload, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
             Some((payload, u32::from_be_bytes(*rest.first_chunk()?)))
@@ -80,6 +85,13 @@ impl DeletionVector {
         Ok(Self(RoaringTreemap::from_bitmaps(filled.map(|(high, low)| (high, low.clone()))).into()))
     }
 
+    /// The vector with its length and its checksum. Its 64-bit form is also Iceberg's.
+    pub(crate) fn encode(&self, is_64_bit: bool) -> Result<Vec<u8>> {
+        let payload = self.payload(is_64_bit)?;
+        let length = (payload.len() as u32).to_be_bytes();
+        Ok([&length[..], &payload, &crc32fast::hash(&payload).to_be_bytes()].concat())
+    }
+
     fn payload(&self, is_64_bit: bool) -> Result<Vec<u8>> {
         let mut positions = RoaringTreemap::clone(&self.0);
         positions.optimize();
@@ -98,6 +110,12 @@ impl DeletionVector {
         }
         .map_err(Error::internal)?;
         Ok(payload)
+    }
+}
+
+impl FromIterator<u64> for DeletionVector {
+    fn from_iter<T: IntoIterator<Item = u64>>(positions: T) -> Self {
+        Self(Arc::new(positions.into_iter().collect()))
     }
 }
 
@@ -133,17 +151,15 @@ impl DeletionVectors {
         let mut bytes = vec![FILE_VERSION];
         let mut vectors = Vec::new();
         for (name, vector) in &self.0 {
-            let payload = vector.payload(is_64_bit)?;
+            let encoded = vector.encode(is_64_bit)?;
             vectors.push(DeletionVectorRange {
                 data_file_name: name.clone(),
                 offset: bytes.len() as u32,
                 // Only the 64-bit form counts its length and its checksum.
-                length: payload.len() as u32 + if is_64_bit { 8 } else { 0 },
+                length: encoded.len() as u32 - if is_64_bit { 0 } else { 8 },
                 deleted_row_count: Some(vector.0.len()),
             });
-            bytes.extend((payload.len() as u32).to_be_bytes());
-            bytes.extend(&payload);
-            bytes.extend(crc32fast::hash(&payload).to_be_bytes());
+            bytes.extend(encoded);
         }
         if i32::try_from(bytes.len()).is_err() {
             let label = table.bucket_label(bucket);
@@ -186,10 +202,7 @@ mod tests {
     fn any_damaged_byte_or_cut_is_noticed() {
         let vector = DeletionVector(Arc::new((5..900).chain([70_000]).collect()));
         for is_64_bit in [false, true] {
-            let payload = vector.payload(is_64_bit).unwrap();
-            let [length, checksum] =
-                [payload.len() as u32, crc32fast::hash(&payload)].map(u32::to_be_bytes);
-            let bytes = [&length[..], &payload, &checksum].concat();
+            let bytes = vector.encode(is_64_bit).unwrap();
             assert_eq!(DeletionVector::decode(&bytes).unwrap(), vector);
             for at in 0..bytes.len() {
                 let mut damaged = bytes.clone();

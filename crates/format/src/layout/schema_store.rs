@@ -48,6 +48,11 @@ impl SchemaStore {
         self.latest_id()?.map(|id| self.get(id)).transpose()
     }
 
+    /// The newest of the schemas that have been read so far. It makes no request.
+    pub fn newest_known(&self) -> Option<Arc<TableSchema>> {
+        self.cache.lock().values().max_by_key(|schema| schema.id).cloned()
+    }
+
     /// The newest schema's id, or `None` if there is no table here.
     pub fn latest_id(&self) -> Result<Option<i64>> {
         Ok(self.ids()?.pop())

@@ -3,8 +3,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use alluvium_core::options::{
-    Access, FileFormat, OptionFaults, OptionMap, ScanOptions, TableOptions, check_support,
-    stored_difference, with_overrides,
+    Access, FileFormat, IcebergOptions, OptionFaults, OptionMap, ScanOptions, TableOptions,
+    check_support, stored_difference, with_overrides,
 };
 use alluvium_core::{
     BucketId, CommitMessage, DataFileMeta, Error, PartitionNamer, Result, TableSchema, excerpt,
@@ -117,6 +117,7 @@ impl TableLayout {
         for file in self.options.written_files() {
             file.check_writable(&self.schema)?;
         }
+        IcebergOptions::check(&self.schema, &self.options)?;
         self.options.check_bucket_rules(&self.schema)
     }
 

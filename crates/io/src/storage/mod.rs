@@ -98,6 +98,13 @@ impl Storage {
         }
     }
 
+    /// The directory that this one is in, and its own name there. `None` at the store's root.
+    pub fn parent(&self) -> Option<(Self, &str)> {
+        let (root, name) = self.root.rsplit_once('/')?;
+        let location = format!("{}{root}", self.backend.origin).into();
+        Some((Self { root: root.into(), location, ..self.clone() }, name))
+    }
+
     /// Where this directory is.
     pub fn location(&self) -> &str {
         &self.location

@@ -57,8 +57,18 @@ pub(crate) fn codec(compression: Compression, zstd_level: i32) -> Codec {
 }
 
 pub(crate) fn header(schema_json: &str, codec: Codec, marker: &SyncMarker) -> Vec<u8> {
+    header_with(schema_json, codec, marker, &[])
+}
+
+/// A header that also has some keys and values of the writer's own.
+pub(crate) fn header_with(
+    schema_json: &str,
+    codec: Codec,
+    marker: &SyncMarker,
+    metadata: &[[&str; 2]],
+) -> Vec<u8> {
     let mut bytes = b"Obj\x01".to_vec();
-    let pairs = [["avro.schema", schema_json], ["avro.codec", codec.into()]];
+    let pairs = [&[["avro.schema", schema_json], ["avro.codec", codec.into()]], metadata].concat();
     varint::push_signed(&mut bytes, pairs.len() as i128);
     for text in pairs.as_flattened() {
         push_bytes(&mut bytes, text.as_bytes());

@@ -99,6 +99,12 @@ impl ParquetFile {
         self.row_count
     }
 
+    /// Whether its columns have ids. Java Paimon before 1.0 wrote none.
+    pub(crate) fn has_field_ids(&self) -> bool {
+        let columns = self.metadata.parquet_schema().root_schema().get_fields();
+        columns.iter().all(|column| column.get_basic_info().has_id())
+    }
+
     /// Whether any page has one of Parquet's delta encodings.
     pub(crate) fn has_delta_encodings(&self) -> bool {
         let groups = self.metadata.metadata().row_groups().iter();

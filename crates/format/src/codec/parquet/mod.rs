@@ -25,4 +25,5 @@ mod zstd_library;
 use column_encoder::ColumnEncoder;
 pub use file::ParquetFile;
 pub use reader::ParquetBatches;
+pub(crate) use schema::decimal_size_bytes;
 pub(crate) use writer::ParquetWriter;

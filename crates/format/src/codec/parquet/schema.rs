@@ -92,7 +92,7 @@ fn primitive(kind: &TypeKind) -> (Physical, Option<LogicalType>) {
     }
 }
 
-fn decimal_size_bytes(precision: u8) -> i32 {
+pub(crate) fn decimal_size_bytes(precision: u8) -> i32 {
     let magnitude_bits = 128 - (10u128.pow(precision.into()) - 1).leading_zeros();
     (magnitude_bits + 1).div_ceil(8) as i32
 }
