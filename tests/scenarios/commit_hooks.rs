@@ -6,7 +6,7 @@ use alluvium::object_store::memory::InMemory;
 use alluvium::{Alteration, Catalog, Context, DeletionMode, Error, Expiry, Result, RollbackTarget};
 use alluvium_core::SnapshotIdentity;
 use alluvium_io::Storage;
-use alluvium_meta::{CommitHook, TableEntry, TableVersion};
+use alluvium_meta::{CommitHook, LoadedTable, Succession, TableEntry, TableVersion};
 use alluvium_tests::catalogs::adapted_catalog;
 use alluvium_tests::{definition, put};
 
@@ -41,19 +41,15 @@ impl CommitHook for Recorder {
         "the recorder"
     }
 
-    fn last_seen(&self) -> Result<Option<SnapshotIdentity>> {
-        Ok(self.last_seen.lock().unwrap().clone())
+    fn catch_up(&self, table: &Arc<LoadedTable>) -> Result<()> {
+        let last_seen = self.last_seen.lock().unwrap().clone();
+        table.replay(last_seen, |version, succession| match succession {
+            Succession::Next => self.note("", version),
+            Succession::Anew => self.note("anew from ", version),
+        })
     }
 
-    fn after_commit(&self, version: &TableVersion) -> Result<()> {
-        self.note("", version)
-    }
-
-    fn start_over(&self, version: &TableVersion) -> Result<()> {
-        self.note("anew from ", version)
-    }
-
-    fn before_expiry(&self, earliest_id: i64) -> Result<()> {
+    fn before_expiry(&self, _: &Arc<LoadedTable>, earliest_id: i64) -> Result<()> {
         self.heard.lock().unwrap().push(format!("expiry before {earliest_id}"));
         Ok(())
     }

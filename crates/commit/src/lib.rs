@@ -23,3 +23,4 @@ pub use committable::Committable;
 pub use committer::Committer;
 pub use job::{JobCommit, SOURCE_POSITION, forget_job, job_directory, job_names, recorded_commit};
 pub use overwrite::Overwrite;
+pub use publish::hooks::notify as notify_hooks;

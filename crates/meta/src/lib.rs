@@ -19,7 +19,7 @@ mod snapshot_log;
 mod tag_store;
 mod version;
 
-pub use commit_hook::CommitHook;
+pub use commit_hook::{CommitHook, Succession};
 pub use consumer_store::{Consumer, ConsumerPlace, ConsumerStore};
 pub use loaded_table::LoadedTable;
 pub use metastore::{CatalogMark, DirectoryMetastore, Metastore, Placement, TableEntry, TableId};

@@ -172,6 +172,11 @@ impl LoadedTable {
         ConsumerStore::new(self.storage().clone())
     }
 
+    /// What its metastore says of it.
+    pub fn entry(&self) -> &TableEntry {
+        &self.entry
+    }
+
     /// What hears of its commits.
     pub fn hooks(&self) -> &[Arc<dyn CommitHook>] {
         &self.entry.hooks

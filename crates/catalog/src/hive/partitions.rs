@@ -7,7 +7,9 @@ use alluvium_core::options::OptionMap;
 use alluvium_core::{BinaryRow, Result, SnapshotIdentity};
 use alluvium_format::{CommitKind, EntryKind, Snapshot};
 use alluvium_io::{Storage, Versioned};
-use alluvium_meta::{CommitHook, FileLog, Scope, SnapshotLog, TableVersion};
+use alluvium_meta::{
+    CommitHook, FileLog, LoadedTable, Scope, SnapshotLog, Succession, TableVersion,
+};
 use serde::{Deserialize, Serialize};
 
 use super::client::Client;
@@ -95,10 +97,16 @@ impl CommitHook for PartitionHook {
         "the metastore's list of partitions"
     }
 
-    fn last_seen(&self) -> Result<Option<SnapshotIdentity>> {
-        Ok(Progress::read(&self.storage, PROGRESS_PATH)?.map(|own| own.snapshot))
+    fn catch_up(&self, table: &Arc<LoadedTable>) -> Result<()> {
+        let last_seen = Progress::read(&self.storage, PROGRESS_PATH)?.map(|own| own.snapshot);
+        table.replay(last_seen, |version, succession| match succession {
+            Succession::Next => self.after_commit(version),
+            Succession::Anew => self.start_over(version),
+        })
     }
+}
 
+impl PartitionHook {
     fn after_commit(&self, version: &TableVersion) -> Result<()> {
         let Some(snapshot) = version.snapshot() else { return Ok(()) };
         let mut added = BTreeSet::new();
@@ -133,12 +141,6 @@ impl CommitHook for PartitionHook {
         version.snapshot().map_or(Ok(()), |snapshot| self.note(snapshot))
     }
 
-    fn before_expiry(&self, _: i64) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl PartitionHook {
     fn is_empty(&self, version: &TableVersion, partition: &BinaryRow) -> Result<bool> {
         let values = values_of(version, partition)?;
         let has_namesakes = values.contains(&version.layout().options().partition.default_name);

@@ -1,6 +1,8 @@
 //! `tag.automatic-creation`: the first snapshot after a period ends is tagged with the period's
 //! start.
 
+use std::sync::Arc;
+
 use alluvium_core::options::{AutomaticTagOptions, TagTrigger};
 use alluvium_core::{ErrorKind, Result};
 use alluvium_format::Snapshot;
@@ -45,7 +47,7 @@ impl AutomaticTags {
 
     pub(super) fn run(
         &mut self,
-        table: &LoadedTable,
+        table: &Arc<LoadedTable>,
         is_end_of_input: bool,
         deleted: &mut Deletions,
     ) -> Result<()> {
@@ -76,7 +78,7 @@ impl AutomaticTags {
         Ok(())
     }
 
-    fn restore(&self, table: &LoadedTable) -> Result<Progress> {
+    fn restore(&self, table: &Arc<LoadedTable>) -> Result<Progress> {
         let tags = table.tags().all()?;
         let newest =
             tags.iter().filter_map(|tag| Some((self.period_named(tag)?, tag.snapshot.id))).max();
@@ -127,7 +129,7 @@ impl AutomaticTags {
     }
 
     /// A second batch on one day takes the tag over.
-    fn tag_batch(&self, table: &LoadedTable, deleted: &mut Deletions) -> Result<()> {
+    fn tag_batch(&self, table: &Arc<LoadedTable>, deleted: &mut Deletions) -> Result<()> {
         let Some(latest) = table.snapshots().latest()? else { return Ok(()) };
         let by_day =
             || format!("{BATCH_PREFIX}{}", time_of(self.clock_millis(latest.time_millis)).date());
@@ -140,7 +142,7 @@ impl AutomaticTags {
 
     fn tag(
         &self,
-        table: &LoadedTable,
+        table: &Arc<LoadedTable>,
         name: &str,
         snapshot: &Snapshot,
         deleted: &mut Deletions,

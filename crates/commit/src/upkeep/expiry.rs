@@ -91,6 +91,7 @@ impl SnapshotExpiry {
             if !self.delete_snapshots(&expiring, &end, deleted)? {
                 return Ok(());
             }
+            hooks::before_deletion(&table)?;
             self.spare_tags_and_branches(expiring[0].id, end.id, &mut kept, deleted)?;
         }
         tracing::info!("expiry: snapshots {} to {}", expiring[0].id, end.id - 1);

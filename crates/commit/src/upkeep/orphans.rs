@@ -18,6 +18,7 @@ use super::references::References;
 use super::{DeletionMode, Deletions};
 use crate::checks::orphan_guard;
 use crate::job::displacement;
+use crate::publish::hooks;
 
 const METADATA_DIRECTORIES: [&str; 3] = [MANIFESTS, INDEXES, STATISTICS];
 /// Only unfinished files are deleted here.
@@ -45,6 +46,9 @@ pub fn clean(
         spare_open_commits(table, cutoff_millis, &mut kept)?;
         spare_history(table, &mut kept)?;
         orphans.retain(|path| !kept.contains(path));
+    }
+    if mode == DeletionMode::Delete {
+        hooks::before_deletion(table)?;
     }
     orphans.sort();
     let mut deleted = Deletions::default();

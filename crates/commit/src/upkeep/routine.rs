@@ -187,7 +187,7 @@ impl Upkeep {
     }
 
     /// At the end of a `write-only` job, whose compactor cannot know where a batch ends.
-    pub fn tag_batch(table: &LoadedTable) {
+    pub fn tag_batch(table: &Arc<LoadedTable>) {
         let options = table.options().upkeep.automatic_tags.clone();
         let tag = |options| {
             table.layout().option_faults().check(Access::Upkeep, true)?;

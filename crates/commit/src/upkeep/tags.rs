@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_core::{Error, ErrorKind, Result, excerpt};
@@ -6,10 +7,11 @@ use alluvium_meta::{BucketFiles, LoadedTable, Scope, TableVersion, Tag};
 
 use super::references::{References, data_paths, metadata_paths};
 use super::{DeletionMode, Deletions};
+use crate::publish::hooks;
 
 /// Tags a snapshot, until it is deleted or `retention` has passed.
 pub fn create_tag(
-    table: &LoadedTable,
+    table: &Arc<LoadedTable>,
     name: &str,
     snapshot: &Snapshot,
     retention: Option<Duration>,
@@ -30,12 +32,13 @@ pub fn create_tag(
             snapshot.id
         )));
     }
+    hooks::notify(table);
     Ok(tag)
 }
 
 /// Deletes a tag, and the files that only it has kept.
 pub fn delete_tag(
-    table: &LoadedTable,
+    table: &Arc<LoadedTable>,
     tag: &Tag,
     mode: DeletionMode,
     deleted: &mut Deletions,
@@ -55,6 +58,7 @@ pub fn delete_tag(
     }
     if mode == DeletionMode::Delete {
         table.tags().delete(&tag.name)?;
+        hooks::before_deletion(table)?;
         if !paths.is_empty() {
             spare_others(table, &Deletions::default(), &mut kept)?;
         }
