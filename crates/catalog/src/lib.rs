@@ -10,6 +10,7 @@
 
 #[cfg(feature = "clients")]
 mod hive;
+mod iceberg;
 #[cfg(feature = "clients")]
 mod jdbc;
 mod options;
@@ -26,6 +27,7 @@ use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, Result, excerpt};
 use alluvium_io::{Context, Storage};
 use alluvium_meta::{DirectoryMetastore, Metastore};
+pub use iceberg::{IcebergCatalog, IcebergVersion, open_iceberg_catalog};
 use options::Options;
 pub use options::{is_catalog_option, may_hold_secret, table_defaults};
 

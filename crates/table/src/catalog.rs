@@ -111,7 +111,9 @@ impl Catalog {
 
     /// Deletes a table with all its files and history, or only the name of an external one. Stop the jobs that write it first.
     pub fn drop_table(&self, name: &str) -> Result<()> {
-        self.location(name)?.check_exists()?;
+        let location = self.location(name)?;
+        location.check_exists()?;
+        location.remove_iceberg();
         self.metastore.drop_table(&self.id_of(name)?)
     }
 
@@ -122,7 +124,12 @@ impl Catalog {
         let (new_database, _) = TableId::split(new_name);
         self.check_database(new_database)?;
         self.location(new_name)?.check_absent()?;
-        self.metastore.rename_table(&self.id_of(name)?, &self.id_of(new_name)?)
+        let has_iceberg = self.location(name)?.remove_iceberg();
+        let renamed = self.metastore.rename_table(&self.id_of(name)?, &self.id_of(new_name)?);
+        if has_iceberg {
+            self.location(if renamed.is_ok() { new_name } else { name })?.restore_iceberg();
+        }
+        renamed
     }
 
     /// Creates an empty database, or fails with [`ErrorKind::AlreadyExists`].
@@ -143,6 +150,11 @@ impl Catalog {
     /// Deletes a database with its tables and all else in its directory.
     pub fn drop_database_cascade(&self, name: &str) -> Result<()> {
         self.check_droppable(name)?;
+        for table in self.tables(name)? {
+            if let Ok(location) = self.location(&format!("{name}.{table}")) {
+                location.remove_iceberg();
+            }
+        }
         self.metastore.drop_database(name, true)
     }
 

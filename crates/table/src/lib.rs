@@ -54,6 +54,7 @@ pub use alluvium_core::{
     Version,
 };
 pub use alluvium_format::CommitKind;
+pub use alluvium_iceberg::IcebergView;
 #[doc(hidden)]
 pub use alluvium_io::is_storage_option;
 pub use alluvium_io::{Context, ContextBuilder};

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use alluvium_catalog::may_hold_secret;
 use alluvium_core::options::{Access, OptionMap, TableKind, is_known_by_name};
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
+use alluvium_iceberg::IcebergHook;
 use alluvium_io::Storage;
 use alluvium_meta::{DirectoryMetastore, LoadedTable, Metastore, Placement, TableEntry, TableId};
 use alluvium_write::BucketRouter;
@@ -19,6 +20,8 @@ pub struct TableLocation {
     fixed: Option<Arc<TableEntry>>,
     /// The options that it is created with unless it has others.
     defaults: Arc<OptionMap>,
+    /// It stands in for a table while that is built apart, and no other engine must find it.
+    pub(crate) is_stand_in: bool,
 }
 
 impl TableLocation {
@@ -34,6 +37,7 @@ impl TableLocation {
             metastore: metastore.clone(),
             fixed,
             defaults: Arc::default(),
+            is_stand_in: false,
         })
     }
 
@@ -46,6 +50,7 @@ impl TableLocation {
             metastore: Arc::new(DirectoryMetastore::new(directory)),
             fixed: Some(entry.into()),
             defaults: Arc::default(),
+            is_stand_in: false,
         }
     }
 
@@ -57,6 +62,7 @@ impl TableLocation {
     pub(crate) fn stand_in(&self, directory: Storage) -> Self {
         let mut own = Self::at(directory);
         own.name.clone_from(&self.name);
+        own.is_stand_in = true;
         own.fixed =
             own.fixed.map(|entry| TableEntry { is_by_path: false, ..(*entry).clone() }.into());
         own
@@ -97,12 +103,19 @@ impl TableLocation {
         for (key, value) in self.metastore.table_defaults().iter().chain(&*self.defaults) {
             definition = definition.default_option(key, value);
         }
-        definition.into_schema(self.metastore.context().clock().now_millis()).map(Arc::new)
+        definition
+            .with_iceberg_defaults()
+            .into_schema(self.metastore.context().clock().now_millis())
+            .map(Arc::new)
     }
 
     pub(crate) fn stage_schema(&self, schema: Arc<TableSchema>) -> Result<Table> {
         match self.place(&schema)? {
-            Some(entry) => self.named(LoadedTable::stage(self.metastore.clone(), entry, schema)),
+            Some(entry) => self.named(LoadedTable::stage(
+                self.metastore.clone(),
+                self.with_hooks(entry),
+                schema,
+            )),
             None => self.open(),
         }
     }
@@ -110,14 +123,16 @@ impl TableLocation {
     /// `None` if the catalog has created the table.
     fn place(&self, schema: &Arc<TableSchema>) -> Result<Option<TableEntry>> {
         self.check_new(schema)?;
-        if self.fixed.is_some() {
-            return self.find_entry();
-        }
-        match self.metastore.place(&self.id, schema)? {
-            Placement::Planned(entry) => Ok(Some(entry)),
-            Placement::Created => Ok(None),
-            Placement::Taken => Err(self.already_exists()),
-        }
+        let entry = match &self.fixed {
+            Some(entry) => TableEntry::clone(entry),
+            None => match self.metastore.place(&self.id, schema)? {
+                Placement::Planned(entry) => entry,
+                Placement::Created => return Ok(None),
+                Placement::Taken => return Err(self.already_exists()),
+            },
+        };
+        self.check_iceberg(&entry, None, schema)?;
+        Ok(Some(entry))
     }
 
     fn check_new(&self, schema: &Arc<TableSchema>) -> Result<()> {
@@ -194,7 +209,24 @@ impl TableLocation {
     }
 
     pub(crate) fn table_at(&self, entry: &TableEntry, schema: Arc<TableSchema>) -> Result<Table> {
-        self.named(LoadedTable::new(entry.clone(), schema))
+        self.named(LoadedTable::new(self.with_hooks(entry.clone()), schema))
+    }
+
+    fn with_hooks(&self, mut entry: TableEntry) -> TableEntry {
+        if !self.is_stand_in {
+            entry.hooks.push(Arc::new(IcebergHook::default()));
+        }
+        entry
+    }
+
+    /// Fails if the table could not keep Iceberg metadata where the schema's options say.
+    pub(crate) fn check_iceberg(
+        &self,
+        entry: &TableEntry,
+        old: Option<&TableSchema>,
+        new: &TableSchema,
+    ) -> Result<()> {
+        if self.is_stand_in { Ok(()) } else { alluvium_iceberg::check_new(entry, old, new) }
     }
 
     fn named(&self, loaded: Result<Arc<LoadedTable>>) -> Result<Table> {
@@ -215,6 +247,17 @@ pub(crate) fn warn_of_unknown_options(options: &OptionMap) {
 
 /// Anyone who can read the table could read its credentials.
 pub(crate) fn refuse_catalog_options(options: &OptionMap) -> Result<()> {
+    let is_iceberg_secret = |key: &&String| {
+        let name = key.strip_prefix("metadata.iceberg.rest.").unwrap_or_default().to_lowercase();
+        ["token", "credential", "header.authorization"].contains(&&*name) || name.contains("secret")
+    };
+    if let Some(key) = options.keys().find(is_iceberg_secret) {
+        return Err(Error::invalid_argument(format!(
+            "option '{}' is a secret, and is not stored with a table; set the variable \
+             ALLUVIUM_ICEBERG_TOKEN or ALLUVIUM_ICEBERG_CREDENTIAL instead",
+            key.escape_debug()
+        )));
+    }
     match options.keys().find(|key| may_hold_secret(key)) {
         None => Ok(()),
         Some(key) => Err(Error::invalid_argument(format!(

@@ -1,6 +1,7 @@
 //! Hive's metastore, 2.3 and later. The ids of its calls' fields are those of `hive_metastore.thrift`.
 
 mod client;
+pub(crate) mod iceberg;
 mod lock;
 mod partitions;
 mod settings;
@@ -26,6 +27,7 @@ use crate::registry::{LockTiming, Name, Registration, Registry, RegistryMetastor
 use crate::tables::Stores;
 
 const ALREADY_EXISTS: i16 = 1;
+const NO_SUCH_OBJECT: i16 = 1;
 const TABLE_BATCH_COUNT: usize = 300;
 
 #[derive(Debug)]
@@ -81,6 +83,12 @@ fn get_table(client: &Client, (database, table): Name) -> Result<Option<Struct>>
         .map(|own| own.child(0).child(1)))
 }
 
+fn replace_table(client: &Client, name: Name, table: Struct, context: OptionMap) -> Result<()> {
+    let arguments =
+        Struct::of(1, name.0).with(2, name.1).with(3, table).with(4, Struct::of(1, context));
+    client.call("alter_table_with_environment_context", arguments).map(drop)
+}
+
 impl Hive {
     fn dialect(&self) -> Result<Dialect> {
         Ok(Dialect {
@@ -98,12 +106,6 @@ impl Hive {
             ))
         };
         get_table(&self.client, name)?.ok_or_else(lack)
-    }
-
-    fn replace(&self, name: Name, table: Struct, context: OptionMap) -> Result<()> {
-        let arguments =
-            Struct::of(1, name.0).with(2, name.1).with(3, table).with(4, Struct::of(1, context));
-        self.client.call("alter_table_with_environment_context", arguments).map(drop)
     }
 }
 
@@ -205,14 +207,19 @@ impl Registry for Hive {
         let mut context = OptionMap::new();
         context.insert("DO_NOT_UPDATE_STATS".into(), self.settings.skips_statistics.to_string());
         context.extend(self.settings.cascades.then(|| ("CASCADE".into(), "true".into())));
-        self.replace(name, self.dialect()?.altered(&self.table(name)?, old, new), context)
+        replace_table(
+            &self.client,
+            name,
+            self.dialect()?.altered(&self.table(name)?, old, new),
+            context,
+        )
     }
 
     /// The metastore moves a managed table's directory itself.
     fn rename(&self, name: Name, new_name: Name) -> Result<()> {
         let table =
             self.table(name)?.with(field::DATABASE, new_name.0).with(field::NAME, new_name.1);
-        self.replace(name, table.clone(), OptionMap::new())?;
+        replace_table(&self.client, name, table.clone(), OptionMap::new())?;
         let renamed = self.table(new_name)?;
         // It may have moved the files but not the location in the properties, or the other way round.
         let listed = registration_of(&renamed).map(|own| own.location);
@@ -227,15 +234,19 @@ impl Registry for Hive {
             if Some(&location) == listed.as_ref() {
                 return Ok(());
             }
-            return self.replace(new_name, table::moved(renamed, &location), OptionMap::new());
+            return replace_table(
+                &self.client,
+                new_name,
+                table::moved(renamed, &location),
+                OptionMap::new(),
+            );
         }
         Err(Error::corrupt("the table is renamed, but its files are in none of its directories"))
     }
 
     fn unregister(&self, (database, table): Name) -> Result<()> {
-        const NO_SUCH_TABLE: i16 = 1;
         let arguments = Struct::of(1, database).with(2, table).with(3, false);
-        self.client.call_unless(NO_SUCH_TABLE, "drop_table", arguments).map(drop)
+        self.client.call_unless(NO_SUCH_OBJECT, "drop_table", arguments).map(drop)
     }
 
     fn lock(&self, (database, table): Name, timing: LockTiming) -> Arc<dyn Lock> {

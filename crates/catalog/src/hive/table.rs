@@ -12,7 +12,7 @@ const SERDE: &str = "org.apache.paimon.hive.PaimonSerDe";
 const STORAGE_HANDLER: &str = "org.apache.paimon.hive.PaimonStorageHandler";
 /// Where `location-in-properties` keeps the location.
 pub(super) const LOCATION: &str = "paimon_location";
-const EXTERNAL: &str = "EXTERNAL_TABLE";
+pub(super) const EXTERNAL: &str = "EXTERNAL_TABLE";
 /// They decide what and where the table is, so no option of it may replace them.
 const OWN_PARAMETERS: [&str; 5] =
     [LOCATION, "table_type", "storage_handler", "EXTERNAL", "external.table.purge"];
@@ -22,20 +22,20 @@ const MAX_COMMENT_LENGTH: usize = 255;
 pub(super) mod field {
     pub(in crate::hive) const NAME: i16 = 1;
     pub(in crate::hive) const DATABASE: i16 = 2;
-    pub(super) const OWNER: i16 = 3;
-    pub(super) const CREATION_TIME: i16 = 4;
-    pub(super) const ACCESS_TIME: i16 = 5;
-    pub(super) const RETENTION: i16 = 6;
+    pub(in crate::hive) const OWNER: i16 = 3;
+    pub(in crate::hive) const CREATION_TIME: i16 = 4;
+    pub(in crate::hive) const ACCESS_TIME: i16 = 5;
+    pub(in crate::hive) const RETENTION: i16 = 6;
     pub(in crate::hive) const STORAGE: i16 = 7;
-    pub(super) const PARTITION_KEYS: i16 = 8;
-    pub(super) const PARAMETERS: i16 = 9;
-    pub(super) const TYPE: i16 = 12;
+    pub(in crate::hive) const PARTITION_KEYS: i16 = 8;
+    pub(in crate::hive) const PARAMETERS: i16 = 9;
+    pub(in crate::hive) const TYPE: i16 = 12;
 
-    pub(super) const COLUMNS: i16 = 1;
+    pub(in crate::hive) const COLUMNS: i16 = 1;
     pub(in crate::hive) const LOCATION: i16 = 2;
-    pub(super) const INPUT_FORMAT: i16 = 3;
-    pub(super) const OUTPUT_FORMAT: i16 = 4;
-    pub(super) const SERDE: i16 = 7;
+    pub(in crate::hive) const INPUT_FORMAT: i16 = 3;
+    pub(in crate::hive) const OUTPUT_FORMAT: i16 = 4;
+    pub(in crate::hive) const SERDE: i16 = 7;
 }
 
 /// How tables are written to one metastore.
@@ -142,7 +142,7 @@ impl Dialect {
         all
     }
 
-    fn column(self, field: &Field) -> Struct {
+    pub(super) fn column(self, field: &Field) -> Struct {
         let column = Struct::of(1, &*field.name)
             .with(2, &*field.data_type.kind.hive_name(self.has_local_time_zone));
         let Some(comment) = &field.description else { return column };

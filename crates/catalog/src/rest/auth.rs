@@ -26,6 +26,7 @@ const KEY_MARGIN: TimeDelta = TimeDelta::hours(1);
 pub(super) type Headers = BTreeMap<String, String>;
 
 pub(super) enum Auth {
+    Anonymous,
     Bearer(String),
     Dlf { signer: Signer, source: Option<KeySource>, key: Mutex<Option<Key>> },
 }
@@ -105,6 +106,7 @@ impl Auth {
 
     pub(super) fn headers(&self, http: &Http, request: &Request) -> Result<Headers> {
         let (signer, source, known) = match self {
+            Self::Anonymous => return Ok(Headers::new()),
             Self::Bearer(token) => {
                 return Ok([("authorization".into(), format!("Bearer {token}"))].into());
             }

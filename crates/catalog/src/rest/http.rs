@@ -25,7 +25,9 @@ pub(super) struct Http {
     pub uri: String,
     /// Those of the options `header.*`.
     pub headers: Headers,
-    auth: Auth,
+    pub auth: Auth,
+    /// What to do when the server refuses the login.
+    pub login_remedy: &'static str,
     client: Client,
 }
 
@@ -49,6 +51,8 @@ pub(super) struct Answer {
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Refusal {
     message: Option<String>,
+    /// Iceberg's protocol has the message in here.
+    error: serde_json::Value,
     pub resource_type: Option<String>,
 }
 
@@ -94,6 +98,7 @@ impl Http {
             uri: uri.trim_end_matches('/').to_owned(),
             headers: Headers::new(),
             auth,
+            login_remedy: "; check the catalog's token or key",
             client: client.map_err(|error| Error::unsupported(causes(&error)))?,
         })
     }
@@ -130,6 +135,16 @@ impl Http {
             Ok(answer) => Err(Error::io(format!("{url} answers with status {}", answer.status))),
             Err(error) => Err(Error::io(causes(&error))),
         }
+    }
+
+    /// Posts a form to another address, which gets none of the catalog's headers.
+    pub(super) fn post_form(&self, url: &str, pairs: &[(&str, &str)]) -> Result<Answer> {
+        let form =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let request =
+            self.client.post(url).header("content-type", "application/x-www-form-urlencoded");
+        let answer = self.exchange(request.body(form))?;
+        answer.map_err(|error| self.placed(Error::io(causes(&error.without_url()))))
     }
 
     fn build(&self, request: &Request) -> Result<RequestBuilder> {
@@ -190,7 +205,7 @@ impl Http {
         let (kind, remedy) = match status {
             200..300 => return Ok(()),
             400 => (ErrorKind::InvalidArgument, ""),
-            401 => (ErrorKind::Io, "; check the catalog's token or key"),
+            401 => (ErrorKind::Io, self.login_remedy),
             403 => (ErrorKind::Io, "; check the user's rights in the catalog"),
             404 => (ErrorKind::NotFound, ""),
             409 => (ErrorKind::AlreadyExists, ""),
@@ -198,7 +213,8 @@ impl Http {
             _ => (ErrorKind::Io, ""),
         };
         // Any other body may be a proxy's page that repeats the request's headers.
-        let message = answer.refusal().message.unwrap_or_default();
+        let Refusal { message, error, .. } = answer.refusal();
+        let message = message.as_deref().or(error["message"].as_str()).unwrap_or_default();
         let mut message = String::from_iter(message.chars().take(MAX_MESSAGE_LENGTH));
         if let Auth::Bearer(token) = &self.auth
             && !token.is_empty()
@@ -216,7 +232,7 @@ impl Http {
         // The parser's own message could quote a token.
         serde_json::from_slice(&answer.body).map_err(|_| {
             self.placed(Error::unsupported(
-                "its answer is not one of Paimon's REST protocol; check 'uri'",
+                "its answer is not one of this kind of catalog; check 'uri'",
             ))
         })
     }

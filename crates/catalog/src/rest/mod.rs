@@ -4,6 +4,7 @@
 mod auth;
 mod changes;
 mod http;
+pub(crate) mod iceberg;
 mod log;
 
 use std::collections::HashMap;

@@ -1,9 +1,12 @@
+use std::time::Duration;
+
 use alluvium::{
-    BucketSummary, Field, Finding, FindingKind, LevelSummary, Result, SnapshotSummary, Table,
+    BucketSummary, Field, Finding, FindingKind, IcebergView, LevelSummary, Result, SnapshotSummary,
+    Table,
 };
 use alluvium_core::options::{MIRROR_COPYING, NEEDS_NEW_COPY};
 use alluvium_text::printable;
-use indicatif::{BinaryBytes, HumanCount};
+use indicatif::{BinaryBytes, HumanCount, HumanDuration};
 use serde_json::json;
 
 use crate::arguments::DescribeCommand;
@@ -17,17 +20,21 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
     for finding in summary.iter_mut().flat_map(|summary| &mut summary.findings) {
         finding.message = about_table(&finding.message, table.name());
     }
+    let mut iceberg = table.iceberg_view()?;
+    if let Some(remark) = iceberg.as_mut().and_then(|view| view.remark.as_mut()) {
+        *remark = about_table(remark, table.name());
+    }
     if command.json {
         let name = table.name();
         let location = table.location();
         let schema = table.schema();
-        let json = json!({"table": name, "location": location, "kind": table.kind(), "schema": schema, "snapshot": summary, "needs_new_copy": table.need_of_new_copy()});
+        let json = json!({"table": name, "location": location, "kind": table.kind(), "schema": schema, "snapshot": summary, "needs_new_copy": table.need_of_new_copy(), "iceberg": iceberg});
         return terminal::print(&format!("{json:#}"));
     }
     let schema = table.schema();
     let options = schema.options.iter().map(|(key, value)| vec![key.clone(), value.clone()]);
     let mut parts = vec![
-        overview(table, summary.as_ref()),
+        overview(table, summary.as_ref(), iceberg.as_ref()),
         grid(&["Column", "Type", "Default", "Comment"], schema.fields.iter().map(column_row)),
         grid(&["Option", "Value"], options),
     ];
@@ -44,10 +51,19 @@ pub(crate) fn run(command: &DescribeCommand, table: &Table) -> Result<()> {
         )
     }));
     parts.extend(summary.iter().flat_map(|summary| &summary.findings).map(finding));
+    parts.extend(
+        iceberg
+            .and_then(|view| view.remark)
+            .map(|remark| format!("Iceberg view: {}.", printable(&remark))),
+    );
     terminal::print(&parts.join("\n\n"))
 }
 
-fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
+fn overview(
+    table: &Table,
+    summary: Option<&SnapshotSummary>,
+    iceberg: Option<&IcebergView>,
+) -> String {
     let schema = table.schema();
     let mut facts = vec![
         ("Table", table.name().to_owned()),
@@ -72,11 +88,27 @@ fn overview(table: &Table, summary: Option<&SnapshotSummary>) -> String {
             facts.push(("Size", format!("{size} in {files}, {records}{unmerged}")));
         }
     }
+    if let Some(view) = iceberg {
+        facts.push(("Iceberg view", age_of(view, summary)));
+        facts.push(("Iceberg file", view.metadata_location.clone().unwrap_or_default()));
+    }
     let known = facts.iter().filter(|(_, value)| !value.is_empty());
     known
         .map(|(name, value)| format!("{name:<16}{}", printable(value)))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+fn age_of(view: &IcebergView, latest: Option<&SnapshotSummary>) -> String {
+    let Some((id, time_millis)) = view.snapshot_id.zip(view.time_millis) else {
+        return "none yet".into();
+    };
+    let Some(latest) = latest.filter(|latest| latest.id > id) else {
+        return format!("snapshot {id}, the latest");
+    };
+    let lag = HumanDuration(Duration::from_millis(latest.time_millis.abs_diff(time_millis)));
+    let count = counted(latest.id.abs_diff(id), "snapshot");
+    format!("snapshot {id} ({}), {count} and {lag} behind", utc_time(time_millis))
 }
 
 fn column_row(field: &Field) -> Vec<String> {

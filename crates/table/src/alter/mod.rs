@@ -61,6 +61,7 @@ impl TableLocation {
             type_check.iter_mut().try_for_each(TypeCheck::of_latest)
         };
         check_records(content)?;
+        self.check_iceberg(entry, Some(&current), &next)?;
         self.publish(entry, &next)?;
 
         let needs_fence = regroups
@@ -79,6 +80,9 @@ impl TableLocation {
             return Err(error);
         }
         warn_of_unknown_options(alteration.new_options());
+        if !self.is_stand_in {
+            self.update_iceberg(entry, &current, &next);
+        }
         Ok(next)
     }
 

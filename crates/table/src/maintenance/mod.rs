@@ -2,6 +2,7 @@
 
 pub(crate) mod compaction;
 pub(crate) mod consumers;
+mod iceberg;
 mod replacement;
 pub(crate) mod required_compaction;
 pub(crate) mod rescale;

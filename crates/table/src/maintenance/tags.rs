@@ -70,6 +70,7 @@ impl Table {
                 deleted.tags.push(name.to_owned());
                 if mode == DeletionMode::Delete {
                     self.loaded().tags().delete(name)?;
+                    alluvium_commit::notify_hooks(self.loaded());
                 }
             }
             tag => upkeep::delete_tag(self.loaded(), &tag?, mode, &mut deleted)?,

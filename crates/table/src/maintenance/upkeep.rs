@@ -5,6 +5,7 @@ use std::time::Duration;
 use alluvium_commit::upkeep::{self, DeletionMode, Deletions, RollbackTarget, Upkeep};
 use alluvium_core::options::{Access, Retention};
 use alluvium_core::{Error, Result};
+use alluvium_iceberg::IcebergMetadata;
 use alluvium_io::millis_of;
 
 use crate::Table;
@@ -70,12 +71,22 @@ impl Table {
         self.check_upkeep(mode)?;
         let now_millis = self.loaded().context().clock().now_millis();
         let cutoff_millis = now_millis.saturating_sub(millis_of(age));
-        upkeep::clean(self.loaded(), cutoff_millis, mode)
+        let mut deleted = upkeep::clean(self.loaded(), cutoff_millis, mode)?;
+        if let Some(metadata) = IcebergMetadata::open(self.loaded().entry(), self.schema())? {
+            let inside = format!("{}/", self.location());
+            let files = metadata.clean(self.loaded(), cutoff_millis, mode)?;
+            deleted
+                .files
+                .extend(files.iter().map(|own| own.strip_prefix(&inside).unwrap_or(own).into()));
+        }
+        Ok(deleted)
     }
 
     /// By its path, a catalog's table may seem to have another latest snapshot than the catalog knows.
     pub(super) fn check_upkeep(&self, mode: DeletionMode) -> Result<()> {
         self.check_support(Access::Upkeep)?;
+        // The hooks go by the newest schema that has been read, which may have turned Iceberg metadata on.
+        self.layout().schemas().latest()?;
         if mode == DeletionMode::Delete { self.loaded().check_changeable() } else { Ok(()) }
     }
 

@@ -84,6 +84,12 @@ impl Table {
             // The latest snapshot is read with today's types, which may be wider than its own.
             let reading = if snapshot_id.is_none() { self } else { &table };
             found.note(check_merges(reading.loaded(), &snapshot))?;
+            if snapshot_id.is_none() {
+                found.problems.extend(alluvium_iceberg::verify(
+                    &*self.loaded().at_latest_schema()?,
+                    &snapshot,
+                )?);
+            }
         }
         Ok(found)
     }

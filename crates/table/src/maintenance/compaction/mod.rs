@@ -89,6 +89,8 @@ impl Compaction {
     /// the other buckets are committed and the result is an [`ErrorKind::Conflict`](crate::ErrorKind::Conflict).
     pub fn run(self) -> Result<CompactionReport> {
         let mut service = self.service()?;
+        // There may be nothing to compact, and no commit to make up for a crash before a hook.
+        alluvium_commit::notify_hooks(self.table.loaded());
         let all_bucket_files = self.existing_splits()?;
         self.round(&mut service, all_bucket_files).and_then(unless_lost)
     }
