@@ -6,6 +6,7 @@ import subprocess
 import uuid
 from types import SimpleNamespace
 
+import iceberg_readers
 import oss_server
 import pytest
 import servers
@@ -204,3 +205,32 @@ def lake(alluvium, shared_catalog, kind, tmp_path):
     own = Lake(alluvium.binary, tmp_path, *shared_catalog(kind))
     yield own
     own.stop_jobs()
+
+
+@pytest.fixture(scope="session")
+def pyiceberg():
+    return iceberg_readers.PyIceberg()
+
+
+@pytest.fixture(scope="session")
+def clickhouse():
+    reader = iceberg_readers.ClickHouse()
+    yield reader
+    reader.session.close()
+
+
+@pytest.fixture(scope="session")
+def iceberg_java(peers):
+    with iceberg_readers.IcebergJava(peers) as reader:
+        yield reader
+
+
+@pytest.fixture(scope="session")
+def trino(peers, tmp_path_factory):
+    with iceberg_readers.Trino(peers, tmp_path_factory.mktemp("trino")) as reader:
+        yield reader
+
+
+@pytest.fixture(params=["pyiceberg", "clickhouse", "iceberg_java", pytest.param("trino", marks=pytest.mark.heavy)])
+def iceberg_reader(request):
+    return request.getfixturevalue(request.param)

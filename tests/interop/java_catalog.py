@@ -42,9 +42,12 @@ class Jvm:
         class_path = [home / "classes", home.parent / "classes", home.parent / "jars/*"]
         class_path += [home / "jars/*", *jars]
         flags = [f"-D{name}={value}" for name, value in (properties or {}).items()]
+        self.launch(["java", *JVM_FLAGS, *flags], class_path, main, directory)
+
+    def launch(self, command, class_path, main, directory=None):
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
         self.process = subprocess.Popen(
-            ["java", *JVM_FLAGS, *flags, "-cp", ":".join(map(str, class_path)), main],
+            [*command, "-cp", ":".join(map(str, class_path)), main],
             cwd=directory,
             env=os.environ | {"AWS_EC2_METADATA_DISABLED": "true"},
             stdin=subprocess.PIPE,

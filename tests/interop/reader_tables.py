@@ -27,10 +27,11 @@ FILTERS = {
 }
 
 
-def evolved_table(alluvium, path, kind, rng, lacking, is_readable=lambda *_: True):
+def evolved_table(alluvium, path, kind, rng, lacking, is_readable=lambda *_: True, more=None):
     """The reader has no type whose SQL contains one of the `lacking` texts. `is_readable` takes a
-    type's SQL and a value."""
+    type's SQL and a value. `more` are further options."""
     key, options = KINDS[kind]
+    options = options | (more or {})
     storable = storable_in(options.get("file.format", "parquet"))
     flat = {}
     for name in filter(storable.get, FLAT):

@@ -1,0 +1,172 @@
+"""Four readers of Iceberg tables behind one interface. `rows` reads a `Table` whose metadata is in its
+own directory, at a snapshot's id or a tag if a `version` is given."""
+
+import json
+import uuid
+
+from catalog_servers import Server, listeners
+from chdb.session import Session
+from column_types import BIGINT, INT, STRING, Array, Map, Row
+from engines import Table, write
+from java_catalog import JVM_FLAGS, installed
+from pyiceberg.expressions.parser import parse
+from pyiceberg.table import StaticTable
+
+STORAGE = "metadata.iceberg.storage"
+VERSION = "metadata.iceberg.format-version"
+IN_TABLE = {STORAGE: "table-location"}
+
+
+def metadata_file(directory):
+    number = (directory / "metadata/version-hint.text").read_text()
+    return directory / f"metadata/v{number}.metadata.json"
+
+
+def metadata(directory):
+    return json.loads(metadata_file(directory).read_text())
+
+
+def named(column_type, value):
+    """Gives the members of each ROW their names, where a reader has only listed them."""
+    if value is None:
+        return None
+    if isinstance(column_type, Row):
+        members = zip(column_type.fields.items(), value, strict=True)
+        return {name: named(own, member) for (name, own), member in members}
+    if isinstance(column_type, Array):
+        return [named(column_type.element, element) for element in value]
+    if isinstance(column_type, Map):
+        return [(key, named(column_type.value, member)) for key, member in value]
+    return value
+
+
+def named_rows(table, answer):
+    row_type = Row(**{name: table.columns.get(name) for name in answer["columns"]})
+    return [named(row_type, row) for row in answer["rows"]]
+
+
+class Reader:
+    # The reader has no type whose SQL contains one of these texts.
+    lacking = ()
+
+    def is_readable(self, sql, value):
+        return True
+
+    def ids(self, table, condition):
+        return [row["id"] for row in self.rows(table, condition)]
+
+    def check(self, table, rows=None, **details):
+        expected = table.expected.values() if rows is None else rows
+        assert table.by_key(self.rows(table, **details)) == table.by_key(expected)
+
+
+class PyIceberg(Reader):
+    def open(self, table):
+        return StaticTable.from_metadata(str(table.path))
+
+    def rows(self, table, condition="true", version=None, opened=None, columns=("*",)):
+        opened = opened or self.open(table)
+        if isinstance(version, str):
+            version = opened.snapshot_by_name(version).snapshot_id
+        return opened.scan(condition, columns, snapshot_id=version).to_arrow().to_pylist()
+
+    def ids(self, table, condition):
+        return [row["id"] for row in self.rows(table, condition, columns=("id",))]
+
+
+class ClickHouse(Reader):
+    def __init__(self):
+        self.session = Session()
+
+    def query(self, table, selection, condition="true", version=None):
+        settings = f"SETTINGS iceberg_snapshot_id = {version}" if version else ""
+        text = f"SELECT {selection} FROM icebergLocal('{table.path}') WHERE {condition} {settings}"
+        return self.session.query(text, "ArrowTable").to_pylist()
+
+    def rows(self, table, condition="true", version=None):
+        return self.query(table, "*", condition, version)
+
+    def ids(self, table, condition):
+        return [row["id"] for row in self.query(table, "id", condition)]
+
+
+class IcebergJava(Reader, Server):
+    def __init__(self, peers):
+        home = installed(peers, "iceberg")
+        self.launch(["java", *JVM_FLAGS], [home / "classes", home / "jars/*"], "IcebergPeer")
+
+    def ask(self, op, table, condition=None, name=None, **details):
+        expression = condition and parse(condition).model_dump_json()
+        return self.step(op, table=str(name or table.path), filter=expression, **details)
+
+    def rows(self, table, condition=None, **details):
+        return named_rows(table, self.ask("read", table, condition, **details))
+
+    def serve(self, directory, tokens):
+        """Starts a REST catalog, and returns its address."""
+        catalog = {"type": "jdbc", "uri": f"jdbc:sqlite:{directory}/catalog", "warehouse": str(directory)}
+        port = self.step("serve", catalog=catalog, tokens=tokens)
+        self.wait_for_listener(port)
+        return f"http://127.0.0.1:{port}"
+
+
+class Trino(Reader, Server):
+    def __init__(self, peers, directory):
+        home = installed(peers, "trino")
+        flags = ["-Xmx3g", *JVM_FLAGS[1:], "--add-modules=jdk.incubator.vector"]
+        self.launch([home / "java/bin/java", *flags], [home / "classes", home / "jars/*"], "TrinoSql")
+        options = {
+            "iceberg.catalog.type": "TESTING_FILE_METASTORE",
+            "hive.metastore.catalog.dir": f"local://{directory}",
+            "iceberg.register-table-procedure.enabled": "true",
+        }
+        with self.killed_on_failure():
+            self.add_catalog("files", options)
+            assert all(own.startswith("0100007F:") for own in listeners(self.process.pid))
+            self.sql("CREATE SCHEMA files.test")
+
+    def add_catalog(self, name, options):
+        local = {"fs.local.enabled": "true", "local.location": "/"}
+        self.step("catalog", catalog=name, options=options | local)
+
+    def sql(self, statement):
+        return self.step("sql", sql=statement)
+
+    def query(self, table, selection, condition="true", version=None, name=None):
+        if name is None:
+            own = f"t{uuid.uuid4().hex}"
+            self.sql(f"CALL files.system.register_table('test', '{own}', 'file:{table.path}')")
+            name = f"files.test.{own}"
+        as_of = f"FOR VERSION AS OF {version!r}" if version else ""
+        return named_rows(table, self.sql(f"SELECT {selection} FROM {name} {as_of} WHERE {condition}"))
+
+    def rows(self, table, condition="true", **details):
+        return self.query(table, "*", condition, **details)
+
+    def ids(self, table, condition):
+        return [row["id"] for row in self.query(table, "id", condition)]
+
+
+def plain_table(path, options, key=("id", "part")):
+    columns = {"id": BIGINT, "part": INT, "v": INT, "text": STRING}
+    keyless = {} if key else {"bucket": "-1", "rowkind.field": None}
+    return Table(path, columns, list(key), ["part"], {"bucket": "2"} | keyless | options)
+
+
+def change(engine, table, rng, commit_count=1, row_count=200):
+    """Inserts, updates and deletes rows of few keys."""
+    draws = {"id": lambda: rng.randrange(300), "part": lambda: rng.randrange(2)}
+    write(engine, table, [table.random_rows(rng, row_count, **draws) for _ in range(commit_count)])
+
+
+def check_every_snapshot(alluvium, reader, table):
+    """Returns the ids of the listed snapshots."""
+    stored = metadata(table.path)
+    tags = {own["snapshot-id"]: name for name, own in stored["refs"].items() if name != "main"}
+    ids = [own["snapshot-id"] for own in stored["snapshots"]]
+    for own in ids:
+        flag = f"--tag={tags[own]}" if own in tags else f"--snapshot={own}"
+        if not (table.path / "snapshot" / f"snapshot-{own}").exists() and own not in tags:
+            flag = f"--tag=iceberg-view-{own}"
+        reader.check(table, alluvium.read(table, flag), version=own)
+    return ids
