@@ -9,6 +9,7 @@ import compactor
 import distant_store
 import formats
 import growth
+import iceberg
 import index_memory
 import input_costs
 import job_files
@@ -31,6 +32,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "compactor": compactor.report,
     "distant-store": distant_store.report,
     "formats": formats.report,
+    "iceberg": iceberg.report,
     "index-memory": index_memory.report,
     "input-costs": input_costs.report,
     "joins": shapes.report_joins,
