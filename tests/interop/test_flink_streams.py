@@ -1,5 +1,6 @@
 """A streaming Flink job reads a table while Alluvium writes it."""
 
+import dataclasses
 import json
 import time
 
@@ -7,7 +8,7 @@ import pytest
 from column_types import BIGINT, INT
 from engines import Table, write
 from flink_session import flink_session
-from reader_tables import KEY_COUNT
+from reader_tables import FILTERS, KEY_COUNT, evolved_table
 from servers import wait_until
 
 pytestmark = pytest.mark.heavy
@@ -60,6 +61,41 @@ def await_rows(alluvium, tmp_path):
 def change(alluvium, table, rng):
     draws = {"id": lambda: rng.randrange(KEY_COUNT), "v": lambda: rng.randrange(1000)}
     write(alluvium, table, [table.random_rows(rng, 5000, **draws) for _ in range(2)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "producer"), [("append", "none"), ("keyed", "none"), ("vectors", "vectors")]
+)
+def test_a_copy_and_filters_follow_a_table_of_every_type(
+    alluvium, flink, tmp_path, rng, kind, producer
+):
+    home = tmp_path / "lake" / "default.db"
+    options = PRODUCERS[producer] | {"continuous.discovery-interval": "200ms"}
+    table = evolved_table(alluvium, home / "source", kind, rng, (), more=options)
+    # The copy has a row once for each filter that it passes.
+    tests = {"true": lambda _: True} | FILTERS
+    copy = dataclasses.replace(
+        table,
+        path=home / "copy",
+        columns=table.columns | {"test": INT},
+        primary_key=table.primary_key and [*table.primary_key, "test"],
+        options={"bucket": table.options["bucket"], "rowkind.field": None},
+    )
+    alluvium.create(copy)
+    selections = [f"SELECT *, {at} FROM source WHERE {own}" for at, own in enumerate(tests)]
+    flink(f"INSERT INTO `copy` {' UNION ALL '.join(selections)}")
+    draws = {"id": lambda: rng.randrange(KEY_COUNT), "part": lambda: rng.randrange(2)}
+    for _ in range(2):
+        rows = table.random_rows(rng, 1000, renamed=lambda: rng.randbytes(9).hex(), **draws)
+        write(alluvium, table, [rows])
+        expected = copy.by_key(
+            [
+                row | {"test": at}
+                for at, passes in enumerate(tests.values())
+                for row in filter(passes, table.expected.values())
+            ]
+        )
+        wait_until(lambda own=expected: copy.by_key(alluvium.read(copy)) == own, "the copy", 120)
 
 
 def test_sums_follow_each_kind_of_changelog(alluvium, flink, create, await_rows, rng):

@@ -63,6 +63,22 @@ def test_query_from_python(shell, capsys):
         assert capsys.readouterr().out.splitlines() == shown
 
 
+def test_connect_the_readers_of_iceberg(shell, tmp_path):
+    follow(shell, steps("connect-an-engine", "sh")[0])
+    examples = steps("connect-an-engine", "python", {"/data/": f"{tmp_path}/"})
+    assert len(examples) == 2
+    for code, shown in examples:
+        assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == shown
+
+
+@pytest.mark.heavy
+def test_connect_flink(shell, peers, tmp_path):
+    follow(shell, steps("connect-an-engine", "sh")[0])
+    [(script, _)] = steps("connect-an-engine", "sql flink", {"/data/": f"{tmp_path}/"})
+    with flink_session(peers, tmp_path, "batch") as flink:
+        assert flink(script) == [{"n": 200}]
+
+
 @pytest.mark.heavy
 def test_query_from_spark(shell, peers):
     follow(shell, steps("query", "sh")[0])
