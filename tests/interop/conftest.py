@@ -231,6 +231,13 @@ def trino(peers, tmp_path_factory):
         yield reader
 
 
-@pytest.fixture(params=["pyiceberg", "clickhouse", "iceberg_java", pytest.param("trino", marks=pytest.mark.heavy)])
+@pytest.fixture(
+    params=[
+        "pyiceberg",
+        "clickhouse",
+        "iceberg_java",
+        pytest.param("trino", marks=pytest.mark.heavy),
+    ]
+)
 def iceberg_reader(request):
     return request.getfixturevalue(request.param)

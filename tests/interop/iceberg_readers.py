@@ -1,5 +1,5 @@
-"""Four readers of Iceberg tables behind one interface. `rows` reads a `Table` whose metadata is in its
-own directory, at a snapshot's id or a tag if a `version` is given."""
+"""Four readers of Iceberg tables behind one interface. `rows` reads a `Table` whose metadata is in
+its own directory, at a snapshot's id or a tag if a `version` is given."""
 
 import json
 import uuid
@@ -37,6 +37,8 @@ def named(column_type, value):
         return [named(column_type.element, element) for element in value]
     if isinstance(column_type, Map):
         return [(key, named(column_type.value, member)) for key, member in value]
+    if column_type and column_type.sql.startswith("TIMESTAMP"):
+        return value.removesuffix(" UTC").replace(" ", "T")
     return value
 
 
@@ -45,22 +47,61 @@ def named_rows(table, answer):
     return [named(row_type, row) for row in answer["rows"]]
 
 
+def without_nulls(column_type, value, is_filled):
+    """Gives an empty ARRAY or MAP, or a ROW of nulls, for each null whose type `is_filled`."""
+    if value is None and not is_filled(column_type):
+        return None
+    if isinstance(column_type, Row):
+        members = column_type.fields.items()
+        return {name: without_nulls(own, value and value[name], is_filled) for name, own in members}
+    if isinstance(column_type, Array):
+        return [without_nulls(column_type.element, own, is_filled) for own in value or []]
+    if isinstance(column_type, Map):
+        pairs = value.items() if isinstance(value, dict) else value or []
+        return [(key, without_nulls(column_type.value, own, is_filled)) for key, own in pairs]
+    return value
+
+
+def from_clickhouse(column_type, value):
+    """Its text is bytes."""
+    if value is None:
+        return None
+    if isinstance(column_type, Row):
+        return {name: from_clickhouse(own, value[name]) for name, own in column_type.fields.items()}
+    if isinstance(column_type, Array):
+        return [from_clickhouse(column_type.element, element) for element in value]
+    if isinstance(column_type, Map):
+        types = column_type.key, column_type.value
+        return [tuple(map(from_clickhouse, types, pair)) for pair in value]
+    return value.decode() if column_type.sql.startswith(("STRING", "CHAR", "VARCHAR")) else value
+
+
 class Reader:
     # The reader has no type whose SQL contains one of these texts.
     lacking = ()
 
-    def is_readable(self, sql, value):
-        return True
+    def loses_null(self, column_type):
+        return False
 
     def ids(self, table, condition):
         return [row["id"] for row in self.rows(table, condition)]
 
     def check(self, table, rows=None, **details):
         expected = table.expected.values() if rows is None else rows
-        assert table.by_key(self.rows(table, **details)) == table.by_key(expected)
+        expected = [without_nulls(Row(**table.columns), row, self.loses_null) for row in expected]
+        found, wanted = table.by_key(self.rows(table, **details)), table.by_key(expected)
+        differing = [
+            key for key in found.keys() | wanted.keys() if found.get(key) != wanted.get(key)
+        ]
+        assert not differing, [(key, found.get(key), wanted.get(key)) for key in differing[:2]]
 
 
 class PyIceberg(Reader):
+    def loses_null(self, column_type):
+        """A test shows that for its own tables too."""
+        member = getattr(column_type, "element", None) or getattr(column_type, "value", None)
+        return isinstance(member, Row)
+
     def open(self, table):
         return StaticTable.from_metadata(str(table.path))
 
@@ -79,12 +120,18 @@ class ClickHouse(Reader):
         self.session = Session()
 
     def query(self, table, selection, condition="true", version=None):
-        settings = f"SETTINGS iceberg_snapshot_id = {version}" if version else ""
+        settings = "SETTINGS output_format_arrow_string_as_string = 0"
+        settings += f", iceberg_snapshot_id = {version}" if version else ""
         text = f"SELECT {selection} FROM icebergLocal('{table.path}') WHERE {condition} {settings}"
         return self.session.query(text, "ArrowTable").to_pylist()
 
     def rows(self, table, condition="true", version=None):
-        return self.query(table, "*", condition, version)
+        rows = self.query(table, "*", condition, version)
+        return [from_clickhouse(Row(**table.columns), row) for row in rows]
+
+    def loses_null(self, column_type):
+        """Its arrays, maps and tuples cannot be null."""
+        return isinstance(column_type, Array | Map | Row)
 
     def ids(self, table, condition):
         return [row["id"] for row in self.query(table, "id", condition)]
@@ -104,17 +151,27 @@ class IcebergJava(Reader, Server):
 
     def serve(self, directory, tokens):
         """Starts a REST catalog, and returns its address."""
-        catalog = {"type": "jdbc", "uri": f"jdbc:sqlite:{directory}/catalog", "warehouse": str(directory)}
+        catalog = {
+            "type": "jdbc",
+            "uri": f"jdbc:sqlite:{directory}/catalog",
+            "warehouse": str(directory),
+        }
+        catalog["jdbc.schema-version"] = "V1"
         port = self.step("serve", catalog=catalog, tokens=tokens)
         self.wait_for_listener(port)
         return f"http://127.0.0.1:{port}"
 
 
 class Trino(Reader, Server):
+    # It fails at Paimon's milliseconds.
+    lacking = ("TIMESTAMP(3) WITH LOCAL",)
+
     def __init__(self, peers, directory):
         home = installed(peers, "trino")
         flags = ["-Xmx3g", *JVM_FLAGS[1:], "--add-modules=jdk.incubator.vector"]
-        self.launch([home / "java/bin/java", *flags], [home / "classes", home / "jars/*"], "TrinoSql")
+        self.launch(
+            [home / "java/bin/java", *flags], [home / "classes", home / "jars/*"], "TrinoSql"
+        )
         options = {
             "iceberg.catalog.type": "TESTING_FILE_METASTORE",
             "hive.metastore.catalog.dir": f"local://{directory}",
@@ -138,7 +195,9 @@ class Trino(Reader, Server):
             self.sql(f"CALL files.system.register_table('test', '{own}', 'file:{table.path}')")
             name = f"files.test.{own}"
         as_of = f"FOR VERSION AS OF {version!r}" if version else ""
-        return named_rows(table, self.sql(f"SELECT {selection} FROM {name} {as_of} WHERE {condition}"))
+        return named_rows(
+            table, self.sql(f"SELECT {selection} FROM {name} {as_of} WHERE {condition}")
+        )
 
     def rows(self, table, condition="true", **details):
         return self.query(table, "*", condition, **details)

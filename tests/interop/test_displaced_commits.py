@@ -160,6 +160,8 @@ def test_an_expiry_stays_proved_beside_lost_races_and_a_cleaner(
     java.expire(table)
     assert ingest(1).returncode == 0
     alluvium.succeed("tag", "delete", path, "before")
+    # Only now is no rollback possible any more.
+    assert ingest(1).returncode == 0
     java.step("removeOrphans", table)
     assert ingest(2).returncode == 0
     assert sorted(row["k"] for row in java.read(table)) == [-4, -3, -2, -1, 0, 1]

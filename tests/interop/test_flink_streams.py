@@ -27,6 +27,7 @@ def flink(peers, tmp_path):
         run(
             f"""SET 'table.dml-sync' = 'false';
             SET 'execution.checkpointing.interval' = '1s';
+            SET 'execution.checkpointing.dir' = 'file:{tmp_path}/checkpoints';
             SET 'table.exec.sink.upsert-materialize' = 'NONE';
             CREATE CATALOG c WITH ('type' = 'paimon', 'warehouse' = 'file:{tmp_path}/lake');
             USE CATALOG c"""

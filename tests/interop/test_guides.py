@@ -76,7 +76,7 @@ def test_connect_flink(shell, peers, tmp_path):
     follow(shell, steps("connect-an-engine", "sh")[0])
     [(script, _)] = steps("connect-an-engine", "sql flink", {"/data/": f"{tmp_path}/"})
     with flink_session(peers, tmp_path, "batch") as flink:
-        assert flink(script) == [{"n": 200}]
+        assert flink(script) == [[200]]
 
 
 @pytest.mark.heavy

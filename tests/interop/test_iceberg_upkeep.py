@@ -1,6 +1,6 @@
 """Each Iceberg snapshot equals a Paimon snapshot, whatever happens to the table."""
 
-import dataclasses
+import copy
 import json
 import shutil
 import time
@@ -161,11 +161,15 @@ def test_it_is_turned_on_for_a_table_with_rows(alluvium, first, pyiceberg, path,
     pyiceberg.check(table)
 
 
-def test_files_without_field_ids_are_not_shown(alluvium, peers, pyiceberg, path, rng):
-    table = plain_table(path, {"file.format": "parquet"}, ())
+@pytest.mark.parametrize("kind", ["append", "queue", "keyed"])
+def test_files_without_field_ids_are_not_shown(alluvium, peers, pyiceberg, path, rng, kind):
+    options, key = CURRENT[kind]
+    table = plain_table(path, {"file.format": "parquet"} | options, key)
     old = Java(peers, release="0.9.0")
     old.create(table)
     change(old, table, rng)
+    if key:
+        old.compact(table, full=True)
     old.close()
     alluvium.set_option(table, STORAGE, "table-location")
     assert "compaction.force-rewrite-all-files" in view(alluvium, table)["remark"]
@@ -223,7 +227,9 @@ def test_jobs_that_race_and_die_leave_only_right_snapshots(
     alluvium.create(table)
     flags = []
     for part in range(2):
-        rows = table.random_rows(rng, 1500, id=lambda: rng.randrange(300), part=lambda own=part: own)
+        rows = table.random_rows(
+            rng, 1500, id=lambda: rng.randrange(300), part=lambda own=part: own
+        )
         table.apply([rows])
         file = tmp_path / f"{part}.jsonl"
         file.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -292,7 +298,8 @@ def test_java_takes_the_table_over_and_hands_it_back(
     table = plain_table(path, IN_TABLE | {VERSION: version} | vectors, key)
     alluvium.create(table)
     # Java spells the files' paths as it was given the table's.
-    as_uri = dataclasses.replace(table, path=f"file:{path}", expected=table.expected)
+    as_uri = copy.copy(table)
+    as_uri.path = f"file:{path}"
     for engine, own in [(alluvium, table), (java, as_uri)] * 2 + [(alluvium, table)]:
         change(engine, own, rng, 3)
         if vectors:
@@ -328,6 +335,7 @@ def test_a_table_on_an_object_store(alluvium, s3, pyiceberg, rng):
     [
         ("TIMESTAMP(9)", {}, "use TIMESTAMP(6)"),
         ("ARRAY<TIMESTAMP_LTZ(7)>", {}, "use TIMESTAMP(6)"),
+        ("TIME(3)", {}, "use STRING"),
         ("INT", {"file.format": "orc"}, "set 'file.format' to parquet"),
         ("INT", {VERSION: "1"}, VERSION),
         ("INT", {STORAGE: "hive-catalog"}, "metadata.iceberg.uri"),

@@ -10,7 +10,7 @@ use alluvium_meta::{BucketFiles, Scope, TableVersion};
 
 const COMPACT: &str = "⟨a full compaction⟩ brings it up to date";
 const REWRITE: &str =
-    "⟨a full compaction⟩ with 'compaction.force-rewrite-all-files' = true rewrites such files";
+    "⟨a full compaction under 'compaction.force-rewrite-all-files'⟩ rewrites such files";
 
 /// The rules of one snapshot. A method that returns an *obstacle* says why it is not readable.
 pub(crate) struct Readability<'a> {

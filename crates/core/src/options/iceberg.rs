@@ -159,13 +159,23 @@ impl TableSchema {
     /// Why Iceberg cannot hold one of the columns, with the remedy.
     #[doc(hidden)]
     pub fn iceberg_obstacle(&self) -> Option<String> {
-        // Paimon stores these as INT96, which is none of Iceberg's encodings.
+        // Paimon stores the first as INT96, which is none of Iceberg's encodings. It stores the second in
+        // milliseconds, which ClickHouse takes for Iceberg's microseconds.
         let has_nanoseconds = |kind: &TypeKind| kind.timestamp_precision() > Some(6);
-        let field = self.fields.iter().find(|own| own.data_type.kind.contains(&has_nanoseconds))?;
-        Some(format!(
-            "column {}: Iceberg cannot read Paimon's timestamps above precision 6; use TIMESTAMP(6)",
-            excerpt(&field.name)
-        ))
+        let is_time = |kind: &TypeKind| matches!(kind, TypeKind::Time(_));
+        self.fields.iter().find_map(|field| {
+            let obstacle = if field.data_type.kind.contains(&has_nanoseconds) {
+                "timestamps above precision 6; use TIMESTAMP(6)"
+            } else if field.data_type.kind.contains(&is_time) {
+                "TIME; use STRING"
+            } else {
+                return None;
+            };
+            Some(format!(
+                "column {}: Iceberg cannot read Paimon's {obstacle}",
+                excerpt(&field.name)
+            ))
+        })
     }
 
     /// A change of type since an earlier schema that Iceberg's readers cannot make as they read.
@@ -189,9 +199,7 @@ impl TypeKind {
             _ if self == to => true,
             (TinyInt | SmallInt | Int, TinyInt | SmallInt | Int | BigInt) | (Float, Double) => true,
             (Char(_) | VarChar(_), VarChar(_)) | (Binary(_) | VarBinary(_), VarBinary(_)) => true,
-            (Time(from), Time(to))
-            | (Timestamp(from), Timestamp(to))
-            | (TimestampLtz(from), TimestampLtz(to)) => from <= to,
+            (Timestamp(from), Timestamp(to)) | (TimestampLtz(from), TimestampLtz(to)) => from <= to,
             (Decimal { precision, scale }, Decimal { precision: wider, scale: to_scale }) => {
                 scale == to_scale && precision <= wider
             }

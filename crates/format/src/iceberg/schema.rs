@@ -67,7 +67,6 @@ fn type_json(data_type: &DataType, place: Place) -> Value {
         TypeKind::Float => "float".into(),
         TypeKind::Double => "double".into(),
         TypeKind::Date => "date".into(),
-        TypeKind::Time(_) => "time".into(),
         TypeKind::Timestamp(_) => "timestamp".into(),
         TypeKind::TimestampLtz(_) => "timestamptz".into(),
         TypeKind::Decimal { precision, scale } => format!("decimal({precision}, {scale})").into(),

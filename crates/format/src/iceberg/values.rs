@@ -16,7 +16,6 @@ pub(super) fn avro_type(kind: &TypeKind, id: i32) -> Json {
         TypeKind::Float => "float".into(),
         TypeKind::Double => "double".into(),
         TypeKind::Date => json!({"type": "int", "logicalType": "date"}),
-        TypeKind::Time(_) => json!({"type": "long", "logicalType": "time-micros"}),
         TypeKind::Timestamp(_) => timestamp(false),
         TypeKind::TimestampLtz(_) => timestamp(true),
         TypeKind::Decimal { precision, scale } => json!({
@@ -38,7 +37,6 @@ pub(super) fn avro_value(value: &Datum, kind: &TypeKind) -> Option<Value> {
         (Datum::Null, _) => return None,
         (Datum::Boolean(flag), _) => Value::Boolean(*flag),
         (Datum::Integer(number), TypeKind::BigInt) => Value::Long(*number),
-        (Datum::Integer(millis), TypeKind::Time(_)) => Value::Long(millis * 1000),
         (Datum::Integer(number), _) => Value::Int(*number as i32),
         (Datum::Float(number), TypeKind::Double) => Value::Double((*number).into()),
         (Datum::Float(number), _) => Value::Float(*number),

@@ -59,9 +59,9 @@ pub(super) fn packs(
     packs
 }
 
-/// Gives each other file with delta encodings a pack of its own, so that a full compaction leaves
-/// none that older Java releases misread.
-pub(super) fn add_delta_encoded(
+/// Gives a pack of its own to each other file that a full compaction must not leave: one with delta
+/// encodings, which older Java releases misread, or any under `compaction.force-rewrite-all-files`.
+pub(super) fn add_rewrites(
     packs: &mut Vec<Files>,
     table: &TableLayout,
     bucket: &BucketId,
@@ -69,13 +69,14 @@ pub(super) fn add_delta_encoded(
     deletion_vector_files: &[Arc<DeletionVectorFile>],
 ) -> Result<()> {
     let packed: HashSet<_> = packs.iter().flatten().map(|file| file.file_name.clone()).collect();
-    for file in files {
-        if packed.contains(&file.file_name) || !DataFile::is_delta_encoded(table, bucket, file)? {
+    let is_forced = table.options().compaction.force_rewrite_all_files;
+    for file in files.iter().filter(|file| !packed.contains(&file.file_name)) {
+        if !is_forced && !DataFile::is_delta_encoded(table, bucket, file)? {
             continue;
         }
         if deletion_vector_files.iter().any(|vectors| vectors.covers(file)) {
             return Err(Error::unsupported(format!(
-                "{}: {} has delta encodings, and a deletion vector that only Java updates; compact the table with Java Paimon 2.1 or later",
+                "{}: {} must be rewritten, and has a deletion vector that only Java updates; compact the table with Java Paimon 2.1 or later",
                 table.bucket_label(bucket),
                 file.file_name
             )));

@@ -5,7 +5,7 @@ use alluvium_core::{BucketId, Cancellation, CommitMessage, ErrorKind, Result};
 use alluvium_meta::{BucketFiles, LoadedTable};
 
 use super::CompactionScope;
-use super::concatenation::{Concatenation, Files, add_delta_encoded, is_worth_joining, packs};
+use super::concatenation::{Concatenation, Files, add_rewrites, is_worth_joining, packs};
 
 /// Compacts an append table, whose many writers share each partition and so cannot.
 ///
@@ -62,13 +62,7 @@ impl AppendCoordinator {
                 files.iter().filter(|file| is_worth_joining(file, &deletion_vector_files, options));
             let mut packs = packs(&Files::from_iter(small.cloned()), options, scope);
             if scope == CompactionScope::Full {
-                add_delta_encoded(
-                    &mut packs,
-                    table.layout(),
-                    &bucket,
-                    &files,
-                    &deletion_vector_files,
-                )?;
+                add_rewrites(&mut packs, table.layout(), &bucket, &files, &deletion_vector_files)?;
             }
             if let Some(task) =
                 Concatenation::start(table.layout(), &bucket, packs, &self.cancellation)

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use alluvium_core::{BucketId, DataFileMeta, DeletionVectorFile, Result};
 
-use super::concatenation::{Concatenation, Files, add_delta_encoded, is_worth_joining, packs};
+use super::concatenation::{Concatenation, Files, add_rewrites, is_worth_joining, packs};
 use super::{CompactionResult, CompactionScope};
 use crate::bucket::restored_bucket::RestoredBucket;
 use crate::bucket::writer_setup::WriterSetup;
@@ -47,7 +47,7 @@ impl QueueCompactor {
             self.files.split(|file| !is_worth_joining(file, &self.deletion_vector_files, options));
         let mut packs = small_neighbours.flat_map(|files| packs(files, options, scope)).collect();
         if scope == CompactionScope::Full {
-            add_delta_encoded(
+            add_rewrites(
                 &mut packs,
                 table.layout(),
                 &self.bucket,
