@@ -6,6 +6,7 @@ import json
 import pytest
 from column_types import INT
 from engines import Java, Table
+from pypaimon_rust.datafusion import SQLContext
 
 
 @pytest.fixture
@@ -107,6 +108,16 @@ def test_an_old_releases_rollback_does_not_pass_for_an_expiry(peers, java, table
     java.expire(table)
     result = ingest(2)
     assert result.returncode == 4 and "its position is unknown" in result.stderr
+
+
+def test_a_snapshot_of_paimon_rust_raises_no_doubt(java, path, table, ingest):
+    assert ingest(1).returncode == 0
+    context = SQLContext()
+    context.register_catalog("paimon", {"warehouse": str(path.parents[1])})
+    for key in (-1, -2):
+        context.sql(f'INSERT INTO paimon.test."table" (k) VALUES ({key})')
+    java.expire(table)
+    assert ingest(2).returncode == 0
 
 
 def test_a_loss_that_was_seen_is_not_forgotten(java, table, ingest, write_in_java):

@@ -25,9 +25,12 @@ const EXPIRY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Whether a rollback may have removed snapshots that were made at this time or later.
 pub(super) fn has_rollback(table: &LoadedTable, since_millis: i64) -> Result<bool> {
-    // Up to 1.0, a snapshot lacks the sizes of its lists.
-    let is_of_old_release =
-        |own: &Snapshot| own.delta_manifest_list_size.is_none() && own.time_millis >= since_millis;
+    // Up to 1.0, a snapshot lacks the sizes of its lists. So does one of paimon-rust, which has a uuid.
+    let is_of_old_release = |own: &Snapshot| {
+        own.delta_manifest_list_size.is_none()
+            && own.uuid.is_none()
+            && own.time_millis >= since_millis
+    };
     if snapshots_in(table.storage(), SNAPSHOTS, "snapshot-")?.iter().any(is_of_old_release) {
         return Ok(true);
     }

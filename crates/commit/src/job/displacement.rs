@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use alluvium_core::{Result, SnapshotIdentity};
 use alluvium_format::Snapshot;
-use alluvium_format::paths::{CHANGELOGS, MANIFESTS};
+use alluvium_format::paths::{BRANCHES, CHANGELOGS, MANIFESTS};
 use alluvium_meta::LoadedTable;
 
 use super::entry::{Entry, Pending, Progress};
@@ -42,10 +42,6 @@ fn list_path(snapshot: &SnapshotIdentity) -> String {
 
 fn word_path(snapshot: &SnapshotIdentity) -> String {
     format!("{EXPIRED}{}", snapshot.delta_manifest_list)
-}
-
-fn word_of_expiry(snapshot: &SnapshotIdentity, tagged: &[Snapshot]) -> &'static [u8] {
-    if tagged.iter().any(|own| own.id < snapshot.id) { &[] } else { FINAL }
 }
 
 /// A job that commits writes its witness again this often, so that cleaners take it for a new file.
@@ -85,7 +81,7 @@ impl JobRecord {
             _ => {}
         }
         let is_doubted = self.is_doubted(progress, word.is_some())?;
-        let new_word = if is_doubted { DOUBTED } else { word_of_expiry(snapshot, &tagged) };
+        let new_word = if is_doubted { DOUBTED } else { self.word_of_expiry(snapshot, &tagged)? };
         if word.as_deref() != Some(new_word) {
             self.log.storage().write(&word_path(snapshot), new_word)?;
             self.forget_expiries(&self.last_snapshots()?)?;
@@ -139,8 +135,19 @@ impl JobRecord {
         Ok(self.table.tags().all()?.into_iter().map(|tag| tag.snapshot).collect())
     }
 
+    /// An older tag or a branch lets Java take the table back to before the snapshot.
+    fn word_of_expiry(
+        &self,
+        snapshot: &SnapshotIdentity,
+        tagged: &[Snapshot],
+    ) -> Result<&'static [u8]> {
+        let may_go_back = tagged.iter().any(|own| own.id < snapshot.id)
+            || !self.table.storage().list_directories(BRANCHES)?.is_empty();
+        Ok(if may_go_back { &[] } else { FINAL })
+    }
+
     fn leave_word_of_expiry(&self, snapshot: &SnapshotIdentity) -> Result<()> {
-        let word = word_of_expiry(snapshot, &self.tagged_snapshots()?);
+        let word = self.word_of_expiry(snapshot, &self.tagged_snapshots()?)?;
         self.log.storage().write(&word_path(snapshot), word)
     }
 
