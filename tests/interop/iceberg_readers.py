@@ -229,3 +229,21 @@ def check_every_snapshot(alluvium, reader, table):
             flag = f"--tag=iceberg-view-{own}"
         reader.check(table, alluvium.read(table, flag), version=own)
     return ids
+
+
+def check_rollback_and_new_columns(alluvium, reader, table, rng, **details):
+    """The reader stays open, and has seen other content under the same numbers."""
+    alluvium.create(table)
+    change(alluvium, table, rng)
+    early = dict(table.expected)
+    alluvium.tag(table, "early")
+    for _ in range(2):
+        change(alluvium, table, rng)
+        reader.check(table, **details)
+        alluvium.rollback(table, "early")
+        table.expected = dict(early)
+        reader.check(table, **details)
+    alluvium.on(table, "alter", "--drop-column=v")
+    del table.columns["v"]
+    assert "v" not in reader.query(table, "*", **details)[0]
+    reader.check(table, **details)

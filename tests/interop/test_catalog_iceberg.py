@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from engines import as_flags
-from iceberg_readers import STORAGE, VERSION, change, plain_table
+from iceberg_readers import STORAGE, VERSION, change, check_rollback_and_new_columns, plain_table
 from java_catalog import JavaError
 from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import NoSuchTableError
@@ -174,7 +174,7 @@ def test_trino_finds_the_table(alluvium, trino, catalog, database, tmp_path, rng
         options["iceberg.catalog.type"] = "rest"
     trino.add_catalog(database, options)
     table = plain_table(tmp_path / f"{database}.db/t", catalog.options)
-    alluvium.create(table)
-    for _ in range(3):
-        change(alluvium, table, rng, 2)
-        trino.check(table, name=f"{database}.{database}.t")
+    name = f"{database}.{database}.t"
+    check_rollback_and_new_columns(alluvium, trino, table, rng, name=name)
+    alluvium.tag(table, "late")
+    trino.check(table, name=name, version="late")

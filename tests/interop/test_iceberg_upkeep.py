@@ -6,6 +6,7 @@ import shutil
 import time
 import uuid
 
+import pyarrow as pa
 import pytest
 from column_types import BIGINT, FLAT, INT, STRING
 from engines import Java, Table, as_flags, write
@@ -15,10 +16,12 @@ from iceberg_readers import (
     VERSION,
     change,
     check_every_snapshot,
+    check_rollback_and_new_columns,
     metadata,
     metadata_file,
     plain_table,
 )
+from pyiceberg.catalog.memory import InMemoryCatalog
 from pyiceberg.table import StaticTable
 
 NO_VECTORS = {"deletion-vectors.enabled": "false"}
@@ -368,3 +371,69 @@ def test_a_change_of_columns_reaches_readers_or_is_refused(alluvium, pyiceberg, 
     rows = alluvium.read(table)
     assert {row["text"] for row in rows} == {None}
     pyiceberg.check(table, rows)
+
+
+def test_a_reader_with_a_cache_sees_a_rollback_and_new_columns(alluvium, clickhouse, path, rng):
+    check_rollback_and_new_columns(alluvium, clickhouse, plain_table(path, IN_TABLE), rng)
+
+
+@pytest.mark.parametrize("work", ["create", "clean", "disable", "drop"])
+def test_a_real_iceberg_table_in_the_directory_is_left_alone(alluvium, tmp_path, rng, work):
+    table = plain_table(tmp_path / "test.db/t", {STORAGE: "hadoop-catalog"})
+    if work != "create":
+        alluvium.create(table)
+        change(alluvium, table, rng)
+    catalog = InMemoryCatalog("own", warehouse=str(tmp_path / "iceberg"))
+    catalog.create_namespace("test")
+    rows = pa.table({"k": [1, 2]})
+    catalog.create_table("test.t", rows.schema).append(rows)
+    command = {
+        "create": [
+            "ingest",
+            "test.t",
+            "-",
+            "--format=csv",
+            "--create",
+            *as_flags(table.options)[-1:],
+        ],
+        "clean": ["clean", "test.t", "--older-than=0s", "--force"],
+        "disable": ["alter", "test.t", f"-o{STORAGE}=disabled"],
+        "drop": ["sql", "-e", "DROP TABLE test.t"],
+    }[work]
+    result = alluvium.run("-w", tmp_path, *command, stdin="k\n1\n")
+    assert ("another Iceberg table's" in result.stderr) == (work in ("create", "clean"))
+    assert catalog.load_table("test.t").scan().to_arrow() == rows
+
+
+def test_a_default_key_table_is_prepared_for_java(alluvium, java, iceberg_java, path, rng):
+    table = plain_table(path, IN_TABLE)
+    alluvium.create(table)
+    change(alluvium, table, rng, 3, 3000)
+    change(alluvium, table, rng, 2, 10)
+    alluvium.on(table, "alter", f"-o{VERSION}=3", "-odeletion-vectors.bitmap64=true")
+    alluvium.compact(table, full=True)
+    as_uri = copy.copy(table)
+    as_uri.path = f"file:{path}"
+    for _ in range(3):
+        change(java, as_uri, rng, 1, 10)
+        iceberg_java.check(table)
+
+
+def test_turning_it_on_tells_of_an_old_view(alluvium, pyiceberg, path, rng):
+    table = plain_table(path, {})
+    alluvium.create(table)
+    change(alluvium, table, rng, 2)
+    alluvium.compact(table, full=True)
+    change(alluvium, table, rng)
+    assert "the old snapshot 3" in alluvium.run("alter", path, *as_flags(IN_TABLE)).stderr
+
+
+def test_a_dropped_column_is_no_obstacle(alluvium, iceberg_java, path, rng):
+    table = plain_table(path, {}, ())
+    table.columns["at"] = FLAT["time3"]
+    alluvium.create(table)
+    change(alluvium, table, rng)
+    alluvium.on(table, "alter", "--drop-column=at")
+    del table.columns["at"]
+    alluvium.set_option(table, STORAGE, "table-location")
+    iceberg_java.check(table, alluvium.read(table))

@@ -14,9 +14,7 @@ pub struct IcebergVersion<'a> {
     pub directory: &'a Storage,
     /// That directory's URI.
     pub directory_uri: &'a str,
-    /// The version's file in it.
-    pub file_name: &'a str,
-    /// That file's content.
+    /// The version's content.
     pub metadata: &'a TableMetadata,
     /// The schema that it makes the current one.
     pub schema: &'a TableSchema,

@@ -96,6 +96,12 @@ impl Directory {
         loop {
             let hint = self.hint()?;
             let names = self.storage.list_named("", "")?;
+            let is_of_a_catalog =
+                |name: &&String| name.ends_with(".metadata.json") && version_number(name).is_none();
+            if let Some(name) = names.iter().filter(is_of_a_catalog).max() {
+                let read = unless(ErrorKind::Corrupt, self.storage.read_json(name))?;
+                self.check_owner(read.unwrap_or_else(|| Some(TableMetadata::default())).as_ref())?;
+            }
             let mut numbers = Vec::from_iter(names.iter().filter_map(|name| version_number(name)));
             numbers.sort_unstable();
             let Some(&number) = numbers.last() else {
@@ -113,19 +119,23 @@ impl Directory {
         Ok(String::from_utf8_lossy(&bytes).trim().parse::<u32>().ok().map(i64::from))
     }
 
-    /// Fails if it belongs to a real Iceberg table, which must not be replaced.
     fn version(&self, number: i64) -> Result<Option<TableMetadata>> {
         let read = unless(
             ErrorKind::Corrupt,
             self.storage.read_json::<TableMetadata>(&version_name(number)),
         )?;
         let Some(read) = read else { return Ok(Some(TableMetadata::default())) };
+        self.check_owner(read.as_ref()).map(|()| read)
+    }
+
+    /// Fails if the metadata belongs to a real Iceberg table, whose files must not be touched.
+    fn check_owner(&self, read: Option<&TableMetadata>) -> Result<()> {
         let is_of_paimon = |metadata: &TableMetadata| {
             plain(&metadata.location) == plain(&self.table_uri)
                 || metadata.snapshots.iter().any(|own| own.summary.contains_key(COMMIT_IDENTITY))
         };
-        if read.as_ref().is_none_or(is_of_paimon) {
-            return Ok(read);
+        if read.is_none_or(is_of_paimon) {
+            return Ok(());
         }
         let message = format!(
             "{} is another Iceberg table's; set 'metadata.iceberg.storage-location' to table-location",

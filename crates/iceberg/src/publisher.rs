@@ -332,7 +332,6 @@ impl IcebergMetadata {
         let version = IcebergVersion {
             directory: &self.directory.storage,
             directory_uri: &self.directory.uri,
-            file_name: &version_name(latest.id),
             metadata,
             schema: &*table.layout().schemas().get(metadata.current_schema_id)?,
             is_superseded: &|| Ok(!table.snapshots().is_latest(Some(&latest.identity()))?),

@@ -286,7 +286,10 @@ impl Update<'_> {
 
         let partition_fields = iceberg::partition_fields(self.schema);
         let snapshot_log = log_of(&snapshots);
-        let uuid = Some(self.base.table_uuid.clone()).filter(|uuid| !uuid.is_empty());
+        // A rollback frees numbers, and ClickHouse caches each version by its number and this id.
+        let is_rolled_back = self.seen_id.is_none() && self.base.properties.contains_key(LAST_SEEN);
+        let uuid =
+            Some(self.base.table_uuid.clone()).filter(|uuid| !uuid.is_empty() && !is_rolled_back);
         Ok(TableMetadata {
             format_version: self.output.options.format_version,
             table_uuid: uuid.unwrap_or_else(|| context.ids().new_uuid().to_string()),

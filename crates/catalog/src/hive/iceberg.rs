@@ -1,4 +1,7 @@
 //! An Iceberg table in Hive's metastore, which is an entry with the path of the current metadata.
+//!
+//! Trino caches metadata by its path, and a tag or a rollback changes a numbered version in place. So the
+//! entry names a copy, which never changes.
 
 use alluvium_core::options::{IcebergOptions, OptionMap};
 use alluvium_core::{Error, ErrorKind, Result};
@@ -15,6 +18,7 @@ use crate::options::Options;
 
 const METADATA: &str = "metadata_location";
 const PREVIOUS_METADATA: &str = "previous_metadata_location";
+const COPIES: &str = "hive";
 const TABLE_TYPE: &str = "table_type";
 /// Each of the table's options, with its name among a Hive catalog's.
 const OPTIONS: [(&str, &str); 4] = [
@@ -30,6 +34,7 @@ struct HiveEntry {
     databases: Vec<String>,
     table: String,
     skips_statistics: bool,
+    previous_version_count: Option<i64>,
 }
 
 pub(crate) fn open(
@@ -53,6 +58,7 @@ pub(crate) fn open(
         databases: databases.split(';').map(|name| name.trim().to_lowercase()).collect(),
         table: table.to_lowercase(),
         skips_statistics: settings.skips_statistics,
+        previous_version_count: options.previous_version_count,
     }))
 }
 
@@ -64,7 +70,16 @@ fn same_path(left: &str, right: &str) -> bool {
 
 fn points_into(entry: &Struct, directory_uri: &str) -> bool {
     let location = entry.map(field::PARAMETERS).shift_remove(METADATA).unwrap_or_default();
-    location.rsplit_once('/').is_some_and(|(directory, _)| same_path(directory, directory_uri))
+    location.rsplit_once('/').is_some_and(|(directory, _)| {
+        same_path(directory, directory_uri)
+            || same_path(directory, &format!("{directory_uri}/{COPIES}"))
+    })
+}
+
+/// The number of the version in a copy of ours, or in the file that Java's entry names.
+fn number_of(path: &str) -> Option<i64> {
+    let name = path.rsplit('/').next()?;
+    version_number(name).or_else(|| name.split_once('-')?.0.parse().ok())
 }
 
 /// As in Java, the Paimon table's own entry can serve both kinds of reader.
@@ -118,14 +133,13 @@ impl HiveEntry {
             .with(field::TYPE, EXTERNAL);
         match self.client.call_unless(ALREADY_EXISTS, "create_table", Struct::of(1, entry))? {
             Some(_) => Ok(()),
-            None => self.publish_in(database, version),
+            None => self.publish_in(database, version, location),
         }
     }
 
-    fn publish_in(&self, database: &str, version: &IcebergVersion) -> Result<()> {
-        let location = format!("{}/{}", version.directory_uri, version.file_name);
+    fn publish_in(&self, database: &str, version: &IcebergVersion, location: &str) -> Result<()> {
         let Some(entry) = get_table(&self.client, (database, &self.table))? else {
-            return self.create(database, version, &location);
+            return self.create(database, version, location);
         };
         if !is_ours(&entry, version.directory_uri, &version.metadata.location) {
             return Err(name_taken(database, &self.table));
@@ -133,7 +147,7 @@ impl HiveEntry {
         let is_of_paimon = registration_of(&entry).is_some();
         let mut parameters = entry.map(field::PARAMETERS);
         parameters.insert(TABLE_TYPE.into(), "ICEBERG".into());
-        if let Some(previous) = parameters.insert(METADATA.into(), location.clone())
+        if let Some(previous) = parameters.insert(METADATA.into(), location.into())
             && previous != location
         {
             parameters.insert(PREVIOUS_METADATA.into(), previous);
@@ -158,7 +172,18 @@ impl HiveEntry {
 
 impl IcebergCatalog for HiveEntry {
     fn publish(&self, version: &IcebergVersion) -> Result<()> {
-        self.databases.iter().try_for_each(|database| self.publish_in(database, version))
+        let number = version.metadata.last_sequence_number;
+        let copies = version.directory.child(COPIES);
+        let name = format!("{number:05}-{}.metadata.json", copies.context().ids().new_uuid());
+        copies.write(&name, serde_json::json!(version.metadata).to_string())?;
+        let location = format!("{}/{COPIES}/{name}", version.directory_uri);
+        for database in &self.databases {
+            self.publish_in(database, version, &location)?;
+        }
+        let Some(count) = self.previous_version_count else { return Ok(()) };
+        let mut due = copies.list_named("", "")?;
+        due.retain(|name| number_of(name).is_some_and(|own| own < number - count));
+        copies.delete_all(&due)
     }
 
     fn served_number(&self, directory_uri: &str, table_uri: &str) -> Result<Option<i64>> {
@@ -169,7 +194,7 @@ impl IcebergCatalog for HiveEntry {
                 return Err(name_taken(database, &self.table));
             }
             let location = entry.and_then(|own| own.map(field::PARAMETERS).shift_remove(METADATA));
-            numbers.push(location.and_then(|own| version_number(own.rsplit('/').next()?)));
+            numbers.push(location.and_then(|own| number_of(&own)));
         }
         Ok(numbers.into_iter().min().flatten())
     }

@@ -40,8 +40,13 @@ pub(crate) fn run(command: &VerifyCommand, table: &Table, shows_progress: bool) 
         return Ok(());
     };
     if !found.problems.is_empty() {
+        let remedy = if found.problems.iter().all(|own| own.starts_with("the Iceberg metadata")) {
+            "the table's own files are sound"
+        } else {
+            "restore the files, or roll back to a snapshot that is sound"
+        };
         return Err(Error::corrupt(format!(
-            "snapshot {id} of {} has {}; restore the files, or roll back to a snapshot that is sound",
+            "snapshot {id} of {} has {}; {remedy}",
             table.name(),
             counted(found.problems.len() as u64, "problem")
         )));

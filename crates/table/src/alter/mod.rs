@@ -10,6 +10,7 @@ pub(crate) mod backfill;
 pub(crate) mod narrowing;
 
 use alluvium_commit::Committer;
+use alluvium_core::options::IcebergOptions;
 use alluvium_core::{Error, ErrorKind, Filter, Result, TableContent, TableSchema};
 use alluvium_meta::{TableEntry, TableVersion};
 use alluvium_write::BucketRouter;
@@ -64,7 +65,15 @@ impl TableLocation {
         self.check_iceberg(entry, Some(&current), &next)?;
         self.publish(entry, &next)?;
 
+        // Some of Iceberg's readers see new columns only in a version with a new number.
+        let needs_new_version = !self.is_stand_in
+            && matches!(IcebergOptions::of(&next), Ok(Some(_)))
+            && entry.snapshots.latest()?.is_some_and(|latest| {
+                let committed = self.open().and_then(|table| table.schema_at(latest.schema_id));
+                committed.is_ok_and(|own| own.fields != next.fields)
+            });
         let needs_fence = regroups
+            || needs_new_version
             || next.narrowed_since(&current).next().is_some()
             || current.altered(alteration, ANY_CONTENT, time_millis).is_err();
         let mut check_again = || {

@@ -15,12 +15,12 @@ impl Table {
         IcebergView::of(&*self.loaded().at_latest_schema()?)
     }
 
-    /// Brings the metadata up to date, and says so if readers still get nothing.
+    /// Brings the metadata up to date, and says so if readers do not get the latest rows.
     pub(crate) fn publish_to_iceberg(&self) -> Result<()> {
         notify_hooks(self.loaded());
-        let unseen = self.iceberg_view()?.filter(|view| view.snapshot_id.is_none());
-        if let Some(remark) = unseen.and_then(|view| view.remark) {
-            tracing::warn!("Iceberg's readers do not find table {} yet: {remark}", self.name());
+        if let Some(IcebergView { snapshot_id, remark: Some(remark), .. }) = self.iceberg_view()? {
+            let seen = snapshot_id.map_or("nothing".into(), |id| format!("the old snapshot {id}"));
+            tracing::warn!("Iceberg's readers get {seen} of table {}: {remark}", self.name());
         }
         Ok(())
     }
