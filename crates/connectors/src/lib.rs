@@ -39,5 +39,6 @@ pub use kafka::{
 pub use monitor::{JOB_LOG, Monitor, TableFigures, TableState};
 pub use run::check::{JobPlan, TablePlan};
 pub use run::inspect::{JobSummary, JobTable, Jobs};
+pub use run::query_position::{QueryPosition, SourcePosition, fingerprint};
 pub use run::requests::{ResyncRequest, ResyncStatus};
 pub use run::{Run, RunOutcome, RunStopper};

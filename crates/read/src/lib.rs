@@ -24,6 +24,7 @@ pub use inspect::findings::{Finding, FindingKind};
 pub use inspect::summary::{BucketSummary, LevelSummary, SnapshotSummary};
 pub use inspect::system::SystemTable;
 pub use lookup::{Found, TableLookup};
+pub use plan::changed_files::ChangedFiles;
 pub use plan::changes::files_of_changes;
 pub use plan::pruning::{Pruned, Pruning};
 pub use plan::scan_plan::ScanPlan;

@@ -61,3 +61,7 @@ fn classify(root: &DataFusionError) -> Error {
 pub(crate) fn already_exists(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("{what} exists already"))
 }
+
+pub(crate) fn interrupted() -> Error {
+    Error::new(ErrorKind::Cancelled, "the statement was interrupted")
+}

@@ -23,6 +23,7 @@
 //! ```text
 //! text ── syntax ── session ─┬─ ddl, procedures ── Catalog, Table
 //!                            ├─ plan ── provider, sources ── rows
+//!                            ├─ stream ── plan ── rows ── TableWriter
 //!                            └─ write ── plan ── rows ── Pipeline
 //! ```
 
@@ -37,6 +38,7 @@ mod procedures;
 mod provider;
 mod session;
 mod sources;
+mod stream;
 mod syntax;
 mod types;
 mod write;
@@ -49,4 +51,5 @@ pub use outcome::{Outcome, Written};
 pub use plan::transform::TransformExpressions;
 pub use provider::{PaimonTable, with_lookup_joins};
 pub use session::Session;
+pub use stream::JobOptions;
 pub use syntax::{Script, Statement};

@@ -1,13 +1,14 @@
 use alluvium::Catalog;
 use alluvium_core::{Error, Result};
-use datafusion::sql::sqlparser::ast;
 
 use crate::environment::Environment;
 use crate::environment::namespace::{MEMORY_CATALOG, MEMORY_DATABASE, Place};
 use crate::execution::executor::with_deep_stack;
 use crate::plan::{Planner, Purpose};
 use crate::syntax::Command;
-use crate::{Interrupter, Outcome, Script, Statement, ddl, procedures, write};
+use crate::{
+    Interrupter, JobOptions, Outcome, Script, Statement, Written, ddl, procedures, stream, write,
+};
 
 /// Runs statements, and remembers their catalogs, settings and temporary tables. Calls block.
 #[derive(Debug, Clone)]
@@ -27,8 +28,34 @@ impl Session {
         self.environment.interrupter.clone()
     }
 
-    /// Runs a script up to its first error, which names the line. Returns the last outcome.
+    /// Says how the INSERTs run that keep their tables current.
+    pub fn set_job(&mut self, options: JobOptions) {
+        self.environment.job = options;
+    }
+
+    /// Runs a script up to its first error, which names the line, and then [its job](Self::run_job).
+    /// Returns the last outcome.
     pub fn run(&mut self, script: &str) -> Result<Outcome> {
+        let outcome = self.run_statements(script).inspect_err(|_| self.discard_job())?;
+        Ok(self.run_job()?.pop().map_or(outcome, Outcome::Written))
+    }
+
+    /// Keeps the tables of the streaming INSERTs so far current, until it is interrupted or has caught
+    /// up as its options ask. Without such an INSERT it returns at once.
+    pub fn run_job(&mut self) -> Result<Vec<Written>> {
+        if self.environment.queued.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.environment.interrupter.start_statement();
+        with_deep_stack(|| stream::run_job(&mut self.environment))
+    }
+
+    /// Forgets the streaming INSERTs that have not started, as after an error in their script.
+    pub fn discard_job(&mut self) {
+        self.environment.queued.clear();
+    }
+
+    fn run_statements(&mut self, script: &str) -> Result<Outcome> {
         let mut statements = Script::new(script).peekable();
         let mut outcome = Outcome::Done;
         while let Some(statement) = statements.next() {
@@ -42,7 +69,7 @@ impl Session {
         Ok(outcome)
     }
 
-    /// Runs one statement.
+    /// Runs one statement. A streaming INSERT is only checked, and waits for [`Self::run_job`].
     pub fn execute(&mut self, statement: Statement) -> Result<Outcome> {
         self.environment.interrupter.start_statement();
         with_deep_stack(|| self.perform(statement.parse()?))
@@ -52,12 +79,27 @@ impl Session {
         let environment = &mut self.environment;
         match command {
             Command::Query(query) => {
+                if let Some(changes) = stream::select(environment, &query)? {
+                    return Ok(Outcome::Rows(changes));
+                }
                 let planner = Planner::new(environment, Purpose::Query)?;
-                let is_plan = matches!(*query, ast::Statement::Explain { .. });
-                return Ok(Outcome::Rows(planner.rows(planner.plan(&query)?)?.into_text(is_plan)));
+                return planner.rows(planner.plan_query(query)?).map(Outcome::Rows);
             }
-            Command::Insert(insert) => {
-                return write::insert(environment, insert).map(Outcome::Written);
+            Command::Explain(explain) => {
+                if let Some(text) = stream::explain(environment, &explain)? {
+                    return Ok(Outcome::Rows(text.into_text(true)));
+                }
+                let planner = Planner::new(environment, Purpose::Query)?;
+                return Ok(Outcome::Rows(
+                    planner.rows(planner.plan(&explain.statement)?)?.into_text(true),
+                ));
+            }
+            Command::Inserts(inserts) => {
+                let mut outcome = Outcome::Done;
+                for insert in inserts {
+                    outcome = stream::insert(environment, insert)?;
+                }
+                return Ok(outcome);
             }
             Command::RowLevel(statement) => {
                 return write::change_rows(environment, &statement).map(Outcome::Written);

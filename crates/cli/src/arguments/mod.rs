@@ -144,6 +144,23 @@ pub(crate) struct SqlCommand {
     #[arg(short, long = "file", value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
+    /// Keep the tables of the INSERTs current, exactly once, as a job of this name
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
+
+    /// Stop once streaming queries have caught up with their tables [default: follow them until you
+    /// stop it]
+    #[arg(long)]
+    pub until_end: bool,
+
+    /// Let a changed or a new query replace the rows of the table that it keeps current
+    #[arg(long)]
+    pub rebuild: bool,
+
+    /// Serve Prometheus metrics there, as in 127.0.0.1:9464
+    #[arg(long, value_name = "HOST:PORT")]
+    pub metrics_address: Option<String>,
+
     #[command(flatten)]
     pub store: StoreFlags,
 

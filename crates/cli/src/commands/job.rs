@@ -144,6 +144,13 @@ fn position_text(position: &Value) -> String {
             topics.iter().map(|(topic, offsets)| format!("{topic} {}", offsets_text(offsets)));
         return Vec::from_iter(topics).join(", ");
     }
+    if let Some(snapshots) = position["snapshots"].as_object() {
+        let text = |(table, id): (&String, &Value)| match id.as_i64() {
+            Some(id) => format!("{table} at snapshot {id}"),
+            None => format!("{table} before its first snapshot"),
+        };
+        return Vec::from_iter(snapshots.iter().map(text)).join(", ");
+    }
     match (position["messages"].as_u64(), position["file"].as_str()) {
         (Some(count), _) => format!("after {}", counted(count, "message")),
         (None, Some(file)) => format!("after record {} of {file}", position["records_of_file"]),

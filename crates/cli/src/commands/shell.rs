@@ -40,7 +40,7 @@ pub(crate) fn run(runner: &mut Runner) -> Result<()> {
                 {
                     remember(path, text.trim());
                 }
-                if let Err(error) = runner.run("", &text) {
+                if let Err(error) = runner.run("", &text).and_then(|()| runner.run_job()) {
                     terminal::note_error(&error);
                 }
             }

@@ -8,11 +8,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use alluvium::arrow::array::AsArray;
 use alluvium::{Catalog, Error, ErrorKind, Result};
-use alluvium_sql::{Outcome, Rows, Script, Session, Written};
+use alluvium_connectors::Monitor;
+use alluvium_sql::{JobOptions, Outcome, Rows, Script, Session, Written};
 use alluvium_text::{OutputFormat, decode_text, printable};
 
 use super::shell;
 use crate::arguments::SqlCommand;
+use crate::output::progress;
 use crate::output::rows::{self, output_format};
 use crate::output::terminal::{self, counted};
 use crate::signals;
@@ -35,8 +37,13 @@ pub(crate) fn run(command: SqlCommand, warehouse: Catalog) -> Result<()> {
         ));
     }
     let has_scripts = !command.files.is_empty() || !command.statements.is_empty();
+    let monitor = Monitor::new(warehouse.context());
+    progress::serve_metrics(&monitor, command.metrics_address.as_deref())?;
+    let mut session = Session::new(warehouse)?;
+    let options = JobOptions::default().name(command.job).until_end(command.until_end);
+    session.set_job(options.rebuild(command.rebuild).monitor(monitor));
     let mut runner = Runner {
-        session: Session::new(warehouse)?,
+        session,
         format: output_format(command.output)?,
         is_shell: !has_scripts && io::stdin().is_terminal(),
         has_printed: false,
@@ -54,7 +61,8 @@ pub(crate) fn run(command: SqlCommand, warehouse: Catalog) -> Result<()> {
     if runner.is_shell {
         return shell::run(&mut runner);
     }
-    scripts.iter().try_for_each(|(name, text)| runner.run(name, text))
+    scripts.iter().try_for_each(|(name, text)| runner.run(name, text))?;
+    runner.run_job()
 }
 
 /// Returns a script's name as the start of a place, and its text.
@@ -75,6 +83,18 @@ fn read_script(path: PathBuf) -> Result<(String, String)> {
 impl Runner {
     /// Stops at the first error.
     pub(crate) fn run(&mut self, name: &str, text: &str) -> Result<()> {
+        self.run_statements(name, text).inspect_err(|_| self.session.discard_job())
+    }
+
+    /// Runs the streaming INSERTs that the statements so far have left.
+    pub(crate) fn run_job(&mut self) -> Result<()> {
+        if self.signal_count.swap(0, Relaxed) > 0 && !self.is_shell {
+            return Ok(());
+        }
+        self.session.run_job()?.into_iter().try_for_each(|own| self.report(Outcome::Written(own)))
+    }
+
+    fn run_statements(&mut self, name: &str, text: &str) -> Result<()> {
         for statement in Script::new(text) {
             let place = format!("{name}line {}", statement.line());
             if self.signal_count.swap(0, Relaxed) > 0 && !self.is_shell {

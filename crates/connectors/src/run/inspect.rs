@@ -16,9 +16,9 @@ use crate::cdc::StreamState;
 use crate::cdc::mirror::StoredMirror;
 use crate::cdc::rules::Routing;
 use crate::suggestion::nearest;
-use crate::{JobFile, ResyncRequest, TableState};
+use crate::{JobFile, QueryPosition, ResyncRequest, TableState};
 
-/// The named jobs of one warehouse: those of job files, and those of `ingest`.
+/// The named jobs of one warehouse: those of job files, and those of `ingest` and `sql`.
 #[derive(Debug, Clone)]
 pub struct Jobs(pub Catalog);
 
@@ -159,7 +159,12 @@ impl Jobs {
 
     pub(crate) fn forget(&self, name: &str) -> Result<()> {
         for own in &self.show(name)?.tables {
-            self.find(&own.table)?.map_or(Ok(()), |table| table.forget_job(name))?;
+            let Some(table) = self.find(&own.table)? else { continue };
+            let position = table.recorded_commit(name)?.and_then(|(last, _)| last.position);
+            if let Some(position) = QueryPosition::parse(&position.unwrap_or_default())? {
+                position.release(&self.0, &table, name)?;
+            }
+            table.forget_job(name)?;
         }
         self.0.delete_job_storage(name)
     }
@@ -311,6 +316,11 @@ fn described(position: Option<&str>) -> Value {
     let stored: Value = serde_json::from_str(text).unwrap_or_default();
     if stored["topics"].is_object() {
         return json!({"topics": stored["topics"]});
+    }
+    if let Ok(Some(position)) = QueryPosition::parse(text) {
+        let sources = position.sources.into_iter();
+        let ids = sources.map(|own| (own.table, json!(own.snapshot.map(|snapshot| snapshot.id))));
+        return json!({"snapshots": serde_json::Map::from_iter(ids)});
     }
     if !stored["files"].is_string() {
         return text.into();

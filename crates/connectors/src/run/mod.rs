@@ -18,6 +18,7 @@ pub(crate) mod check;
 mod edits;
 pub(crate) mod inspect;
 mod job;
+pub(crate) mod query_position;
 mod record;
 mod repairs;
 pub(crate) mod requests;

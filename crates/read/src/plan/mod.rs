@@ -2,6 +2,7 @@
 
 pub(crate) mod bucket_keys;
 pub(crate) mod buckets;
+pub(crate) mod changed_files;
 pub(crate) mod changes;
 pub(crate) mod history;
 pub(crate) mod overwrite;

@@ -15,6 +15,7 @@ use super::pruning::Pruner;
 use super::task_list::TaskList;
 use crate::inspect::system;
 use crate::output::{Output, chosen_fields, row_kind_field};
+use crate::task::tasks_of;
 use crate::{ScanPlan, SystemTable};
 
 /// A batch read.
@@ -24,6 +25,8 @@ pub struct ScanRequest {
     pub options: ScanOptions,
     /// `None` for the table itself.
     pub system_table: Option<SystemTable>,
+    /// Files whose records are read as they are, retractions too, in place of a snapshot's rows.
+    pub files: Option<Arc<[BucketFiles]>>,
     /// The columns, in the order of the result; `None` for all.
     pub columns: Option<Vec<String>>,
     /// Columns of a table's rows whose strings are wanted as views.
@@ -45,6 +48,7 @@ impl ScanRequest {
         Self {
             options,
             system_table: None,
+            files: None,
             columns: None,
             view_names: Vec::new(),
             filter: None,
@@ -65,6 +69,12 @@ impl ScanRequest {
 
     /// Opens no data file.
     pub fn plan(&self, table: &Arc<LoadedTable>) -> Result<ScanPlan> {
+        if let Some(files) = &self.files {
+            return self.plan_tasks(table, |pruner| {
+                let tasks = tasks_of(pruner.buckets(files.to_vec())?, |own| pruner.unmerged(own))?;
+                Ok(TaskList::of(table.layout(), tasks))
+            });
+        }
         if let (ScanMode::Between(start, end), None | Some(SystemTable::AuditLog)) =
             (&self.options.mode, self.system_table)
         {
@@ -122,7 +132,7 @@ impl ScanRequest {
     }
 
     fn retracts(&self) -> Retracts {
-        if self.system_table == Some(SystemTable::AuditLog) {
+        if self.system_table == Some(SystemTable::AuditLog) || self.files.is_some() {
             Retracts::Keep
         } else {
             Retracts::Drop

@@ -7,12 +7,12 @@ use alluvium_core::{Error, ErrorKind, Field, Result, TableDefinition, excerpt};
 use arrow::datatypes::Schema;
 
 use super::add_temporary;
-use crate::Outcome;
 use crate::environment::Environment;
 use crate::environment::namespace::Temporary;
 use crate::sources::Datagen;
-use crate::syntax::{Column, CreateTable, Like};
-use crate::write::create_from_query;
+use crate::syntax::{Column, CreateTable, Insert, Like, Options};
+use crate::write::{create_from_query, created_columns};
+use crate::{Outcome, stream};
 
 pub(super) fn table(environment: &mut Environment, mut table: CreateTable) -> Result<Outcome> {
     let name = environment.namespace.current.table(&table.name)?;
@@ -51,8 +51,25 @@ pub(super) fn table(environment: &mut Environment, mut table: CreateTable) -> Re
     let warehouse = environment.namespace.warehouse(&name.catalog)?;
     let location: TableLocation = warehouse.catalog.location(&name.in_catalog()?)?;
     warehouse.catalog.check_database(&name.database)?;
+    // A stream's table is created empty, and its query is queued like that of an INSERT.
+    let mut followed = None;
+    if let Some((query, text)) = table.query.clone()
+        && let Some(columns) = stream::followed_columns(environment, &query)?
+    {
+        let insert = Insert {
+            table: table.name.clone(),
+            options: Options::new(),
+            is_overwrite: false,
+            partition: Vec::new(),
+            columns: Some(columns.fields().iter().map(|field| field.name().clone()).collect()),
+            query,
+            text,
+        };
+        followed = Some((created_columns(&columns), insert));
+    }
     if is_lenient && location.exists()? {
-        return Ok(Outcome::Done);
+        return followed
+            .map_or(Ok(Outcome::Done), |(_, insert)| stream::insert(environment, insert));
     }
     if location.has_fixed_directory() && table.options.iter().any(|(key, _)| key == "path") {
         return Err(Error::unsupported(
@@ -60,8 +77,12 @@ pub(super) fn table(environment: &mut Environment, mut table: CreateTable) -> Re
         ));
     }
     table.options.splice(..0, warehouse.table_defaults.clone());
+    if let Some((columns, insert)) = followed {
+        location.create(definition(table, &columns)?)?;
+        return stream::insert(environment, insert);
+    }
     match table.query.take() {
-        Some(query) => create_from_query(environment, query, |schema| {
+        Some((query, _)) => create_from_query(environment, query, |schema| {
             location.stage(definition(table, schema)?)
         })
         .map(Outcome::Written),

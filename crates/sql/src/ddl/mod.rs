@@ -35,7 +35,7 @@ pub(crate) fn define(environment: &mut Environment, definition: Definition) -> R
             catalogs::drop_database(environment, &place.database(&name)?, is_lenient, cascades)?
         }
         Definition::CreateTable(table) => return create::table(environment, *table),
-        Definition::CreateView { name, query, is_lenient, is_temporary } => {
+        Definition::CreateView { name, query, text, is_lenient, is_temporary } => {
             let name = place.table(&name)?;
             if !is_temporary && !name.is_in_memory() {
                 return Err(Error::unsupported(
@@ -43,7 +43,7 @@ pub(crate) fn define(environment: &mut Environment, definition: Definition) -> R
                 ));
             }
             Planner::new(environment, Purpose::Query)?.columns_of(query.clone())?;
-            add_temporary(environment, name, Temporary::View(query, place), is_lenient)?
+            add_temporary(environment, name, Temporary::View { query, text, place }, is_lenient)?
         }
         Definition::CreateFileTable { name, path, options, is_lenient } => {
             let file = FileSpec { path, options };

@@ -76,7 +76,7 @@ fn tables(environment: &Environment, place: &Place, only_views: bool) -> Result<
     let is_listed = |(name, temporary): &(&FullName, &Arc<Temporary>)| {
         name.catalog == place.catalog
             && name.database == place.database
-            && (!only_views || matches!(***temporary, Temporary::View(..)))
+            && (!only_views || matches!(***temporary, Temporary::View { .. }))
     };
     let mut names: BTreeSet<_> =
         namespace.temporary.iter().filter(is_listed).map(|(name, _)| name.table.clone()).collect();

@@ -10,10 +10,11 @@ use alluvium_core::Result;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 
-use crate::Interrupter;
 use crate::error::own;
 use crate::execution::executor::Executor;
+use crate::stream::QueuedInsert;
 use crate::syntax::Options;
+use crate::{Interrupter, JobOptions};
 use namespace::{FullName, Namespace};
 use settings::Settings;
 
@@ -25,6 +26,9 @@ pub(crate) struct Environment {
     pub executor: Executor,
     pub resources: Arc<RuntimeEnv>,
     pub interrupter: Interrupter,
+    pub job: JobOptions,
+    /// The INSERTs that will keep their tables current, once the script has ended.
+    pub queued: Vec<Arc<QueuedInsert>>,
 }
 
 impl Environment {
@@ -39,6 +43,8 @@ impl Environment {
             namespace: Namespace::new(warehouse),
             settings: Settings::default(),
             interrupter: Interrupter::default(),
+            job: JobOptions::default(),
+            queued: Vec::new(),
             context,
         })
     }

@@ -44,7 +44,12 @@ pub(crate) struct Warehouse {
 pub(crate) enum Temporary {
     Datagen(Arc<Datagen>),
     File(FileSpec),
-    View(Box<Query>, Place),
+    View {
+        query: Box<Query>,
+        /// The query as it was written, without blanks and comments.
+        text: String,
+        place: Place,
+    },
 }
 
 #[derive(Debug, Clone)]

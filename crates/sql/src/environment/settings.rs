@@ -16,6 +16,7 @@ const COMMIT_INTERVAL: &str = "execution.checkpointing.interval";
 const RUNTIME_MODE: &str = "execution.runtime-mode";
 pub(crate) const TIME_ZONE: &str = "table.local-time-zone";
 const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(10);
+const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// They tune a cluster, its planner or its client.
 const PREFIXES_WITHOUT_EFFECT: &str = "execution.batch. execution.checkpointing. jobmanager. parallelism.default \
@@ -77,8 +78,16 @@ impl Settings {
         self.0.get(TIME_ZONE).map_or_else(TimeZone::of_process, |text| TimeZone::parse(text))
     }
 
-    pub(crate) fn is_streaming(&self) -> bool {
-        self.0.get(RUNTIME_MODE).is_some_and(|mode| mode.eq_ignore_ascii_case("streaming"))
+    /// `None` unless a mode is set.
+    pub(crate) fn is_streaming(&self) -> Option<bool> {
+        self.0.get(RUNTIME_MODE).map(|mode| mode.eq_ignore_ascii_case("streaming"))
+    }
+
+    /// How often a query that follows tables looks for their commits.
+    pub(crate) fn refresh_interval(&self) -> Result<Duration> {
+        self.0
+            .get(COMMIT_INTERVAL)
+            .map_or(Ok(DEFAULT_REFRESH_INTERVAL), |text| parse_duration(text))
     }
 
     /// The Paimon options that are set for a table, those for all tables first.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use alluvium_core::{Error, ErrorKind, Result, catch_panic};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, bounded};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use futures_util::StreamExt;
@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::executor::Executor;
-use crate::error::own;
+use crate::error::{interrupted, own};
 use crate::types::plain_types::{plain_schema, relabelled};
 
 /// The rows of a query, computed as they are taken. Dropping them stops it.
@@ -35,22 +35,30 @@ impl Rows {
     ) -> Result<Self> {
         let schema = plain_schema(&plan.schema());
         let is_endless = plan.boundedness().is_unbounded();
+        Self::produced(executor, schema.clone(), is_endless, token, move |runtime, token, send| {
+            send_all(runtime, plan, task, token, &schema, send)
+        })
+    }
+
+    /// The rows that a thread of its own sends. Sending says no once they are dropped.
+    pub(crate) fn produced(
+        executor: &Executor,
+        schema: SchemaRef,
+        is_endless: bool,
+        token: CancellationToken,
+        produce: impl FnOnce(&Handle, &CancellationToken, &dyn Fn(RecordBatch) -> bool) -> Result<()>
+        + Send
+        + 'static,
+    ) -> Result<Self> {
         let (sender, batches) = bounded(1);
-        let rows = Self {
-            schema: schema.clone(),
-            batches,
-            is_endless,
-            is_text: false,
-            stop: token.clone().drop_guard(),
-        };
+        let stop = token.clone().drop_guard();
         executor.start(move |runtime| {
-            let sent = catch_panic(ErrorKind::Internal, || {
-                send_all(runtime, plan, task, &token, &schema, &sender)
-            });
+            let send = |batch| sender.send(Ok(batch)).is_ok();
+            let sent = catch_panic(ErrorKind::Internal, || produce(runtime, &token, &send));
             // Nobody may be left to tell.
             let _ = sent.map_err(|error| sender.send(Err(error)));
         })?;
-        Ok(rows)
+        Ok(Self { schema, batches, is_endless, is_text: false, stop })
     }
 
     pub(crate) fn of_columns<'a>(
@@ -111,16 +119,15 @@ fn send_all(
     task: Arc<TaskContext>,
     token: &CancellationToken,
     schema: &SchemaRef,
-    sender: &Sender<Result<RecordBatch>>,
+    send: &dyn Fn(RecordBatch) -> bool,
 ) -> Result<()> {
     let _inside = runtime.enter();
     let mut stream = execute_stream(plan, task).map_err(own)?;
     loop {
         let next = runtime.block_on(token.run_until_cancelled(stream.next()));
-        let next =
-            next.ok_or_else(|| Error::new(ErrorKind::Cancelled, "the statement was interrupted"))?;
+        let next = next.ok_or_else(interrupted)?;
         let Some(batch) = next.transpose().map_err(own)? else { return Ok(()) };
-        if batch.num_rows() > 0 && sender.send(Ok(relabelled(&batch, schema)?)).is_err() {
+        if batch.num_rows() > 0 && !send(relabelled(&batch, schema)?) {
             return Ok(());
         }
     }

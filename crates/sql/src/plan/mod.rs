@@ -5,6 +5,7 @@ mod floats;
 mod format_time;
 mod relations;
 mod row_cast;
+mod runner;
 mod running_aggregate;
 mod spilling_join;
 pub(crate) mod transform;
@@ -27,6 +28,7 @@ use crate::environment::Environment;
 use crate::error::own;
 use crate::provider::{with_grouped_views, with_lookup_joins};
 pub(crate) use relations::Relations;
+pub(crate) use runner::Runner;
 use running_aggregate::RunningAggregateRule;
 pub(crate) use running_aggregate::updated_by;
 use spilling_join::SpillingJoinRule;
@@ -37,6 +39,8 @@ pub(crate) enum Purpose {
     /// The rows keep their order, as of two with one key the later wins. The writers use the other
     /// cores.
     Write,
+    /// Like [`Self::Write`], for a query that follows its tables.
+    Stream,
 }
 
 pub(crate) struct Planner<'a> {
@@ -48,7 +52,7 @@ pub(crate) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub(crate) fn new(environment: &'a Environment, purpose: Purpose) -> Result<Self> {
         let partition_count =
-            if purpose == Purpose::Write { 1 } else { environment.context.thread_count() };
+            if purpose == Purpose::Query { environment.context.thread_count() } else { 1 };
         let query_size_bytes = environment.context.memory_plan().query_size_bytes;
         let zone = environment.settings.time_zone()?;
         let mut analyzer_rules = Analyzer::new().rules;
@@ -73,7 +77,7 @@ impl<'a> Planner<'a> {
         state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
         state.register_udf(Arc::new(row_cast::RowCast::new(zone.clone()).into())).map_err(own)?;
         state.mark_start_execution();
-        let relations = Arc::new(Relations::new(environment.clone(), state.clone(), zone));
+        let relations = Arc::new(Relations::new(environment.clone(), state.clone(), zone, purpose));
         state.register_relation_planner(relations.clone()).map_err(own)?;
         Ok(Self { environment, state, relations })
     }
@@ -95,15 +99,15 @@ impl<'a> Planner<'a> {
     }
 
     pub(crate) fn columns_of(&self, query: Box<Query>) -> Result<SchemaRef> {
-        Ok(logical_plan(&self.state, &ast::Statement::Query(query))?.schema().inner().clone())
+        Ok(self.logical_plan(&self.state, &ast::Statement::Query(query))?.schema().inner().clone())
     }
 
     pub(crate) fn plan(&self, statement: &ast::Statement) -> Result<Arc<dyn ExecutionPlan>> {
         let mut state = self.state.clone();
-        let mut plan = logical_plan(&state, statement)?;
+        let mut plan = self.logical_plan(&state, statement)?;
         if self.relations.has_endless_source() {
             state = self.endless_state()?;
-            plan = logical_plan(&state, statement)?;
+            plan = self.logical_plan(&state, statement)?;
         }
         self.environment.executor.wait(async {
             physical_plan(&state, &plan).await.map_err(|error| match own(error) {
@@ -113,6 +117,33 @@ impl<'a> Planner<'a> {
                 error => error,
             })
         })
+    }
+
+    /// The optimised plan of a query that reads a table which it can follow, and no endless one.
+    pub(crate) fn plan_stream(&self, query: &Query) -> Result<Option<LogicalPlan>> {
+        let state = self.endless_state()?;
+        let plan = self.logical_plan(&state, &ast::Statement::Query(query.clone().into()))?;
+        if !self.relations.can_follow()? {
+            return Ok(None);
+        }
+        state.optimize(&plan).map(Some).map_err(own)
+    }
+
+    /// Runs plans that name no table any more.
+    pub(crate) fn runner(&self) -> Runner {
+        Runner::new(self.environment, self.state.clone())
+    }
+
+    /// It has nothing to wait for, as [`Relations`] finds the tables by blocking calls.
+    fn logical_plan(
+        &self,
+        state: &SessionState,
+        statement: &ast::Statement,
+    ) -> Result<LogicalPlan> {
+        self.relations.note_processing_times(statement);
+        let planned =
+            state.statement_to_plan(Statement::Statement(statement.clone().into())).now_or_never();
+        planned.ok_or_else(|| Error::internal("planning has stalled"))?.map_err(own)
     }
 
     fn endless_state(&self) -> Result<SessionState> {
@@ -137,13 +168,6 @@ impl<'a> Planner<'a> {
             self.environment.interrupter.query_token(),
         )
     }
-}
-
-/// It has nothing to wait for, as [`Relations`] finds the tables by blocking calls.
-fn logical_plan(state: &SessionState, statement: &ast::Statement) -> Result<LogicalPlan> {
-    let planned =
-        state.statement_to_plan(Statement::Statement(statement.clone().into())).now_or_never();
-    planned.ok_or_else(|| Error::internal("planning has stalled"))?.map_err(own)
 }
 
 async fn physical_plan(

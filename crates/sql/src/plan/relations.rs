@@ -1,6 +1,6 @@
 //! Finds what the names after FROM mean. Within a statement, a table stays at one snapshot.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -25,12 +25,14 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, TableFactor};
 use parking_lot::Mutex;
 
+use super::Purpose;
 use crate::PaimonTable;
 use crate::environment::Environment;
 use crate::environment::namespace::{FullName, Place, Temporary};
 use crate::error::{external, own};
+use crate::provider::Role;
 use crate::sources::{Datagen, FileSpec};
-use crate::syntax::{Column, Options, TableHints, name_of};
+use crate::syntax::{Column, Options, TableHints, name_of, processing_times};
 use crate::types::assignment::assign;
 use crate::types::time_zone::TimeZone;
 
@@ -48,10 +50,29 @@ pub(crate) struct Relations {
     /// The table whose rows the statement changes.
     target: OnceLock<Arc<PaimonTable>>,
     has_endless_source: AtomicBool,
+    purpose: Purpose,
+    /// The names of the columns that are `PROCTIME()`.
+    processing_times: Mutex<HashSet<String>>,
+    reads: Mutex<Reads>,
+}
+
+/// What a query has been found to read.
+#[derive(Debug, Default)]
+struct Reads {
+    /// Each table and view, with all that decides its rows.
+    descriptions: Vec<String>,
+    follows_table: bool,
+    /// Why one of them cannot be followed.
+    obstacle: Option<String>,
 }
 
 impl Relations {
-    pub(super) fn new(environment: Environment, state: SessionState, zone: TimeZone) -> Self {
+    pub(super) fn new(
+        environment: Environment,
+        state: SessionState,
+        zone: TimeZone,
+        purpose: Purpose,
+    ) -> Self {
         Self {
             environment,
             state,
@@ -60,6 +81,9 @@ impl Relations {
             snapshot_ids: Mutex::default(),
             target: OnceLock::new(),
             has_endless_source: false.into(),
+            purpose,
+            processing_times: Mutex::default(),
+            reads: Mutex::default(),
         }
     }
 
@@ -69,6 +93,30 @@ impl Relations {
 
     pub(crate) fn has_endless_source(&self) -> bool {
         self.has_endless_source.load(Relaxed)
+    }
+
+    /// Whether the query's result changes with a table. Fails if it has another input that could change.
+    pub(super) fn can_follow(&self) -> Result<bool> {
+        let reads = self.reads.lock();
+        if !reads.follows_table || self.has_endless_source() {
+            return Ok(false);
+        }
+        reads.obstacle.as_ref().map_or(Ok(true), |obstacle| Err(Error::unsupported(obstacle)))
+    }
+
+    /// With the query's text, this tells it from any other.
+    pub(crate) fn describe_reads(&self) -> String {
+        format!("{} {:?}", self.zone.name(), self.reads.lock().descriptions)
+    }
+
+    pub(super) fn note_processing_times(&self, tree: &impl ast::Visit) {
+        self.processing_times.lock().extend(processing_times(tree));
+    }
+
+    fn note_obstacle(&self, input: &str) {
+        self.reads.lock().obstacle = Some(format!(
+            "a streaming query cannot follow {input}; load it into a Paimon table first"
+        ));
     }
 
     pub(crate) fn set_target(&self, target: PaimonTable) {
@@ -92,24 +140,35 @@ impl Relations {
         let table =
             self.environment.open(&FullName { table: own_name.into(), ..name.clone() }, options)?;
         let mut request = ScanRequest { system_table, ..ScanRequest::new(table.scan_options()?) };
-        if self.environment.settings.is_streaming() {
-            if request.options.mode != ScanMode::LatestFull {
-                return Err(Error::unsupported(
-                    "with 'execution.runtime-mode' = 'streaming', a 'scan.mode' means a stream of changes, which `alluvium tail` prints; SET it to 'batch' to read a snapshot",
-                ));
-            }
-            tracing::warn!(
-                "{} is read as it is now, in spite of 'execution.runtime-mode'; `alluvium tail` follows its changes",
-                table.name()
-            );
-        }
+        let mut role = Role::Fixed;
         if request.options.mode == ScanMode::LatestFull {
             request.options.mode = ScanMode::Pinned(self.snapshot_id(&table)?);
+            role = Role::Followed;
+        } else if self.purpose == Purpose::Stream
+            && self.environment.settings.is_streaming() == Some(true)
+        {
+            return Err(Error::unsupported(
+                "a streaming query starts with all rows of a table, so it takes no 'scan.mode' or earlier state; `alluvium tail` prints the changes from there, or SET 'execution.runtime-mode' = 'batch' to read that state",
+            ));
         }
-        Ok(PaimonTable::of_request(request, table)?.in_zone(&self.zone))
+        let mut reads = self.reads.lock();
+        let state = (role == Role::Fixed).then(|| format!("{:?}", request.options.mode));
+        reads.descriptions.push(format!(
+            "{}.{} {}",
+            name.database,
+            name.table,
+            state.unwrap_or_default()
+        ));
+        drop(reads);
+        if system_table.is_some() {
+            self.note_obstacle(&name.table);
+            role = Role::Fixed;
+        }
+        Ok(PaimonTable::of_request(request, table)?.in_zone(&self.zone).in_role(role))
     }
 
     pub(crate) fn file(&self, file: &FileSpec) -> Result<Arc<dyn TableProvider>> {
+        self.note_obstacle("a file");
         file.open(&self.environment.executor, &self.environment.context, &self.state)
     }
 
@@ -125,7 +184,8 @@ impl Relations {
         if let Some(target) = self.target.get().filter(|_| hints.is_target) {
             return scan(target.clone());
         }
-        if let Some(time) = hints.as_of.take().filter(|time| !self.is_processing_time(time)) {
+        let is_lookup = hints.as_of.take_if(|time| self.is_processing_time(time)).is_some();
+        if let Some(time) = hints.as_of.take() {
             hints.options.push((
                 "scan.timestamp-millis".into(),
                 self.instant_millis(time, context)?.to_string(),
@@ -137,7 +197,16 @@ impl Relations {
         let place = self.places.lock().last().cloned();
         let name = place.as_ref().unwrap_or(&self.environment.namespace.current).table(&name)?;
         match self.environment.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
-            None => scan(Arc::new(self.paimon_table(&name, hints.options)?)),
+            None => {
+                let mut table = self.paimon_table(&name, hints.options)?;
+                let mut reads = self.reads.lock();
+                if is_lookup && table.role == Role::Followed {
+                    table.role = Role::LookedUp;
+                    reads.descriptions.push("looked up".into());
+                }
+                reads.follows_table |= table.role == Role::Followed;
+                scan(Arc::new(table))
+            }
             Some(Temporary::File(FileSpec { path, options })) => {
                 let file = FileSpec {
                     path: path.clone(),
@@ -148,10 +217,14 @@ impl Relations {
             Some(Temporary::Datagen(datagen)) => {
                 self.plan_datagen(datagen.with_options(hints.options)?, reference, context)
             }
-            Some(Temporary::View(query, place)) if hints.options.is_empty() => {
+            Some(Temporary::View { query, text, place })
+                if hints.options.is_empty() && !is_lookup =>
+            {
+                self.reads.lock().descriptions.push(text.clone());
+                self.note_processing_times(query);
                 self.plan_view(query, place, reference, context)
             }
-            Some(Temporary::View(..)) => {
+            Some(Temporary::View { .. }) => {
                 Err(Error::invalid_argument(format!("the view {name} takes no OPTIONS or AS OF")))
             }
         }
@@ -164,6 +237,7 @@ impl Relations {
         context: &mut dyn RelationPlannerContext,
     ) -> Result<LogicalPlan> {
         self.has_endless_source.fetch_or(datagen.is_endless(), Relaxed);
+        self.note_obstacle("datagen");
         let columns = datagen.definition.columns.clone();
         let stored = scan(name.clone(), datagen.provider(&self.zone)?)?;
         let expression = |column| match column {
@@ -208,7 +282,7 @@ impl Relations {
         let name = match time {
             ast::Expr::Identifier(name) => Some(name),
             ast::Expr::CompoundIdentifier(parts) => parts.last(),
-            _ => None,
+            other => return other.to_string().eq_ignore_ascii_case("proctime()"),
         };
         let declares = |temporary: &Arc<Temporary>, name: &str| {
             let Temporary::Datagen(datagen) = &**temporary else { return false };
@@ -216,11 +290,13 @@ impl Relations {
             columns.any(|column| matches!(column, Column::Computed(own, value) if own == name && value.to_string() == "now()"))
         };
         name.is_some_and(|name| {
-            self.environment
-                .namespace
-                .temporary
-                .values()
-                .any(|temporary| declares(temporary, &name.value))
+            self.processing_times.lock().contains(&name.value)
+                || self
+                    .environment
+                    .namespace
+                    .temporary
+                    .values()
+                    .any(|temporary| declares(temporary, &name.value))
         })
     }
 
@@ -233,7 +309,7 @@ impl Relations {
         let schema = DFSchema::empty();
         let refusal = || {
             Error::unsupported(format!(
-                "AS OF takes a constant time or a datagen table's PROCTIME() column, not {}",
+                "AS OF takes a constant time or a PROCTIME() column, not {}",
                 excerpt(&text)
             ))
         };

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use alluvium::{SystemTable, Table};
 use alluvium_core::options::{Access, ScanMode};
 use alluvium_core::{Field, Filter, Result, arrow_schema, with_views};
+use alluvium_meta::BucketFiles;
 use alluvium_read::ScanRequest;
 use alluvium_write::RowNumbers;
 use arrow::datatypes::SchemaRef;
@@ -50,6 +51,18 @@ pub struct PaimonTable {
     schema: SchemaRef,
     /// If so, the last column has them.
     row_numbers: Option<Arc<RowNumbers>>,
+    pub(crate) role: Role,
+}
+
+/// What a table's new snapshots mean to a query that is kept current.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Nothing, as the query names a state of it.
+    Fixed,
+    /// Its changes change the result.
+    Followed,
+    /// Other tables' changes are joined with it as it then is.
+    LookedUp,
 }
 
 impl PaimonTable {
@@ -73,6 +86,7 @@ impl PaimonTable {
             table,
             request,
             row_numbers: None,
+            role: Role::Fixed,
         })
     }
 
@@ -90,6 +104,37 @@ impl PaimonTable {
         Self { row_numbers, ..self }
     }
 
+    pub(crate) fn in_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    /// The rows of a snapshot, or none.
+    pub(crate) fn at(&self, snapshot_id: Option<i64>) -> Self {
+        let mut pinned = self.clone();
+        pinned.request.options.mode = ScanMode::Pinned(snapshot_id);
+        pinned
+    }
+
+    /// The records of these files, unmerged.
+    pub(crate) fn of_files(&self, files: &[BucketFiles]) -> Self {
+        let mut own = self.clone();
+        own.request.files = Some(files.into());
+        own
+    }
+
+    pub(crate) fn filtered(mut self, filter: Option<Filter>) -> Self {
+        self.request.filter = filter;
+        self
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub(crate) fn mode(&self) -> &ScanMode {
+        &self.request.options.mode
+    }
+
     pub(crate) fn fields(&self) -> &[Field] {
         &self.fields
     }
@@ -100,10 +145,11 @@ impl PaimonTable {
     }
 
     /// Whether point lookups find the rows that a scan would.
-    fn has_lookups(&self) -> bool {
+    pub(crate) fn has_lookups(&self) -> bool {
         let request = &self.request;
         self.table.kind().has_key()
             && request.system_table.is_none()
+            && request.files.is_none()
             && !matches!(request.options.mode, ScanMode::Between(..))
             && !(request.is_for_row_level_change && self.table.options().reads_without_level0())
     }

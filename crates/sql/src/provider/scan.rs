@@ -55,7 +55,9 @@ impl PaimonScan {
             columns: Some(
                 columns.iter().map(|&column| source.fields[column].name.clone()).collect(),
             ),
-            filter: filters.iter().filter_map(|filter| source.filter(filter)).reduce(Filter::and),
+            filter: (filters.iter().filter_map(|filter| source.filter(filter)))
+                .chain(source.request.filter.clone())
+                .reduce(Filter::and),
             limit,
             ..source.request.clone()
         };

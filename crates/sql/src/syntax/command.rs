@@ -7,9 +7,10 @@ use super::{Name, Options, PartitionSpec};
 
 #[derive(Debug)]
 pub(crate) enum Command {
-    /// A query, or an EXPLAIN of one.
-    Query(Box<datafusion::sql::sqlparser::ast::Statement>),
-    Insert(Insert),
+    Query(Box<Query>),
+    Explain(Explain),
+    /// One, or those of a STATEMENT SET.
+    Inserts(Vec<Insert>),
     RowLevel(Box<RowLevelStatement>),
     Define(Definition),
     Show(Show),
@@ -25,6 +26,15 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug)]
+pub(crate) struct Explain {
+    /// DataFusion's EXPLAIN of the query.
+    pub statement: Box<datafusion::sql::sqlparser::ast::Statement>,
+    /// The query, unless it is to be run.
+    pub query: Option<Box<Query>>,
+    pub insert: Option<Insert>,
+}
+
+#[derive(Debug, Clone)]
 pub(crate) struct Insert {
     pub table: Name,
     pub options: Options,
@@ -32,6 +42,8 @@ pub(crate) struct Insert {
     pub partition: PartitionSpec,
     pub columns: Option<Vec<String>>,
     pub query: Box<Query>,
+    /// The query as it was written, without blanks and comments.
+    pub text: String,
 }
 
 /// A statement that changes the rows which it reads.
@@ -50,7 +62,7 @@ pub(crate) enum Definition {
     CreateDatabase { name: Name, is_lenient: bool },
     DropDatabase { name: Name, is_lenient: bool, cascades: bool },
     CreateTable(Box<CreateTable>),
-    CreateView { name: Name, query: Box<Query>, is_lenient: bool, is_temporary: bool },
+    CreateView { name: Name, query: Box<Query>, text: String, is_lenient: bool, is_temporary: bool },
     CreateFileTable { name: Name, path: String, options: Options, is_lenient: bool },
     Drop { name: Name, is_lenient: bool, is_temporary: bool },
     Alter { name: Name, change: TableChange, is_lenient: bool },
@@ -69,7 +81,8 @@ pub(crate) struct CreateTable {
     pub partition_keys: Vec<String>,
     pub options: Options,
     pub like: Option<Like>,
-    pub query: Option<Box<Query>>,
+    /// With its text, as in an [`Insert`].
+    pub query: Option<(Box<Query>, String)>,
 }
 
 #[derive(Debug, Clone)]

@@ -64,7 +64,8 @@ impl StatementParser {
                 let name = cursor.name()?;
                 comment(cursor)?;
                 cursor.expect("AS")?;
-                Definition::CreateView { name, query: self.query()?, is_lenient, is_temporary }
+                let (query, text) = self.query_with_text()?;
+                Definition::CreateView { name, query, text, is_lenient, is_temporary }
             }
             "TABLE" => {
                 let mut table = CreateTable {

@@ -14,15 +14,16 @@ mod table_body;
 mod template;
 mod tokens;
 mod transform;
+mod windows;
 
 use alluvium_core::{Error, Result};
 use datafusion::sql::sqlparser::ast::ObjectName;
 
 pub(crate) use command::{
-    Column, Command, CreateTable, Definition, Insert, Like, Pattern, RowLevelStatement, Show,
-    TableChange,
+    Column, Command, CreateTable, Definition, Explain, Insert, Like, Pattern, RowLevelStatement,
+    Show, TableChange,
 };
-pub(crate) use hints::TableHints;
+pub(crate) use hints::{TableHints, processing_times};
 pub use script::{Script, Statement};
 pub(crate) use template::{Template, call, table_named};
 pub(crate) use transform::parse_transform_expression;

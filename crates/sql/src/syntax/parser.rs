@@ -4,13 +4,15 @@ use std::ops::ControlFlow;
 
 use alluvium_core::{Error, Result};
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::column_names::name_items;
 use super::cursor::{Cursor, malformed};
 use super::spellings::respell;
 use super::tokens::PlacedHints;
+use super::windows;
 
 /// A chain such as `a OR b OR c` nests once for each operator.
 const MAX_EXPRESSION_DEPTH: usize = 2_000;
@@ -39,6 +41,19 @@ impl StatementParser {
     pub(super) fn query(&mut self) -> Result<Box<Query>> {
         self.tree(Parser::parse_query)
     }
+
+    /// The text is the same however the query is laid out, and in whichever case its keywords are.
+    pub(super) fn query_with_text(&mut self) -> Result<(Box<Query>, String)> {
+        let start = self.cursor.0.index();
+        let query = self.query()?;
+        let parser = &self.cursor.0;
+        let spelled = |index| match &parser.token_at(index).token {
+            Token::Word(word) if word.keyword != Keyword::NoKeyword => word.value.to_uppercase(),
+            Token::Word(word) => word.value.clone(),
+            other => other.to_string(),
+        };
+        Ok((query, Vec::from_iter((start..parser.index()).map(spelled)).join(" ")))
+    }
 }
 
 impl VisitorMut for StatementParser {
@@ -59,6 +74,13 @@ impl VisitorMut for StatementParser {
             with_hints.extend(self.hints.remove(&identifier.span.end).unwrap_or_default().encode());
         }
         ControlFlow::Continue(())
+    }
+
+    fn post_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        match windows::respell(table) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(error),
+        }
     }
 
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {

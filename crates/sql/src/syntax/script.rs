@@ -4,6 +4,7 @@ use alluvium_core::{Error, Result};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::cursor::is_word;
 use super::tokens::is_blank;
 use super::{Command, statement};
 
@@ -46,7 +47,12 @@ impl Script {
             Some((error, _)) => {
                 !["Unterminated", "EOF"].iter().any(|word| error.to_string().contains(word))
             }
-            None => last.is_none_or(|last| last.token == Token::SemiColon),
+            None => {
+                let statements = Self { tokens: self.tokens.clone(), failure: None };
+                let is_open = |own: Statement| own.tokens.is_ok_and(|own| is_open_set(&own));
+                last.is_none_or(|last| last.token == Token::SemiColon)
+                    && !statements.last().is_some_and(is_open)
+            }
         }
     }
 }
@@ -58,7 +64,8 @@ impl Iterator for Script {
         let mut tokens: Vec<TokenWithSpan> = Vec::new();
         let mut is_ended = false;
         for token in self.tokens.by_ref() {
-            is_ended = token.token == Token::SemiColon && !tokens.is_empty();
+            is_ended =
+                token.token == Token::SemiColon && !tokens.is_empty() && !is_open_set(&tokens);
             if is_ended {
                 break;
             }
@@ -72,6 +79,17 @@ impl Iterator for Script {
             None => Some(Statement { line: line?, tokens: Ok(tokens) }),
         }
     }
+}
+
+/// Whether the tokens start a STATEMENT SET and lack its END, so that a semicolon does not end them.
+fn is_open_set(tokens: &[TokenWithSpan]) -> bool {
+    let words = tokens.iter().filter(|own| !is_blank(own)).map(|own| &own.token);
+    let starts =
+        words.clone().skip(1).zip(["STATEMENT", "SET"]).filter(|(own, word)| is_word(own, word));
+    let mut last = words.rev();
+    let is_ended = last.next().is_some_and(|own| is_word(own, "END"))
+        && last.next().is_some_and(|own| *own == Token::SemiColon || is_word(own, "BEGIN"));
+    starts.count() == 2 && !is_ended
 }
 
 impl Statement {

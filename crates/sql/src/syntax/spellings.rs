@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArgExpr, FunctionArguments, Value, visit_expressions,
 };
 
-use super::Template;
+use super::{Template, windows};
 
 /// The functions to respell, by name and number of arguments.
 const FUNCTIONS: [(&str, usize, &str); 27] = [
@@ -128,6 +128,12 @@ pub(super) fn respell(expression: &mut Expr) -> Result<Option<Expr>> {
 
 fn respell_call(function: &Function) -> Result<Option<Expr>> {
     let name = function.name.to_string().to_lowercase();
+    if ["tumble", "tumble_start", "tumble_end"].contains(&name.as_str())
+        && let Some(arguments) = plain_arguments(function)
+        && !matches!(arguments.first(), Some(Expr::Subquery(_)))
+    {
+        return windows::respell_group(&name, arguments).map(Some);
+    }
     let is_strict = STRICT_FUNCTIONS.contains(&name.as_str());
     let with_pattern = PATTERN_FUNCTIONS.iter().find(|known| known.0 == name);
     if !is_strict && with_pattern.is_none() && FUNCTIONS.iter().all(|known| known.0 != name) {

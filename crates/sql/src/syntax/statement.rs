@@ -7,24 +7,12 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::cursor::{Cursor, is_word};
 use super::parser::StatementParser;
-use super::{Command, Insert, Pattern, RowLevelStatement, Show, tokens};
+use super::{Command, Explain, Insert, Pattern, RowLevelStatement, Show, tokens};
 
-const WINDOW_FUNCTIONS: [&str; 4] = ["TUMBLE", "HOP", "CUMULATE", "SESSION"];
 const QUERY_WORDS: [&str; 5] = ["SELECT", "WITH", "VALUES", "FROM", "TABLE"];
 
 pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Command> {
     let (tokens, hints) = tokens::prepare(tokens)?;
-    let starts_window = |next: &[TokenWithSpan]| {
-        next[0].token == Token::LParen
-            && WINDOW_FUNCTIONS.iter().any(|name| is_word(&next[1].token, name))
-            && is_word(&next[3].token, "TABLE")
-    };
-    if let Some(window) = tokens.windows(4).find(|next| starts_window(next)) {
-        return Err(Error::unsupported(format!(
-            "the table function {} is not supported; GROUP BY date_bin(...) makes fixed windows",
-            window[1].token
-        )));
-    }
     let mut parser = StatementParser::new(tokens, hints);
     let command = parser.command()?;
     if !parser.cursor.is_at_end() {
@@ -44,12 +32,12 @@ impl StatementParser {
             return Ok(Command::Define(definition));
         }
         if self.sees_query(0) || *self.cursor.token(0) == Token::LParen {
-            return Ok(Command::Query(ast::Statement::Query(self.query()?).into()));
+            return Ok(Command::Query(self.query()?));
         }
         let cursor = &mut self.cursor;
         Ok(match () {
             () if cursor.takes("EXPLAIN") => self.explain()?,
-            () if cursor.takes("INSERT") => Command::Insert(self.insert()?),
+            () if cursor.takes("INSERT") => Command::Inserts(vec![self.insert()?]),
             () if cursor.takes("UPDATE") => Command::RowLevel(self.update()?.into()),
             () if cursor.takes("DELETE FROM") => {
                 let table = self.tree(Parser::parse_table_factor)?;
@@ -78,13 +66,28 @@ impl StatementParser {
             () if cursor.takes("RESET") => {
                 Command::Reset((!self.cursor.is_at_end()).then(|| self.setting()).transpose()?)
             }
-            () if cursor.sees("EXECUTE STATEMENT SET") || cursor.sees("BEGIN STATEMENT SET") => {
-                return Err(Error::unsupported(
-                    "STATEMENT SET is not supported; run its statements one by one",
-                ));
+            () if cursor.takes("EXECUTE STATEMENT SET BEGIN")
+                || cursor.takes("BEGIN STATEMENT SET") =>
+            {
+                Command::Inserts(self.statement_set()?)
             }
+            () if cursor.takes("EXECUTE INSERT") => Command::Inserts(vec![self.insert()?]),
             () => return Err(cursor.unsupported("the statement")),
         })
+    }
+
+    fn statement_set(&mut self) -> Result<Vec<Insert>> {
+        let mut inserts = Vec::new();
+        loop {
+            while self.cursor.takes_symbol(&Token::SemiColon) {}
+            if self.cursor.takes("END") {
+                return Ok(inserts);
+            }
+            if !self.cursor.takes("INSERT") {
+                return Err(self.cursor.unexpected("INSERT or the END of the STATEMENT SET"));
+            }
+            inserts.push(self.insert()?);
+        }
     }
 
     fn sees_query(&self, offset: usize) -> bool {
@@ -96,8 +99,10 @@ impl StatementParser {
         let analyze = cursor.takes("ANALYZE");
         let verbose = cursor.takes("VERBOSE");
         let _ = cursor.takes("PLAN FOR");
+        let insert =
+            (!analyze && self.cursor.takes("INSERT")).then(|| self.insert()).transpose()?;
         let query = match () {
-            () if !analyze && self.cursor.takes("INSERT") => self.insert()?.query,
+            () if let Some(insert) = &insert => insert.query.clone(),
             () if self.sees_query(0) || *self.cursor.token(0) == Token::LParen => self.query()?,
             () => {
                 return Err(self.cursor.unsupported(if analyze {
@@ -107,16 +112,17 @@ impl StatementParser {
                 }));
             }
         };
-        Ok(Command::Query(Box::new(ast::Statement::Explain {
+        let statement = Box::new(ast::Statement::Explain {
             describe_alias: ast::DescribeAlias::Explain,
             analyze,
             verbose,
             query_plan: false,
             estimate: false,
-            statement: ast::Statement::Query(query).into(),
+            statement: ast::Statement::Query(query.clone()).into(),
             format: None,
             options: None,
-        })))
+        });
+        Ok(Command::Explain(Explain { statement, query: (!analyze).then_some(query), insert }))
     }
 
     fn insert(&mut self) -> Result<Insert> {
@@ -141,7 +147,7 @@ impl StatementParser {
             } else if columns.is_none() && *self.cursor.token(0) == Token::LParen && !starts_query {
                 columns = Some(self.cursor.list(Cursor::identifier)?);
             } else {
-                let query = self.query()?;
+                let (query, text) = self.query_with_text()?;
                 return Ok(Insert {
                     table,
                     options: hints.options,
@@ -149,6 +155,7 @@ impl StatementParser {
                     partition,
                     columns,
                     query,
+                    text,
                 });
             }
         }

@@ -26,7 +26,7 @@ impl StatementParser {
                 }
                 () if cursor.takes("WITH") => table.options.extend(cursor.options()?),
                 () if cursor.takes("LIKE") => table.like = Some(like(cursor)?),
-                () if cursor.takes("AS") => table.query = Some(self.query()?),
+                () if cursor.takes("AS") => table.query = Some(self.query_with_text()?),
                 () if cursor.is_at_end() => return Ok(()),
                 () => return Err(cursor.unsupported("CREATE TABLE with")),
             }

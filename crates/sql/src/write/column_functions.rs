@@ -2,12 +2,12 @@
 
 use std::hash::{Hash, Hasher};
 
-use alluvium_core::{Field, Result};
+use alluvium_core::{Field, Result, TypeKind};
 use alluvium_write::ColumnDefaults;
 use arrow::datatypes::DataType;
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::sql::sqlparser::ast::{Expr, Value};
 
@@ -31,18 +31,28 @@ struct Assignment {
 /// Lets a query call [`assigned`] for these columns.
 pub(super) fn declare(planner: &mut Planner, fields: &[Field]) -> Result<()> {
     for (field, takes_default) in fields.iter().flat_map(|field| [(field, false), (field, true)]) {
-        let function = Assignment {
-            name: function_name(field, takes_default),
-            defaults: takes_default
-                .then(|| ColumnDefaults::new(std::slice::from_ref(field)))
-                .transpose()?,
-            field: field.clone(),
-            zone: planner.relations.zone().clone(),
-            signature: Signature::any(1, Volatility::Immutable),
-        };
-        planner.add_function(function.into())?;
+        planner.add_function(assignment(field, takes_default, planner.relations.zone())?)?;
     }
     Ok(())
+}
+
+/// The function that converts a value to the column's type.
+pub(crate) fn assignment(field: &Field, takes_default: bool, zone: &TimeZone) -> Result<ScalarUDF> {
+    Ok(ScalarUDF::from(Assignment {
+        name: function_name(field, takes_default),
+        defaults: takes_default
+            .then(|| ColumnDefaults::new(std::slice::from_ref(field)))
+            .transpose()?,
+        field: field.clone(),
+        zone: zone.clone(),
+        signature: Signature::any(1, Volatility::Immutable),
+    }))
+}
+
+/// The type that a function converts to, if it is an [`assignment`] that does nothing else.
+pub(crate) fn assigned_kind(function: &ScalarUDF) -> Option<&TypeKind> {
+    let own = function.inner().downcast_ref::<Assignment>()?;
+    own.defaults.is_none().then_some(&own.field.data_type.kind)
 }
 
 /// The value as the column's. The word DEFAULT, and a null where `takes_default`, give its default.

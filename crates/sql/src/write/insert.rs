@@ -23,11 +23,11 @@ use crate::types::assignment::assign_to;
 use crate::types::plain_types::plain_type;
 
 /// Where each of the table's columns gets its values.
-struct Mapping {
+pub(crate) struct Mapping {
     /// For the query's columns, in order.
-    queried: Vec<Field>,
+    pub queried: Vec<Field>,
     /// Each with its one value.
-    constants: Vec<(String, ArrayRef)>,
+    pub constants: Vec<(String, ArrayRef)>,
 }
 
 pub(crate) fn insert(environment: &Environment, mut insert: Insert) -> Result<Written> {
@@ -70,14 +70,19 @@ pub(crate) fn create_from_query(
 ) -> Result<Written> {
     let planner = Planner::new(environment, Purpose::Write)?;
     let plan = planner.plan_query(query)?;
-    let nullable = |field: &Arc<arrow::datatypes::Field>| {
-        arrow::datatypes::Field::new(field.name(), plain_type(field.data_type()), true)
-    };
-    let schema = Schema::new(plan.schema().fields().iter().map(nullable).collect::<Vec<_>>());
+    let schema = created_columns(&plan.schema());
     let table = stage(&schema)?;
     let names = Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
     let mapping = Mapping::new(&table, Some(&names), &Vec::new(), &planner)?;
     write(environment, &planner, plan, &table, Pipeline::new([table.clone()]), mapping)
+}
+
+/// The columns of a table that is made from a query's.
+pub(crate) fn created_columns(queried: &Schema) -> Schema {
+    let nullable = |field: &Arc<arrow::datatypes::Field>| {
+        arrow::datatypes::Field::new(field.name(), plain_type(field.data_type()), true)
+    };
+    Schema::new(queried.fields().iter().map(nullable).collect::<Vec<_>>())
 }
 
 /// The partition's values, as the library takes them.
@@ -138,7 +143,7 @@ fn write(
 }
 
 impl Mapping {
-    fn new(
+    pub(crate) fn new(
         table: &Table,
         columns: Option<&[String]>,
         partition: &PartitionSpec,
@@ -187,7 +192,7 @@ impl Mapping {
         Ok(Self { queried, constants })
     }
 
-    fn check_count(&self, count: usize) -> Result<()> {
+    pub(crate) fn check_count(&self, count: usize) -> Result<()> {
         if count == self.queried.len() {
             return Ok(());
         }

@@ -5,5 +5,6 @@ mod feed;
 mod insert;
 mod row_level;
 
-pub(crate) use insert::{create_from_query, insert, partition_values};
+pub(crate) use column_functions::{assigned_kind, assignment};
+pub(crate) use insert::{Mapping, create_from_query, created_columns, insert, partition_values};
 pub(crate) use row_level::change_rows;

@@ -123,6 +123,12 @@ impl TableWriter {
         self.finish_if(Vec::new())
     }
 
+    /// Like [`Self::finish`], with a position as in [`Self::commit_at`].
+    #[doc(hidden)]
+    pub fn finish_at(mut self, position: &str) -> Result<CommitOutcome> {
+        self.prepare_and_commit(true, |prepared| prepared.at_position(position))
+    }
+
     pub(crate) fn job_id(&self) -> &str {
         self.sink.job_id()
     }

@@ -1,0 +1,237 @@
+//! The pieces from which a refresh puts its plans together. No column in them has a qualifier.
+
+use std::fmt;
+use std::sync::Arc;
+
+use alluvium_core::Result;
+use alluvium_core::batch::batch_size_bytes;
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::common::{JoinConstraint, JoinType, NullEquality};
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::error::Result as PlanResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{
+    Aggregate, Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident, lit,
+};
+use datafusion::physical_plan::streaming::PartitionStream;
+
+use crate::error::{external, own};
+use crate::execution::blocking_stream::blocking_stream;
+use crate::plan::Runner;
+use crate::types::plain_types::relabelled;
+
+/// The last column of a plan of changes: 1 for a row that comes, and -1 for one that goes.
+pub(super) const WEIGHT: &str = "#weight";
+/// A chunk takes at most this share of a query's memory, as each join of a plan may hold one.
+const CHUNKS_PER_BUDGET: usize = 32;
+
+pub(super) fn columns(names: &[String]) -> Vec<Expr> {
+    names.iter().map(ident).collect()
+}
+
+pub(super) fn names_of(plan: &LogicalPlan) -> Vec<String> {
+    plan.schema().fields().iter().map(|field| field.name().clone()).collect()
+}
+
+/// `count` names that start alike.
+pub(super) fn numbered(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("#{prefix}{index}")).collect()
+}
+
+/// The values under these names, and then the input's weight if it has one.
+pub(super) fn project(
+    input: LogicalPlan,
+    values: impl IntoIterator<Item = Expr>,
+    names: &[String],
+) -> PlanResult<LogicalPlan> {
+    let weight = input.schema().has_column_with_unqualified_name(WEIGHT).then(|| ident(WEIGHT));
+    let named = |(value, name): (Expr, &String)| {
+        if value == ident(name) { value } else { value.alias(name) }
+    };
+    let values = values.into_iter().zip(names).map(named).chain(weight);
+    Projection::try_new(values.collect(), input.into()).map(LogicalPlan::Projection)
+}
+
+pub(super) fn with_column(input: LogicalPlan, name: &str, value: Expr) -> PlanResult<LogicalPlan> {
+    let mut values = columns(&names_of(&input));
+    values.push(value.alias(name));
+    Projection::try_new(values, input.into()).map(LogicalPlan::Projection)
+}
+
+pub(super) fn weighted(rows: LogicalPlan, weight: i64) -> PlanResult<LogicalPlan> {
+    with_column(rows, WEIGHT, lit(weight))
+}
+
+/// The changes from one set of rows to another.
+pub(super) fn replacing(before: LogicalPlan, after: LogicalPlan) -> PlanResult<LogicalPlan> {
+    LogicalPlanBuilder::new(weighted(before, -1)?).union(weighted(after, 1)?)?.build()
+}
+
+pub(super) fn filter(input: LogicalPlan, condition: Expr) -> PlanResult<LogicalPlan> {
+    LogicalPlanBuilder::new(input).filter(condition)?.build()
+}
+
+/// `None` without any input.
+pub(super) fn union(
+    inputs: impl IntoIterator<Item = LogicalPlan>,
+) -> PlanResult<Option<LogicalPlan>> {
+    let mut inputs = Vec::from_iter(inputs);
+    if inputs.len() < 2 {
+        return Ok(inputs.pop());
+    }
+    let union = Union::try_new_with_loose_types(inputs.into_iter().map(Arc::new).collect())?;
+    Ok(Some(LogicalPlan::Union(union)))
+}
+
+pub(super) fn aggregate(
+    input: LogicalPlan,
+    groups: &[String],
+    values: Vec<Expr>,
+) -> PlanResult<LogicalPlan> {
+    Aggregate::try_new(input.into(), columns(groups), values).map(LogicalPlan::Aggregate)
+}
+
+/// The different values of some expressions, under these names.
+pub(super) fn distinct(
+    input: LogicalPlan,
+    values: Vec<Expr>,
+    names: &[String],
+) -> PlanResult<LogicalPlan> {
+    aggregate(project(input, values, names)?, names, Vec::new())
+}
+
+/// A join in which null equals null, as it does among groups.
+pub(super) fn join_groups(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    join_type: JoinType,
+    on: impl IntoIterator<Item = (Expr, Expr)>,
+) -> PlanResult<LogicalPlan> {
+    let on = on.into_iter().collect();
+    let nulls = NullEquality::NullEqualsNull;
+    Join::try_new(left.into(), right.into(), on, None, join_type, JoinConstraint::On, nulls, false)
+        .map(LogicalPlan::Join)
+}
+
+/// The rows in which some expressions have the values of one of the `keys`.
+pub(super) fn among(
+    rows: LogicalPlan,
+    values: &[Expr],
+    keys: &RecordBatch,
+) -> PlanResult<LogicalPlan> {
+    let names = numbered("sought", keys.num_columns());
+    let keys =
+        project(held(keys)?, keys.schema().fields().iter().map(|own| ident(own.name())), &names)?;
+    join_groups(keys, rows, JoinType::RightSemi, columns(&names).into_iter().zip(values.to_vec()))
+}
+
+/// Some columns of a table, under new names.
+pub(super) fn scan(
+    table: Arc<dyn TableProvider>,
+    stored: &[String],
+    names: &[String],
+) -> PlanResult<LogicalPlan> {
+    let scan = LogicalPlanBuilder::scan("input", provider_as_source(table), None)?;
+    scan.project(stored.iter().zip(names).map(|(own, name)| ident(own).alias(name)))?.build()
+}
+
+/// Rows that are in memory.
+pub(super) fn held(rows: &RecordBatch) -> PlanResult<LogicalPlan> {
+    let (schema, stored, names) = anonymous(&rows.schema());
+    let rows = relabelled(rows, &schema).map_err(external)?;
+    scan(Arc::new(MemTable::try_new(schema, vec![vec![rows]])?), &stored, &names)
+}
+
+/// A schema whose names cannot be confused with a plan's, those names, and the former ones.
+fn anonymous(schema: &Schema) -> (SchemaRef, Vec<String>, Vec<String>) {
+    let stored = numbered("stored", schema.fields().len());
+    let fields = schema.fields().iter().zip(&stored);
+    let fields = fields.map(|(own, name)| Field::new(name, own.data_type().clone(), true));
+    let names = schema.fields().iter().map(|own| own.name().clone()).collect();
+    (Schema::new(Vec::from_iter(fields)).into(), stored, names)
+}
+
+type Outlet<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+
+struct Computed {
+    schema: SchemaRef,
+    compute: Arc<dyn Fn(Outlet) -> Result<()> + Send + Sync>,
+}
+
+/// The rows that a function sends when the plan runs. It may block.
+pub(super) fn computed(
+    schema: &Schema,
+    compute: impl Fn(Outlet) -> Result<()> + Send + Sync + 'static,
+) -> PlanResult<LogicalPlan> {
+    let (schema, stored, names) = anonymous(schema);
+    let rows = Arc::new(Computed { schema: schema.clone(), compute: Arc::new(compute) });
+    scan(Arc::new(StreamingTable::try_new(schema, vec![rows])?), &stored, &names)
+}
+
+fn nullable_schema(plan: &LogicalPlan) -> SchemaRef {
+    let fields = plan.schema().fields().iter().map(|own| Field::clone(own).with_nullable(true));
+    Schema::new(Vec::from_iter(fields)).into()
+}
+
+/// A plan's rows, in batches that are as large as memory allows.
+pub(super) fn chunks(
+    runner: &Runner,
+    plan: &LogicalPlan,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+    let max_size_bytes = runner.context.memory_plan().query_size_bytes / CHUNKS_PER_BUDGET;
+    let schema = nullable_schema(plan);
+    let mut batches = runner.rows(plan)?;
+    let mut next = move || {
+        let mut chunk = Vec::new();
+        let mut size_bytes = 0;
+        while size_bytes < max_size_bytes
+            && let Some(batch) = batches.next()
+        {
+            let batch = relabelled(&batch?, &schema)?;
+            size_bytes += batch_size_bytes(&batch).max(batch.num_rows());
+            chunk.push(batch);
+        }
+        Ok((!chunk.is_empty()).then(|| concat_batches(&schema, &chunk)).transpose()?)
+    };
+    Ok(std::iter::from_fn(move || next().transpose()))
+}
+
+/// The rows of one plan for each chunk of the input, which is planned with that chunk's values at hand.
+pub(super) fn in_chunks(
+    runner: &Runner,
+    input: LogicalPlan,
+    plan: impl Fn(&RecordBatch) -> PlanResult<LogicalPlan> + Send + Sync + 'static,
+) -> PlanResult<LogicalPlan> {
+    let schema = plan(&RecordBatch::new_empty(nullable_schema(&input)))?.schema().inner().clone();
+    let runner = runner.clone();
+    computed(&schema, move |send| {
+        for chunk in chunks(&runner, &input)? {
+            runner.rows(&plan(&chunk?).map_err(own)?)?.try_for_each(|batch| send(batch?))?;
+        }
+        Ok(())
+    })
+}
+
+impl fmt::Debug for Computed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Computed")
+    }
+}
+
+impl PartitionStream for Computed {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let compute = self.compute.clone();
+        let schema = self.schema.clone();
+        blocking_stream(schema.clone(), move |send| {
+            compute(&mut |batch| send(relabelled(&batch, &schema)?))
+        })
+    }
+}

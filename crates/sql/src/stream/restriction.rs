@@ -1,0 +1,203 @@
+//! Narrows a read to the rows that some keys may have.
+//!
+//! A restriction is a hint: whoever asks for rows with it gets at least those that match, and has to drop
+//! the others. So a part of it that cannot be followed down to a table's column is simply left out.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alluvium_core::cast::keeps_values;
+use alluvium_core::{Field, Filter, Result, TypeKind};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow::compute::{cast, filter, is_not_null};
+use arrow::datatypes::{Field as ArrowField, Schema};
+use arrow::row::{RowConverter, SortField};
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result as PlanResult;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::plans;
+use super::relation::Found;
+use super::state;
+use crate::PaimonTable;
+use crate::error::external;
+use crate::plan::Runner;
+use crate::types::assignment::truncated;
+use crate::write::assigned_kind;
+
+/// So many keys are always worth seeking.
+const FEW_KEY_COUNT: u64 = 1_000;
+/// With fewer records than this for each key, reading them all is faster.
+const MIN_RECORDS_PER_KEY: u64 = 10;
+
+/// Expressions, each with the value that it has in each key.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Restriction(Vec<(Expr, ArrayRef)>);
+
+impl Restriction {
+    pub(super) fn new(expressions: &[Expr], values: &[ArrayRef]) -> Self {
+        Self(expressions.iter().cloned().zip(values.to_vec()).collect())
+    }
+
+    /// `expressions` have the values that `partners` have in these rows.
+    pub(super) fn by_values(
+        runner: &Runner,
+        expressions: &[Expr],
+        partners: &[Expr],
+        rows: &RecordBatch,
+    ) -> PlanResult<Self> {
+        let values = partners.iter().map(|own| runner.evaluate(own, rows));
+        Ok(Self::new(expressions, &values.collect::<Result<Vec<_>>>().map_err(external)?))
+    }
+
+    /// The part that needs only some columns.
+    pub(super) fn on(&self, has_column: impl Fn(&String) -> bool) -> Self {
+        let fits = |(own, _): &&(Expr, ArrayRef)| {
+            own.column_refs().iter().all(|column| has_column(&column.name))
+        };
+        Self(self.0.iter().filter(fits).cloned().collect())
+    }
+
+    /// The same below a projection.
+    pub(super) fn substituted(&self, names: &[String], values: &[Expr]) -> PlanResult<Self> {
+        let substitute = |part: Expr| {
+            let position = part
+                .try_as_col()
+                .and_then(|column| names.iter().position(|own| *own == column.name));
+            Ok(position.map_or(Transformed::no(part), |position| {
+                Transformed::yes(values[position].clone())
+            }))
+        };
+        let below = |(own, values): &(Expr, ArrayRef)| {
+            Ok((own.clone().transform_up(substitute).data()?, values.clone()))
+        };
+        self.0.iter().map(below).collect::<PlanResult<_>>().map(Self)
+    }
+
+    /// Reads the `stored` columns under new `names`: by lookups if the whole key is known, and else with a
+    /// filter, by which statistics and file indexes rule rows out.
+    pub(super) fn scan(
+        &self,
+        table: PaimonTable,
+        record_count: u64,
+        stored: &[String],
+        names: &[String],
+    ) -> PlanResult<Found> {
+        let is_few =
+            |count: usize| count as u64 <= FEW_KEY_COUNT.max(record_count / MIN_RECORDS_PER_KEY);
+        let known = self.stored_values(table.fields()).map_err(external)?;
+        let values_of =
+            |name: &String| Some(known.iter().find(|(field, _)| field.name == *name)?.1.clone());
+        let key: Option<Vec<_>> =
+            table.table().schema().primary_keys.iter().map(values_of).collect();
+        if let Some(key) = key.filter(|_| table.has_lookups()) {
+            let key = without_repeats(&key).map_err(external)?;
+            if is_few(key[0].len()) {
+                return Ok(Found {
+                    plan: looked_up(&table, &key, stored, names)?,
+                    is_narrow: true,
+                });
+            }
+        }
+        let mut filters = Vec::new();
+        for (field, values) in known {
+            let values = without_repeats(&[values]).map_err(external)?.remove(0);
+            if is_few(values.len()) {
+                let listed = Filter::is_in(&field.name, [filter(&values, &is_not_null(&values)?)?]);
+                filters.push(if values.null_count() > 0 {
+                    listed.or(Filter::is_null(&field.name))
+                } else {
+                    listed
+                });
+            }
+        }
+        let is_narrow = !filters.is_empty();
+        let table = table.filtered(filters.into_iter().reduce(Filter::and));
+        Ok(Found { plan: plans::scan(Arc::new(table), stored, names)?, is_narrow })
+    }
+
+    /// What it says of a table's columns, in their types. A value that does not fit becomes another or null,
+    /// which only finds more rows.
+    fn stored_values<'a>(&self, fields: &'a [Field]) -> Result<Vec<(&'a Field, ArrayRef)>> {
+        let field = |name: &str| fields.iter().find(|own| own.name == name);
+        let mut known = Vec::new();
+        for (expression, values) in &self.0 {
+            let (inner, kinds) = without_conversions(expression);
+            let (column, null_flag) = match state::as_nullable_key(inner) {
+                Some((value, flag)) => (field(value), field(flag)),
+                None => (inner.try_as_col().and_then(|column| field(&column.name)), None),
+            };
+            let Some(column) = column else { continue };
+            let kind = &column.data_type.kind;
+            let is_lossless = |to: &TypeKind| {
+                keeps_values(kind, to) || kind.to_arrow().is_integer() && to.to_arrow().is_integer()
+            };
+            if kind.is_nested() || kind.to_arrow().is_floating() || !kinds.iter().all(is_lossless) {
+                continue;
+            }
+            let values = truncated(&cast(values, &kind.to_arrow())?, kind)?;
+            match null_flag {
+                Some(flag) => {
+                    known.extend([flag, column].into_iter().zip(state::key_columns(&values)?))
+                }
+                None => known.push((column, values)),
+            }
+        }
+        Ok(known)
+    }
+}
+
+/// What is within an expression's casts, and the type of each.
+fn without_conversions(mut expression: &Expr) -> (&Expr, Vec<TypeKind>) {
+    let mut kinds = Vec::new();
+    loop {
+        let (inner, kind) = match expression {
+            Expr::Cast(cast) => {
+                (&*cast.expr, Field::from_arrow(&cast.field).ok().map(|own| own.data_type.kind))
+            }
+            Expr::ScalarFunction(call) if call.args.len() == 1 => {
+                (&call.args[0], assigned_kind(&call.func).cloned())
+            }
+            _ => return (expression, kinds),
+        };
+        let Some(kind) = kind else { return (expression, kinds) };
+        kinds.push(kind);
+        expression = inner;
+    }
+}
+
+fn without_repeats(columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+    let types = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+    let rows = RowConverter::new(types.collect())?.convert_columns(columns)?;
+    let mut seen = HashSet::with_capacity(rows.num_rows());
+    let is_new = BooleanArray::from_iter(rows.iter().map(|row| Some(seen.insert(row))));
+    columns.iter().map(|column| Ok(filter(column, &is_new)?)).collect()
+}
+
+/// The rows that have these values of the primary key, none of which is there twice.
+pub(super) fn looked_up(
+    table: &PaimonTable,
+    key: &[ArrayRef],
+    stored: &[String],
+    names: &[String],
+) -> PlanResult<LogicalPlan> {
+    let labelled = table.schema();
+    let mut fields = Vec::new();
+    for (own, name) in stored.iter().zip(names) {
+        fields.push(ArrowField::clone(labelled.field_with_name(own)?).with_name(name));
+    }
+    let keys =
+        RecordBatch::try_from_iter(table.table().schema().primary_keys.iter().zip(key.to_vec()))?;
+    let table = table.clone();
+    let stored = stored.to_vec();
+    plans::computed(&Schema::new(fields), move |send| {
+        let lookup = table.table().lookup_in(table.mode(), Some(&stored), Duration::MAX)?;
+        let step = lookup.batch_key_count()?;
+        for start in (0..keys.num_rows()).step_by(step) {
+            send(lookup.get(&keys.slice(start, step.min(keys.num_rows() - start)))?.rows)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,321 @@
+//! A table that one or more INSERTs keep current.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alluvium::Table;
+use alluvium_connectors::{QueryPosition, fingerprint};
+use alluvium_core::{Error, Result};
+use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+
+use super::layers::{Layers, StateHome};
+use super::lowering::lower;
+use super::output::Output;
+use super::plans::{self, numbered, project};
+use super::refresh::{Refresh, Round, Version};
+use super::relation::Relation;
+use super::upserts::Upserts;
+use super::{JobOptions, QueuedInsert, aggregates};
+use crate::error::own;
+use crate::plan::{Planner, Purpose};
+use crate::provider::Role;
+use crate::write::{Mapping, assignment};
+use crate::{PaimonTable, Written};
+
+/// A consumer is written again this often, so that `consumer.expiration-time` does not take it.
+const HOLD_RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
+
+/// An INSERT's query, with the columns and types of its table.
+pub(super) struct PlannedInsert {
+    pub table: Table,
+    plan: LogicalPlan,
+    /// All that decides its rows.
+    description: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Target {
+    pub layers: Layers,
+    pub output: Output,
+    /// A position without snapshots.
+    blank: QueryPosition,
+    /// The table's own rows.
+    stored: Arc<Relation>,
+    upserts: Option<Upserts>,
+    /// Up to this snapshot, nobody else has changed the table. `None` if its rows are not the query's.
+    checked_id: Option<i64>,
+    /// By source, the snapshot that is kept from expiring, and since when.
+    holds: HashMap<String, (i64, Instant)>,
+}
+
+impl PlannedInsert {
+    /// `None` if the query follows no table.
+    pub(super) fn new(queued: &QueuedInsert) -> Result<Option<Self>> {
+        let QueuedInsert { insert, target, environment } = queued;
+        let table = environment.open(target, insert.options.clone())?;
+        let planner = Planner::new(environment, Purpose::Stream)?;
+        let mapping = Mapping::new(&table, insert.columns.as_deref(), &insert.partition, &planner)?;
+        // The values of a list get their types from the table's columns, which only a batch INSERT does.
+        if matches!(*insert.query.body, datafusion::sql::sqlparser::ast::SetExpr::Values(_)) {
+            return Ok(None);
+        }
+        let Some(plan) = planner.plan_stream(&insert.query)? else { return Ok(None) };
+        let queried = plan.schema().columns();
+        mapping.check_count(queried.len())?;
+        let mut values = Vec::new();
+        for field in &table.schema().fields {
+            let constant = mapping.constants.iter().find(|(name, _)| *name == field.name);
+            let value = match (mapping.queried.iter().position(|own| own == field), constant) {
+                (Some(position), _) => Expr::Column(queried[position].clone()),
+                (None, Some((_, value))) => {
+                    lit(ScalarValue::try_from_array(value, 0).map_err(own)?)
+                }
+                (None, None) => lit(ScalarValue::Null),
+            };
+            values.push(
+                assignment(field, field.default_value.is_some(), planner.relations.zone())?
+                    .call(vec![value]),
+            );
+        }
+        let names = numbered("target", values.len());
+        let plan = project(plan, values, &names).map_err(own)?;
+        let reads = planner.relations.describe_reads();
+        let description =
+            format!("{:?} {:?} {} {reads}", insert.columns, insert.partition, insert.text);
+        Ok(Some(Self { table, plan, description }))
+    }
+}
+
+/// The table, what tells its query from any other, and that query. Several INSERTs are their union.
+pub(super) fn plan(inserts: &[Arc<QueuedInsert>]) -> Result<(Table, String, LogicalPlan)> {
+    let changed =
+        || Error::conflict("a table of the query has been replaced by one that cannot be followed");
+    let planned = inserts.iter().map(|own| PlannedInsert::new(own)?.ok_or_else(changed));
+    let planned = planned.collect::<Result<Vec<_>>>()?;
+    let query =
+        fingerprint(&Vec::from_iter(planned.iter().map(|own| &*own.description)).join("\n"));
+    let table = planned.first().ok_or_else(changed)?.table.clone();
+    let plan =
+        plans::union(planned.into_iter().map(|own| own.plan)).map_err(own)?.ok_or_else(changed)?;
+    Ok((table, query, plan))
+}
+
+impl Target {
+    /// The INSERTs are all into one table.
+    pub(super) fn open(inserts: &[Arc<QueuedInsert>], options: &JobOptions) -> Result<Self> {
+        let (table, query, plan) = plan(inserts)?;
+        let environment = &inserts[0].environment;
+        let job = options.name.clone().unwrap_or_else(|| format!("sql-{}", table.name()));
+        let mut output = Output::open(table.clone(), &job)?;
+        match &output.position {
+            Some(last) if options.rebuild => {
+                let catalog = &environment.namespace.warehouse(&inserts[0].target.catalog)?.catalog;
+                last.release(catalog, &table, &job)?;
+            }
+            Some(last) if last.query != query => {
+                return Err(Error::invalid_argument(format!(
+                    "job {job:?} has written table {} with another query, view or time zone; pass ⟨rebuild⟩ to replace its rows",
+                    table.name()
+                )));
+            }
+            None if !options.rebuild && table.has_files()? => {
+                return Err(Error::invalid_argument(format!(
+                    "table {} has rows that job {job:?} did not write, and must hold only its query's result; pass ⟨rebuild⟩ to replace them",
+                    table.name()
+                )));
+            }
+            _ => {}
+        }
+        let consumer = output.position.as_ref().map(|last| last.consumer.clone());
+        let consumer = consumer.unwrap_or_else(|| consumer_name(&job, &table));
+        let checked_id =
+            table.recorded_commit(&job)?.map(|(_, id)| id).filter(|_| !options.rebuild);
+        output.position.take_if(|_| options.rebuild);
+
+        let directory = QueryPosition::state_directory(&job);
+        let home: StateHome = &|name| Ok(table.inner_table(&format!("{directory}/{name}")));
+        let layers = Layers::new(environment, plan, &query, home)?;
+        // An upgrade or a source's new types may have left the state of an earlier plan.
+        let states = table.subdirectory(&directory);
+        for name in states.list_directories("")? {
+            if layers.states.iter().all(|own| own.name != name) {
+                states.delete_directory(&name)?;
+            }
+        }
+        Ok(Self {
+            stored: stored_rows(&table)?,
+            upserts: Upserts::of(&table),
+            blank: QueryPosition::new(query, consumer),
+            holds: HashMap::new(),
+            layers,
+            output,
+            checked_id,
+        })
+    }
+
+    pub(super) fn table(&self) -> &Table {
+        &self.output.table
+    }
+
+    /// Brings the table to the round's snapshots.
+    pub(super) fn refresh(&mut self, round: &mut Round) -> Result<()> {
+        self.hold_sources(round)?;
+        let has_moved = self.layers.refresh_states(round)?;
+        let latest_id = self.table().latest_snapshot_id()?.unwrap_or(0);
+        let is_ours = match self.checked_id {
+            Some(id) => !self.table().has_changes_of_others(&self.output.job, id, latest_id)?,
+            None => false,
+        };
+        let recorded = self.output.position.as_ref().filter(|_| is_ours);
+        let refresh = Refresh::new(&self.layers.runner, &self.layers.inputs, recorded, round)?;
+        if has_moved || !refresh.is_idle() {
+            let position = self.layers.position(self.blank.clone(), round)?;
+            self.write(&refresh.with_table(self.table())?, position)?;
+            round.forget(self.table());
+            self.hold_sources(round)?;
+        }
+        self.checked_id = Some(latest_id);
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Result<Written> {
+        self.layers.states.into_iter().try_for_each(|state| state.finish())?;
+        Ok(Written {
+            table: self.output.table.name().into(),
+            row_count: self.output.row_count,
+            snapshot_id: self.output.finish()?,
+        })
+    }
+
+    fn write(&mut self, refresh: &Arc<Refresh>, position: QueryPosition) -> Result<()> {
+        if refresh.is_idle() {
+            return self.output.commit(position);
+        }
+        if let Some(relation) = self.layers.relation().filter(|_| refresh.is_incremental).cloned() {
+            match self.follow(&relation, refresh) {
+                Ok(true) => return self.output.commit(position),
+                Ok(false) => return self.overwrite(refresh, position),
+                Err(error) if Refresh::may_recompute_after(&error) => self.output.abandon(&error),
+                Err(error) => return Err(error),
+            }
+        }
+        let wanted = self.layers.rows(refresh, Version::After).map_err(own)?;
+        if !self.table().has_files()? {
+            self.append(refresh, &wanted)?;
+            return self.output.commit(position);
+        }
+        let stored = self.stored.rows(refresh, Version::After).map_err(own)?;
+        match &self.upserts {
+            Some(upserts)
+                if upserts.write(&refresh.runner, stored, wanted, &mut self.output)? =>
+            {
+                self.output.commit(position)
+            }
+            _ => self.overwrite(refresh, position),
+        }
+    }
+
+    /// Says no if the table cannot take the changes.
+    fn follow(&mut self, relation: &Arc<Relation>, refresh: &Arc<Refresh>) -> Result<bool> {
+        let Some(changes) = relation.changes(refresh).map_err(own)? else { return Ok(true) };
+        if !relation.may_retract(refresh) {
+            return self.append(refresh, &changes).map(|()| true);
+        }
+        let Some(upserts) = &self.upserts else { return Ok(false) };
+        let schema = self.output.table.schema();
+        let key = schema
+            .primary_keys
+            .iter()
+            .map(|name| schema.column_index(name))
+            .collect::<Result<Vec<_>>>()?;
+        let key_of =
+            |own: &Relation| Vec::from_iter(key.iter().map(|&column| ident(&own.columns[column])));
+        let touched =
+            plans::distinct(changes, key_of(relation), &numbered("key", key.len())).map_err(own)?;
+        for keys in plans::chunks(&refresh.runner, &touched)? {
+            let keys = keys?;
+            let [stored, wanted] = [&self.stored, relation]
+                .map(|own| own.rows_among(refresh, Version::After, &key_of(own), &keys));
+            if !upserts.write(
+                &refresh.runner,
+                stored.map_err(own)?,
+                wanted.map_err(own)?,
+                &mut self.output,
+            )? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn append(&mut self, refresh: &Refresh, rows: &LogicalPlan) -> Result<()> {
+        let table = self.table().clone();
+        refresh
+            .runner
+            .rows(rows)?
+            .try_for_each(|batch| self.output.write(&named(&table, &batch?)?, None))
+    }
+
+    fn overwrite(&mut self, refresh: &Arc<Refresh>, position: QueryPosition) -> Result<()> {
+        self.output.abandon(&"it cannot take back a row");
+        let table = self.table().clone();
+        let rows = refresh.runner.rows(&self.layers.rows(refresh, Version::After).map_err(own)?)?;
+        self.output.overwrite(rows.map(|batch| named(&table, &batch?)), position)
+    }
+
+    /// Keeps the oldest snapshot of each source that the table or a state has recorded, or is about to.
+    fn hold_sources(&mut self, round: &mut Round) -> Result<()> {
+        let states = self.layers.states.iter().filter_map(|own| own.position());
+        let positions = Vec::from_iter(states.chain(&self.output.position));
+        for source in self.layers.sources.iter().filter(|own| own.followed.is_some()) {
+            let table = &source.table;
+            let recorded = positions.iter().filter_map(|own| own.find(table.location()));
+            let recorded =
+                recorded.map(|own| own.snapshot.as_ref().map_or(1, |snapshot| snapshot.id));
+            let id = recorded.fold(round.snapshot(table)?.map_or(1, |own| own.id), i64::min);
+            let clock = table.context().clock();
+            let is_held = |&(held_id, time): &(i64, Instant)| {
+                held_id == id && clock.since(time) < HOLD_RENEWAL_INTERVAL
+            };
+            if !self.holds.get(table.location()).is_some_and(is_held) {
+                table.hold_snapshots(&self.blank.consumer, Some(id))?;
+                self.holds.insert(table.location().into(), (id, clock.instant()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// People see it among a source's consumers, where it must tell the job and differ for each of its tables.
+fn consumer_name(job: &str, table: &Table) -> String {
+    let plain = job.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(60);
+    format!(
+        "{}-{}",
+        String::from_iter(plain),
+        &fingerprint(&format!("{job} {}", table.location()))[..8]
+    )
+}
+
+/// With the rows that await their compaction too, as the next write lands on those.
+fn stored_rows(table: &Table) -> Result<Arc<Relation>> {
+    let shows_all = table
+        .options()
+        .deletion_vectors
+        .is_enabled
+        .then_some(("deletion-vectors.merge-on-read", "true"));
+    let provider = PaimonTable::new(table.with_options(shows_all)?)?.in_role(Role::LookedUp);
+    let source = datafusion::datasource::provider_as_source(Arc::new(provider));
+    let scan = LogicalPlanBuilder::scan("stored", source, None)
+        .and_then(LogicalPlanBuilder::build)
+        .map_err(own)?;
+    lower(&scan).map_err(|obstacle| own(aggregates::failure(obstacle)))
+}
+
+/// The first columns, under the table's names.
+fn named(table: &Table, rows: &RecordBatch) -> Result<RecordBatch> {
+    let names = table.schema().fields.iter().map(|field| &field.name);
+    Ok(RecordBatch::try_from_iter(names.zip(rows.columns().to_vec()))?)
+}

@@ -1,0 +1,303 @@
+"""Each snapshot of a table that a query keeps current equals DuckDB's result of that query, over the
+snapshots that it records."""
+
+import json
+import os
+import random
+import subprocess
+import time
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+SEEDS = range(int(os.environ.get("ALLUVIUM_STREAM_SEEDS", "4")))
+# The key, and the options.
+SOURCE_KINDS = [
+    ("id", {"bucket": "2"}),
+    ("id", {"bucket": "2", "deletion-vectors.enabled": "true"}),
+    ("id", {"bucket": "-1", "changelog-producer": "lookup"}),
+    (None, {}),
+    ("id", {"bucket": "1", "sequence.field": "id", "num-sorted-run.compaction-trigger": "2"}),
+    (None, {"deletion-vectors.enabled": "true"}),
+    ("id", {"bucket": "2", "changelog-producer": "input", "file.format": "avro"}),
+]
+ORDERS = "id BIGINT, customer INT, amount DECIMAL(9, 2), n INT, tag VARCHAR(3), at TIMESTAMP(3)"
+CUSTOMERS = "id BIGINT, city STRING, tier INT"
+JOIN = "orders o JOIN customers c ON o.customer = c.id"
+LEFT = "orders o LEFT JOIN customers c ON o.customer = c.id"
+CITY = "coalesce(c.city, '?')"
+WINDOW = "TABLE({}(TABLE orders, DESCRIPTOR(at), {}))"
+MINUTES = "INTERVAL '{}' MINUTE"
+SLOTS = "orders, range(TIMESTAMP '2023-12-31', TIMESTAMP '2024-01-02', INTERVAL {} MINUTE) w(s)"
+# The table's columns and key, its query, and that for DuckDB if it differs.
+QUERIES = {
+    "filtered": ("k BIGINT, v INT", "k", "SELECT id, n * 2 FROM orders WHERE n % 3 <> 0"),
+    "wide": ("k BIGINT, c STRING, n INT", "k", f"SELECT o.id, c.city, o.n FROM {JOIN}"),
+    "outer": ("k BIGINT, c STRING", "k", f"SELECT o.id, c.city FROM {LEFT} AND c.tier < o.n"),
+    "right": (
+        "k BIGINT, o BIGINT",
+        "k, o",
+        "SELECT c.id, coalesce(o.id, -1) FROM orders o RIGHT JOIN customers c ON o.customer = c.id",
+    ),
+    "three": (
+        "k BIGINT, c STRING, d STRING",
+        "k",
+        f"SELECT o.id, c.city, d.city FROM {JOIN} LEFT JOIN customers d ON c.tier = d.id",
+    ),
+    "by_text": (
+        "k BIGINT, c BIGINT",
+        "k, c",
+        "SELECT o.id, c.id FROM orders o JOIN customers c ON o.tag = c.city AND o.n = c.tier",
+    ),
+    "unioned": (
+        "k BIGINT, v INT",
+        "k",
+        "SELECT id, n FROM orders UNION ALL SELECT -1 - id, tier FROM customers",
+    ),
+    "revenue": (
+        "c STRING, n BIGINT, s DECIMAL(20, 2)",
+        "c",
+        f"SELECT {CITY}, count(*), sum(o.amount) FROM {JOIN} GROUP BY c.city",
+    ),
+    "measures": (
+        "g STRING, a BIGINT, b INT, c DECIMAL(9, 2), d BIGINT, e BIGINT, f BIGINT, h TIMESTAMP(3)",
+        "g",
+        f"""SELECT {CITY}, count(n), min(n), max(amount), count(DISTINCT n), count(DISTINCT tag),
+        sum(n) FILTER (WHERE tier > 1), max(o.`at`) FROM {LEFT} GROUP BY c.city""",
+    ),
+    "mean": (
+        "g INT, v BIGINT",
+        "g",
+        "SELECT coalesce(customer, -1), avg(n) FROM orders GROUP BY customer",
+        "SELECT coalesce(customer, -1), sum(n) // count(n) FROM orders GROUP BY customer",
+    ),
+    "floats": (
+        "g INT, s DOUBLE, m DOUBLE",
+        "g",
+        """SELECT coalesce(customer, -1), sum(CAST(n AS DOUBLE)), max(CAST(n AS DOUBLE))
+        FROM orders GROUP BY customer""",
+    ),
+    "total": (
+        "k INT, n BIGINT, s BIGINT, m INT",
+        "k",
+        "SELECT 1, count(*), sum(n), min(n) FROM orders WHERE customer = 3",
+    ),
+    "twice": (
+        "n BIGINT, customers BIGINT",
+        "n",
+        """SELECT n, count(*) FROM (SELECT count(*) AS n FROM orders GROUP BY customer
+        HAVING count(*) > 1) GROUP BY n""",
+    ),
+    "enriched": (
+        "k BIGINT, c STRING, n BIGINT",
+        "k",
+        """SELECT c.id, c.city, s.n FROM customers c
+        LEFT JOIN (SELECT customer, count(*) AS n FROM orders GROUP BY customer) s
+        ON c.id = s.customer""",
+    ),
+    "latest": (
+        "c INT, k BIGINT, n INT",
+        "c",
+        """SELECT customer, id, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY customer
+        ORDER BY `at` DESC NULLS LAST, id) AS r FROM orders) WHERE r = 1 AND customer IS NOT NULL""",
+    ),
+    "idle": (
+        "k BIGINT",
+        "k",
+        """SELECT id FROM customers c
+        WHERE NOT EXISTS (SELECT 1 FROM orders o WHERE o.customer = c.id AND n > 40)""",
+    ),
+    "tumbling": (
+        "s TIMESTAMP(3), e TIMESTAMP(3), n BIGINT",
+        "s",
+        f"""SELECT window_start, window_end, count(*)
+        FROM {WINDOW.format("TUMBLE", MINUTES.format(20))} GROUP BY window_start, window_end""",
+        f"""SELECT s, s + INTERVAL 20 MINUTE, count(*) FROM {SLOTS.format(20)}
+        WHERE `at` >= s AND `at` < s + INTERVAL 20 MINUTE GROUP BY s""",
+    ),
+    "hopping": (
+        "s TIMESTAMP(3), n BIGINT",
+        "s",
+        f"""SELECT window_start, sum(n)
+        FROM {WINDOW.format("HOP", f"{MINUTES.format(10)}, {MINUTES.format(30)}")}
+        GROUP BY window_start, window_end""",
+        f"""SELECT s, sum(n) FROM {SLOTS.format(10)}
+        WHERE `at` >= s AND `at` < s + INTERVAL 30 MINUTE GROUP BY s""",
+    ),
+    "top": (
+        "c INT, n BIGINT",
+        "c",
+        """SELECT customer, count(*) FROM orders WHERE customer IS NOT NULL GROUP BY customer
+        ORDER BY 2 DESC, 1 LIMIT 3""",
+    ),
+    "above": ("k BIGINT", "k", "SELECT id FROM orders WHERE n > (SELECT max(tier) FROM customers)"),
+    "keyless": ("c STRING, n INT", None, f"SELECT c.city, o.n FROM {JOIN}"),
+}
+
+
+class Warehouse:
+    def __init__(self, alluvium, path):
+        self.alluvium, self.path = alluvium, path
+        self.tables = {}
+
+    def sql(self, script, *flags):
+        result = self.alluvium.run("-w", self.path, "sql", "-e", script, *flags)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    def start(self, script, *flags):
+        command = [self.alluvium.binary, "-w", self.path, "sql", "-e", script, *flags]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    def create(self, name, columns, key, options=None):
+        key = f", PRIMARY KEY ({key}) NOT ENFORCED" if key else ""
+        pairs = ", ".join(f"'{key}' = '{value}'" for key, value in (options or {}).items())
+        return f"CREATE TABLE `{name}` ({columns}{key}){pairs and f' WITH ({pairs})'};"
+
+    def snapshots(self, name):
+        files = (self.path / "default.db" / name).glob("snapshot/snapshot-*")
+        return sorted((json.loads(own.read_text()) for own in files), key=lambda own: own["id"])
+
+    def read(self, name, snapshot):
+        """A source's snapshot may expire once it has been read here."""
+        import alluvium
+
+        if (name, snapshot) not in self.tables:
+            table = alluvium.Catalog(str(self.path)).table(name)
+            rows = table.to_arrow(snapshot=snapshot) if snapshot else table.to_arrow().slice(0, 0)
+            self.tables[name, snapshot] = rows
+        return self.tables[name, snapshot]
+
+    def check(self, name, query, checked):
+        """Compares the snapshots that are not in `checked` yet, and returns the last one's sources."""
+        sources = None
+        for snapshot in self.snapshots(name):
+            position = json.loads(snapshot["properties"]["alluvium.source-position"])
+            sources = {
+                own["table"].split(".")[1]: own["snapshot"] and own["snapshot"]["id"]
+                for own in position["sources"]
+            }
+            if (name, snapshot["id"]) in checked:
+                continue
+            checked.add((name, snapshot["id"]))
+            database = duckdb.connect()
+            for source, own in sources.items():
+                database.register(source, self.read(source, own))
+            expected = database.sql(query.replace("`", '"')).fetchall()
+            found = rows_of(self.read(name, snapshot["id"]))
+            assert sorted(found, key=repr) == sorted(expected, key=repr), (name, snapshot, sources)
+        return sources
+
+
+def rows_of(table: pa.Table):
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+@pytest.fixture
+def warehouse(alluvium, tmp_path):
+    return Warehouse(alluvium, tmp_path / "lake")
+
+
+class History:
+    """Random statements that leave each id in its table at most once."""
+
+    def __init__(self, rng, keys):
+        self.rng, self.keys = rng, keys
+
+    def value(self, text):
+        return "NULL" if self.rng.random() < 0.1 else text
+
+    def row(self, table, key):
+        draw = self.rng.randrange
+        if table == "customers":
+            values = [f"'{self.rng.choice(['a', 'b', 'c', '', 'longer'])}'", draw(5)]
+        else:
+            at = f"TIMESTAMP '2024-01-01 0{draw(3)}:{draw(60):02}:00'"
+            tag = f"'{self.rng.choice('abcd')}'"
+            values = [draw(14), f"{draw(-999, 999)}.{draw(100):02}", draw(-5, 50), tag, at]
+        return f"({', '.join(map(str, [key, *map(self.value, values)]))})"
+
+    def statement(self):
+        table = self.rng.choice(["orders", "orders", "customers"])
+        size = 150 if table == "orders" else 12
+        ids = self.rng.sample(range(size), self.rng.randrange(1, size // 2))
+        rows = ", ".join(self.row(table, key) for key in ids)
+        some = f"id % {self.rng.randrange(2, 9)} = {self.rng.randrange(2)}"
+        column = "n" if table == "orders" else "tier"
+        room = "" if self.keys[table] else f"DELETE FROM {table} WHERE id IN {(*ids, -1)};"
+        choices = {
+            f"{room} INSERT INTO {table} VALUES {rows};": 8,
+            f"DELETE FROM {table} WHERE {some};": 3,
+            f"UPDATE {table} SET {column} = {column} + 1 WHERE {some};": 3,
+            f"INSERT OVERWRITE {table} VALUES {rows};": 1,
+            f"TRUNCATE TABLE {table};": 0.3,
+            f"CALL sys.compact('default.{table}');": 2,
+        }
+        return self.rng.choices(list(choices), list(choices.values()))[0]
+
+    def script(self, count):
+        return "\n".join(self.statement() for _ in range(count))
+
+
+def set_up(warehouse, seed, names):
+    rng = random.Random(seed)
+    kinds = {"orders": SOURCE_KINDS[seed % len(SOURCE_KINDS)], "customers": rng.choice(SOURCE_KINDS)}
+    script = warehouse.create("orders", ORDERS.replace("at ", "`at` "), *kinds["orders"])
+    script += warehouse.create("customers", CUSTOMERS, *kinds["customers"])
+    inserts = ""
+    for name in names:
+        columns, key, query, *_ = QUERIES[name]
+        options = rng.choice([{}, {"bucket": "2"}, {"bucket": "1", "changelog-producer": "input"}])
+        script += warehouse.create(name, columns, key, options if key else {})
+        inserts += f"INSERT INTO `{name}` {query};\n"
+    warehouse.sql(script)
+    return rng, History(rng, {name: key for name, (key, _) in kinds.items()}), inserts
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_query_follows_random_changes(warehouse, seed):
+    rng, history, inserts = set_up(warehouse, seed, QUERIES)
+    checked = set()
+    for _ in range(6):
+        log = warehouse.sql(inserts, "--job=all", "--until-end", "-v").stderr
+        # Computing a query anew would hide a fault in following its changes.
+        anew = [line for line in log.splitlines() if "computed anew" in line]
+        assert [line for line in anew if "keyless" not in line] == []
+        for name, (*_, query) in QUERIES.items():
+            warehouse.check(name, query, checked)
+        warehouse.sql(history.script(rng.randrange(1, 6)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_kills_and_expiry_lose_nothing(warehouse, seed):
+    names = random.Random(seed).sample(list(QUERIES), 5)
+    rng, history, inserts = set_up(warehouse, seed + 4, names)
+    inserts = "SET 'execution.checkpointing.interval' = '20ms';" + inserts
+    checked = set()
+    warehouse.sql(inserts, "--job=some", "--until-end")
+
+    def check():
+        return [warehouse.check(name, QUERIES[name][-1], checked) for name in names]
+
+    for _ in range(5):
+        job = warehouse.start(inserts, "--job=some")
+        warehouse.sql(history.script(8))
+        time.sleep(rng.uniform(0, 0.4))
+        assert job.poll() is None, job.communicate()
+        job.kill()
+        job.communicate()
+        check()
+        warehouse.sql(history.script(2))
+        for table in ("orders", "customers"):
+            warehouse.alluvium.succeed("-w", warehouse.path, "expire", table, "--retain=1")
+    log = warehouse.sql(inserts, "--job=some", "--until-end", "-v").stderr
+    assert "expired" not in log
+    check()
+    database = duckdb.connect()
+    for table in ("orders", "customers"):
+        database.register(table, warehouse.read(table, warehouse.snapshots(table)[-1]["id"]))
+    for name in names:
+        expected = database.sql(QUERIES[name][-1].replace("`", '"')).fetchall()
+        found = rows_of(warehouse.read(name, warehouse.snapshots(name)[-1]["id"]))
+        assert sorted(found, key=repr) == sorted(expected, key=repr), name
