@@ -1,9 +1,10 @@
-//! `file-index.bloom-filter.columns`: the filters that go with each data file.
+//! `file-index.*.columns`: the indexes that go with each data file.
 
 use super::reader::OptionReader;
 use crate::{Error, Result, TableSchema, TypeKind, excerpt};
 
 const COLUMNS: &str = "file-index.bloom-filter.columns";
+const BITMAP_COLUMNS: &str = "file-index.bitmap.columns";
 /// Java counts a filter's bits in an `int`.
 const MAX_BIT_COUNT: f64 = (i32::MAX - 8) as f64;
 
@@ -12,6 +13,8 @@ const MAX_BIT_COUNT: f64 = (i32::MAX - 8) as f64;
 pub struct FileIndexOptions {
     /// The filters, in the order of their columns.
     pub bloom_filters: Vec<BloomFilterOptions>,
+    /// The positions of the columns that get a bitmap index, in order.
+    pub bitmap_columns: Vec<usize>,
     /// `file-index.in-manifest-threshold`: a larger index is a file of its own.
     pub max_embedded_size_bytes: u64,
 }
@@ -30,16 +33,22 @@ pub struct BloomFilterOptions {
 impl FileIndexOptions {
     /// Other kinds of index, and those on one key of a map, are not written. A reader does without.
     pub(super) fn parse(options: &OptionReader, schema: &TableSchema) -> Result<Self> {
-        let names =
-            options.text(COLUMNS).into_iter().flat_map(|list| list.split(',')).map(str::trim);
-        let mut columns: Vec<_> = names.filter_map(|name| schema.column_index(name).ok()).collect();
-        columns.retain(|&column| has_bloom_hash(&schema.fields[column].data_type.kind));
-        columns.sort();
-        columns.dedup();
+        let listed = |key, is_fit: fn(&TypeKind) -> bool| {
+            let names =
+                options.text(key).into_iter().flat_map(|list| list.split(',')).map(str::trim);
+            let mut columns: Vec<_> =
+                names.filter_map(|name| schema.column_index(name).ok()).collect();
+            columns.retain(|&column| is_fit(&schema.fields[column].data_type.kind));
+            columns.sort();
+            columns.dedup();
+            columns
+        };
+        let columns = listed(COLUMNS, has_bloom_hash);
         let filter =
             |column: usize| BloomFilterOptions::parse(options, column, &schema.fields[column].name);
         Ok(Self {
             bloom_filters: columns.into_iter().map(filter).collect::<Result<_>>()?,
+            bitmap_columns: listed(BITMAP_COLUMNS, has_bitmap_key),
             max_embedded_size_bytes: options
                 .size("file-index.in-manifest-threshold")?
                 .unwrap_or(500),
@@ -56,6 +65,19 @@ impl FileIndexOptions {
                 let kind = &field.data_type.kind;
                 return Err(Error::invalid_argument(format!(
                     "option '{COLUMNS}': column {name} is a {kind}, which takes no bloom filter"
+                )));
+            }
+        }
+        for name in
+            options.text(BITMAP_COLUMNS).iter().flat_map(|list| list.split(',')).map(str::trim)
+        {
+            if let Ok(column) = schema.column_index(name)
+                && let kind = &schema.fields[column].data_type.kind
+                && !has_bitmap_key(kind)
+            {
+                return Err(Error::invalid_argument(format!(
+                    "option '{BITMAP_COLUMNS}': column {} is a {kind}, which takes no bitmap index",
+                    excerpt(name)
                 )));
             }
         }
@@ -97,4 +119,9 @@ impl BloomFilterOptions {
 
 fn has_bloom_hash(kind: &TypeKind) -> bool {
     !kind.is_nested() && !matches!(kind, TypeKind::Boolean | TypeKind::Decimal { .. })
+}
+
+fn has_bitmap_key(kind: &TypeKind) -> bool {
+    !kind.is_nested()
+        && !matches!(kind, TypeKind::Decimal { .. } | TypeKind::Binary(_) | TypeKind::VarBinary(_))
 }

@@ -109,7 +109,8 @@ const TUNING: &str = "
     table-read.sequence-number.enabled consumer-id consumer.ignore-progress
     streaming-read-overwrite streaming-read-append-overwrite streaming.read.snapshot.delay
     continuous.discovery-interval file-index.bloom-filter.columns file-index.bloom-filter.*.items
-    file-index.bloom-filter.*.fpp file-index.in-manifest-threshold disable-explicit-type-casting
+    file-index.bloom-filter.*.fpp file-index.bitmap.columns
+    file-index.in-manifest-threshold disable-explicit-type-casting
     add-column-before-partition alter-column-null-to-not-null.disabled source.split.target-size";
 
 const ICEBERG: &str = "

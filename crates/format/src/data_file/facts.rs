@@ -8,6 +8,7 @@ use alluvium_core::{
     BucketId, ColumnFacts, ColumnTest, DataFileMeta, Datum, Field, Predicate, Result, SimpleStats,
     TableSchema, TypeKind,
 };
+use roaring::RoaringBitmap;
 
 use crate::{FileIndex, TableLayout};
 
@@ -70,6 +71,24 @@ impl FileFacts {
         };
         predicate
             .may_pass(&mut |test| test.may_pass(&self.column(&test.field)) && may_be_listed(test))
+    }
+
+    /// The only rows that may pass, by the index's bitmaps; `None` if they rule none out.
+    pub(super) fn indexed_rows(
+        &self,
+        predicate: &Predicate,
+        index: &FileIndex,
+    ) -> Option<RoaringBitmap> {
+        let of_part = |part| self.indexed_rows(part, index);
+        match predicate {
+            Predicate::All(parts) => parts.iter().filter_map(of_part).reduce(|all, own| all & own),
+            Predicate::Any(parts) => {
+                parts.iter().try_fold(RoaringBitmap::new(), |any, part| Some(any | of_part(part)?))
+            }
+            Predicate::Column(test) => {
+                index.rows_with(self.comparable(&test.field)?, test.listed_values()?)
+            }
+        }
     }
 
     /// Which of some values may be in a column; `None` if the index cannot tell.

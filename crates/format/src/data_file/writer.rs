@@ -19,7 +19,7 @@ use super::new_files::NewFiles;
 use super::stats::{self, KEY_STATS_MODE};
 use crate::codec::column_bounds::ColumnBounds;
 use crate::codec::interface::{FileColumn, FileWriter, Lifetime, NewFile};
-use crate::index::file_index::{self, BloomFilter, FileIndex};
+use crate::index::file_index::{self, FileIndexWriter};
 use crate::{KeyRange, OrcValueRules, RecordLayout, TableLayout};
 
 const KEY_FIELD_ID_BASE: i32 = 1_073_741_823;
@@ -55,7 +55,7 @@ struct OpenFile {
     max_key: BinaryRow,
     first_sequence_number: i64,
     /// Each with its column of the table.
-    bloom_filters: Vec<(usize, BloomFilter<Vec<u8>>)>,
+    index: FileIndexWriter,
 }
 
 impl RollingWriter {
@@ -120,11 +120,7 @@ impl RollingWriter {
             let end =
                 rows.row_count().min(start + self.step_row_count(&file, rows.row_size_bytes()));
             file.writer.write(rows, start..end)?;
-            for (column, filter) in &mut file.bloom_filters {
-                for piece in rows.pieces(RecordLayout::FIRST_VALUE + *column, start..end) {
-                    filter.add(&piece?)?;
-                }
-            }
+            file.index.add(|column| rows.pieces(RecordLayout::FIRST_VALUE + column, start..end))?;
             file.row_count += (end - start) as u64;
             file.delete_row_count += count_retracts(rows, start..end)?;
             file.max_key = self.key_at(rows, end - 1)?;
@@ -154,12 +150,12 @@ impl RollingWriter {
     /// Finishes the open file, if any, so that later records start another.
     pub fn roll(&mut self) -> Result<()> {
         let Some(mut file) = self.open.take() else { return Ok(()) };
-        let filters = std::mem::take(&mut file.bloom_filters);
+        let index = std::mem::take(&mut file.index);
         // The last has had time to land, and its failure should not wait for the commit.
         self.table.wait_for_files(&self.finished.bucket, self.finished.files.last())?;
         let (mut meta, write) = self.describe(file)?;
         self.table.storage().detach(write);
-        let indexed = self.store_index(&mut meta, &filters);
+        let indexed = self.store_index(&mut meta, index);
         self.finished.files.push(Arc::new(meta));
         indexed
     }
@@ -170,18 +166,8 @@ impl RollingWriter {
         Ok(self.finished)
     }
 
-    fn store_index(
-        &self,
-        file: &mut DataFileMeta,
-        filters: &[(usize, BloomFilter<Vec<u8>>)],
-    ) -> Result<()> {
-        if filters.is_empty() {
-            return Ok(());
-        }
-        let name_of = |column: &usize| self.table.schema().fields[*column].name.as_str();
-        let bytes = FileIndex::encode(&Vec::from_iter(
-            filters.iter().map(|(column, filter)| (name_of(column), filter.to_bytes())),
-        ));
+    fn store_index(&self, file: &mut DataFileMeta, index: FileIndexWriter) -> Result<()> {
+        let Some(bytes) = index.finish(&self.table.schema().fields)? else { return Ok(()) };
         if bytes.len() as u64 <= self.index.max_embedded_size_bytes {
             file.embedded_index = Some(bytes);
             return Ok(());
@@ -234,12 +220,7 @@ impl RollingWriter {
             rows.column(RecordLayout::SEQUENCE_NUMBER, first_pick..first_pick + 1)?;
         Ok(OpenFile {
             first_sequence_number: first_number.as_primitive::<Int64Type>().value(0),
-            bloom_filters: self
-                .index
-                .bloom_filters
-                .iter()
-                .map(|options| (options.column, BloomFilter::new(options)))
-                .collect(),
+            index: FileIndexWriter::new(&self.index, &self.table.schema().fields),
             name,
             writer,
             row_count: 0,

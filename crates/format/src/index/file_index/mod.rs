@@ -6,23 +6,29 @@
 //! 0, and then the indexes
 //! ```
 
+mod bitmap;
 mod bloom_filter;
+mod writer;
 
 use alluvium_core::{BucketId, DataFileMeta, Datum, Error, Field, Result};
 use bytes::{Buf, BufMut, Bytes};
+use roaring::RoaringBitmap;
 
 use crate::TableLayout;
-pub(crate) use bloom_filter::BloomFilter;
+use bloom_filter::BloomFilter;
+pub(crate) use writer::FileIndexWriter;
 
 pub(crate) const SUFFIX: &str = ".index";
 const MAGIC: i64 = 1_493_475_289_347_502;
 const VERSION: i32 = 1;
 const BLOOM_FILTER: &str = "bloom-filter";
+const BITMAP: &str = "bitmap";
 
-/// The bloom filters of one data file, by the encoded names that its columns have there.
+/// The bloom filters and bitmaps of one data file, by the encoded names that its columns have there.
 #[derive(Debug, Default)]
 pub struct FileIndex {
     filters: Vec<(Bytes, Bytes)>,
+    bitmaps: Vec<(Bytes, Bytes)>,
 }
 
 impl FileIndex {
@@ -44,9 +50,9 @@ impl FileIndex {
             .map_err(|error| error.context(table.storage().location_of(&path)))
     }
 
-    /// What its filters take in memory; zero if it has none.
+    /// What its indexes take in memory; zero if it has none.
     pub fn size_bytes(&self) -> usize {
-        self.filters.iter().map(|(_, filter)| filter.len()).sum()
+        self.filters.iter().chain(&self.bitmaps).map(|(_, index)| index.len()).sum()
     }
 
     /// Which values may be in a column, as the file stores it; `None` if it has no filter.
@@ -57,45 +63,54 @@ impl FileIndex {
         BloomFilter::from_bytes(filter)?.may_contain(&column).ok()
     }
 
-    pub(crate) fn encode(filters: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    /// The rows that have one of the values in a column, as the file stores it; `None` if it has no bitmaps.
+    pub(crate) fn rows_with(&self, stored: &Field, values: &[Datum]) -> Option<RoaringBitmap> {
+        let name = java_utf(&stored.name);
+        let (_, bitmaps) = self.bitmaps.iter().find(|(column, _)| *column == name)?;
+        bitmap::rows_with(bitmaps, &stored.data_type.kind, values)
+    }
+
+    /// Each index comes with its column's name and its kind. Those of one column are next to each other.
+    fn encode(indexes: &[(&str, &str, Vec<u8>)]) -> Vec<u8> {
+        let columns = Vec::from_iter(indexes.chunk_by(|a, b| a.0 == b.0));
         let header = |size_bytes: usize| {
             let mut header = Vec::new();
             let mut start = size_bytes;
             header.put_i64(MAGIC);
-            for number in [VERSION, size_bytes as i32, filters.len() as i32] {
+            for number in [VERSION, size_bytes as i32, columns.len() as i32] {
                 header.put_i32(number);
             }
-            for (column, filter) in filters {
-                put_name(&mut header, column);
-                header.put_i32(1);
-                put_name(&mut header, BLOOM_FILTER);
-                header.put_i32(start as i32);
-                header.put_i32(filter.len() as i32);
-                start += filter.len();
+            for of_column in &columns {
+                put_name(&mut header, of_column[0].0);
+                header.put_i32(of_column.len() as i32);
+                for (_, kind, index) in *of_column {
+                    put_name(&mut header, kind);
+                    header.put_i32(start as i32);
+                    header.put_i32(index.len() as i32);
+                    start += index.len();
+                }
             }
             header.put_i32(0);
             header
         };
         let mut bytes = header(header(0).len());
-        for (_, filter) in filters {
-            bytes.extend(filter);
+        for (.., index) in indexes {
+            bytes.extend(index);
         }
         bytes
     }
 
     fn decode(bytes: Bytes) -> Result<Self> {
-        let filters =
-            bloom_filters_of(&bytes).ok_or_else(|| Error::corrupt("its file index is damaged"));
-        Ok(Self { filters: filters? })
+        indexes_of(&bytes).ok_or_else(|| Error::corrupt("its file index is damaged"))
     }
 }
 
-fn bloom_filters_of(bytes: &Bytes) -> Option<Vec<(Bytes, Bytes)>> {
+fn indexes_of(bytes: &Bytes) -> Option<FileIndex> {
     let mut header = bytes.clone();
-    let mut filters = Vec::new();
+    let mut all = FileIndex::default();
     (header.try_get_i64().ok()? == MAGIC).then_some(())?;
     if header.try_get_i32().ok()? != VERSION {
-        return Some(filters);
+        return Some(all);
     }
     header.try_get_i32().ok()?;
     for _ in 0..header.try_get_i32().ok()? {
@@ -104,16 +119,21 @@ fn bloom_filters_of(bytes: &Bytes) -> Option<Vec<(Bytes, Bytes)>> {
             let kind = take_name(&mut header)?;
             let start = header.try_get_i32().ok()?;
             let size = header.try_get_u32().ok()?;
+            let of_kind = match &kind {
+                kind if kind == BLOOM_FILTER => &mut all.filters,
+                kind if kind == BITMAP => &mut all.bitmaps,
+                _ => continue,
+            };
             // An index of no rows starts at -1.
-            if let (true, Ok(start)) = (kind == BLOOM_FILTER, usize::try_from(start)) {
-                filters.push((
+            if let Ok(start) = usize::try_from(start) {
+                of_kind.push((
                     column.clone(),
                     bytes.slice_ref(bytes.get(start..start + size as usize)?),
                 ));
             }
         }
     }
-    Some(filters)
+    Some(all)
 }
 
 fn put_name(header: &mut Vec<u8>, name: &str) {
@@ -144,7 +164,10 @@ mod tests {
 
     #[test]
     fn an_index_that_is_cut_short_is_damaged() {
-        let bytes = FileIndex::encode(&[("a", vec![1; 9]), ("\u{1f600}", vec![2; 5])]);
+        let bytes = FileIndex::encode(&[
+            ("a", BLOOM_FILTER, vec![1; 9]),
+            ("\u{1f600}", BLOOM_FILTER, vec![2; 5]),
+        ]);
         let index = FileIndex::decode(bytes.clone().into()).unwrap();
         assert_eq!(index.filters[1], (b"\xed\xa0\xbd\xed\xb8\x80"[..].into(), vec![2; 5].into()));
         assert!(
