@@ -1,6 +1,7 @@
 """Time travel, incremental reads, streams, system tables and file indexes, as Java has them."""
 
 import json
+import re
 import time
 from collections import Counter, defaultdict
 
@@ -140,6 +141,7 @@ def test_overwrites_are_streamed_as_in_java(alluvium, java, first, path, rng):
 
 
 SYSTEM_TABLES = "snapshots files schemas options partitions buckets manifests tags consumers"
+SYSTEM_TABLES += " aggregation_fields table_indexes"
 
 
 def comparable(row):
@@ -148,7 +150,7 @@ def comparable(row):
             return clock(value)[:23]
         if name in ("fields", "options") and value:
             return json.dumps(json.loads(value), sort_keys=True)
-        return value
+        return repr(value) if name == "dv_ranges" else value
 
     # Paimon 2.1 has added a column to `$snapshots`.
     return tuple((n, value(n, found)) for n, found in row.items() if n != "writer_version")
@@ -176,7 +178,8 @@ def test_system_tables(alluvium, peers, path, rng, key):
                 # Java's is that of the newest file even if a compaction has removed it.
                 for row in [*ours, *theirs] if key else []:
                     row.pop("last_update_time", None)
-                assert ours and Counter(map(comparable, ours)) == Counter(map(comparable, theirs))
+                assert ours or (system == "table_indexes" and (scan or not key))
+                assert Counter(map(comparable, ours)) == Counter(map(comparable, theirs))
     finally:
         java.close()
 
@@ -238,3 +241,34 @@ def test_lookups_and_ranges_in_javas_files(alluvium, java, path, rng, file_forma
     large = ("NaN", "Infinity", "1.7976931348623157E308")
     passing = [r for r in table.expected.values() if 400 <= r["id"] <= 410 or r["x"] in large]
     assert table.by_key(found) == table.by_key(passing)
+
+
+BITMAPPED = [name for name in FLAT if not name.startswith(("decimal", "binary", "bytes"))]
+
+
+@pytest.mark.parametrize(("key", "version"), [(["id"], "2"), ([], "1")])
+def test_each_engine_finds_rows_by_the_others_bitmaps(
+    alluvium, java, first, path, rng, key, version
+):
+    options = {"file-index.bitmap.columns": ",".join([*BITMAPPED, "many"]), "bucket": "1"}
+    options |= {f"file-index.bitmap.{name}.version": version for name in [*BITMAPPED, "many"]}
+    options |= {"file-index.bloom-filter.columns": "int", "rowkind.field": None}
+    options |= {} if key else {"bucket-key": "id"}
+    table = Table(path, {"id": INT, "many": STRING, **FLAT}, key, options=options)
+    first.create(table)
+    draws = {"id": iter(range(9000)).__next__, "many": lambda: f"text {rng.randrange(4000)}"}
+    sparse = draws | {name: lambda: None for name in FLAT}
+    rows = table.random_rows(rng, 30, **draws) + table.random_rows(rng, 5000, **sparse)
+    write(first, table, [rows])
+    for name in [*BITMAPPED, "many"]:
+        column_type = table.columns[name]
+        for value in {row[name] for row in rows[:3]} - {None, "NaN"}:
+            wanted = column_type.canonical(value)
+            passing = table.by_key([r for r in rows if column_type.canonical(r[name]) == wanted])
+            where = f"--where=`{name}` = '{value}'"
+            assert table.by_key(alluvium.read(table, where)) == passing, (name, value)
+            if first is alluvium:
+                assert table.by_key(java.read(table, where=[name, value])) == passing, (name, value)
+    # Statistics cannot rule out a value in the middle of all, so it is the index that does.
+    log = alluvium.run("read", path, f"--where=many = '{rows[0]['many']}'", "-v")
+    assert re.search(r"50[0-2]\d", (log.stdout + log.stderr).replace(",", "")), log

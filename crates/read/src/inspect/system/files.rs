@@ -151,7 +151,7 @@ fn totals(all_bucket_files: &[BucketFiles]) -> Vec<Datum> {
 }
 
 /// Spells a partition, as in `{2024-02-29, Oslo}`.
-fn partition(table: &LoadedTable, values: &BinaryRow) -> Result<Datum> {
+pub(super) fn partition(table: &LoadedTable, values: &BinaryRow) -> Result<Datum> {
     let types = table.layout().partitions().types();
     let texts = types
         .iter()

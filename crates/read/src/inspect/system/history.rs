@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alluvium_core::{Datum, Error, Result, wall_clock};
+use alluvium_core::{Datum, Error, Field, Result, wall_clock};
 use alluvium_format::Snapshot;
 use alluvium_meta::{LoadedTable, Tag};
 use serde::Serialize;
@@ -24,6 +24,9 @@ pub(super) const TAGS: &str = "
     tag_name STRING NOT NULL, snapshot_id BIGINT NOT NULL, schema_id BIGINT NOT NULL,
     commit_time TIMESTAMP(3) NOT NULL, record_count BIGINT, create_time TIMESTAMP(3),
     time_retained STRING";
+pub(super) const AGGREGATION_FIELDS: &str = "
+    field_name STRING NOT NULL, field_type STRING NOT NULL, function STRING, function_options STRING,
+    comment STRING";
 pub(super) const CONSUMERS: &str = "consumer_id STRING NOT NULL, next_snapshot_id BIGINT NOT NULL";
 
 pub(super) fn snapshots(table: &LoadedTable) -> Result<Rows> {
@@ -119,4 +122,22 @@ fn iso_duration(duration: Duration) -> String {
         format!("{}S", rest.as_secs_f64())
     };
     format!("PT{}{}{rest}", part(minutes / 60, 'H'), part(minutes % 60, 'M'))
+}
+
+pub(super) fn aggregation_fields(table: &LoadedTable) -> Result<Rows> {
+    let schema = table.layout().schemas().latest()?.unwrap_or_else(|| table.schema().clone());
+    let row = |field: &Field| {
+        let prefix = format!("fields.{}.", field.name);
+        let own = schema.options.iter().filter(|(key, _)| key.starts_with(&prefix));
+        let (keys, values): (Vec<_>, Vec<_>) = own.map(|(key, value)| (&**key, &**value)).unzip();
+        let [keys, values] = [keys, values].map(|all| text(format!("[{}]", all.join(", "))));
+        vec![
+            text(&field.name),
+            text(&field.data_type),
+            values,
+            keys,
+            or_null(field.description.as_ref(), text),
+        ]
+    };
+    Ok(schema.fields.iter().map(row).collect())
 }

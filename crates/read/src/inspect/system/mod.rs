@@ -2,6 +2,7 @@
 
 mod files;
 mod history;
+mod indexes;
 
 use std::fmt;
 use std::str::FromStr;
@@ -37,9 +38,13 @@ pub enum SystemTable {
     AuditLog,
     /// `$ro`: the rows as of each bucket's last full compaction, which need no merge.
     ReadOptimized,
+    /// Each column, with the options that say how its values merge.
+    AggregationFields,
+    /// A snapshot's hash indexes and files of deletion vectors.
+    TableIndexes,
 }
 
-const NAMES: [(&str, SystemTable); 11] = [
+const NAMES: [(&str, SystemTable); 13] = [
     ("snapshots", SystemTable::Snapshots),
     ("files", SystemTable::Files),
     ("schemas", SystemTable::Schemas),
@@ -51,6 +56,8 @@ const NAMES: [(&str, SystemTable); 11] = [
     ("consumers", SystemTable::Consumers),
     ("audit_log", SystemTable::AuditLog),
     ("ro", SystemTable::ReadOptimized),
+    ("aggregation_fields", SystemTable::AggregationFields),
+    ("table_indexes", SystemTable::TableIndexes),
 ];
 
 type Rows = Vec<Vec<Datum>>;
@@ -102,17 +109,21 @@ fn definition(table: SystemTable) -> Result<(&'static str, Source)> {
         SystemTable::Partitions => (files::PARTITIONS, files::partitions),
         SystemTable::Buckets => (files::BUCKETS, files::buckets),
         SystemTable::Manifests => (files::MANIFESTS, files::manifests),
+        SystemTable::AggregationFields => {
+            (history::AGGREGATION_FIELDS, |table, _| history::aggregation_fields(table))
+        }
+        SystemTable::TableIndexes => (indexes::TABLE_INDEXES, indexes::table_indexes),
         SystemTable::AuditLog | SystemTable::ReadOptimized => {
             return Err(Error::internal(format!("${table} is not metadata")));
         }
     })
 }
 
-/// The columns of a table of metadata. Each one's id is its position.
+/// The columns of a table of metadata. Each one's id is its position. A `;` stands for a comma within a type.
 pub(crate) fn fields(table: SystemTable) -> Result<Vec<Field>> {
     let field = |(id, column): (i32, &str)| {
         let (name, type_name) = column.trim().split_once(' ').unwrap_or_default();
-        Ok(Field::new(id, name, type_name.parse()?))
+        Ok(Field::new(id, name, type_name.replace(';', ",").parse()?))
     };
     (0..).zip(definition(table)?.0.split(',')).map(field).collect()
 }
@@ -125,6 +136,9 @@ pub(crate) fn rows(
     let fields = fields(system_table)?;
     let rows = definition(system_table)?.1(table, snapshot)?;
     let column = |(at, field): (usize, &Field)| {
+        if system_table == SystemTable::TableIndexes && field.data_type.kind.is_nested() {
+            return indexes::vector_ranges(table, snapshot, &field.data_type.kind);
+        }
         Datum::column(
             &Vec::from_iter(rows.iter().map(|row| row[at].clone())),
             &field.data_type.kind,
