@@ -10,27 +10,27 @@ mod large_joins;
 mod races;
 mod script_runner;
 mod streamed_rows;
+mod streams;
 
 use alluvium::Result;
+use alluvium::arrow::array::RecordBatch;
 use alluvium::arrow::util::display::{ArrayFormatter, FormatOptions};
 use alluvium_sql::{Outcome, Rows, Session};
 
 fn cells(rows: Rows) -> Result<Vec<Vec<String>>> {
     let mut all = Vec::new();
-    let options = FormatOptions::new().with_null("NULL");
     for batch in rows {
-        let batch = batch?;
-        let columns: Vec<_> = batch
-            .columns()
-            .iter()
-            .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
-            .collect();
-        all.extend(
-            (0..batch.num_rows())
-                .map(|row| columns.iter().map(|column| column.value(row).to_string()).collect()),
-        );
+        all.extend(batch_cells(&batch?));
     }
     Ok(all)
+}
+
+fn batch_cells(batch: &RecordBatch) -> Vec<Vec<String>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let columns = batch.columns().iter().map(|own| ArrayFormatter::try_new(own, &options).unwrap());
+    let columns = Vec::from_iter(columns);
+    let cells = |row| columns.iter().map(|column| column.value(row).to_string()).collect();
+    (0..batch.num_rows()).map(cells).collect()
 }
 
 /// Each row's values, with spaces between.

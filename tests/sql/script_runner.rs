@@ -66,4 +66,4 @@ macro_rules! scripts {
     )*};
 }
 
-scripts!(definitions inserts merge_engines procedures queries revisions table_kinds tutorial);
+scripts!(definitions functions inserts merge_engines procedures queries revisions table_kinds tutorial);

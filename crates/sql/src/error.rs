@@ -4,6 +4,8 @@ use alluvium_core::{Error, ErrorKind};
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
+use crate::functions::lacking_function;
+
 pub(crate) fn external(error: Error) -> DataFusionError {
     DataFusionError::External(error.into())
 }
@@ -20,11 +22,12 @@ pub(crate) fn own(error: DataFusionError) -> Error {
 
 fn classify(root: &DataFusionError) -> Error {
     let message = root.message();
+    if let Some(refusal) = lacking_function(&message) {
+        return refusal;
+    }
     match root {
         DataFusionError::NotImplemented(_) if message.contains("OuterReferenceColumn") => {
-            Error::unsupported(
-                "this subquery or lateral join cannot refer to the outer row; in place of JOIN UNNEST, put unnest(...) in the SELECT list",
-            )
+            Error::unsupported("this subquery or lateral join cannot refer to the outer row")
         }
         DataFusionError::NotImplemented(_) => {
             Error::unsupported(format!("not supported: {message}"))

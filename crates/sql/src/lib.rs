@@ -31,6 +31,7 @@ mod ddl;
 mod environment;
 mod error;
 mod execution;
+mod functions;
 mod named_values;
 mod outcome;
 mod plan;

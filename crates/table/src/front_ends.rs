@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use alluvium_core::options::{ScanMode, ScanOptions, TableOptions};
 use alluvium_core::{Field, Result, TableSchema};
+use alluvium_format::Snapshot;
+use alluvium_format::paths::TAGS;
 use alluvium_io::{Context, Storage};
 use alluvium_meta::Scope;
 use alluvium_read::{ScanPlan, ScanRequest, TableLookup};
@@ -42,6 +44,25 @@ impl Table {
     /// `None` if nothing has been committed.
     pub fn latest_snapshot_id(&self) -> Result<Option<i64>> {
         Ok(self.loaded().snapshots().latest()?.map(|latest| latest.id))
+    }
+
+    /// The last snapshot that passes a test, and the first that does not.
+    pub fn snapshots_around(
+        &self,
+        is_before: impl Fn(&Snapshot) -> bool,
+    ) -> Result<(Option<Snapshot>, Option<Snapshot>)> {
+        self.loaded().snapshots().around(is_before)
+    }
+
+    /// Each tag's name and snapshot, and when its file was written.
+    pub fn tagged_snapshots(&self) -> Result<Vec<(String, Snapshot, i64)>> {
+        let mut all = Vec::new();
+        for tag in self.loaded().tags().all()? {
+            let millis =
+                self.loaded().storage().modified_millis(&format!("{TAGS}/tag-{}", tag.name))?;
+            all.extend(millis.map(|millis| (tag.name, tag.snapshot, millis)));
+        }
+        Ok(all)
     }
 
     /// The named jobs that have written the table.

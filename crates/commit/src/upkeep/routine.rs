@@ -167,12 +167,18 @@ impl Upkeep {
             tags.run(&self.table, false, deleted)?;
         }
         self.expire_tags(mode, deleted)?;
-        if self.table.options().upkeep.partitions.is_some() {
-            let mut committer = Committer::new(&self.table, None)?;
-            partition_expiry::run(&self.table, &mut committer, &HashSet::new(), mode, deleted)?;
-        }
+        self.expire_partitions(mode, deleted)?;
         self.expire_consumers(mode, deleted)?;
         self.expire_snapshots(retention, mode, deleted)
+    }
+
+    /// Drops the partitions that are due now.
+    pub fn expire_partitions(&self, mode: DeletionMode, deleted: &mut Deletions) -> Result<()> {
+        if self.table.options().upkeep.partitions.is_none() {
+            return Ok(());
+        }
+        let mut committer = Committer::new(&self.table, None)?;
+        partition_expiry::run(&self.table, &mut committer, &HashSet::new(), mode, deleted)
     }
 
     fn expire_snapshots(

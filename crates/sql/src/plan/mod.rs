@@ -3,6 +3,7 @@
 mod dialect;
 mod floats;
 mod format_time;
+mod lateral_unnest;
 mod relations;
 mod row_cast;
 mod runner;
@@ -23,10 +24,10 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Query};
 use futures_util::FutureExt;
 
-use crate::Rows;
 use crate::environment::Environment;
 use crate::error::own;
 use crate::provider::{with_grouped_views, with_lookup_joins};
+use crate::{Rows, functions};
 pub(crate) use relations::Relations;
 pub(crate) use runner::Runner;
 use running_aggregate::RunningAggregateRule;
@@ -57,6 +58,8 @@ impl<'a> Planner<'a> {
         let zone = environment.settings.time_zone()?;
         let mut analyzer_rules = Analyzer::new().rules;
         analyzer_rules.insert(0, Arc::new(floats::FloatsPrevail));
+        analyzer_rules.insert(0, Arc::new(functions::FlinkText(zone.clone())));
+        analyzer_rules.insert(0, Arc::new(row_cast::RowsByPosition(zone.clone())));
         let mut builder = SessionStateBuilder::new()
             .with_analyzer_rules(analyzer_rules)
             .with_config(environment.settings.datafusion(partition_count, query_size_bytes)?)
@@ -76,6 +79,9 @@ impl<'a> Planner<'a> {
         state.register_udf(dialect::clock(&zone, Volatility::Stable).into()).map_err(own)?;
         state.register_function_rewrite(Arc::new(dialect::FlinkMeanings)).map_err(own)?;
         state.register_udf(Arc::new(row_cast::RowCast::new(zone.clone()).into())).map_err(own)?;
+        for function in functions::all(&zone) {
+            state.register_udf(function.into()).map_err(own)?;
+        }
         state.mark_start_execution();
         let relations = Arc::new(Relations::new(environment.clone(), state.clone(), zone, purpose));
         state.register_relation_planner(relations.clone()).map_err(own)?;
@@ -143,7 +149,8 @@ impl<'a> Planner<'a> {
         self.relations.note_processing_times(statement);
         let planned =
             state.statement_to_plan(Statement::Statement(statement.clone().into())).now_or_never();
-        planned.ok_or_else(|| Error::internal("planning has stalled"))?.map_err(own)
+        let plan = planned.ok_or_else(|| Error::internal("planning has stalled"))?;
+        plan.and_then(lateral_unnest::resolve).map_err(own)
     }
 
     fn endless_state(&self) -> Result<SessionState> {

@@ -10,12 +10,13 @@ use alluvium_core::options::ScanMode;
 use alluvium_core::{Error, Result, TypeKind, excerpt};
 use alluvium_read::ScanRequest;
 use arrow::array::AsArray;
-use arrow::datatypes::TimestampMillisecondType;
+use arrow::datatypes::{FieldRef, TimestampMillisecondType};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::SessionState;
+use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
@@ -25,7 +26,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, TableFactor};
 use parking_lot::Mutex;
 
-use super::Purpose;
+use super::{Purpose, lateral_unnest};
 use crate::PaimonTable;
 use crate::environment::Environment;
 use crate::environment::namespace::{FullName, Place, Temporary};
@@ -197,6 +198,16 @@ impl Relations {
         let place = self.places.lock().last().cloned();
         let name = place.as_ref().unwrap_or(&self.environment.namespace.current).table(&name)?;
         match self.environment.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
+            None if let Some(base) = name.table.strip_suffix("$binlog") => {
+                let audit_log = FullName { table: format!("{base}$audit_log"), ..name };
+                let table = self.paimon_table(&audit_log, hints.options)?;
+                if matches!(table.mode(), ScanMode::Between(..)) {
+                    return Err(Error::unsupported(
+                        "$binlog cannot be read between two states; $audit_log has those changes",
+                    ));
+                }
+                as_binlog(scan(Arc::new(table))?, reference.clone()).map_err(own)
+            }
             None => {
                 let mut table = self.paimon_table(&name, hints.options)?;
                 let mut reads = self.reads.lock();
@@ -334,6 +345,16 @@ impl Relations {
     }
 }
 
+/// Each value of the audit log in an array, as a state of the table has no update with two.
+fn as_binlog(audit_log: LogicalPlan, name: TableReference) -> PlanResult<LogicalPlan> {
+    let value = |own: &FieldRef| match &**own.name() {
+        "rowkind" | "_SEQUENCE_NUMBER" => ident(own.name()),
+        name => make_array(vec![ident(name)]).alias(name),
+    };
+    let values = Vec::from_iter(audit_log.schema().fields().iter().map(value));
+    LogicalPlanBuilder::new(audit_log).project(values)?.alias(name)?.build()
+}
+
 fn is_path(name: &ObjectName, hints: &TableHints) -> bool {
     matches!(&name.0[..], [only] if hints.is_file || only.as_ident().is_some_and(|only| only.quote_style == Some('\'')))
 }
@@ -350,6 +371,20 @@ impl RelationPlanner for Relations {
         relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> PlanResult<RelationPlanning> {
+        if let TableFactor::UNNEST {
+            alias,
+            array_exprs,
+            with_offset: false,
+            with_ordinality: false,
+            ..
+        } = &relation
+            && let [collection] = &array_exprs[..]
+            && let collection = context.sql_to_expr(collection.clone(), &DFSchema::empty())?
+            && collection.contains_outer()
+        {
+            let plan = lateral_unnest::placeholder(collection)?;
+            return Ok(RelationPlanning::Planned(PlannedRelation::new(plan, alias.clone()).into()));
+        }
         let TableFactor::Table { name, alias, args: None, with_hints, sample, .. } = &relation
         else {
             return Ok(RelationPlanning::Original(relation.into()));

@@ -35,9 +35,9 @@ pub(crate) fn explain(environment: &Environment, explain: &Explain) -> Result<Op
         (table, _, plan) = target::plan(&[QueuedInsert::new(environment, insert.clone())?.into()])?;
         let name = table.name();
         lines.push(match Upserts::of(&table) {
-            Some(Upserts::Fill(rules)) if !rules.removes_on_delete && !table.options().rows.ignore_delete => format!(
-                "Table {name} gets the rows of the keys that change. It is overwritten when a value or a row must go, \
-                 unless you set 'partial-update.remove-record-on-delete'."
+            Some(Upserts::Fill(rules)) if !table.options().rows.ignore_delete => format!(
+                "Table {name} gets the rows of the keys that change, and is overwritten when a value must become null{}.",
+                if rules.removes_on_delete { "" } else { " or a row must go" }
             ),
             Some(_) => format!("Table {name} gets the rows of the keys that change."),
             None => format!(

@@ -155,7 +155,8 @@ fn replacements(table: &Table, rows: &RecordBatch, keys: &[Range<usize>]) -> Res
     Ok([gone, come])
 }
 
-/// As [`replacements`]. `None` if a stored value must go, which only a delete could bring about.
+/// As [`replacements`]. `None` if a stored value must go, and its row stays or cannot be deleted. A delete
+/// and a new row would not do, as the two may be merged before they meet the stored one.
 fn fillings(
     table: &Table,
     rules: &ColumnRules,
@@ -172,7 +173,10 @@ fn fillings(
                     && wanted.clone().all(|row| values.is_null(row))
             };
             if rows.columns().iter().zip(&rules.columns).any(is_cleared) {
-                gone.push(rules.removes_on_delete.then_some((stored, RowKind::Delete))?);
+                gone.push(
+                    (rules.removes_on_delete && wanted.is_empty())
+                        .then_some((stored, RowKind::Delete))?,
+                );
             }
         }
         come.extend(wanted.map(|row| (row, RowKind::Insert)));

@@ -12,7 +12,7 @@ use super::column_names::name_items;
 use super::cursor::{Cursor, malformed};
 use super::spellings::respell;
 use super::tokens::PlacedHints;
-use super::windows;
+use super::{functions, windows};
 
 /// A chain such as `a OR b OR c` nests once for each operator.
 const MAX_EXPRESSION_DEPTH: usize = 2_000;
@@ -21,12 +21,14 @@ pub(super) struct StatementParser {
     pub cursor: Cursor,
     /// The hints that no table has taken yet.
     pub hints: PlacedHints,
+    /// It reads an expression of a job file, and no statement.
+    pub is_transform: bool,
     expression_depth: usize,
 }
 
 impl StatementParser {
     pub(super) fn new(tokens: Vec<TokenWithSpan>, hints: PlacedHints) -> Self {
-        Self { cursor: Cursor::new(tokens), hints, expression_depth: 0 }
+        Self { cursor: Cursor::new(tokens), hints, is_transform: false, expression_depth: 0 }
     }
 
     /// Has DataFusion's parser read a piece, and gives that its hints and its functions' meanings.
@@ -92,18 +94,27 @@ impl VisitorMut for StatementParser {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+    fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
         self.expression_depth += 1;
         if self.expression_depth > MAX_EXPRESSION_DEPTH {
-            ControlFlow::Break(malformed(ParserError::RecursionLimitExceeded))
-        } else {
-            ControlFlow::Continue(())
+            return ControlFlow::Break(malformed(ParserError::RecursionLimitExceeded));
         }
+        if !self.is_transform
+            && let Err(error) = functions::keep_precision(expression)
+        {
+            return ControlFlow::Break(error);
+        }
+        ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
         self.expression_depth -= 1;
-        match respell(expression) {
+        let respelled = match respell(expression) {
+            Ok(None) if !self.is_transform => functions::tell_casts_apart(expression)
+                .and_then(|()| functions::respell(expression)),
+            other => other,
+        };
+        match respelled {
             Ok(Some(respelled)) => *expression = respelled,
             Ok(None) => {}
             Err(error) => return ControlFlow::Break(error),

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{
 };
 
 use super::cursor::{Cursor, is_word, type_text};
-use super::{Options, TableHints, windows};
+use super::{Options, TableHints, json_clauses, windows};
 
 const TIME_TRAVEL: [(&str, bool); 5] = [
     ("FOR SYSTEM_TIME AS OF", false),
@@ -38,7 +38,7 @@ pub(super) fn prepare(tokens: Vec<TokenWithSpan>) -> Result<(Vec<TokenWithSpan>,
         }
     }
     let kept = without_time_travel(kept, &mut hints)?;
-    Ok((respelled(windows::with_subqueries(kept)), hints))
+    Ok((respelled(json_clauses::as_arguments(windows::with_subqueries(kept))), hints))
 }
 
 /// The hints of the table that the tokens end with.

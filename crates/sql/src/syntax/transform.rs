@@ -49,6 +49,7 @@ pub(crate) fn parse_transform_expression(text: &str) -> Result<Expr> {
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
     let (tokens, hints) = tokens::prepare(tokens.map_err(Error::invalid_argument)?)?;
     let mut parser = StatementParser::new(tokens, hints);
+    parser.is_transform = true;
     let mut expression = parser.cursor.expression()?;
     if !parser.cursor.is_at_end() {
         return Err(parser.cursor.unexpected("the end of the expression"));

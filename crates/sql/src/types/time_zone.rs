@@ -6,7 +6,7 @@ use std::sync::Arc;
 use alluvium_core::{Error, Result, excerpt};
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use chrono::{DateTime, Local, Offset, TimeZone as _};
+use chrono::{DateTime, Local, NaiveDateTime, Offset, TimeZone as _};
 
 #[derive(Debug, Clone)]
 pub(crate) struct TimeZone {
@@ -68,6 +68,14 @@ impl TimeZone {
             self.rules.offset_from_utc_datetime(&time.naive_utc()).fix().local_minus_utc()
         };
         DateTime::from_timestamp(instant_seconds, 0).map_or(0, offset).into()
+    }
+
+    /// The offset under which a wall clock shows this time. A time that it skips keeps the offset from before.
+    pub(crate) fn offset_at_wall(&self, time: NaiveDateTime) -> i64 {
+        match self.rules.offset_from_local_datetime(&time).earliest() {
+            Some(offset) => offset.fix().local_minus_utc().into(),
+            None => self.offset_seconds(time.and_utc().timestamp() - 86_400),
+        }
     }
 
     /// The type, with its instants shown in this zone.

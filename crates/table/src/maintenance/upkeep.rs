@@ -56,6 +56,15 @@ impl Table {
         Upkeep::new(self.loaded()).expire(retention, mode)
     }
 
+    /// Drops the partitions whose time has passed and nothing else, and returns their labels.
+    #[doc(hidden)]
+    pub fn expire_partitions(&self) -> Result<Vec<String>> {
+        self.check_upkeep(DeletionMode::Delete)?;
+        let mut deleted = Deletions::default();
+        Upkeep::new(self.loaded()).expire_partitions(DeletionMode::Delete, &mut deleted)?;
+        Ok(deleted.partitions)
+    }
+
     /// Deletes the files that nothing names and that have at least this age, an hour or more.
     pub fn clean(&self, age: Duration, mode: DeletionMode) -> Result<Deletions> {
         if age < LEAST_ORPHAN_AGE && mode == DeletionMode::Delete {
