@@ -138,3 +138,38 @@ def test_a_lookup_join_sees_what_we_have_changed(
         change(alluvium, dimension, rng)
         # The next lookup then refreshes the cache.
         time.sleep(0.5)
+
+
+SHARED_TABLES = """CREATE TABLE {0}wide (id BIGINT PRIMARY KEY NOT ENFORCED, v INT, w INT);
+    CREATE TABLE {0}sums (g BIGINT PRIMARY KEY NOT ENFORCED, n BIGINT, total INT, mean INT,
+        least INT, kinds BIGINT);
+    CREATE TABLE {0}best (w INT PRIMARY KEY NOT ENFORCED, id BIGINT)"""
+SHARED_JOB = """EXECUTE STATEMENT SET BEGIN
+    INSERT INTO {0}wide SELECT f.id, f.v, d.v FROM facts f LEFT JOIN dimension d ON f.v = d.id; \
+    INSERT INTO {0}sums SELECT f.id / 1000, count(*), sum(f.v), avg(f.v), min(d.v),
+        count(DISTINCT d.v) FROM facts f JOIN dimension d ON f.v = d.id GROUP BY f.id / 1000; \
+    INSERT INTO {0}best SELECT v, id FROM (SELECT *,
+        ROW_NUMBER() OVER (PARTITION BY v ORDER BY id DESC) AS r FROM facts) WHERE r = 1; END"""
+
+
+def test_a_streaming_script_ends_with_the_same_rows_in_both(alluvium, flink, create, tmp_path, rng):
+    sources = [create(name, ["id"], PRODUCERS["lookup"]) for name in ("facts", "dimension")]
+    flink(f"{SHARED_TABLES.format('their_')};\n{SHARED_JOB.format('their_')}")
+
+    def sql(script, *flags):
+        return alluvium.succeed("-w", tmp_path / "lake", "sql", "-e", script, *flags)
+
+    def rows(prefix):
+        return [sql(f"SELECT * FROM {prefix}{own} ORDER BY 1") for own in ("wide", "sums", "best")]
+
+    sql(SHARED_TABLES.format("our_"))
+    for _ in range(3):
+        for table in sources:
+            change(alluvium, table, rng)
+        sql(
+            f"SET 'execution.runtime-mode' = 'streaming'; {SHARED_JOB.format('our_')}",
+            "--until-end",
+        )
+        ours = rows("our_")
+        assert all(len(own.splitlines()) > 10 for own in ours)
+        wait_until(lambda own=ours: rows("their_") == own, "Flink's rows", 90)

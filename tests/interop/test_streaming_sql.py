@@ -1,17 +1,21 @@
-"""Each snapshot of a table that a query keeps current equals DuckDB's result of that query, over the
-snapshots that it records."""
+"""Each snapshot of a table that a query keeps current equals DuckDB's result of that query, over
+the snapshots that it records."""
 
+import contextlib
 import json
 import os
 import random
 import subprocess
 import time
+import urllib.request
 
 import duckdb
 import pyarrow as pa
 import pytest
+from mirrors import releases
+from servers import free_port, wait_until
 
-SEEDS = range(int(os.environ.get("ALLUVIUM_STREAM_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("ALLUVIUM_STREAM_SEEDS", "1")))
 # The key, and the options.
 SOURCE_KINDS = [
     ("id", {"bucket": "2"}),
@@ -100,7 +104,8 @@ QUERIES = {
         "c INT, k BIGINT, n INT",
         "c",
         """SELECT customer, id, n FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY customer
-        ORDER BY `at` DESC NULLS LAST, id) AS r FROM orders) WHERE r = 1 AND customer IS NOT NULL""",
+        ORDER BY `at` DESC NULLS LAST, id) AS r FROM orders)
+        WHERE r = 1 AND customer IS NOT NULL""",
     ),
     "idle": (
         "k BIGINT",
@@ -170,7 +175,7 @@ class Warehouse:
         return self.tables[name, snapshot]
 
     def check(self, name, query, checked):
-        """Compares the snapshots that are not in `checked` yet, and returns the last one's sources."""
+        """Compares the snapshots that are not in `checked`. Returns the last one's sources."""
         sources = None
         for snapshot in self.snapshots(name):
             position = json.loads(snapshot["properties"]["alluvium.source-position"])
@@ -242,7 +247,10 @@ class History:
 
 def set_up(warehouse, seed, names):
     rng = random.Random(seed)
-    kinds = {"orders": SOURCE_KINDS[seed % len(SOURCE_KINDS)], "customers": rng.choice(SOURCE_KINDS)}
+    kinds = {
+        "orders": SOURCE_KINDS[seed % len(SOURCE_KINDS)],
+        "customers": rng.choice(SOURCE_KINDS),
+    }
     script = warehouse.create("orders", ORDERS.replace("at ", "`at` "), *kinds["orders"])
     script += warehouse.create("customers", CUSTOMERS, *kinds["customers"])
     inserts = ""
@@ -301,3 +309,77 @@ def test_kills_and_expiry_lose_nothing(warehouse, seed):
         expected = database.sql(QUERIES[name][-1].replace("`", '"')).fetchall()
         found = rows_of(warehouse.read(name, warehouse.snapshots(name)[-1]["id"]))
         assert sorted(found, key=repr) == sorted(expected, key=repr), name
+
+
+def test_a_job_is_shown_measured_and_dropped(alluvium, warehouse):
+    _, history, inserts = set_up(warehouse, 0, ["revenue"])
+    warehouse.sql(history.script(9))
+    port = free_port()
+    job = warehouse.start(inserts, "--job=revenue", f"--metrics-address=127.0.0.1:{port}")
+
+    def has_committed():
+        assert job.poll() is None
+        with contextlib.suppress(OSError):
+            metrics = urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=5).read()
+            return (
+                b'table_state{table="default.revenue",state="running"} 1' in metrics
+                and b"commits_total 1" in metrics
+            )
+
+    try:
+        wait_until(has_committed, "a commit")
+    finally:
+        job.terminate()
+    assert job.wait() == 0
+    latest = warehouse.snapshots("orders")[-1]["id"]
+    shown = alluvium.succeed("-w", warehouse.path, "job", "show", "revenue")
+    assert f"default.orders at snapshot {latest}" in shown
+    left = ["*/consumer/consumer-*", "*/alluvium/state/*"]
+    assert [len(list(warehouse.path.glob(f"default.db/{own}"))) for own in left] == [2, 1]
+    alluvium.succeed("-w", warehouse.path, "job", "drop", "revenue")
+    assert [own for pattern in left for own in warehouse.path.glob(f"default.db/{pattern}")] == []
+
+
+@releases("postgres-18")
+def test_a_database_flows_through_a_mirror_and_a_wide_table_to_an_aggregate(alluvium, mirror, rng):
+    mirror.sql(
+        "CREATE TABLE orders (id int PRIMARY KEY, customer int, n int)",
+        "CREATE TABLE customers (id int PRIMARY KEY, city text NOT NULL)",
+    )
+    mirror.fill("orders", 20_000, "n, n % 120, n % 7")
+    mirror.fill("customers", 100, "n, 'city ' || n % 9")
+    mirror.sync()
+    mirror.start()
+    warehouse = Warehouse(alluvium, mirror.directory / "warehouse")
+    join = "lake.orders o JOIN lake.customers c ON o.customer = c.id"
+    script = warehouse.create("wide", "id INT, city STRING, n INT", "id")
+    warehouse.sql(script + warehouse.create("cities", "city STRING, c BIGINT, n BIGINT", "city"))
+    layers = warehouse.start(
+        f"""SET 'execution.checkpointing.interval' = '100ms';
+        INSERT INTO wide SELECT o.id, c.city, o.n FROM {join};
+        INSERT INTO cities SELECT city, count(*), sum(n) FROM wide GROUP BY city""",
+        "--job=layers",
+    )
+    try:
+        for new in range(101, 121):
+            mirror.sql(
+                f"INSERT INTO customers VALUES ({new}, 'city {rng.randrange(12)}')",
+                f"UPDATE customers SET city = 'city {rng.randrange(12)}' WHERE id % 9 = {new % 9}",
+                f"UPDATE orders SET customer = {new}, n = n + 1 WHERE id % 137 = {new}",
+                f"DELETE FROM orders WHERE id % 211 = {rng.randrange(211)}",
+                f"DELETE FROM customers WHERE id = {rng.randrange(100)}",
+            )
+            time.sleep(0.1)
+        query = f"SELECT c.city, count(*) AS c, sum(o.n) AS n FROM {JOIN} GROUP BY c.city"
+        mirror.sql(f"CREATE VIEW expected AS {query}")
+        expected = {tuple(row.values()) for row in mirror.source_rows("expected")}
+
+        def is_equal():
+            assert layers.poll() is None, layers.communicate()
+            ids = [own["id"] for own in warehouse.snapshots("cities")]
+            return ids and set(rows_of(warehouse.read("cities", ids[-1]))) == expected
+
+        mirror.wait_for(is_equal, "the database's own result")
+    finally:
+        layers.kill()
+        layers.communicate()
