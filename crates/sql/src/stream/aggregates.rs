@@ -240,7 +240,7 @@ impl Extraction<'_> {
             plans::aggregate(input.clone(), &groups, values.collect())?.schema().inner().clone();
         let relation = lower(input).map_err(failure)?;
         let rename = |own: &Expr| renamed(own, input.schema(), &relation.columns).map_err(failure);
-        let rename_within = |own: Accumulator| own.map(&rename);
+        let rename_within = |own: Accumulator| own.map(rename);
         let grouping = Grouping {
             groups: relation.columns[..group_count].to_vec(),
             functions: functions.iter().map(rename).collect::<PlanResult<_>>()?,
