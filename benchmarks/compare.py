@@ -20,6 +20,7 @@ import package
 import queries
 import reads
 import shapes
+import streaming
 import tail_latency
 import writes
 from bench import Bench
@@ -49,6 +50,7 @@ REPORTS: dict[str, Callable[[Bench], None]] = {
     "shapes": shapes.report,
     "spark": package.report_spark,
     "sql": queries.report,
+    "streaming": streaming.report,
     "tail": tail_latency.report,
     "transform": job_files.report_transform,
 }

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import flink_jobs
 import servers
 import source_servers
 from bench import Bench, print_header, print_row
@@ -202,41 +203,12 @@ def flink_script(source: Source) -> list[str]:
     ]
 
 
-@contextlib.contextmanager
-def flink(source: Source) -> Iterator[subprocess.Popen[str]]:
-    """Gives the process once its job is submitted, so that its start is not timed."""
-    home = source.bench.java.peers / "flink-cdc"
-    subprocess.run([servers.HERE / "install_peer", home.name, home.parent], check=True)
+def flink(source: Source) -> contextlib.AbstractContextManager[subprocess.Popen[str]]:
+    home = flink_jobs.installed(source.bench, "flink-cdc")
     # Each connector brings its own copy of the classes that the two share.
     other = "mysql" if source.server.is_postgres else "postgres"
-    jars = [str(own) for own in sorted((home / "jars").iterdir()) if f"{other}-cdc" not in own.name]
-    opens = [f"--add-opens=java.base/java.{own}=ALL-UNNAMED" for own in ("util", "lang")]
-    command = [
-        "java",
-        "-Xmx3g",
-        "-XX:+UseParallelGC",
-        *opens,
-        "-cp",
-        ":".join([f"{home}/classes", *jars]),
-    ]
-    command += ["FlinkSql", str(source.warehouse), "streaming"]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as process:
-        assert process.stdin and process.stdout
-        try:
-            for statement in flink_script(source):
-                print(json.dumps(statement), file=process.stdin, flush=True)
-                if error := json.loads(process.stdout.readline()).get("error"):
-                    raise SystemExit(error)
-            yield process
-        finally:
-            process.kill()
-
-
-def peak_mib(process: subprocess.Popen[str]) -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    jars = [own for own in home.glob("jars/*") if f"{other}-cdc" not in own.name]
+    return flink_jobs.submitted(home, jars, "3g", source.warehouse, flink_script(source))
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -270,7 +242,7 @@ def report(source: Source) -> None:
                 "flink", lambda own: own["totalRecordCount"] >= source.row_count
             )
         )
-        theirs = [Usage(seconds, peak_mib(process))]
+        theirs = [Usage(seconds, flink_jobs.peak_mib(process))]
         # It turns to the log after its next checkpoints, and is held while the changes are made.
         time.sleep(15)
         process.send_signal(signal.SIGSTOP)
@@ -279,7 +251,7 @@ def report(source: Source) -> None:
         seconds = timed(
             lambda: source.wait_for("flink", lambda _: source.has_key("flink", last_key))
         )
-        theirs.append(Usage(seconds, peak_mib(process)))
+        theirs.append(Usage(seconds, flink_jobs.peak_mib(process)))
     ours.append(measure(source.ingestion("--until-end"), keeps_log=True)[0])
     if is_postgres:
         [(end,)] = source.sql("SELECT pg_current_wal_lsn()")
