@@ -1,6 +1,5 @@
 //! The catalogs that only list and lock their tables. Schemas and snapshots stay in files.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +7,9 @@ use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result, TableSchema};
 use alluvium_format::SchemaStore;
 use alluvium_io::{Backoff, Context, Lock, ReservableLock, RetryPolicy, Storage};
-use alluvium_meta::{CatalogMark, CommitHook, FileLog, Metastore, Placement, TableEntry, TableId};
+use alluvium_meta::{
+    CatalogMark, CommitHook, FileLog, Metastore, Placement, TableEntry, TableId, ViewStore,
+};
 
 use crate::options::Options;
 use crate::tables::{Stores, empty_database, leave_mark, names_of, with_default_database};
@@ -22,7 +23,7 @@ const CREATING: &str = "alluvium/creating";
 /// A table's database and name.
 pub(crate) type Name<'n> = (&'n str, &'n str);
 
-pub(crate) trait Registry: Debug + Send + Sync {
+pub(crate) trait Registry: ViewStore {
     fn databases(&self) -> Result<Vec<String>>;
 
     fn has_lower_case_names(&self) -> bool {
@@ -285,6 +286,10 @@ impl Metastore for RegistryMetastore {
             Some(lock) => storage.with_spare_lock(lock),
             None => storage,
         })
+    }
+
+    fn view_store(&self) -> Option<&dyn ViewStore> {
+        Some(&*self.registry)
     }
 
     fn databases(&self) -> Result<Vec<String>> {

@@ -22,7 +22,10 @@ mod version;
 pub use commit_hook::{CommitHook, Succession};
 pub use consumer_store::{Consumer, ConsumerPlace, ConsumerStore};
 pub use loaded_table::LoadedTable;
-pub use metastore::{CatalogMark, DirectoryMetastore, Metastore, Placement, TableEntry, TableId};
+pub use metastore::{
+    CatalogMark, DirectoryMetastore, Metastore, NamedQuery, Placement, TableEntry, TableId, View,
+    ViewStore,
+};
 pub use snapshot_log::{ChainStatus, FileLog, SnapshotFiles, SnapshotLog};
 pub use tag_store::{Tag, TagStore};
 pub use version::{BucketFiles, Scope, TableVersion};

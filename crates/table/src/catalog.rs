@@ -4,7 +4,7 @@ use std::sync::Arc;
 use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition};
 use alluvium_io::{Context, Storage, is_storage_option};
-use alluvium_meta::{DirectoryMetastore, Metastore, TableId};
+use alluvium_meta::{DirectoryMetastore, Metastore, TableId, ViewStore};
 use object_store::ObjectStore;
 
 use crate::{Alteration, Table, TableLocation};
@@ -93,6 +93,21 @@ impl Catalog {
     pub fn location(&self, name: &str) -> Result<TableLocation> {
         Ok(TableLocation::new(&self.metastore, self.id_of(name)?)?
             .with_defaults(&self.table_defaults))
+    }
+
+    /// Makes the default database, which is listed before it exists. Any other must exist.
+    #[doc(hidden)]
+    pub fn provide_database(&self, name: &str) -> Result<()> {
+        match name {
+            TableId::DEFAULT_DATABASE => self.metastore.create_database(name),
+            _ => self.check_database(name),
+        }
+    }
+
+    /// `None` for a plain warehouse.
+    #[doc(hidden)]
+    pub fn view_store(&self) -> Option<&dyn ViewStore> {
+        self.metastore.view_store()
     }
 
     /// Whether it takes a name in any case and lists it in lower case, as Hive's metastore does.

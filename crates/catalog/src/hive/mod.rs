@@ -7,6 +7,7 @@ mod partitions;
 mod settings;
 mod table;
 mod thrift;
+mod views;
 
 use std::sync::Arc;
 

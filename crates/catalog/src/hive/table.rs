@@ -29,6 +29,8 @@ pub(super) mod field {
     pub(in crate::hive) const STORAGE: i16 = 7;
     pub(in crate::hive) const PARTITION_KEYS: i16 = 8;
     pub(in crate::hive) const PARAMETERS: i16 = 9;
+    pub(in crate::hive) const ORIGINAL_QUERY: i16 = 10;
+    pub(in crate::hive) const EXPANDED_QUERY: i16 = 11;
     pub(in crate::hive) const TYPE: i16 = 12;
 
     pub(in crate::hive) const COLUMNS: i16 = 1;

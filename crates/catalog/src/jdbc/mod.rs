@@ -2,13 +2,14 @@
 
 mod lock;
 mod pool;
+mod views;
 
 use std::sync::Arc;
 
 use alluvium_core::{Error, ErrorKind, Result, TableSchema, excerpt};
 use alluvium_database::Engine;
 use alluvium_io::{Context, Lock, Storage};
-use alluvium_meta::Metastore;
+use alluvium_meta::{Metastore, ViewStore};
 use lock::JdbcLock;
 use pool::Pool;
 
@@ -177,10 +178,8 @@ impl Registry for Jdbc {
     }
 
     fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
-        let views =
-            self.pool.query(&format!("SELECT view_name {}", self.of_database(VIEWS, name)))?;
         if !cascade {
-            crate::tables::check_no_tables(name, &views.concat())?;
+            crate::tables::check_no_tables(name, &self.views(name)?)?;
         }
         self.pool.change(
             &[DATABASES, VIEWS].map(|table| format!("DELETE {}", self.of_database(table, name))),

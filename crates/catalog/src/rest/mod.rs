@@ -6,6 +6,7 @@ mod changes;
 mod http;
 pub(crate) mod iceberg;
 mod log;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +15,9 @@ use alluvium_core::options::OptionMap;
 use alluvium_core::{Error, ErrorKind, Result, TableDefinition, TableSchema};
 use alluvium_format::SchemaStore;
 use alluvium_io::{Context, Storage, TokenSource, is_storage_option, unless};
-use alluvium_meta::{CatalogMark, FileLog, Metastore, Placement, SnapshotLog, TableEntry, TableId};
+use alluvium_meta::{
+    CatalogMark, FileLog, Metastore, Placement, SnapshotLog, TableEntry, TableId, ViewStore,
+};
 use auth::Auth;
 use http::{Http, Request};
 use indexmap::IndexMap;
@@ -25,7 +28,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::options::Options;
-use crate::tables::{Stores, empty_database, leave_mark, names_of, with_default_database};
+use crate::tables::{
+    Stores, check_no_tables, empty_database, leave_mark, names_of, with_default_database,
+};
 
 struct Rest {
     http: Arc<Http>,
@@ -150,7 +155,7 @@ impl Rest {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Page {
-            #[serde(alias = "databases", alias = "tables")]
+            #[serde(alias = "databases", alias = "tables", alias = "views")]
             names: Option<Vec<String>>,
             next_page_token: Option<String>,
         }
@@ -250,6 +255,10 @@ impl Metastore for Rest {
         crate::table_defaults(&self.options)
     }
 
+    fn view_store(&self) -> Option<&dyn ViewStore> {
+        Some(self)
+    }
+
     fn databases(&self) -> Result<Vec<String>> {
         self.list(self.path(&["databases"])).map(with_default_database)
     }
@@ -263,6 +272,9 @@ impl Metastore for Rest {
     }
 
     fn drop_database(&self, name: &str, cascade: bool) -> Result<()> {
+        if !cascade {
+            check_no_tables(name, &self.views(name)?)?;
+        }
         empty_database(self, name, cascade)?;
         self.send_unless(404, &Request::new(Method::DELETE, self.path(&["databases", name])))
             .map(drop)

@@ -6,7 +6,7 @@ use alluvium_core::{Error, Result, TableSchema};
 use alluvium_format::SchemaStore;
 use alluvium_io::{Context, Storage};
 
-use super::{CatalogMark, TableId};
+use super::{CatalogMark, TableId, ViewStore};
 use crate::{CommitHook, SnapshotLog};
 
 /// The record of which databases and tables there are. Its callers have checked the names, and
@@ -34,6 +34,11 @@ pub trait Metastore: Debug + Send + Sync {
     /// Whether it takes a name in any case, and lists it in lower case.
     fn has_lower_case_names(&self) -> bool {
         false
+    }
+
+    /// `None` if it cannot store views.
+    fn view_store(&self) -> Option<&dyn ViewStore> {
+        None
     }
 
     /// The names of the databases, sorted.
