@@ -179,7 +179,7 @@ const INERT: &str = "
     spill-compression spill-compression.zstd-level
     file.suffix.include.compression file-reader-async-threshold
     file-operation.thread-num read.batch-size write.batch-size write.batch-memory
-    delete.force-produce-changelog
+    delete.force-produce-changelog schema.*
     sort-* local-sort.* local-kv-db.* lookup.* source.* sink.* scan.* streaming-read-* streaming.*
     continuous* consumer.* incremental-* compaction.* manifest.* manifest-sort.* snapshot.* tag.*
     partition.* commit.* metastore.* metadata.iceberg.*

@@ -149,7 +149,10 @@ impl TableSchema {
         if next.fields != self.fields {
             next.validate_columns()?;
         }
-        self.with_option_changes(next, &alteration.set, &alteration.reset, content)
+        let mut next =
+            self.with_option_changes(next, &alteration.set, &alteration.reset, content)?;
+        next.keep_virtual_columns(self)?;
+        Ok(next)
     }
 
     /// The schema after this one that is the same as an earlier one. Field ids stay used up.

@@ -8,6 +8,7 @@ mod file;
 mod option_change;
 mod redefinition;
 mod validation;
+mod virtual_columns;
 
 use indexmap::IndexMap;
 use serde::Serialize;
