@@ -26,6 +26,7 @@ pub use inspect::system::SystemTable;
 pub use lookup::{Found, TableLookup};
 pub use plan::changed_files::ChangedFiles;
 pub use plan::changes::files_of_changes;
+pub use plan::history::snapshot_in;
 pub use plan::pruning::{Pruned, Pruning};
 pub use plan::scan_plan::ScanPlan;
 pub use plan::scan_request::ScanRequest;

@@ -14,6 +14,8 @@ pub struct QueryPosition {
     version: u32,
     /// Tells the query from any other.
     pub query: String,
+    /// Tells what else decides the rows: the table's columns, and the states that the query reads by name.
+    pub basis: String,
     /// The name under which the job keeps the sources' snapshots from expiring.
     pub consumer: String,
     /// The tables that the query names.
@@ -45,7 +47,14 @@ pub fn fingerprint(text: &str) -> String {
 impl QueryPosition {
     /// One that names no table yet.
     pub fn new(query: String, consumer: String) -> Self {
-        Self { version: Self::VERSION, query, consumer, sources: Vec::new(), state: Vec::new() }
+        Self {
+            version: Self::VERSION,
+            query,
+            basis: String::new(),
+            consumer,
+            sources: Vec::new(),
+            state: Vec::new(),
+        }
     }
 
     /// `None` if it is the position of another kind of job.

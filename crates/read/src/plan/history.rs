@@ -67,6 +67,11 @@ impl State {
     }
 }
 
+/// The snapshot that a scan in this mode reads.
+pub fn snapshot_in(table: &LoadedTable, mode: &ScanMode) -> Result<Option<Snapshot>> {
+    State::of(table, mode)?.snapshot(table)
+}
+
 /// A rebuilt table gets its new key a moment before its new rows, and a reader may also have opened it
 /// before both. The snapshot's own schema then says how its files merge.
 pub(crate) fn keyed_as(

@@ -91,7 +91,7 @@ impl Job {
     fn refresh(&mut self, index: usize, round: &mut Round) -> Result<()> {
         let start = self.context.clock().instant();
         let (target, inserts) = &mut self.targets[index];
-        if target.layers.is_outdated(round)? {
+        if target.is_outdated(round)? {
             let row_count = target.output.row_count;
             *target = Target::open(inserts, &self.options)?;
             target.output.row_count = row_count;

@@ -1,10 +1,12 @@
 //! A query, cut into its aggregates' state tables and what is left above them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use alluvium::TableLocation;
-use alluvium_connectors::QueryPosition;
-use alluvium_core::{Error, Result};
+use alluvium_connectors::{QueryPosition, fingerprint};
+use alluvium_core::options::ScanMode;
+use alluvium_core::{Error, Field, Result};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as PlanResult;
@@ -16,6 +18,7 @@ use super::plans::{numbered, project};
 use super::refresh::{Input, Refresh, Round, Version};
 use super::relation::Relation;
 use super::state::State;
+use crate::PaimonTable;
 use crate::environment::Environment;
 use crate::error::own;
 use crate::plan::{Planner, Purpose, Runner};
@@ -36,6 +39,12 @@ pub(super) struct Layers {
     pub top: Top,
     /// The names of the top's columns.
     pub columns: Vec<String>,
+    /// That of this round's positions. A result with another is computed anew.
+    pub basis: String,
+    /// The tables that the query reads in a state which it names.
+    fixed: Vec<PaimonTable>,
+    /// The directories of the sources that have had a snapshot.
+    filled: HashSet<String>,
 }
 
 #[derive(Debug)]
@@ -55,6 +64,7 @@ impl Layers {
     ) -> Result<Self> {
         check_deterministic(&plan)?;
         let sources = inputs_of(&plan).map_err(own)?;
+        let fixed = fixed_tables(&plan).map_err(own)?;
         let runner = Planner::new(environment, Purpose::Write)?.runner();
         let mut extraction = Extraction {
             query,
@@ -75,24 +85,58 @@ impl Layers {
                 (names, Top::Recomputed(named.into(), reason))
             }
         };
-        Ok(Self { runner, sources, states: extraction.states, inputs, top, columns })
+        Ok(Self {
+            runner,
+            sources,
+            states: extraction.states,
+            inputs,
+            top,
+            columns,
+            basis: String::new(),
+            fixed,
+            filled: HashSet::new(),
+        })
     }
 
     /// Brings the state tables to the round's snapshots. Says whether any had to follow a change.
-    pub(super) fn refresh_states(&mut self, round: &mut Round) -> Result<bool> {
+    pub(super) fn refresh_states(&mut self, round: &mut Round, written: &[Field]) -> Result<bool> {
+        let column = |own: &Field| {
+            let default_value = own.default_value.as_deref().unwrap_or_default();
+            format!("{} {} {default_value}", own.id, own.data_type)
+        };
+        let mut basis = Vec::from_iter(written.iter().map(column));
+        for table in self.fixed.iter().filter(|own| !matches!(own.mode(), ScanMode::Between(..))) {
+            let snapshot = table.table().snapshot_in(table.mode())?;
+            basis.extend(snapshot.map(|own| format!("{} {}", own.id, own.time_millis)));
+        }
+        self.basis = fingerprint(&basis.join("\n"));
         let mut has_moved = false;
         for state in &mut self.states {
-            has_moved |= state.refresh(round)?;
+            has_moved |= state.refresh(round, &self.basis)?;
         }
         Ok(has_moved)
     }
 
-    /// Whether a source has been committed to under a newer schema than the query was planned with.
-    pub(super) fn is_outdated(&self, round: &mut Round) -> Result<bool> {
+    /// Whether a source has gone, or has a commit under a newer schema than the query was planned with.
+    pub(super) fn is_outdated(&mut self, round: &mut Round) -> Result<bool> {
         for Input { table, .. } in &self.sources {
-            let Some(snapshot) = round.snapshot(table)? else { continue };
-            if snapshot.schema_id > table.schema().id || table.check_not_replaced().is_err() {
+            let schema_id = round.snapshot(table)?.map(|own| own.schema_id);
+            if table.check_not_replaced().is_err() {
+                // The round may have seen it while it was missing.
+                round.forget(table);
                 return Ok(true);
+            }
+            match schema_id {
+                Some(id) if id > table.schema().id => return Ok(true),
+                Some(_) => drop(self.filled.insert(table.location().into())),
+                // Its rows would otherwise go from the result too.
+                None if self.filled.contains(table.location()) => {
+                    return Err(Error::not_found(format!(
+                        "table {} is being dropped",
+                        table.name()
+                    )));
+                }
+                None => {}
             }
         }
         Ok(false)
@@ -103,6 +147,7 @@ impl Layers {
         mut position: QueryPosition,
         round: &mut Round,
     ) -> Result<QueryPosition> {
+        position.basis.clone_from(&self.basis);
         position.sources =
             self.sources.iter().map(|own| round.position_of(&own.table)).collect::<Result<_>>()?;
         position.state =
@@ -158,6 +203,17 @@ pub(super) fn inputs_of(plan: &LogicalPlan) -> PlanResult<Vec<Input>> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(inputs)
+}
+
+fn fixed_tables(plan: &LogicalPlan) -> PlanResult<Vec<PaimonTable>> {
+    let mut tables = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            tables.extend(table_of(scan).filter(|own| own.role == Role::Fixed));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(tables)
 }
 
 fn check_deterministic(plan: &LogicalPlan) -> Result<()> {

@@ -196,6 +196,10 @@ impl Lowering {
             std::mem::swap(&mut left, &mut right);
             std::mem::swap(&mut left_keys, &mut right_keys);
         }
+        // The change of one side reads the other's earlier rows, which a lookup cannot give again.
+        if right.is_followed() && (left.has_lookup() || right.has_lookup()) {
+            return obstacle("a lookup join below another kind of join");
+        }
         let own = Join {
             left,
             right,
@@ -211,6 +215,9 @@ impl Lowering {
 
     fn rank(&mut self, window: &logical_expr::Window) -> Lowered {
         let input = self.relation(&window.input)?;
+        if input.has_lookup() {
+            return obstacle("a lookup join below an OVER clause");
+        }
         let names = self.names(window.window_expr.len());
         let mut partition = None;
         let mut functions = Vec::new();

@@ -85,15 +85,20 @@ pub(super) fn start(environment: &mut Environment, query: &Query) -> Result<Opti
 
 impl Printer {
     fn print(&mut self, round: &mut Round, send: &dyn Fn(RecordBatch) -> Result<()>) -> Result<()> {
+        let altered =
+            || Error::conflict("a table of the query has been altered; run the query again");
         if self.layers.is_outdated(round)? {
-            return Err(Error::conflict(
-                "a table of the query has been altered; run the query again",
-            ));
+            return Err(altered());
         }
-        self.layers.refresh_states(round)?;
+        self.layers.refresh_states(round, &[])?;
+        if self.position.as_ref().is_some_and(|own| own.basis != self.layers.basis) {
+            return Err(altered());
+        }
         let layers = &self.layers;
-        let refresh =
-            Arc::new(Refresh::new(&layers.runner, &layers.inputs, self.position.as_ref(), round)?);
+        let mut refresh =
+            Refresh::new(&layers.runner, &layers.inputs, self.position.as_ref(), round)?;
+        refresh.is_printed = true;
+        let refresh = Arc::new(refresh);
         if refresh.is_idle() {
             return Ok(());
         }

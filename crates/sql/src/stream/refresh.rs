@@ -40,6 +40,8 @@ pub(super) struct Refresh {
     spans: HashMap<String, Span>,
     /// Whether the changed files are known, and few enough to be worth following.
     pub is_incremental: bool,
+    /// The changes are only shown, so a row that goes may have other looked-up values than it came with.
+    pub is_printed: bool,
 }
 
 /// What a refresh covers of one table.
@@ -117,7 +119,7 @@ impl Refresh {
             .sum();
         let total_count: u64 = spans.values().map(|own| own.record_count).sum();
         is_incremental &= changed_count < MIN_RECOMPUTED_COUNT.max(total_count / 3);
-        Ok(Self { runner: runner.clone(), spans, is_incremental })
+        Ok(Self { runner: runner.clone(), spans, is_incremental, is_printed: false })
     }
 
     /// Whether it is known that no row of its tables has changed.

@@ -62,17 +62,8 @@ impl Restriction {
 
     /// The same below a projection.
     pub(super) fn substituted(&self, names: &[String], values: &[Expr]) -> PlanResult<Self> {
-        let substitute = |part: Expr| {
-            let position = part
-                .try_as_col()
-                .and_then(|column| names.iter().position(|own| *own == column.name));
-            Ok(position.map_or(Transformed::no(part), |position| {
-                Transformed::yes(values[position].clone())
-            }))
-        };
-        let below = |(own, values): &(Expr, ArrayRef)| {
-            Ok((own.clone().transform_up(substitute).data()?, values.clone()))
-        };
+        let below =
+            |(own, keys): &(Expr, ArrayRef)| Ok((substituted(own, names, values)?, keys.clone()));
         self.0.iter().map(below).collect::<PlanResult<_>>().map(Self)
     }
 
@@ -147,6 +138,20 @@ impl Restriction {
         }
         Ok(known)
     }
+}
+
+/// An expression over a projection's columns, as one over its input.
+pub(super) fn substituted(
+    expression: &Expr,
+    names: &[String],
+    values: &[Expr],
+) -> PlanResult<Expr> {
+    let substitute = |part: Expr| {
+        let position =
+            part.try_as_col().and_then(|column| names.iter().position(|own| *own == column.name));
+        Ok(position.map_or(Transformed::no(part), |own| Transformed::yes(values[own].clone())))
+    };
+    expression.clone().transform_up(substitute).data()
 }
 
 /// What is within an expression's casts, and the type of each.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use alluvium::{Table, TableLocation};
 use alluvium_connectors::QueryPosition;
-use alluvium_core::{Field, Result, RowKind, TableDefinition, TypeKind};
+use alluvium_core::{ErrorKind, Field, Result, RowKind, TableDefinition, TypeKind};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{filter_record_batch, is_null};
@@ -141,7 +141,11 @@ impl State {
     ) -> Result<Self> {
         let table = match location.find()? {
             Some(table) => table,
-            None => location.create(definition(&grouping)?)?,
+            None => match location.create(definition(&grouping)?) {
+                // Another copy of the job was quicker. One of the two stops at its first commit.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => location.open()?,
+                created => created?,
+            },
         };
         let provider = PaimonTable::new(table.clone())?.in_zone(zone).in_role(Role::Followed);
         let read = read(&name, provider, &grouping).map_err(own)?;
@@ -170,17 +174,22 @@ impl State {
     }
 
     /// Says whether it has committed.
-    pub(super) fn refresh(&mut self, round: &mut Round) -> Result<bool> {
-        let refresh = Refresh::new(&self.runners[0], &self.inputs, self.position(), round)?;
+    pub(super) fn refresh(&mut self, round: &mut Round, basis: &str) -> Result<bool> {
+        let recorded = self.position().filter(|own| own.basis == basis);
+        let refresh = Refresh::new(&self.runners[0], &self.inputs, recorded, round)?;
         if refresh.is_idle() {
             return Ok(false);
         }
         let mut position = QueryPosition::new(self.name.clone(), String::new());
+        position.basis = basis.into();
         position.sources =
             self.inputs.iter().map(|own| round.position_of(&own.table)).collect::<Result<_>>()?;
         let refresh = refresh.with_table(self.table())?;
         round.forget(self.table());
-        if refresh.is_incremental {
+        // Reading a group's rows again would look up today's partners, and move rows between groups.
+        let rereads_lookups =
+            self.grouping.accumulators.is_none() && self.grouping.input.has_lookup();
+        if refresh.is_incremental && !rereads_lookups {
             match self.follow(&refresh) {
                 Ok(()) => return self.output.commit(position).map(|()| true),
                 Err(error) if Refresh::may_recompute_after(&error) => self.output.abandon(&error),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use alluvium::Table;
 use alluvium_connectors::{QueryPosition, fingerprint};
-use alluvium_core::{Error, Result};
+use alluvium_core::{Error, Result, SnapshotIdentity};
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
@@ -18,7 +18,7 @@ use super::plans::{self, numbered, project};
 use super::refresh::{Refresh, Round, Version};
 use super::relation::Relation;
 use super::upserts::Upserts;
-use super::{JobOptions, QueuedInsert, aggregates};
+use super::{JobOptions, QueuedInsert, aggregates, ownership};
 use crate::error::own;
 use crate::plan::{Planner, Purpose};
 use crate::provider::Role;
@@ -47,6 +47,8 @@ pub(super) struct Target {
     upserts: Option<Upserts>,
     /// Up to this snapshot, nobody else has changed the table. `None` if its rows are not the query's.
     checked_id: Option<i64>,
+    /// The table's latest snapshot after the last refresh.
+    seen: Option<SnapshotIdentity>,
     /// By source, the snapshot that is kept from expiring, and since when.
     holds: HashMap<String, (i64, Instant)>,
 }
@@ -153,6 +155,7 @@ impl Target {
             layers,
             output,
             checked_id,
+            seen: None,
         })
     }
 
@@ -160,24 +163,39 @@ impl Target {
         &self.output.table
     }
 
+    /// Whether it must be opened anew.
+    pub(super) fn is_outdated(&mut self, round: &mut Round) -> Result<bool> {
+        Ok(self.layers.is_outdated(round)?
+            || ownership::needs_reopening(self.table(), self.seen.as_ref())?)
+    }
+
     /// Brings the table to the round's snapshots.
     pub(super) fn refresh(&mut self, round: &mut Round) -> Result<()> {
-        self.hold_sources(round)?;
-        let has_moved = self.layers.refresh_states(round)?;
-        let latest_id = self.table().latest_snapshot_id()?.unwrap_or(0);
+        let table = self.table().clone();
+        let latest_id = table.latest_snapshot_id()?.unwrap_or(0);
         let is_ours = match self.checked_id {
-            Some(id) => !self.table().has_changes_of_others(&self.output.job, id, latest_id)?,
+            Some(id) => !ownership::has_changes_of_others(&table, &self.output.job, id, latest_id)?,
             None => false,
         };
-        let recorded = self.output.position.as_ref().filter(|_| is_ours);
+        self.hold_sources(round)?;
+        let has_moved = self.layers.refresh_states(round, &table.schema().fields)?;
+        let recorded =
+            self.output.position.as_ref().filter(|own| is_ours && own.basis == self.layers.basis);
         let refresh = Refresh::new(&self.layers.runner, &self.layers.inputs, recorded, round)?;
         if has_moved || !refresh.is_idle() {
             let position = self.layers.position(self.blank.clone(), round)?;
-            self.write(&refresh.with_table(self.table())?, position)?;
-            round.forget(self.table());
+            let refresh = refresh.with_table(&table)?;
+            let is_replaceable = self.upserts.as_ref().is_some_and(|own| own.replaces(&table));
+            if is_ours || is_replaceable || !table.has_files()? {
+                self.write(&refresh, position)?;
+            } else {
+                self.overwrite(&refresh, position)?;
+            }
+            round.forget(&table);
             self.hold_sources(round)?;
         }
         self.checked_id = Some(latest_id);
+        self.seen = table.latest_snapshot()?.map(|own| own.identity());
         Ok(())
     }
 
@@ -220,8 +238,8 @@ impl Target {
 
     /// Says no if the table cannot take the changes.
     fn follow(&mut self, relation: &Arc<Relation>, refresh: &Arc<Refresh>) -> Result<bool> {
-        let Some(changes) = relation.changes(refresh).map_err(own)? else { return Ok(true) };
         if !relation.may_retract(refresh) {
+            let Some(changes) = relation.changes(refresh).map_err(own)? else { return Ok(true) };
             return self.append(refresh, &changes).map(|()| true);
         }
         let Some(upserts) = &self.upserts else { return Ok(false) };
@@ -233,8 +251,8 @@ impl Target {
             .collect::<Result<Vec<_>>>()?;
         let key_of =
             |own: &Relation| Vec::from_iter(key.iter().map(|&column| ident(&own.columns[column])));
-        let touched =
-            plans::distinct(changes, key_of(relation), &numbered("key", key.len())).map_err(own)?;
+        let touched = relation.touched(refresh, key_of(relation)).map_err(own)?;
+        let Some(touched) = touched else { return Ok(true) };
         for keys in plans::chunks(&refresh.runner, &touched)? {
             let keys = keys?;
             let [stored, wanted] = [&self.stored, relation]

@@ -50,6 +50,14 @@ impl Upserts {
         }
     }
 
+    /// Whether a write can replace or delete any stored row.
+    pub(super) fn replaces(&self, table: &Table) -> bool {
+        let options = table.options();
+        matches!(self, Self::Replace)
+            && !options.rows.ignore_delete
+            && options.merge.sequence_columns.is_empty()
+    }
+
     /// Both plans have the table's columns. Says no if a change is one that the merge engine cannot make.
     pub(super) fn write(
         &self,

@@ -1,8 +1,8 @@
 //! What a query that is kept current needs of the tables that it reads and writes.
 
-use alluvium_core::options::TableOptions;
+use alluvium_core::options::{ScanMode, TableOptions};
 use alluvium_core::{ErrorKind, Field, Result, SnapshotIdentity, TableSchema};
-use alluvium_format::{CommitKind, Snapshot};
+use alluvium_format::Snapshot;
 use alluvium_io::unless;
 use alluvium_read::ChangedFiles;
 
@@ -53,19 +53,24 @@ impl Table {
             && options.reads_without_level0() == self.options().reads_without_level0())
     }
 
-    /// Whether anyone but the job may have changed rows in these snapshots.
-    pub fn has_changes_of_others(&self, job: &str, after_id: i64, last_id: i64) -> Result<bool> {
-        for id in after_id + 1..=last_id {
-            let Some(snapshot) = self.loaded().snapshots().find(id)? else { return Ok(true) };
-            let has_rows = match snapshot.commit_kind {
-                CommitKind::Append => snapshot.delta_record_count != Some(0),
-                kind => kind == CommitKind::Overwrite,
-            };
-            if has_rows && snapshot.commit_user != job {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    /// The snapshot that a scan in this mode reads.
+    pub fn snapshot_in(&self, mode: &ScanMode) -> Result<Option<Snapshot>> {
+        alluvium_read::snapshot_in(self.loaded(), mode)
+    }
+
+    /// `None` if it has expired, or is yet to come.
+    pub fn find_snapshot(&self, id: i64) -> Result<Option<Snapshot>> {
+        self.loaded().snapshots().find(id)
+    }
+
+    /// What a job has committed with a snapshot's rows.
+    pub fn position_in(snapshot: &Snapshot) -> Option<&String> {
+        snapshot.properties.as_ref()?.get(alluvium_commit::SOURCE_POSITION)
+    }
+
+    /// Whether it has been altered since it was opened.
+    pub fn has_newer_schema(&self) -> Result<bool> {
+        Ok(self.layout().schemas().latest_id()? > Some(self.schema().id))
     }
 
     /// Keeps a snapshot and the later ones from every engine's expiry, as a consumer. `None` lets go.
