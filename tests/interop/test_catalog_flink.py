@@ -1,4 +1,4 @@
-"""A streaming Flink job only writes, and Alluvium compacts its tables meanwhile."""
+"""Real Flink and Alluvium as clients of one catalog."""
 
 import signal
 
@@ -16,11 +16,13 @@ KINDS = {
 }
 
 
+def listed(options):
+    return ", ".join(f"'{key}' = '{value}'" for key, value in options.items())
+
+
 @catalogs("rest", "hive-3.1", "postgres", "mysql")
 def test_the_result_equals_that_of_javas_own_compaction(lake, peers, shared_catalog, kind):
-    def listed(options):
-        return ", ".join(f"'{key}' = '{value}'" for key, value in options.items())
-
+    """A streaming Flink job only writes, and Alluvium compacts its tables meanwhile."""
     served, own = lake.database, f"{lake.database}_own"
     inserts = []
     for database in (served, own):
@@ -61,3 +63,26 @@ def test_the_result_equals_that_of_javas_own_compaction(lake, peers, shared_cata
         assert "CA" in "".join(snapshot["commit_kind"][0] for snapshot in history)
     compactor.send_signal(signal.SIGTERM)
     assert compactor.wait(30) == 0, compactor.stderr.read()
+
+
+@catalogs("rest", "hive-3.1", "postgres", "mysql")
+def test_each_queries_and_drops_the_others_views(lake, peers, shared_catalog, kind):
+    ours, theirs = lake.name("ours"), lake.name("theirs")
+    query = f"SELECT n + 1, s || 'o''', ARRAY[n] FROM {lake.table}"
+    lake.sql(
+        f"""CREATE DATABASE {lake.database}; CREATE TABLE {lake.table} (n INT, s STRING);
+        INSERT INTO {lake.table} VALUES (1, 'a'); CREATE VIEW {ours} (a, b, c) AS {query}"""
+    )
+    with flink_session(peers, lake.directory, "batch", with_catalogs=True) as flink:
+        flink(
+            f"""CREATE CATALOG c WITH ('type' = 'paimon', {listed(shared_catalog(kind)[0])});
+            USE CATALOG c;
+            CREATE VIEW {theirs} (a, b, c) AS {query}"""
+        )
+        for view in (ours, theirs):
+            selection = f"SELECT a, b, c[1] FROM {view}"
+            assert flink(selection) == [[2, "ao'", 1]]
+            assert lake.run("sql", "--output=csv", "-e", selection).endswith("\n2,ao',1\n")
+        flink(f"DROP VIEW {ours}")
+    lake.sql(f"DROP VIEW {theirs}")
+    assert lake.run("sql", "--output=jsonl", "-e", f"SHOW VIEWS IN {lake.database}") == ""

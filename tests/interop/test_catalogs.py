@@ -293,3 +293,46 @@ def test_no_table_stores_a_catalogs_secret(alluvium, tmp_path):
     result = alluvium.run(*words, stdin="k\n1\n")
     assert "belongs to the catalog" in result.stderr and PASSWORD not in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+@catalogs()
+def test_a_view_outlives_its_session(lake):
+    table, view, star = lake.table, lake.name("v"), lake.name("star")
+
+    def rows(query):
+        lines = lake.run("sql", "--output=jsonl", "-e", query).splitlines()
+        return [json.loads(line) for line in lines]
+
+    def refusal(script):
+        job = lake.start("sql", "-e", script)
+        log = job.communicate(timeout=180)[1]
+        assert job.returncode in (2, 4), log
+        return log
+
+    query = f"SELECT Id + 1, 'it''s 😀\\' -- why\n FROM {table.split('.')[1]}"
+    lake.sql(
+        f"""CREATE DATABASE {lake.database}; USE {lake.database}; CREATE TABLE {table} (Id INT);
+        INSERT INTO {table} VALUES (1); CREATE VIEW {view} (n, s) COMMENT 'c' AS {query};
+        CREATE VIEW {star} AS SELECT * FROM {table}; ALTER TABLE {table} ADD later INT;
+        CREATE VIEW IF NOT EXISTS {view} AS SELECT 1"""
+    )
+    assert rows(f"SELECT * FROM {view}") == [{"n": 2, "s": "it's 😀\\"}]
+    assert rows(f"SELECT * FROM {star}") == [{"Id": 1}]
+    assert [own["name"] for own in rows(f"DESCRIBE {view}")] == ["n", "s"]
+    assert lake.sql(f"SHOW CREATE VIEW {view}").count("COMMENT 'c' AS") == 1
+    listed = [own["view name"] for own in rows(f"SHOW VIEWS IN {lake.database}")]
+    assert [f"{lake.database}.{own}" for own in listed] == [star, view]
+    (lake.directory / "own.csv").write_text("a\n1\n")
+    other = lake.name("other")
+    for script, cause in {
+        f"CREATE VIEW {view} AS SELECT 1": "exists",
+        f"CREATE VIEW {table} AS SELECT 1": "exists",
+        f"DROP TABLE {view}": "use DROP VIEW",
+        f"DROP VIEW {table}": "there is no view",
+        f"CREATE VIEW {other} AS SELECT * FROM 'own.csv'": "another session",
+        f"CREATE TEMPORARY VIEW t AS SELECT 1; CREATE VIEW {other} AS SELECT * FROM t": "another",
+    }.items():
+        assert cause in refusal(script), script
+    lake.sql(f"DROP VIEW {view}; DROP VIEW IF EXISTS {view}; DROP TABLE {table}")
+    assert star in refusal(f"SELECT * FROM {star}")
+    lake.sql(f"DROP DATABASE {lake.database} CASCADE")

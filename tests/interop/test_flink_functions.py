@@ -26,6 +26,16 @@ EXPRESSIONS = [
     *[f"SUBSTRING(s, {start})" for start in (-9, -2, 0, 1, 3, 9)],
     *[f"SUBSTRING(s FROM {start} FOR {count})" for start in (-3, 0, 2) for count in (-1, 0, 2)],
     "SUBSTR(s, i, 3)",
+    *["LEFT(s, i)", "RIGHT(s, i)", "CHR(i + 360)", "CHR(i)", "CARDINALITY(m)"],
+    *["CARDINALITY(ARRAY[a, a, a])", "ARRAY_POSITION(a, 2)", "IF(b, t0, t0)"],
+    *["FLOOR(i)", "CEIL(CAST(i AS BIGINT) + 9007199254740993)", "FLOOR(f)", "CEIL(d)", "FLOOR(d)"],
+    *["ROUND(i)", "ROUND(d, 1)", "ROUND(f)", "ABS(i)", "i / 2", "MOD(i, 2)", "POWER(i, 2)"],
+    *["TO_TIMESTAMP(CAST(t0 AS STRING))", "CONVERT_TZ(CAST(t0 AS STRING), 'UTC', 'GMT+8')"],
+    *[r"REGEXP_EXTRACT(s, '(\w+)', 1)", r"REGEXP_REPLACE(s, '[\W\d]', '_')"],
+    "REGEXP_REPLACE(s, '(r|b)', '$1x')",
+    *["LPAD(s, i, '*')", "RPAD(s, 8, '*')", "REPEAT(s, i)", "INITCAP(s)", "ASCII(s)", "UPPER(s)"],
+    *["REPLACE(s, '', '-')", "POSITION('' IN s)", "INSTR(s, 'e')", "CONCAT_WS('/', s, j)"],
+    *["SPLIT_INDEX(s, '-', i)", "CAST(d AS INT)", "CAST(f AS BIGINT)", "ARRAY_CONTAINS(a, 3)"],
     *[f"REGEXP_EXTRACT(s, '([a-z])-([0-9]+)'{group})" for group in ("", ", 0", ", 2")],
     *[f"TIMESTAMPADD({unit}, i, {time})" for unit in UNITS for time in ("t0", "t2")],
     *[f"TIMESTAMPADD({unit}, 1, dt)" for unit in ("DAY", "MONTH")],
@@ -56,6 +66,7 @@ QUERIES = [
     # Flink fails to push the mean of decimals into a scan.
     "SELECT 1, CAST(AVG(i) AS STRING), CAST(AVG(d) AS STRING), CAST(AVG(f) AS STRING)"
     " FROM (SELECT * FROM t LIMIT 9)",
+    "SELECT FIRST_VALUE(NULLIF(i, -7)), CAST(LAST_VALUE(f) AS STRING) FROM t",
     "SELECT i, x FROM t CROSS JOIN UNNEST(a) AS u (x)",
     "SELECT i, k, v FROM t, UNNEST(t.m) AS u (k, v)",
     "SELECT i, u.x, y FROM t LEFT JOIN UNNEST(r) AS u (x, y) ON TRUE",
@@ -98,3 +109,25 @@ def test_expressions_and_joins_mean_what_they_do_in_flink(alluvium, peers, tmp_p
     ]
     differences += [(own, ours(own), theirs[own]) for own in QUERIES if ours(own) != theirs[own]]
     assert not differences, "\n".join(map(str, differences))
+
+
+def test_each_reads_the_others_computed_columns(alluvium, peers, tmp_path):
+    preamble = PREAMBLE.format(tmp_path / "lake")
+    table = """CREATE TABLE {0} (a INT, twice AS a * 2 COMMENT 'b', gone INT, j STRING,
+        k AS JSON_VALUE(j, '$.k') || 'ö''' || UPPER(j), t TIMESTAMP(3), p AS PROCTIME(),
+        WATERMARK FOR t AS t - INTERVAL '5' SECOND);
+        INSERT INTO {0} VALUES (4, 0, '{{"k": "v"}}', TIMESTAMP '2024-01-01 00:00:01')"""
+    query = """SELECT a, twice, k, CAST(window_end AS STRING)
+        FROM TABLE(TUMBLE(TABLE {0}, DESCRIPTOR(t), INTERVAL '1' DAY)) WHERE p IS NOT NULL"""
+    expected = [[4, 8, 'vö\'{"K": "V"}', "2024-01-02 00:00:00.000"]]
+    alluvium.succeed("sql", "-e", preamble + table.format("ours"))
+    with flink_session(peers, tmp_path, "batch") as flink:
+        flink(preamble + table.format("theirs"))
+    for name in ("ours", "theirs"):
+        alluvium.succeed("sql", "-e", f"{preamble} ALTER TABLE {name} DROP gone")
+    with flink_session(peers, tmp_path, "batch") as flink:
+        flink(preamble)
+        for own in map(query.format, ("ours", "theirs")):
+            assert flink(own) == expected
+            row = json.loads(alluvium.succeed("sql", "--output=jsonl", "-e", preamble + own))
+            assert [list(row.values())] == expected

@@ -116,6 +116,7 @@ fn the_rows_of_others_are_not_replaced_unasked() {
 fn the_table_is_right_again_after_whatever_happens() {
     let scripts = [
         "TRUNCATE TABLE by_city",
+        "ALTER TABLE by_city DROP total; ALTER TABLE by_city ADD total BIGINT",
         "CALL sys.rollback_to(`table` => 'default.by_city', snapshot_id => 1)",
         "CALL sys.rollback_to(`table` => 'default.orders', snapshot_id => 1); INSERT INTO orders VALUES (9, 2, 1)",
         "ALTER TABLE orders DROP amount; ALTER TABLE orders ADD amount BIGINT; INSERT INTO orders VALUES (9, 2, 1)",
@@ -308,6 +309,11 @@ fn what_cannot_be_exactly_once_is_refused() {
         ("INSERT INTO by_city VALUES ('Rome', 1)", "again at each start"),
         ("INSERT OVERWRITE by_city SELECT city, id FROM customers", "again at each start"),
         ("INSERT INTO by_city SELECT CAST(now() AS STRING), id FROM orders", "present time"),
+        ("INSERT INTO by_city SELECT CAST(CURRENT_TIME AS STRING), id FROM orders", "present time"),
+        (
+            "INSERT INTO by_city SELECT 'a', id FROM orders /*+ OPTIONS('scan.mode' = 'latest') */",
+            "all rows",
+        ),
         ("INSERT INTO by_city SELECT uuid(), id FROM orders", "uuid()"),
         ("INSERT INTO by_city SELECT key, id FROM orders, `orders$options`", "cannot follow"),
     ] {
@@ -341,4 +347,96 @@ fn a_second_copy_of_a_job_stops_the_first() {
         kinds.extend(thread.join().unwrap().err().map(|error| error.kind()));
     }
     assert!(!kinds.is_empty() && kinds.iter().all(|own| *own == ErrorKind::Conflict), "{kinds:?}");
+}
+
+#[test]
+fn a_row_of_a_lookup_join_goes_whatever_has_become_of_its_partner() {
+    let mut lake = Lake::new(
+        "CREATE TABLE orders (id INT PRIMARY KEY NOT ENFORCED, customer INT, amount INT, proc AS PROCTIME());
+         CREATE TABLE customers (id INT PRIMARY KEY NOT ENFORCED, city STRING);
+         CREATE TABLE by_city (city STRING PRIMARY KEY NOT ENFORCED, total BIGINT);
+         CREATE TABLE wide (id INT PRIMARY KEY NOT ENFORCED, city STRING);
+         INSERT INTO customers VALUES (1, 'Oslo'), (2, 'Lima'), (3, 'Kyiv');
+         INSERT INTO orders VALUES (1, 1, 10), (2, 2, 20), (3, 3, 5)",
+    );
+    let join = "orders o JOIN customers FOR SYSTEM_TIME AS OF o.proc AS c ON o.customer = c.id";
+    let script = format!(
+        "INSERT INTO wide SELECT o.id, c.city FROM {join} WHERE c.city <> 'Rome';
+         INSERT INTO by_city SELECT c.city, sum(o.amount) FROM {join} GROUP BY c.city"
+    );
+    lake.refresh(&script);
+    lake.run(
+        "UPDATE customers SET city = 'Lima' WHERE id = 1; INSERT INTO orders VALUES (4, 1, 1)",
+    );
+    lake.refresh(&script);
+    assert_eq!(lake.rows("by_city"), ["Kyiv 5", "Lima 21", "Oslo 10"]);
+    lake.run(
+        "DELETE FROM customers WHERE id = 3; UPDATE customers SET city = 'Rome' WHERE id = 2;
+         DELETE FROM orders WHERE id IN (2, 3)",
+    );
+    lake.refresh(&script);
+    assert_eq!(lake.rows("wide"), ["1 Oslo", "4 Lima"]);
+    assert_eq!(lake.rows("by_city"), ["Lima 11"]);
+}
+
+#[test]
+fn a_rebuild_replaces_the_rows_under_any_merge_option() {
+    for option in ["'ignore-delete' = 'true'", "'sequence.field' = 'amount'"] {
+        let mut lake = Lake::new(&format!(
+            "{TABLES}; CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, amount INT) WITH ({option});
+             INSERT INTO t VALUES (1, 99), (9, 9)"
+        ));
+        lake.job("INSERT INTO t SELECT id, amount FROM orders", true).unwrap();
+        assert_eq!(lake.rows("t"), ["1 10", "2 20", "3 5"], "{option}");
+    }
+}
+
+#[test]
+fn a_job_does_not_take_its_table_back_from_another() {
+    let mut lake = Lake::new(TABLES);
+    lake.refresh(REVENUE);
+    let mut other = Session::new(lake.catalog.clone()).unwrap();
+    other.set_job(JobOptions::default().name(Some("other".into())).until_end(true).rebuild(true));
+    other.run(&REVENUE.replace("sum", "max")).unwrap();
+    assert!(lake.refusal(REVENUE).contains("taken the table over"));
+    assert_eq!(lake.rows("by_city"), ["Lima 5", "Oslo 20"]);
+    lake.job(REVENUE, true).unwrap();
+    assert_eq!(lake.refresh(REVENUE), 0);
+    assert_eq!(lake.rows("by_city"), ["Lima 5", "Oslo 30"]);
+}
+
+#[test]
+fn a_moved_tag_is_never_mixed_with_the_old_one() {
+    let tag = "CALL sys.create_tag(`table` => 'default.customers', tag => 'v')";
+    let mut lake = Lake::new(&format!("{TABLES}; {tag}"));
+    let script = REVENUE.replace("customers c", "customers VERSION AS OF 'v' c");
+    lake.refresh(&script);
+    lake.run(&format!(
+        "UPDATE customers SET city = 'Rome'; {}; {tag}; INSERT INTO orders VALUES (4, 1, 1)",
+        tag.replace("create", "delete")
+    ));
+    lake.refresh(&script);
+    assert_eq!(lake.rows("by_city"), ["Rome 36"]);
+}
+
+#[test]
+fn a_running_job_follows_its_tables_types_and_stops_when_a_source_goes() {
+    let mut lake = Lake::new(TABLES);
+    let mut session = Session::new(lake.catalog.clone()).unwrap();
+    let job = std::thread::spawn(move || session.run(&format!("{STREAMING}; {REVENUE}")).map(drop));
+    let wait_until = |holds: &mut dyn FnMut() -> bool| {
+        let pause = || std::thread::park_timeout(std::time::Duration::from_millis(10));
+        assert!((0..6_000).inspect(|_| pause()).any(|_| holds()));
+    };
+    wait_until(&mut || lake.rows("by_city") == ["Lima 5", "Oslo 30"]);
+    let alteration = alluvium::Alteration::default().drop_column("total");
+    let alteration =
+        alteration.add_column("total", "DECIMAL(21, 1)".parse::<alluvium::DataType>().unwrap());
+    lake.catalog.alter_table("by_city", &alteration).unwrap();
+    let rows = ["Lima 5.0", "Oslo 30.0"];
+    wait_until(&mut || job.is_finished() || lake.rows("by_city") == rows);
+    lake.run("ALTER TABLE customers RENAME TO former");
+    wait_until(&mut || job.is_finished());
+    assert_eq!(job.join().unwrap().unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(lake.rows("by_city"), rows);
 }

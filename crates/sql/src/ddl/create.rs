@@ -7,6 +7,7 @@ use alluvium_core::{Error, ErrorKind, Field, Result, TableDefinition, excerpt};
 use arrow::datatypes::Schema;
 
 use super::add_temporary;
+use super::computed_columns::store_computed_columns;
 use crate::environment::Environment;
 use crate::environment::namespace::Temporary;
 use crate::sources::Datagen;
@@ -77,6 +78,7 @@ pub(super) fn table(environment: &mut Environment, mut table: CreateTable) -> Re
         ));
     }
     table.options.splice(..0, warehouse.table_defaults.clone());
+    store_computed_columns(environment, &mut table)?;
     if let Some((columns, insert)) = followed {
         location.create(definition(table, &columns)?)?;
         return stream::insert(environment, insert);
@@ -96,6 +98,7 @@ pub(super) fn table(environment: &mut Environment, mut table: CreateTable) -> Re
 fn copy_from(environment: &Environment, like: &Like, table: &mut CreateTable) -> Result<()> {
     let name = environment.namespace.current.table(&like.table)?;
     let model = environment.namespace.definition_of(&name)?;
+    table.watermark = table.watermark.take().or(model.watermark.filter(|_| like.watermarks));
     table.columns.splice(
         ..0,
         model
@@ -119,9 +122,6 @@ fn copy_from(environment: &Environment, like: &Like, table: &mut CreateTable) ->
 
 /// Declared columns come first, or take the place of the query's column of their name.
 fn definition(table: CreateTable, queried: &Schema) -> Result<TableDefinition> {
-    if table.has_watermark {
-        return Err(Error::unsupported("a WATERMARK in a Paimon table is not supported"));
-    }
     let mut fields = queried
         .fields()
         .iter()
@@ -129,15 +129,7 @@ fn definition(table: CreateTable, queried: &Schema) -> Result<TableDefinition> {
         .collect::<Result<Vec<_>>>()?;
     let mut extra_count = 0;
     for column in table.columns {
-        let field = match column {
-            Column::Stored(field) => field,
-            Column::Computed(name, _) => {
-                return Err(Error::unsupported(format!(
-                    "column {}: a computed column in a Paimon table is not supported",
-                    excerpt(&name)
-                )));
-            }
-        };
+        let Column::Stored(field) = column else { continue };
         match queried.index_of(&field.name) {
             Ok(index) => fields[extra_count + index] = field,
             Err(_) => {

@@ -6,11 +6,12 @@ use alluvium::SystemTable;
 use alluvium_core::{Field, Result, quoted_name};
 use arrow::array::{ArrayRef, BooleanArray, StringArray};
 
+use super::views::fields_of;
 use crate::Rows;
 use crate::environment::Environment;
 use crate::environment::namespace::FullName;
 use crate::plan::{Planner, Purpose};
-use crate::syntax::{Column, Name, Template, quoted_text, table_named};
+use crate::syntax::{Column, Name, quoted_text};
 
 pub(super) fn describe(environment: &Environment, name: &Name) -> Result<Rows> {
     let full_name = environment.namespace.current.table(name)?;
@@ -19,23 +20,19 @@ pub(super) fn describe(environment: &Environment, name: &Name) -> Result<Rows> {
         None if SystemTable::split_name(&full_name.table)?.1.is_some() => {
             (planner.relations.paimon_table(&full_name, Vec::new())?.fields().to_vec(), Vec::new())
         }
-        None => {
+        None if environment.namespace.stored_view(&full_name)?.is_none() => {
             let table = environment.namespace.location(&full_name)?.open()?;
-            (table.schema().fields.clone(), table.schema().primary_keys.clone())
+            let schema = table.schema();
+            let mut fields = schema.fields.clone();
+            if !schema.virtual_columns().is_empty() {
+                let stored = |own: Field| {
+                    schema.fields.iter().find(|it| it.name == own.name).cloned().unwrap_or(own)
+                };
+                fields = fields_of(&planner, name)?.into_iter().map(stored).collect();
+            }
+            (fields, schema.primary_keys.clone())
         }
-        Some(_) => {
-            let mut template = Template::default();
-            let table = template.hold_table(table_named(name)?);
-            let columns = planner.columns_of(template.query(&format!("SELECT * FROM {table}"))?)?;
-            (
-                columns
-                    .fields()
-                    .iter()
-                    .map(|field| Field::from_arrow(field))
-                    .collect::<Result<_>>()?,
-                Vec::new(),
-            )
-        }
+        _ => (fields_of(&planner, name)?, Vec::new()),
     };
     let key_text = format!("PRI({})", key.join(", "));
     Rows::of_columns([
@@ -78,10 +75,15 @@ pub(super) fn create_statement(environment: &Environment, name: &FullName) -> Re
             )
             .join(" ")
         }
-        Column::Computed(name, value) => format!("  {} AS {value}", quoted_name(name)),
+        Column::Computed(own) => {
+            let start = format!("  {} AS {}", quoted_name(&own.name), own.source);
+            comment(&own.comment).map_or(start.clone(), |comment| format!("{start} {comment}"))
+        }
     };
     let key = (!table.primary_key.is_empty())
         .then(|| format!("  PRIMARY KEY ({}) NOT ENFORCED", list(&table.primary_key)));
+    let watermark = (table.watermark.as_ref())
+        .map(|(column, value)| format!("  WATERMARK FOR {} AS {value}", quoted_name(column)));
     let options = table
         .options
         .iter()
@@ -92,7 +94,8 @@ pub(super) fn create_statement(environment: &Environment, name: &FullName) -> Re
             "CREATE {}TABLE {} (\n{}\n)",
             if table.is_temporary { "TEMPORARY " } else { "" },
             [&name.catalog, &name.database, &name.table].map(|part| quoted_name(part)).join("."),
-            Vec::from_iter(table.columns.iter().map(column).chain(key)).join(",\n")
+            Vec::from_iter(table.columns.iter().map(column).chain(watermark).chain(key))
+                .join(",\n")
         )),
         comment(&table.comment),
         (!table.partition_keys.is_empty())

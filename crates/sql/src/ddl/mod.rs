@@ -2,9 +2,11 @@
 
 mod alter;
 mod catalogs;
+mod computed_columns;
 mod create;
 mod describe;
 mod show;
+mod views;
 
 use std::sync::Arc;
 
@@ -35,16 +37,8 @@ pub(crate) fn define(environment: &mut Environment, definition: Definition) -> R
             catalogs::drop_database(environment, &place.database(&name)?, is_lenient, cascades)?
         }
         Definition::CreateTable(table) => return create::table(environment, *table),
-        Definition::CreateView { name, query, text, is_lenient, is_temporary } => {
-            let name = place.table(&name)?;
-            if !is_temporary && !name.is_in_memory() {
-                return Err(Error::unsupported(
-                    "a filesystem catalog stores no views; use CREATE TEMPORARY VIEW",
-                ));
-            }
-            Planner::new(environment, Purpose::Query)?.columns_of(query.clone())?;
-            add_temporary(environment, name, Temporary::View { query, text, place }, is_lenient)?
-        }
+        Definition::CreateView(view) => views::create(environment, *view)?,
+        Definition::DropView { name, is_lenient } => views::drop(environment, &name, is_lenient)?,
         Definition::CreateFileTable { name, path, options, is_lenient } => {
             let file = FileSpec { path, options };
             Planner::new(environment, Purpose::Query)?.relations.file(&file)?;
@@ -94,6 +88,9 @@ fn drop_table(
         (true, true) => Ok(()),
         (true, false) => {
             Err(Error::not_found(format!("there is no temporary table or view {name}")))
+        }
+        (false, _) if namespace.stored_view(&name)?.is_some() => {
+            Err(Error::invalid_argument(format!("{name} is a view; use DROP VIEW")))
         }
         (false, true) if !namespace.location(&name)?.exists()? => Ok(()),
         (false, _) => namespace.warehouse(&name.catalog)?.catalog.drop_table(&name.in_catalog()?),

@@ -9,6 +9,7 @@ use arrow::compute::filter;
 use arrow::compute::kernels::comparison::{like, nlike};
 
 use super::describe::{create_statement, describe, texts};
+use super::views;
 use crate::environment::Environment;
 use crate::environment::namespace::{FullName, MEMORY_CATALOG, MEMORY_DATABASE, Place, Temporary};
 use crate::syntax::{Pattern, Show};
@@ -18,7 +19,7 @@ use crate::{Rows, procedures};
 pub(crate) fn show(environment: &Environment, show: Show) -> Result<Rows> {
     let namespace = &environment.namespace;
     let current = &environment.namespace.current;
-    let is_text = matches!(show, Show::CreateTable(_));
+    let is_text = matches!(show, Show::CreateTable(_) | Show::CreateView(_));
     let (title, names, pattern): (_, Vec<String>, _) = match show {
         Show::Catalogs => {
             let names: BTreeSet<_> =
@@ -53,6 +54,9 @@ pub(crate) fn show(environment: &Environment, show: Show) -> Result<Rows> {
         Show::CreateTable(name) => {
             ("result", vec![create_statement(environment, &current.table(&name)?)?], None)
         }
+        Show::CreateView(name) => {
+            ("result", vec![views::create_statement(environment, &current.table(&name)?)?], None)
+        }
         Show::Columns(name) => return describe(environment, &name),
         Show::Settings => {
             let settings = environment.settings.all();
@@ -76,12 +80,15 @@ fn tables(environment: &Environment, place: &Place, only_views: bool) -> Result<
     let is_listed = |(name, temporary): &(&FullName, &Arc<Temporary>)| {
         name.catalog == place.catalog
             && name.database == place.database
-            && (!only_views || matches!(***temporary, Temporary::View { .. }))
+            && (!only_views || matches!(***temporary, Temporary::View(_)))
     };
     let mut names: BTreeSet<_> =
         namespace.temporary.iter().filter(is_listed).map(|(name, _)| name.table.clone()).collect();
     if !only_views && place.catalog != MEMORY_CATALOG {
         names.extend(namespace.warehouse(&place.catalog)?.catalog.tables(&place.database)?);
+    }
+    if only_views && let Some(store) = views::store_of(environment, place)? {
+        names.extend(store.views(&place.database)?);
     }
     Ok(names.into_iter().collect())
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use alluvium::{Catalog, TableLocation};
 use alluvium_core::{Error, Result, excerpt};
+use alluvium_meta::{NamedQuery, TableId};
 use datafusion::sql::sqlparser::ast::Query;
 
 use crate::sources::{Datagen, FileSpec};
-use crate::syntax::{CreateTable, Options};
+use crate::syntax::{CreateTable, Options, stored_query};
 
 const WAREHOUSE_CATALOG: &str = "paimon";
 /// Flink's own catalog, which has only what the session puts there.
@@ -44,12 +45,19 @@ pub(crate) struct Warehouse {
 pub(crate) enum Temporary {
     Datagen(Arc<Datagen>),
     File(FileSpec),
-    View {
-        query: Box<Query>,
-        /// The query as it was written, without blanks and comments.
-        text: String,
-        place: Place,
-    },
+    View(View),
+}
+
+/// A temporary or a stored view, ready to be planned.
+#[derive(Debug)]
+pub(crate) struct View {
+    pub query: Box<Query>,
+    /// It tells the query from any other.
+    pub text: String,
+    /// None if it takes the query's names.
+    pub columns: Vec<String>,
+    pub place: Place,
+    pub is_stored: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -82,7 +90,25 @@ impl Place {
     }
 }
 
+impl View {
+    /// As in Flink, its short names are those of its own database.
+    pub(crate) fn stored(name: &FullName, stored: NamedQuery) -> Result<Self> {
+        let query = stored_query(&stored.text);
+        Ok(Self {
+            query: query.map_err(|error| error.context(format!("view {name}")))?,
+            text: stored.text,
+            columns: stored.columns,
+            place: name.place(),
+            is_stored: true,
+        })
+    }
+}
+
 impl FullName {
+    pub(crate) fn place(&self) -> Place {
+        Place { catalog: self.catalog.clone(), database: self.database.clone() }
+    }
+
     pub(crate) fn is_in_memory(&self) -> bool {
         [&self.catalog, &self.database] == [MEMORY_CATALOG, MEMORY_DATABASE]
     }
@@ -148,6 +174,17 @@ impl Namespace {
             return Err(Error::not_found(format!("there is no Paimon table {name}")));
         }
         self.warehouse(&name.catalog)?.catalog.location(&name.in_catalog()?)
+    }
+
+    pub(crate) fn stored_view(&self, name: &FullName) -> Result<Option<NamedQuery>> {
+        let Some(Warehouse { catalog, .. }) = self.warehouses.get(&name.catalog) else {
+            return Ok(None);
+        };
+        let is_valid = name.in_catalog().and_then(|own| TableId::parse(&own)).is_ok();
+        match catalog.view_store().filter(|_| is_valid) {
+            Some(store) => store.find_view(&name.database, &name.table),
+            None => Ok(None),
+        }
     }
 
     /// What CREATE TABLE would say of a stored or a `datagen` table.

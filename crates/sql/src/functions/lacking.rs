@@ -7,7 +7,8 @@ const NAMES: &str = "
     json_object json_objectagg json_quote json_string json_unquote locate map_from_arrays map_union
     parse_json parse_url percentile printf regexp regexp_extract_all regexp_substr session session_end
     session_start sha1 sha2 source_watermark current_watermark split startswith str_to_map to_base64
-    truncate try_parse_json tumble_rowtime typeof unhex url_decode url_encode variance";
+    truncate try_parse_json tumble_rowtime typeof unhex url_decode url_encode variance
+    current_database element ml_predict object_of object_update sign sum0";
 
 /// The refusal of a function that a message calls invalid, if Flink has it.
 pub(crate) fn lacking_function(message: &str) -> Option<Error> {

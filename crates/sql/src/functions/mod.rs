@@ -3,6 +3,8 @@
 mod json;
 mod json_path;
 mod lacking;
+mod numbers;
+mod patterns;
 mod text;
 mod time;
 
@@ -43,8 +45,14 @@ struct Call<'a> {
 }
 
 pub(crate) fn all(zone: &TimeZone) -> Vec<ScalarUDF> {
-    let tables = [&json::FUNCTIONS[..], &text::FUNCTIONS, &time::FUNCTIONS, &[AVERAGE]];
-    tables.concat().into_iter().map(|own| function(own, zone)).collect()
+    let tables = [
+        &json::FUNCTIONS[..],
+        &text::FUNCTIONS,
+        &time::FUNCTIONS,
+        &numbers::FUNCTIONS,
+        &patterns::FUNCTIONS,
+    ];
+    tables.concat().into_iter().map(|own| function(own, zone)).chain(numbers::roundings()).collect()
 }
 
 /// The name, the counts of arguments, the type of the result and how it is computed.
@@ -57,32 +65,6 @@ fn function((name, [least, most], typing, body): Entry, zone: &TimeZone) -> Scal
 }
 
 const TEXT: Typing = |_| Ok(DataType::Utf8);
-
-/// Takes a sum and its count, into which AVG is respelled. A mean of integers is cut to an integer.
-const AVERAGE: Entry = ("average", [2, 2], average_type, average);
-
-fn average_type(types: &[DataType]) -> Result<DataType> {
-    Ok(match types[0] {
-        DataType::Decimal128(_, scale) => DataType::Decimal128(38, scale.max(6)),
-        ref sum if sum.is_integer() => DataType::Int64,
-        _ => DataType::Float64,
-    })
-}
-
-fn average(call: &Call) -> Result<ArrayRef> {
-    use arrow::compute::kernels::{cmp, numeric};
-    let counts = call.integers(1)?;
-    let counts = arrow::compute::nullif(&counts, &cmp::eq(&counts, &Int64Array::new_scalar(0))?)?;
-    // A quotient of decimals has four more digits, and the last cast rounds them away.
-    let [sum_type, count_type] = match *call.result_type {
-        DataType::Decimal128(_, scale) => {
-            [DataType::Decimal256(60, scale), DataType::Decimal256(19, 0)]
-        }
-        ref other => [other.clone(), other.clone()],
-    };
-    let quotient = numeric::div(&call.converted(0, &sum_type)?, &exactly(&counts, &count_type)?)?;
-    exactly(&quotient, call.result_type)
-}
 
 fn exactly(values: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     let options = CastOptions { safe: false, ..CastOptions::default() };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{Datum, Error, Result, TypeKind, excerpt, java_text};
+use alluvium_core::{Datum, Result, TypeKind, java_text};
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -14,7 +14,6 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, lit};
 use datafusion::optimizer::AnalyzerRule;
-use regex::Regex;
 
 use super::{Call, Entry, TEXT, function, time};
 use crate::PaimonTable;
@@ -22,8 +21,13 @@ use crate::types::time_zone::TimeZone;
 
 const SUBSTRING: Entry = ("flink_substring", [2, 3], TEXT, substring);
 const AS_TEXT: Entry = ("as_text", [2, 2], TEXT, as_text);
-pub(super) const FUNCTIONS: [Entry; 3] =
-    [SUBSTRING, AS_TEXT, ("regexp_extract", [2, 3], TEXT, regexp_extract)];
+pub(super) const FUNCTIONS: [Entry; 5] = [
+    SUBSTRING,
+    AS_TEXT,
+    ("chr", [1, 1], TEXT, character),
+    ("initcap", [1, 1], TEXT, capitalized),
+    ("replace", [3, 3], TEXT, replace),
+];
 
 /// A negative start counts from the end, and 0 is the first character too.
 fn substring(call: &Call) -> Result<ArrayRef> {
@@ -46,34 +50,32 @@ fn substring(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(StringArray::from_iter(parts)))
 }
 
-/// Without a group's number, it gives the whole match.
-fn regexp_extract(call: &Call) -> Result<ArrayRef> {
-    let texts = call.texts(0)?;
-    let patterns = call.texts(1)?;
-    let groups = (call.arguments.len() > 2).then(|| call.integers(2)).transpose()?;
-    let mut groups = groups.as_ref().map(|own| own.iter());
-    let mut compiled = None::<Regex>;
-    let mut parts = Vec::new();
-    for (text, pattern) in texts.iter().zip(&patterns) {
-        let group = groups.as_mut().map_or(Some(0), |own| own.next().flatten());
-        let (Some(text), Some(pattern), Some(group)) = (text, pattern, group) else {
-            parts.push(None);
-            continue;
+/// In Flink, a word has only ASCII's letters and digits.
+fn capitalized(call: &Call) -> Result<ArrayRef> {
+    let of_text = |text: &str| {
+        let mut is_in_word = false;
+        let spell = |own: char| {
+            let is_first = !std::mem::replace(&mut is_in_word, own.is_ascii_alphanumeric());
+            if is_first { own.to_ascii_uppercase() } else { own.to_ascii_lowercase() }
         };
-        let regex = match compiled.take().filter(|own| own.as_str() == pattern) {
-            Some(regex) => regex,
-            None => Regex::new(pattern).map_err(|error| {
-                Error::invalid_argument(format!(
-                    "REGEXP_EXTRACT cannot use the pattern {}: {error}",
-                    excerpt(pattern)
-                ))
-            })?,
-        };
-        let found = regex.captures(text).and_then(|all| all.get(usize::try_from(group).ok()?));
-        parts.push(found.map(|own| own.as_str()));
-        compiled = Some(regex);
-    }
-    Ok(Arc::new(StringArray::from(parts)))
+        String::from_iter(text.chars().map(spell))
+    };
+    Ok(Arc::new(StringArray::from_iter(call.texts(0)?.iter().map(|own| own.map(of_text)))))
+}
+
+/// Empty text is found before and after each character.
+fn replace(call: &Call) -> Result<ArrayRef> {
+    let [texts, old, new] = [call.texts(0)?, call.texts(1)?, call.texts(2)?];
+    let rows = texts.iter().zip(&old).zip(&new);
+    Ok(Arc::new(StringArray::from_iter(
+        rows.map(|((own, old), new)| Some(own?.replace(old?, new?))),
+    )))
+}
+
+/// Flink takes only a code's lowest byte.
+fn character(call: &Call) -> Result<ArrayRef> {
+    let text = |code: i64| String::from_iter((code >= 0).then_some(char::from(code as u8)));
+    Ok(Arc::new(StringArray::from_iter(call.integers(0)?.iter().map(|own| own.map(text)))))
 }
 
 /// The second argument is a timestamp's precision.
@@ -177,6 +179,12 @@ fn declared_precision(time: &Expr, inputs: &[LogicalPlan]) -> Option<u8> {
     match time {
         Expr::Column(column) => inputs.iter().find_map(|input| column_precision(column, input)),
         Expr::Alias(alias) => declared_precision(&alias.expr, inputs),
+        Expr::Case(case) => {
+            let results = case.when_then_expr.iter().map(|own| &own.1).chain(&case.else_expr);
+            let times = results.filter(|own| !own.as_literal().is_some_and(|own| own.is_null()));
+            let all: Option<Vec<_>> = times.map(|own| declared_precision(own, inputs)).collect();
+            all?.into_iter().max()
+        }
         Expr::BinaryExpr(own) => declared_precision(&own.left, inputs),
         Expr::AggregateFunction(call) => declared_precision(call.params.args.first()?, inputs),
         Expr::ScalarFunction(call)

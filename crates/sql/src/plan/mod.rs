@@ -10,6 +10,7 @@ mod runner;
 mod running_aggregate;
 mod spilling_join;
 pub(crate) mod transform;
+mod view_columns;
 
 use std::sync::Arc;
 

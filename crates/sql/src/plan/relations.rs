@@ -7,13 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use alluvium::{SystemTable, Table};
 use alluvium_core::options::ScanMode;
-use alluvium_core::{Error, Result, TypeKind, excerpt};
+use alluvium_core::{Error, ErrorKind, Result, TypeKind, excerpt};
 use alluvium_read::ScanRequest;
 use arrow::array::AsArray;
 use arrow::datatypes::{FieldRef, TimestampMillisecondType};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, TableReference};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::SessionState;
 use datafusion::functions_nested::expr_fn::make_array;
@@ -23,17 +23,18 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::sql::sqlparser::ast::{self, ObjectName, Query, TableFactor};
+use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor};
 use parking_lot::Mutex;
 
+use super::view_columns::with_view_columns;
 use super::{Purpose, lateral_unnest};
 use crate::PaimonTable;
 use crate::environment::Environment;
-use crate::environment::namespace::{FullName, Place, Temporary};
+use crate::environment::namespace::{FullName, Place, Temporary, View};
 use crate::error::{external, own};
 use crate::provider::Role;
 use crate::sources::{Datagen, FileSpec};
-use crate::syntax::{Column, Options, TableHints, name_of, processing_times};
+use crate::syntax::{Column, CreateTable, Options, TableHints, name_of, processing_times};
 use crate::types::assignment::assign;
 use crate::types::time_zone::TimeZone;
 
@@ -44,8 +45,8 @@ pub(crate) struct Relations {
     environment: Environment,
     state: SessionState,
     zone: TimeZone,
-    /// The places of the views that are being planned.
-    places: Mutex<Vec<Place>>,
+    /// The places of the views that are being planned, and whether each is a stored one.
+    places: Mutex<Vec<(Place, bool)>>,
     /// The snapshot that the query reads, by each table's directory.
     snapshot_ids: Mutex<HashMap<String, Option<i64>>>,
     /// The table whose rows the statement changes.
@@ -146,7 +147,8 @@ impl Relations {
             request.options.mode = ScanMode::Pinned(self.snapshot_id(&table)?);
             role = Role::Followed;
         } else if self.purpose == Purpose::Stream
-            && self.environment.settings.is_streaming() == Some(true)
+            && (self.environment.settings.is_streaming() == Some(true)
+                || request.options.mode == ScanMode::Latest)
         {
             return Err(Error::unsupported(
                 "a streaming query starts with all rows of a table, so it takes no 'scan.mode' or earlier state; `alluvium tail` prints the changes from there, or SET 'execution.runtime-mode' = 'batch' to read that state",
@@ -169,6 +171,10 @@ impl Relations {
     }
 
     pub(crate) fn file(&self, file: &FileSpec) -> Result<Arc<dyn TableProvider>> {
+        // Its author could otherwise make others read their own files.
+        if self.places.lock().iter().any(|(_, is_stored)| *is_stored) {
+            return Err(Error::unsupported("a stored view cannot read a file"));
+        }
         self.note_obstacle("a file");
         file.open(&self.environment.executor, &self.environment.context, &self.state)
     }
@@ -195,11 +201,19 @@ impl Relations {
         if is_path(written, &hints) {
             return scan(self.file(&FileSpec { path: name.concat(), options: hints.options })?);
         }
-        let place = self.places.lock().last().cloned();
+        let place = self.places.lock().last().map(|(place, _)| place.clone());
         let name = place.as_ref().unwrap_or(&self.environment.namespace.current).table(&name)?;
+        let is_plain = hints.options.is_empty() && !is_lookup;
+        let plan_view = |view: &View, context| {
+            if !is_plain {
+                let message = format!("the view {name} takes no OPTIONS or AS OF");
+                return Err(Error::invalid_argument(message));
+            }
+            self.plan_view(view, reference.clone(), context)
+        };
         match self.environment.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
             None if let Some(base) = name.table.strip_suffix("$binlog") => {
-                let audit_log = FullName { table: format!("{base}$audit_log"), ..name };
+                let audit_log = FullName { table: format!("{base}$audit_log"), ..name.clone() };
                 let table = self.paimon_table(&audit_log, hints.options)?;
                 if matches!(table.mode(), ScanMode::Between(..)) {
                     return Err(Error::unsupported(
@@ -209,14 +223,26 @@ impl Relations {
                 as_binlog(scan(Arc::new(table))?, reference.clone()).map_err(own)
             }
             None => {
-                let mut table = self.paimon_table(&name, hints.options)?;
+                let mut table = match self.paimon_table(&name, hints.options) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                        let stored = self.environment.namespace.stored_view(&name)?.ok_or(error)?;
+                        return plan_view(&View::stored(&name, stored)?, context);
+                    }
+                    table => table?,
+                };
                 let mut reads = self.reads.lock();
                 if is_lookup && table.role == Role::Followed {
                     table.role = Role::LookedUp;
                     reads.descriptions.push("looked up".into());
                 }
                 reads.follows_table |= table.role == Role::Followed;
-                scan(Arc::new(table))
+                drop(reads);
+                let schema = table.table().schema();
+                if schema.virtual_columns().is_empty() || table.fields() != schema.fields {
+                    return scan(Arc::new(table));
+                }
+                let columns = CreateTable::of_schema(schema).columns;
+                self.with_computed_columns(scan(Arc::new(table))?, columns, reference, context)
             }
             Some(Temporary::File(FileSpec { path, options })) => {
                 let file = FileSpec {
@@ -228,16 +254,7 @@ impl Relations {
             Some(Temporary::Datagen(datagen)) => {
                 self.plan_datagen(datagen.with_options(hints.options)?, reference, context)
             }
-            Some(Temporary::View { query, text, place })
-                if hints.options.is_empty() && !is_lookup =>
-            {
-                self.reads.lock().descriptions.push(text.clone());
-                self.note_processing_times(query);
-                self.plan_view(query, place, reference, context)
-            }
-            Some(Temporary::View { .. }) => {
-                Err(Error::invalid_argument(format!("the view {name} takes no OPTIONS or AS OF")))
-            }
+            Some(Temporary::View(view)) => plan_view(view, context),
         }
     }
 
@@ -251,24 +268,55 @@ impl Relations {
         self.note_obstacle("datagen");
         let columns = datagen.definition.columns.clone();
         let stored = scan(name.clone(), datagen.provider(&self.zone)?)?;
-        let expression = |column| match column {
-            Column::Stored(field) => Ok(ident(field.name)),
-            Column::Computed(name, value) => {
-                Ok(context.sql_to_expr(*value, stored.schema())?.alias(name))
+        self.with_computed_columns(stored, columns, name, context)
+    }
+
+    /// One that cannot be planned is left out of a Paimon table, as it may use a function of its author's.
+    fn with_computed_columns(
+        &self,
+        stored: LogicalPlan,
+        columns: Vec<Column>,
+        name: TableReference,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<LogicalPlan> {
+        let is_paimon = matches!(&stored, LogicalPlan::TableScan(scan)
+            if source_as_provider(&scan.source).is_ok_and(|own| own.is::<PaimonTable>()));
+        let mut values = Vec::new();
+        for column in columns {
+            let column = match column {
+                Column::Stored(field) => {
+                    values.push(ident(field.name));
+                    continue;
+                }
+                Column::Computed(column) => *column,
+            };
+            if column.value.to_string() == "now()" {
+                self.processing_times.lock().insert(column.name.clone());
             }
-        };
-        let columns =
-            columns.into_iter().map(expression).collect::<PlanResult<Vec<_>>>().map_err(own)?;
+            // Flink allows none, and a table's author could make its readers read their own files.
+            let planned = if has_subquery(&column.value) {
+                Err(Error::unsupported("a computed column cannot have a subquery"))
+            } else {
+                context.sql_to_expr(column.value, stored.schema()).map_err(own)
+            };
+            match planned {
+                Ok(value) => values.push(value.alias(&column.name)),
+                Err(error) if is_paimon => {
+                    tracing::warn!("column {} is left out: {error}", excerpt(&column.name))
+                }
+                Err(error) => return Err(error),
+            }
+            self.reads.lock().descriptions.push(column.source);
+        }
         LogicalPlanBuilder::new(stored)
-            .project(columns)
+            .project(values)
             .and_then(|plan| plan.alias(name)?.build())
             .map_err(own)
     }
 
     fn plan_view(
         &self,
-        query: &Query,
-        place: &Place,
+        view: &View,
         name: TableReference,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<LogicalPlan> {
@@ -277,15 +325,21 @@ impl Relations {
                 "the view {name} reads itself, or too many others"
             )));
         }
-        self.places.lock().push(place.clone());
+        self.reads.lock().descriptions.push(view.text.clone() + &view.columns.join(","));
+        self.note_processing_times(&view.query);
+        self.places.lock().push((view.place.clone(), view.is_stored));
         let plan = context.plan(TableFactor::Derived {
             lateral: false,
-            subquery: query.clone().into(),
+            subquery: view.query.clone(),
             alias: None,
             sample: None,
         });
         self.places.lock().pop();
-        plan.and_then(|plan| LogicalPlanBuilder::new(plan).alias(name)?.build()).map_err(own)
+        let plan = plan.map_err(own).and_then(|plan| with_view_columns(plan, view));
+        let plan = plan.map_err(|error| {
+            if view.is_stored { error.context(format!("view {name}")) } else { error }
+        })?;
+        LogicalPlanBuilder::new(plan).alias(name).and_then(|own| own.build()).map_err(own)
     }
 
     /// Flink spells a lookup join `FOR SYSTEM_TIME AS OF` a column that is `PROCTIME()`.
@@ -295,20 +349,7 @@ impl Relations {
             ast::Expr::CompoundIdentifier(parts) => parts.last(),
             other => return other.to_string().eq_ignore_ascii_case("proctime()"),
         };
-        let declares = |temporary: &Arc<Temporary>, name: &str| {
-            let Temporary::Datagen(datagen) = &**temporary else { return false };
-            let mut columns = datagen.definition.columns.iter();
-            columns.any(|column| matches!(column, Column::Computed(own, value) if own == name && value.to_string() == "now()"))
-        };
-        name.is_some_and(|name| {
-            self.processing_times.lock().contains(&name.value)
-                || self
-                    .environment
-                    .namespace
-                    .temporary
-                    .values()
-                    .any(|temporary| declares(temporary, &name.value))
-        })
+        name.is_some_and(|name| self.processing_times.lock().contains(&name.value))
     }
 
     fn instant_millis(
@@ -353,6 +394,10 @@ fn as_binlog(audit_log: LogicalPlan, name: TableReference) -> PlanResult<Logical
     };
     let values = Vec::from_iter(audit_log.schema().fields().iter().map(value));
     LogicalPlanBuilder::new(audit_log).project(values)?.alias(name)?.build()
+}
+
+fn has_subquery(value: &ast::Expr) -> bool {
+    ast::visit_relations(value, |_| std::ops::ControlFlow::Break(())).is_break()
 }
 
 fn is_path(name: &ObjectName, hints: &TableHints) -> bool {

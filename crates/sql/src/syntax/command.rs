@@ -3,7 +3,7 @@
 use alluvium_core::{ColumnPosition, Field, TableSchema};
 use datafusion::sql::sqlparser::ast::{Expr, Merge, Query, TableFactor};
 
-use super::{Name, Options, PartitionSpec};
+use super::{Name, Options, PartitionSpec, flink_schema};
 
 #[derive(Debug)]
 pub(crate) enum Command {
@@ -62,11 +62,27 @@ pub(crate) enum Definition {
     CreateDatabase { name: Name, is_lenient: bool },
     DropDatabase { name: Name, is_lenient: bool, cascades: bool },
     CreateTable(Box<CreateTable>),
-    CreateView { name: Name, query: Box<Query>, text: String, is_lenient: bool, is_temporary: bool },
+    CreateView(Box<CreateView>),
     CreateFileTable { name: Name, path: String, options: Options, is_lenient: bool },
     Drop { name: Name, is_lenient: bool, is_temporary: bool },
+    DropView { name: Name, is_lenient: bool },
     Alter { name: Name, change: TableChange, is_lenient: bool },
     Truncate(Name),
+}
+
+#[derive(Debug)]
+pub(crate) struct CreateView {
+    pub name: Name,
+    /// None if it takes the query's names.
+    pub columns: Vec<String>,
+    pub comment: Option<String>,
+    pub query: Box<Query>,
+    /// As in an [`Insert`].
+    pub text: String,
+    /// The query as it was typed, for other engines to read.
+    pub source: String,
+    pub is_lenient: bool,
+    pub is_temporary: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -76,7 +92,8 @@ pub(crate) struct CreateTable {
     pub is_temporary: bool,
     pub columns: Vec<Column>,
     pub primary_key: Vec<String>,
-    pub has_watermark: bool,
+    /// Its column, and its expression as it was typed.
+    pub watermark: Option<(String, String)>,
     pub comment: Option<String>,
     pub partition_keys: Vec<String>,
     pub options: Options,
@@ -88,7 +105,16 @@ pub(crate) struct CreateTable {
 #[derive(Debug, Clone)]
 pub(crate) enum Column {
     Stored(Field),
-    Computed(String, Box<Expr>),
+    Computed(Box<Computed>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Computed {
+    pub name: String,
+    pub value: Expr,
+    /// The value as it was typed.
+    pub source: String,
+    pub comment: Option<String>,
 }
 
 /// What CREATE TABLE LIKE copies besides the columns.
@@ -99,6 +125,7 @@ pub(crate) struct Like {
     pub partitions: bool,
     pub options: bool,
     pub generated: bool,
+    pub watermarks: bool,
 }
 
 #[derive(Debug)]
@@ -122,6 +149,7 @@ pub(crate) enum Show {
     Tables { database: Option<Name>, pattern: Option<Pattern>, only_views: bool },
     Columns(Name),
     CreateTable(Name),
+    CreateView(Name),
     Partitions(Name, PartitionSpec),
     Procedures,
     Settings,
@@ -136,12 +164,14 @@ pub(crate) struct Pattern {
 
 impl CreateTable {
     pub(crate) fn of_schema(schema: &TableSchema) -> Self {
+        let mut options = schema.options.clone();
         Self {
-            columns: schema.fields.iter().cloned().map(Column::Stored).collect(),
+            columns: flink_schema::take_columns(schema, &mut options),
+            watermark: flink_schema::take_watermark(&mut options),
             primary_key: schema.primary_keys.clone(),
             comment: schema.comment.clone(),
             partition_keys: schema.partition_keys.clone(),
-            options: schema.options.clone().into_iter().collect(),
+            options: options.into_iter().collect(),
             ..Self::default()
         }
     }

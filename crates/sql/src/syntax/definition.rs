@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::cursor::{Cursor, is_word};
 use super::parser::StatementParser;
 use super::table_body::{column, comment};
-use super::{CreateTable, Definition, TableChange};
+use super::{CreateTable, CreateView, Definition, TableChange};
 
 impl StatementParser {
     pub(super) fn definition(&mut self) -> Result<Option<Definition>> {
@@ -62,10 +62,27 @@ impl StatementParser {
             },
             "VIEW" => {
                 let name = cursor.name()?;
-                comment(cursor)?;
+                let mut columns = Vec::new();
+                if cursor.takes_symbol(&Token::LParen) {
+                    columns = cursor.separated(&Token::Comma, Cursor::identifier)?;
+                    cursor.expect_symbol(&Token::RParen)?;
+                }
+                let comment = comment(cursor)?;
                 cursor.expect("AS")?;
+                let start = cursor.0.peek_token_ref().span.start;
                 let (query, text) = self.query_with_text()?;
-                Definition::CreateView { name, query, text, is_lenient, is_temporary }
+                let source = self.source.between(start, None).to_owned();
+                let view = CreateView {
+                    name,
+                    columns,
+                    comment,
+                    query,
+                    text,
+                    source,
+                    is_lenient,
+                    is_temporary,
+                };
+                Definition::CreateView(view.into())
             }
             "TABLE" => {
                 let mut table = CreateTable {
@@ -117,11 +134,8 @@ fn drop_of(cursor: &mut Cursor) -> Result<Definition> {
                 cascades: !cursor.takes("RESTRICT") && cursor.takes("CASCADE"),
             }
         }
-        _ => Definition::Drop {
-            name: cursor.name()?,
-            is_lenient,
-            is_temporary: is_temporary || kind == "VIEW",
-        },
+        "VIEW" if !is_temporary => Definition::DropView { name: cursor.name()?, is_lenient },
+        _ => Definition::Drop { name: cursor.name()?, is_lenient, is_temporary },
     })
 }
 

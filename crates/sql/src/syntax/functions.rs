@@ -6,12 +6,30 @@ use std::ops::ControlFlow;
 use alluvium_core::{Error, Result};
 use datafusion::sql::sqlparser::ast::{
     CeilFloorKind, DataType, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Value, visit_expressions,
+    FunctionArgumentClause, FunctionArguments, Ident, NullTreatment, Value, visit_expressions,
 };
 
 use super::Template;
-use super::spellings::{plain_arguments, text};
+use super::spellings::{check_repeatable, plain_arguments, text};
 
+/// By name and number of arguments.
+const FUNCTIONS: [(&str, usize, &str); 11] = [
+    ("lpad", 2, "lpad($1, null_if_negative($2))"),
+    ("rpad", 2, "rpad($1, null_if_negative($2))"),
+    ("lpad", 3, "lpad($1, null_if_negative($2), nullif($3, ''))"),
+    ("rpad", 3, "rpad($1, null_if_negative($2), nullif($3, ''))"),
+    ("split_index", 3, "string_to_array($1, $2)[null_if_negative($3) + 1]"),
+    ("repeat", 2, "repeat($1, not_negative($2))"),
+    ("left", 2, "left($1, not_negative($2))"),
+    ("right", 2, "right($1, not_negative($2))"),
+    ("regexp_replace", 3, "flink_regexp_replace($1, $2, $3)"),
+    ("to_timestamp", 1, "CAST(to_timestamp($1) AS TIMESTAMP(3))"),
+    (
+        "array_position",
+        2,
+        "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN coalesce(CAST(array_position($1, $2) AS INT), 0) END",
+    ),
+];
 const DATE_UNITS: [&str; 5] = ["DAY", "WEEK", "MONTH", "QUARTER", "YEAR"];
 
 /// Has a cast to text keep the precision that its timestamp is written with, before that is respelled.
@@ -81,6 +99,10 @@ pub(super) fn respell(expression: &Expr) -> Result<Option<Expr>> {
         {
             (vec![(**expr).clone(), text(unit.to_string())], "round_time($1, $2, 'CEIL')")
         }
+        // Flink stores text that is not Latin so.
+        Expr::Prefixed { prefix, value } if prefix.value.to_uppercase().starts_with("_UTF") => {
+            return Ok(Some((**value).clone()));
+        }
         Expr::IsJson { expr, kind, unique_keys: None, negated } => {
             let kind = kind.as_ref().map_or("VALUE".into(), ToString::to_string);
             (
@@ -97,6 +119,20 @@ pub(super) fn respell(expression: &Expr) -> Result<Option<Expr>> {
                     })
                 };
                 (vec![named("sum"), named("count")], "average($1, $2)")
+            }
+            "first_value" | "last_value" if !has_null_treatment(function) => {
+                let null_treatment = Some(NullTreatment::IgnoreNulls);
+                return Ok(Some(Expr::Function(Function { null_treatment, ..function.clone() })));
+            }
+            name if FUNCTIONS.iter().any(|own| own.0 == name)
+                && let Some(arguments) = plain_arguments(function)
+                && let Some((.., body)) =
+                    FUNCTIONS.iter().find(|own| (own.0, own.1) == (name, arguments.len())) =>
+            {
+                if name == "array_position" {
+                    check_repeatable(name, &arguments)?;
+                }
+                (arguments, *body)
             }
             name @ ("timestampadd" | "timestampdiff") => {
                 let Some([Expr::Identifier(unit), first, second]) =
@@ -123,4 +159,10 @@ pub(super) fn respell(expression: &Expr) -> Result<Option<Expr>> {
         _ => return Ok(None),
     };
     Template::of(arguments).expression(body).map(Some)
+}
+
+fn has_null_treatment(function: &Function) -> bool {
+    let is_one = |own| matches!(own, &FunctionArgumentClause::IgnoreOrRespectNulls(_));
+    function.null_treatment.is_some()
+        || matches!(&function.args, FunctionArguments::List(list) if list.clauses.iter().any(is_one))
 }

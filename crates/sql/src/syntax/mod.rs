@@ -5,6 +5,7 @@ mod column_names;
 mod command;
 mod cursor;
 mod definition;
+pub(crate) mod flink_schema;
 mod functions;
 mod hints;
 mod json_clauses;
@@ -22,10 +23,11 @@ use alluvium_core::{Error, Result};
 use datafusion::sql::sqlparser::ast::ObjectName;
 
 pub(crate) use command::{
-    Column, Command, CreateTable, Definition, Explain, Insert, Like, Pattern, RowLevelStatement,
-    Show, TableChange,
+    Column, Command, Computed, CreateTable, CreateView, Definition, Explain, Insert, Like, Pattern,
+    RowLevelStatement, Show, TableChange,
 };
 pub(crate) use hints::{TableHints, processing_times};
+pub(crate) use script::stored_query;
 pub use script::{Script, Statement};
 pub(crate) use template::{Template, call, table_named};
 pub(crate) use transform::parse_transform_expression;

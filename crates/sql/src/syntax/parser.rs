@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::column_names::name_items;
 use super::cursor::{Cursor, malformed};
+use super::script::Source;
 use super::spellings::respell;
 use super::tokens::PlacedHints;
 use super::{functions, windows};
@@ -23,12 +24,19 @@ pub(super) struct StatementParser {
     pub hints: PlacedHints,
     /// It reads an expression of a job file, and no statement.
     pub is_transform: bool,
+    pub source: Source,
     expression_depth: usize,
 }
 
 impl StatementParser {
     pub(super) fn new(tokens: Vec<TokenWithSpan>, hints: PlacedHints) -> Self {
-        Self { cursor: Cursor::new(tokens), hints, is_transform: false, expression_depth: 0 }
+        Self {
+            cursor: Cursor::new(tokens),
+            hints,
+            is_transform: false,
+            source: Source::default(),
+            expression_depth: 0,
+        }
     }
 
     /// Has DataFusion's parser read a piece, and gives that its hints and its functions' meanings.
@@ -109,9 +117,13 @@ impl VisitorMut for StatementParser {
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
         self.expression_depth -= 1;
-        let respelled = match respell(expression) {
-            Ok(None) if !self.is_transform => functions::tell_casts_apart(expression)
-                .and_then(|()| functions::respell(expression)),
+        let own = if self.is_transform {
+            Ok(None)
+        } else {
+            functions::tell_casts_apart(expression).and_then(|()| functions::respell(expression))
+        };
+        let respelled = match own {
+            Ok(None) => respell(expression),
             other => other,
         };
         match respelled {

@@ -1,8 +1,11 @@
 //! Cuts text into statements.
 
+use std::sync::Arc;
+
 use alluvium_core::{Error, Result};
+use datafusion::sql::sqlparser::ast::{Expr, Query, SelectItem};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::cursor::is_word;
 use super::tokens::is_blank;
@@ -12,6 +15,7 @@ use super::{Command, statement};
 #[derive(Debug)]
 pub struct Script {
     tokens: std::vec::IntoIter<TokenWithSpan>,
+    text: Arc<str>,
     /// What stopped the tokenizer, and on which line.
     failure: Option<(Error, u64)>,
 }
@@ -21,6 +25,31 @@ pub struct Script {
 pub struct Statement {
     line: u64,
     tokens: Result<Vec<TokenWithSpan>>,
+    script: Arc<str>,
+}
+
+/// A statement as it was typed.
+#[derive(Debug, Default)]
+pub(super) struct Source {
+    script: Arc<str>,
+    /// That of its last token.
+    end: Option<Location>,
+}
+
+impl Source {
+    /// Without an `end`, up to that of the statement.
+    pub(super) fn between(&self, start: Location, end: Option<Location>) -> &str {
+        let [start, end] = [Some(start), end.or(self.end)].map(|own| self.offset(own?));
+        self.script.get(start.unwrap_or(0)..end.unwrap_or(self.script.len())).unwrap_or_default()
+    }
+
+    /// `None` at the end of the script.
+    fn offset(&self, place: Location) -> Option<usize> {
+        let lines = self.script.split_inclusive('\n').take(place.line.checked_sub(1)? as usize);
+        let line_start: usize = lines.map(str::len).sum();
+        let mut characters = self.script[line_start..].char_indices();
+        Some(line_start + characters.nth(place.column.checked_sub(1)? as usize)?.0)
+    }
 }
 
 impl Script {
@@ -37,7 +66,7 @@ impl Script {
                 let line = error.location.line;
                 (Error::invalid_argument(error), line)
             });
-        Self { tokens: tokens.into_iter(), failure }
+        Self { tokens: tokens.into_iter(), text: text.into(), failure }
     }
 
     /// Whether the text ends with a semicolon, or has nothing but comments.
@@ -48,7 +77,8 @@ impl Script {
                 !["Unterminated", "EOF"].iter().any(|word| error.to_string().contains(word))
             }
             None => {
-                let statements = Self { tokens: self.tokens.clone(), failure: None };
+                let statements =
+                    Self { tokens: self.tokens.clone(), text: self.text.clone(), failure: None };
                 let is_open = |own: Statement| own.tokens.is_ok_and(|own| is_open_set(&own));
                 last.is_none_or(|last| last.token == Token::SemiColon)
                     && !statements.last().is_some_and(is_open)
@@ -74,9 +104,12 @@ impl Iterator for Script {
             }
         }
         let line = tokens.first().map(|first| first.span.start.line);
+        let script = self.text.clone();
         match self.failure.take_if(|_| !is_ended) {
-            Some((error, at)) => Some(Statement { line: line.unwrap_or(at), tokens: Err(error) }),
-            None => Some(Statement { line: line?, tokens: Ok(tokens) }),
+            Some((error, at)) => {
+                Some(Statement { line: line.unwrap_or(at), tokens: Err(error), script })
+            }
+            None => Some(Statement { line: line?, tokens: Ok(tokens), script }),
         }
     }
 }
@@ -99,6 +132,26 @@ impl Statement {
     }
 
     pub(crate) fn parse(self) -> Result<Command> {
-        statement::parse(self.tokens?)
+        let tokens = self.tokens?;
+        let end = tokens.iter().rfind(|own| !is_blank(own)).map(|own| own.span.end);
+        statement::parse(tokens, Source { script: self.script, end })
+    }
+}
+
+/// Reads a query that a catalog has stored.
+pub(crate) fn stored_query(text: &str) -> Result<Box<Query>> {
+    let mut statements = Script::new(text);
+    match (statements.next().map(Statement::parse).transpose()?, statements.next()) {
+        (Some(Command::Query(query)), None) => Ok(query),
+        _ => Err(Error::invalid_argument("its text is not one query")),
+    }
+}
+
+/// Reads an expression that a table has stored.
+pub(super) fn stored_expression(text: &str) -> Result<Expr> {
+    let query = stored_query(&format!("SELECT ({text}\n) AS value"))?;
+    match query.body.as_select().map(|own| &own.projection[..]) {
+        Some([SelectItem::ExprWithAlias { expr: Expr::Nested(value), .. }]) => Ok(*value.clone()),
+        _ => Err(Error::invalid_argument("its text is not one expression")),
     }
 }

@@ -11,11 +11,13 @@ use datafusion::sql::sqlparser::ast::{
 use super::{Template, windows};
 
 /// The functions to respell, by name and number of arguments.
-const FUNCTIONS: [(&str, usize, &str); 27] = [
+const FUNCTIONS: [(&str, usize, &str); 29] = [
     ("proctime", 0, "now()"),
     ("current_row_timestamp", 0, "now()"),
     ("localtimestamp", 0, "CAST(now() AS TIMESTAMP(3))"),
     ("localtime", 0, "CAST(CAST(now() AS TIMESTAMP(3)) AS TIME)"),
+    ("current_time", 0, "CAST(CAST(now() AS TIMESTAMP(3)) AS TIME)"),
+    ("today", 0, "CAST(CAST(now() AS TIMESTAMP(3)) AS DATE)"),
     ("current_date", 0, "CAST(CAST(now() AS TIMESTAMP(3)) AS DATE)"),
     ("unix_timestamp", 0, "to_unixtime(now())"),
     ("unix_timestamp", 1, "to_unixtime(CAST($1 AS `TIMESTAMP_LTZ`))"),
@@ -200,7 +202,7 @@ pub(super) fn plain_arguments(function: &Function) -> Option<Vec<Expr>> {
     }
 }
 
-fn check_repeatable(name: &str, arguments: &Vec<Expr>) -> Result<()> {
+pub(super) fn check_repeatable(name: &str, arguments: &Vec<Expr>) -> Result<()> {
     let mut node_count = 0;
     let _ = visit_expressions(arguments, |_| {
         node_count += 1;

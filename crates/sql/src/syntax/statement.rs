@@ -7,13 +7,15 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::cursor::{Cursor, is_word};
 use super::parser::StatementParser;
+use super::script::Source;
 use super::{Command, Explain, Insert, Pattern, RowLevelStatement, Show, tokens};
 
 const QUERY_WORDS: [&str; 5] = ["SELECT", "WITH", "VALUES", "FROM", "TABLE"];
 
-pub(super) fn parse(tokens: Vec<TokenWithSpan>) -> Result<Command> {
+pub(super) fn parse(tokens: Vec<TokenWithSpan>, source: Source) -> Result<Command> {
     let (tokens, hints) = tokens::prepare(tokens)?;
     let mut parser = StatementParser::new(tokens, hints);
+    parser.source = source;
     let command = parser.command()?;
     if !parser.cursor.is_at_end() {
         return Err(parser.cursor.unexpected("the end of the statement"));
@@ -207,6 +209,7 @@ impl StatementParser {
                 Show::Columns(cursor.name()?)
             }
             () if cursor.takes("CREATE TABLE") => Show::CreateTable(cursor.name()?),
+            () if cursor.takes("CREATE VIEW") => Show::CreateView(cursor.name()?),
             () if cursor.takes("PARTITIONS") => {
                 let table = cursor.name()?;
                 Show::Partitions(

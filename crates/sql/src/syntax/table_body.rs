@@ -1,12 +1,13 @@
 //! The grammar of a table's columns, constraints and options.
 
 use alluvium_core::{Error, Field, Result, excerpt};
+use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, is_word};
 use super::parser::StatementParser;
-use super::{Column, CreateTable, Like};
+use super::{Column, Computed, CreateTable, Like};
 
 impl StatementParser {
     pub(super) fn table_body(&mut self, table: &mut CreateTable) -> Result<()> {
@@ -33,6 +34,13 @@ impl StatementParser {
         }
     }
 
+    fn expression_with_source(&mut self) -> Result<(Expr, String)> {
+        let start = self.cursor.0.peek_token_ref().span.start;
+        let value = self.tree(Parser::parse_expr)?;
+        let end = self.cursor.0.get_current_token().span.end;
+        Ok((value, self.source.between(start, Some(end)).into()))
+    }
+
     fn table_element(&mut self, table: &mut CreateTable) -> Result<()> {
         let cursor = &mut self.cursor;
         let key = if takes_primary_key(cursor)? {
@@ -40,10 +48,10 @@ impl StatementParser {
             cursor.takes("NOT ENFORCED");
             key
         } else if cursor.takes("WATERMARK FOR") {
-            cursor.identifier()?;
+            let column = cursor.identifier()?;
             cursor.expect("AS")?;
-            table.has_watermark = true;
-            return cursor.expression().map(drop);
+            table.watermark = Some((column, self.expression_with_source()?.1));
+            return Ok(());
         } else if cursor.sees("LIKE") {
             return Err(Error::unsupported(
                 "LIKE goes after the columns and options, not among them",
@@ -53,8 +61,10 @@ impl StatementParser {
         } else if is_word(cursor.token(1), "AS") {
             let name = cursor.identifier()?;
             cursor.expect("AS")?;
-            table.columns.push(Column::Computed(name, self.tree(Parser::parse_expr)?.into()));
-            return comment(&mut self.cursor).map(drop);
+            let (value, source) = self.expression_with_source()?;
+            let computed = Computed { name, value, source, comment: comment(&mut self.cursor)? };
+            table.columns.push(Column::Computed(computed.into()));
+            return Ok(());
         } else {
             let (field, is_key) = column(cursor)?;
             table.columns.push(Column::Stored(field.clone()));
@@ -122,6 +132,7 @@ fn like(cursor: &mut Cursor) -> Result<Like> {
         partitions: true,
         options: true,
         generated: true,
+        watermarks: true,
     };
     if !cursor.takes_symbol(&Token::LParen) {
         return Ok(like);
@@ -133,14 +144,16 @@ fn like(cursor: &mut Cursor) -> Result<Like> {
         }
         match () {
             () if cursor.takes("ALL") => {
-                [like.primary_key, like.partitions, like.options, like.generated] = [is_copied; 4]
+                [like.primary_key, like.partitions, like.options, like.generated, like.watermarks] =
+                    [is_copied; 5]
             }
             () if cursor.takes("GENERATED") => like.generated = is_copied,
             () if cursor.takes("CONSTRAINTS") => like.primary_key = is_copied,
             () if cursor.takes("PARTITIONS") => like.partitions = is_copied,
             () if cursor.takes("OPTIONS") => like.options = is_copied,
-            // No table keeps these.
-            () if cursor.takes("METADATA") || cursor.takes("WATERMARKS") => {}
+            () if cursor.takes("WATERMARKS") => like.watermarks = is_copied,
+            // No table here has such columns.
+            () if cursor.takes("METADATA") => {}
             () => return Err(cursor.unsupported("LIKE with")),
         }
         cursor.takes_symbol(&Token::Comma);

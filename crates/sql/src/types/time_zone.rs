@@ -35,7 +35,10 @@ impl TimeZone {
             .iter()
             .find_map(|prefix| text.strip_prefix(prefix))
             .filter(|rest| rest.starts_with(['+', '-']));
-        let name = offset.unwrap_or(text);
+        // Java takes an hour of one digit too.
+        let is_short = |own: &&str| own.split(':').next().is_some_and(|hour| hour.len() == 2);
+        let padded = offset.filter(is_short).map(|own| format!("{}0{}", &own[..1], &own[1..]));
+        let name = padded.as_deref().or(offset).unwrap_or(text);
         let rules = name.parse().map_err(|_| {
             Error::invalid_argument(format!(
                 "{} is no time zone, such as UTC, Europe/Oslo or GMT+08:00",
