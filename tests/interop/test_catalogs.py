@@ -328,6 +328,7 @@ def test_a_view_outlives_its_session(lake):
         f"CREATE VIEW {view} AS SELECT 1": "exists",
         f"CREATE VIEW {table} AS SELECT 1": "exists",
         f"DROP TABLE {view}": "use DROP VIEW",
+        f"CREATE VIEW {other} (later, Id) AS SELECT * FROM {table}": "another order",
         f"DROP VIEW {table}": "there is no view",
         f"CREATE VIEW {other} AS SELECT * FROM 'own.csv'": "another session",
         f"CREATE TEMPORARY VIEW t AS SELECT 1; CREATE VIEW {other} AS SELECT * FROM t": "another",

@@ -440,3 +440,20 @@ fn a_running_job_follows_its_tables_types_and_stops_when_a_source_goes() {
     assert_eq!(job.join().unwrap().unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(lake.rows("by_city"), rows);
 }
+
+#[test]
+fn new_orders_and_new_columns_leave_what_was_looked_up() {
+    let mut lake = Lake::new(&format!("{TABLES}; CREATE TABLE log (id INT, city STRING)"));
+    let script =
+        "INSERT INTO log (id, city) SELECT o.id, c.city FROM (SELECT *, PROCTIME() AS p FROM orders) o
+        JOIN customers FOR SYSTEM_TIME AS OF o.p AS c ON o.customer = c.id";
+    lake.refresh(script);
+    lake.run(
+        "UPDATE customers SET city = 'Rome'; INSERT INTO orders VALUES (4, 1, 1); ALTER TABLE log ADD n INT",
+    );
+    lake.refresh(script);
+    assert_eq!(lake.rows("(SELECT id, city FROM log)"), ["1 Oslo", "2 Oslo", "3 Lima", "4 Rome"]);
+    lake.run("DELETE FROM orders WHERE id < 4");
+    lake.refresh(script);
+    assert_eq!(lake.rows("log"), ["4 Rome NULL"]);
+}

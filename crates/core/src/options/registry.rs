@@ -242,8 +242,9 @@ pub fn is_known(key: &str) -> bool {
 
 /// Like [`is_known`], but it is not enough that the key starts like a family of options.
 pub fn is_known_by_name(key: &str) -> bool {
-    find(key).is_some_and(|(pattern, role)| !pattern.ends_with('*') || role == Role::Iceberg)
-        || java_options().any(|(name, _)| name == key)
+    find(key).is_some_and(|(pattern, role)| {
+        !pattern.ends_with('*') || role == Role::Iceberg || pattern == "schema.*"
+    }) || java_options().any(|(name, _)| name == key)
 }
 
 /// Refuses a key that is a slip of the finger away from an option.

@@ -4,7 +4,7 @@
 //! the other positions.
 
 use crate::options::OptionMap;
-use crate::{Error, Result, TableSchema, excerpt};
+use crate::{Error, Field, Result, TableSchema, excerpt};
 
 const PREFIX: &str = "schema.";
 
@@ -38,7 +38,9 @@ impl TableSchema {
             let message = format!("the table has a computed column {} already", excerpt(name));
             return Err(Error::invalid_argument(message));
         }
-        for field in earlier.fields.iter().filter(|own| !has(self, &own.name)) {
+        let is_gone =
+            |old: &&Field| self.field_by_id(old.id).is_none_or(|own| own.name != old.name);
+        for field in earlier.fields.iter().filter(is_gone) {
             let uses_it = |(key, text): &(&String, &String)| {
                 let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
                 key.starts_with(PREFIX)

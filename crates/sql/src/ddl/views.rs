@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alluvium_core::{Error, Field, Result, TableDefinition, quoted_name};
+use alluvium_core::{Error, ErrorKind, Field, Result, TableDefinition, quoted_name};
 use alluvium_meta::ViewStore;
 
 use super::{add_temporary, drop_table};
@@ -38,7 +38,9 @@ pub(super) fn create(environment: &mut Environment, definition: CreateView) -> R
     elsewhere.namespace.temporary.clear();
     match planned(elsewhere, View { place: name.place(), is_stored: true, ..view() }) {
         Ok((_, own)) if own == reads => {}
-        Err(error) if error.is_transient() => return Err(error),
+        Err(error) if error.is_transient() || error.kind() == ErrorKind::InvalidArgument => {
+            return Err(error);
+        }
         _ => {
             return Err(Error::invalid_argument(format!(
                 "the stored view {name} would read something else in another session; it can read no file \

@@ -21,12 +21,12 @@ use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::{ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor};
 use parking_lot::Mutex;
 
-use super::view_columns::with_view_columns;
+use super::view_columns::{defined_names, with_view_columns};
 use super::{Purpose, lateral_unnest};
 use crate::PaimonTable;
 use crate::environment::Environment;
@@ -45,8 +45,8 @@ pub(crate) struct Relations {
     environment: Environment,
     state: SessionState,
     zone: TimeZone,
-    /// The places of the views that are being planned, and whether each is a stored one.
-    places: Mutex<Vec<(Place, bool)>>,
+    /// The views that are being planned, the innermost last.
+    views: Mutex<Vec<ViewScope>>,
     /// The snapshot that the query reads, by each table's directory.
     snapshot_ids: Mutex<HashMap<String, Option<i64>>>,
     /// The table whose rows the statement changes.
@@ -56,6 +56,15 @@ pub(crate) struct Relations {
     /// The names of the columns that are `PROCTIME()`.
     processing_times: Mutex<HashSet<String>>,
     reads: Mutex<Reads>,
+}
+
+/// What names mean within a view.
+#[derive(Debug)]
+struct ViewScope {
+    place: Place,
+    is_stored: bool,
+    /// The names that its own WITH clauses define, in lower case. Those of its reader must not count.
+    defined: HashSet<String>,
 }
 
 /// What a query has been found to read.
@@ -79,7 +88,7 @@ impl Relations {
             environment,
             state,
             zone,
-            places: Mutex::default(),
+            views: Mutex::default(),
             snapshot_ids: Mutex::default(),
             target: OnceLock::new(),
             has_endless_source: false.into(),
@@ -172,7 +181,7 @@ impl Relations {
 
     pub(crate) fn file(&self, file: &FileSpec) -> Result<Arc<dyn TableProvider>> {
         // Its author could otherwise make others read their own files.
-        if self.places.lock().iter().any(|(_, is_stored)| *is_stored) {
+        if self.views.lock().iter().any(|view| view.is_stored) {
             return Err(Error::unsupported("a stored view cannot read a file"));
         }
         self.note_obstacle("a file");
@@ -201,7 +210,7 @@ impl Relations {
         if is_path(written, &hints) {
             return scan(self.file(&FileSpec { path: name.concat(), options: hints.options })?);
         }
-        let place = self.places.lock().last().map(|(place, _)| place.clone());
+        let place = self.views.lock().last().map(|view| view.place.clone());
         let name = place.as_ref().unwrap_or(&self.environment.namespace.current).table(&name)?;
         let is_plain = hints.options.is_empty() && !is_lookup;
         let plan_view = |view: &View, context| {
@@ -238,10 +247,14 @@ impl Relations {
                 reads.follows_table |= table.role == Role::Followed;
                 drop(reads);
                 let schema = table.table().schema();
-                if schema.virtual_columns().is_empty() || table.fields() != schema.fields {
+                let is_system = SystemTable::split_name(&name.table)?.1.is_some();
+                if is_system || schema.virtual_columns().is_empty() {
                     return scan(Arc::new(table));
                 }
-                let columns = CreateTable::of_schema(schema).columns;
+                // An earlier state has the columns of its time.
+                let mut schema = schema.clone();
+                schema.fields = table.fields().to_vec();
+                let columns = CreateTable::of_schema(&schema).columns;
                 self.with_computed_columns(scan(Arc::new(table))?, columns, reference, context)
             }
             Some(Temporary::File(FileSpec { path, options })) => {
@@ -297,7 +310,8 @@ impl Relations {
             let planned = if has_subquery(&column.value) {
                 Err(Error::unsupported("a computed column cannot have a subquery"))
             } else {
-                context.sql_to_expr(column.value, stored.schema()).map_err(own)
+                let value = context.sql_to_expr(column.value, stored.schema());
+                value.and_then(|own| own.to_field(stored.schema()).map(|_| own)).map_err(own)
             };
             match planned {
                 Ok(value) => values.push(value.alias(&column.name)),
@@ -320,21 +334,25 @@ impl Relations {
         name: TableReference,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<LogicalPlan> {
-        if self.places.lock().len() == MAX_VIEW_DEPTH {
+        if self.views.lock().len() == MAX_VIEW_DEPTH {
             return Err(Error::invalid_argument(format!(
                 "the view {name} reads itself, or too many others"
             )));
         }
         self.reads.lock().descriptions.push(view.text.clone() + &view.columns.join(","));
         self.note_processing_times(&view.query);
-        self.places.lock().push((view.place.clone(), view.is_stored));
+        self.views.lock().push(ViewScope {
+            place: view.place.clone(),
+            is_stored: view.is_stored,
+            defined: defined_names(&view.query),
+        });
         let plan = context.plan(TableFactor::Derived {
             lateral: false,
             subquery: view.query.clone(),
             alias: None,
             sample: None,
         });
-        self.places.lock().pop();
+        self.views.lock().pop();
         let plan = plan.map_err(own).and_then(|plan| with_view_columns(plan, view));
         let plan = plan.map_err(|error| {
             if view.is_stored { error.context(format!("view {name}")) } else { error }
@@ -437,7 +455,11 @@ impl RelationPlanner for Relations {
         if sample.is_some() {
             return Err(external(Error::unsupported("TABLESAMPLE is not supported")));
         }
+        let is_visible = self.views.lock().last().is_none_or(|view| {
+            name_of(name).is_ok_and(|own| view.defined.contains(&own.concat().to_lowercase()))
+        });
         if with_hints.is_empty()
+            && is_visible
             && context.get_cte(&context.object_name_to_table_reference(name.clone())?).is_some()
         {
             return Ok(RelationPlanning::Original(relation.into()));

@@ -1,8 +1,12 @@
-//! Gives a view's query the columns that the view was made with.
+//! The names that a view defines: those of its columns, and those of its WITH clauses.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
 
 use alluvium_core::{Error, Result};
+use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::SelectItem;
+use datafusion::sql::sqlparser::ast::{Query, SelectItem, Visit, Visitor};
 
 use crate::environment::namespace::View;
 use crate::error::own;
@@ -25,6 +29,12 @@ pub(super) fn with_view_columns(plan: LogicalPlan, view: &View) -> Result<Logica
     };
     let namesakes: Option<Vec<_>> = view.columns.iter().map(namesake).collect();
     let columns = namesakes.filter(|_| has_star && view.is_stored);
+    let position = |column: &&Column| queried.iter().position(|own| own == *column);
+    if columns.as_ref().is_some_and(|own| !own.iter().map(position).is_sorted()) {
+        return Err(Error::invalid_argument(
+            "the view has its query's column names in another order; list the columns in place of the *",
+        ));
+    }
     let columns = columns.unwrap_or_else(|| queried.iter().collect());
     if columns.len() != view.columns.len() {
         return Err(Error::invalid_argument(format!(
@@ -39,4 +49,21 @@ pub(super) fn with_view_columns(plan: LogicalPlan, view: &View) -> Result<Logica
     });
     let named = Vec::from_iter(named);
     LogicalPlanBuilder::new(plan).project(named).and_then(|own| own.build()).map_err(own)
+}
+
+/// The names that a query's WITH clauses define, in lower case.
+pub(super) fn defined_names(query: &Query) -> HashSet<String> {
+    struct Names(HashSet<String>);
+    impl Visitor for Names {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+            let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+            self.0.extend(tables.map(|own| own.alias.name.value.to_lowercase()));
+            ControlFlow::Continue(())
+        }
+    }
+    let mut names = Names(HashSet::new());
+    let _ = query.visit(&mut names);
+    names.0
 }

@@ -81,7 +81,9 @@ pub(super) fn only_new_rows(refresh: &Refresh, changes: LogicalPlan) -> PlanResu
         for batch in runner.rows(&changes)? {
             let batch = batch?;
             if batch.column(weight).as_primitive::<Int64Type>().values().contains(&-1) {
-                return Err(Error::invalid_input("a row of a lookup join has changed or gone"));
+                return Err(Error::invalid_input(
+                    "a row has changed or gone, which it cannot take back",
+                ));
             }
             send(batch)?;
         }

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use alluvium::Table;
 use alluvium_connectors::{QueryPosition, fingerprint};
-use alluvium_core::{Error, Result, SnapshotIdentity};
+use alluvium_core::{Error, Field, Result, SnapshotIdentity};
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 
 use super::layers::{Layers, StateHome};
+use super::lookups::only_new_rows;
 use super::lowering::lower;
 use super::output::Output;
 use super::plans::{self, numbered, project};
@@ -45,6 +46,8 @@ pub(super) struct Target {
     /// The table's own rows.
     stored: Arc<Relation>,
     upserts: Option<Upserts>,
+    /// The columns that get values, from the query or as their defaults.
+    written: Vec<Field>,
     /// Up to this snapshot, nobody else has changed the table. `None` if its rows are not the query's.
     checked_id: Option<i64>,
     /// The table's latest snapshot after the last refresh.
@@ -147,7 +150,16 @@ impl Target {
                 states.delete_directory(&name)?;
             }
         }
+        let is_written = |field: &&Field| {
+            let is_listed = |names: &Vec<String>| names.contains(&field.name);
+            let takes_it = |own: &Arc<QueuedInsert>| {
+                own.insert.columns.as_ref().is_none_or(is_listed)
+                    || own.insert.partition.iter().any(|(name, _)| *name == field.name)
+            };
+            field.default_value.is_some() || inserts.iter().any(takes_it)
+        };
         Ok(Self {
+            written: table.schema().fields.iter().filter(is_written).cloned().collect(),
             stored: stored_rows(&table)?,
             upserts: Upserts::of(&table),
             blank: QueryPosition::new(query, consumer),
@@ -178,7 +190,7 @@ impl Target {
             None => false,
         };
         self.hold_sources(round)?;
-        let has_moved = self.layers.refresh_states(round, &table.schema().fields)?;
+        let has_moved = self.layers.refresh_states(round, &self.written)?;
         let recorded =
             self.output.position.as_ref().filter(|own| is_ours && own.basis == self.layers.basis);
         let refresh = Refresh::new(&self.layers.runner, &self.layers.inputs, recorded, round)?;
@@ -238,11 +250,16 @@ impl Target {
 
     /// Says no if the table cannot take the changes.
     fn follow(&mut self, relation: &Arc<Relation>, refresh: &Arc<Refresh>) -> Result<bool> {
-        if !relation.may_retract(refresh) {
-            let Some(changes) = relation.changes(refresh).map_err(own)? else { return Ok(true) };
+        let may_retract = relation.may_retract(refresh);
+        let Some(upserts) = self.upserts.as_ref().filter(|_| may_retract) else {
+            let Some(mut changes) = relation.changes(refresh).map_err(own)? else {
+                return Ok(true);
+            };
+            if may_retract {
+                changes = only_new_rows(refresh, changes).map_err(own)?;
+            }
             return self.append(refresh, &changes).map(|()| true);
-        }
-        let Some(upserts) = &self.upserts else { return Ok(false) };
+        };
         let schema = self.output.table.schema();
         let key = schema
             .primary_keys

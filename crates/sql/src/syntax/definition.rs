@@ -178,7 +178,7 @@ fn table_change(cursor: &mut Cursor) -> Result<TableChange> {
 
 fn placed_column(cursor: &mut Cursor) -> Result<(Field, Option<ColumnPosition>)> {
     if is_word(cursor.token(1), "AS") {
-        return Err(Error::unsupported("a computed column in a Paimon table is not supported"));
+        return Err(Error::unsupported("adding a computed column to a table is not supported"));
     }
     let (field, is_key) = column(cursor)?;
     if is_key {

@@ -13,7 +13,8 @@ use super::Template;
 use super::spellings::{check_repeatable, plain_arguments, text};
 
 /// By name and number of arguments.
-const FUNCTIONS: [(&str, usize, &str); 11] = [
+const FUNCTIONS: [(&str, usize, &str); 12] = [
+    ("ceiling", 1, "ceil($1)"),
     ("lpad", 2, "lpad($1, null_if_negative($2))"),
     ("rpad", 2, "rpad($1, null_if_negative($2))"),
     ("lpad", 3, "lpad($1, null_if_negative($2), nullif($3, ''))"),
