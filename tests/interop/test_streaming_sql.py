@@ -178,7 +178,9 @@ class Warehouse:
         """Compares the snapshots that are not in `checked`. Returns the last one's sources."""
         sources = None
         for snapshot in self.snapshots(name):
-            position = json.loads(snapshot["properties"]["alluvium.source-position"])
+            # A compaction that commits on its own must have the rows of the snapshot before it.
+            if snapshot["commitKind"] != "COMPACT" or snapshot.get("properties"):
+                position = json.loads(snapshot["properties"]["alluvium.source-position"])
             sources = {
                 own["table"].split(".")[1]: own["snapshot"] and own["snapshot"]["id"]
                 for own in position["sources"]
