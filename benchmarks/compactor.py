@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import servers
+import flink_jobs
 from bench import MIB, Bench, print_header, print_row, size_on_disk
+from engines import peak_mib
 
 TABLES = ("a", "b")
 COMMIT_INTERVAL_SECONDS = 3
@@ -44,10 +45,7 @@ def ours(bench: Bench, warehouse: Path) -> Iterator[int]:
 
 @contextlib.contextmanager
 def flink(bench: Bench, warehouse: Path) -> Iterator[int]:
-    home = bench.java.peers / "flink"
-    subprocess.run([servers.HERE / "install_peer", home.name, home.parent], check=True)
-    command = ["java", "-Xmx3g", "-XX:+UseParallelGC", "-cp", f"{home}/classes:{home}/jars/*"]
-    command += ["FlinkSql", str(warehouse), "streaming"]
+    home = flink_jobs.installed(bench, "flink")
     script = [
         "SET 'table.dml-sync' = 'false'",
         "SET 'parallelism.default' = '2'",
@@ -56,26 +54,13 @@ def flink(bench: Bench, warehouse: Path) -> Iterator[int]:
         "USE CATALOG p",
         f"CALL sys.compact_database(including_databases => 'db', table_options => '{DISCOVERY}')",
     ]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
-        assert process.stdin and process.stdout
-        try:
-            for statement in script:
-                print(json.dumps(statement), file=process.stdin, flush=True)
-                if error := json.loads(process.stdout.readline()).get("error"):
-                    raise SystemExit(error)
-            yield process.pid
-        finally:
-            process.kill()
+    with flink_jobs.submitted(home, home.glob("jars/*"), "3g", warehouse, script) as process:
+        yield process.pid
 
 
 def cpu_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def cost_of(compactor: Compactor, bench: Bench) -> Cost:

@@ -41,6 +41,11 @@ class Usage:
     peak_mib: float
 
 
+def peak_mib(pid: int) -> float:
+    """The peak resident memory of a process that is still running."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def measure(command: list[str], keeps_log: bool = False) -> tuple[Usage, str]:
     """Run a whole process, and return its wall time, its peak resident memory and its output; or
     its standard error, with the output thrown away."""

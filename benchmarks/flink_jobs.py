@@ -36,8 +36,3 @@ def submitted(
             yield process
         finally:
             process.kill()
-
-
-def peak_mib(process: subprocess.Popen[str]) -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024

@@ -17,7 +17,7 @@ import flink_jobs
 import servers
 import source_servers
 from bench import Bench, print_header, print_row
-from engines import Usage, measure
+from engines import Usage, measure, peak_mib
 
 ROW_COUNT = 2_000_000
 TRANSACTION_ROW_COUNT = 1_000
@@ -242,7 +242,7 @@ def report(source: Source) -> None:
                 "flink", lambda own: own["totalRecordCount"] >= source.row_count
             )
         )
-        theirs = [Usage(seconds, flink_jobs.peak_mib(process))]
+        theirs = [Usage(seconds, peak_mib(process.pid))]
         # It turns to the log after its next checkpoints, and is held while the changes are made.
         time.sleep(15)
         process.send_signal(signal.SIGSTOP)
@@ -251,7 +251,7 @@ def report(source: Source) -> None:
         seconds = timed(
             lambda: source.wait_for("flink", lambda _: source.has_key("flink", last_key))
         )
-        theirs.append(Usage(seconds, flink_jobs.peak_mib(process)))
+        theirs.append(Usage(seconds, peak_mib(process.pid)))
     ours.append(measure(source.ingestion("--until-end"), keeps_log=True)[0])
     if is_postgres:
         [(end,)] = source.sql("SELECT pg_current_wal_lsn()")

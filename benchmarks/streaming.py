@@ -13,7 +13,7 @@ from pathlib import Path
 
 import flink_jobs
 from bench import Bench, print_header, print_row
-from engines import Usage, measure
+from engines import Usage, measure, peak_mib
 
 ORDER_COUNT = 10_000_000
 # Each commit changes one order in so many. Half of its rows are new, and the rest are updates.
@@ -116,7 +116,7 @@ class Lake:
             time.sleep(0.2)
         process.send_signal(signal.SIGSTOP)
         end = json.loads(found[-1].read_text())["timeMillis"] / 1000
-        return Usage(end - start, flink_jobs.peak_mib(process))
+        return Usage(end - start, peak_mib(process.pid))
 
 
 def numbers(first: int, last: int, step: int = 1) -> str:
