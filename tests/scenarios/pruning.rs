@@ -204,6 +204,21 @@ fn a_value_filter_brings_back_no_superseded_row_and_misses_no_sum() {
 }
 
 #[test]
+fn a_bitmap_index_finds_rows_in_files_that_overlap() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.table("t", &[("file-index.bitmap.columns", "v"), ("write-only", "true")]);
+    let value = |key: i64| if [5, 6, 7].contains(&key) { "m" } else { ["a", "z"][key as usize % 2] };
+    let mut writer = table.writer().unwrap();
+    writer.write(&alluvium_tests::batch((0..100_000).map(|key| (key, value(key))))).unwrap();
+    writer.finish().unwrap();
+    put(&table, [6, 99_999], "z");
+    put(&table, [8], "m");
+    assert_eq!(lines(table.scan().filter(Filter::equals("v", "m"))), ["5 m", "7 m", "8 m"]);
+    let (_, pruning) = read(table.scan().filter(Filter::equals("v", "m")));
+    assert!(pruning.records.skipped > 75_000, "{pruning:?}");
+}
+
+#[test]
 fn pages_are_skipped_under_a_merge_and_under_deletion_vectors() {
     for options in [&[][..], &[("deletion-vectors.enabled", "true")]] {
         let warehouse = Warehouse::new();

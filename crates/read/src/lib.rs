@@ -9,6 +9,7 @@
 //!
 //! This crate is a part of `alluvium`, and its items may change in any release.
 
+mod candidate_keys;
 mod execute;
 mod inspect;
 mod lookup;

@@ -11,6 +11,8 @@ use alluvium_mergetree::{
 use alluvium_meta::BucketFiles;
 use arrow::array::Int8Array;
 
+use crate::candidate_keys::candidate_keys;
+
 /// One state of a bucket. The first task that needs its deletion vectors reads them.
 #[derive(Debug)]
 pub(crate) struct Bucket {
@@ -26,6 +28,8 @@ pub(crate) struct ScanTask {
     work: Work,
     /// As much of the read's predicate as is safe below the merge.
     predicate: Predicate,
+    /// The part of the rest by which an index finds [candidate keys](candidate_keys).
+    indexed: Option<Predicate>,
     /// If its rows are a state that appears or goes as a whole: the kind that they all come as.
     kind: Option<RowKind>,
     /// Whether a value that does not fit its column's type of today is an error.
@@ -83,7 +87,11 @@ impl ScanTask {
     }
 
     fn new(work: Work, predicate: &Predicate) -> Self {
-        Self { work, predicate: predicate.clone(), kind: None, refuses_loss: false }
+        Self { work, predicate: predicate.clone(), indexed: None, kind: None, refuses_loss: false }
+    }
+
+    pub(crate) fn narrowed_by(self, indexed: Option<Predicate>) -> Self {
+        Self { indexed, ..self }
     }
 
     pub(crate) fn is_diff(&self) -> bool {
@@ -133,7 +141,13 @@ impl ScanTask {
         pushdown: &Pushdown,
         retracts: Retracts,
     ) -> Result<TaskRows> {
-        let merger = merger.with_pushdown(self.pushdown(pushdown));
+        let mut pushdown = self.pushdown(pushdown);
+        if let Some(indexed) = self.indexed.as_ref().filter(|_| !self.refuses_loss)
+            && let Some(keys) = candidate_keys(table, self.bucket(), &self.files(), indexed)?
+        {
+            pushdown.predicate = Predicate::All(vec![pushdown.predicate, keys]);
+        }
+        let merger = merger.with_pushdown(pushdown);
         let retracts = if self.kind.is_some() { Retracts::Drop } else { retracts };
         let input = match self.work {
             Work::Merge(bucket, section) => {

@@ -25,6 +25,7 @@ use serde::Serialize;
 
 use super::bucket_keys::BucketKeys;
 use super::buckets::keyed_files;
+use crate::candidate_keys::indexed_part;
 use crate::task::{Bucket, ScanTask};
 
 /// How much of a table a read passed over.
@@ -64,6 +65,7 @@ pub(crate) struct Pruner {
     /// The filter on the table's own columns.
     predicate: Predicate,
     key_predicate: Predicate,
+    indexed: Option<Predicate>,
     partition_fields: Vec<Field>,
     bucket_keys: Option<BucketKeys>,
     pub report: Pruning,
@@ -80,6 +82,7 @@ impl Pruner {
         };
         Ok(Self {
             key_predicate: predicate.weakened_to(&is_in_key),
+            indexed: indexed_part(table.layout(), &predicate),
             partition_fields: schema.fields_named(&schema.partition_keys),
             bucket_keys: BucketKeys::listed_by(&predicate, table.layout())?,
             report: Pruning::default(),
@@ -173,7 +176,8 @@ impl Pruner {
                 )
             };
             if section.files().try_fold(options.merge.engine.rules().is_some(), may_pass)? {
-                tasks.push(ScanTask::merge(&bucket, section, &self.key_predicate));
+                let task = ScanTask::merge(&bucket, section, &self.key_predicate);
+                tasks.push(task.narrowed_by(self.indexed.clone()));
             }
         }
         Ok(self.noted(bucket_files.files.len(), tasks))
