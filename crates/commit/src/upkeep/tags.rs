@@ -25,7 +25,9 @@ pub fn create_tag(
             format!("tag {} exists already, for snapshot {}", excerpt(name), tag.snapshot.id),
         ));
     }
-    if is_new && !table.snapshots().has(&snapshot.identity())? {
+    let is_same =
+        |other: &Tag| other.name != name && other.snapshot.identity() == snapshot.identity();
+    if is_new && !table.snapshots().has(&snapshot.identity())? && !tags.all()?.iter().any(is_same) {
         tags.delete(name)?;
         return Err(Error::not_found(format!(
             "snapshot {} expired while it was being tagged",

@@ -36,7 +36,8 @@ impl TagSummary {
 }
 
 impl Table {
-    /// Tags a snapshot, by default the latest, until it is deleted or `retention` has passed.
+    /// Tags a snapshot, by default the latest, until it is deleted or `retention` has passed. An
+    /// expired snapshot will do if it has another tag.
     pub fn create_tag(
         &self,
         name: &str,
@@ -46,7 +47,14 @@ impl Table {
         self.loaded().check_changeable()?;
         let snapshots = self.loaded().snapshots();
         let snapshot = match snapshot_id {
-            Some(id) => snapshots.get(id)?,
+            Some(id) => match snapshots.get(id) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    let mut tagged =
+                        self.loaded().tags().all()?.into_iter().map(|own| own.snapshot);
+                    tagged.find(|own| own.id == id).ok_or(error)?
+                }
+                found => found?,
+            },
             None => snapshots.latest()?.ok_or_else(|| {
                 Error::not_found(format!("table {} has no snapshot to tag", self.name()))
             })?,
