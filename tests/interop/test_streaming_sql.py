@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 from mirrors import releases
+from random_queries import COLUMNS, RandomQueries
 from servers import free_port, wait_until
 
 SEEDS = range(int(os.environ.get("ALLUVIUM_STREAM_SEEDS", "1")))
@@ -193,7 +194,7 @@ class Warehouse:
                 database.register(source, self.read(source, own))
             expected = database.sql(query.replace("`", '"')).fetchall()
             found = rows_of(self.read(name, snapshot["id"]))
-            assert sorted(found, key=repr) == sorted(expected, key=repr), (name, snapshot, sources)
+            assert sorted(found, key=repr) == sorted(expected, key=repr), (query, snapshot, sources)
         return sources
 
 
@@ -247,7 +248,17 @@ class History:
         return "\n".join(self.statement() for _ in range(count))
 
 
-def set_up(warehouse, seed, names):
+def random_queries(seed, count):
+    queries = RandomQueries(random.Random(seed))
+    drawn = [queries.draw() for _ in range(count)]
+    return {f"q{index}": (COLUMNS, key, text) for index, (text, key) in enumerate(drawn)}
+
+
+def named(names):
+    return {name: QUERIES[name] for name in names}
+
+
+def set_up(warehouse, seed, queries):
     rng = random.Random(seed)
     kinds = {
         "orders": SOURCE_KINDS[seed % len(SOURCE_KINDS)],
@@ -256,39 +267,41 @@ def set_up(warehouse, seed, names):
     script = warehouse.create("orders", ORDERS.replace("at ", "`at` "), *kinds["orders"])
     script += warehouse.create("customers", CUSTOMERS, *kinds["customers"])
     inserts = ""
-    for name in names:
-        columns, key, query, *_ = QUERIES[name]
+    for name, (columns, key, query, *_) in queries.items():
         options = rng.choice([{}, {"bucket": "2"}, {"bucket": "1", "changelog-producer": "input"}])
-        script += warehouse.create(name, columns, key, options if key else {})
+        if not key:
+            options = rng.choice([{}, {"deletion-vectors.enabled": "true"}])
+        script += warehouse.create(name, columns, key, options)
         inserts += f"INSERT INTO `{name}` {query};\n"
     warehouse.sql(script)
     return rng, History(rng, {name: key for name, (key, _) in kinds.items()}), inserts
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_query_follows_random_changes(warehouse, seed):
-    rng, history, inserts = set_up(warehouse, seed, QUERIES)
+@pytest.mark.parametrize("is_random", [False, True])
+def test_every_query_follows_random_changes(warehouse, seed, is_random):
+    queries = random_queries(seed, 10) if is_random else QUERIES
+    rng, history, inserts = set_up(warehouse, seed + is_random, queries)
     checked = set()
     for _ in range(6):
         log = warehouse.sql(inserts, "--job=all", "--until-end", "-v").stderr
         # Computing a query anew would hide a fault in following its changes.
-        anew = [line for line in log.splitlines() if "computed anew" in line]
-        assert [line for line in anew if "keyless" not in line] == []
-        for name, (*_, query) in QUERIES.items():
+        assert [line for line in log.splitlines() if "computed anew" in line] == []
+        for name, (*_, query) in queries.items():
             warehouse.check(name, query, checked)
         warehouse.sql(history.script(rng.randrange(1, 6)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_kills_and_expiry_lose_nothing(warehouse, seed):
-    names = random.Random(seed).sample(list(QUERIES), 5)
-    rng, history, inserts = set_up(warehouse, seed + 4, names)
+    queries = named(random.Random(seed).sample(list(QUERIES), 3)) | random_queries(-1 - seed, 3)
+    rng, history, inserts = set_up(warehouse, seed + 4, queries)
     inserts = "SET 'execution.checkpointing.interval' = '20ms';" + inserts
     checked = set()
     warehouse.sql(inserts, "--job=some", "--until-end")
 
     def check():
-        return [warehouse.check(name, QUERIES[name][-1], checked) for name in names]
+        return [warehouse.check(name, own[-1], checked) for name, own in queries.items()]
 
     for _ in range(5):
         job = warehouse.start(inserts, "--job=some")
@@ -307,14 +320,14 @@ def test_kills_and_expiry_lose_nothing(warehouse, seed):
     database = duckdb.connect()
     for table in ("orders", "customers"):
         database.register(table, warehouse.read(table, warehouse.snapshots(table)[-1]["id"]))
-    for name in names:
-        expected = database.sql(QUERIES[name][-1].replace("`", '"')).fetchall()
+    for name, (*_, query) in queries.items():
+        expected = database.sql(query.replace("`", '"')).fetchall()
         found = rows_of(warehouse.read(name, warehouse.snapshots(name)[-1]["id"]))
         assert sorted(found, key=repr) == sorted(expected, key=repr), name
 
 
 def test_a_job_is_shown_measured_and_dropped(alluvium, warehouse):
-    _, history, inserts = set_up(warehouse, 0, ["revenue"])
+    _, history, inserts = set_up(warehouse, 0, named(["revenue"]))
     warehouse.sql(history.script(9))
     port = free_port()
     job = warehouse.start(inserts, "--job=revenue", f"--metrics-address=127.0.0.1:{port}")

@@ -126,6 +126,44 @@ fn pushdown_and_lookups_change_no_result() {
 }
 
 #[test]
+fn a_join_finds_rows_by_a_bitmap_index() {
+    let kinds = [
+        ", PRIMARY KEY (k) NOT ENFORCED) WITH ('bucket' = '1', 'write-only' = 'true',",
+        ", PRIMARY KEY (k) NOT ENFORCED) WITH ('deletion-vectors.enabled' = 'true',",
+        ") WITH (",
+    ];
+    for kind in kinds {
+        let warehouse = Warehouse::new();
+        let mut session = Session::new(warehouse.catalog.clone()).unwrap();
+        let script = format!(
+            "CREATE TABLE t (k BIGINT, c INT{kind} 'file-index.bitmap.columns' = 'c');
+             INSERT INTO t SELECT value, value * 7919 % 5000 FROM range(0, 60000);
+             UPDATE t SET c = c + 1 WHERE k % 3 = 0; DELETE FROM t WHERE k % 7 = 0;
+             INSERT INTO t VALUES (60000, NULL)"
+        );
+        session.run(&script).unwrap();
+        let few = "(VALUES (2000), (2001), (2001), (9999), (NULL)) p(c)";
+        for form in [
+            format!("SELECT * FROM {few} JOIN TABLE t ON p.c = t.c AND k > 9"),
+            format!("SELECT * FROM {few} LEFT JOIN TABLE t ON p.c IS NOT DISTINCT FROM t.c"),
+            format!("SELECT * FROM TABLE t RIGHT JOIN {few} ON p.c = t.c"),
+            format!("SELECT * FROM {few} WHERE NOT EXISTS (SELECT 1 FROM TABLE t WHERE p.c = t.c)"),
+        ] {
+            let [direct, fenced] =
+                ["t", "(SELECT * FROM t LIMIT 99999)"].map(|table| form.replace("TABLE", table));
+            let plan = query(&mut session, &format!("EXPLAIN {direct}")).concat();
+            assert!(plan.contains("PaimonLookupJoin: index="), "{plan}");
+            let [actual, expected] = [&direct, &fenced].map(|text| {
+                let mut rows = query(&mut session, text);
+                rows.sort();
+                rows
+            });
+            assert_eq!(actual, expected, "{kind} {direct}");
+        }
+    }
+}
+
+#[test]
 fn strings_that_are_read_as_views_group_like_computed_ones() {
     let kinds = [
         ", PRIMARY KEY (k) NOT ENFORCED) WITH ('bucket' = '2')",

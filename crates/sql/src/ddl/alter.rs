@@ -6,7 +6,7 @@ use alluvium_core::{
 };
 
 use crate::environment::Environment;
-use crate::environment::namespace::{FullName, Place};
+use crate::environment::namespace::FullName;
 use crate::syntax::{Name, PartitionSpec, TableChange};
 use crate::write::partition_values;
 
@@ -75,8 +75,7 @@ pub(super) fn table(
 }
 
 fn rename(environment: &Environment, name: &FullName, new_name: &Name) -> Result<()> {
-    let place = Place { catalog: name.catalog.clone(), database: name.database.clone() };
-    let new_name = place.table(new_name)?;
+    let new_name = name.place().table(new_name)?;
     if new_name.catalog != name.catalog {
         return Err(Error::unsupported("a table cannot move to another catalog"));
     }

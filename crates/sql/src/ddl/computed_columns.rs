@@ -1,6 +1,9 @@
 //! Checks a new table's computed columns and watermark, and turns them into its options.
 
+use std::ops::ControlFlow;
+
 use alluvium_core::{DataType, Error, Field, Result, TypeKind, excerpt, quoted_name};
+use datafusion::sql::sqlparser::ast::{Expr, visit_expressions};
 
 use crate::environment::Environment;
 use crate::plan::{Planner, Purpose};
@@ -29,6 +32,8 @@ pub(super) fn store_computed_columns(
             return Err(Error::invalid_argument("it is there twice").context(place));
         }
         let data_type = type_of(environment, &column.source, &fields[..stored_count]);
+        // A column that LIKE has copied may be one that only Flink can compute.
+        let data_type = data_type.or_else(|error| column.stored_type.clone().ok_or(error));
         let data_type = data_type.map_err(|error| error.context(place))?;
         table.options.extend(flink_schema::column_options(position, column, &data_type));
         fields.push(Field::new(0, column.name.clone(), data_type));
@@ -56,6 +61,20 @@ fn type_of(environment: &Environment, expression: &str, columns: &[Field]) -> Re
         |own: &Field| format!("CAST(NULL AS {}) AS {}", own.data_type.kind, quoted_name(&own.name));
     let row = Vec::from_iter(columns.iter().map(null)).join(", ");
     let query = stored_query(&format!("SELECT ({expression}) AS value FROM (SELECT {row})"))?;
-    let planned = Planner::new(environment, Purpose::Query)?.columns_of(query)?;
+    let planner = Planner::new(environment, Purpose::Query)?;
+    let spans_rows = |part: &Expr| match part {
+        Expr::Function(call) if call.over.is_some() => ControlFlow::Break(()),
+        Expr::Function(call) if planner.is_aggregate(&call.name.to_string().to_lowercase()) => {
+            ControlFlow::Break(())
+        }
+        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    if visit_expressions(&query, spans_rows).is_break() {
+        return Err(Error::invalid_argument(
+            "it must follow from its own row, without an aggregate, OVER or a subquery",
+        ));
+    }
+    let planned = planner.columns_of(query)?;
     Ok(Field::from_arrow(planned.field(0))?.data_type.kind.nullable())
 }

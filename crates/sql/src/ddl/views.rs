@@ -53,10 +53,12 @@ pub(super) fn create(environment: &mut Environment, definition: CreateView) -> R
     let stored = alluvium_meta::View::new(fields, source, comment);
     let is_taken = catalog.location(&name.in_catalog()?)?.exists()?
         || store.find_view(&name.database, &name.table)?.is_some();
+    let mut is_created = false;
     if !is_taken {
         catalog.provide_database(&name.database)?;
+        is_created = store.create_view(&name.database, &name.table, &stored)?;
     }
-    if !is_taken && store.create_view(&name.database, &name.table, &stored)? || is_lenient {
+    if is_created || is_lenient {
         return Ok(());
     }
     Err(already_exists(format!("the table or view {name}")))
@@ -96,16 +98,15 @@ pub(super) fn store_of<'a>(
 /// A temporary view hides a stored one of its name, and so goes first.
 pub(super) fn drop(environment: &mut Environment, name: &Name, is_lenient: bool) -> Result<()> {
     let full_name = environment.namespace.current.table(name)?;
-    if environment.namespace.find_temporary(&full_name).is_none()
-        && environment.namespace.stored_view(&full_name)?.is_some()
+    if environment.namespace.find_temporary(&full_name).is_some() {
+        return drop_table(environment, name, is_lenient, true);
+    }
+    if environment.namespace.stored_view(&full_name)?.is_some()
         && let Some(store) = store_of(environment, &full_name.place())?
     {
         return store.drop_view(&full_name.database, &full_name.table);
     }
-    if environment.namespace.find_temporary(&full_name).is_none() && !is_lenient {
-        return Err(Error::not_found(format!("there is no view {full_name}")));
-    }
-    drop_table(environment, name, is_lenient, true)
+    if is_lenient { Ok(()) } else { Err(Error::not_found(format!("there is no view {full_name}"))) }
 }
 
 pub(super) fn create_statement(environment: &Environment, name: &FullName) -> Result<String> {

@@ -1,9 +1,11 @@
 //! Plans one statement's query with DataFusion.
 
+mod computed_columns;
 mod dialect;
 mod floats;
 mod format_time;
 mod lateral_unnest;
+mod processing_time;
 mod relations;
 mod row_cast;
 mod runner;
@@ -29,6 +31,7 @@ use crate::environment::Environment;
 use crate::error::own;
 use crate::provider::{with_grouped_views, with_lookup_joins};
 use crate::{Rows, functions};
+pub(crate) use processing_time::is_arrival_order;
 pub(crate) use relations::Relations;
 pub(crate) use runner::Runner;
 use running_aggregate::RunningAggregateRule;
@@ -133,6 +136,7 @@ impl<'a> Planner<'a> {
         if !self.relations.can_follow()? {
             return Ok(None);
         }
+        let plan = processing_time::mark_arrival_orders(plan).map_err(own)?;
         state.optimize(&plan).map(Some).map_err(own)
     }
 
@@ -147,11 +151,12 @@ impl<'a> Planner<'a> {
         state: &SessionState,
         statement: &ast::Statement,
     ) -> Result<LogicalPlan> {
-        self.relations.note_processing_times(statement);
         let planned =
             state.statement_to_plan(Statement::Statement(statement.clone().into())).now_or_never();
         let plan = planned.ok_or_else(|| Error::internal("planning has stalled"))?;
-        plan.and_then(lateral_unnest::resolve).map_err(own)
+        let plan = plan.and_then(lateral_unnest::resolve).map_err(own)?;
+        processing_time::check_lookups(&plan).map_err(own)?;
+        Ok(plan)
     }
 
     fn endless_state(&self) -> Result<SessionState> {

@@ -7,34 +7,33 @@ use std::sync::{Arc, OnceLock};
 
 use alluvium::{SystemTable, Table};
 use alluvium_core::options::ScanMode;
-use alluvium_core::{Error, ErrorKind, Result, TypeKind, excerpt};
+use alluvium_core::{Error, ErrorKind, Result, TypeKind};
 use alluvium_read::ScanRequest;
 use arrow::array::AsArray;
-use arrow::datatypes::{FieldRef, TimestampMillisecondType};
+use arrow::datatypes::TimestampMillisecondType;
 use datafusion::catalog::TableProvider;
-use datafusion::common::{DFSchema, TableReference};
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::common::{self, DFSchema, TableReference};
+use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::SessionState;
-use datafusion::functions_nested::expr_fn::make_array;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor};
 use parking_lot::Mutex;
 
 use super::view_columns::{defined_names, with_view_columns};
-use super::{Purpose, lateral_unnest};
+use super::{Purpose, computed_columns, lateral_unnest, processing_time};
 use crate::PaimonTable;
 use crate::environment::Environment;
 use crate::environment::namespace::{FullName, Place, Temporary, View};
 use crate::error::{external, own};
-use crate::provider::Role;
+use crate::provider::{Role, binlog};
 use crate::sources::{Datagen, FileSpec};
-use crate::syntax::{Column, CreateTable, Options, TableHints, name_of, processing_times};
+use crate::syntax::{Column, CreateTable, Options, TableHints, name_of};
 use crate::types::assignment::assign;
 use crate::types::time_zone::TimeZone;
 
@@ -53,8 +52,6 @@ pub(crate) struct Relations {
     target: OnceLock<Arc<PaimonTable>>,
     has_endless_source: AtomicBool,
     purpose: Purpose,
-    /// The names of the columns that are `PROCTIME()`.
-    processing_times: Mutex<HashSet<String>>,
     reads: Mutex<Reads>,
 }
 
@@ -93,7 +90,6 @@ impl Relations {
             target: OnceLock::new(),
             has_endless_source: false.into(),
             purpose,
-            processing_times: Mutex::default(),
             reads: Mutex::default(),
         }
     }
@@ -118,10 +114,6 @@ impl Relations {
     /// With the query's text, this tells it from any other.
     pub(crate) fn describe_reads(&self) -> String {
         format!("{} {:?}", self.zone.name(), self.reads.lock().descriptions)
-    }
-
-    pub(super) fn note_processing_times(&self, tree: &impl ast::Visit) {
-        self.processing_times.lock().extend(processing_times(tree));
     }
 
     fn note_obstacle(&self, input: &str) {
@@ -200,7 +192,9 @@ impl Relations {
         if let Some(target) = self.target.get().filter(|_| hints.is_target) {
             return scan(target.clone());
         }
-        let is_lookup = hints.as_of.take_if(|time| self.is_processing_time(time)).is_some();
+        let as_of = hints.as_of.as_ref().and_then(column_of);
+        let is_now = |time: &ast::Expr| time.to_string().eq_ignore_ascii_case("proctime()");
+        let is_lookup = hints.as_of.take_if(|time| as_of.is_some() || is_now(time)).is_some();
         if let Some(time) = hints.as_of.take() {
             hints.options.push((
                 "scan.timestamp-millis".into(),
@@ -223,13 +217,7 @@ impl Relations {
         match self.environment.namespace.find_temporary(&name).map(|(_, temporary)| &**temporary) {
             None if let Some(base) = name.table.strip_suffix("$binlog") => {
                 let audit_log = FullName { table: format!("{base}$audit_log"), ..name.clone() };
-                let table = self.paimon_table(&audit_log, hints.options)?;
-                if matches!(table.mode(), ScanMode::Between(..)) {
-                    return Err(Error::unsupported(
-                        "$binlog cannot be read between two states; $audit_log has those changes",
-                    ));
-                }
-                as_binlog(scan(Arc::new(table))?, reference.clone()).map_err(own)
+                scan(binlog(self.paimon_table(&audit_log, hints.options)?)?)
             }
             None => {
                 let mut table = match self.paimon_table(&name, hints.options) {
@@ -239,6 +227,7 @@ impl Relations {
                     }
                     table => table?,
                 };
+                table.as_of = as_of;
                 let mut reads = self.reads.lock();
                 if is_lookup && table.role == Role::Followed {
                     table.role = Role::LookedUp;
@@ -284,7 +273,6 @@ impl Relations {
         self.with_computed_columns(stored, columns, name, context)
     }
 
-    /// One that cannot be planned is left out of a Paimon table, as it may use a function of its author's.
     fn with_computed_columns(
         &self,
         stored: LogicalPlan,
@@ -292,40 +280,13 @@ impl Relations {
         name: TableReference,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<LogicalPlan> {
-        let is_paimon = matches!(&stored, LogicalPlan::TableScan(scan)
-            if source_as_provider(&scan.source).is_ok_and(|own| own.is::<PaimonTable>()));
-        let mut values = Vec::new();
-        for column in columns {
-            let column = match column {
-                Column::Stored(field) => {
-                    values.push(ident(field.name));
-                    continue;
-                }
-                Column::Computed(column) => *column,
-            };
-            if column.value.to_string() == "now()" {
-                self.processing_times.lock().insert(column.name.clone());
+        for column in &columns {
+            if let Column::Computed(column) = column {
+                self.reads.lock().descriptions.push(column.source.clone());
             }
-            // Flink allows none, and a table's author could make its readers read their own files.
-            let planned = if has_subquery(&column.value) {
-                Err(Error::unsupported("a computed column cannot have a subquery"))
-            } else {
-                let value = context.sql_to_expr(column.value, stored.schema());
-                value.and_then(|own| own.to_field(stored.schema()).map(|_| own)).map_err(own)
-            };
-            match planned {
-                Ok(value) => values.push(value.alias(&column.name)),
-                Err(error) if is_paimon => {
-                    tracing::warn!("column {} is left out: {error}", excerpt(&column.name))
-                }
-                Err(error) => return Err(error),
-            }
-            self.reads.lock().descriptions.push(column.source);
         }
-        LogicalPlanBuilder::new(stored)
-            .project(values)
-            .and_then(|plan| plan.alias(name)?.build())
-            .map_err(own)
+        let rows = computed_columns::with_computed_columns(stored, columns, context)?;
+        LogicalPlanBuilder::new(rows).alias(name).and_then(LogicalPlanBuilder::build).map_err(own)
     }
 
     fn plan_view(
@@ -340,7 +301,6 @@ impl Relations {
             )));
         }
         self.reads.lock().descriptions.push(view.text.clone() + &view.columns.join(","));
-        self.note_processing_times(&view.query);
         self.views.lock().push(ViewScope {
             place: view.place.clone(),
             is_stored: view.is_stored,
@@ -360,16 +320,6 @@ impl Relations {
         LogicalPlanBuilder::new(plan).alias(name).and_then(|own| own.build()).map_err(own)
     }
 
-    /// Flink spells a lookup join `FOR SYSTEM_TIME AS OF` a column that is `PROCTIME()`.
-    fn is_processing_time(&self, time: &ast::Expr) -> bool {
-        let name = match time {
-            ast::Expr::Identifier(name) => Some(name),
-            ast::Expr::CompoundIdentifier(parts) => parts.last(),
-            other => return other.to_string().eq_ignore_ascii_case("proctime()"),
-        };
-        name.is_some_and(|name| self.processing_times.lock().contains(&name.value))
-    }
-
     fn instant_millis(
         &self,
         time: ast::Expr,
@@ -377,12 +327,7 @@ impl Relations {
     ) -> Result<i64> {
         let text = time.to_string();
         let schema = DFSchema::empty();
-        let refusal = || {
-            Error::unsupported(format!(
-                "AS OF takes a constant time or a PROCTIME() column, not {}",
-                excerpt(&text)
-            ))
-        };
+        let refusal = || processing_time::refusal(&text);
         let present = SimplifyContext::builder()
             .with_config_options(self.state.config_options().clone())
             .with_current_time();
@@ -404,18 +349,14 @@ impl Relations {
     }
 }
 
-/// Each value of the audit log in an array, as a state of the table has no update with two.
-fn as_binlog(audit_log: LogicalPlan, name: TableReference) -> PlanResult<LogicalPlan> {
-    let value = |own: &FieldRef| match &**own.name() {
-        "rowkind" | "_SEQUENCE_NUMBER" => ident(own.name()),
-        name => make_array(vec![ident(name)]).alias(name),
+fn column_of(expression: &ast::Expr) -> Option<common::Column> {
+    let (name, qualifiers) = match expression {
+        ast::Expr::Identifier(name) => (name, &[][..]),
+        ast::Expr::CompoundIdentifier(parts) => parts.split_last()?,
+        _ => return None,
     };
-    let values = Vec::from_iter(audit_log.schema().fields().iter().map(value));
-    LogicalPlanBuilder::new(audit_log).project(values)?.alias(name)?.build()
-}
-
-fn has_subquery(value: &ast::Expr) -> bool {
-    ast::visit_relations(value, |_| std::ops::ControlFlow::Break(())).is_break()
+    let table = qualifiers.last().map(|own| TableReference::bare(&*own.value));
+    Some(common::Column::new(table, &name.value))
 }
 
 fn is_path(name: &ObjectName, hints: &TableHints) -> bool {

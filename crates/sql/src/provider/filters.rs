@@ -1,6 +1,8 @@
 //! The conditions that a scan can test itself, with exactly DataFusion's result.
 
-use alluvium_core::{Comparison, Filter, Literal};
+use alluvium_core::{Comparison, Field, Filter, Literal, Result};
+use arrow::array::ArrayRef;
+use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use datafusion::scalar::ScalarValue;
@@ -36,6 +38,12 @@ pub(super) fn translate(expression: &Expr) -> Option<Filter> {
         }
         _ => return None,
     })
+}
+
+/// The column has one of these values, which are of its type. Null counts as one.
+pub(crate) fn listed(field: &Field, values: &ArrayRef) -> Result<Filter> {
+    let listed = Filter::is_in(&field.name, [filter(values, &is_not_null(values)?)?]);
+    Ok(if values.null_count() > 0 { listed.or(Filter::is_null(&field.name)) } else { listed })
 }
 
 fn column(expression: &Expr) -> Option<&str> {

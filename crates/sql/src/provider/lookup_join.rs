@@ -31,8 +31,9 @@ use datafusion::physical_plan::{
 };
 use futures_util::TryStreamExt;
 
+use super::filters::listed;
 use super::scan::PaimonScan;
-use crate::error::external;
+use crate::error::{external, own};
 use crate::types::assignment::truncated;
 use crate::types::plain_types::relabelled;
 
@@ -42,15 +43,26 @@ pub(super) struct LookupJoin {
     planned: Arc<dyn ExecutionPlan>,
     table_side: JoinSide,
     scan: PaimonScan,
-    /// The primary key's columns, each with its values in the probing rows.
+    way: Way,
+    /// The columns that are sought, each with its values in the probing rows.
     keys: Vec<(Field, Arc<dyn PhysicalExpr>)>,
     properties: Arc<PlanProperties>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    /// Point lookups of the whole primary key.
+    Key,
+    /// A scan whose filter the bitmap indexes answer.
+    Index,
 }
 
 /// One partition's state.
 struct Prober {
     join: LookupJoin,
-    lookup: TableLookup,
+    /// `None` if an index finds the rows.
+    lookup: Option<TableLookup>,
+    mode: ScanMode,
     predicate: Predicate,
 }
 
@@ -59,10 +71,19 @@ impl LookupJoin {
         planned: Arc<dyn ExecutionPlan>,
         table_side: JoinSide,
         scan: PaimonScan,
+        way: Way,
         keys: Vec<(Field, Arc<dyn PhysicalExpr>)>,
     ) -> Self {
         let probe = planned.children()[usize::from(table_side == JoinSide::Left)].clone();
-        Self { properties: properties(&planned, &probe), probe, planned, table_side, scan, keys }
+        Self {
+            properties: properties(&planned, &probe),
+            probe,
+            planned,
+            table_side,
+            scan,
+            way,
+            keys,
+        }
     }
 
     fn prober(&self) -> Result<Prober> {
@@ -85,20 +106,20 @@ impl LookupJoin {
             }
             mode => (mode, Duration::MAX),
         };
-        let lookup = source.table.lookup_in(mode, Some(&columns), refresh_interval)?;
-        Ok(Prober { join: self.clone(), lookup, predicate })
+        let lookup = match self.way {
+            Way::Key => Some(source.table.lookup_in(mode, Some(&columns), refresh_interval)?),
+            Way::Index => None,
+        };
+        Ok(Prober { join: self.clone(), lookup, mode: mode.clone(), predicate })
     }
 
-    /// The found rows are the side that is built, so that the probing rows keep their order.
+    /// The rows of keys are the side that is built, so that the probing rows keep their order. An index
+    /// may find too many for that.
     fn join_of(
         &self,
         probes: RecordBatch,
-        found: RecordBatch,
+        found: Arc<dyn ExecutionPlan>,
     ) -> PlanResult<Arc<dyn ExecutionPlan>> {
-        let in_memory = |batch: RecordBatch| {
-            MemorySourceConfig::try_new_exec(&[vec![batch.clone()]], batch.schema(), None)
-                .map(|plan| plan as Arc<dyn ExecutionPlan>)
-        };
         let planned = self
             .planned
             .downcast_ref::<HashJoinExec>()
@@ -106,7 +127,7 @@ impl LookupJoin {
         let is_left = self.table_side == JoinSide::Left;
         let replace_scan = |node: Arc<dyn ExecutionPlan>| {
             if node.is::<PaimonScan>() {
-                in_memory(found.clone()).map(Transformed::yes)
+                Ok(Transformed::yes(found.clone()))
             } else {
                 Ok(Transformed::no(node))
             }
@@ -123,8 +144,16 @@ impl LookupJoin {
             .with_partition_mode(PartitionMode::CollectLeft)
             .with_new_children(inputs)?
             .build()?;
-        if is_left { Ok(Arc::new(join)) } else { join.swap_inputs(PartitionMode::CollectLeft) }
+        if is_left == (self.way == Way::Key) {
+            Ok(Arc::new(join))
+        } else {
+            join.swap_inputs(PartitionMode::CollectLeft)
+        }
     }
+}
+
+fn in_memory(rows: RecordBatch) -> PlanResult<Arc<dyn ExecutionPlan>> {
+    Ok(MemorySourceConfig::try_new_exec(&[vec![rows.clone()]], rows.schema(), None)?)
 }
 
 fn properties(
@@ -140,7 +169,7 @@ fn properties(
 }
 
 impl Prober {
-    fn find(&self, keys: Vec<ArrayRef>) -> Result<RecordBatch> {
+    fn find(&self, keys: Vec<ArrayRef>) -> Result<Arc<dyn ExecutionPlan>> {
         // A value that does not fit its column becomes null or another value, and so matches no row.
         let fit = |((field, _), values): (&(Field, _), ArrayRef)| {
             let kind = &field.data_type.kind;
@@ -149,11 +178,25 @@ impl Prober {
         let keys = RecordBatch::try_from_iter(
             self.join.keys.iter().zip(keys).map(fit).collect::<Result<Vec<_>>>()?,
         )?;
+        match &self.lookup {
+            Some(lookup) => in_memory(self.look_up(lookup, &keys)?).map_err(own),
+            None => {
+                let fields = self.join.keys.iter().map(|(field, _)| field);
+                let listed =
+                    fields.zip(keys.columns()).map(|(field, values)| listed(field, values));
+                let filter = listed.reduce(|first, second| Ok(first?.and(second?)));
+                let filter = filter.ok_or_else(|| Error::internal("no column is sought"))??;
+                Ok(Arc::new(self.join.scan.narrowed(filter, self.mode.clone())?))
+            }
+        }
+    }
+
+    fn look_up(&self, lookup: &TableLookup, keys: &RecordBatch) -> Result<RecordBatch> {
         let types = keys.columns().iter().map(|column| SortField::new(column.data_type().clone()));
         let encoded = RowConverter::new(types.collect())?.convert_columns(keys.columns())?;
         let mut seen = HashSet::new();
         let is_new = BooleanArray::from_iter(encoded.iter().map(|key| Some(seen.insert(key))));
-        let found = self.lookup.get(&filter_record_batch(&keys, &is_new)?)?.rows;
+        let found = lookup.get(&filter_record_batch(keys, &is_new)?)?.rows;
         let passes = self.predicate.evaluate(found.num_rows(), &|field| {
             found
                 .column_by_name(&field.name)
@@ -190,7 +233,8 @@ impl DisplayAs for LookupJoin {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let keys: Vec<_> =
             self.keys.iter().map(|(field, key)| format!("{} = {key}", field.name)).collect();
-        write!(f, "PaimonLookupJoin: on=[{}], ", keys.join(", "))?;
+        let way = if self.way == Way::Key { "on" } else { "index" };
+        write!(f, "PaimonLookupJoin: {way}=[{}], ", keys.join(", "))?;
         self.scan.describe(f)
     }
 }

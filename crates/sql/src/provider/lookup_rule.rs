@@ -1,4 +1,4 @@
-//! Chooses point lookups for a join of few rows to a table's whole primary key.
+//! Chooses lookups for a join of few rows to a table's whole primary key, or to a column with a bitmap index.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, StatisticsArgs, StatisticsContext,
 };
 
-use super::lookup_join::LookupJoin;
+use super::lookup_join::{LookupJoin, Way};
 use super::scan::PaimonScan;
 
 /// So many lookups are quick in a table of any size.
@@ -85,8 +85,7 @@ fn as_lookups(
             | JoinType::LeftAnti
             | JoinType::LeftMark
     );
-    let scan = scan_under(table)
-        .filter(|scan| scan.source.has_lookups() && scan.request.limit.is_none())?;
+    let scan = scan_under(table).filter(|scan| scan.request.limit.is_none())?;
     let is_few = |count: &usize| {
         *count
             <= FEW_ROW_COUNT.min(scan.record_count()).max(scan.record_count() / RECORDS_PER_LOOKUP)
@@ -110,9 +109,14 @@ fn as_lookups(
             pairs.find(|(_, column)| source_column(table, column).as_ref() == Some(name))?;
         (!field.data_type.kind.to_arrow().is_floating()).then(|| (field.clone(), key.clone()))
     };
-    let keys =
-        scan.source.table.schema().primary_keys.iter().map(probe_key).collect::<Option<_>>()?;
-    Some(LookupJoin::new(node.clone(), table_side, scan.clone(), keys))
+    let schema = scan.source.table.schema();
+    let key: Option<_> = schema.primary_keys.iter().map(probe_key).collect();
+    if let Some(key) = key.filter(|_| scan.source.has_lookups()) {
+        return Some(LookupJoin::new(node.clone(), table_side, scan.clone(), Way::Key, key));
+    }
+    let indexed = Vec::from_iter(scan.source.indexed_columns().filter_map(probe_key));
+    (!indexed.is_empty())
+        .then(|| LookupJoin::new(node.clone(), table_side, scan.clone(), Way::Index, indexed))
 }
 
 /// The scan, if only row-by-row steps are above it.

@@ -1,5 +1,7 @@
 //! A Paimon table as DataFusion sees it.
 
+mod binlog;
+mod computed;
 mod filters;
 mod grouped_views;
 mod lookup_join;
@@ -17,14 +19,17 @@ use alluvium_write::RowNumbers;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Statistics;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{Column, Statistics};
 use datafusion::error::{DataFusionError, Result as PlanResult};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::error::external;
 use crate::types::time_zone::TimeZone;
+pub(crate) use binlog::binlog;
+pub(crate) use computed::{Outlet, computed_table};
+pub(crate) use filters::listed;
 pub(crate) use grouped_views::with_grouped_views;
 pub use lookup_rule::with_lookup_joins;
 use scan::PaimonScan;
@@ -52,6 +57,8 @@ pub struct PaimonTable {
     /// If so, the last column has them.
     row_numbers: Option<Arc<RowNumbers>>,
     pub(crate) role: Role,
+    /// The column after `FOR SYSTEM_TIME AS OF`, in a lookup join.
+    pub(crate) as_of: Option<Column>,
 }
 
 /// What a table's new snapshots mean to a query that is kept current.
@@ -87,6 +94,7 @@ impl PaimonTable {
             request,
             row_numbers: None,
             role: Role::Fixed,
+            as_of: None,
         })
     }
 
@@ -142,6 +150,13 @@ impl PaimonTable {
     fn filter(&self, expression: &Expr) -> Option<Filter> {
         let stored = &self.fields[..self.fields.len() - usize::from(self.row_numbers.is_some())];
         filters::translate(expression).filter(|filter| filter.bind(stored).is_ok())
+    }
+
+    /// The columns whose rows a bitmap index finds.
+    pub(crate) fn indexed_columns(&self) -> impl Iterator<Item = &String> {
+        let is_plain = self.request.system_table.is_none() && self.row_numbers.is_none();
+        let columns = self.table.options().file_index.bitmap_columns.iter();
+        columns.filter(move |_| is_plain).map(|&own| &self.table.schema().fields[own].name)
     }
 
     /// Whether point lookups find the rows that a scan would.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use alluvium_core::options::TableKind;
+use alluvium_core::options::{ScanMode, TableKind};
 use alluvium_core::{Filter, Result};
 use alluvium_read::{Pruning, ScanPlan, ScanRequest, TaskOutline, Threads};
 use arrow::array::RecordBatch;
@@ -79,6 +79,23 @@ impl PaimonScan {
             plan: plan.into(),
             partitions,
             properties: properties.into(),
+        })
+    }
+
+    /// The rows of a state that also pass `filter`, in one partition.
+    pub(super) fn narrowed(&self, filter: Filter, mode: ScanMode) -> Result<Self> {
+        let mut request = self.request.clone();
+        request.filter = request.filter.into_iter().chain([filter]).reduce(Filter::and);
+        request.options.mode = mode;
+        let plan = self.source.table.plan(&request)?;
+        let properties = PlanProperties::clone(&self.properties)
+            .with_partitioning(Partitioning::UnknownPartitioning(1));
+        Ok(Self {
+            partitions: divide(&plan.outlines(), 1, false),
+            plan: plan.into(),
+            properties: properties.into(),
+            request,
+            ..self.clone()
         })
     }
 

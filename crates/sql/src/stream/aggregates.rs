@@ -1,4 +1,4 @@
-//! Cuts each GROUP BY out of a plan, and puts a read of its [state](super::state) in its place.
+//! Turns a GROUP BY into a read of its [state](super::grouping).
 //!
 //! A count or a sum is a running total. `count(DISTINCT x)`, and `min(x)` where rows may go, must know
 //! which values a group has. So they aggregate a state of their own, which has a row for each:
@@ -11,34 +11,25 @@
 //! ) GROUP BY g
 //! ```
 
-use alluvium_connectors::fingerprint;
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinType, ScalarValue};
 use datafusion::error::Result as PlanResult;
-use datafusion::functions_aggregate::expr_fn::{count, max, min, sum};
+use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, ident, lit, when,
+    Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
 };
 
-use super::layers::{StateHome, inputs_of};
+use super::exact_sum;
+use super::extraction::{Extraction, in_place_of};
+use super::grouping::{Accumulator, Grouping, value_name};
+use super::layers::inputs_of;
 use super::lowering::{Obstacle, lower, renamed};
 use super::plans::{self, columns, names_of, numbered, project};
-use super::state::{self, Accumulator, Grouping, State};
-use crate::error::external;
-use crate::plan::Runner;
-use crate::types::time_zone::TimeZone;
-
-pub(super) struct Extraction<'a> {
-    /// Tells the query from any other.
-    pub query: &'a str,
-    pub home: StateHome<'a>,
-    pub zone: TimeZone,
-    /// One for changes, and one for whole tables.
-    pub runners: [Runner; 2],
-    pub states: Vec<State>,
-}
+use super::state::Content;
+use super::state_table::{Shape, is_key_type, is_value_type};
 
 /// An aggregate that can follow changes, with its FILTER moved into its argument.
 struct Measure {
@@ -52,22 +43,13 @@ struct Measure {
 enum Function {
     Count,
     Sum,
+    FloatSum,
     Min,
     Max,
 }
 
 impl Extraction<'_> {
-    pub(super) fn extract(&mut self, plan: LogicalPlan) -> PlanResult<LogicalPlan> {
-        let replace = |node| match &node {
-            LogicalPlan::Aggregate(aggregate) if is_kept(aggregate)? => {
-                self.replace(aggregate).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(node)),
-        };
-        plan.transform_up(replace).data()
-    }
-
-    fn replace(&mut self, aggregate: &Aggregate) -> PlanResult<LogicalPlan> {
+    pub(super) fn replace_aggregate(&mut self, aggregate: &Aggregate) -> PlanResult<LogicalPlan> {
         let mut groups =
             Vec::from_iter(aggregate.group_expr.iter().map(|own| own.clone().unalias()));
         let is_global = groups.is_empty();
@@ -105,13 +87,8 @@ impl Extraction<'_> {
                 }
             }
         }
-        let mut named = Vec::new();
         let all = keys.into_iter().filter(|_| !is_global).chain(values);
-        for (value, (qualifier, field)) in all.zip(aggregate.schema.iter()) {
-            let value = value.cast_to(field.data_type(), stored.schema())?;
-            named.push(value.alias_qualified(qualifier.cloned(), field.name()));
-        }
-        Projection::try_new(named, stored.into()).map(LogicalPlan::Projection)
+        in_place_of(&aggregate.schema, stored, all)
     }
 
     /// A read of the state, and each measure's value in it.
@@ -166,7 +143,7 @@ impl Extraction<'_> {
                 .extend((!accumulators.contains(&accumulator)).then(|| accumulator.clone()));
             let position =
                 accumulators.iter().position(|own| *own == accumulator).unwrap_or_default();
-            ident(state::value_name(position))
+            ident(value_name(position))
         };
         let mut values = Vec::new();
         for (measure, position) in measures.iter().zip(positions) {
@@ -181,16 +158,16 @@ impl Extraction<'_> {
                     when(column(is_there).gt(lit(0_i64)), column(Accumulator::Total(argument)))
                         .end()?
                 }
+                Function::FloatSum => {
+                    let sum = exact_sum::rounded(column(Accumulator::FloatTotal(argument)));
+                    when(column(is_there).gt(lit(0_i64)), sum).end()?
+                }
                 Function::Min => column(Accumulator::Least(argument)),
                 Function::Max => column(Accumulator::Greatest(argument)),
             });
         }
-        let functions = accumulators.iter().map(|own| match own {
-            Accumulator::Total(value) => sum(value.clone()),
-            Accumulator::Least(value) => min(value.clone()),
-            Accumulator::Greatest(value) => max(value.clone()),
-        });
-        Ok((self.state(&input, groups.len(), functions.collect(), Some(accumulators))?, values))
+        let functions = accumulators.iter().map(Accumulator::function).collect();
+        Ok((self.groups(&input, groups.len(), functions, Some(accumulators))?, values))
     }
 
     /// As [`Self::accumulated`], for a state whose groups are computed anew when their rows change.
@@ -203,43 +180,35 @@ impl Extraction<'_> {
         let others = numbered("argument", input.schema().fields().len());
         let mut all = vec![count(lit(1))];
         for function in functions {
-            all.push(renamed(function, input.schema(), &others).map_err(failure)?);
+            all.push(renamed(function, input.schema(), &others).map_err(Obstacle::into_failure)?);
         }
         let values =
             groups.iter().cloned().chain(input.schema().columns().into_iter().map(Expr::Column));
         let input = project(input, values, &[numbered("group", groups.len()), others].concat())?;
-        let values = (1..all.len()).map(|position| ident(state::value_name(position))).collect();
-        Ok((self.state(&input, groups.len(), all, None)?, values))
+        let values = (1..all.len()).map(|position| ident(value_name(position))).collect();
+        Ok((self.groups(&input, groups.len(), all, None)?, values))
     }
 
-    /// A read of the state of this aggregate, which is made unless an equal one has been.
-    fn state(
+    /// A read of the state of this aggregate.
+    fn groups(
         &mut self,
         input: &LogicalPlan,
         group_count: usize,
         functions: Vec<Expr>,
         accumulators: Option<Vec<Accumulator>>,
     ) -> PlanResult<LogicalPlan> {
-        let inputs = inputs_of(input)?;
-        let tables = Vec::from_iter(inputs.iter().map(|own| own.table.name().rsplit('/').next()));
         let texts = Vec::from_iter(functions.iter().map(Expr::to_string));
-        let name = fingerprint(&format!(
-            "{} {tables:?} {texts:?} {}",
-            self.query,
-            input.display_indent_schema()
-        ));
-        if let Some(known) = self.states.iter().find(|own| own.name == name) {
-            return Ok(known.read.clone());
-        }
         let values = functions
             .iter()
             .enumerate()
-            .map(|(position, own)| own.clone().alias(state::value_name(position)));
+            .map(|(position, own)| own.clone().alias(value_name(position)));
         let groups = numbered("group", group_count);
         let schema =
             plans::aggregate(input.clone(), &groups, values.collect())?.schema().inner().clone();
-        let relation = lower(input).map_err(failure)?;
-        let rename = |own: &Expr| renamed(own, input.schema(), &relation.columns).map_err(failure);
+        let relation = lower(input).map_err(Obstacle::into_failure)?;
+        let rename = |own: &Expr| {
+            renamed(own, input.schema(), &relation.columns).map_err(Obstacle::into_failure)
+        };
         let rename_within = |own: Accumulator| own.map(rename);
         let grouping = Grouping {
             groups: relation.columns[..group_count].to_vec(),
@@ -248,37 +217,22 @@ impl Extraction<'_> {
                 .map(|all| all.into_iter().map(rename_within).collect())
                 .transpose()?,
             input: relation.clone(),
-            schema,
         };
-        let location = (self.home)(&name).map_err(external)?;
-        let state =
-            State::open(name, &location, grouping, inputs, &self.zone, self.runners.clone())
-                .map_err(external)?;
-        let read = state.read.clone();
-        self.states.push(state);
-        Ok(read)
+        let shape = Shape { schema, key_count: group_count, nullable_key_count: group_count };
+        self.state(input, &texts, &shape, Content::Groups(Arc::new(grouping)))
     }
 }
 
-pub(super) fn failure(obstacle: Obstacle) -> datafusion::error::DataFusionError {
-    external(match obstacle {
-        Obstacle::Failure(error) => error,
-        Obstacle::Operator(what) => {
-            alluvium_core::Error::internal(format!("a state cannot have {what}"))
-        }
-    })
-}
-
 /// Whether an aggregate changes, and can have a state table.
-fn is_kept(aggregate: &Aggregate) -> PlanResult<bool> {
+pub(super) fn is_kept(aggregate: &Aggregate) -> PlanResult<bool> {
     let Ok(input) = lower(&aggregate.input) else { return Ok(false) };
     let mut expressions = aggregate.group_expr.iter().chain(&aggregate.aggr_expr);
     let mut types = aggregate.schema.fields().iter().map(|own| own.data_type());
     Ok(inputs_of(&aggregate.input)?.iter().any(|own| own.followed.is_some())
         && !aggregate.group_expr.iter().any(|own| matches!(own, Expr::GroupingSet(_)))
         && expressions.all(|own| renamed(own, aggregate.input.schema(), &input.columns).is_ok())
-        && types.by_ref().take(aggregate.group_expr.len()).all(state::is_key_type)
-        && types.all(state::is_value_type))
+        && types.by_ref().take(aggregate.group_expr.len()).all(is_key_type)
+        && types.all(is_value_type))
 }
 
 fn function_of(expression: &Expr) -> Option<&AggregateFunction> {
@@ -289,8 +243,7 @@ fn function_of(expression: &Expr) -> Option<&AggregateFunction> {
     }
 }
 
-/// `None` for a function whose groups must be computed anew. A sum of floats is one, as taking a value
-/// away again would not undo its rounding.
+/// `None` for a function whose groups must be computed anew.
 fn measure(
     expression: &Expr,
     input: &LogicalPlan,
@@ -299,12 +252,13 @@ fn measure(
     let Some(AggregateFunction { func, params }) = function_of(expression) else { return Ok(None) };
     let [argument] = &params.args[..] else { return Ok(None) };
     let data_type = argument.get_type(input.schema())?;
-    let is_key = state::is_key_type(&data_type);
+    let is_key = is_key_type(&data_type);
     let (function, reads_values) = match func.name() {
         "count" => (Function::Count, params.distinct),
         "sum" if matches!(data_type, DataType::Int64 | DataType::Decimal128(..)) => {
             (Function::Sum, params.distinct)
         }
+        "sum" if data_type == DataType::Float64 => (Function::FloatSum, params.distinct),
         "min" if !data_type.is_nested() => (Function::Min, may_retract && is_key),
         "max" if !data_type.is_nested() => (Function::Max, may_retract && is_key),
         _ => return Ok(None),

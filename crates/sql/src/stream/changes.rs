@@ -16,7 +16,6 @@ use datafusion::common::{JoinSide, JoinType};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::lookups::only_new_rows;
 use super::plans::{self, columns, distinct, in_chunks, numbered, project, replacing, weighted};
 use super::refresh::{Refresh, Span, Version};
 use super::relation::{Join, Operator, Rank, Relation};
@@ -111,10 +110,7 @@ impl Relation {
 
 fn join_changes(join: &Arc<Join>, refresh: &Arc<Refresh>) -> PlanResult<Option<LogicalPlan>> {
     let mut all = Vec::new();
-    if let Some(mut left) = join.left.changes(refresh)? {
-        if join.right.has_lookup() && !refresh.is_printed {
-            left = only_new_rows(refresh, left)?;
-        }
+    if let Some(left) = join.left.changes(refresh)? {
         all.push(join.probe(refresh, Version::After, JoinSide::Left, left)?);
     }
     match join.right.changes(refresh)? {

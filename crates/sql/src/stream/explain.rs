@@ -7,10 +7,12 @@ use arrow::array::StringArray;
 use datafusion::common::JoinType;
 use datafusion::logical_expr::Expr;
 
+use super::arrivals::Arrivals;
+use super::grouping::{Accumulator, Grouping};
 use super::layers::{Layers, Top};
 use super::printing::temporary_layers;
 use super::relation::{Operator, Relation};
-use super::state::Accumulator;
+use super::state::Content;
 use super::upserts::Upserts;
 use super::{QueuedInsert, has_streaming_inserts, target};
 use crate::Rows;
@@ -40,8 +42,11 @@ pub(crate) fn explain(environment: &Environment, explain: &Explain) -> Result<Op
                 if rules.removes_on_delete { "" } else { " or a row must go" }
             ),
             Some(_) => format!("Table {name} gets the rows of the keys that change."),
+            None if !table.kind().has_key() => {
+                format!("Table {name} gets the new rows, and loses those that have gone.")
+            }
             None => format!(
-                "Table {name} gets new rows, and is overwritten when a row may have changed or gone. A table with a \
+                "Table {name} gets new rows, and is overwritten when a row has changed or gone. A table with a \
                  primary key and the default merge engine would get only the changes."
             ),
         });
@@ -111,20 +116,38 @@ fn describe_table(
         };
         return lines.push(format!("{indent}{how} {}", table.name()));
     };
-    let is_total = |own: &Accumulator| matches!(own, Accumulator::Total(_));
-    let how = match &state.grouping.accumulators {
+    match &state.content {
+        Content::Groups(grouping) => {
+            lines.push(format!("{indent}GROUP BY in a state table: {}", way_of(grouping)));
+            describe(layers, &grouping.input, depth + 1, lines);
+        }
+        Content::Arrivals(Arrivals { input, lookup: None, .. }) => {
+            lines.push(format!("{indent}Rows in a state table, in the order of their arrival"));
+            describe(layers, input, depth + 1, lines);
+        }
+        Content::Arrivals(Arrivals { input, lookup: Some(join), .. }) => {
+            lines
+                .push(format!("{indent}Lookup join in a state table: each row keeps its partners"));
+            describe(layers, input, depth + 1, lines);
+            describe(layers, &join.right, depth + 1, lines);
+        }
+    }
+}
+
+fn way_of(grouping: &Grouping) -> String {
+    let is_total =
+        |own: &Accumulator| matches!(own, Accumulator::Total(_) | Accumulator::FloatTotal(_));
+    match &grouping.accumulators {
         Some(all) if all.iter().all(is_total) => "running totals".into(),
         Some(_) => {
             "running totals and extremes; a group that loses its extreme is searched again".into()
         }
         None => {
             let name = |own: &Expr| own.to_string().split('(').next().map(str::to_owned);
-            let names = Vec::from_iter(state.grouping.functions[1..].iter().filter_map(name));
+            let names = Vec::from_iter(grouping.functions[1..].iter().filter_map(name));
             format!("each changed group is computed again, for {}", names.join(", "))
         }
-    };
-    lines.push(format!("{indent}GROUP BY in a state table: {how}"));
-    describe(layers, &state.grouping.input, depth + 1, lines);
+    }
 }
 
 impl Relation {

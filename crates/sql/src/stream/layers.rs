@@ -1,4 +1,4 @@
-//! A query, cut into its aggregates' state tables and what is left above them.
+//! A query, cut into its state tables and what is left above them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 
-use super::aggregates::Extraction;
+use super::extraction::Extraction;
 use super::lowering::{Obstacle, lower, table_of};
 use super::plans::{numbered, project};
 use super::refresh::{Input, Refresh, Round, Version};
@@ -21,7 +21,7 @@ use super::state::State;
 use crate::PaimonTable;
 use crate::environment::Environment;
 use crate::error::own;
-use crate::plan::{Planner, Purpose, Runner};
+use crate::plan::{Planner, Purpose, Runner, is_arrival_order};
 use crate::provider::Role;
 
 /// Gives the place of a state table by its name.
@@ -64,7 +64,7 @@ impl Layers {
     ) -> Result<Self> {
         check_deterministic(&plan)?;
         let sources = inputs_of(&plan).map_err(own)?;
-        let fixed = fixed_tables(&plan).map_err(own)?;
+        let fixed = tables_in_role(&plan, Role::Fixed).map_err(own)?;
         let runner = Planner::new(environment, Purpose::Write)?.runner();
         let mut extraction = Extraction {
             query,
@@ -205,11 +205,11 @@ pub(super) fn inputs_of(plan: &LogicalPlan) -> PlanResult<Vec<Input>> {
     Ok(inputs)
 }
 
-fn fixed_tables(plan: &LogicalPlan) -> PlanResult<Vec<PaimonTable>> {
+pub(super) fn tables_in_role(plan: &LogicalPlan, role: Role) -> PlanResult<Vec<PaimonTable>> {
     let mut tables = Vec::new();
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            tables.extend(table_of(scan).filter(|own| own.role == Role::Fixed));
+            tables.extend(table_of(scan).filter(|own| own.role == role));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -221,6 +221,7 @@ fn check_deterministic(plan: &LogicalPlan) -> Result<()> {
     let mut note = |part: &Expr| {
         if let Expr::ScalarFunction(call) = part
             && part.is_volatile_node()
+            && !is_arrival_order(part)
         {
             name = Some(call.name().to_owned());
         }
@@ -231,7 +232,7 @@ fn check_deterministic(plan: &LogicalPlan) -> Result<()> {
     match name.as_deref() {
         None => Ok(()),
         Some("now") => Err(Error::unsupported(
-            "a streaming query cannot use the present time or PROCTIME(), except to mark a lookup join, as \
+            "a streaming query cannot use the present time or PROCTIME(), except in a lookup join or to order ROW_NUMBER, as \
              its result must follow from its tables; use a time column of the source",
         )),
         Some(name) => Err(Error::unsupported(format!(

@@ -12,7 +12,8 @@ use datafusion::logical_expr::{self, Expr, LogicalPlan, TableScan, ident};
 use super::plans::{self, columns};
 use super::relation::{Join, Operator, Rank, Relation, Step};
 use crate::PaimonTable;
-use crate::error::own;
+use crate::error::{external, own};
+use crate::provider::Role;
 
 const RANKINGS: [&str; 3] = ["row_number", "rank", "dense_rank"];
 
@@ -29,6 +30,16 @@ type Lowered<T = Arc<Relation>> = Result<T, Obstacle>;
 impl From<DataFusionError> for Obstacle {
     fn from(error: DataFusionError) -> Self {
         Self::Failure(own(error))
+    }
+}
+
+impl Obstacle {
+    /// For a plan that is known to be a relation.
+    pub(super) fn into_failure(self) -> DataFusionError {
+        external(match self {
+            Self::Failure(error) => error,
+            Self::Operator(what) => Error::internal(format!("a state cannot have {what}")),
+        })
     }
 }
 
@@ -129,10 +140,8 @@ impl Lowering {
     }
 
     fn project(&mut self, input: Arc<Relation>, values: Vec<Expr>) -> Arc<Relation> {
-        Arc::new(Relation {
-            columns: self.names(values.len()),
-            operator: Operator::Step(input, Step::Project(values)),
-        })
+        let names = self.names(values.len());
+        Relation::step_over(input, Step::Project(values), names)
     }
 
     /// The scan's filters become a step, which DataFusion pushes down again.
@@ -191,14 +200,11 @@ impl Lowering {
             LeftMark | RightMark => return obstacle("a subquery in an expression"),
         };
         let mut join_type = join.join_type;
-        if matches!(join_type, Right | RightSemi | RightAnti) {
+        let is_left_looked_up = join_type == Inner && left.has_table(Role::LookedUp);
+        if is_left_looked_up || matches!(join_type, Right | RightSemi | RightAnti) {
             join_type = join_type.swap();
             std::mem::swap(&mut left, &mut right);
             std::mem::swap(&mut left_keys, &mut right_keys);
-        }
-        // The change of one side reads the other's earlier rows, which a lookup cannot give again.
-        if right.is_followed() && (left.has_lookup() || right.has_lookup()) {
-            return obstacle("a lookup join below another kind of join");
         }
         let own = Join {
             left,
@@ -215,9 +221,6 @@ impl Lowering {
 
     fn rank(&mut self, window: &logical_expr::Window) -> Lowered {
         let input = self.relation(&window.input)?;
-        if input.has_lookup() {
-            return obstacle("a lookup join below an OVER clause");
-        }
         let names = self.names(window.window_expr.len());
         let mut partition = None;
         let mut functions = Vec::new();
@@ -266,7 +269,8 @@ impl Lowering {
 }
 
 fn same_columns(input: Arc<Relation>, step: Step) -> Arc<Relation> {
-    Arc::new(Relation { columns: input.columns.clone(), operator: Operator::Step(input, step) })
+    let columns = input.columns.clone();
+    Relation::step_over(input, step, columns)
 }
 
 fn all_renamed<'a>(

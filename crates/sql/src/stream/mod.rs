@@ -5,8 +5,8 @@
 //!
 //! 1. [`changes`] turns the sources' changed files into the query's changes: rows of weight 1 that come,
 //!    and rows of weight -1 that go. A join finds a change's partners in the other table's snapshot.
-//! 2. A GROUP BY is cut out of the query, and kept in a Paimon table of its own, its [`state`]. The rest
-//!    of the query reads that like any other source.
+//! 2. A GROUP BY or a lookup join is cut out of the query, and kept in a Paimon table of its own, its
+//!    [`state`]. The rest of the query reads that like any other source.
 //! 3. The [`target`] gets the new rows of the keys that have changed, in one commit with the snapshots.
 //!
 //! ```text
@@ -19,13 +19,19 @@
 //! failure leaves anything to repair.
 
 mod aggregates;
+mod appends;
+mod arrivals;
 mod changes;
+mod exact_sum;
 mod explain;
+mod extraction;
+mod grouping;
+mod identity;
 mod job;
 mod key_groups;
 mod layers;
-mod lookups;
 mod lowering;
+mod net_changes;
 mod output;
 mod ownership;
 mod plans;
@@ -34,6 +40,7 @@ mod refresh;
 mod relation;
 mod restriction;
 mod state;
+mod state_table;
 mod target;
 mod upserts;
 

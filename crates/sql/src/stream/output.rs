@@ -1,9 +1,10 @@
 //! A table that a job writes, with the position that it has last committed there.
 
-use alluvium::{Table, TableWriter};
+use alluvium::{EditTarget, Table, TableWriter};
 use alluvium_connectors::QueryPosition;
 use alluvium_core::{CommitOutcome, Error, Result, RowKind};
 use arrow::array::RecordBatch;
+use roaring::RoaringTreemap;
 
 #[derive(Debug)]
 pub(super) struct Output {
@@ -17,6 +18,8 @@ pub(super) struct Output {
     identifier: i64,
     writer: Option<TableWriter>,
     written_count: u64,
+    /// Whether the writer takes rows out of their files, and so ends with its commit.
+    pub has_removals: bool,
 }
 
 impl Output {
@@ -42,6 +45,7 @@ impl Output {
             identifier: last.map_or(0, |last| last.identifier),
             writer: Some(writer),
             written_count: 0,
+            has_removals: false,
         })
     }
 
@@ -53,7 +57,26 @@ impl Output {
         }
     }
 
+    /// The first columns of the rows are the table's.
+    pub(super) fn append(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.write(&named(&self.table, rows)?, None)
+    }
+
+    /// Takes rows out of a table without a key. It must come before the commit's other rows.
+    pub(super) fn remove(&mut self, target: &EditTarget, numbers: &RoaringTreemap) -> Result<()> {
+        // A compaction that is under way would take the same files.
+        self.writer = None;
+        self.written_count += numbers.len();
+        self.has_removals = true;
+        self.writer()?.remove_rows(target, numbers.iter())
+    }
+
     pub(super) fn commit(&mut self, position: QueryPosition) -> Result<()> {
+        if std::mem::take(&mut self.has_removals)
+            && let Some(writer) = self.writer.take()
+        {
+            return self.finish_at(writer, position);
+        }
         let outcome = self.writer()?.commit_at(&position.to_text())?;
         self.identifier = self.writer()?.recover()?.map_or(0, |last| last.identifier);
         self.note(position, &outcome);
@@ -65,6 +88,7 @@ impl Output {
         tracing::info!("table {} is computed anew: {cause}", self.table.name());
         self.writer = None;
         self.written_count = 0;
+        self.has_removals = false;
     }
 
     /// Replaces all rows, in one commit with the position.
@@ -79,8 +103,12 @@ impl Output {
         for batch in rows {
             let batch = batch?;
             self.written_count += batch.num_rows() as u64;
-            writer.write(&batch)?;
+            writer.write(&named(&self.table, &batch)?)?;
         }
+        self.finish_at(writer, position)
+    }
+
+    fn finish_at(&mut self, writer: TableWriter, position: QueryPosition) -> Result<()> {
         let outcome = writer.finish_at(&position.to_text())?;
         self.identifier =
             self.table.recorded_commit(&self.job)?.map_or(0, |(last, _)| last.identifier);
@@ -119,4 +147,10 @@ impl Output {
             self.table.name()
         )))
     }
+}
+
+/// The first columns, under the table's names.
+fn named(table: &Table, rows: &RecordBatch) -> Result<RecordBatch> {
+    let names = table.schema().fields.iter().map(|field| &field.name);
+    Ok(RecordBatch::try_from_iter(names.zip(rows.columns().to_vec()))?)
 }

@@ -1,6 +1,5 @@
 //! The pieces from which a refresh puts its plans together. No column in them has a qualifier.
 
-use std::fmt;
 use std::sync::Arc;
 
 use alluvium_core::Result;
@@ -9,19 +8,16 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
-use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::Result as PlanResult;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{
     Aggregate, Expr, Join, LogicalPlan, LogicalPlanBuilder, Projection, Union, ident, lit,
 };
-use datafusion::physical_plan::streaming::PartitionStream;
 
 use crate::error::{external, own};
-use crate::execution::blocking_stream::blocking_stream;
 use crate::plan::Runner;
+use crate::provider::{Outlet, computed_table};
 use crate::types::plain_types::relabelled;
 
 /// The last column of a plan of changes: 1 for a row that comes, and -1 for one that goes.
@@ -155,24 +151,16 @@ fn anonymous(schema: &Schema) -> (SchemaRef, Vec<String>, Vec<String>) {
     (Schema::new(Vec::from_iter(fields)).into(), stored, names)
 }
 
-type Outlet<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
-
-struct Computed {
-    schema: SchemaRef,
-    compute: Arc<dyn Fn(Outlet) -> Result<()> + Send + Sync>,
-}
-
 /// The rows that a function sends when the plan runs. It may block.
 pub(super) fn computed(
     schema: &Schema,
     compute: impl Fn(Outlet) -> Result<()> + Send + Sync + 'static,
 ) -> PlanResult<LogicalPlan> {
     let (schema, stored, names) = anonymous(schema);
-    let rows = Arc::new(Computed { schema: schema.clone(), compute: Arc::new(compute) });
-    scan(Arc::new(StreamingTable::try_new(schema, vec![rows])?), &stored, &names)
+    scan(computed_table(schema, compute)?, &stored, &names)
 }
 
-fn nullable_schema(plan: &LogicalPlan) -> SchemaRef {
+pub(super) fn nullable_schema(plan: &LogicalPlan) -> SchemaRef {
     let fields = plan.schema().fields().iter().map(|own| Field::clone(own).with_nullable(true));
     Schema::new(Vec::from_iter(fields)).into()
 }
@@ -214,24 +202,4 @@ pub(super) fn in_chunks(
         }
         Ok(())
     })
-}
-
-impl fmt::Debug for Computed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Computed")
-    }
-}
-
-impl PartitionStream for Computed {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let compute = self.compute.clone();
-        let schema = self.schema.clone();
-        blocking_stream(schema.clone(), move |send| {
-            compute(&mut |batch| send(relabelled(&batch, &schema)?))
-        })
-    }
 }

@@ -14,13 +14,14 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit
 use datafusion::sql::sqlparser::ast::Query;
 use tempfile::TempDir;
 
+use super::arrivals::is_arrival_column;
 use super::job::Job;
 use super::key_groups::for_each_key;
 use super::layers::Layers;
 use super::plans::{self, WEIGHT, replacing};
 use super::refresh::{Refresh, Round, Version};
 use super::relation::{Operator, Relation, Step};
-use super::state;
+use super::state_table::is_flag;
 use crate::Rows;
 use crate::environment::Environment;
 use crate::error::{interrupted, own};
@@ -95,9 +96,7 @@ impl Printer {
             return Err(altered());
         }
         let layers = &self.layers;
-        let mut refresh =
-            Refresh::new(&layers.runner, &layers.inputs, self.position.as_ref(), round)?;
-        refresh.is_printed = true;
+        let refresh = Refresh::new(&layers.runner, &layers.inputs, self.position.as_ref(), round)?;
         let refresh = Arc::new(refresh);
         if refresh.is_idle() {
             return Ok(());
@@ -191,8 +190,8 @@ fn key_of(relation: &Relation) -> Option<Vec<usize>> {
     let position = |names: &[String], name: &String| names.iter().position(|own| own == name);
     let input = match &relation.operator {
         Operator::Scan(table, stored) => {
-            let key =
-                table.table().schema().primary_keys.iter().filter(|name| !state::is_flag(name));
+            let key = table.table().schema().primary_keys.iter();
+            let key = key.filter(|name| !is_flag(name) && !is_arrival_column(name));
             return key
                 .map(|name| position(stored, name))
                 .collect::<Option<Vec<_>>>()

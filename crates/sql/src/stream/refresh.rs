@@ -40,8 +40,6 @@ pub(super) struct Refresh {
     spans: HashMap<String, Span>,
     /// Whether the changed files are known, and few enough to be worth following.
     pub is_incremental: bool,
-    /// The changes are only shown, so a row that goes may have other looked-up values than it came with.
-    pub is_printed: bool,
 }
 
 /// What a refresh covers of one table.
@@ -119,7 +117,12 @@ impl Refresh {
             .sum();
         let total_count: u64 = spans.values().map(|own| own.record_count).sum();
         is_incremental &= changed_count < MIN_RECOMPUTED_COUNT.max(total_count / 3);
-        Ok(Self { runner: runner.clone(), spans, is_incremental, is_printed: false })
+        Ok(Self { runner: runner.clone(), spans, is_incremental })
+    }
+
+    /// One whose plans only tell their columns.
+    pub(super) fn of_no_table(runner: &Runner) -> Self {
+        Self { runner: runner.clone(), spans: HashMap::new(), is_incremental: false }
     }
 
     /// Whether it is known that no row of its tables has changed.

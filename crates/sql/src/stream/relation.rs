@@ -11,6 +11,7 @@ use super::plans::{self, columns, held, in_chunks, project};
 use super::refresh::{Refresh, Version};
 use super::restriction::Restriction;
 use crate::PaimonTable;
+use crate::provider::Role;
 
 #[derive(Debug)]
 pub(super) struct Relation {
@@ -31,7 +32,7 @@ pub(super) enum Operator {
     Rank(Arc<Rank>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Step {
     Filter(Expr),
     Project(Vec<Expr>),
@@ -40,7 +41,7 @@ pub(super) enum Step {
 }
 
 /// An inner join, or one that gives a result for each left row.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Join {
     pub left: Arc<Relation>,
     pub right: Arc<Relation>,
@@ -68,6 +69,17 @@ pub(super) struct Found {
 }
 
 impl Relation {
+    pub(super) fn step_over(input: Arc<Self>, step: Step, columns: Vec<String>) -> Arc<Self> {
+        Arc::new(Self { columns, operator: Operator::Step(input, step) })
+    }
+
+    pub(super) fn has_table(&self, role: Role) -> bool {
+        match &self.operator {
+            Operator::Scan(table, _) => table.role == role,
+            _ => self.inputs().iter().any(|input| input.has_table(role)),
+        }
+    }
+
     pub(super) fn rows(&self, refresh: &Arc<Refresh>, version: Version) -> PlanResult<LogicalPlan> {
         Ok(self.find(refresh, version, &Restriction::default())?.plan)
     }

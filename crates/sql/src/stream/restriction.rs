@@ -10,7 +10,7 @@ use std::time::Duration;
 use alluvium_core::cast::keeps_values;
 use alluvium_core::{Field, Filter, Result, TypeKind};
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
-use arrow::compute::{cast, filter, is_not_null};
+use arrow::compute::{cast, filter};
 use arrow::datatypes::{Field as ArrowField, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::catalog::TableProvider;
@@ -20,10 +20,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use super::plans;
 use super::relation::Found;
-use super::state;
+use super::state_table;
 use crate::PaimonTable;
 use crate::error::external;
 use crate::plan::Runner;
+use crate::provider::listed;
 use crate::types::assignment::truncated;
 use crate::write::assigned_kind;
 
@@ -96,12 +97,7 @@ impl Restriction {
         for (field, values) in known {
             let values = without_repeats(&[values]).map_err(external)?.remove(0);
             if is_few(values.len()) {
-                let listed = Filter::is_in(&field.name, [filter(&values, &is_not_null(&values)?)?]);
-                filters.push(if values.null_count() > 0 {
-                    listed.or(Filter::is_null(&field.name))
-                } else {
-                    listed
-                });
+                filters.push(listed(field, &values).map_err(external)?);
             }
         }
         let is_narrow = !filters.is_empty();
@@ -116,7 +112,7 @@ impl Restriction {
         let mut known = Vec::new();
         for (expression, values) in &self.0 {
             let (inner, kinds) = without_conversions(expression);
-            let (column, null_flag) = match state::as_nullable_key(inner) {
+            let (column, null_flag) = match state_table::as_nullable_key(inner) {
                 Some((value, flag)) => (field(value), field(flag)),
                 None => (inner.try_as_col().and_then(|column| field(&column.name)), None),
             };
@@ -131,7 +127,7 @@ impl Restriction {
             let values = truncated(&cast(values, &kind.to_arrow())?, kind)?;
             match null_flag {
                 Some(flag) => {
-                    known.extend([flag, column].into_iter().zip(state::key_columns(&values)?))
+                    known.extend([flag, column].into_iter().zip(state_table::key_columns(&values)?))
                 }
                 None => known.push((column, values)),
             }

@@ -6,20 +6,19 @@ use std::time::{Duration, Instant};
 
 use alluvium::Table;
 use alluvium_connectors::{QueryPosition, fingerprint};
-use alluvium_core::{Error, Field, Result, SnapshotIdentity};
-use arrow::array::RecordBatch;
+use alluvium_core::{Error, ErrorKind, Field, Result, SnapshotIdentity};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 
+use super::appends::write_changes;
 use super::layers::{Layers, StateHome};
-use super::lookups::only_new_rows;
 use super::lowering::lower;
 use super::output::Output;
-use super::plans::{self, numbered, project};
+use super::plans::{self, columns, names_of, numbered, project, replacing};
 use super::refresh::{Refresh, Round, Version};
 use super::relation::Relation;
 use super::upserts::Upserts;
-use super::{JobOptions, QueuedInsert, aggregates, ownership};
+use super::{JobOptions, QueuedInsert, ownership};
 use crate::error::own;
 use crate::plan::{Planner, Purpose};
 use crate::provider::Role;
@@ -221,44 +220,51 @@ impl Target {
     }
 
     fn write(&mut self, refresh: &Arc<Refresh>, position: QueryPosition) -> Result<()> {
-        if refresh.is_idle() {
-            return self.output.commit(position);
+        if !refresh.is_idle() && !self.write_differences(refresh)? {
+            return self.overwrite(refresh, position);
         }
+        let has_removals = self.output.has_removals;
+        match self.output.commit(position.clone()) {
+            // Another job may have compacted the files of the rows that go.
+            Err(error) if has_removals && error.kind() == ErrorKind::Conflict => {
+                self.overwrite(refresh, position)
+            }
+            committed => committed,
+        }
+    }
+
+    /// Says no if the table cannot take them.
+    fn write_differences(&mut self, refresh: &Arc<Refresh>) -> Result<bool> {
         if let Some(relation) = self.layers.relation().filter(|_| refresh.is_incremental).cloned() {
             match self.follow(&relation, refresh) {
-                Ok(true) => return self.output.commit(position),
-                Ok(false) => return self.overwrite(refresh, position),
                 Err(error) if Refresh::may_recompute_after(&error) => self.output.abandon(&error),
-                Err(error) => return Err(error),
+                followed => return followed,
             }
         }
         let wanted = self.layers.rows(refresh, Version::After).map_err(own)?;
         if !self.table().has_files()? {
-            self.append(refresh, &wanted)?;
-            return self.output.commit(position);
+            return self.append(refresh, &wanted).map(|()| true);
         }
         let stored = self.stored.rows(refresh, Version::After).map_err(own)?;
         match &self.upserts {
-            Some(upserts)
-                if upserts.write(&refresh.runner, stored, wanted, &mut self.output)? =>
-            {
-                self.output.commit(position)
+            Some(upserts) => upserts.write(&refresh.runner, stored, wanted, &mut self.output),
+            None if self.table().kind().has_key() => Ok(false),
+            None => {
+                let values = columns(&names_of(&stored));
+                let stored = project(stored, values, &names_of(&wanted));
+                let changes = stored.and_then(|stored| replacing(stored, wanted));
+                write_changes(refresh, changes.map_err(own)?, &mut self.output)
             }
-            _ => self.overwrite(refresh, position),
         }
     }
 
-    /// Says no if the table cannot take the changes.
     fn follow(&mut self, relation: &Arc<Relation>, refresh: &Arc<Refresh>) -> Result<bool> {
-        let may_retract = relation.may_retract(refresh);
-        let Some(upserts) = self.upserts.as_ref().filter(|_| may_retract) else {
-            let Some(mut changes) = relation.changes(refresh).map_err(own)? else {
-                return Ok(true);
-            };
-            if may_retract {
-                changes = only_new_rows(refresh, changes).map_err(own)?;
-            }
+        let Some(changes) = relation.changes(refresh).map_err(own)? else { return Ok(true) };
+        if !relation.may_retract(refresh) {
             return self.append(refresh, &changes).map(|()| true);
+        }
+        let Some(upserts) = &self.upserts else {
+            return write_changes(refresh, changes, &mut self.output);
         };
         let schema = self.output.table.schema();
         let key = schema
@@ -268,8 +274,8 @@ impl Target {
             .collect::<Result<Vec<_>>>()?;
         let key_of =
             |own: &Relation| Vec::from_iter(key.iter().map(|&column| ident(&own.columns[column])));
-        let touched = relation.touched(refresh, key_of(relation)).map_err(own)?;
-        let Some(touched) = touched else { return Ok(true) };
+        let touched = plans::distinct(changes, key_of(relation), &numbered("key", key.len()));
+        let touched = touched.map_err(own)?;
         for keys in plans::chunks(&refresh.runner, &touched)? {
             let keys = keys?;
             let [stored, wanted] = [&self.stored, relation]
@@ -287,18 +293,13 @@ impl Target {
     }
 
     fn append(&mut self, refresh: &Refresh, rows: &LogicalPlan) -> Result<()> {
-        let table = self.table().clone();
-        refresh
-            .runner
-            .rows(rows)?
-            .try_for_each(|batch| self.output.write(&named(&table, &batch?)?, None))
+        refresh.runner.rows(rows)?.try_for_each(|batch| self.output.append(&batch?))
     }
 
     fn overwrite(&mut self, refresh: &Arc<Refresh>, position: QueryPosition) -> Result<()> {
         self.output.abandon(&"it cannot take back a row");
-        let table = self.table().clone();
         let rows = refresh.runner.rows(&self.layers.rows(refresh, Version::After).map_err(own)?)?;
-        self.output.overwrite(rows.map(|batch| named(&table, &batch?)), position)
+        self.output.overwrite(rows, position)
     }
 
     /// Keeps the oldest snapshot of each source that the table or a state has recorded, or is about to.
@@ -346,11 +347,5 @@ fn stored_rows(table: &Table) -> Result<Arc<Relation>> {
     let scan = LogicalPlanBuilder::scan("stored", source, None)
         .and_then(LogicalPlanBuilder::build)
         .map_err(own)?;
-    lower(&scan).map_err(|obstacle| own(aggregates::failure(obstacle)))
-}
-
-/// The first columns, under the table's names.
-fn named(table: &Table, rows: &RecordBatch) -> Result<RecordBatch> {
-    let names = table.schema().fields.iter().map(|field| &field.name);
-    Ok(RecordBatch::try_from_iter(names.zip(rows.columns().to_vec()))?)
+    lower(&scan).map_err(|obstacle| own(obstacle.into_failure()))
 }

@@ -1,6 +1,6 @@
 //! What a statement asks for, once it is parsed.
 
-use alluvium_core::{ColumnPosition, Field, TableSchema};
+use alluvium_core::{ColumnPosition, DataType, Field, Result, TableSchema};
 use datafusion::sql::sqlparser::ast::{Expr, Merge, Query, TableFactor};
 
 use super::{Name, Options, PartitionSpec, flink_schema};
@@ -111,7 +111,10 @@ pub(crate) enum Column {
 #[derive(Debug, Clone)]
 pub(crate) struct Computed {
     pub name: String,
-    pub value: Expr,
+    /// Flink may have stored one that only it can parse.
+    pub value: Result<Expr>,
+    /// `None` unless it is read from a table's options.
+    pub stored_type: Option<DataType>,
     /// The value as it was typed.
     pub source: String,
     pub comment: Option<String>,

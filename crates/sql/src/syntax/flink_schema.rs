@@ -1,7 +1,7 @@
 //! Computed columns and the watermark, in the options where Flink's catalog keeps them.
 
 use alluvium_core::options::OptionMap;
-use alluvium_core::{DataType, TableSchema, excerpt};
+use alluvium_core::{DataType, TableSchema, TypeKind};
 
 use super::script::stored_expression;
 use super::{Column, Computed, Options};
@@ -19,20 +19,20 @@ fn column_keys(position: usize) -> [String; 4] {
 /// The stored and the computed columns, in order. The options of the latter are taken out.
 pub(super) fn take_columns(schema: &TableSchema, options: &mut OptionMap) -> Vec<Column> {
     let mut columns = Vec::from_iter(schema.fields.iter().cloned().map(Column::Stored));
-    let mut missing_count = 0;
     for (position, name) in schema.virtual_columns() {
-        let keys = column_keys(position);
-        let source = options.get(&keys[1]).cloned();
-        let Some((source, Ok(value))) = source.map(|own| (own.clone(), stored_expression(&own)))
-        else {
-            tracing::warn!("column {} is left out, as only Flink can compute it", excerpt(name));
-            missing_count += 1;
-            continue;
+        let [_, source, data_type, comment] =
+            column_keys(position).map(|key| options.shift_remove(&key));
+        let source = source.unwrap_or_default();
+        let stored_type = data_type.and_then(|own| own.parse().ok());
+        let computed = Computed {
+            name: name.into(),
+            value: stored_expression(&source),
+            // A type that only Flink has matters only to a column that only Flink can compute.
+            stored_type: Some(stored_type.unwrap_or(TypeKind::STRING.nullable())),
+            source,
+            comment,
         };
-        let [.., comment] = keys.map(|key| options.shift_remove(&key));
-        let computed = Computed { name: name.into(), value, source, comment };
-        let index = position.saturating_sub(missing_count).min(columns.len());
-        columns.insert(index, Column::Computed(computed.into()));
+        columns.insert(position.min(columns.len()), Column::Computed(computed.into()));
     }
     columns
 }

@@ -1,9 +1,7 @@
 //! What a statement says about a table besides its name. It travels in the syntax tree, in the place
 //! of SQL Server's table hints, so that a view keeps it.
 
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Select, SelectItem, Value, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Value};
 
 use super::Options;
 
@@ -51,28 +49,4 @@ impl TableHints {
             .chain(flags.map(|(name, _)| named(Ident::new(name), Expr::value(Value::Null))))
             .collect()
     }
-}
-
-/// The names that a tree gives to `PROCTIME()`, which is spelled `now()` by then.
-pub(crate) fn processing_times(tree: &impl Visit) -> Vec<String> {
-    struct Names(Vec<String>);
-
-    impl Visitor for Names {
-        type Break = ();
-
-        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-            for item in &select.projection {
-                if let SelectItem::ExprWithAlias { expr: Expr::Function(function), alias } = item
-                    && function.name.to_string() == "now"
-                {
-                    self.0.push(alias.value.clone());
-                }
-            }
-            ControlFlow::Continue(())
-        }
-    }
-
-    let mut names = Names(Vec::new());
-    let _ = tree.visit(&mut names);
-    names.0
 }

@@ -26,7 +26,7 @@ pub(crate) use command::{
     Column, Command, Computed, CreateTable, CreateView, Definition, Explain, Insert, Like, Pattern,
     RowLevelStatement, Show, TableChange,
 };
-pub(crate) use hints::{TableHints, processing_times};
+pub(crate) use hints::TableHints;
 pub(crate) use script::stored_query;
 pub use script::{Script, Statement};
 pub(crate) use template::{Template, call, table_named};

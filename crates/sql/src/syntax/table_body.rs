@@ -62,7 +62,8 @@ impl StatementParser {
             let name = cursor.identifier()?;
             cursor.expect("AS")?;
             let (value, source) = self.expression_with_source()?;
-            let computed = Computed { name, value, source, comment: comment(&mut self.cursor)? };
+            let comment = comment(&mut self.cursor)?;
+            let computed = Computed { name, value: Ok(value), stored_type: None, source, comment };
             table.columns.push(Column::Computed(computed.into()));
             return Ok(());
         } else {

@@ -64,8 +64,8 @@ impl Table {
     }
 
     /// What a job has committed with a snapshot's rows.
-    pub fn position_in(snapshot: &Snapshot) -> Option<&String> {
-        snapshot.properties.as_ref()?.get(alluvium_commit::SOURCE_POSITION)
+    pub fn position_in(snapshot: &Snapshot) -> Option<&str> {
+        snapshot.property(alluvium_commit::SOURCE_POSITION)
     }
 
     /// Whether it has been altered since it was opened.

@@ -1,13 +1,17 @@
 //! The snapshot that an UPDATE, a DELETE or a MERGE reads and then changes.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use alluvium_core::options::ScanMode;
-use alluvium_core::{Error, Result, SnapshotIdentity};
+use alluvium_core::{Error, Result, RowKind, RowLevelChange, SnapshotIdentity};
 use alluvium_read::ScanRequest;
-use alluvium_write::{EditIntent, FileReader, RowEditor, RowNumbers};
+use alluvium_write::{Action, EditIntent, EditOutput, FileReader, RowEditor, RowEdits, RowNumbers};
+use arrow::array::{Int64Array, RecordBatch};
 
-use crate::Table;
+use crate::{Table, TableWriter};
+
+const EDIT_BATCH_ROW_COUNT: usize = 8192;
 
 /// One snapshot of a table, as edits need to see it.
 #[derive(Debug)]
@@ -54,5 +58,43 @@ impl EditTarget {
             Box::new(move |files| Ok(Box::new(request.plan_split(&loaded, files)?.read()?)));
         let files = self.row_numbers.clone().map(|numbers| (numbers, read_file));
         RowEditor::new(self.table.layout(), intent, files)
+    }
+}
+
+impl TableWriter {
+    /// Takes rows out of a table without a key, by their ascending numbers in the target. Call it
+    /// before writing, and commit with `finish` or `finish_at`.
+    #[doc(hidden)]
+    pub fn remove_rows(
+        &mut self,
+        target: &EditTarget,
+        mut numbers: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        let updated_columns = vec![false; target.table.schema().fields.len()];
+        let intent = EditIntent { actions: vec![Action::Delete], updated_columns };
+        let mut editor = target.editor(&intent)?;
+        let output = KeptRows(RefCell::new(self));
+        loop {
+            let some = numbers.by_ref().take(EDIT_BATCH_ROW_COUNT).map(|own| own as i64);
+            let some = Int64Array::from_iter_values(some);
+            if some.is_empty() {
+                break;
+            }
+            let actions = vec![Action::Delete; some.len()];
+            let stored = RecordBatch::try_from_iter([("number", Arc::new(some) as _)])?;
+            editor.apply(&RowEdits { actions, stored, new: None }, &output)?;
+        }
+        let removals = editor.finish(&output)?;
+        self.row_level_change = Some(RowLevelChange { read: target.snapshot.clone(), removals });
+        Ok(())
+    }
+}
+
+/// Writes the other rows of the files that lose some.
+struct KeptRows<'a>(RefCell<&'a mut TableWriter>);
+
+impl EditOutput for KeptRows<'_> {
+    fn send(&self, rows: RecordBatch, _: Option<Vec<RowKind>>) -> Result<()> {
+        self.0.borrow_mut().write_stored(rows)
     }
 }

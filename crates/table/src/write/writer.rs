@@ -1,6 +1,8 @@
 use alluvium_commit::{JobCommit, Overwrite};
 use alluvium_core::options::Access;
-use alluvium_core::{Cancellation, CommitOutcome, Error, ErrorKind, Precondition, Result, RowKind};
+use alluvium_core::{
+    Cancellation, CommitOutcome, Error, ErrorKind, Precondition, Result, RowKind, RowLevelChange,
+};
 use alluvium_write::{Assigner, BucketRouter, Changes, Checkpoint, SinkWrite};
 use arrow::array::RecordBatch;
 
@@ -26,6 +28,8 @@ pub struct TableWriter {
     buckets: SinkWrite,
     is_overwrite: bool,
     replaced: Option<Replaced>,
+    /// The rows that the next commit takes out of their files.
+    pub(super) row_level_change: Option<RowLevelChange>,
     cancellation: Cancellation,
     next_identifier: i64,
     /// After most failures, the writer's idea of the table is wrong.
@@ -53,6 +57,7 @@ impl TableWriter {
             router,
             is_overwrite,
             replaced: None,
+            row_level_change: None,
             cancellation,
             next_identifier: 1,
             failure: None,
@@ -246,8 +251,11 @@ impl TableWriter {
         complete: impl FnOnce(PreparedCommit) -> PreparedCommit,
     ) -> Result<CommitOutcome> {
         self.guarded(Self::recover)?;
-        let prepared = self
+        let mut prepared = self
             .guarded(|writer| writer.prepare(Checkpoint { id: writer.next_identifier, is_last }))?;
+        if let Some(change) = self.row_level_change.take() {
+            prepared = prepared.with_row_level_change(change);
+        }
         let outcome = self.sink.committer().commit([complete(prepared)]);
         let outcome = outcome.inspect_err(|error| self.failure = Some(error.clone()))?;
         self.acknowledge(&outcome);

@@ -6,6 +6,9 @@ use alluvium_tests::Warehouse;
 
 use super::{cells, query};
 
+mod arrivals;
+mod sums;
+
 const TABLES: &str = "
     CREATE TABLE orders (id INT PRIMARY KEY NOT ENFORCED, customer INT, amount INT);
     CREATE TABLE customers (id INT PRIMARY KEY NOT ENFORCED, city STRING);
@@ -169,22 +172,6 @@ fn layers_run_in_the_order_of_their_tables() {
 }
 
 #[test]
-fn a_lookup_join_takes_the_dimension_as_it_is_when_a_row_comes() {
-    let mut lake = Lake::new(&format!(
-        "{TABLES}; CREATE TABLE wide (id INT PRIMARY KEY NOT ENFORCED, city STRING)"
-    ));
-    let script =
-        "INSERT INTO wide SELECT o.id, c.city FROM (SELECT *, PROCTIME() AS proc FROM orders) o
-        LEFT JOIN customers FOR SYSTEM_TIME AS OF o.proc AS c ON o.customer = c.id";
-    lake.refresh(script);
-    lake.run("UPDATE customers SET city = 'Rome'");
-    assert_eq!(lake.refresh(script), 0);
-    lake.run("INSERT INTO orders VALUES (4, 1, 1), (5, 7, 1); DELETE FROM orders WHERE id = 2");
-    lake.refresh(script);
-    assert_eq!(lake.rows("wide"), ["1 Oslo", "3 Lima", "4 Rome", "5 NULL"]);
-}
-
-#[test]
 fn several_inserts_fill_one_partial_update_table() {
     for (option, overwrite_count) in
         [("", "1"), (", 'partial-update.remove-record-on-delete' = 'true'", "0")]
@@ -232,6 +219,33 @@ fn a_log_is_merged_by_its_tables_engine_exactly_once() {
     lake.run("DELETE FROM log WHERE v > 3");
     lake.refresh(script);
     assert_eq!([lake.rows("last"), lake.rows("sums")], [["1 2"], ["1 3"]]);
+}
+
+#[test]
+fn a_table_without_a_key_gets_only_the_differences() {
+    let kinds = ["'deletion-vectors.enabled' = 'true'", "'bucket' = '1', 'bucket-key' = 'id'", ""];
+    for (options, limit) in kinds.into_iter().flat_map(|own| [(own, ""), (own, "LIMIT 99")]) {
+        let options = if options.is_empty() { "'file.format' = 'parquet'" } else { options };
+        let mut lake = Lake::new(&format!(
+            "{TABLES}; CREATE TABLE log (id INT, amounts MAP<STRING, INT>) WITH ({options})"
+        ));
+        let selection = format!("SELECT customer, MAP['a', amount] FROM orders {limit}");
+        let script = format!("INSERT INTO log {selection}");
+        for (change, count) in [
+            ("SELECT 1", 3),
+            ("INSERT INTO orders VALUES (4, 1, 10), (5, 1, 10), (3, 2, 5)", 2),
+            ("DELETE FROM orders WHERE id IN (1, 5)", 2),
+            ("UPDATE orders SET amount = NULL WHERE id = 3", 2),
+            ("DELETE FROM orders WHERE id = 3", 1),
+        ] {
+            lake.run(change);
+            assert_eq!(lake.refresh(&script), count, "{options} {limit} {change}");
+            let [mut found, mut wanted] = [lake.rows("log"), lake.rows(&format!("({selection})"))];
+            found.sort();
+            wanted.sort();
+            assert_eq!(found, wanted);
+        }
+    }
 }
 
 #[test]
@@ -350,36 +364,6 @@ fn a_second_copy_of_a_job_stops_the_first() {
 }
 
 #[test]
-fn a_row_of_a_lookup_join_goes_whatever_has_become_of_its_partner() {
-    let mut lake = Lake::new(
-        "CREATE TABLE orders (id INT PRIMARY KEY NOT ENFORCED, customer INT, amount INT, proc AS PROCTIME());
-         CREATE TABLE customers (id INT PRIMARY KEY NOT ENFORCED, city STRING);
-         CREATE TABLE by_city (city STRING PRIMARY KEY NOT ENFORCED, total BIGINT);
-         CREATE TABLE wide (id INT PRIMARY KEY NOT ENFORCED, city STRING);
-         INSERT INTO customers VALUES (1, 'Oslo'), (2, 'Lima'), (3, 'Kyiv');
-         INSERT INTO orders VALUES (1, 1, 10), (2, 2, 20), (3, 3, 5)",
-    );
-    let join = "orders o JOIN customers FOR SYSTEM_TIME AS OF o.proc AS c ON o.customer = c.id";
-    let script = format!(
-        "INSERT INTO wide SELECT o.id, c.city FROM {join} WHERE c.city <> 'Rome';
-         INSERT INTO by_city SELECT c.city, sum(o.amount) FROM {join} GROUP BY c.city"
-    );
-    lake.refresh(&script);
-    lake.run(
-        "UPDATE customers SET city = 'Lima' WHERE id = 1; INSERT INTO orders VALUES (4, 1, 1)",
-    );
-    lake.refresh(&script);
-    assert_eq!(lake.rows("by_city"), ["Kyiv 5", "Lima 21", "Oslo 10"]);
-    lake.run(
-        "DELETE FROM customers WHERE id = 3; UPDATE customers SET city = 'Rome' WHERE id = 2;
-         DELETE FROM orders WHERE id IN (2, 3)",
-    );
-    lake.refresh(&script);
-    assert_eq!(lake.rows("wide"), ["1 Oslo", "4 Lima"]);
-    assert_eq!(lake.rows("by_city"), ["Lima 11"]);
-}
-
-#[test]
 fn a_rebuild_replaces_the_rows_under_any_merge_option() {
     for option in ["'ignore-delete' = 'true'", "'sequence.field' = 'amount'"] {
         let mut lake = Lake::new(&format!(
@@ -439,21 +423,4 @@ fn a_running_job_follows_its_tables_types_and_stops_when_a_source_goes() {
     wait_until(&mut || job.is_finished());
     assert_eq!(job.join().unwrap().unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(lake.rows("by_city"), rows);
-}
-
-#[test]
-fn new_orders_and_new_columns_leave_what_was_looked_up() {
-    let mut lake = Lake::new(&format!("{TABLES}; CREATE TABLE log (id INT, city STRING)"));
-    let script =
-        "INSERT INTO log (id, city) SELECT o.id, c.city FROM (SELECT *, PROCTIME() AS p FROM orders) o
-        JOIN customers FOR SYSTEM_TIME AS OF o.p AS c ON o.customer = c.id";
-    lake.refresh(script);
-    lake.run(
-        "UPDATE customers SET city = 'Rome'; INSERT INTO orders VALUES (4, 1, 1); ALTER TABLE log ADD n INT",
-    );
-    lake.refresh(script);
-    assert_eq!(lake.rows("(SELECT id, city FROM log)"), ["1 Oslo", "2 Oslo", "3 Lima", "4 Rome"]);
-    lake.run("DELETE FROM orders WHERE id < 4");
-    lake.refresh(script);
-    assert_eq!(lake.rows("log"), ["4 Rome NULL"]);
 }

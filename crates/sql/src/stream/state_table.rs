@@ -1,0 +1,195 @@
+//! The Paimon table in which a [state](super::state) keeps its rows.
+//!
+//! A key cannot be null, so a key column that may be is stored as a flag and a value.
+
+use std::sync::Arc;
+
+use alluvium::TableLocation;
+use alluvium_connectors::QueryPosition;
+use alluvium_core::{ErrorKind, Field, Result, RowKind, TableDefinition, TypeKind};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::is_null;
+use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::{DataType, Field as ArrowField, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::datasource::provider_as_source;
+use datafusion::error::Result as PlanResult;
+use datafusion::logical_expr::{
+    Case, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit, when,
+};
+
+use super::lowering::lower;
+use super::output::Output;
+use super::relation::Relation;
+use crate::error::own;
+use crate::provider::Role;
+use crate::types::assignment::assign_to;
+use crate::types::plain_types::plain_type;
+use crate::types::time_zone::TimeZone;
+use crate::{PaimonTable, Rows};
+
+const FLAG_SUFFIX: &str = "#is-null";
+const COMMIT_USER: &str = "state";
+
+/// The columns of a state's rows.
+#[derive(Debug)]
+pub(super) struct Shape {
+    pub schema: SchemaRef,
+    /// So many of the first columns are the key.
+    pub key_count: usize,
+    /// So many of those, again the first, may be null.
+    pub nullable_key_count: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct StateTable {
+    /// Its rows, under the names of the shape.
+    pub read: LogicalPlan,
+    /// The same, under names of its own.
+    pub stored: Arc<Relation>,
+    pub output: Output,
+    encoder: Encoder,
+}
+
+/// Turns rows of a shape into those of its table.
+#[derive(Debug)]
+struct Encoder {
+    fields: Vec<Field>,
+    nullable_key_count: usize,
+    zone: TimeZone,
+}
+
+fn kind_of(data_type: &DataType) -> Result<TypeKind> {
+    Ok(Field::from_arrow(&ArrowField::new("", plain_type(data_type), true))?.data_type.kind)
+}
+
+/// Whether a table gives such values back as they were.
+pub(super) fn is_value_type(data_type: &DataType) -> bool {
+    kind_of(data_type).is_ok() && !matches!(data_type, DataType::Null | DataType::Time64(_))
+}
+
+/// Whether a table also tells them apart as a GROUP BY does.
+pub(super) fn is_key_type(data_type: &DataType) -> bool {
+    is_value_type(data_type) && !data_type.is_nested() && !data_type.is_floating()
+}
+
+/// A key column as it is stored: whether each value is null, and the value or a stand-in.
+pub(super) fn key_columns(values: &ArrayRef) -> Result<[ArrayRef; 2]> {
+    let flags = is_null(values)?;
+    let stand_in = ScalarValue::new_default(values.data_type())
+        .and_then(|own| own.to_scalar())
+        .map_err(own)?;
+    let filled = zip(&flags, &stand_in, values)?;
+    Ok([Arc::new(flags), filled])
+}
+
+/// The names of the value and the flag, if the expression reads a stored key column.
+pub(super) fn as_nullable_key(expression: &Expr) -> Option<(&str, &str)> {
+    let Expr::Case(Case { expr: None, when_then_expr, else_expr: Some(value) }) = expression else {
+        return None;
+    };
+    let [(flag, null)] = &when_then_expr[..] else { return None };
+    let value = &value.try_as_col()?.name;
+    let flag = &flag.try_as_col()?.name;
+    (null.as_literal()?.is_null() && *flag == flag_name(value)).then_some((value, flag))
+}
+
+fn flag_name(key: &str) -> String {
+    format!("{key}{FLAG_SUFFIX}")
+}
+
+pub(super) fn is_flag(name: &str) -> bool {
+    name.ends_with(FLAG_SUFFIX)
+}
+
+impl StateTable {
+    pub(super) fn open(
+        name: &str,
+        location: &TableLocation,
+        shape: &Shape,
+        zone: &TimeZone,
+    ) -> Result<Self> {
+        let table = match location.find()? {
+            Some(table) => table,
+            None => match location.create(definition(shape)?) {
+                // Another copy of the job was quicker. One of the two stops at its first commit.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => location.open()?,
+                created => created?,
+            },
+        };
+        let provider = PaimonTable::new(table.clone())?.in_zone(zone).in_role(Role::Followed);
+        let read = read(name, provider, shape).map_err(own)?;
+        Ok(Self {
+            stored: lower(&read).map_err(|obstacle| own(obstacle.into_failure()))?,
+            encoder: Encoder {
+                fields: table.schema().fields.clone(),
+                nullable_key_count: shape.nullable_key_count,
+                zone: zone.clone(),
+            },
+            output: Output::open(table, COMMIT_USER)?,
+            read,
+        })
+    }
+
+    /// Without kinds, the rows are inserts.
+    pub(super) fn write(&mut self, rows: &RecordBatch, kinds: Option<&[RowKind]>) -> Result<()> {
+        self.output.write(&self.encoder.encode(rows)?, kinds)
+    }
+
+    pub(super) fn overwrite(&mut self, rows: Rows, position: QueryPosition) -> Result<()> {
+        self.output.overwrite(rows.map(|batch| self.encoder.encode(&batch?)), position)
+    }
+}
+
+fn definition(shape: &Shape) -> Result<TableDefinition> {
+    let mut fields = Vec::new();
+    let mut key = Vec::new();
+    for (index, field) in shape.schema.fields().iter().enumerate() {
+        let name = field.name().trim_start_matches('#');
+        if index < shape.nullable_key_count {
+            fields.push(Field::new(0, flag_name(name), TypeKind::Boolean.not_null()));
+            key.push(flag_name(name));
+        }
+        if index < shape.key_count {
+            key.push(name.into());
+        }
+        fields.push(Field::new(0, name, kind_of(field.data_type())?.nullable()));
+    }
+    // The query above is at most a few snapshots behind, unless it keeps failing.
+    Ok(TableDefinition::new(fields)
+        .primary_key(key)
+        .option("bucket", "1")
+        .option("snapshot.num-retained.max", "20"))
+}
+
+/// The inverse of [`Encoder::encode`].
+fn read(name: &str, table: PaimonTable, shape: &Shape) -> PlanResult<LogicalPlan> {
+    let source = provider_as_source(Arc::new(table));
+    let scan = LogicalPlanBuilder::scan(format!("state_{name}"), source, None)?;
+    let mut values = Vec::new();
+    for (index, field) in shape.schema.fields().iter().enumerate() {
+        let stored = field.name().trim_start_matches('#');
+        let mut value = ident(stored);
+        if index < shape.nullable_key_count {
+            let null = lit(ScalarValue::try_new_null(&value.get_type(scan.schema())?)?);
+            value = when(ident(flag_name(stored)), null).otherwise(value)?;
+        }
+        values.push(value.cast_to(field.data_type(), scan.schema())?.alias(field.name()));
+    }
+    scan.project(values)?.build()
+}
+
+impl Encoder {
+    fn encode(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut stored = Vec::new();
+        for (index, values) in rows.columns().iter().enumerate() {
+            if index < self.nullable_key_count {
+                let field = &self.fields[stored.len() + 1];
+                stored.extend(key_columns(&assign_to(values, field, &self.zone)?)?);
+            } else {
+                stored.push(assign_to(values, &self.fields[stored.len()], &self.zone)?);
+            }
+        }
+        Ok(RecordBatch::try_from_iter(self.fields.iter().map(|own| &own.name).zip(stored))?)
+    }
+}
