@@ -30,7 +30,7 @@ FLINK_SETTINGS = {
     "parallelism.default": "2",
     "pipeline.object-reuse": "true",
     "execution.checkpointing.interval": "1s",
-    "execution.checkpointing.min-pause": "5s",
+    "execution.checkpointing.min-pause": "1s",
     "heartbeat.timeout": "3600s",
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.allow-latency": "1s",
@@ -72,6 +72,7 @@ class Lake:
                 note STRING) {SOURCE_OPTIONS};
             CREATE TABLE customers (id BIGINT {KEY}, city STRING) {SOURCE_OPTIONS};
             CREATE TABLE followed {TOTALS};
+            CREATE TABLE behind {TOTALS};
             CREATE TABLE recomputed {TOTALS};
             CREATE TABLE flink {TOTALS};
             INSERT INTO customers SELECT id, concat('city ', CAST(id % 1000 AS STRING))
@@ -89,14 +90,13 @@ class Lake:
             updated = numbers(last - half + 1, last)
         self.write_orders(f"{updated} UNION ALL {numbers(last + 1, last + half)}")
 
-    def refresh(self) -> Usage:
-        return self.run(f"INSERT INTO followed {QUERY}", "--job=revenue", "--until-end")
-
     def recompute(self) -> Usage:
-        return self.run(f"INSERT OVERWRITE recomputed {QUERY}")
+        """A refresh is part of a running job, so this leaves out the start of the process."""
+        usage = self.run(f"INSERT OVERWRITE recomputed {QUERY}")
+        return Usage(usage.seconds - self.run("SELECT 1").seconds, usage.peak_mib)
 
-    def check(self) -> None:
-        if self.rows("SELECT * FROM followed") != self.rows("SELECT * FROM recomputed"):
+    def check(self, table: str) -> None:
+        if self.rows(f"SELECT * FROM {table}") != self.rows("SELECT * FROM recomputed"):
             raise SystemExit("the refreshed table differs from the query's result")
 
     def time_flink(self, process: subprocess.Popen[str]) -> Usage:
@@ -123,6 +123,31 @@ def numbers(first: int, last: int, step: int = 1) -> str:
     return f"SELECT value AS id FROM generate_series({first}, {last}, {step})"
 
 
+def time_refresh(process: subprocess.Popen[str]) -> Usage:
+    """Lets our job run until it has committed, and then holds it again."""
+    assert process.stderr
+    start = time.perf_counter()
+    process.send_signal(signal.SIGCONT)
+    if not any(": committed rows" in line for line in process.stderr):
+        raise SystemExit("the job has stopped")
+    seconds = time.perf_counter() - start
+    process.send_signal(signal.SIGSTOP)
+    return Usage(seconds, peak_mib(process.pid))
+
+
+@contextlib.contextmanager
+def our_job(lake: Lake, table: str) -> Iterator[subprocess.Popen[str]]:
+    """Gives the process as it starts, and held."""
+    script = f"SET 'execution.checkpointing.interval' = '1ms'; INSERT INTO {table} {QUERY}"
+    command = lake.command(script, f"--job={table}", "-v")
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            process.send_signal(signal.SIGSTOP)
+            yield process
+        finally:
+            process.kill()
+
+
 @contextlib.contextmanager
 def flink(lake: Lake) -> Iterator[subprocess.Popen[str]]:
     """Gives the process once its job is submitted, and held."""
@@ -142,37 +167,48 @@ def flink(lake: Lake) -> Iterator[subprocess.Popen[str]]:
         yield process
 
 
-def print_work(name: str, ours: list[Usage], anew: list[Usage], theirs: Usage) -> None:
-    seconds, anew_seconds = (statistics.mean(own.seconds for own in runs) for runs in (ours, anew))
-    flink_seconds = theirs.seconds / len(ours)
+def print_refreshes(name: str, ours: list[Usage], anew: list[Usage]) -> None:
+    seconds = statistics.mean(own.seconds for own in ours)
+    anew_seconds = statistics.mean(own.seconds for own in anew)
+    peak = max(own.peak_mib for own in ours)
+    ratio = seconds / anew_seconds
+    print_row(name, f"{seconds:.3f}", f"{peak:.0f}", f"{anew_seconds:.3f}", f"{ratio:.2f}×")
+
+
+def print_race(name: str, ours: Usage, theirs: Usage) -> None:
     print_row(
         name,
-        f"{seconds:.2f}",
-        f"{max(own.peak_mib for own in ours):.0f}",
-        f"{anew_seconds:.2f}",
-        f"{seconds / anew_seconds:.2f}×",
-        f"{flink_seconds:.1f}",
+        f"{ours.seconds:.2f}",
+        f"{ours.peak_mib:.0f}",
+        f"{theirs.seconds:.1f}",
         f"{theirs.peak_mib:.0f}",
-        f"{flink_seconds / seconds:.1f}×",
+        f"{theirs.seconds / ours.seconds:.1f}×",
     )
 
 
 def report(bench: Bench) -> None:
+    """One job of ours takes each commit alone. Another takes them together, as Flink's does."""
     lake = Lake(bench, bench.rows or ORDER_COUNT)
     shutil.rmtree(lake.warehouse, ignore_errors=True)
     lake.load()
-    names = ["Work", "Refresh, s", "MiB", "Recomputing, s", "Time against that"]
-    print_header([*names, "Flink SQL, s", "MiB", "Speed against Flink"])
-    with flink(lake) as process:
-        ours, anew = [lake.refresh()], [lake.recompute()]
-        lake.check()
-        print_work("The first result", ours, anew, lake.time_flink(process))
+    races = {}
+    print_header(["A commit of", "Refresh, s", "MiB", "Recomputing, s", "Time against that"])
+    with flink(lake) as theirs, our_job(lake, "followed") as job, our_job(lake, "behind") as behind:
+        time_refresh(job)
+        lake.recompute()
+        races["The first result"] = time_refresh(behind), lake.time_flink(theirs)
         for name, is_scattered in [("recent", False), ("scattered", True)]:
             ours, anew = [], []
             for _ in range(COMMIT_COUNT):
                 lake.change(is_scattered)
-                ours.append(lake.refresh())
+                ours.append(time_refresh(job))
                 anew.append(lake.recompute())
-                lake.check()
-            print_work(f"A commit of {name} keys", ours, anew, lake.time_flink(process))
+                lake.check("followed")
+            print_refreshes(f"{name.title()} keys", ours, anew)
+            race = time_refresh(behind), lake.time_flink(theirs)
+            races[f"{COMMIT_COUNT} commits of {name} keys"] = race
+            lake.check("behind")
+    print_header(["Work", "Seconds", "MiB", "Flink SQL, s", "MiB", "Speed against Flink"])
+    for name, race in races.items():
+        print_race(name, *race)
     shutil.rmtree(lake.warehouse)

@@ -173,3 +173,42 @@ def test_a_streaming_script_ends_with_the_same_rows_in_both(alluvium, flink, cre
         ours = rows("our_")
         assert all(len(own.splitlines()) > 10 for own in ours)
         wait_until(lambda own=ours: rows("their_") == own, "Flink's rows", 90)
+
+
+ARRIVAL_TABLES = """CREATE TABLE {0}joined (id BIGINT PRIMARY KEY NOT ENFORCED, v BIGINT);
+    CREATE TABLE {0}earliest (id BIGINT PRIMARY KEY NOT ENFORCED, v INT);
+    CREATE TABLE {0}latest (id BIGINT PRIMARY KEY NOT ENFORCED, v INT)"""
+ARRIVAL_JOB = """EXECUTE STATEMENT SET BEGIN
+    INSERT INTO {0}joined SELECT f.id / 100, sum(CAST(d.v AS BIGINT)) FROM timed f
+        JOIN dimension FOR SYSTEM_TIME AS OF f.p d ON f.id = d.id GROUP BY f.id / 100; \
+    INSERT INTO {0}earliest SELECT id, v FROM (SELECT *,
+        ROW_NUMBER() OVER (PARTITION BY id ORDER BY p) AS r FROM timed) WHERE r = 1; \
+    INSERT INTO {0}latest SELECT id, v FROM (SELECT *,
+        ROW_NUMBER() OVER (PARTITION BY id ORDER BY p DESC) AS r FROM timed) WHERE r = 1; END"""
+
+
+def test_the_processing_time_means_the_same_in_both(alluvium, flink, create, tmp_path, rng):
+    dimension = create("dimension", ["id"], {})
+    facts = create("facts", [], {"bucket": "1", "bucket-key": "id", "rowkind.field": None})
+    view = "CREATE TEMPORARY VIEW timed AS SELECT *, PROCTIME() AS p FROM facts"
+    change(alluvium, dimension, rng)
+    flink(f"{view};\n{ARRIVAL_TABLES.format('their_')};\n{ARRIVAL_JOB.format('their_')}")
+
+    def sql(script, *flags):
+        return alluvium.succeed("-w", tmp_path / "lake", "sql", "-e", script, *flags)
+
+    def rows(prefix):
+        names = ("joined", "earliest", "latest")
+        return [sql(f"SELECT * FROM {prefix}{own} ORDER BY 1") for own in names]
+
+    sql(ARRIVAL_TABLES.format("our_"))
+    for _ in range(3):
+        drawn = [{"id": rng.randrange(KEY_COUNT), "v": own, "op": "+I"} for own in range(9000)]
+        write(alluvium, facts, [drawn])
+        sql(f"{view}; {ARRIVAL_JOB.format('our_')}", "--job=ours", "--until-end")
+        ours = rows("our_")
+        assert all(len(own.splitlines()) > 10 for own in ours)
+        wait_until(lambda own=ours: rows("their_") == own, "Flink's rows", 90)
+        change(alluvium, dimension, rng)
+        # Flink's next lookup then refreshes its cache.
+        time.sleep(0.5)

@@ -207,7 +207,8 @@ fn a_value_filter_brings_back_no_superseded_row_and_misses_no_sum() {
 fn a_bitmap_index_finds_rows_in_files_that_overlap() {
     let warehouse = Warehouse::new();
     let table = warehouse.table("t", &[("file-index.bitmap.columns", "v"), ("write-only", "true")]);
-    let value = |key: i64| if [5, 6, 7].contains(&key) { "m" } else { ["a", "z"][key as usize % 2] };
+    let value =
+        |key: i64| if [5, 6, 7].contains(&key) { "m" } else { ["a", "z"][key as usize % 2] };
     let mut writer = table.writer().unwrap();
     writer.write(&alluvium_tests::batch((0..100_000).map(|key| (key, value(key))))).unwrap();
     writer.finish().unwrap();

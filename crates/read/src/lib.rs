@@ -30,6 +30,6 @@ pub use plan::changes::files_of_changes;
 pub use plan::history::snapshot_in;
 pub use plan::pruning::{Pruned, Pruning};
 pub use plan::scan_plan::ScanPlan;
-pub use plan::scan_request::ScanRequest;
+pub use plan::scan_request::{FileReading, ScanRequest};
 pub use plan::task_list::TaskOutline;
 pub use stream::{ChangeBatch, ChangeStream, Stopper, StreamEnd};

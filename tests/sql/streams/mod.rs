@@ -309,6 +309,11 @@ fn explain_says_which_way_a_query_goes() {
         explained(REVENUE).starts_with("Incremental")
             && explained(REVENUE).contains("running totals")
     );
+    assert!(explained(REVENUE).contains("customers; rows are found by its primary key"));
+    assert!(explained(REVENUE).contains("orders; rows are found by a scan of customer"));
+    let mut session = Session::new(lake.catalog.clone()).unwrap();
+    session.run("ALTER TABLE orders SET ('file-index.bitmap.columns' = 'customer')").unwrap();
+    assert!(explained(REVENUE).contains("orders; rows are found by the bitmap index of customer"));
     let top = explained(&format!("{REVENUE} ORDER BY 2 LIMIT 1"));
     assert!(
         top.starts_with("Recomputed") && top.contains("LIMIT") && top.contains("running totals"),
@@ -423,4 +428,20 @@ fn a_running_job_follows_its_tables_types_and_stops_when_a_source_goes() {
     wait_until(&mut || job.is_finished());
     assert_eq!(job.join().unwrap().unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(lake.rows("by_city"), rows);
+}
+
+#[test]
+fn a_record_that_loses_against_an_earlier_commit_changes_nothing() {
+    let mut lake = Lake::new(
+        "CREATE TABLE t (k BIGINT PRIMARY KEY NOT ENFORCED, v STRING) WITH ('bucket' = '1');
+         CREATE TABLE counts (v STRING PRIMARY KEY NOT ENFORCED, n BIGINT)",
+    );
+    let script = "INSERT INTO counts SELECT v, count(*) FROM t GROUP BY v";
+    let mut slow = lake.catalog.table("t").unwrap().writer().unwrap();
+    slow.write(&alluvium_tests::batch([(9, "slow")])).unwrap();
+    lake.run("INSERT INTO t SELECT value, 'quick' FROM range(0, 10)");
+    lake.refresh(script);
+    slow.finish().unwrap();
+    lake.refresh(script);
+    assert_eq!(lake.rows("counts"), lake.rows("(SELECT v, count(*) FROM t GROUP BY v)"));
 }

@@ -136,11 +136,17 @@ impl View {
         let all_columns = Vec::from_iter(keys.values());
         let mut by_partition = BTreeMap::<_, Vec<_>>::new();
         let key_count = all_columns[0].len();
-        for probe in
-            (0..key_count).filter(|&probe| all_columns.iter().all(|column| column.is_valid(probe)))
-        {
-            let values = partition_columns.iter().map(|column| Datum::from_array(column, probe));
-            by_partition.entry(values.collect::<Result<Vec<_>>>()?).or_default().push(probe);
+        let mut whole = Vec::from_iter(0..key_count);
+        for nulls in all_columns.iter().filter_map(|column| column.nulls()) {
+            whole.retain(|&probe| nulls.is_valid(probe));
+        }
+        if partition_columns.is_empty() {
+            by_partition.insert(Vec::new(), whole);
+        } else {
+            for probe in whole {
+                let values = partition_columns.iter().map(|own| Datum::from_array(own, probe));
+                by_partition.entry(values.collect::<Result<Vec<_>>>()?).or_default().push(probe);
+            }
         }
         let (types, hashed): (Vec<_>, Vec<_>) = schema
             .project(&options.key_columns)
@@ -205,8 +211,8 @@ impl View {
     }
 }
 
-fn grouped(probes: &[usize], bucket_numbers: &[u32]) -> HashMap<u32, Vec<usize>> {
-    let mut groups = HashMap::<_, Vec<_>>::new();
+fn grouped(probes: &[usize], bucket_numbers: &[u32]) -> BTreeMap<u32, Vec<usize>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &probe in probes {
         groups.entry(bucket_numbers[probe]).or_default().push(probe);
     }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use alluvium_core::options::TableKind;
 use alluvium_core::{BucketId, Result};
 use alluvium_format::{CommitKind, EntryKind, IndexFiles, ManifestEntry, Snapshot};
 use alluvium_meta::{BucketFiles, LoadedTable};
@@ -19,6 +20,8 @@ pub struct ChangedFiles {
     pub added: Vec<BucketFiles>,
     /// Without a key, the files whose rows have gone.
     pub removed: Vec<BucketFiles>,
+    /// Whether merging the added files alone gives their keys' new rows. Each bucket is then there once.
+    pub has_final_records: bool,
 }
 
 impl ChangedFiles {
@@ -26,10 +29,12 @@ impl ChangedFiles {
     pub fn between(table: &LoadedTable, before: Option<Snapshot>, last_id: i64) -> Result<Self> {
         let mut files = Self::default();
         let (first_id, mut index_manifest) =
-            before.map_or((1, None), |own| (own.id + 1, own.index_manifest));
+            before.as_ref().map_or((1, None), |own| (own.id + 1, own.index_manifest.clone()));
+        let mut has_overwrite = false;
         for id in first_id..=last_id {
             let snapshot = table.snapshots().get(id)?;
             let entries = table.layout().manifests().delta_entries(&snapshot)?;
+            has_overwrite |= snapshot.commit_kind == CommitKind::Overwrite;
             let may_change_vectors = table.options().deletion_vectors.is_enabled
                 && snapshot.index_manifest != index_manifest;
             if table.layout().record_layout().has_key() {
@@ -45,7 +50,47 @@ impl ChangedFiles {
         for all in [&mut files.added, &mut files.removed] {
             all.retain(|bucket| !bucket.files.is_empty());
         }
+        files.has_final_records = !has_overwrite && files.replace_all(table, before)?;
+        if files.has_final_records {
+            files.added.sort_by(|left, right| left.bucket.cmp(&right.bucket));
+            files.added.dedup_by(|later, first| {
+                let is_same = later.bucket == first.bucket;
+                if is_same {
+                    first.files.append(&mut later.files);
+                }
+                is_same
+            });
+        }
         Ok(files)
+    }
+
+    /// Whether each commit's records win against all that were there. Those of two jobs that wrote at
+    /// once may not.
+    fn replace_all(&self, table: &LoadedTable, before: Option<Snapshot>) -> Result<bool> {
+        let options = table.options();
+        if !matches!(options.bucket.kind, TableKind::FixedBucket | TableKind::DynamicBucket)
+            || !options.merge.is_last_write()
+            || options.rows.ignore_delete
+            || options.deletion_vectors.is_enabled
+            || options.reads_without_level0()
+            || options.compaction.record_expiry.is_some()
+        {
+            return Ok(false);
+        }
+        let version = table.version(before.as_ref())?;
+        let last_of =
+            |own: &BucketFiles| own.files.iter().map(|file| file.max_sequence_number).max();
+        let mut lasts = HashMap::new();
+        for added in &self.added {
+            let last = match lasts.insert(&added.bucket, last_of(added)) {
+                Some(last) => last,
+                None => last_of(&version.bucket(&added.bucket)?),
+            };
+            if added.files.iter().any(|file| Some(file.min_sequence_number) <= last) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The records of all its files.

@@ -25,8 +25,8 @@ pub struct ScanRequest {
     pub options: ScanOptions,
     /// `None` for the table itself.
     pub system_table: Option<SystemTable>,
-    /// Files whose records are read as they are, retractions too, in place of a snapshot's rows.
-    pub files: Option<Arc<[BucketFiles]>>,
+    /// Files that are read in place of a snapshot's.
+    pub files: Option<(Arc<[BucketFiles]>, FileReading)>,
     /// The columns, in the order of the result; `None` for all.
     pub columns: Option<Vec<String>>,
     /// Columns of a table's rows whose strings are wanted as views.
@@ -40,6 +40,17 @@ pub struct ScanRequest {
     pub is_for_row_level_change: bool,
     /// Checked before each batch.
     pub cancellation: Cancellation,
+}
+
+/// What a read makes of some given files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileReading {
+    /// Every record as it is, retractions too.
+    Records,
+    /// One merged record for each key, retractions too.
+    Keys,
+    /// The merged rows.
+    Rows,
 }
 
 impl ScanRequest {
@@ -69,9 +80,12 @@ impl ScanRequest {
 
     /// Opens no data file.
     pub fn plan(&self, table: &Arc<LoadedTable>) -> Result<ScanPlan> {
-        if let Some(files) = &self.files {
+        if let Some((files, reading)) = &self.files {
             return self.plan_tasks(table, |pruner| {
-                let tasks = tasks_of(pruner.buckets(files.to_vec())?, |own| pruner.unmerged(own))?;
+                let tasks = tasks_of(pruner.buckets(files.to_vec())?, |own| match reading {
+                    FileReading::Records => pruner.unmerged(own),
+                    FileReading::Keys | FileReading::Rows => pruner.merged(own),
+                })?;
                 Ok(TaskList::of(table.layout(), tasks))
             });
         }
@@ -132,7 +146,9 @@ impl ScanRequest {
     }
 
     fn retracts(&self) -> Retracts {
-        if self.system_table == Some(SystemTable::AuditLog) || self.files.is_some() {
+        if self.system_table == Some(SystemTable::AuditLog)
+            || matches!(self.files, Some((_, FileReading::Records | FileReading::Keys)))
+        {
             Retracts::Keep
         } else {
             Retracts::Drop

@@ -32,6 +32,13 @@ impl Runner {
         }
     }
 
+    /// For plans whose parts are optimised already. A refresh runs about ten, and a third of its time is
+    /// planning.
+    pub(crate) fn optimising_once(mut self) -> Self {
+        Arc::make_mut(&mut self.state).config_mut().options_mut().optimizer.max_passes = 1;
+        self
+    }
+
     pub(crate) fn rows(&self, plan: &LogicalPlan) -> Result<Rows> {
         let plan =
             self.executor.wait(async { physical_plan(&self.state, plan).await.map_err(own) })?;

@@ -14,7 +14,7 @@ use alluvium::{SystemTable, Table};
 use alluvium_core::options::{Access, ScanMode};
 use alluvium_core::{Field, Filter, Result, arrow_schema, with_views};
 use alluvium_meta::BucketFiles;
-use alluvium_read::ScanRequest;
+use alluvium_read::{FileReading, ScanRequest};
 use alluvium_write::RowNumbers;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -123,11 +123,10 @@ impl PaimonTable {
         pinned
     }
 
-    /// The records of these files, unmerged.
-    pub(crate) fn of_files(&self, files: &[BucketFiles]) -> Self {
+    pub(crate) fn of_files(&self, files: &[BucketFiles], reading: FileReading) -> Arc<Self> {
         let mut own = self.clone();
-        own.request.files = Some(files.into());
-        own
+        own.request.files = Some((files.into(), reading));
+        own.into()
     }
 
     pub(crate) fn filtered(mut self, filter: Option<Filter>) -> Self {

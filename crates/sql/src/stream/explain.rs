@@ -2,21 +2,26 @@
 
 use std::sync::Arc;
 
+use alluvium::Table;
 use alluvium_core::Result;
 use arrow::array::StringArray;
 use datafusion::common::JoinType;
+use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::Expr;
 
 use super::arrivals::Arrivals;
 use super::grouping::{Accumulator, Grouping};
 use super::layers::{Layers, Top};
+use super::plans::columns;
 use super::printing::temporary_layers;
-use super::relation::{Operator, Relation};
+use super::relation::{Operator, Relation, Step};
+use super::restriction::{Restriction, substituted};
 use super::state::Content;
 use super::upserts::Upserts;
 use super::{QueuedInsert, has_streaming_inserts, target};
 use crate::Rows;
 use crate::environment::Environment;
+use crate::error::own;
 use crate::plan::{Planner, Purpose};
 use crate::provider::Role;
 use crate::syntax::Explain;
@@ -52,84 +57,110 @@ pub(crate) fn explain(environment: &Environment, explain: &Explain) -> Result<Op
         });
     }
     let (layers, _directory) = temporary_layers(environment, plan)?;
-    match &layers.top {
+    let mut outline = Outline { layers: &layers, lines };
+    let first = match &layers.top {
         Top::Incremental(relation) => {
-            lines.insert(0, "Incremental: each refresh follows the changes.".into());
-            describe(&layers, relation, 1, &mut lines);
+            outline.relation(relation, &[], 1).map_err(own)?;
+            "Incremental: each refresh follows the changes.".into()
         }
         Top::Recomputed(_, reason) => {
-            lines.insert(
-                0,
-                format!("Recomputed: each refresh runs the query again, as it has {reason}."),
-            );
             for input in &layers.inputs {
-                describe_table(&layers, &input.table, Role::Fixed, 1, &mut lines);
+                outline.table(&input.table, Role::Fixed, None, 1).map_err(own)?;
             }
+            format!("Recomputed: each refresh runs the query again, as it has {reason}.")
         }
-    }
+    };
+    let lines = [vec![first], outline.lines].concat();
     Rows::of_columns([("plan", Arc::new(StringArray::from(vec![lines.join("\n")])) as _)]).map(Some)
 }
 
-fn describe(layers: &Layers, relation: &Relation, depth: usize, lines: &mut Vec<String>) {
-    let text = match &relation.operator {
-        Operator::Scan(table, _) => {
-            return describe_table(layers, table.table(), table.role, depth, lines);
-        }
-        Operator::Constant(_) => return,
-        Operator::Step(input, _) => return describe(layers, input, depth, lines),
-        // This one gives an aggregate of no rows its row.
-        Operator::Join(join) if join.left.is_constant() => {
-            return describe(layers, &join.right, depth, lines);
-        }
-        Operator::Union(_) => "UNION ALL",
-        Operator::Join(join) if join.left_keys.is_empty() => {
-            "Join without an equality: a change reads the whole other side"
-        }
-        Operator::Join(join) if join.join_type == JoinType::Inner => {
-            "Inner join: a change finds its partners by the join's key"
-        }
-        Operator::Join(_) => {
-            "Outer join or subquery: the rows of each changed key are joined again"
-        }
-        Operator::Rank(_) => "Ranking: each changed partition is ranked again",
-    };
-    lines.push(format!("{}{text}", "  ".repeat(depth)));
-    for input in relation.inputs() {
-        describe(layers, input, depth + 1, lines);
-    }
+/// A line for each operator, indented below the one that reads it.
+struct Outline<'a> {
+    layers: &'a Layers,
+    lines: Vec<String>,
 }
 
-fn describe_table(
-    layers: &Layers,
-    table: &alluvium::Table,
-    role: Role,
-    depth: usize,
-    lines: &mut Vec<String>,
-) {
-    let indent = "  ".repeat(depth);
-    let Some(state) = layers.states.iter().find(|own| own.table().location() == table.location())
-    else {
-        let how = match role {
-            Role::Followed => "Changes of",
-            Role::LookedUp => "Lookups in",
-            Role::Fixed => "All rows of",
+impl Outline<'_> {
+    fn add(&mut self, depth: usize, text: &str) {
+        self.lines.push(format!("{}{text}", "  ".repeat(depth)));
+    }
+
+    /// The operator above looks for its rows by `sought`.
+    fn relation(&mut self, relation: &Relation, sought: &[Expr], depth: usize) -> PlanResult<()> {
+        let below = |values: &[Expr]| -> PlanResult<Vec<Expr>> {
+            sought.iter().map(|own| substituted(own, &relation.columns, values)).collect()
         };
-        return lines.push(format!("{indent}{how} {}", table.name()));
-    };
-    match &state.content {
-        Content::Groups(grouping) => {
-            lines.push(format!("{indent}GROUP BY in a state table: {}", way_of(grouping)));
-            describe(layers, &grouping.input, depth + 1, lines);
+        match &relation.operator {
+            Operator::Scan(table, stored) => {
+                let way = Restriction::without_keys(&below(&columns(stored))?).way_in(table);
+                self.table(table.table(), table.role, way, depth)
+            }
+            Operator::Constant(_) => Ok(()),
+            Operator::Step(input, Step::Project(own)) => self.relation(input, &below(own)?, depth),
+            Operator::Step(input, _) => self.relation(input, sought, depth),
+            // This one gives an aggregate of no rows its row.
+            Operator::Join(join) if join.left.is_constant() => {
+                self.relation(&join.right, &[], depth)
+            }
+            Operator::Join(join) => {
+                let text = match join.join_type {
+                    _ if join.left_keys.is_empty() => {
+                        "Join without an equality: a change reads the whole other side"
+                    }
+                    JoinType::Inner => "Inner join: a change finds its partners by the join's key",
+                    _ => "Outer join or subquery: the rows of each changed key are joined again",
+                };
+                self.add(depth, text);
+                self.relation(&join.left, &join.left_keys, depth + 1)?;
+                self.relation(&join.right, &join.right_keys, depth + 1)
+            }
+            Operator::Union(inputs) => {
+                self.add(depth, "UNION ALL");
+                for input in inputs {
+                    self.relation(input, &below(&columns(&input.columns))?, depth + 1)?;
+                }
+                Ok(())
+            }
+            Operator::Rank(rank) => {
+                self.add(depth, "Ranking: each changed partition is ranked again");
+                self.relation(&rank.input, &rank.partition, depth + 1)
+            }
         }
-        Content::Arrivals(Arrivals { input, lookup: None, .. }) => {
-            lines.push(format!("{indent}Rows in a state table, in the order of their arrival"));
-            describe(layers, input, depth + 1, lines);
-        }
-        Content::Arrivals(Arrivals { input, lookup: Some(join), .. }) => {
-            lines
-                .push(format!("{indent}Lookup join in a state table: each row keeps its partners"));
-            describe(layers, input, depth + 1, lines);
-            describe(layers, &join.right, depth + 1, lines);
+    }
+
+    fn table(
+        &mut self,
+        table: &Table,
+        role: Role,
+        way: Option<String>,
+        depth: usize,
+    ) -> PlanResult<()> {
+        let state =
+            self.layers.states.iter().find(|own| own.table().location() == table.location());
+        match state.map(|own| &own.content) {
+            None => {
+                let how = match role {
+                    Role::Followed => "Changes of",
+                    Role::LookedUp => "Lookups in",
+                    Role::Fixed => "All rows of",
+                };
+                let way = way.map(|own| format!("; rows are found by {own}")).unwrap_or_default();
+                self.add(depth, &format!("{how} {}{way}", table.name()));
+                Ok(())
+            }
+            Some(Content::Groups(grouping)) => {
+                self.add(depth, &format!("GROUP BY in a state table: {}", way_of(grouping)));
+                self.relation(&grouping.input, &[], depth + 1)
+            }
+            Some(Content::Arrivals(Arrivals { input, lookup: None, .. })) => {
+                self.add(depth, "Rows in a state table, in the order of their arrival");
+                self.relation(input, &[], depth + 1)
+            }
+            Some(Content::Arrivals(Arrivals { input, lookup: Some(join), .. })) => {
+                self.add(depth, "Lookup join in a state table: each row keeps its partners");
+                self.relation(input, &[], depth + 1)?;
+                self.relation(&join.right, &join.right_keys, depth + 1)
+            }
         }
     }
 }

@@ -65,7 +65,7 @@ impl Layers {
         check_deterministic(&plan)?;
         let sources = inputs_of(&plan).map_err(own)?;
         let fixed = tables_in_role(&plan, Role::Fixed).map_err(own)?;
-        let runner = Planner::new(environment, Purpose::Write)?.runner();
+        let runner = Planner::new(environment, Purpose::Write)?.runner().optimising_once();
         let mut extraction = Extraction {
             query,
             home,

@@ -26,6 +26,7 @@ mod exact_sum;
 mod explain;
 mod extraction;
 mod grouping;
+mod holds;
 mod identity;
 mod job;
 mod key_groups;

@@ -12,9 +12,9 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result as PlanResult;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::logical_expr::LogicalPlan;
 
-use super::plans::{self, WEIGHT, nullable_schema};
+use super::plans::{self, WEIGHT, nullable_schema, sorted};
 use crate::error::own;
 use crate::plan::Runner;
 use crate::types::plain_types::{plain_schema, relabelled};
@@ -102,11 +102,6 @@ fn encoded_schema() -> SchemaRef {
 fn encoded_batch(bytes: BinaryArray, weights: Vec<i64>, ordinals: Vec<i64>) -> Result<RecordBatch> {
     let [weights, ordinals] = [weights, ordinals].map(|own| Arc::new(Int64Array::from(own)) as _);
     Ok(RecordBatch::try_new(encoded_schema(), vec![Arc::new(bytes), weights, ordinals])?)
-}
-
-fn sorted(plan: LogicalPlan, names: &[&str]) -> PlanResult<LogicalPlan> {
-    let order = Vec::from_iter(names.iter().map(|own| ident(*own).sort(true, true)));
-    LogicalPlanBuilder::new(plan).sort(order)?.build()
 }
 
 /// Equal rows are together, and those that go are first among them.

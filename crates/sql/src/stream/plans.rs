@@ -100,6 +100,11 @@ pub(super) fn distinct(
     aggregate(project(input, values, names)?, names, Vec::new())
 }
 
+pub(super) fn sorted(input: LogicalPlan, names: &[impl AsRef<str>]) -> PlanResult<LogicalPlan> {
+    let order = Vec::from_iter(names.iter().map(|own| ident(own.as_ref()).sort(true, true)));
+    LogicalPlanBuilder::new(input).sort(order)?.build()
+}
+
 /// A join in which null equals null, as it does among groups.
 pub(super) fn join_groups(
     left: LogicalPlan,

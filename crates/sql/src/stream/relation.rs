@@ -73,6 +73,20 @@ impl Relation {
         Arc::new(Self { columns, operator: Operator::Step(input, step) })
     }
 
+    /// The records of its tables. Those of a state that the query names are not known, and count as many.
+    pub(super) fn record_count(&self, refresh: &Refresh) -> u64 {
+        match &self.operator {
+            Operator::Scan(table, _) => {
+                refresh.span(table).map_or(u64::MAX, |own| own.record_count)
+            }
+            _ => self
+                .inputs()
+                .iter()
+                .map(|own| own.record_count(refresh))
+                .fold(0, u64::saturating_add),
+        }
+    }
+
     pub(super) fn has_table(&self, role: Role) -> bool {
         match &self.operator {
             Operator::Scan(table, _) => table.role == role,
@@ -104,7 +118,7 @@ impl Relation {
     ) -> PlanResult<Found> {
         match &self.operator {
             Operator::Scan(table, stored) => {
-                let record_count = refresh.span(table).map_or(u64::MAX, |span| span.record_count);
+                let record_count = self.record_count(refresh);
                 let own = restriction.substituted(&self.columns, &columns(stored))?;
                 own.scan(refresh.table_at(table, version), record_count, stored, &self.columns)
             }
@@ -181,6 +195,23 @@ impl Join {
             false,
         )?;
         project(LogicalPlan::Join(join), columns(&self.columns), &self.columns)
+    }
+
+    /// The same with the right rows in the hash table, so that the left ones stream through.
+    pub(super) fn building_right(
+        &self,
+        left: LogicalPlan,
+        right: LogicalPlan,
+    ) -> PlanResult<LogicalPlan> {
+        let swapped = Self {
+            left: self.right.clone(),
+            right: self.left.clone(),
+            left_keys: self.right_keys.clone(),
+            right_keys: self.left_keys.clone(),
+            join_type: self.join_type.swap(),
+            ..self.clone()
+        };
+        swapped.over(right, left)
     }
 
     /// Joins a few rows of one side to those of the other side that have their keys.

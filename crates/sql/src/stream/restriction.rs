@@ -3,17 +3,17 @@
 //! A restriction is a hint: whoever asks for rows with it gets at least those that match, and has to drop
 //! the others. So a part of it that cannot be followed down to a table's column is simply left out.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use alluvium_core::cast::keeps_values;
 use alluvium_core::{Field, Filter, Result, TypeKind};
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
-use arrow::compute::{cast, filter};
-use arrow::datatypes::{Field as ArrowField, Schema};
+use arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_empty_array};
+use arrow::compute::{cast, take_arrays};
+use arrow::datatypes::{DataType, Field as ArrowField, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::catalog::TableProvider;
+use datafusion::common::HashSet;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -77,32 +77,51 @@ impl Restriction {
         stored: &[String],
         names: &[String],
     ) -> PlanResult<Found> {
-        let is_few =
-            |count: usize| count as u64 <= FEW_KEY_COUNT.max(record_count / MIN_RECORDS_PER_KEY);
+        let max_count = FEW_KEY_COUNT.max(record_count / MIN_RECORDS_PER_KEY) as usize;
         let known = self.stored_values(table.fields()).map_err(external)?;
         let values_of =
             |name: &String| Some(known.iter().find(|(field, _)| field.name == *name)?.1.clone());
         let key: Option<Vec<_>> =
             table.table().schema().primary_keys.iter().map(values_of).collect();
-        if let Some(key) = key.filter(|_| table.has_lookups()) {
-            let key = without_repeats(&key).map_err(external)?;
-            if is_few(key[0].len()) {
-                return Ok(Found {
-                    plan: looked_up(&table, &key, stored, names)?,
-                    is_narrow: true,
-                });
-            }
+        let key = key.filter(|_| table.has_lookups());
+        if let Some(key) = &key
+            && let Some(key) = few_distinct(key, max_count).map_err(external)?
+        {
+            return Ok(Found { plan: looked_up(&table, &key, stored, names)?, is_narrow: true });
         }
         let mut filters = Vec::new();
-        for (field, values) in known {
-            let values = without_repeats(&[values]).map_err(external)?.remove(0);
-            if is_few(values.len()) {
-                filters.push(listed(field, &values).map_err(external)?);
+        for (field, values) in &known {
+            let is_counted = matches!(key.as_deref(), Some([only]) if Arc::ptr_eq(only, values));
+            if !is_counted
+                && let Some(values) =
+                    few_distinct(std::slice::from_ref(values), max_count).map_err(external)?
+            {
+                filters.push(listed(field, &values[0]).map_err(external)?);
             }
         }
         let is_narrow = !filters.is_empty();
         let table = table.filtered(filters.into_iter().reduce(Filter::and));
         Ok(Found { plan: plans::scan(Arc::new(table), stored, names)?, is_narrow })
+    }
+
+    /// One that only tells which expressions are sought.
+    pub(super) fn without_keys(expressions: &[Expr]) -> Self {
+        Self::new(expressions, &vec![new_empty_array(&DataType::Null); expressions.len()])
+    }
+
+    /// How [`Self::scan`] finds a few rows, in words for EXPLAIN. `None` if it has no column to go by.
+    pub(super) fn way_in(&self, table: &PaimonTable) -> Option<String> {
+        let known = self.stored_values(table.fields()).ok()?;
+        let is_known = |name: &String| known.iter().any(|(field, _)| field.name == *name);
+        let key = &table.table().schema().primary_keys;
+        let first = &known.first()?.0.name;
+        Some(if table.has_lookups() && key.iter().all(is_known) {
+            "its primary key".into()
+        } else if let Some(name) = table.indexed_columns().find(|name| is_known(name)) {
+            format!("the bitmap index of {name}")
+        } else {
+            format!("a scan of {first}, which has no bitmap index")
+        })
     }
 
     /// What it says of a table's columns, in their types. A value that does not fit becomes another or null,
@@ -169,12 +188,21 @@ fn without_conversions(mut expression: &Expr) -> (&Expr, Vec<TypeKind>) {
     }
 }
 
-fn without_repeats(columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+/// The rows without their repeats. `None` if they are more than `max_count`.
+fn few_distinct(columns: &[ArrayRef], max_count: usize) -> Result<Option<Vec<ArrayRef>>> {
     let types = columns.iter().map(|column| SortField::new(column.data_type().clone()));
     let rows = RowConverter::new(types.collect())?.convert_columns(columns)?;
-    let mut seen = HashSet::with_capacity(rows.num_rows());
-    let is_new = BooleanArray::from_iter(rows.iter().map(|row| Some(seen.insert(row))));
-    columns.iter().map(|column| Ok(filter(column, &is_new)?)).collect()
+    let mut seen = HashSet::with_capacity(rows.num_rows().min(max_count));
+    let mut firsts = Vec::new();
+    for (index, row) in rows.iter().enumerate() {
+        if seen.insert(row.data()) {
+            firsts.push(index as u64);
+        }
+        if firsts.len() > max_count {
+            return Ok(None);
+        }
+    }
+    Ok(Some(take_arrays(columns, &UInt64Array::from(firsts), None)?))
 }
 
 /// The rows that have these values of the primary key, none of which is there twice.

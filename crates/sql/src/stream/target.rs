@@ -1,8 +1,6 @@
 //! A table that one or more INSERTs keep current.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use alluvium::Table;
 use alluvium_connectors::{QueryPosition, fingerprint};
@@ -11,6 +9,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
 
 use super::appends::write_changes;
+use super::holds::{Holds, consumer_name};
 use super::layers::{Layers, StateHome};
 use super::lowering::lower;
 use super::output::Output;
@@ -24,9 +23,6 @@ use crate::plan::{Planner, Purpose};
 use crate::provider::Role;
 use crate::write::{Mapping, assignment};
 use crate::{PaimonTable, Written};
-
-/// A consumer is written again this often, so that `consumer.expiration-time` does not take it.
-const HOLD_RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
 
 /// An INSERT's query, with the columns and types of its table.
 pub(super) struct PlannedInsert {
@@ -51,8 +47,7 @@ pub(super) struct Target {
     checked_id: Option<i64>,
     /// The table's latest snapshot after the last refresh.
     seen: Option<SnapshotIdentity>,
-    /// By source, the snapshot that is kept from expiring, and since when.
-    holds: HashMap<String, (i64, Instant)>,
+    holds: Holds,
 }
 
 impl PlannedInsert {
@@ -161,8 +156,8 @@ impl Target {
             written: table.schema().fields.iter().filter(is_written).cloned().collect(),
             stored: stored_rows(&table)?,
             upserts: Upserts::of(&table),
+            holds: Holds::new(consumer.clone()),
             blank: QueryPosition::new(query, consumer),
-            holds: HashMap::new(),
             layers,
             output,
             checked_id,
@@ -211,6 +206,7 @@ impl Target {
     }
 
     pub(super) fn finish(self) -> Result<Written> {
+        self.holds.finish()?;
         self.layers.states.into_iter().try_for_each(|state| state.finish())?;
         Ok(Written {
             table: self.output.table.name().into(),
@@ -259,12 +255,13 @@ impl Target {
     }
 
     fn follow(&mut self, relation: &Arc<Relation>, refresh: &Arc<Refresh>) -> Result<bool> {
-        let Some(changes) = relation.changes(refresh).map_err(own)? else { return Ok(true) };
-        if !relation.may_retract(refresh) {
-            return self.append(refresh, &changes).map(|()| true);
-        }
-        let Some(upserts) = &self.upserts else {
-            return write_changes(refresh, changes, &mut self.output);
+        let may_retract = relation.may_retract(refresh);
+        let Some(upserts) = self.upserts.as_ref().filter(|_| may_retract) else {
+            return match relation.changes(refresh).map_err(own)? {
+                Some(changes) if may_retract => write_changes(refresh, changes, &mut self.output),
+                Some(changes) => self.append(refresh, &changes).map(|()| true),
+                None => Ok(true),
+            };
         };
         let schema = self.output.table.schema();
         let key = schema
@@ -274,8 +271,12 @@ impl Target {
             .collect::<Result<Vec<_>>>()?;
         let key_of =
             |own: &Relation| Vec::from_iter(key.iter().map(|&column| ident(&own.columns[column])));
-        let touched = plans::distinct(changes, key_of(relation), &numbered("key", key.len()));
-        let touched = touched.map_err(own)?;
+        let touched = relation.touched(refresh, key_of(relation)).map_err(own)?;
+        let Some(touched) = touched else { return Ok(true) };
+        let names = numbered("touched", key.len());
+        let touched = plans::distinct(touched, columns(&names), &names);
+        // In order, the chunks together pass over the tables only once.
+        let touched = touched.and_then(|keys| plans::sorted(keys, &names)).map_err(own)?;
         for keys in plans::chunks(&refresh.runner, &touched)? {
             let keys = keys?;
             let [stored, wanted] = [&self.stored, relation]
@@ -312,27 +313,10 @@ impl Target {
             let recorded =
                 recorded.map(|own| own.snapshot.as_ref().map_or(1, |snapshot| snapshot.id));
             let id = recorded.fold(round.snapshot(table)?.map_or(1, |own| own.id), i64::min);
-            let clock = table.context().clock();
-            let is_held = |&(held_id, time): &(i64, Instant)| {
-                held_id == id && clock.since(time) < HOLD_RENEWAL_INTERVAL
-            };
-            if !self.holds.get(table.location()).is_some_and(is_held) {
-                table.hold_snapshots(&self.blank.consumer, Some(id))?;
-                self.holds.insert(table.location().into(), (id, clock.instant()));
-            }
+            self.holds.keep(table, id)?;
         }
         Ok(())
     }
-}
-
-/// People see it among a source's consumers, where it must tell the job and differ for each of its tables.
-fn consumer_name(job: &str, table: &Table) -> String {
-    let plain = job.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(60);
-    format!(
-        "{}-{}",
-        String::from_iter(plain),
-        &fingerprint(&format!("{job} {}", table.location()))[..8]
-    )
 }
 
 /// With the rows that await their compaction too, as the next write lands on those.
