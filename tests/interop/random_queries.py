@@ -44,7 +44,7 @@ class RandomQueries:
             name = self.rng.choice(["orders", "orders", "customers"])
             return f"{selection(TABLES[name])} FROM {name}", ["a"]
         weights = {self.filtered: 2, self.unioned: 2, self.joined: 6, self.tested: 2}
-        weights |= {self.grouped: 6, self.deduplicated: 2, self.limited: 1}
+        weights |= {self.grouped: 6, self.deduplicated: 4, self.limited: 1}
         (operator,) = self.rng.choices(list(weights), list(weights.values()))
         return operator(*self.query(depth - 1), depth)
 
@@ -82,7 +82,9 @@ class RandomQueries:
         key = self.rng.choice("bs")
         order = f"{self.rng.choice('df')} DESC NULLS LAST, {ALL_SORTED}"
         ranked = f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {order}) AS r"
-        return f"SELECT a, b, s, d, f FROM ({ranked} FROM ({text}) t) t WHERE r = 1", [key]
+        test = self.rng.choice(["r = 1", "r = 1", "r = 2", "r <= 3", "r % 2 = 0"])
+        text = f"SELECT a, b, s, d, f FROM ({ranked} FROM ({text}) t) t WHERE {test}"
+        return text, [key] if test.startswith("r =") else []
 
     def limited(self, text, key, _):
         return f"SELECT * FROM (SELECT * FROM ({text}) t ORDER BY {ALL_SORTED} LIMIT 9) t", key

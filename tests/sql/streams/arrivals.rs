@@ -178,3 +178,50 @@ fn rows_are_deduplicated_in_the_order_of_their_arrival() {
         }
     }
 }
+
+#[test]
+fn an_order_takes_away_its_own_row_and_not_an_equal_one() {
+    for orders in [
+        "SELECT * FROM orders",
+        "SELECT * FROM orders WHERE id < 0 UNION ALL SELECT * FROM orders",
+        "SELECT * FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY id ORDER BY amount) r FROM orders) WHERE r = 1",
+        "SELECT * FROM (SELECT *, RANK() OVER (PARTITION BY customer ORDER BY amount) r FROM orders) WHERE r = 1",
+        "SELECT o.* FROM (VALUES (1)) one(k) JOIN orders o ON k = customer",
+    ] {
+        let mut lake = Lake::new(&format!("{TABLES}; DELETE FROM orders WHERE id > 1"));
+        let script = format!(
+            "INSERT INTO by_city SELECT city, sum(amount) FROM (SELECT *, PROCTIME() p FROM ({orders})) o
+             JOIN customers FOR SYSTEM_TIME AS OF o.p c ON o.customer = c.id GROUP BY city"
+        );
+        lake.refresh(&script);
+        lake.run("UPDATE customers SET city = 'Rome'; INSERT INTO orders VALUES (2, 1, 10)");
+        lake.refresh(&script);
+        lake.run("DELETE FROM orders WHERE id = 2");
+        lake.refresh(&script);
+        assert_eq!(lake.rows("by_city"), ["Oslo 10"], "{orders}");
+    }
+}
+
+#[test]
+fn what_was_looked_up_outlasts_an_alteration_or_the_job_says_so() {
+    let mut lake = Lake::new(TABLES);
+    let script =
+        "INSERT INTO by_city SELECT city, sum(amount) FROM (SELECT *, PROCTIME() p FROM orders) o
+        JOIN customers FOR SYSTEM_TIME AS OF o.p c ON o.customer = c.id GROUP BY city";
+    lake.refresh(script);
+    assert_eq!(lake.rows("`customers$consumers`").len(), 1);
+    lake.run("UPDATE customers SET city = 'Rome'");
+    for change in [
+        "ALTER TABLE customers MODIFY city STRING FIRST",
+        "ALTER TABLE orders MODIFY amount INT FIRST",
+        "ALTER TABLE orders MODIFY amount BIGINT",
+    ] {
+        lake.run(change);
+        lake.refresh(script);
+        assert_eq!(lake.rows("by_city"), ["Lima 5", "Oslo 30"], "{change}");
+    }
+    lake.run("ALTER TABLE customers DROP city; ALTER TABLE customers ADD city INT; UPDATE customers SET city = 7");
+    assert!(lake.refusal(script).contains("no longer fit"));
+    lake.job(script, true).unwrap();
+    assert_eq!(lake.rows("by_city"), ["7 35"]);
+}

@@ -278,6 +278,31 @@ fn changes_of_many_chunks_are_followed_in_little_memory() {
 }
 
 #[test]
+fn wide_rows_are_followed_in_little_memory() {
+    let directory = tempfile::tempdir().unwrap();
+    let context = Context::builder().memory_bytes(96 << 20).build().unwrap();
+    let mut lake = Lake::of(
+        Catalog::with_context(&context, directory.path()).unwrap(),
+        "CREATE TABLE a (k BIGINT PRIMARY KEY NOT ENFORCED, v STRING);
+         CREATE TABLE keyed LIKE a; CREATE TABLE log (k BIGINT, v STRING);
+         INSERT INTO a VALUES (-1, 'narrow')",
+    );
+    let script = "INSERT INTO keyed SELECT * FROM a; INSERT INTO log SELECT * FROM a";
+    for change in [
+        "SELECT 1",
+        "INSERT INTO a SELECT value, repeat('ab', 4000) FROM range(0, 5000)",
+        "UPDATE a SET v = concat(v, 'x')",
+    ] {
+        lake.run(change);
+        lake.refresh(script);
+    }
+    for table in ["keyed", "log"] {
+        let lengths = format!("(SELECT length(v), count(*) FROM {table} GROUP BY 1)");
+        assert_eq!(lake.rows(&lengths), ["7 1", "8001 5000"]);
+    }
+}
+
+#[test]
 fn a_select_prints_its_changes() {
     let mut lake = Lake::new(TABLES);
     let mut session = Session::new(lake.catalog.clone()).unwrap();
@@ -314,6 +339,11 @@ fn explain_says_which_way_a_query_goes() {
     let mut session = Session::new(lake.catalog.clone()).unwrap();
     session.run("ALTER TABLE orders SET ('file-index.bitmap.columns' = 'customer')").unwrap();
     assert!(explained(REVENUE).contains("orders; rows are found by the bitmap index of customer"));
+    let first = explained(
+        "INSERT INTO by_city SELECT city, id FROM (SELECT *,
+         ROW_NUMBER() OVER (PARTITION BY city ORDER BY id) AS r FROM customers) WHERE r = 1",
+    );
+    assert!(first.contains("ROW_NUMBER up to 1 in a state table"), "{first}");
     let top = explained(&format!("{REVENUE} ORDER BY 2 LIMIT 1"));
     assert!(
         top.starts_with("Recomputed") && top.contains("LIMIT") && top.contains("running totals"),
@@ -335,6 +365,18 @@ fn what_cannot_be_exactly_once_is_refused() {
         ),
         ("INSERT INTO by_city SELECT uuid(), id FROM orders", "uuid()"),
         ("INSERT INTO by_city SELECT key, id FROM orders, `orders$options`", "cannot follow"),
+        (
+            "SET 'execution.runtime-mode' = 'streaming'; SELECT * FROM `orders$binlog`",
+            "cannot follow $audit_log, $binlog",
+        ),
+        (
+            "INSERT INTO by_city SELECT /*+ LOOKUP('retry-predicate' = 'lookup_miss') */ city, id FROM customers",
+            "cannot be retried",
+        ),
+        (
+            "INSERT INTO by_city SELECT city, id FROM customers /*+ OPTIONS('lookup.dynamic-partition' = 'max_pt()') */",
+            "lookup.dynamic-partition",
+        ),
     ] {
         assert!(lake.refusal(script).contains(cause), "{script}: {}", lake.refusal(script));
     }

@@ -168,6 +168,15 @@ impl Relations {
             self.note_obstacle(&name.table);
             role = Role::Fixed;
         }
+        // Flink follows these, so one read of them must not pass for a streaming query.
+        if matches!(system_table, Some(SystemTable::AuditLog | SystemTable::ReadOptimized)) {
+            let mut reads = self.reads.lock();
+            reads.follows_table = true;
+            reads.obstacle = Some(format!(
+                "a streaming query cannot follow $audit_log, $binlog or $ro; query {own_name} itself, \
+                 whose changes a streaming SELECT prints, or SET 'execution.runtime-mode' = 'batch'"
+            ));
+        }
         Ok(PaimonTable::of_request(request, table)?.in_zone(&self.zone).in_role(role))
     }
 

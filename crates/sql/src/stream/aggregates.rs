@@ -218,7 +218,7 @@ impl Extraction<'_> {
                 .transpose()?,
             input: relation.clone(),
         };
-        let shape = Shape { schema, key_count: group_count, nullable_key_count: group_count };
+        let shape = Shape::keyed(schema, group_count);
         self.state(input, &texts, &shape, Content::Groups(Arc::new(grouping)))
     }
 }

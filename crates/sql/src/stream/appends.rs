@@ -87,7 +87,13 @@ impl Search {
         let stored = Vec::from_iter(self.rows.fields().iter().map(|own| own.name.clone()));
         let names = numbered("column", stored.len());
         let restriction = Restriction::new(&columns(&stored), gone.rows.columns());
-        let found = restriction.scan(self.rows.clone(), self.record_count, &stored, &names);
+        let found = restriction.scan(
+            &refresh.runner,
+            self.rows.clone(),
+            self.record_count,
+            &stored,
+            &names,
+        );
         for batch in refresh.runner.rows(&found.map_err(own)?.plan)? {
             let batch = batch?;
             self.read_count += batch.num_rows() as u64;

@@ -13,9 +13,10 @@
 //! `commit` and `number` give the order of arrival. The [identity](super::identity) finds a row quickly,
 //! and tells it from one with equal values.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use alluvium_connectors::fingerprint;
 use alluvium_core::{Error, Result, RowKind};
 use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::compute::filter_record_batch;
@@ -48,6 +49,8 @@ pub(super) struct Arrivals {
     pub lookup: Option<Arc<Join>>,
     /// The columns of the stored rows.
     names: Vec<String>,
+    /// The table's names for them, which do not depend on the order of a source's columns.
+    stored_names: Vec<String>,
     identity_count: usize,
 }
 
@@ -58,13 +61,26 @@ pub(super) fn is_arrival_column(name: &str) -> bool {
 
 impl Arrivals {
     /// The identity is among the columns of the input, which are those of the join's left side and more.
-    pub(super) fn new(input: Arc<Relation>, identity: &[String], join: Option<&Join>) -> Self {
-        let own_names = [COMMIT, NUMBER, PARTNER].map(String::from);
-        let others = input.columns.iter().filter(|name| !identity.contains(name));
+    /// `labels` has the query's own name for each column that it reads.
+    pub(super) fn new(
+        input: Arc<Relation>,
+        identity: &[String],
+        join: Option<&Join>,
+        labels: &HashMap<String, String>,
+    ) -> Self {
+        let stored_name = |name: &String| match labels.get(name) {
+            Some(label) => fingerprint(label),
+            None => name.trim_start_matches('#').into(),
+        };
         let looked_up = join.iter().flat_map(|own| &own.right.columns);
-        let names = identity.iter().chain(&own_names).chain(others).chain(looked_up);
+        let mut values = Vec::from_iter(input.columns.iter().chain(looked_up));
+        values.retain(|name| !identity.contains(name));
+        values.sort_by_key(|name| stored_name(name));
+        let own_names = [COMMIT, NUMBER, PARTNER].map(String::from);
+        let names = Vec::from_iter(identity.iter().chain(&own_names).chain(values).cloned());
         Self {
-            names: names.cloned().collect(),
+            stored_names: names.iter().map(stored_name).collect(),
+            names,
             identity_count: identity.len(),
             lookup: join.map(|own| marking_partners(&input, own).into()),
             input,
@@ -75,6 +91,7 @@ impl Arrivals {
         let rows = with_column(self.input.rows(refresh, Version::After)?, NUMBER, lit(0_i64))?;
         Ok(Shape {
             schema: self.stored_rows(refresh, rows, 0)?.schema().inner().clone(),
+            stored_names: self.stored_names.clone(),
             key_count: self.identity_count + 3,
             nullable_key_count: self.identity_count,
         })

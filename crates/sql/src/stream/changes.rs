@@ -145,8 +145,9 @@ impl Relation {
             [Version::Before, Version::After].map(|own| refresh.table_at(table, own));
         let own_stored = stored.to_vec();
         let names = self.columns.clone();
+        let runner = refresh.runner.clone();
         let rows_of = move |table: &_, keys: &RecordBatch| {
-            looked_up(table, keys.columns(), &own_stored, &names)
+            looked_up(&runner, table, keys.columns(), &own_stored, &names)
         };
         let changes = if span.files.has_final_records {
             let gone = in_chunks(&refresh.runner, touched, move |keys| rows_of(&before, keys))?;

@@ -18,6 +18,7 @@ use super::relation::{Operator, Relation, Step};
 use super::restriction::{Restriction, substituted};
 use super::state::Content;
 use super::upserts::Upserts;
+use super::winners::Winners;
 use super::{QueuedInsert, has_streaming_inserts, target};
 use crate::Rows;
 use crate::environment::Environment;
@@ -151,6 +152,13 @@ impl Outline<'_> {
             Some(Content::Groups(grouping)) => {
                 self.add(depth, &format!("GROUP BY in a state table: {}", way_of(grouping)));
                 self.relation(&grouping.input, &[], depth + 1)
+            }
+            Some(Content::Winners(Winners { rank, limit, .. })) => {
+                let text = format!(
+                    "ROW_NUMBER up to {limit} in a state table; a partition that loses such a row is searched again"
+                );
+                self.add(depth, &text);
+                self.relation(&rank.input, &rank.partition, depth + 1)
             }
             Some(Content::Arrivals(Arrivals { input, lookup: None, .. })) => {
                 self.add(depth, "Rows in a state table, in the order of their arrival");

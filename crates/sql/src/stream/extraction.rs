@@ -1,21 +1,25 @@
 //! Cuts the parts that need a [state](super::state) out of a plan, and puts reads of those in their places.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use alluvium_connectors::fingerprint;
 use alluvium_core::Error;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, JoinType};
+use datafusion::common::{Column, DFSchema, JoinType};
 use datafusion::error::Result as PlanResult;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Window, ident, lit};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Join, LogicalPlan, Projection, Window, ident, lit,
+};
 
 use super::aggregates;
 use super::arrivals::{Arrivals, COMMIT, NUMBER, PARTNER};
+use super::identity::with_identity;
 use super::layers::{StateHome, inputs_of, tables_in_role};
 use super::lowering::{Obstacle, lower};
 use super::plans::{self, columns};
 use super::refresh::Refresh;
-use super::relation::Operator;
+use super::relation::{Operator, Relation};
 use super::state::{Content, State};
 use super::state_table::{Shape, StateTable, is_key_type, is_value_type};
 use crate::error::external;
@@ -43,10 +47,13 @@ impl Extraction<'_> {
                 LogicalPlan::Aggregate(aggregate) if aggregates::is_kept(aggregate)? => {
                     self.replace_aggregate(aggregate)?
                 }
-                LogicalPlan::Join(_) if has_lookup(&node)? => self.replace_lookup(&node)?,
+                LogicalPlan::Join(join) if has_lookup(&node)? => {
+                    self.replace_lookup(&node, join)?
+                }
                 LogicalPlan::Window(window) if window.window_expr.iter().any(has_arrival_order) => {
                     self.replace_arrival_order(window)?
                 }
+                LogicalPlan::Filter(filter) if let Some(kept) = self.replace_top(filter)? => kept,
                 _ => return Ok(Transformed::no(node)),
             };
             Ok(Transformed::yes(replaced))
@@ -70,25 +77,46 @@ impl Extraction<'_> {
         let inputs = inputs_of(plan)?;
         let tables = Vec::from_iter(inputs.iter().map(|own| own.table.name().rsplit('/').next()));
         let text = plan.display_indent_schema();
-        let name = fingerprint(&format!("{} {tables:?} {details:?} {text}", self.query));
+        let plan_id = fingerprint(&format!("{} {tables:?} {details:?} {text}", self.query));
+        let is_of_arrivals = |own: &Content| matches!(own, Content::Arrivals(_));
+        // Such a state cannot be computed again, so it must outlast a change of the plan.
+        let name = if is_of_arrivals(&content) {
+            let number = self.states.iter().filter(|own| is_of_arrivals(&own.content)).count();
+            fingerprint(&format!("{} arrivals {number}", self.query))
+        } else {
+            plan_id.clone()
+        };
         if let Some(known) = self.states.iter().find(|own| own.name == name) {
             return Ok(known.rows.read.clone());
         }
         let location = (self.home)(&name).map_err(external)?;
         let rows = StateTable::open(&name, &location, shape, &self.zone).map_err(external)?;
         let read = rows.read.clone();
-        self.states.push(State { name, content, inputs, rows, runners: self.runners.clone() });
+        self.states.push(State {
+            name,
+            plan_id,
+            content,
+            inputs,
+            rows,
+            runners: self.runners.clone(),
+        });
         Ok(read)
     }
 
-    fn replace_lookup(&mut self, plan: &LogicalPlan) -> PlanResult<LogicalPlan> {
+    fn replace_lookup(&mut self, plan: &LogicalPlan, written: &Join) -> PlanResult<LogicalPlan> {
         let relation = lower(plan).map_err(|obstacle| refusal(LOOKUP, obstacle))?;
         let join = match &relation.operator {
             Operator::Join(join) if !join.right.has_table(Role::Followed) => join,
             _ => return Err(refusal(LOOKUP, Obstacle::Operator("a RIGHT JOIN".into()))),
         };
-        let (input, identity) = join.left.with_identity();
-        let read = self.arrivals(plan, Arrivals::new(input, &identity, Some(join)))?;
+        let mut schemas = [written.left.schema(), written.right.schema()];
+        if has_lookup(&written.left)? {
+            schemas.reverse();
+        }
+        let mut labels = labels_of(&join.left, schemas[0]);
+        labels.extend(labels_of(&join.right, schemas[1]));
+        let (input, identity) = with_identity(&join.left)?;
+        let read = self.arrivals(plan, Arrivals::new(input, &identity, Some(join), &labels))?;
         let is_wanted = match join.join_type {
             JoinType::Inner => ident(PARTNER).gt(lit(0_i64)),
             JoinType::LeftSemi => ident(PARTNER).eq(lit(1_i64)),
@@ -125,10 +153,11 @@ impl Extraction<'_> {
             }
             functions.push(function.alias(field.name()));
         }
-        let (input, identity) = relation.with_identity();
+        let (input, identity) = with_identity(&relation)?;
         let key = indexmap::IndexSet::<String>::from_iter(leading.into_iter().chain(identity));
-        let read =
-            self.arrivals(&window.input, Arrivals::new(input, &Vec::from_iter(key), None))?;
+        let labels = labels_of(&relation, schema);
+        let arrivals = Arrivals::new(input, &Vec::from_iter(key), None, &labels);
+        let read = self.arrivals(&window.input, arrivals)?;
         let mut values = named_like(schema, &read, columns(&relation.columns))?;
         values.extend([ident(COMMIT), ident(NUMBER)]);
         let rows = LogicalPlan::Projection(Projection::try_new(values, read.into())?);
@@ -141,9 +170,10 @@ impl Extraction<'_> {
         let shape = arrivals.shape(&Arc::new(Refresh::of_no_table(&self.runners[0])))?;
         let fields = shape.schema.fields();
         if let Some(field) = fields.iter().find(|own| !is_value_type(own.data_type())) {
-            let what = format!("a value of type {} in its input", field.data_type());
-            let operator = if arrivals.lookup.is_some() { LOOKUP } else { RANKING };
-            return Err(refusal(operator, Obstacle::Operator(what)));
+            return Err(external(Error::unsupported(format!(
+                "the rows of a lookup join or of a ranking by PROCTIME() are stored, which a value of type {} cannot be; compute it afterwards",
+                field.data_type()
+            ))));
         }
         let details = fields.iter().map(|own| format!("{} {}", own.name(), own.data_type()));
         self.state(plan, &Vec::from_iter(details), &shape, Content::Arrivals(arrivals))
@@ -158,6 +188,11 @@ fn refusal(operator: &str, obstacle: Obstacle) -> datafusion::error::DataFusionE
             "{operator} cannot go with {what} in a streaming query; write the one into a table, and read that table for the other"
         )),
     })
+}
+
+/// The query's name for each column of a relation that was made from a plan with this schema.
+fn labels_of(relation: &Relation, schema: &DFSchema) -> HashMap<String, String> {
+    relation.columns.iter().cloned().zip(schema.columns().iter().map(Column::flat_name)).collect()
 }
 
 fn has_lookup(plan: &LogicalPlan) -> PlanResult<bool> {

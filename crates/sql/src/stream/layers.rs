@@ -24,6 +24,8 @@ use crate::error::own;
 use crate::plan::{Planner, Purpose, Runner, is_arrival_order};
 use crate::provider::Role;
 
+const SAMPLE_ROW_COUNT: usize = 256;
+
 /// Gives the place of a state table by its name.
 pub(super) type StateHome<'a> = &'a dyn Fn(&str) -> Result<TableLocation>;
 
@@ -66,11 +68,13 @@ impl Layers {
         let sources = inputs_of(&plan).map_err(own)?;
         let fixed = tables_in_role(&plan, Role::Fixed).map_err(own)?;
         let runner = Planner::new(environment, Purpose::Write)?.runner().optimising_once();
+        sample_rows(&runner, &plan)?;
+        let parallel = Planner::new(environment, Purpose::Query)?.runner().sized_like(&runner);
         let mut extraction = Extraction {
             query,
             home,
             zone: environment.settings.time_zone()?,
-            runners: [runner.clone(), Planner::new(environment, Purpose::Query)?.runner()],
+            runners: [runner.clone(), parallel],
             states: Vec::new(),
         };
         let plan = extraction.extract(plan).map_err(own)?;
@@ -205,6 +209,29 @@ pub(super) fn inputs_of(plan: &LogicalPlan) -> PlanResult<Vec<Input>> {
     Ok(inputs)
 }
 
+/// Shows the runner the first rows of each table whose columns may be wide.
+fn sample_rows(runner: &Runner, plan: &LogicalPlan) -> Result<()> {
+    let mut samples = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && scan.projected_schema.fields().iter().any(|own| !own.data_type().is_primitive())
+        {
+            let scan =
+                TableScan { filters: Vec::new(), fetch: Some(SAMPLE_ROW_COUNT), ..scan.clone() };
+            samples.push(LogicalPlan::TableScan(scan));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })
+    .map_err(own)?;
+    for sample in samples {
+        // What cannot be read now is for the refresh to report.
+        if let Ok(Some(Ok(rows))) = runner.rows(&sample).map(|mut own| own.next()) {
+            runner.measure(&rows);
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn tables_in_role(plan: &LogicalPlan, role: Role) -> PlanResult<Vec<PaimonTable>> {
     let mut tables = Vec::new();
     plan.apply_with_subqueries(|node| {
@@ -232,8 +259,9 @@ fn check_deterministic(plan: &LogicalPlan) -> Result<()> {
     match name.as_deref() {
         None => Ok(()),
         Some("now") => Err(Error::unsupported(
-            "a streaming query cannot use the present time or PROCTIME(), except in a lookup join or to order ROW_NUMBER, as \
-             its result must follow from its tables; use a time column of the source",
+            "a streaming query cannot use the present time or PROCTIME(), except in a lookup join or to order \
+             ROW_NUMBER, as its result must follow from its tables; use a time column of the source, and \
+             list the other columns in place of a * that has such a column",
         )),
         Some(name) => Err(Error::unsupported(format!(
             "a streaming query cannot use {name}(), as its result must follow from its tables"

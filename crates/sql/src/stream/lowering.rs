@@ -6,7 +6,7 @@ use alluvium_core::Error;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, DataFusionError, JoinType, UnnestOptions};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::expr::{Sort, WindowFunction};
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{self, Expr, LogicalPlan, TableScan, ident};
 
 use super::plans::{self, columns};
@@ -227,10 +227,10 @@ impl Lowering {
         for (function, name) in
             all_renamed(&window.window_expr, &window.input, &input)?.into_iter().zip(&names)
         {
-            let Expr::WindowFunction(mut function) = function else {
+            let Expr::WindowFunction(function) = function else {
                 return obstacle("an OVER clause");
             };
-            let WindowFunction { fun, params } = &mut *function;
+            let WindowFunction { fun, params } = &*function;
             if !RANKINGS.contains(&fun.name()) {
                 return obstacle(&format!("{} with OVER", fun.name()));
             }
@@ -239,16 +239,12 @@ impl Lowering {
             {
                 return obstacle("a ranking without one PARTITION BY");
             }
-            // The old rows are computed again, and must get the numbers that they had.
-            if fun.name() == "row_number" {
-                params
-                    .order_by
-                    .extend(input.columns.iter().map(|own| Sort::new(ident(own), true, true)));
-            }
             functions.push(Expr::WindowFunction(function).alias(name));
         }
         let columns = [input.columns.clone(), names].concat();
         let rank = Rank { input, functions, partition: partition.unwrap_or_default() };
+        // The old rows are computed again, and must get the numbers that they had.
+        let rank = rank.breaking_ties_by(&rank.input.columns);
         Ok(Arc::new(Relation { columns, operator: Operator::Rank(rank.into()) }))
     }
 

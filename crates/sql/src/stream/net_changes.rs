@@ -106,8 +106,7 @@ fn encoded_batch(bytes: BinaryArray, weights: Vec<i64>, ordinals: Vec<i64>) -> R
 
 /// Equal rows are together, and those that go are first among them.
 fn encoded(runner: &Runner, changes: LogicalPlan, codec: Arc<Codec>) -> PlanResult<LogicalPlan> {
-    let runner = runner.clone();
-    let rows = plans::computed(&encoded_schema(), move |send| {
+    let rows = plans::computed(runner, &encoded_schema(), move |runner, send| {
         let mut next = 1;
         for batch in runner.rows(&changes)? {
             let batch = batch?;
@@ -125,8 +124,7 @@ fn encoded(runner: &Runner, changes: LogicalPlan, codec: Arc<Codec>) -> PlanResu
 
 /// A row that goes several times is there once, with their weight.
 fn cancelled(runner: &Runner, encoded: LogicalPlan) -> PlanResult<LogicalPlan> {
-    let runner = runner.clone();
-    let rows = plans::computed(&encoded_schema(), move |send| {
+    let rows = plans::computed(runner, &encoded_schema(), move |runner, send| {
         let mut last = Vec::new();
         // How often the last row goes, and is not yet cancelled.
         let mut gone_count = 0;

@@ -86,6 +86,10 @@ impl Output {
     /// Discards the rows that are not committed, because the query is to be computed anew.
     pub(super) fn abandon(&mut self, cause: &dyn std::fmt::Display) {
         tracing::info!("table {} is computed anew: {cause}", self.table.name());
+        self.discard();
+    }
+
+    pub(super) fn discard(&mut self) {
         self.writer = None;
         self.written_count = 0;
         self.has_removals = false;
@@ -97,8 +101,7 @@ impl Output {
         rows: impl Iterator<Item = Result<RecordBatch>>,
         position: QueryPosition,
     ) -> Result<()> {
-        self.writer = None;
-        self.written_count = 0;
+        self.discard();
         let mut writer = self.recovered(self.table.overwriter_as(&self.job)?)?;
         for batch in rows {
             let batch = batch?;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use alluvium_core::Result;
-use alluvium_core::batch::batch_size_bytes;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -22,8 +21,6 @@ use crate::types::plain_types::relabelled;
 
 /// The last column of a plan of changes: 1 for a row that comes, and -1 for one that goes.
 pub(super) const WEIGHT: &str = "#weight";
-/// A chunk takes at most this share of a query's memory, as each join of a plan may hold one.
-const CHUNKS_PER_BUDGET: usize = 32;
 
 pub(super) fn columns(names: &[String]) -> Vec<Expr> {
     names.iter().map(ident).collect()
@@ -158,11 +155,19 @@ fn anonymous(schema: &Schema) -> (SchemaRef, Vec<String>, Vec<String>) {
 
 /// The rows that a function sends when the plan runs. It may block.
 pub(super) fn computed(
+    runner: &Runner,
     schema: &Schema,
-    compute: impl Fn(Outlet) -> Result<()> + Send + Sync + 'static,
+    compute: impl Fn(&Runner, Outlet) -> Result<()> + Send + Sync + 'static,
 ) -> PlanResult<LogicalPlan> {
     let (schema, stored, names) = anonymous(schema);
-    scan(computed_table(schema, compute)?, &stored, &names)
+    let runner = runner.clone();
+    let table = computed_table(schema, move |send| {
+        compute(&runner, &mut |batch| {
+            runner.measure(&batch);
+            send(batch)
+        })
+    });
+    scan(table?, &stored, &names)
 }
 
 pub(super) fn nullable_schema(plan: &LogicalPlan) -> SchemaRef {
@@ -175,9 +180,10 @@ pub(super) fn chunks(
     runner: &Runner,
     plan: &LogicalPlan,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-    let max_size_bytes = runner.context.memory_plan().query_size_bytes / CHUNKS_PER_BUDGET;
+    let max_size_bytes = runner.chunk_size_bytes();
     let schema = nullable_schema(plan);
     let mut batches = runner.rows(plan)?;
+    let runner = runner.clone();
     let mut next = move || {
         let mut chunk = Vec::new();
         let mut size_bytes = 0;
@@ -185,7 +191,7 @@ pub(super) fn chunks(
             && let Some(batch) = batches.next()
         {
             let batch = relabelled(&batch?, &schema)?;
-            size_bytes += batch_size_bytes(&batch).max(batch.num_rows());
+            size_bytes += runner.measure(&batch).max(batch.num_rows());
             chunk.push(batch);
         }
         Ok((!chunk.is_empty()).then(|| concat_batches(&schema, &chunk)).transpose()?)
@@ -200,9 +206,8 @@ pub(super) fn in_chunks(
     plan: impl Fn(&RecordBatch) -> PlanResult<LogicalPlan> + Send + Sync + 'static,
 ) -> PlanResult<LogicalPlan> {
     let schema = plan(&RecordBatch::new_empty(nullable_schema(&input)))?.schema().inner().clone();
-    let runner = runner.clone();
-    computed(&schema, move |send| {
-        for chunk in chunks(&runner, &input)? {
+    computed(runner, &schema, move |runner, send| {
+        for chunk in chunks(runner, &input)? {
             runner.rows(&plan(&chunk?).map_err(own)?)?.try_for_each(|batch| send(batch?))?;
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::{Column, JoinConstraint, JoinSide, JoinType, NullEquality, UnnestOptions};
 use datafusion::error::Result as PlanResult;
-use datafusion::logical_expr::{self, Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{self, Expr, LogicalPlan, LogicalPlanBuilder, WindowFrame, ident};
 
 use super::plans::{self, columns, held, in_chunks, project};
 use super::refresh::{Refresh, Version};
@@ -54,7 +54,7 @@ pub(super) struct Join {
 }
 
 /// ROW_NUMBER and its kin, over partitions.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Rank {
     pub input: Arc<Relation>,
     pub functions: Vec<Expr>,
@@ -120,7 +120,13 @@ impl Relation {
             Operator::Scan(table, stored) => {
                 let record_count = self.record_count(refresh);
                 let own = restriction.substituted(&self.columns, &columns(stored))?;
-                own.scan(refresh.table_at(table, version), record_count, stored, &self.columns)
+                own.scan(
+                    &refresh.runner,
+                    refresh.table_at(table, version),
+                    record_count,
+                    stored,
+                    &self.columns,
+                )
             }
             Operator::Constant(plan) => {
                 Ok(Found { plan: LogicalPlan::clone(plan), is_narrow: true })
@@ -269,6 +275,22 @@ impl Join {
 }
 
 impl Rank {
+    /// The same, with ROW_NUMBER ordered by these columns too.
+    pub(super) fn breaking_ties_by(&self, names: &[String]) -> Self {
+        let mut rank = self.clone();
+        for function in &mut rank.functions {
+            if let Expr::Alias(alias) = function
+                && let Expr::WindowFunction(own) = &mut *alias.expr
+                && own.fun.name() == "row_number"
+            {
+                own.params.order_by.extend(names.iter().map(|name| ident(name).sort(true, true)));
+                // It ignores its frame, but one of ranges would refuse some types.
+                own.params.window_frame = WindowFrame::new(Some(true));
+            }
+        }
+        rank
+    }
+
     pub(super) fn over(&self, input: LogicalPlan) -> PlanResult<LogicalPlan> {
         LogicalPlanBuilder::new(input).window(self.functions.clone())?.build()
     }

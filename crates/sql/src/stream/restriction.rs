@@ -72,6 +72,7 @@ impl Restriction {
     /// filter, by which statistics and file indexes rule rows out.
     pub(super) fn scan(
         &self,
+        runner: &Runner,
         table: PaimonTable,
         record_count: u64,
         stored: &[String],
@@ -87,7 +88,10 @@ impl Restriction {
         if let Some(key) = &key
             && let Some(key) = few_distinct(key, max_count).map_err(external)?
         {
-            return Ok(Found { plan: looked_up(&table, &key, stored, names)?, is_narrow: true });
+            return Ok(Found {
+                plan: looked_up(runner, &table, &key, stored, names)?,
+                is_narrow: true,
+            });
         }
         let mut filters = Vec::new();
         for (field, values) in &known {
@@ -207,6 +211,7 @@ fn few_distinct(columns: &[ArrayRef], max_count: usize) -> Result<Option<Vec<Arr
 
 /// The rows that have these values of the primary key, none of which is there twice.
 pub(super) fn looked_up(
+    runner: &Runner,
     table: &PaimonTable,
     key: &[ArrayRef],
     stored: &[String],
@@ -221,11 +226,14 @@ pub(super) fn looked_up(
         RecordBatch::try_from_iter(table.table().schema().primary_keys.iter().zip(key.to_vec()))?;
     let table = table.clone();
     let stored = stored.to_vec();
-    plans::computed(&Schema::new(fields), move |send| {
+    plans::computed(runner, &Schema::new(fields), move |runner, send| {
         let lookup = table.table().lookup_in(table.mode(), Some(&stored), Duration::MAX)?;
-        let step = lookup.batch_key_count()?;
-        for start in (0..keys.num_rows()).step_by(step) {
-            send(lookup.get(&keys.slice(start, step.min(keys.num_rows() - start)))?.rows)?;
+        let mut start = 0;
+        while start < keys.num_rows() {
+            let count = lookup.batch_key_count()?.min(runner.chunk_row_count());
+            let some = keys.slice(start, count.min(keys.num_rows() - start));
+            start += some.num_rows();
+            send(lookup.get(&some)?.rows)?;
         }
         Ok(())
     })

@@ -12,12 +12,15 @@ use super::arrivals::Arrivals;
 use super::grouping::Grouping;
 use super::refresh::{Input, Refresh, Round};
 use super::state_table::StateTable;
+use super::winners::Winners;
 use crate::error::own;
 use crate::plan::Runner;
 
 #[derive(Debug)]
 pub(super) struct State {
     pub name: String,
+    /// Tells its plan from any other.
+    pub plan_id: String,
     pub content: Content,
     pub inputs: Vec<Input>,
     pub rows: StateTable,
@@ -28,6 +31,7 @@ pub(super) struct State {
 #[derive(Debug)]
 pub(super) enum Content {
     Groups(Arc<Grouping>),
+    Winners(Winners),
     Arrivals(Arrivals),
 }
 
@@ -46,13 +50,14 @@ impl State {
 
     /// Says whether it has committed.
     pub(super) fn refresh(&mut self, round: &mut Round, basis: &str) -> Result<bool> {
+        let basis = format!("{basis} {}", self.plan_id);
         let recorded = self.position().filter(|own| own.basis == basis);
         let refresh = Refresh::new(&self.runners[0], &self.inputs, recorded, round)?;
         if refresh.is_idle() {
             return Ok(false);
         }
         let mut position = QueryPosition::new(self.name.clone(), String::new());
-        position.basis = basis.into();
+        position.basis = basis;
         position.sources =
             self.inputs.iter().map(|own| round.position_of(&own.table)).collect::<Result<_>>()?;
         let refresh = refresh.with_table(self.table())?;
@@ -60,6 +65,7 @@ impl State {
         if refresh.is_incremental {
             let followed = match &self.content {
                 Content::Groups(grouping) => grouping.follow(&refresh, &mut self.rows),
+                Content::Winners(winners) => winners.follow(&refresh, &mut self.rows),
                 Content::Arrivals(arrivals) => arrivals.follow(&refresh, &mut self.rows),
             };
             match followed {
@@ -74,6 +80,10 @@ impl State {
             Content::Groups(grouping) => {
                 let groups = grouping.all_groups(&refresh).map_err(own)?;
                 self.rows.overwrite(self.runners[1].rows(&groups)?, position)?;
+            }
+            Content::Winners(winners) => {
+                let rows = winners.all(&refresh).map_err(own)?;
+                self.rows.overwrite(self.runners[1].rows(&rows)?, position)?;
             }
             Content::Arrivals(arrivals) => {
                 arrivals.compare_all(&refresh, &mut self.rows)?;

@@ -4,9 +4,12 @@
 
 use std::sync::Arc;
 
-use alluvium::TableLocation;
+use alluvium::{Table, TableLocation};
 use alluvium_connectors::QueryPosition;
-use alluvium_core::{ErrorKind, Field, Result, RowKind, TableDefinition, TypeKind};
+use alluvium_core::cast::keeps_values;
+use alluvium_core::{
+    Alteration, Error, ErrorKind, Field, Result, RowKind, TableDefinition, TypeKind, quoted_name,
+};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::is_null;
 use arrow::compute::kernels::zip::zip;
@@ -35,6 +38,8 @@ const COMMIT_USER: &str = "state";
 #[derive(Debug)]
 pub(super) struct Shape {
     pub schema: SchemaRef,
+    /// The table's name for each.
+    pub stored_names: Vec<String>,
     /// So many of the first columns are the key.
     pub key_count: usize,
     /// So many of those, again the first, may be null.
@@ -102,6 +107,14 @@ pub(super) fn is_flag(name: &str) -> bool {
     name.ends_with(FLAG_SUFFIX)
 }
 
+impl Shape {
+    /// One whose key may be null, and whose table has the same names.
+    pub(super) fn keyed(schema: SchemaRef, key_count: usize) -> Self {
+        let names = schema.fields().iter().map(|own| own.name().trim_start_matches('#').into());
+        Self { stored_names: names.collect(), schema, key_count, nullable_key_count: key_count }
+    }
+}
+
 impl StateTable {
     pub(super) fn open(
         name: &str,
@@ -110,7 +123,7 @@ impl StateTable {
         zone: &TimeZone,
     ) -> Result<Self> {
         let table = match location.find()? {
-            Some(table) => table,
+            Some(table) => fitted(table, location, shape)?,
             None => match location.create(definition(shape)?) {
                 // Another copy of the job was quicker. One of the two stops at its first commit.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => location.open()?,
@@ -141,11 +154,43 @@ impl StateTable {
     }
 }
 
+/// Only a state of [arrivals](super::arrivals) keeps its name when its shape changes. Its rows cannot
+/// be computed again, so it is widened where that will do, and never replaced unasked.
+fn fitted(table: Table, location: &TableLocation, shape: &Shape) -> Result<Table> {
+    let refusal = || {
+        Error::invalid_argument(
+            "the columns of its lookup join or of its ranking by PROCTIME() no longer fit the rows \
+             that it has stored; pass ⟨rebuild⟩ to take all rows as if they came now",
+        )
+    };
+    let stored = table.schema();
+    let wanted = definition(shape)?.into_schema(0)?;
+    if (stored.fields.len(), &stored.primary_keys) != (wanted.fields.len(), &wanted.primary_keys) {
+        return Err(refusal());
+    }
+    let mut widening = None::<Alteration>;
+    for (old, new) in stored.fields.iter().zip(&wanted.fields) {
+        let [old_kind, new_kind] = [old, new].map(|own| &own.data_type.kind);
+        if old.name == new.name && old_kind == new_kind {
+            continue;
+        }
+        let is_key = stored.primary_keys.contains(&old.name);
+        if old.name != new.name || is_key || !keeps_values(old_kind, new_kind) {
+            return Err(refusal());
+        }
+        let name = quoted_name(&new.name);
+        widening = Some(widening.unwrap_or_default().retype_column(name, new_kind.clone()));
+    }
+    let Some(widening) = widening else { return Ok(table) };
+    location.alter(&widening)?;
+    location.open()
+}
+
 fn definition(shape: &Shape) -> Result<TableDefinition> {
     let mut fields = Vec::new();
     let mut key = Vec::new();
     for (index, field) in shape.schema.fields().iter().enumerate() {
-        let name = field.name().trim_start_matches('#');
+        let name = &*shape.stored_names[index];
         if index < shape.nullable_key_count {
             fields.push(Field::new(0, flag_name(name), TypeKind::Boolean.not_null()));
             key.push(flag_name(name));
@@ -168,7 +213,7 @@ fn read(name: &str, table: PaimonTable, shape: &Shape) -> PlanResult<LogicalPlan
     let scan = LogicalPlanBuilder::scan(format!("state_{name}"), source, None)?;
     let mut values = Vec::new();
     for (index, field) in shape.schema.fields().iter().enumerate() {
-        let stored = field.name().trim_start_matches('#');
+        let stored = &*shape.stored_names[index];
         let mut value = ident(stored);
         if index < shape.nullable_key_count {
             let null = lit(ScalarValue::try_new_null(&value.get_type(scan.schema())?)?);

@@ -14,7 +14,7 @@ use super::layers::{Layers, StateHome};
 use super::lowering::lower;
 use super::output::Output;
 use super::plans::{self, columns, names_of, numbered, project, replacing};
-use super::refresh::{Refresh, Round, Version};
+use super::refresh::{Input, Refresh, Round, Version};
 use super::relation::Relation;
 use super::upserts::Upserts;
 use super::{JobOptions, QueuedInsert, ownership};
@@ -135,10 +135,15 @@ impl Target {
         output.position.take_if(|_| options.rebuild);
 
         let directory = QueryPosition::state_directory(&job);
+        let states = table.subdirectory(&directory);
+        if options.rebuild {
+            for name in states.list_directories("")? {
+                states.delete_directory(&name)?;
+            }
+        }
         let home: StateHome = &|name| Ok(table.inner_table(&format!("{directory}/{name}")));
         let layers = Layers::new(environment, plan, &query, home)?;
         // An upgrade or a source's new types may have left the state of an earlier plan.
-        let states = table.subdirectory(&directory);
         for name in states.list_directories("")? {
             if layers.states.iter().all(|own| own.name != name) {
                 states.delete_directory(&name)?;
@@ -177,6 +182,25 @@ impl Target {
 
     /// Brings the table to the round's snapshots.
     pub(super) fn refresh(&mut self, round: &mut Round) -> Result<()> {
+        loop {
+            let row_count = self.layers.runner.batch_row_count();
+            match self.attempt(round) {
+                // It may have run out of memory, as its rows were wider than those before.
+                Err(error)
+                    if error.kind() == ErrorKind::InvalidArgument
+                        && self.layers.runner.batch_row_count() < row_count =>
+                {
+                    self.output.discard();
+                    for state in &mut self.layers.states {
+                        state.rows.output.discard();
+                    }
+                }
+                refreshed => return refreshed,
+            }
+        }
+    }
+
+    fn attempt(&mut self, round: &mut Round) -> Result<()> {
         let table = self.table().clone();
         let latest_id = table.latest_snapshot_id()?.unwrap_or(0);
         let is_ours = match self.checked_id {
@@ -198,6 +222,7 @@ impl Target {
                 self.overwrite(&refresh, position)?;
             }
             round.forget(&table);
+            self.layers.runner.discount_row_size();
             self.hold_sources(round)?;
         }
         self.checked_id = Some(latest_id);
@@ -294,7 +319,12 @@ impl Target {
     }
 
     fn append(&mut self, refresh: &Refresh, rows: &LogicalPlan) -> Result<()> {
-        refresh.runner.rows(rows)?.try_for_each(|batch| self.output.append(&batch?))
+        for batch in refresh.runner.rows(rows)? {
+            let batch = batch?;
+            refresh.runner.measure(&batch);
+            self.output.append(&batch)?;
+        }
+        Ok(())
     }
 
     fn overwrite(&mut self, refresh: &Arc<Refresh>, position: QueryPosition) -> Result<()> {
@@ -307,9 +337,10 @@ impl Target {
     fn hold_sources(&mut self, round: &mut Round) -> Result<()> {
         let states = self.layers.states.iter().filter_map(|own| own.position());
         let positions = Vec::from_iter(states.chain(&self.output.position));
-        for source in self.layers.sources.iter().filter(|own| own.followed.is_some()) {
-            let table = &source.table;
-            let recorded = positions.iter().filter_map(|own| own.find(table.location()));
+        for Input { table, followed } in &self.layers.sources {
+            // A table that is only looked up is not read at an earlier snapshot.
+            let recorded = positions.iter().filter(|_| followed.is_some());
+            let recorded = recorded.filter_map(|own| own.find(table.location()));
             let recorded =
                 recorded.map(|own| own.snapshot.as_ref().map_or(1, |snapshot| snapshot.id));
             let id = recorded.fold(round.snapshot(table)?.map_or(1, |own| own.id), i64::min);

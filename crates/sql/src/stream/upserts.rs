@@ -104,10 +104,9 @@ fn sorted(
     let stored = project(stored.clone(), columns(&names_of(&stored)), &names)?;
     let mut fields = wanted.schema().fields().to_vec();
     fields.push(Field::new(ORDINAL, DataType::Int64, true).into());
-    let own = runner.clone();
-    let wanted = plans::computed(&Schema::new(fields), move |send| {
+    let wanted = plans::computed(runner, &Schema::new(fields), move |runner, send| {
         let mut next = 1;
-        for batch in own.rows(&wanted)? {
+        for batch in runner.rows(&wanted)? {
             let batch = batch?;
             let ordinals = Int64Array::from_iter_values((next..).take(batch.num_rows()));
             next += batch.num_rows() as i64;

@@ -55,7 +55,7 @@ fn after_last<'a>(tokens: &mut [TokenWithSpan], hints: &'a mut PlacedHints) -> &
     hints
 }
 
-/// Flink's other hints choose how a query runs, and cannot change its result.
+/// Flink's other hints choose how a query runs, and only a lookup's retries can change its result.
 fn options_in(comment: &str) -> Result<Option<Options>> {
     let Some(text) = comment.strip_prefix('+') else { return Ok(None) };
     let tokens = Tokenizer::new(&GenericDialect, text)
@@ -66,6 +66,10 @@ fn options_in(comment: &str) -> Result<Option<Options>> {
     while !cursor.is_at_end() {
         if cursor.takes("OPTIONS") {
             options.get_or_insert_default().extend(cursor.options()?)
+        } else if *cursor.token(0) == Token::SingleQuotedString("retry-predicate".into()) {
+            return Err(Error::unsupported(
+                "a lookup cannot be retried ('retry-predicate'); a JOIN without FOR SYSTEM_TIME gives a row its partner whenever that comes",
+            ));
         } else {
             cursor.0.advance_token()
         }
