@@ -46,9 +46,12 @@ impl Runner {
         }
     }
 
-    /// For plans whose parts are optimised already. A refresh runs about ten, so planning counts.
-    pub(crate) fn optimising_once(mut self) -> Self {
-        Arc::make_mut(&mut self.state).config_mut().options_mut().optimizer.max_passes = 1;
+    /// For the plans of a refresh, which runs about ten whose parts are optimised already.
+    pub(crate) fn for_refreshes(mut self) -> Self {
+        let options = &mut Arc::make_mut(&mut self.state).config_mut().options_mut().optimizer;
+        options.max_passes = 1;
+        // The merge of a union's sorted inputs cannot spill, and the other sorts leave it no memory.
+        options.repartition_sorts = false;
         self
     }
 

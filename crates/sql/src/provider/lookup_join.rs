@@ -29,7 +29,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
     PlanProperties,
 };
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, stream};
 
 use super::filters::listed;
 use super::scan::PaimonScan;
@@ -281,7 +281,15 @@ impl ExecutionPlan for LookupJoin {
         task: Arc<TaskContext>,
     ) -> PlanResult<SendableRecordBatchStream> {
         let prober = Arc::new(self.prober().map_err(external)?);
-        let probes = self.probe.execute(partition, task.clone())?;
+        // The rows of one batch's keys are in memory together, and may be much wider than it.
+        let key_count = prober.lookup.as_ref().map(TableLookup::batch_key_count).transpose();
+        let step = key_count.map_err(external)?.unwrap_or(usize::MAX);
+        let step = step.min(task.session_config().batch_size());
+        let pieces = move |batch: RecordBatch| {
+            let starts = (0..batch.num_rows()).step_by(step);
+            stream::iter(starts.map(move |at| Ok(batch.slice(at, step.min(batch.num_rows() - at)))))
+        };
+        let probes = self.probe.execute(partition, task.clone())?.map_ok(pieces).try_flatten();
         let joined =
             probes.and_then(move |batch| prober.clone().join(batch, task.clone())).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), joined)))

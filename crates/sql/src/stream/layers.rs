@@ -67,7 +67,7 @@ impl Layers {
         check_deterministic(&plan)?;
         let sources = inputs_of(&plan).map_err(own)?;
         let fixed = tables_in_role(&plan, Role::Fixed).map_err(own)?;
-        let runner = Planner::new(environment, Purpose::Write)?.runner().optimising_once();
+        let runner = Planner::new(environment, Purpose::Write)?.runner().for_refreshes();
         sample_rows(&runner, &plan)?;
         let parallel = Planner::new(environment, Purpose::Query)?.runner().sized_like(&runner);
         let mut extraction = Extraction {

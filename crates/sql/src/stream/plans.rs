@@ -97,8 +97,9 @@ pub(super) fn distinct(
     aggregate(project(input, values, names)?, names, Vec::new())
 }
 
+/// Nulls are last, as a window sorts its partitions, so that its rows need no second sort.
 pub(super) fn sorted(input: LogicalPlan, names: &[impl AsRef<str>]) -> PlanResult<LogicalPlan> {
-    let order = Vec::from_iter(names.iter().map(|own| ident(own.as_ref()).sort(true, true)));
+    let order = Vec::from_iter(names.iter().map(|own| ident(own.as_ref()).sort(true, false)));
     LogicalPlanBuilder::new(input).sort(order)?.build()
 }
 
