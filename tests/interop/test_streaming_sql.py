@@ -165,6 +165,9 @@ class Warehouse:
         files = (self.path / "default.db" / name).glob("snapshot/snapshot-*")
         return sorted((json.loads(own.read_text()) for own in files), key=lambda own: own["id"])
 
+    def latest_id(self, name):
+        return max((own["id"] for own in self.snapshots(name)), default=None)
+
     def read(self, name, snapshot):
         """A source's snapshot may expire once it has been read here."""
         import alluvium
@@ -190,7 +193,9 @@ class Warehouse:
                 continue
             checked.add((name, snapshot["id"]))
             database = duckdb.connect()
-            for source, own in sources.items():
+            # A table that cannot affect the result is not recorded, so any state of it must do.
+            latest = {own: self.latest_id(own) for own in ("orders", "customers")}
+            for source, own in (latest | sources).items():
                 database.register(source, self.read(source, own))
             expected = database.sql(query.replace("`", '"')).fetchall()
             found = rows_of(self.read(name, snapshot["id"]))
@@ -319,10 +324,10 @@ def test_kills_and_expiry_lose_nothing(warehouse, seed):
     check()
     database = duckdb.connect()
     for table in ("orders", "customers"):
-        database.register(table, warehouse.read(table, warehouse.snapshots(table)[-1]["id"]))
+        database.register(table, warehouse.read(table, warehouse.latest_id(table)))
     for name, (*_, query) in queries.items():
         expected = database.sql(query.replace("`", '"')).fetchall()
-        found = rows_of(warehouse.read(name, warehouse.snapshots(name)[-1]["id"]))
+        found = rows_of(warehouse.read(name, warehouse.latest_id(name)))
         assert sorted(found, key=repr) == sorted(expected, key=repr), name
 
 

@@ -61,6 +61,12 @@ fn classify(root: &DataFusionError) -> Error {
     }
 }
 
+pub(crate) fn is_out_of_memory(error: &Error) -> bool {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |own| own.source());
+    let mut causes = causes.filter_map(|own| own.downcast_ref::<DataFusionError>());
+    causes.any(|own| matches!(own.find_root(), DataFusionError::ResourcesExhausted(_)))
+}
+
 pub(crate) fn already_exists(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("{what} exists already"))
 }

@@ -225,3 +225,22 @@ fn what_was_looked_up_outlasts_an_alteration_or_the_job_says_so() {
     lake.job(script, true).unwrap();
     assert_eq!(lake.rows("by_city"), ["7 35"]);
 }
+
+#[test]
+fn what_was_looked_up_outlasts_a_failed_rebuild_and_a_new_rank() {
+    let mut lake = Lake::new(&format!(
+        "{TABLES}; CREATE TABLE wide (id INT PRIMARY KEY NOT ENFORCED, city STRING)"
+    ));
+    let script = "INSERT INTO wide SELECT o.id, c.city FROM (SELECT * FROM (SELECT *, PROCTIME() p,
+        ROW_NUMBER() OVER (PARTITION BY customer ORDER BY amount) r FROM orders) WHERE r <= 3) o
+        JOIN customers FOR SYSTEM_TIME AS OF o.p c ON o.customer = c.id";
+    lake.refresh(script);
+    lake.run("UPDATE customers SET city = 'Rome'; INSERT INTO orders VALUES (4, 1, 1)");
+    for failing in ["uuid()", "CAST(CAST(c.city AS INT) AS STRING)"] {
+        lake.job(&script.replace("c.city", failing), true).unwrap_err();
+    }
+    lake.refresh(script);
+    assert_eq!(lake.rows("wide"), ["1 Oslo", "2 Oslo", "3 Lima", "4 Rome"]);
+    lake.job(script, true).unwrap();
+    assert_eq!(lake.rows("wide"), ["1 Rome", "2 Rome", "3 Rome", "4 Rome"]);
+}

@@ -284,7 +284,7 @@ fn wide_rows_are_followed_in_little_memory() {
     let mut lake = Lake::of(
         Catalog::with_context(&context, directory.path()).unwrap(),
         "CREATE TABLE a (k BIGINT PRIMARY KEY NOT ENFORCED, v STRING);
-         CREATE TABLE keyed LIKE a; CREATE TABLE log (k BIGINT, v STRING);
+         CREATE TABLE keyed LIKE a; CREATE TABLE ranked LIKE a; CREATE TABLE log (k BIGINT, v STRING);
          INSERT INTO a VALUES (-1, 'narrow')",
     );
     let script = "INSERT INTO keyed SELECT * FROM a; INSERT INTO log SELECT * FROM a";
@@ -296,9 +296,16 @@ fn wide_rows_are_followed_in_little_memory() {
         lake.run(change);
         lake.refresh(script);
     }
-    for table in ["keyed", "log"] {
+    // Its first rows mislead this job about the width of the others.
+    lake.run("INSERT INTO a SELECT value, 'narrowx' FROM range(-2000, 0)");
+    lake.refresh(script);
+    lake.refresh(
+        "INSERT INTO ranked SELECT k, v FROM (SELECT *,
+         ROW_NUMBER() OVER (PARTITION BY k ORDER BY v) AS r FROM a) WHERE r = 1",
+    );
+    for table in ["keyed", "log", "ranked"] {
         let lengths = format!("(SELECT length(v), count(*) FROM {table} GROUP BY 1)");
-        assert_eq!(lake.rows(&lengths), ["7 1", "8001 5000"]);
+        assert_eq!(lake.rows(&lengths), ["7 2000", "8001 5000"]);
     }
 }
 

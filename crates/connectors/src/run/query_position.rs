@@ -80,6 +80,12 @@ impl QueryPosition {
 
     /// Deletes the state, and lets the sources' snapshots expire.
     pub fn release(&self, catalog: &Catalog, table: &Table, job: &str) -> Result<()> {
+        self.release_sources(catalog);
+        table.subdirectory(STATE_DIRECTORY).delete_directory(&fingerprint(job))
+    }
+
+    /// Deletes the job's consumers, and warns of those that stay.
+    pub fn release_sources(&self, catalog: &Catalog) {
         for source in &self.sources {
             let by_name = catalog.table(&source.table).ok();
             let found = match by_name.filter(|own| own.location() == source.location) {
@@ -97,6 +103,5 @@ impl QueryPosition {
                 );
             }
         }
-        table.subdirectory(STATE_DIRECTORY).delete_directory(&fingerprint(job))
     }
 }

@@ -21,6 +21,7 @@ use crate::{Interrupter, Rows};
 const BATCHES_PER_BUDGET: usize = 256;
 /// A chunk takes at most this share, as each join of a plan may hold one.
 const CHUNKS_PER_BUDGET: usize = 32;
+const SHRINK_FACTOR: usize = 16;
 
 /// Runs logical plans that the program has put together, from any thread that may block.
 ///
@@ -89,6 +90,14 @@ impl Runner {
         size_bytes
     }
 
+    /// For rows that have turned out wider than those measured. Says no if a batch is one row already.
+    pub(crate) fn shrink_batches(&self) -> bool {
+        let row_count = self.batch_row_count();
+        self.row_size_bytes
+            .fetch_max(self.batch_size_bytes().div_ceil(row_count) * SHRINK_FACTOR, Relaxed);
+        row_count > 1
+    }
+
     /// Lets batches grow again after a few wide rows.
     pub(crate) fn discount_row_size(&self) {
         self.row_size_bytes.store(self.row_size_bytes.load(Relaxed) / 2, Relaxed);
@@ -102,9 +111,12 @@ impl Runner {
         self.row_count_in(self.chunk_size_bytes())
     }
 
-    pub(crate) fn batch_row_count(&self) -> usize {
-        let size_bytes = self.context.memory_plan().query_size_bytes / BATCHES_PER_BUDGET;
-        self.row_count_in(size_bytes).min(self.state.config().batch_size())
+    fn batch_size_bytes(&self) -> usize {
+        self.context.memory_plan().query_size_bytes / BATCHES_PER_BUDGET
+    }
+
+    fn batch_row_count(&self) -> usize {
+        self.row_count_in(self.batch_size_bytes()).min(self.state.config().batch_size())
     }
 
     fn row_count_in(&self, size_bytes: usize) -> usize {

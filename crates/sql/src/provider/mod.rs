@@ -59,6 +59,8 @@ pub struct PaimonTable {
     pub(crate) role: Role,
     /// The column after `FOR SYSTEM_TIME AS OF`, in a lookup join.
     pub(crate) as_of: Option<Column>,
+    /// The columns that tell its rows apart, if its key does not stay with a row.
+    pub(crate) identity: Option<Vec<String>>,
 }
 
 /// What a table's new snapshots mean to a query that is kept current.
@@ -95,6 +97,7 @@ impl PaimonTable {
             row_numbers: None,
             role: Role::Fixed,
             as_of: None,
+            identity: None,
         })
     }
 

@@ -94,6 +94,7 @@ impl Arrivals {
             stored_names: self.stored_names.clone(),
             key_count: self.identity_count + 3,
             nullable_key_count: self.identity_count,
+            identity: None,
         })
     }
 

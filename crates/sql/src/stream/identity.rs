@@ -44,7 +44,7 @@ impl Identifier {
         let operator = match &relation.operator {
             Operator::Scan(table, stored) => {
                 let mut stored = stored.clone();
-                for key in &table.table().schema().primary_keys {
+                for key in table.identity.as_ref().unwrap_or(&table.table().schema().primary_keys) {
                     let data_type = table.schema().field_with_name(key)?.data_type().clone();
                     if !is_key_type(&data_type) {
                         continue;

@@ -44,6 +44,8 @@ pub(super) struct Shape {
     pub key_count: usize,
     /// So many of those, again the first, may be null.
     pub nullable_key_count: usize,
+    /// The stored columns that tell rows apart, if the key does not stay with a row.
+    pub identity: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -111,7 +113,13 @@ impl Shape {
     /// One whose key may be null, and whose table has the same names.
     pub(super) fn keyed(schema: SchemaRef, key_count: usize) -> Self {
         let names = schema.fields().iter().map(|own| own.name().trim_start_matches('#').into());
-        Self { stored_names: names.collect(), schema, key_count, nullable_key_count: key_count }
+        Self {
+            stored_names: names.collect(),
+            schema,
+            key_count,
+            nullable_key_count: key_count,
+            identity: None,
+        }
     }
 }
 
@@ -130,7 +138,8 @@ impl StateTable {
                 created => created?,
             },
         };
-        let provider = PaimonTable::new(table.clone())?.in_zone(zone).in_role(Role::Followed);
+        let mut provider = PaimonTable::new(table.clone())?.in_zone(zone).in_role(Role::Followed);
+        provider.identity.clone_from(&shape.identity);
         let read = read(name, provider, shape).map_err(own)?;
         Ok(Self {
             stored: lower(&read).map_err(|obstacle| own(obstacle.into_failure()))?,

@@ -18,7 +18,7 @@ use super::refresh::{Input, Refresh, Round, Version};
 use super::relation::Relation;
 use super::upserts::Upserts;
 use super::{JobOptions, QueuedInsert, ownership};
-use crate::error::own;
+use crate::error::{is_out_of_memory, own};
 use crate::plan::{Planner, Purpose};
 use crate::provider::Role;
 use crate::write::{Mapping, assignment};
@@ -110,17 +110,14 @@ impl Target {
         let job = options.name.clone().unwrap_or_else(|| format!("sql-{}", table.name()));
         let mut output = Output::open(table.clone(), &job)?;
         match &output.position {
-            Some(last) if options.rebuild => {
-                let catalog = &environment.namespace.warehouse(&inserts[0].target.catalog)?.catalog;
-                last.release(catalog, &table, &job)?;
-            }
+            _ if options.rebuild => {}
             Some(last) if last.query != query => {
                 return Err(Error::invalid_argument(format!(
                     "job {job:?} has written table {} with another query, view or time zone; pass ⟨rebuild⟩ to replace its rows",
                     table.name()
                 )));
             }
-            None if !options.rebuild && table.has_files()? => {
+            None if table.has_files()? => {
                 return Err(Error::invalid_argument(format!(
                     "table {} has rows that job {job:?} did not write, and must hold only its query's result; pass ⟨rebuild⟩ to replace them",
                     table.name()
@@ -132,22 +129,19 @@ impl Target {
         let consumer = consumer.unwrap_or_else(|| consumer_name(&job, &table));
         let checked_id =
             table.recorded_commit(&job)?.map(|(_, id)| id).filter(|_| !options.rebuild);
-        output.position.take_if(|_| options.rebuild);
 
         let directory = QueryPosition::state_directory(&job);
         let states = table.subdirectory(&directory);
-        if options.rebuild {
-            for name in states.list_directories("")? {
-                states.delete_directory(&name)?;
+        let home: StateHome = &|name| {
+            if options.rebuild {
+                states.delete_directory(name)?;
             }
-        }
-        let home: StateHome = &|name| Ok(table.inner_table(&format!("{directory}/{name}")));
+            Ok(table.inner_table(&format!("{directory}/{name}")))
+        };
         let layers = Layers::new(environment, plan, &query, home)?;
-        // An upgrade or a source's new types may have left the state of an earlier plan.
-        for name in states.list_directories("")? {
-            if layers.states.iter().all(|own| own.name != name) {
-                states.delete_directory(&name)?;
-            }
+        if let Some(last) = output.position.take_if(|_| options.rebuild) {
+            let warehouse = environment.namespace.warehouse(&inserts[0].target.catalog)?;
+            last.release_sources(&warehouse.catalog);
         }
         let is_written = |field: &&Field| {
             let is_listed = |names: &Vec<String>| names.contains(&field.name);
@@ -183,13 +177,8 @@ impl Target {
     /// Brings the table to the round's snapshots.
     pub(super) fn refresh(&mut self, round: &mut Round) -> Result<()> {
         loop {
-            let row_count = self.layers.runner.batch_row_count();
             match self.attempt(round) {
-                // It may have run out of memory, as its rows were wider than those before.
-                Err(error)
-                    if error.kind() == ErrorKind::InvalidArgument
-                        && self.layers.runner.batch_row_count() < row_count =>
-                {
+                Err(error) if is_out_of_memory(&error) && self.layers.runner.shrink_batches() => {
                     self.output.discard();
                     for state in &mut self.layers.states {
                         state.rows.output.discard();
@@ -224,6 +213,9 @@ impl Target {
             round.forget(&table);
             self.layers.runner.discount_row_size();
             self.hold_sources(round)?;
+        }
+        if self.seen.is_none() {
+            self.delete_other_states()?;
         }
         self.checked_id = Some(latest_id);
         self.seen = table.latest_snapshot()?.map(|own| own.identity());
@@ -331,6 +323,17 @@ impl Target {
         self.output.abandon(&"it cannot take back a row");
         let rows = refresh.runner.rows(&self.layers.rows(refresh, Version::After).map_err(own)?)?;
         self.output.overwrite(rows, position)
+    }
+
+    /// Those of an earlier query or plan are needed until this one has committed.
+    fn delete_other_states(&self) -> Result<()> {
+        let states = self.table().subdirectory(&QueryPosition::state_directory(&self.output.job));
+        for name in states.list_directories("")? {
+            if self.layers.states.iter().all(|own| own.name != name) {
+                states.delete_directory(&name)?;
+            }
+        }
+        Ok(())
     }
 
     /// Keeps the oldest snapshot of each source that the table or a state has recorded, or is about to.

@@ -8,6 +8,7 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator as Comparison};
 
 use super::extraction::{Extraction, in_place_of};
+use super::identity::with_identity;
 use super::layers::inputs_of;
 use super::lowering::lower;
 use super::plans::columns;
@@ -66,9 +67,14 @@ impl Extraction<'_> {
         limit: u64,
     ) -> PlanResult<Option<LogicalPlan>> {
         let Ok(relation) = lower(plan) else { return Ok(None) };
-        let Operator::Rank(rank) = &relation.operator else { return Ok(None) };
+        // Among several first rows, one changes its number when another comes, and is still the same row.
+        let (ranked, identity) =
+            if limit > 1 { with_identity(&relation)? } else { (relation.clone(), Vec::new()) };
+        let Operator::Rank(rank) = &ranked.operator else { return Ok(None) };
         let Some(winners) = Winners::new(rank, limit) else { return Ok(None) };
-        let shape = winners.shape(&Arc::new(Refresh::of_no_table(&self.runners[0])))?;
+        let mut shape = winners.shape(&Arc::new(Refresh::of_no_table(&self.runners[0])))?;
+        let stored_names = identity.iter().map(|own| own.trim_start_matches('#').to_owned());
+        shape.identity = (limit > 1).then(|| stored_names.collect());
         let mut types = shape.schema.fields().iter().map(|own| own.data_type());
         let is_kept = inputs_of(plan)?.iter().any(|own| own.followed.is_some())
             && types.by_ref().take(shape.key_count).all(is_key_type)
@@ -76,7 +82,8 @@ impl Extraction<'_> {
         if !is_kept {
             return Ok(None);
         }
-        let read = self.state(plan, &[limit.to_string()], &shape, Content::Winners(winners))?;
+        let details = [limit.to_string(), shape.schema.to_string()];
+        let read = self.state(plan, &details, &shape, Content::Winners(winners))?;
         in_place_of(plan.schema(), read, columns(&relation.columns)).map(Some)
     }
 }
