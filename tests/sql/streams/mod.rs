@@ -381,7 +381,8 @@ fn what_cannot_be_exactly_once_is_refused() {
             "cannot be retried",
         ),
         (
-            "INSERT INTO by_city SELECT city, id FROM customers /*+ OPTIONS('lookup.dynamic-partition' = 'max_pt()') */",
+            "INSERT INTO by_city SELECT city, amount FROM (SELECT *, PROCTIME() p FROM orders) o JOIN customers
+             /*+ OPTIONS('lookup.dynamic-partition' = 'max_pt()') */ FOR SYSTEM_TIME AS OF o.p c ON customer = c.id",
             "lookup.dynamic-partition",
         ),
     ] {

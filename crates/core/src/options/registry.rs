@@ -168,11 +168,7 @@ const MISSING: &[(Blocks, &[&str], &str)] = &[
     ),
     (Blocks::Reads, NONE, "batch-scan-mode stream-scan-mode"),
     (Blocks::Reads, FALSE, "key-value.sequence_number.enabled"),
-    (
-        Blocks::Reads,
-        UNSET,
-        "scan.bucket scan.partitions lookup.dynamic-partition incremental-to-auto-tag",
-    ),
+    (Blocks::Reads, UNSET, "scan.bucket scan.partitions incremental-to-auto-tag"),
 ];
 
 /// Resources, layout, pruning aids, other engines' settings, and the details of features whose

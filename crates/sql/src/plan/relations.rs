@@ -38,6 +38,8 @@ use crate::types::assignment::assign;
 use crate::types::time_zone::TimeZone;
 
 const MAX_VIEW_DEPTH: usize = 32;
+/// With it, Flink looks rows up in only the newest partitions.
+const DYNAMIC_PARTITION: &str = "lookup.dynamic-partition";
 
 #[derive(Debug)]
 pub(crate) struct Relations {
@@ -229,6 +231,7 @@ impl Relations {
                 scan(binlog(self.paimon_table(&audit_log, hints.options)?)?)
             }
             None => {
+                let is_hinted = hints.options.iter().any(|(key, _)| key == DYNAMIC_PARTITION);
                 let mut table = match self.paimon_table(&name, hints.options) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {
                         let stored = self.environment.namespace.stored_view(&name)?.ok_or(error)?;
@@ -236,6 +239,12 @@ impl Relations {
                     }
                     table => table?,
                 };
+                let is_stored = table.table().schema().options.contains_key(DYNAMIC_PARTITION);
+                if is_lookup && (is_hinted || is_stored) {
+                    return Err(Error::unsupported(format!(
+                        "option '{DYNAMIC_PARTITION}' is not supported; name the partition in the join's condition"
+                    )));
+                }
                 table.as_of = as_of;
                 let mut reads = self.reads.lock();
                 if is_lookup && table.role == Role::Followed {
