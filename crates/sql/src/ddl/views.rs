@@ -33,7 +33,7 @@ pub(super) fn create(environment: &mut Environment, definition: CreateView) -> R
         Error::unsupported("a filesystem catalog stores no views; use CREATE TEMPORARY VIEW")
     })?;
 
-    // Whoever reads the view has neither this session's temporary tables nor its current database.
+    // Whoever reads the view has neither its author's temporary tables nor their current database.
     let mut elsewhere = environment.clone();
     elsewhere.namespace.temporary.clear();
     match planned(elsewhere, View { place: name.place(), is_stored: true, ..view() }) {

@@ -21,6 +21,7 @@ use crate::{Interrupter, Rows};
 const BATCHES_PER_BUDGET: usize = 256;
 /// A chunk takes at most this share, as each join of a plan may hold one.
 const CHUNKS_PER_BUDGET: usize = 32;
+/// After a refresh has run out of memory, its batches get so many times fewer rows.
 const SHRINK_FACTOR: usize = 16;
 
 /// Runs logical plans that the program has put together, from any thread that may block.

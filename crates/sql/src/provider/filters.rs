@@ -1,9 +1,11 @@
 //! The conditions that a scan can test itself, with exactly DataFusion's result.
 
 use alluvium_core::{Comparison, Field, Filter, Literal, Result};
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt64Array};
 use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::DataType;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::HashSet;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use datafusion::scalar::ScalarValue;
 
@@ -44,6 +46,15 @@ pub(super) fn translate(expression: &Expr) -> Option<Filter> {
 pub(crate) fn listed(field: &Field, values: &ArrayRef) -> Result<Filter> {
     let listed = Filter::is_in(&field.name, [filter(values, &is_not_null(values)?)?]);
     Ok(if values.null_count() > 0 { listed.or(Filter::is_null(&field.name)) } else { listed })
+}
+
+/// Where each different row first is, up to `limit` of them.
+pub(crate) fn distinct_positions(columns: &[ArrayRef], limit: usize) -> Result<UInt64Array> {
+    let types = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+    let rows = RowConverter::new(types.collect())?.convert_columns(columns)?;
+    let mut seen = HashSet::with_capacity(rows.num_rows().min(limit));
+    let firsts = (0..).zip(&rows).filter(|(_, row)| seen.insert(row.data()));
+    Ok(Vec::from_iter(firsts.map(|(position, _)| position).take(limit)).into())
 }
 
 fn column(expression: &Expr) -> Option<&str> {

@@ -4,7 +4,6 @@
 //! that were found in place of the scan. So every type of join and condition keeps its meaning, and
 //! a lookup need only find no fewer rows than match.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +12,7 @@ use alluvium_core::options::ScanMode;
 use alluvium_core::{Error, Field, Predicate, Result};
 use alluvium_read::TableLookup;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use arrow::compute::{cast, filter_record_batch};
-use arrow::row::{RowConverter, SortField};
+use arrow::compute::{cast, filter_record_batch, take_record_batch};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, internal_datafusion_err};
@@ -31,7 +29,7 @@ use datafusion::physical_plan::{
 };
 use futures_util::{TryStreamExt, stream};
 
-use super::filters::listed;
+use super::filters::{distinct_positions, listed};
 use super::scan::PaimonScan;
 use crate::error::{external, own};
 use crate::types::assignment::truncated;
@@ -192,11 +190,8 @@ impl Prober {
     }
 
     fn look_up(&self, lookup: &TableLookup, keys: &RecordBatch) -> Result<RecordBatch> {
-        let types = keys.columns().iter().map(|column| SortField::new(column.data_type().clone()));
-        let encoded = RowConverter::new(types.collect())?.convert_columns(keys.columns())?;
-        let mut seen = HashSet::new();
-        let is_new = BooleanArray::from_iter(encoded.iter().map(|key| Some(seen.insert(key))));
-        let found = lookup.get(&filter_record_batch(keys, &is_new)?)?.rows;
+        let firsts = distinct_positions(keys.columns(), keys.num_rows())?;
+        let found = lookup.get(&take_record_batch(keys, &firsts)?)?.rows;
         let passes = self.predicate.evaluate(found.num_rows(), &|field| {
             found
                 .column_by_name(&field.name)

@@ -29,7 +29,7 @@ use crate::error::external;
 use crate::types::time_zone::TimeZone;
 pub(crate) use binlog::binlog;
 pub(crate) use computed::{Outlet, computed_table};
-pub(crate) use filters::listed;
+pub(crate) use filters::{distinct_positions, listed};
 pub(crate) use grouped_views::with_grouped_views;
 pub use lookup_rule::with_lookup_joins;
 use scan::PaimonScan;

@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 use super::net_changes::{Gone, net_changes};
 use super::output::Output;
 use super::plans::{columns, numbered};
-use super::refresh::Refresh;
+use super::refresh::{Refresh, record_count};
 use super::restriction::Restriction;
 use crate::PaimonTable;
 use crate::error::own;
@@ -73,7 +73,7 @@ impl Search {
         Ok(Self {
             rows: rows.numbered(target.row_numbers.clone()),
             target,
-            record_count: latest.and_then(|own| own.total_record_count).unwrap_or(0).max(0) as u64,
+            record_count: record_count(latest.as_ref()),
             read_count: 0,
             found: RoaringTreemap::new(),
         })

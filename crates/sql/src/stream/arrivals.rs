@@ -33,7 +33,7 @@ use super::plans::{self, columns, held, project, replacing, with_column};
 use super::refresh::{Refresh, Version};
 use super::relation::{Join, Relation, Step};
 use super::restriction::Restriction;
-use super::state_table::{Shape, StateTable};
+use super::state_table::{self, Shape, StateTable};
 use crate::error::own;
 
 pub(super) const COMMIT: &str = "#arrival-commit";
@@ -56,7 +56,7 @@ pub(super) struct Arrivals {
 
 /// Whether a state table has a column of this name for its own use.
 pub(super) fn is_arrival_column(name: &str) -> bool {
-    [COMMIT, NUMBER, PARTNER].iter().any(|own| own[1..] == *name)
+    [COMMIT, NUMBER, PARTNER].iter().any(|own| state_table::stored_name(own) == name)
 }
 
 impl Arrivals {
@@ -70,7 +70,7 @@ impl Arrivals {
     ) -> Self {
         let stored_name = |name: &String| match labels.get(name) {
             Some(label) => fingerprint(label),
-            None => name.trim_start_matches('#').into(),
+            None => state_table::stored_name(name),
         };
         let looked_up = join.iter().flat_map(|own| &own.right.columns);
         let mut values = Vec::from_iter(input.columns.iter().chain(looked_up));

@@ -162,15 +162,14 @@ impl Relation {
     }
 }
 
-/// Each key of the changed files once, under these names. They are in order, at least within a bucket,
-/// so that the lookups of many chunks together pass over the table only once.
+/// Each key of the changed files once, under these names. They are in order, at least within a bucket.
 fn touched_keys(table: &PaimonTable, span: &Span, names: &[String]) -> PlanResult<LogicalPlan> {
     let key = &table.table().schema().primary_keys;
     let keys = |reading| plans::scan(table.of_files(&span.files.added, reading), key, names);
     if span.files.has_final_records {
         return keys(FileReading::Keys);
     }
-    plans::sorted(distinct(keys(FileReading::Records)?, columns(names), names)?, names)
+    plans::sorted_distinct(keys(FileReading::Records)?, columns(names), names)
 }
 
 fn join_changes(join: &Arc<Join>, refresh: &Arc<Refresh>) -> PlanResult<Option<LogicalPlan>> {

@@ -5,8 +5,8 @@
 //!
 //! 1. [`changes`] turns the sources' changed files into the query's changes: rows of weight 1 that come,
 //!    and rows of weight -1 that go. A join finds a change's partners in the other table's snapshot.
-//! 2. A GROUP BY, a deduplication or a lookup join is cut out of the query, and kept in a Paimon table of its own, its
-//!    [`state`]. The rest of the query reads that like any other source.
+//! 2. A GROUP BY, a deduplication or a lookup join is cut out of the query, and kept in a Paimon table of
+//!    its own, its [`state`]. The rest of the query reads that like any other source.
 //! 3. The [`target`] gets the new rows of the keys that have changed, in one commit with the snapshots.
 //!
 //! ```text

@@ -103,6 +103,15 @@ pub(super) fn sorted(input: LogicalPlan, names: &[impl AsRef<str>]) -> PlanResul
     LogicalPlanBuilder::new(input).sort(order)?.build()
 }
 
+/// As [`distinct`], but in order, so that the lookups of many chunks together pass over a table only once.
+pub(super) fn sorted_distinct(
+    input: LogicalPlan,
+    values: Vec<Expr>,
+    names: &[String],
+) -> PlanResult<LogicalPlan> {
+    sorted(distinct(input, values, names)?, names)
+}
+
 /// A join in which null equals null, as it does among groups.
 pub(super) fn join_groups(
     left: LogicalPlan,

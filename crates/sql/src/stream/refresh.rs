@@ -90,8 +90,7 @@ impl Refresh {
             let mut span = Span {
                 before_id: before.map(|own| own.id),
                 after_id: after.map(|own| own.id),
-                record_count: after.and_then(|own| own.total_record_count).unwrap_or(0).max(0)
-                    as u64,
+                record_count: record_count(after),
                 files: ChangedFiles::default(),
             };
             is_incremental &= recorded.is_some();
@@ -133,8 +132,7 @@ impl Refresh {
     /// Adds a table that is only read at its latest snapshot.
     pub(super) fn with_table(mut self, table: &Table) -> Result<Arc<Self>> {
         let latest = table.latest_snapshot()?;
-        let record_count =
-            latest.as_ref().and_then(|own| own.total_record_count).unwrap_or(0).max(0) as u64;
+        let record_count = record_count(latest.as_ref());
         let span = Span { after_id: latest.map(|own| own.id), record_count, ..Span::default() };
         self.spans.insert(table.location().into(), span);
         Ok(self.into())
@@ -172,6 +170,11 @@ impl Span {
     fn has_changes(&self) -> bool {
         !self.files.added.is_empty() || !self.files.removed.is_empty()
     }
+}
+
+/// It is 0 without a snapshot, and for one that does not tell.
+pub(super) fn record_count(snapshot: Option<&Snapshot>) -> u64 {
+    snapshot.and_then(|own| own.total_record_count).unwrap_or(0).max(0) as u64
 }
 
 /// SQL takes the two zeros for one key, and the table for two.

@@ -8,12 +8,10 @@ use std::time::Duration;
 
 use alluvium_core::cast::keeps_values;
 use alluvium_core::{Field, Filter, Result, TypeKind};
-use arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_empty_array};
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::{cast, take_arrays};
 use arrow::datatypes::{DataType, Field as ArrowField, Schema};
-use arrow::row::{RowConverter, SortField};
 use datafusion::catalog::TableProvider;
-use datafusion::common::HashSet;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -24,7 +22,7 @@ use super::state_table;
 use crate::PaimonTable;
 use crate::error::external;
 use crate::plan::Runner;
-use crate::provider::listed;
+use crate::provider::{distinct_positions, listed};
 use crate::types::assignment::truncated;
 use crate::write::assigned_kind;
 
@@ -194,19 +192,11 @@ fn without_conversions(mut expression: &Expr) -> (&Expr, Vec<TypeKind>) {
 
 /// The rows without their repeats. `None` if they are more than `max_count`.
 fn few_distinct(columns: &[ArrayRef], max_count: usize) -> Result<Option<Vec<ArrayRef>>> {
-    let types = columns.iter().map(|column| SortField::new(column.data_type().clone()));
-    let rows = RowConverter::new(types.collect())?.convert_columns(columns)?;
-    let mut seen = HashSet::with_capacity(rows.num_rows().min(max_count));
-    let mut firsts = Vec::new();
-    for (index, row) in rows.iter().enumerate() {
-        if seen.insert(row.data()) {
-            firsts.push(index as u64);
-        }
-        if firsts.len() > max_count {
-            return Ok(None);
-        }
+    let firsts = distinct_positions(columns, max_count + 1)?;
+    if firsts.len() > max_count {
+        return Ok(None);
     }
-    Ok(Some(take_arrays(columns, &UInt64Array::from(firsts), None)?))
+    Ok(Some(take_arrays(columns, &firsts, None)?))
 }
 
 /// The rows that have these values of the primary key, none of which is there twice.

@@ -101,6 +101,11 @@ pub(super) fn as_nullable_key(expression: &Expr) -> Option<(&str, &str)> {
     (null.as_literal()?.is_null() && *flag == flag_name(value)).then_some((value, flag))
 }
 
+/// A table's name for a column of a plan, which must not be confused with that.
+pub(super) fn stored_name(name: &str) -> String {
+    name.trim_start_matches('#').into()
+}
+
 fn flag_name(key: &str) -> String {
     format!("{key}{FLAG_SUFFIX}")
 }
@@ -112,7 +117,7 @@ pub(super) fn is_flag(name: &str) -> bool {
 impl Shape {
     /// One whose key may be null, and whose table has the same names.
     pub(super) fn keyed(schema: SchemaRef, key_count: usize) -> Self {
-        let names = schema.fields().iter().map(|own| own.name().trim_start_matches('#').into());
+        let names = schema.fields().iter().map(|own| stored_name(own.name()));
         Self {
             stored_names: names.collect(),
             schema,

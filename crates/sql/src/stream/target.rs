@@ -16,7 +16,7 @@ use super::output::Output;
 use super::plans::{self, columns, names_of, numbered, project, replacing};
 use super::refresh::{Input, Refresh, Round, Version};
 use super::relation::Relation;
-use super::upserts::Upserts;
+use super::upserts::{Upserts, key_positions};
 use super::{JobOptions, QueuedInsert, ownership};
 use crate::error::{is_out_of_memory, own};
 use crate::plan::{Planner, Purpose};
@@ -280,20 +280,13 @@ impl Target {
                 None => Ok(true),
             };
         };
-        let schema = self.output.table.schema();
-        let key = schema
-            .primary_keys
-            .iter()
-            .map(|name| schema.column_index(name))
-            .collect::<Result<Vec<_>>>()?;
+        let key = key_positions(&self.output.table)?;
         let key_of =
             |own: &Relation| Vec::from_iter(key.iter().map(|&column| ident(&own.columns[column])));
         let touched = relation.touched(refresh, key_of(relation)).map_err(own)?;
         let Some(touched) = touched else { return Ok(true) };
         let names = numbered("touched", key.len());
-        let touched = plans::distinct(touched, columns(&names), &names);
-        // In order, the chunks together pass over the tables only once.
-        let touched = touched.and_then(|keys| plans::sorted(keys, &names)).map_err(own)?;
+        let touched = plans::sorted_distinct(touched, columns(&names), &names).map_err(own)?;
         for keys in plans::chunks(&refresh.runner, &touched)? {
             let keys = keys?;
             let [stored, wanted] = [&self.stored, relation]

@@ -15,7 +15,7 @@ use super::plans::columns;
 use super::refresh::Refresh;
 use super::relation::Operator;
 use super::state::Content;
-use super::state_table::{is_key_type, is_value_type};
+use super::state_table::{is_key_type, is_value_type, stored_name};
 use super::winners::Winners;
 
 /// A partition's first rows are in memory together.
@@ -73,7 +73,7 @@ impl Extraction<'_> {
         let Operator::Rank(rank) = &ranked.operator else { return Ok(None) };
         let Some(winners) = Winners::new(rank, limit) else { return Ok(None) };
         let mut shape = winners.shape(&Arc::new(Refresh::of_no_table(&self.runners[0])))?;
-        let stored_names = identity.iter().map(|own| own.trim_start_matches('#').to_owned());
+        let stored_names = identity.iter().map(|own| stored_name(own));
         shape.identity = (limit > 1).then(|| stored_names.collect());
         let mut types = shape.schema.fields().iter().map(|own| own.data_type());
         let is_kept = inputs_of(plan)?.iter().any(|own| own.followed.is_some())

@@ -67,12 +67,7 @@ impl Upserts {
         output: &mut Output,
     ) -> Result<bool> {
         let table = output.table.clone();
-        let schema = table.schema();
-        let key = schema
-            .primary_keys
-            .iter()
-            .map(|name| schema.column_index(name))
-            .collect::<Result<Vec<_>>>()?;
+        let key = key_positions(&table)?;
         let sorted = sorted(runner, &table, &key, stored, wanted).map_err(own)?;
         let mut is_possible = true;
         let written = for_each_key(runner.rows(&sorted)?, &key, |rows, keys| {
@@ -90,6 +85,11 @@ impl Upserts {
         });
         if is_possible { written.map(|()| true) } else { Ok(false) }
     }
+}
+
+/// The positions of the primary key among the table's columns.
+pub(super) fn key_positions(table: &Table) -> Result<Vec<usize>> {
+    table.schema().primary_keys.iter().map(|name| table.schema().column_index(name)).collect()
 }
 
 /// Each key's stored row, and then the query's rows in the order in which the table merges them.

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, iden
 use indexmap::IndexSet;
 
 use super::key_groups::for_each_key;
-use super::plans::{self, WEIGHT, columns, distinct, in_chunks, numbered, project, weighted};
+use super::plans::{self, WEIGHT, columns, in_chunks, numbered, project, weighted};
 use super::refresh::{Refresh, Version};
 use super::relation::Rank;
 use super::state_table::{Shape, StateTable};
@@ -102,7 +102,7 @@ impl Winners {
     ) -> PlanResult<LogicalPlan> {
         let partition = &self.names[..self.partition_count];
         let keys = numbered("key", partition.len());
-        let touched = plans::sorted(distinct(changes.clone(), columns(partition), &keys)?, &keys)?;
+        let touched = plans::sorted_distinct(changes.clone(), columns(partition), &keys)?;
         let relation = table.stored.clone();
         let own = refresh.clone();
         let stored = in_chunks(&refresh.runner, touched, move |keys| {
