@@ -244,3 +244,26 @@ fn what_was_looked_up_outlasts_a_failed_rebuild_and_a_new_rank() {
     lake.job(script, true).unwrap();
     assert_eq!(lake.rows("wide"), ["1 Rome", "2 Rome", "3 Rome", "4 Rome"]);
 }
+
+#[test]
+fn a_job_does_not_look_its_rows_up_again_unasked() {
+    let mut lake = Lake::new(&format!("{TABLES}; TRUNCATE TABLE orders"));
+    let script =
+        "INSERT INTO by_city SELECT city, amount FROM (SELECT *, PROCTIME() p FROM orders) o
+        JOIN customers FOR SYSTEM_TIME AS OF o.p c ON o.customer = c.id";
+    for change in ["SELECT 1", "INSERT INTO orders VALUES (1, 1, 10)"] {
+        lake.run(change);
+        lake.refresh(script);
+    }
+    lake.run("UPDATE customers SET city = 'Rome'");
+    let table = lake.catalog.table("by_city").unwrap();
+    table.subdirectory("alluvium").delete_directory("state").unwrap();
+    for _ in 0..2 {
+        assert!(lake.refusal(script).contains("has lost the stored rows"));
+    }
+    assert_eq!(lake.rows("by_city"), ["Oslo 10"]);
+    lake.job(script, true).unwrap();
+    assert_eq!(lake.rows("by_city"), ["Rome 10"]);
+    let set = format!("SET 'paimon.*.*.customers.lookup.dynamic-partition' = 'max_pt()'; {script}");
+    assert!(lake.refusal(&set).contains("name the partition"));
+}

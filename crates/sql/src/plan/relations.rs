@@ -231,7 +231,9 @@ impl Relations {
                 scan(binlog(self.paimon_table(&audit_log, hints.options)?)?)
             }
             None => {
-                let is_hinted = hints.options.iter().any(|(key, _)| key == DYNAMIC_PARTITION);
+                let set = self.environment.settings.table_options(&name);
+                let is_given =
+                    set.iter().chain(&hints.options).any(|own| own.0 == DYNAMIC_PARTITION);
                 let mut table = match self.paimon_table(&name, hints.options) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {
                         let stored = self.environment.namespace.stored_view(&name)?.ok_or(error)?;
@@ -240,7 +242,7 @@ impl Relations {
                     table => table?,
                 };
                 let is_stored = table.table().schema().options.contains_key(DYNAMIC_PARTITION);
-                if is_lookup && (is_hinted || is_stored) {
+                if is_lookup && (is_given || is_stored) {
                     return Err(Error::unsupported(format!(
                         "option '{DYNAMIC_PARTITION}' is not supported; name the partition in the join's condition"
                     )));

@@ -44,6 +44,11 @@ impl State {
         self.rows.output.position.as_ref()
     }
 
+    /// Whether it has never committed rows which cannot be computed again.
+    pub(super) fn lacks_arrivals(&self) -> bool {
+        matches!(self.content, Content::Arrivals(_)) && self.position().is_none()
+    }
+
     pub(super) fn finish(self) -> Result<()> {
         self.rows.output.finish().map(drop)
     }

@@ -143,6 +143,12 @@ impl Target {
             let warehouse = environment.namespace.warehouse(&inserts[0].target.catalog)?;
             last.release_sources(&warehouse.catalog);
         }
+        if output.position.is_some() && layers.states.iter().any(|own| own.lacks_arrivals()) {
+            return Err(Error::invalid_argument(format!(
+                "job {job:?} has lost the stored rows of a lookup join or of a ranking by PROCTIME(), which were in table {}; pass ⟨rebuild⟩ to take all rows as if they came now",
+                table.name()
+            )));
+        }
         let is_written = |field: &&Field| {
             let is_listed = |names: &Vec<String>| names.contains(&field.name);
             let takes_it = |own: &Arc<QueuedInsert>| {
